@@ -1,0 +1,71 @@
+"""Where a command's results, notices and progress go."""
+
+import json
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import click
+
+from rulekit.files import write_text
+from rulekit.progress import Advance, log, show_progress_on
+
+FINDING, BAD_INPUT, UNDECIDED = 1, 2, 3
+
+output_option = click.option(
+    "-o", "--output", metavar="FILE", help="Write here instead of to standard output."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+
+
+class Finding(Protocol):
+    """A result that reads well through `str`, and gives plain data for JSON."""
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+def emit(text: str, output: str | None = None) -> None:
+    if output is None or output == "-":
+        click.echo(text.encode(), nl=False)
+    else:
+        write_text(output, text)
+
+
+def emit_finding(finding: Finding, as_json: bool, output: str | None = None) -> None:
+    text = json.dumps(finding.to_dict(), indent=2, ensure_ascii=False) if as_json else str(finding)
+    emit(text + "\n", output)
+
+
+@contextmanager
+def report_to_terminal() -> Iterator[None]:
+    handler, level = _Notices(), log.level
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    show_progress_on(_progress_bar if sys.stderr.isatty() else None)
+    try:
+        yield
+    finally:
+        show_progress_on(None)
+        log.setLevel(level)
+        log.removeHandler(handler)
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr)
+
+
+@contextmanager
+def _progress_bar(task: str, total: float | None) -> Iterator[Advance]:
+    from rich.console import Console
+    from rich.markup import escape
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn
+
+    columns = ("{task.description}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+    console = Console(stderr=True)
+    with Progress(*columns, console=console, transient=True, redirect_stdout=False) as bar:
+        identity = bar.add_task(escape(task), total=total)
+        yield lambda amount: bar.advance(identity, amount)

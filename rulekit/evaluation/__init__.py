@@ -1,0 +1,1 @@
+"""Measure a program or a learner on data."""

@@ -1,0 +1,1 @@
+"""Turn other libraries' fitted models into programs."""

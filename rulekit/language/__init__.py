@@ -1,0 +1,1 @@
+"""The rule language: Program, parser, printer and validator."""

@@ -1,0 +1,197 @@
+"""A block of rules, kept in arrays because a forest has a million tests."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from rulekit.language.rules import NO_COMMENTS, Comments, Op, Rule, Test, Yields
+
+_OPS = tuple(Op)
+
+
+@dataclass(frozen=True, eq=False)
+class TestArrays:
+    """A sequence of tests. Index it with an integer array to pick or repeat some."""
+
+    subjects: tuple[str, ...]  # may list names that no test uses
+    operands: tuple[Any, ...]  # the operands that are not cuts
+    subject: np.ndarray  # int32, into `subjects`
+    op: np.ndarray  # uint8
+    or_missing: np.ndarray  # bool
+    cut: np.ndarray  # float64, where op <= Op.GE
+    operand: np.ndarray  # int32, into `operands`, where op > Op.GE
+
+    @classmethod
+    def of(cls, tests: Sequence[Test]) -> Self:
+        subjects: dict[str, int] = {}
+        operands: dict[Any, int] = {}
+        last_cut = Op.GE
+        subject = [subjects.setdefault(t.subject, len(subjects)) for t in tests]
+        operand = [
+            operands.setdefault(t.operand, len(operands)) if t.op > last_cut else -1 for t in tests
+        ]
+        return cls(
+            tuple(subjects),
+            tuple(operands),
+            np.array(subject, np.int32),
+            np.array([t.op for t in tests], np.uint8),
+            np.array([t.or_missing for t in tests], np.bool_),
+            np.array([0.0 if t.op > last_cut else t.operand for t in tests], np.float64),
+            np.array(operand, np.int32),
+        )
+
+    def __len__(self) -> int:
+        return len(self.op)
+
+    def __getitem__(self, chosen: np.ndarray) -> "TestArrays":
+        columns = (self.subject, self.op, self.or_missing, self.cut, self.operand)
+        return TestArrays(self.subjects, self.operands, *(column[chosen] for column in columns))
+
+    def objects(self) -> list[Test]:
+        columns = (self.subject, self.op, self.or_missing, self.cut, self.operand)
+        subjects, operands, last_cut = self.subjects, self.operands, int(Op.GE)
+        return [
+            Test(subjects[subject], _OPS[op], operands[operand] if op > last_cut else cut, gap)
+            for subject, op, gap, cut, operand in zip(*(column.tolist() for column in columns))
+        ]
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Rules in the order of the text; `Rule` explains the nesting. Never write to the arrays.
+
+    Build a small block with `Block.of` and read it through `rules`. Outcomes are indexed from 0
+    here, and numbered from 1 for users.
+    """
+
+    yields: Yields
+    depth: np.ndarray  # int32 per rule
+    first_test: np.ndarray  # int32 per rule, and one more: rule r has tests [r] to [r + 1]
+    tests: TestArrays
+    values: np.ndarray  # float64 (outcomes, 1), or (outcomes, classes) for scores
+    counts: np.ndarray  # float64 (outcomes, classes or 1), or (outcomes, 0) if none has counts
+    name: str | None = None
+    approximate: frozenset[int] = frozenset()  # these three are keyed by rule
+    rule_names: Mapping[int, str] = field(default_factory=dict)
+    rule_comments: Mapping[int, Comments] = field(default_factory=dict)
+    comments: Comments = NO_COMMENTS
+    lines: Sequence[int] | None = None  # each rule's line, if it was read from text
+
+    @classmethod
+    def of(
+        cls,
+        rules: Iterable[Rule],
+        yields: Yields = Yields.LABEL,
+        name: str | None = None,
+        comments: Comments = NO_COMMENTS,
+    ) -> Self:
+        rules = list(rules)
+        leaves = [rule for rule in rules if rule.outcome is not None]
+        none = (0.0,) * max(len(leaf.counts) for leaf in leaves)
+        return cls(
+            yields,
+            np.array([rule.depth for rule in rules], np.int32),
+            np.cumsum([0, *(len(rule.tests) for rule in rules)], dtype=np.int32),
+            TestArrays.of([test for rule in rules for test in rule.tests]),
+            np.array([leaf.outcome for leaf in leaves], np.float64).reshape(len(leaves), -1),
+            np.array([leaf.counts or none for leaf in leaves], np.float64),
+            name,
+            frozenset(r for r, rule in enumerate(rules) if rule.approximate),
+            {r: rule.name for r, rule in enumerate(rules) if rule.name is not None},
+            {r: rule.comments for r, rule in enumerate(rules) if rule.comments != NO_COMMENTS},
+            comments,
+        )
+
+    @cached_property
+    def rules(self) -> tuple[Rule, ...]:
+        tests = self.tests.objects()
+        counted = self.counts.any(axis=1).tolist()
+        leaves = zip(outcome_objects(self.values, self.yields), self.counts.tolist(), counted)
+        shape = zip(pairwise(self.first_test.tolist()), self.depth.tolist(), self.is_leaf.tolist())
+        rules = []
+        for r, ((start, stop), depth, is_leaf) in enumerate(shape):
+            outcome, counts, has_counts = next(leaves) if is_leaf else (None, (), False)
+            rules.append(
+                Rule(
+                    tuple(tests[start:stop]),
+                    outcome,
+                    tuple(counts) if has_counts else (),
+                    depth,
+                    self.rule_names.get(r),
+                    has_counts and r in self.approximate,
+                    self.rule_comments.get(r, NO_COMMENTS),
+                )
+            )
+        return tuple(rules)
+
+    @cached_property
+    def is_leaf(self) -> np.ndarray:
+        """For each rule, whether it has an outcome rather than a nested block."""
+        return np.append(self.depth[1:] <= self.depth[:-1], True)
+
+    @cached_property
+    def next_rule(self) -> np.ndarray:
+        """For each rule, the one to try when it does not match. Meaningless for an `else`."""
+        by_depth = np.argsort(self.depth, kind="stable").astype(np.int32)
+        following = np.empty_like(by_depth)
+        following[by_depth] = np.roll(by_depth, -1)
+        return following
+
+    @cached_property
+    def subjects(self) -> tuple[str, ...]:
+        """The names that the rules test."""
+        used = np.flatnonzero(np.bincount(self.tests.subject))
+        return tuple(self.tests.subjects[s] for s in used)
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Each outcome's class, in a block that yields labels."""
+        return self.values[:, 0].astype(np.int32)
+
+    @property
+    def is_flat(self) -> bool:
+        return not self.depth.any()
+
+    @property
+    def n_outcomes(self) -> int:
+        return len(self.values)
+
+    @property
+    def n_conditions(self) -> int:
+        op = self.tests.op
+        return len(op) + int(np.count_nonzero((op >= Op.LT_LT) & (op <= Op.LE_LE)))
+
+    @cached_property
+    def outcome_names(self) -> tuple[str, ...]:
+        """How each outcome is reported: by its rule's name, or else by its number."""
+        leaves = np.flatnonzero(self.is_leaf).tolist()
+        return tuple(self.rule_names.get(r) or str(n) for n, r in enumerate(leaves, 1))
+
+    def probabilities(self, n_classes: int) -> np.ndarray:
+        """Each outcome's counts over their sum, or certainty where it has none."""
+        certain = (self.values == np.arange(n_classes)).astype(np.float64)
+        if not self.counts.shape[1]:
+            return certain
+        # cumsum adds from left to right, which sum does not promise.
+        totals = np.cumsum(self.counts, axis=1)[:, -1:]
+        return np.divide(self.counts, totals, out=certain, where=totals > 0)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Block) and self._content() == other._content()
+
+    def __hash__(self) -> int:
+        return hash((self.name, len(self.depth)))
+
+    def _content(self) -> tuple[Any, ...]:
+        return self.name, self.yields, self.comments, self.rules
+
+
+def outcome_objects(values: np.ndarray, yields: Yields) -> list[Any]:
+    """The rows of an array of outcomes, as `Rule.outcome` holds them."""
+    if yields is Yields.SCORES:
+        return [tuple(row) for row in values.tolist()]
+    return list(values[:, 0].astype(int if yields is Yields.LABEL else float).tolist())

@@ -1,0 +1,92 @@
+"""Arithmetic. A value is a number, or scores: a number for each class."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    value: float
+    is_date: bool = False  # written as a date; the value is its day number
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    """An input, a `let`, a named block or a table of examples."""
+
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Chain:
+    """`a + b - c` or `a * b / c`, worked from left to right. Flat, however long."""
+
+    operators: str  # all of "+-" or all of "*/", one fewer than the operands
+    operands: tuple["Expression", ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    function: str  # a key of FUNCTIONS; negation is the function "-"
+    operands: tuple["Expression", ...]
+
+
+@dataclass(frozen=True, slots=True)
+class PerClass:
+    """`{"good": a, "bad": b}`: scores from numbers, in the order of the output's classes."""
+
+    operands: tuple["Expression", ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Pick:
+    """`scores["bad"]`: one class's number."""
+
+    operand: "Expression"
+    label: int
+
+
+Expression = Number | Name | Chain | Call | PerClass | Pick
+
+
+class Signature(NamedTuple):
+    arity: int
+    needs_scores: bool = False  # the others work on a number, or on each class's number
+
+
+FUNCTIONS = {
+    "-": Signature(1),
+    "abs": Signature(1),
+    "sqrt": Signature(1),
+    "exp": Signature(1),
+    "log": Signature(1),
+    "sigmoid": Signature(1),
+    "tanh": Signature(1),
+    "min": Signature(2),
+    "max": Signature(2),
+    "coalesce": Signature(2),
+    "total": Signature(1, needs_scores=True),
+    "share": Signature(1, needs_scores=True),
+    "softmax": Signature(1, needs_scores=True),
+    "vote": Signature(1, needs_scores=True),
+}
+
+# exp is 0 below the first and missing above the second, so that no engine has to raise.
+EXP_LOWEST, EXP_HIGHEST = -700.0, 700.0
+
+
+def sum_of(terms: "list[Expression] | tuple[Expression, ...]") -> Expression:
+    return terms[0] if len(terms) == 1 else Chain("+" * (len(terms) - 1), tuple(terms))
+
+
+def names_in(expression: Expression) -> Iterator[str]:
+    pending = [expression]
+    while pending:
+        match pending.pop():
+            case Name(name):
+                yield name
+            case Pick(operand):
+                pending.append(operand)
+            case Chain(operands=operands) | Call(operands=operands) | PerClass(operands):
+                pending.extend(reversed(operands))

@@ -1,0 +1,9 @@
+"""How large a program may be. Each limit is above what users bring, and is checked early."""
+
+MAX_FILE_BYTES = 1_000_000_000
+MAX_BLOCK_DEPTH = 100_000
+MAX_EXPRESSION_DEPTH = 100
+MAX_INPUTS = 100_000
+MAX_CLASSES = 10_000
+# Outcomes times classes, over all blocks: the counts are a dense array of doubles.
+MAX_COUNT_CELLS = 500_000_000

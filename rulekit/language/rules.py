@@ -1,0 +1,113 @@
+"""Tests and rules as objects: the convenient view of a block."""
+
+from enum import IntEnum, StrEnum
+from typing import Any, NamedTuple
+
+
+class Op(IntEnum):
+    """What a test asks. Each group's comment says what `Test.operand` holds."""
+
+    # a cut
+    LT = 0
+    LE = 1
+    GT = 2
+    GE = 3
+    # (low, high), as in `low < x <= high`
+    LT_LT = 4
+    LT_LE = 5
+    LE_LT = 6
+    LE_LE = 7
+    # a value
+    EQ = 8
+    NE = 9
+    # a tuple of values
+    IN = 10
+    NOT_IN = 11
+    # None
+    MISSING = 12
+    PRESENT = 13
+
+
+CUT_OPS = (Op.LT, Op.LE, Op.GT, Op.GE)
+# Each range as its two one-sided tests of the subject: against the low end, then the high end.
+RANGE_OPS = {
+    Op.LT_LT: (Op.GT, Op.LT),
+    Op.LT_LE: (Op.GT, Op.LE),
+    Op.LE_LT: (Op.GE, Op.LT),
+    Op.LE_LE: (Op.GE, Op.LE),
+}
+
+
+class Test(NamedTuple):
+    """A question about one input or one named number. Operands are stored values."""
+
+    subject: str
+    op: Op
+    operand: Any = None
+    or_missing: bool = False
+
+    def holds(self, value: Any, default: Any = None) -> bool:
+        """The meaning of a test. `value` is a stored value, or None if it is missing."""
+        op, operand = self.op, self.operand
+        if op >= _MISSING:
+            return (value is None) == (op == _MISSING)
+        if value is None:
+            if self.or_missing or default is None:
+                return self.or_missing
+            value = default
+        return bool(_COMPARE[op](value, operand))
+
+
+_MISSING = Op.MISSING
+_COMPARE = {
+    Op.LT: lambda x, cut: x < cut,
+    Op.LE: lambda x, cut: x <= cut,
+    Op.GT: lambda x, cut: x > cut,
+    Op.GE: lambda x, cut: x >= cut,
+    Op.LT_LT: lambda x, ends: ends[0] < x < ends[1],
+    Op.LT_LE: lambda x, ends: ends[0] < x <= ends[1],
+    Op.LE_LT: lambda x, ends: ends[0] <= x < ends[1],
+    Op.LE_LE: lambda x, ends: ends[0] <= x <= ends[1],
+    Op.EQ: lambda x, value: x == value,
+    Op.NE: lambda x, value: x != value,
+    Op.IN: lambda x, values: x in values,
+    Op.NOT_IN: lambda x, values: x not in values,
+}
+
+
+class Comments(NamedTuple):
+    """The comments above an item and the one beside it, each without its `#`."""
+
+    above: tuple[str, ...] = ()
+    beside: str | None = None
+
+
+NO_COMMENTS = Comments()
+
+
+class Yields(StrEnum):
+    """What the outcomes of a block or a table of examples are."""
+
+    LABEL = "label"  # an index into the output's classes
+    NUMBER = "number"  # a float
+    SCORES = "scores"  # a tuple with a float for each class
+
+
+Outcome = int | float | tuple[float, ...]
+
+
+class Rule(NamedTuple):
+    """One line of a block.
+
+    A block is a flat sequence of rules in the order of the text, so nothing recurses. A rule
+    with no tests is an `else`. One whose outcome is None opens a nested block: the rules that
+    follow it at `depth + 1`.
+    """
+
+    tests: tuple[Test, ...]
+    outcome: Any  # an Outcome, or None
+    counts: tuple[float, ...] = ()  # one per class (one in all for a regressor), or none
+    depth: int = 0
+    name: str | None = None
+    approximate: bool = False  # the counts are estimates
+    comments: Comments = NO_COMMENTS

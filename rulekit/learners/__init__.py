@@ -1,0 +1,1 @@
+"""Make a program from a table."""

@@ -1,0 +1,117 @@
+"""Declare a setting once, for `learn`, `--set`, the help and the estimators.
+
+A learner's settings are a frozen dataclass whose fields are made by `setting`.
+"""
+
+import dataclasses
+import numbers
+import types
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from rulekit.errors import SettingError, suggestion
+
+Settings = TypeVar("Settings")
+
+_BOUNDS = {
+    "at_least": float.__ge__,
+    "above": float.__gt__,
+    "at_most": float.__le__,
+    "below": float.__lt__,
+}
+_WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None}
+_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+def setting(default: Any, help: str, **bounds: float) -> Any:
+    """A field. Bounds are `at_least`, `above`, `at_most` and `below`.
+
+    Its type may be bool, int, float, str, a Literal of words, None, or a union of these.
+    """
+    return dataclasses.field(default=default, metadata={"help": help, "bounds": bounds})
+
+
+class Setting(NamedTuple):
+    name: str
+    default: Any
+    help: str
+    types: tuple[Any, ...]
+    bounds: Mapping[str, float]
+
+    @property
+    def accepts(self) -> str:
+        """The valid values, in words."""
+        kinds = [_TYPE_NAMES.get(kind) or ", ".join(get_args(kind)) or "none" for kind in self.types]
+        limits = [f"{name.replace('_', ' ')} {limit:g}" for name, limit in self.bounds.items()]
+        return " or ".join(kinds) + (f" ({', '.join(limits)})" if limits else "")
+
+    def read(self, given: Any) -> Any:
+        """Check a value from Python, or the text of one from the command line."""
+        for candidate in (given, _from_text(given)):
+            for kind in self.types:
+                if _is_a(candidate, kind) and self._in_bounds(candidate):
+                    return kind(candidate) if kind in _TYPE_NAMES else candidate
+        raise SettingError(f"{self.name} cannot be {given!r}; it takes {self.accepts}")
+
+    def _in_bounds(self, value: Any) -> bool:
+        if not isinstance(value, numbers.Real):
+            return True
+        within = (_BOUNDS[name](float(value), float(limit)) for name, limit in self.bounds.items())
+        return value == value and all(within)
+
+
+@cache
+def declared(settings: type) -> dict[str, Setting]:
+    hints = get_type_hints(settings)
+    found = {}
+    for field in dataclasses.fields(settings):
+        if field.metadata:
+            hint = hints[field.name]
+            kinds = get_args(hint) if get_origin(hint) in (Union, types.UnionType) else (hint,)
+            found[field.name] = Setting(field.name, field.default, types=kinds, **field.metadata)
+    return found
+
+
+def resolve(settings: type[Settings], given: Mapping[str, Any], learner: str) -> Settings:
+    """Check the user's values and fill in the rest.
+
+    If the class has a plain field `member_settings`, it receives the names of the form
+    `member.setting` or `member__setting`, as {member: {setting: value}}.
+    """
+    valid = declared(settings)
+    values: dict[str, Any] = {}
+    takes_members = "member_settings" in getattr(settings, "__dataclass_fields__", ())
+    for name, value in given.items():
+        member, dot, rest = name.replace("__", ".").partition(".")
+        if dot and takes_members:
+            values.setdefault("member_settings", {}).setdefault(member, {})[rest] = value
+        elif name in valid:
+            values[name] = valid[name].read(value)
+        else:
+            raise SettingError(
+                f'the learner {learner} has no setting "{name}"{suggestion(name, valid) or "."} '
+                f"Its settings are: {', '.join(valid) or 'none'}"
+            )
+    return settings(**values)
+
+
+def _from_text(given: Any) -> Any:
+    if not isinstance(given, str):
+        return given
+    for number in (int, float):
+        try:
+            return number(given)
+        except ValueError:
+            continue
+    return _WORDS.get(given.lower(), given)
+
+
+def _is_a(value: Any, kind: Any) -> bool:
+    if get_origin(kind) is Literal:
+        return isinstance(value, str) and value in get_args(kind)
+    if isinstance(value, bool | np.bool_):
+        return kind is bool
+    return isinstance(value, {int: numbers.Integral, float: numbers.Real}.get(kind, kind))

@@ -1,0 +1,1 @@
+"""Rewrite programs, and reason about the regions that rules cover."""

@@ -1,0 +1,36 @@
+"""Tell the user what is happening, without knowing who listens.
+
+Notices go to the `rulekit` logger. The command line prints them all; Python shows the warnings
+unless logging is set up otherwise.
+"""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+log = logging.getLogger("rulekit")
+
+Advance = Callable[[float], None]
+Display = Callable[[str, float | None], AbstractContextManager[Advance]]
+
+_display: Display | None = None
+_showing = threading.Lock()
+
+
+def show_progress_on(display: Display | None) -> None:
+    global _display
+    _display = display
+
+
+@contextmanager
+def progress(task: str, total: float | None = None) -> Iterator[Advance]:
+    """Yield a function to call with each amount of work done. Only the outermost task shows."""
+    if _display is None or not _showing.acquire(blocking=False):
+        yield lambda amount: None
+        return
+    try:
+        with _display(task, total) as advance:
+            yield advance
+    finally:
+        _showing.release()

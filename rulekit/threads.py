@@ -1,0 +1,46 @@
+"""Run kernels side by side. They release the GIL, so plain threads are enough."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+from rulekit.errors import SettingError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_state = threading.local()
+
+
+def thread_count() -> int:
+    """How many threads the caller may use: one, if it is already one of several."""
+    if getattr(_state, "is_worker", False):
+        return 1
+    asked = os.environ.get("RULEKIT_THREADS")
+    if not asked:
+        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else _cpu_count()
+    if not asked.isdecimal() or int(asked) < 1:
+        raise SettingError(f'RULEKIT_THREADS is "{asked}"; set it to a whole number, 1 or more')
+    return int(asked)
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`list(map(work, items))` on all threads. A call from inside `work` runs serially."""
+    items = list(items)
+    threads = thread_count() if len(items) > 1 else 1
+    if threads == 1:
+        return [work(item) for item in items]
+    return list(_pool(threads, os.getpid()).map(work, items))
+
+
+def _cpu_count() -> int:
+    return os.cpu_count() or 1
+
+
+@cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    # Keyed by process, because a forked child inherits the pool but not its threads.
+    return ThreadPoolExecutor(threads, "rulekit", setattr, (_state, "is_worker", True))

@@ -1,0 +1,1 @@
+"""Layouts of the exports and the report."""
