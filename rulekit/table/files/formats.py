@@ -1,0 +1,163 @@
+"""Read a file of any format, whole or in batches."""
+
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from rulekit.errors import DataError, suggestion
+from rulekit.language.values import Kind
+from rulekit.progress import log
+from rulekit.table.files.delimited import delimited_batches
+from rulekit.table.files.header import SAMPLE_ROWS, Record, find_header
+from rulekit.table.files.opening import File
+from rulekit.table.files.sheet import Cells, Sheet, text_grid
+from rulekit.table.files.spelling import Spelling
+from rulekit.table.frames import Frame
+from rulekit.table.libraries import polars_frame
+from rulekit.table.options import ReadOptions
+from rulekit.table.screening import counted
+
+PARQUET = ("parquet", "pq")
+
+_ARFF_DATE = re.compile(r"(?im)^(\s*@attribute\s+(?:'[^']*'|\"[^\"]*\"|\S+)\s+)date\b.*$")
+
+
+def read_file(path: str, options: ReadOptions) -> Frame:
+    file = File(path, options)
+    if is_parquet(file):
+        with refusing(file, "Parquet"):
+            return polars_frame(scan_parquet(file).collect(), file.name)
+    first, *rest = cell_batches(file)
+    if rest:
+        grid = pl.concat([batch.grid for batch in (first, *rest)])
+        first = first._replace(grid=grid, lines=np.concatenate([b.lines for b in (first, *rest)]))
+    return Sheet(first, Spelling(file))
+
+
+def cell_batches(file: File) -> Iterator[Cells]:
+    if file.format in _WHOLE_FILE_READERS:
+        return iter([_WHOLE_FILE_READERS[file.format](file)])
+    return delimited_batches(file)
+
+
+def is_parquet(file: File) -> bool:
+    return file.format in PARQUET or (Path(file.path).is_dir() and bool(parquet_parts(file)))
+
+
+def parquet_parts(file: File) -> list[str]:
+    """The file itself or, for a folder, the Parquet files under it."""
+    path = Path(file.path).absolute()
+    return [str(part) for part in sorted(path.rglob("*.parquet"))] if path.is_dir() else [str(path)]
+
+
+def scan_parquet(file: File) -> pl.LazyFrame:
+    if Path(file.path).is_dir():
+        return pl.scan_parquet(parquet_parts(file), glob=False, hive_partitioning=True)
+    if file.compression or not Path(file.path).is_file():
+        return pl.scan_parquet(io.BytesIO(file.content()))
+    return pl.scan_parquet(parquet_parts(file), glob=False)
+
+
+@contextmanager
+def refusing(file: File, format_name: str, *errors: type[BaseException]) -> Iterator[None]:
+    """Report a library's complaint about a file as bad input."""
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *errors) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise DataError(
+            f"{file.name} cannot be read as {format_name}: {cause} (--format names another format)"
+        ) from error
+
+
+def _json_lines(file: File) -> Cells:
+    with file.text() as stream:
+        content = stream.read().replace("\r", "\n").encode()
+    if not content.strip():
+        raise DataError(f"{file.name} is empty")
+    with refusing(file, "JSON Lines"):
+        read = pl.read_json if content.lstrip().startswith(b"[") else pl.read_ndjson
+        table = read(io.BytesIO(content), infer_schema_length=None)
+        while any(dtype == pl.Struct for dtype in table.dtypes):
+            table = table.unnest(pl.selectors.struct(), separator=".")
+    if not table.width:
+        raise DataError(f"{file.name} holds no columns")
+    series = [
+        pl.Series([None if v is None else str(v) for v in column.to_list()], dtype=pl.String)
+        if column.dtype.is_nested()
+        else column.cast(pl.String)
+        for column in table
+    ]
+    grid = pl.DataFrame({str(index): column for index, column in enumerate(series)})
+    return Cells(table.columns, grid, np.arange(1, table.height + 1), "record")
+
+
+def _workbook(file: File) -> Cells:
+    import fastexcel
+
+    with refusing(file, "a workbook", fastexcel.FastExcelError):
+        book = fastexcel.read_excel(file.content())
+        name = file.options.sheet or book.sheet_names[0]
+        if name not in book.sheet_names:
+            hint = suggestion(name, book.sheet_names) or f"; it has {', '.join(book.sheet_names)}"
+            raise DataError(f'{file.name} has no sheet "{name}"{hint}')
+        if len(book.sheet_names) > 1 and not file.options.sheet:
+            log.warning(f'{file.name}: read the first sheet, "{name}" (--sheet names another)')
+        texts, numbers = (
+            book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
+            for dtype in ("string", "float")
+        )
+    grid = pl.DataFrame([_with_all_digits(*pair) for pair in zip(texts, numbers)])
+    head = grid.head(SAMPLE_ROWS + (file.options.header_line or 0)).fill_null("").rows()
+    header = find_header(file, [Record(line, row) for line, row in enumerate(head, 1)])
+    body = grid[header.n_records :, : len(header.names)].select(pl.all().replace("", None))
+    filled = body.select(pl.any_horizontal(pl.all().is_not_null())).to_series()
+    lines = filled.arg_true().to_numpy() + header.n_records + 1
+    if n_empty := body.height - len(lines):
+        log.warning(f"{file.name}: left out {counted(n_empty, 'empty row')}")
+    return Cells(header.names, body.filter(filled), lines, "row")
+
+
+def _with_all_digits(texts: pl.Series, numbers: pl.Series) -> pl.Series:
+    """As text, fastexcel rounds a number to nine decimals."""
+    rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
+    return numbers.cast(pl.String).zip_with(rounded, texts)
+
+
+def _arff(file: File) -> Cells:
+    import arff
+
+    with file.text() as stream:
+        # The library lacks dates. As strings, they are typed like those of any other file.
+        content = _ARFF_DATE.sub(r"\1string", "\n".join(stream.read().splitlines()))
+    with refusing(file, "ARFF", arff.ArffException, ValueError):
+        table = arff.loads(content)
+    names = [name for name, _ in table["attributes"]]
+    kinds = {
+        index: Kind.TEXT if isinstance(declared, list) else Kind.NUMBER
+        for index, (_, declared) in enumerate(table["attributes"])
+        if declared != "STRING"
+    }
+    rows = [[None if cell is None else str(cell) for cell in row] for row in table["data"]]
+    grid = text_grid(rows, len(names))
+    return Cells(names, grid, np.arange(1, len(rows) + 1), "data row", kinds=kinds)
+
+
+def _unsupported(file: File) -> Cells:
+    raise DataError(
+        f"{file.name}: cannot read .{file.format} files; unpack it into standard input, "
+        "or save it as CSV, Parquet, JSON Lines, xlsx or ARFF"
+    )
+
+
+_WHOLE_FILE_READERS: dict[str, Callable[[File], Cells]] = {
+    **dict.fromkeys(("jsonl", "ndjson", "json"), _json_lines),
+    **dict.fromkeys(("xlsx", "xlsm", "xls", "ods"), _workbook),
+    **dict.fromkeys(("zst", "7z", "rar", "tar", "tgz"), _unsupported),
+    "arff": _arff,
+}

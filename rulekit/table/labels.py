@@ -1,0 +1,94 @@
+"""The answers of a table: its labels or numbers, its row weights and the costs of errors."""
+
+import math
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rulekit.errors import DataError, SettingError, suggestion
+from rulekit.language.limits import MAX_CLASSES
+from rulekit.language.program import Cost
+from rulekit.language.values import Kind, Label, calendar_day
+from rulekit.table.cells import quoted
+from rulekit.table.columns import Column
+from rulekit.table.frames import as_floats
+from rulekit.table.levels import categories
+
+Costs = Mapping[tuple[Any, Any], float]
+
+
+def classes_of(column: Column) -> tuple[tuple[Label, ...], np.ndarray]:
+    """The sorted labels, and each row's index into them, or -1 where it has none."""
+    column = categories(column)
+    return as_labels(column.name, column.kind, column.levels or ()), column.values
+
+
+def as_labels(name: str, kind: Kind, levels: Sequence[Any]) -> tuple[Label, ...]:
+    remedy = "to predict a number, use a regression tree (--learner cart --set task=regression)"
+    if kind is Kind.NUMBER:
+        fraction = next((level for level in levels if level % 1), None)
+        if fraction is not None:
+            raise DataError(
+                f"the target {quoted(name)} is continuous: it holds {fraction}, but a label is "
+                f"text, a whole number or a boolean; convert it to text or, {remedy}"
+            )
+    if len(levels) > MAX_CLASSES:
+        raise DataError(
+            f"the target {quoted(name)} has more than {MAX_CLASSES:,} different values, the limit "
+            f"on classes; check that it is the right column or, {remedy}"
+        )
+    if kind is Kind.DATE:
+        return tuple(calendar_day(level).isoformat() for level in levels)
+    return tuple(map({Kind.NUMBER: int, Kind.BOOLEAN: bool, Kind.TEXT: str}[kind], levels))
+
+
+def numbers_of(column: Column, role: str) -> np.ndarray:
+    """A regressor's target, or the weights. Gaps are NaN."""
+    if column.kind not in (Kind.NUMBER, Kind.BOOLEAN):
+        raise DataError(f"the {role} {quoted(column.name)} must hold numbers, not {column.kind}")
+    values = np.ascontiguousarray(as_floats(column), np.float64)
+    if np.isinf(values).any():
+        raise DataError(f"the {role} {quoted(column.name)} holds an infinite number; remove it")
+    return values
+
+
+def find_label(given: Any, classes: Sequence[Label]) -> int | None:
+    """The index of a class that is given as its value, or as its text."""
+    if given in classes:
+        return classes.index(given)
+    texts = [str(label) for label in classes]
+    text = str(given).capitalize() if isinstance(classes[0], bool) else str(given)
+    if isinstance(given, bool):
+        texts = [label.capitalize() for label in texts]
+    return texts.index(text) if text in texts else None
+
+
+def costs_of(costs: Costs | None, classes: Sequence[Label] | None) -> tuple[Cost, ...]:
+    if not costs:
+        return ()
+    if classes is None:
+        raise SettingError("costs choose between classes, so a regressor takes none")
+    found = {}
+    for pair, amount in costs.items():
+        if not isinstance(pair, tuple) or len(pair) != 2:
+            raise SettingError(f"write a cost as (actual, predicted): amount, not {pair!r}")
+        if not isinstance(amount, numbers.Real) or not 0 <= float(amount) < math.inf:
+            raise SettingError(f"the cost of {pair} cannot be {amount!r}; give a number, 0 or more")
+        actual, predicted = (_costed_class(label, classes) for label in pair)
+        found[actual, predicted] = Cost(actual, predicted, float(amount))
+    return tuple(sorted(found.values()))
+
+
+def _costed_class(label: Any, classes: Sequence[Label]) -> int:
+    index = find_label(label, classes)
+    if index is None:
+        raise SettingError(f"a cost names {quoted(label)}, {not_a_class(label, classes)}")
+    return index
+
+
+def not_a_class(label: Any, classes: Sequence[Label]) -> str:
+    listed = ", ".join(map(quoted, classes[:12])) + ", ..." * (len(classes) > 12)
+    hint = suggestion(str(label), map(str, classes)) or f"; the classes are {listed}"
+    return f"which is not a class{hint}"

@@ -1,0 +1,59 @@
+"""What a user may say about how to read a table."""
+
+import codecs
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from rulekit.errors import SettingError
+from rulekit.language.values import Kind
+
+CHOICES = {
+    "decimal": (".", ","),
+    "date_order": ("dmy", "mdy", "ymd"),
+    "ragged": ("fill", "skip"),
+}
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """None means: work it out from the table, and stop if it is ambiguous."""
+
+    as_is: bool = False  # keep every column, clean no text; only an empty cell is missing
+    format: str | None = None  # in place of the file's extension, as in "csv" or "tsv.gz"
+    encoding: str = "utf-8-sig"
+    separator: str | None = None
+    header_line: int | None = None  # counted from 1; 0 if there is no header
+    sheet: str | None = None
+    decimal: str | None = None
+    date_order: str | None = None
+    ragged: str | None = None
+    missing: Sequence[str] = ()  # marks for a missing value, beside the usual ones
+    types: Mapping[str, str] = field(default_factory=dict)  # for learning from a file
+    table: str | None = None  # these two choose the rows of a database
+    query: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in (None, *choices):
+                raise SettingError(f"{name} cannot be {getattr(self, name)!r}; it takes {choices}")
+        for column, kind in self.types.items():
+            if kind not in tuple(Kind):
+                raise SettingError(
+                    f'the type of "{column}" cannot be "{kind}"; it takes {", ".join(Kind)}'
+                )
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise SettingError(f'the separator cannot be "{self.separator}"; give one character')
+        if self.header_line is not None and self.header_line < 0:
+            raise SettingError("the header line is counted from 1, or is 0 if there is none")
+        if isinstance(self.missing, str):
+            raise SettingError(f'give the marks for missing as a list: ["{self.missing}"]')
+        if self.table is not None and self.query is not None:
+            raise SettingError("give --table or --query, not both")
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise SettingError(f'no encoding is named "{self.encoding}"') from None
+
+
+DEFAULT_OPTIONS = ReadOptions()
+AS_IS = ReadOptions(as_is=True)

@@ -1,0 +1,164 @@
+"""Look over a table before learning: leave out what cannot generalise, and say what is odd."""
+
+import logging
+import re
+from unicodedata import normalize
+
+import numpy as np
+
+from rulekit.language.values import Kind
+from rulekit.progress import log
+from rulekit.table.cells import quoted
+from rulekit.table.columns import Column
+from rulekit.table.levels import level_counts
+from rulekit.table.training import Training
+
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uid|uuid|guid|key|pk|no|nr|num|number|index|idx))\.?$"
+    r"|[a-z](Id|ID|No|Nr|Key|Number)$"
+    r"|(?i:^(id[\W_].*|row|rownames?|rowid|#|unnamed: \d+|column \d+)$)"
+)
+_NUMBER = re.compile(r"\s*[-+]?(0|[1-9]\d{0,14})?([.,]\d+)?\s*")
+_MANY_LEVELS = 30
+_FEW_ROWS = 30  # in fewer, a column may match the target by chance
+_MAX_LISTED = 40
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def is_useful(column: Column) -> bool:
+    """Whether a column can say anything of new rows. If it cannot, the user is told."""
+    reason = _text_fault(column) if column.kind is Kind.TEXT else _number_fault(column)
+    if reason:
+        log.warning(f"left out {quoted(column.name)}: {reason}")
+    return not reason
+
+
+def _text_fault(column: Column) -> str | None:
+    texts = [str(level) for level in (column.levels or ())[:200]]
+    n_levels, n_cells = len(column.levels or ()), int(np.count_nonzero(column.values >= 0))
+    spread = f"{n_levels:,} different values in {n_cells:,} cells"
+    keep = "--nominal keeps it"
+    if n_levels >= _MANY_LEVELS and sum(bool(_NUMBER.fullmatch(t)) for t in texts) > 0.9 * len(
+        texts
+    ):
+        keep = "if these are numbers, convert the column; --nominal keeps it as text"
+        if n_levels <= n_cells / 2:
+            log.warning(f"{quoted(column.name)} is text, with {spread}; {keep}")
+    if n_levels >= _MANY_LEVELS and n_levels > n_cells / 10:
+        if sum(len(text.split()) for text in texts) >= 6 * len(texts):
+            return f"free text, with {spread} ({keep})"
+        if n_levels > n_cells / 2:
+            return f"an identifier, with {spread} ({keep})"
+    if n_levels == n_cells >= (5 if _IDENTIFIER_NAME.search(column.name) else 20):
+        return f"an identifier, with {spread} ({keep})"
+    return None
+
+
+def _number_fault(column: Column) -> str | None:
+    """Only its name tells an identifier from a measurement whose values all differ."""
+    values = column.values
+    if column.kind is not Kind.NUMBER or column.levels is not None:
+        return None
+    if not _IDENTIFIER_NAME.search(column.name):
+        return None
+    values = values[np.isfinite(values)]
+    if len(values) < 5 or (values % 1).any() or len(np.unique(values)) < 0.9 * len(values):
+        return None
+    return "an identifier, by its name and its distinct whole numbers (--type COL=number keeps it)"
+
+
+def list_columns(training: Training) -> None:
+    if not log.isEnabledFor(logging.INFO):
+        return
+    columns = training.table.columns
+    classes = training.output.classes
+    answer = "a number" if classes is None else f"{len(classes):,} class{'es' * (len(classes) > 1)}"
+    lines = [
+        f"{counted(training.table.n_rows, 'row')}, {counted(len(columns), 'input')}; "
+        f"the target {quoted(training.output.name)} is {'one of ' * bool(classes)}{answer}"
+    ]
+    names = [quoted(column.name)[1:-1] for column in columns[:_MAX_LISTED]]
+    width = max(map(len, names), default=0)
+    lines += [f"  {name:{width}}  {_described(column)}" for name, column in zip(names, columns)]
+    for kind in Kind:
+        rest = [column.name for column in columns[_MAX_LISTED:] if column.kind is kind]
+        if rest:
+            listed = ", ".join(quoted(name)[1:-1] for name in rest[:_MAX_LISTED])
+            more = ", ..." * (len(rest) > _MAX_LISTED)
+            lines.append(f"  and {len(rest):,} of type {kind}: {listed}{more}")
+    log.info("\n".join(lines))
+
+
+def _described(column: Column) -> str:
+    parts = [str(column.kind)]
+    if column.levels is not None and column.kind is not Kind.BOOLEAN:
+        parts.append(counted(len(column.levels), "value" if column.kind is Kind.TEXT else "code"))
+    if n_missing := np.count_nonzero(column.gaps()):
+        parts.append(f"{n_missing:,} missing")
+    if column.missing:
+        parts[-1] += f" ({', '.join(map(quoted, column.missing))})"
+    if column.trim:
+        parts.append("trimmed")
+    return ", ".join(parts)
+
+
+def point_out_oddities(training: Training) -> None:
+    output = training.output
+    _point_out_twins(output.name, output.classes or ())
+    for column in training.table.columns:
+        _point_out_twins(column.name, column.levels or ())
+        if _gives_away(column, training):
+            log.warning(
+                f"{quoted(column.name)} alone gives {quoted(output.name)} away; if it is not "
+                "known at the time of predicting, leave it out with --ignore"
+            )
+
+
+def likeness(text: str) -> str:
+    """What is left of a text without its case, its accents' encoding and stray marks."""
+    return normalize("NFKC", text).casefold().strip(" .\0\t\r\n")
+
+
+def _point_out_twins(name: str, values: tuple[object, ...]) -> None:
+    first_like: dict[str, str] = {}
+    for text in values[:10_000]:
+        if isinstance(text, str) and first_like.setdefault(likeness(text), text) != text:
+            twins = first_like[likeness(text)], text
+            same_look = normalize("NFC", twins[0]) == normalize("NFC", twins[1])
+            shown = " and ".join(map(ascii if same_look else quoted, twins))
+            log.warning(f"{quoted(name)} holds both {shown}, which count as different values")
+            return
+
+
+def _gives_away(column: Column, training: Training) -> bool:
+    n_rows = training.table.n_rows
+    if n_rows < _FEW_ROWS or training.output.n_classes == 1:
+        return False
+    # Nearly every column is cleared by the first, small sample.
+    samples = (slice(None, None, max(1, n_rows // size)) for size in (100, 100_000))
+    if training.output.classes is None:
+        return column.levels is None and all(
+            _is_linear(column.values[rows], training.target[rows]) for rows in samples
+        )
+    if column.levels is not None and np.count_nonzero(level_counts(column)) > n_rows / 5:
+        return False
+    return all(_separates(column, training.target, rows) for rows in samples)
+
+
+def _is_linear(values: np.ndarray, target: np.ndarray) -> bool:
+    with np.errstate(all="ignore"):
+        return bool(abs(np.corrcoef(values, target)[0, 1]) > 0.9999)
+
+
+def _separates(column: Column, target: np.ndarray, rows: slice) -> bool:
+    """Whether each level, or each of a few ranges, holds one class."""
+    order = np.argsort(column.values[rows], kind="stable")
+    values, labels = column.values[rows][order], target[rows][order]
+    changes = np.flatnonzero(labels[1:] != labels[:-1])
+    if column.levels is None and len(changes) > labels.max() + 1:
+        return False
+    before, after = values[changes], values[changes + 1]
+    return not ((before == after) | (before != before)).any()
