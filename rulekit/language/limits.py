@@ -5,5 +5,5 @@ MAX_BLOCK_DEPTH = 100_000
 MAX_EXPRESSION_DEPTH = 100
 MAX_INPUTS = 100_000
 MAX_CLASSES = 10_000
-# Outcomes times classes, over all blocks: the counts are a dense array of doubles.
-MAX_COUNT_CELLS = 500_000_000
+# A block's rules times the classes: the counts are a dense array of doubles.
+MAX_COUNT_CELLS = 200_000_000

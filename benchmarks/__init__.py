@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy beside other tools. Run one as `python -m benchmarks.NAME`."""

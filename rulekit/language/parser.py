@@ -1,0 +1,43 @@
+"""Read a rule file. Nothing in one is ever executed."""
+
+from pathlib import Path
+
+from rulekit.errors import Problem, RuleFileError, RulekitError
+from rulekit.files import PathLike
+from rulekit.language.comments import CommentIndex
+from rulekit.language.limits import MAX_FILE_BYTES
+from rulekit.language.program import Program
+from rulekit.language.scope import Scope
+from rulekit.language.syntax import Fault, syntax_tree
+from rulekit.language.validator import validate
+
+
+def parse(text: str, source: str = "<text>") -> Program:
+    """`source` names the text in messages."""
+    problems: list[Problem] = []
+    try:
+        tree = syntax_tree(text)
+        scope = Scope(CommentIndex(text, tree))
+        problems = scope.problems
+        if program := validate(tree, scope):
+            return program
+    except Fault as fault:
+        problems.append(fault.problem)
+    raise RuleFileError(source, sorted(problems))
+
+
+def read_program(path: PathLike) -> Program:
+    return parse(read_source(path), str(path))
+
+
+def read_source(path: PathLike) -> str:
+    try:
+        if Path(path).stat().st_size > MAX_FILE_BYTES:
+            raise RulekitError(f"{path}: a rule file can be at most {MAX_FILE_BYTES:,} bytes")
+        return Path(path).read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise RulekitError(f"{path}: cannot read: {error.strerror}") from None
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        problem = Problem(line, 1, "this is not UTF-8 text; save the rule file as UTF-8")
+        raise RuleFileError(str(path), [problem]) from None

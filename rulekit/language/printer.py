@@ -1,0 +1,292 @@
+"""Write a program as text. Parsing that text gives the same program."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from rulekit.language.block import Block, outcome_objects
+from rulekit.language.examples import Examples
+from rulekit.language.expressions import Call, Chain, Expression, Name, Number, PerClass, Pick
+from rulekit.language.program import FORMAT_VERSION, Input, Let, Output, Predict, Program, Step
+from rulekit.language.rules import NO_COMMENTS, RANGE_OPS, Comments, Op, Outcome, Test, Yields
+from rulekit.language.spelling import label_text, name_text, number_text, string_text, value_text
+from rulekit.language.values import Kind
+
+SYMBOLS = {Op.LT: "<", Op.LE: "<=", Op.GT: ">", Op.GE: ">=", Op.EQ: "==", Op.NE: "!="}
+
+_WIDTH = 100
+# Deeper levels are not indented further, or a chain's text would grow with its depth squared.
+_INDENTS = ["  " * level for level in range(1, 41)]
+
+
+def to_text(program: Program) -> str:
+    printer = _Printer(program)
+    sections = [
+        _commented(f"rulekit {FORMAT_VERSION}", program.header),
+        "\n".join(_commented(_input_text(item), item.comments) for item in program.inputs),
+        _commented(_output_text(program.output), program.output.comments),
+        *printer.steps(),
+        "\n".join(f"#{comment}" for comment in program.footer),
+    ]
+    return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def condition_text(program: Program, tests: Sequence[Test]) -> str:
+    texts = [_test_text(test, program.subject(test.subject).kind) for test in tests]
+    return _joined(texts, [test.or_missing for test in tests])
+
+
+def outcome_text(output: Output, yields: Yields, outcome: Outcome) -> str:
+    if isinstance(outcome, tuple):
+        return "{" + (_by_class(output, outcome) or f"{_label(output, 0)}: 0") + "}"
+    return _label(output, int(outcome)) if yields is Yields.LABEL else number_text(outcome)
+
+
+def expression_text(output: Output, expression: Expression, binding: int = 0) -> str:
+    """`binding` is how tightly the surrounding operator binds: 1 `+`, 2 `*`, 3 `-x`, 4 `x[]`."""
+    match expression:
+        case Number(value, is_date):
+            text = value_text(Kind.DATE if is_date else Kind.NUMBER, value)
+            return f"({text})" if binding > 2 else text
+        case Name(name):
+            return name_text(name)
+        case Chain(operators):
+            text = " ".join(_chain_parts(output, expression))
+            return f"({text})" if binding >= _binding(operators) else text
+        case Call("-", (operand,)):
+            text = "-" + expression_text(output, operand, 3)
+            return f"({text})" if binding > 2 else text
+        case Call(function, operands):
+            return f"{function}({', '.join(expression_text(output, o) for o in operands)})"
+        case PerClass():
+            return "{" + ", ".join(_entries(output, expression)) + "}"
+        case Pick(operand, label):
+            return f"{expression_text(output, operand, 4)}[{_label(output, label)}]"
+
+
+class _Printer:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.output = program.output
+        # The blocks of an ensemble repeat each other, so each distinct piece is written once.
+        self.test_texts: dict[tuple[object, ...], str] = {}
+        self.outcome_texts: dict[Yields, dict[bytes, str]] = {yields: {} for yields in Yields}
+        self.count_texts: dict[bytes, str] = {}
+
+    def steps(self) -> Iterator[str]:
+        """The sections after the output. One-line `let`s stay together."""
+        lets: list[str] = []
+        for step in (*self.program.steps, self.program.result):
+            text = self.step(step)
+            if isinstance(step, Let) and "\n" not in text:
+                lets.append(text)
+            else:
+                yield from ("\n".join(lets), text)
+                lets = []
+
+    def step(self, step: Step | Predict) -> str:
+        if isinstance(step, Let):
+            text = f"let {name_text(step.name)} = {self.wrapped(step.expression)}"
+            return _commented(text, step.comments)
+        if isinstance(step, Predict):
+            return _commented(self.predict(step), step.comments)
+        name = "" if step.name is None else " " + name_text(step.name)
+        if step.name is not None and step.yields is not Yields.LABEL:
+            name += f": {step.yields}"
+        if isinstance(step, Block):
+            heading, lines = f"rules{name}", self.rules(step)
+        else:
+            heading, lines = f"examples{name} = {_method_text(step)}", self.examples(step)
+        return "\n".join([_commented(heading + " {", step.comments), *lines, "}"])
+
+    def predict(self, line: Predict) -> str:
+        yields = Yields.LABEL if self.output.classes else Yields.NUMBER
+        parts = [f"predict {self.wrapped(line.scores)}"]
+        if line.probabilities is not None:
+            parts.append(f"probabilities {self.wrapped(line.probabilities)}")
+        parts.append(f"else {outcome_text(self.output, yields, line.fallback)}")
+        return (" " if sum(map(len, parts)) < _WIDTH else "\n  ").join(parts)
+
+    def wrapped(self, expression: Expression) -> str:
+        text = expression_text(self.output, expression)
+        if len(text) < _WIDTH:
+            return text
+        if isinstance(expression, Chain):
+            return _filled(_chain_parts(self.output, expression))
+        if isinstance(expression, PerClass):
+            return "{\n" + "".join(f"  {e},\n" for e in _entries(self.output, expression)) + "}"
+        return text
+
+    def rules(self, block: Block) -> Iterator[str]:
+        tests, gaps = self.tests(block), block.tests.or_missing.tolist()
+        outcomes = iter(self.outcomes(block.values, block.yields))
+        counts = iter(_each_row(block.counts, self.count_texts, self.counts))
+        starts, depths = block.first_test.tolist(), block.depth.tolist()
+        indents = _INDENTS + _INDENTS[-1:] * max(depths)
+        rows = zip(starts, starts[1:], depths, [*depths[1:], 0])
+        for r, (start, stop, depth, next_depth) in enumerate(rows):
+            if stop == start + 1:
+                line = f"if {tests[start]} then "
+            elif stop > start:
+                line = f"if {_joined(tests[start:stop], gaps[start:stop])} then "
+            else:
+                line = "else "
+            if next_depth > depth:
+                line += "{"
+            else:
+                line += next(outcomes)
+                if brackets := next(counts):
+                    line += "  ~" + brackets if r in block.approximate else "  " + brackets
+            if r in block.rule_names:
+                line = f"{name_text(block.rule_names[r])}: {line}"
+            if r in block.rule_comments:
+                yield _commented(line, block.rule_comments[r], indents[depth])
+            else:
+                yield indents[depth] + line
+            for closed in range(depth - 1, next_depth - 1, -1):
+                yield indents[closed] + "}"
+
+    def tests(self, block: Block) -> list[str]:
+        tests, known = block.tests, self.test_texts
+        columns = (tests.subject, tests.op, tests.or_missing, tests.cut, tests.operand)
+        texts = []
+        for subject, op, gap, cut, operand in zip(*(column.tolist() for column in columns)):
+            key = (tests.subjects[subject], op, tests.operands[operand] if op > 3 else cut, gap)
+            text = known.get(key)
+            if text is None:
+                kind = self.program.subject(key[0]).kind
+                text = known[key] = _test_text(Test(key[0], Op(op), key[2], gap), kind)
+            texts.append(text)
+        return texts
+
+    def outcomes(self, values: np.ndarray, yields: Yields) -> list[str]:
+        def text(row: np.ndarray) -> str:
+            return outcome_text(self.output, yields, outcome_objects(row[None], yields)[0])
+
+        return _each_row(values, self.outcome_texts[yields], text)
+
+    def counts(self, row: np.ndarray) -> str:
+        if not row.any():
+            return ""
+        inside = _by_class(self.output, row.tolist()) if self.output.classes else number_text(*row)
+        return f"[{inside}]"
+
+    def examples(self, table: Examples) -> Iterator[str]:
+        kinds = [self.program.subject(name).kind for name in table.subjects]
+        for r, (row, outcome) in enumerate(
+            zip(table.rows(), self.outcomes(table.values, table.yields))
+        ):
+            cells = ("missing" if v is None else value_text(k, v) for k, v in zip(kinds, row))
+            comments = table.row_comments.get(r, NO_COMMENTS)
+            yield _commented(f"{', '.join(cells)} then {outcome}", comments, "  ")
+
+
+def _each_row(
+    rows: np.ndarray, known: dict[bytes, str], text: Callable[[np.ndarray], str]
+) -> list[str]:
+    if not rows.shape[1]:
+        return [""] * len(rows)
+    rows = np.ascontiguousarray(rows, np.float64)
+    keys = rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel().tolist()
+    for key in set(keys).difference(known):
+        known[key] = text(np.frombuffer(key))
+    return [known[key] for key in keys]
+
+
+def _commented(text: str, comments: Comments, indent: str = "") -> str:
+    if comments.beside is not None:
+        first, newline, rest = text.partition("\n")
+        text = f"{first}  #{comments.beside}{newline}{rest}"
+    return "".join(f"{indent}#{comment}\n" for comment in comments.above) + indent + text
+
+
+def _input_text(item: Input) -> str:
+    parts = [f"input {name_text(item.name)}: {item.kind}"]
+    if item.known is not None:
+        parts.append(_set_text(value_text(item.kind, value) for value in item.known))
+    if item.trim:
+        parts.append("trim")
+    if item.missing:
+        parts.append(f"missing {_set_text(map(string_text, item.missing))}")
+    if item.default is not None:
+        parts.append(f"default {value_text(item.kind, item.default)}")
+    return " ".join(parts)
+
+
+def _output_text(output: Output) -> str:
+    kind = _set_text(map(label_text, output.classes)) if output.classes else "number"
+    costs = [
+        f"{_label(output, actual)} as {_label(output, predicted)}: {number_text(amount)}"
+        for actual, predicted, amount in output.costs
+    ]
+    text = f"output {name_text(output.name)}: {kind}"
+    return f"{text} costs {_set_text(costs)}" if costs else text
+
+
+def _test_text(test: Test, kind: Kind) -> str:
+    name, op = name_text(test.subject), test.op
+    if op in SYMBOLS:
+        text = f"{name} {SYMBOLS[op]} {value_text(kind, test.operand)}"
+    elif op in RANGE_OPS:
+        low, high = (value_text(kind, end) for end in test.operand)
+        above, below = (SYMBOLS[side] for side in RANGE_OPS[op])
+        text = f"{low} {above.replace('>', '<')} {name} {below} {high}"
+    elif op in (Op.IN, Op.NOT_IN):
+        values = _set_text(value_text(kind, value) for value in test.operand)
+        text = f"{name} {'in' if op == Op.IN else 'not in'} {values}"
+    else:
+        return f"{name} is {'missing' if op == Op.MISSING else 'present'}"
+    return f"{text} or missing" if test.or_missing else text
+
+
+def _joined(tests: Sequence[str], or_missing: Sequence[bool]) -> str:
+    if len(tests) == 1:
+        return tests[0]
+    return " and ".join(f"({text})" if gap else text for text, gap in zip(tests, or_missing))
+
+
+def _method_text(table: Examples) -> str:
+    axes = (
+        name_text(name) + ("" if scale is None else f" / {number_text(scale)}")
+        for name, scale in zip(table.subjects, table.scales)
+    )
+    return f"{table.method}({number_text(table.parameter)}) by {', '.join(axes)}"
+
+
+def _binding(operators: str) -> int:
+    return 1 if operators[0] in "+-" else 2
+
+
+def _chain_parts(output: Output, chain: Chain) -> list[str]:
+    first, *rest = (expression_text(output, o, _binding(chain.operators)) for o in chain.operands)
+    return [first, *(f"{operator} {text}" for operator, text in zip(chain.operators, rest))]
+
+
+def _entries(output: Output, scores: PerClass) -> list[str]:
+    written = [(c, o) for c, o in enumerate(scores.operands) if o != Number(0.0)]
+    return [
+        f"{_label(output, c)}: {expression_text(output, operand)}"
+        for c, operand in written or [(0, Number(0.0))]
+    ]
+
+
+def _filled(parts: list[str]) -> str:
+    lines = [parts[0]]
+    for part in parts[1:]:
+        if len(lines[-1]) + len(part) < _WIDTH - 20:
+            lines[-1] += " " + part
+        else:
+            lines.append("  " + part)
+    return "\n".join(lines)
+
+
+def _by_class(output: Output, numbers: Sequence[float]) -> str:
+    return ", ".join(f"{_label(output, c)}: {number_text(n)}" for c, n in enumerate(numbers) if n)
+
+
+def _label(output: Output, index: int) -> str:
+    return label_text((output.classes or ())[index])
+
+
+def _set_text(items: Iterable[str]) -> str:
+    return "{" + ", ".join(items) + "}"

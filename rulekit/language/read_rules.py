@@ -1,0 +1,161 @@
+"""Validate a block of rules."""
+
+import math
+from dataclasses import replace
+
+from lark import Tree
+
+from rulekit.language.block import Block
+from rulekit.language.limits import MAX_BLOCK_DEPTH, MAX_COUNT_CELLS
+from rulekit.language.literals import is_name, read_finite, read_name, read_value
+from rulekit.language.printer import SYMBOLS
+from rulekit.language.rules import CUT_OPS, RANGE_OPS, Op, Outcome, Rule, Test, Yields
+from rulekit.language.scope import Scope
+from rulekit.language.spelling import name_text
+from rulekit.language.syntax import Fault, Syntax
+from rulekit.language.values import Kind
+
+_OPS = {symbol: op for op, symbol in SYMBOLS.items()}
+_MIRRORED = {Op.LT: Op.GT, Op.LE: Op.GE, Op.GT: Op.LT, Op.GE: Op.LE, Op.EQ: Op.EQ, Op.NE: Op.NE}
+_RANGES = {sides: op for op, sides in RANGE_OPS.items()}
+
+
+def read_body(body: Syntax, yields: Yields, scope: Scope) -> Block | None:
+    """The block, or None if the file has a fault."""
+    rules: list[Rule] = []
+    lines: list[int] = []
+    pending = _rules_of(body, 0, scope)
+    while pending:
+        node, depth = pending.pop()
+        with scope.noting_faults():
+            check_size(node, len(rules), scope)
+            rules.append(_read_rule(node, depth, yields, scope))
+            lines.append(node.children[1].line)
+        if node.children[-1].data == "body":
+            pending += _rules_of(node.children[-1], depth + 1, scope)
+    return None if scope.problems else replace(Block.of(rules, yields), lines=lines)
+
+
+def check_size(place: Syntax, n_rules: int, scope: Scope) -> None:
+    if n_rules * scope.output.n_classes > MAX_COUNT_CELLS:
+        raise Fault(place, f"a block's rules times classes can be at most {MAX_COUNT_CELLS:,}")
+
+
+def read_condition(node: Syntax, scope: Scope) -> tuple[Test, ...]:
+    return tuple(_read_test(test, scope) for test in node.children)
+
+
+def read_outcome(node: Syntax, yields: Yields, scope: Scope) -> Outcome:
+    is_scores = isinstance(node, Tree) and node.data == "scores"
+    if is_scores != (yields is Yields.SCORES):
+        raise Fault(
+            node,
+            "an outcome in braces needs a block declared as scores, as in: rules points: scores"
+            if is_scores
+            else 'an outcome here has a number for each class, as in {"good": 1, "bad": -1}',
+        )
+    if is_scores:
+        return _per_class(node.children[1:], "a score", scope, signed=True)
+    return scope.label(node) if yields is Yields.LABEL else read_finite(node, "this outcome")
+
+
+def read_counts(node: Syntax, scope: Scope) -> tuple[float, ...]:
+    if node is None:
+        return ()
+    entries = node.children[2:]
+    if isinstance(entries[0], Tree) and entries[0].data == "pair":
+        counts = _per_class(entries, "a count", scope, signed=False)
+        if math.isinf(sum(counts)):
+            raise Fault(node, "these counts add up to more than a double can hold")
+        return counts
+    if scope.classes:
+        raise Fault(node, f"give each count its class, as in [{next(iter(scope.classes))}: 12]")
+    return (read_finite(entries[0], "a count", signed=False),)
+
+
+def _rules_of(body: Syntax, depth: int, scope: Scope) -> list[tuple[Syntax, int]]:
+    """A body's own rules, last first."""
+    *rules, closing = body.children
+    if depth > MAX_BLOCK_DEPTH:
+        raise Fault(body, f"blocks can nest at most {MAX_BLOCK_DEPTH:,} deep")
+    with scope.noting_faults():
+        keywords = [rule.children[1] for rule in rules]
+        if "else" not in keywords:
+            raise Fault(closing, 'end this block with an "else", so that every row gets an answer')
+        if (after := keywords.index("else") + 1) < len(rules):
+            raise Fault(rules[after], 'no row gets past the "else"; move this rule above it')
+    return [(rule, depth) for rule in reversed(rules)]
+
+
+def _read_rule(node: Syntax, depth: int, yields: Yields, scope: Scope) -> Rule:
+    name, _, *condition, ending = node.children
+    tests = read_condition(condition[0], scope) if condition else ()
+    rule = Rule(
+        tests, None, (), depth, _read_rule_name(name, scope), False, scope.comments.of(node)
+    )
+    if ending.data == "body":
+        return rule
+    outcome, counts = ending.children
+    return rule._replace(
+        outcome=read_outcome(outcome, yields, scope),
+        counts=read_counts(counts, scope),
+        approximate=counts is not None and counts.children[0] is not None,
+    )
+
+
+def _read_rule_name(token: Syntax, scope: Scope) -> str | None:
+    if token is None:
+        return None
+    name = read_name(token)
+    if not name or name.isdecimal():
+        raise Fault(token, "a rule's name needs a letter, so that it is not taken for a number")
+    if name in scope.rule_names:
+        raise Fault(token, f"another rule is named {token}; rename one")
+    scope.rule_names.add(name)
+    return name
+
+
+def _read_test(node: Syntax, scope: Scope) -> Test:
+    if node.data == "comparison":
+        return _read_comparison(node, scope)
+    subject = scope.subject(node.children[0])
+    if node.data == "gap":
+        return Test(subject.name, Op.MISSING if node.children[1] == "missing" else Op.PRESENT)
+    _, negated, values, or_missing = node.children
+    members = tuple(scope.member(value, subject) for value in values.children[1:])
+    return Test(subject.name, Op.NOT_IN if negated else Op.IN, members, or_missing is not None)
+
+
+def _read_comparison(node: Syntax, scope: Scope) -> Test:
+    left, symbol, right, second_symbol, last, or_missing = node.children
+    if is_name(left) and last is None:
+        name, sides = left, [(_OPS[symbol], right)]
+    elif is_name(right):
+        name, sides = right, [(_MIRRORED[_OPS[symbol]], left)]
+        if last is not None:
+            sides = sorted([*sides, (_OPS[second_symbol], last)], key=lambda side: -side[0])
+    else:
+        raise Fault(node, "a test compares a name with a value, as in age < 21 or 21 <= age <= 30")
+    subject = scope.subject(name)
+    ops = tuple(op for op, _ in sides)
+    if len(ops) == 2 and ops not in _RANGES:
+        raise Fault(symbol, "both signs of a range point the same way, as in 21 <= age <= 30")
+    if is_name(sides[0][1]) and read_name(sides[0][1]) in scope.names and subject.kind != "text":
+        raise Fault(
+            node, f"to compare two values, test their difference: let gap = {left} - {right}"
+        )
+    if ops[0] not in CUT_OPS:
+        return Test(subject.name, ops[0], scope.member(sides[0][1], subject), bool(or_missing))
+    if subject.kind in (Kind.TEXT, Kind.BOOLEAN):
+        raise Fault(symbol, f"{name} is {subject.kind}, which has no order; use ==, != or in")
+    ends = tuple(read_value(end, subject.kind, name_text(subject.name)) for _, end in sides)
+    if len(ends) == 1:
+        return Test(subject.name, ops[0], ends[0], bool(or_missing))
+    return Test(subject.name, _RANGES[ops[0], ops[1]], ends, bool(or_missing))
+
+
+def _per_class(pairs: list[Syntax], what: str, scope: Scope, signed: bool) -> tuple[float, ...]:
+    numbers = [0.0] * scope.output.n_classes
+    for label, number in scope.by_class(pairs).items():
+        numbers[label] = read_finite(number, what, signed=signed)
+    return tuple(numbers)

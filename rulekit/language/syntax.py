@@ -1,0 +1,134 @@
+"""Text to a syntax tree, by the grammar, with a plain message where the text does not fit it."""
+
+from collections import deque
+from functools import cache
+from importlib.resources import files
+from itertools import islice, takewhile
+from typing import Any
+
+from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
+
+from rulekit.errors import Problem, suggestion
+from rulekit.language.program import FORMAT_VERSION
+from rulekit.language.spelling import RESERVED
+
+Syntax = Any  # a lark Tree or Token; the grammar gives the shape of each
+
+_FIRST_LINE = f"a rule file starts with the line: rulekit {FORMAT_VERSION}"
+_STRAY_CHARACTERS = {
+    '"': 'this text has no closing " on its line',
+    "`": "this name has no closing ` on its line",
+    "&": 'join tests with "and"',
+    "|": 'write an "or" between tests as two rules',
+    "!": 'write != for "differs from"',
+    "%": "write a share as a plain number, such as 0.05",
+    ";": "remove the semicolon",
+    **dict.fromkeys("'‘’“”„", 'write text in straight double quotes, as in "bad"'),
+    **dict.fromkeys("≤≥≠", "write the comparison as <=, >= or !="),
+    **dict.fromkeys("−–—", "write a minus sign as -"),
+}
+_MISTYPED_COMPARISONS = {"=<": "<=", "=>": ">=", "<>": "!=", "===": "=="}
+_DESCRIPTIONS = {
+    "$END": "the end of the file",
+    "COMPARE": "a comparison such as <=",
+    **dict.fromkeys(("NAME", "QUOTED_NAME"), "a name"),
+    **dict.fromkeys(("STRING", "NUMBER", "DATE", "TRUE", "FALSE", "INF", "MINUS"), "a value"),
+}
+
+
+class Fault(Exception):
+    """Something wrong at one place in the text."""
+
+    def __init__(self, place: Syntax, message: str) -> None:
+        while isinstance(place, Tree):
+            place = next(child for child in place.children if child is not None)
+        self.problem = Problem(place.line or 1, place.column or 1, message)
+
+
+@cache
+def grammar(**options: Any) -> Lark:
+    text = files("rulekit.grammar").joinpath("rules.lark").read_text(encoding="utf-8")
+    starts = ["start", "condition", "outcome"]
+    return Lark(text, parser="lalr", lexer="basic", start=starts, **options)
+
+
+def syntax_tree(text: str) -> Syntax:
+    try:
+        _check_version(text)
+        return grammar().parse(text, "start")
+    except UnexpectedCharacters as error:
+        remedy = _STRAY_CHARACTERS.get(error.char, "if it is part of a name, use `backticks`")
+        raise Fault(error, f"unexpected character {error.char!r}; {remedy}") from None
+    except UnexpectedToken as error:
+        raise Fault(error.token, _explain(text, error)) from None
+
+
+def _check_version(text: str) -> None:
+    first = list(islice(grammar().lex(text), 2))
+    if [token.type for token in first] != ["RULEKIT", "NUMBER"]:
+        raise Fault(first[0] if first else Token("", ""), _FIRST_LINE)
+    if first[1] != str(FORMAT_VERSION):
+        raise Fault(
+            first[1],
+            f"this rulekit reads format {FORMAT_VERSION}, not {first[1]}; "
+            "upgrade rulekit, or correct the number",
+        )
+
+
+def _explain(text: str, error: UnexpectedToken) -> str:
+    token = error.token
+    expected = error.interactive_parser.accepts()
+    wanted = sorted({_described(terminal) for terminal in expected})
+    if token.type == "$END":
+        return f"the file ends too early; expected {_one_of(wanted)}"
+    before = deque(takewhile(lambda t: t.start_pos < token.start_pos, grammar().lex(text)), 1)
+    hint = _hint(text, before[0], token, expected)
+    return hint or f"unexpected {token[:60]}; expected {_one_of(wanted)}"
+
+
+def _hint(text: str, previous: Syntax, token: Syntax, expected: set[str]) -> str | None:
+    for wrong, right in _MISTYPED_COMPARISONS.items():
+        if text.startswith(wrong, token.start_pos) or text.startswith(wrong, previous.start_pos):
+            return f"{wrong} is not a comparison; write {right}"
+    if token == "=" and "COMPARE" in expected:
+        return "write == to compare"
+    if previous == "or":
+        return (
+            'an "or" between tests is written as two rules with the same outcome; '
+            'only "or missing" can follow a test'
+        )
+    if (
+        token in ("null", "nan")
+        or previous == "is"
+        or (token == "missing" and "STRING" in expected)
+    ):
+        return 'test for a gap with "is missing" or "is present"'
+    if previous == "else" and token == "if":
+        return 'write "if" alone: the first rule that matches wins'
+    if previous == "in":
+        return 'list the values in braces, as in {"a", "b"}'
+    if (
+        token in RESERVED
+        and "NAME" in expected
+        and previous.type in ("INPUT", "OUTPUT", "LET", "IF")
+    ):
+        return f"{token} is a reserved word; as a name, write it in backticks: `{token}`"
+    if token.type in ("PLUS", "STAR", "SLASH") and "COMPARE" in expected:
+        return "a test is about one value; name the arithmetic first, as in: let burden = a / b"
+    keywords = [word for word in map(str.lower, expected) if word in RESERVED]
+    if token.type == "NAME" and (near := suggestion(token, keywords)):
+        return f"unexpected {token}{near}"
+    if previous.type == "NAME":
+        if expected == {"COLON"} and (near := suggestion(previous, ("if", "else"))):
+            return f"unexpected {previous} before {token}{near}"
+        if token.type in ("NAME", "MINUS") and token.line == previous.line:
+            return f"unexpected {token}; write a name with spaces or signs in `backticks`"
+    return None
+
+
+def _described(terminal: str) -> str:
+    return _DESCRIPTIONS.get(terminal) or f'"{grammar().get_terminal(terminal).pattern.value}"'
+
+
+def _one_of(choices: list[str]) -> str:
+    return " or ".join(filter(None, [", ".join(choices[:-1]), *choices[-1:]]))

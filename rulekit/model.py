@@ -1,0 +1,120 @@
+"""The Model: a program, with a method for each thing that users do with one."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rulekit.errors import DataError, SettingError, suggestion
+from rulekit.files import PathLike, write_text
+from rulekit.language.printer import to_text
+from rulekit.language.program import Program
+from rulekit.language.values import Label
+from rulekit.runtime.scoring import Scorer, Scores
+from rulekit.table.cells import stored_value
+
+if TYPE_CHECKING:
+    from rulekit.table.reading import ReadOptions
+
+
+class Model:
+    """A rule file in memory. It never changes: methods such as `simplify` return a new one.
+
+    `data` is a path, a pandas, polars or pyarrow table, or a 2-D array.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self.program = program
+
+    @property
+    def classes(self) -> list[Label] | None:
+        """The labels, in the order of `predict_proba`'s columns. A regressor has None."""
+        classes = self.program.output.classes
+        return None if classes is None else list(classes)
+
+    @property
+    def n_rules(self) -> int:
+        return self.program.n_rules
+
+    @property
+    def n_conditions(self) -> int:
+        return self.program.n_conditions
+
+    def predict(self, data: Any, options: "ReadOptions | None" = None) -> Any:
+        """A label, or a regressor's number, for each row."""
+        predictions = self._score(data, options).predictions
+        return predictions if self._labels is None else self._labels.take(predictions)
+
+    def predict_proba(self, data: Any, options: "ReadOptions | None" = None) -> Any:
+        """A probability for each row and class."""
+        if self.classes is None:
+            raise SettingError("this model predicts a number, so it has no probabilities")
+        return self._score(data, options, proba=True).probabilities
+
+    def explain(self, data: Any, options: "ReadOptions | None" = None) -> Any:
+        """The name, or else the number, of the rule that fires for each row, as text."""
+        outcomes: Any = self._score(data, options, rule=True).outcomes
+        return np.array(self.program.result.outcome_names, object).take(outcomes)
+
+    def predict_one(self, row: Mapping[str, Any]) -> Any:
+        """The prediction for one row, which maps names to values. None is missing."""
+        try:
+            stored = {i.name: stored_value(i, row[i.name]) for i in self.program.used_inputs}
+        except KeyError as error:
+            near = suggestion(error.args[0], map(str, row.keys())) or "; pass None if it is missing"
+            raise DataError(f'the row has no "{error.args[0]}"{near}') from None
+        prediction = self._scorer.interpreter.run(stored).prediction
+        classes = self.program.output.classes
+        return prediction if classes is None else classes[prediction]
+
+    def to_text(self) -> str:
+        return to_text(self.program)
+
+    def save(self, path: PathLike) -> None:
+        write_text(path, self.to_text())
+
+    def to_python(self, **options: Any) -> str:
+        """A module that scores rows with the standard library alone."""
+        from rulekit.export.python import to_python
+
+        return to_python(self.program, **options)
+
+    def to_sql(self, dialect: str = "sqlite", **options: Any) -> str:
+        """A query that scores a table. Options include `table`, `keep`, `proba` and `explain`."""
+        from rulekit.export.sql import to_sql
+
+        return to_sql(self.program, dialect, **options)
+
+    def __str__(self) -> str:
+        return self.to_text()
+
+    def __repr__(self) -> str:
+        size = f"{self.n_rules} rules, {self.n_conditions} conditions"
+        return f"<rulekit.Model of {self.program.output.name!r}: {size}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Model) and self.program == other.program
+
+    def __hash__(self) -> int:
+        return hash(self.program)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # For joblib's workers. The prepared scorer stays behind.
+        return Model, (self.program,)
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self.program)
+
+    @cached_property
+    def _labels(self) -> np.ndarray | None:
+        classes = self.program.output.classes
+        return classes and np.array(classes, object if isinstance(classes[0], str) else None)
+
+    def _score(self, data: Any, options: "ReadOptions | None", **wanted: bool) -> Scores:
+        from rulekit.table.reading import ReadOptions, read_inputs
+
+        used = [item.name for item in self.program.used_inputs]
+        table = read_inputs(data, self.program.inputs, options=options or ReadOptions(), used=used)
+        return self._scorer.score(table, **wanted)

@@ -1,0 +1,142 @@
+"""A program's steps as a list of operations on single numbers.
+
+Scores, votes and functions such as softmax are spelled out here once, so the compiled runtime
+and each exporter need only the few operations below. Every operation gives missing if an operand
+is missing (but COALESCE) or if its result is not finite.
+"""
+
+import math
+import sys
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import Any, NamedTuple
+
+from rulekit.language.expressions import EXP_HIGHEST
+
+LARGEST = sys.float_info.max
+
+
+class Do(IntEnum):
+    """What a node does. The comments give its `detail`."""
+
+    CONSTANT = 0  # the number
+    INPUT = auto()  # a name: its value, or else its default; infinity is missing
+    MATCH = auto()  # a Block: the index of the outcome that fires
+    LOOKUP = auto()  # an array: its entry at the operand, a MATCH
+    COMPARE = auto()  # an Examples table: its value, a vector that only COLUMN reads
+    COLUMN = auto()  # an index into the operand, a COMPARE
+    SUM = auto()  # of two or more operands, from left to right; a - b is a + NEGATE(b)
+    MULTIPLY = auto()
+    DIVIDE = auto()  # missing if the divisor is 0
+    NEGATE = auto()
+    ABS = auto()
+    SQRT = auto()  # missing below 0
+    EXP = auto()  # 0 below EXP_LOWEST, missing above EXP_HIGHEST
+    LOG = auto()  # missing at 0 and below
+    MIN = auto()  # of two or more operands
+    MAX = auto()  # of two or more operands
+    COALESCE = auto()  # the first operand, or the second if that is missing
+    HIGHEST = auto()  # the position of the largest operand, the first on a tie
+    EQUALS = auto()  # a number: 1 if the operand equals it, else 0
+
+
+class Node(NamedTuple):
+    """Operands are positions of earlier nodes.
+
+    The operands of MATCH and COMPARE are the steps among their subjects (`Circuit.named` says
+    which is which); they read inputs directly. The last four fields are proven facts that let a
+    back end leave out guards.
+    """
+
+    do: Do
+    operands: tuple[int, ...]
+    detail: Any
+    low: float
+    high: float
+    may_be_missing: bool
+    may_overflow: bool
+
+
+@dataclass(frozen=True)
+class Circuit:
+    nodes: Sequence[Node]
+    named: dict[str, tuple[int, ...]]  # each step's node, or one for each class
+    result: tuple[int, ...]  # the predict line's scores, or the MATCH of the last block
+    probabilities: tuple[int, ...]  # the predict line's, if it has them
+
+    def needed_by(self, roots: Iterable[int]) -> list[int]:
+        """The nodes to compute for these, in order."""
+        needed = set(roots)
+        for position in range(max(needed, default=-1), -1, -1):
+            if position in needed:
+                needed.update(self.nodes[position].operands)
+        return sorted(needed)
+
+
+def node_with_bounds(do: Do, operands: tuple[int, ...], detail: Any, nodes: list[Node]) -> Node:
+    known = [nodes[operand] for operand in operands]
+    low, high, undefined = _range(do, known, detail)
+    may_overflow = not (low >= -LARGEST and high <= LARGEST)
+    if may_overflow:
+        low, high = (low if low > -LARGEST else -LARGEST), (high if high < LARGEST else LARGEST)
+    gaps = [operand.may_be_missing for operand in known]
+    inherited = all(gaps) if do is Do.COALESCE else any(gaps) and do not in (Do.MATCH, Do.COMPARE)
+    return Node(
+        do, operands, detail, low, high, inherited or undefined or may_overflow, may_overflow
+    )
+
+
+def _range(do: Do, operands: list[Node], detail: Any) -> tuple[float, float, bool]:
+    """Bounds on the result, and whether present operands can leave it undefined.
+
+    Rounding is monotonic, so working on the bounds in the same order needs no margin.
+    """
+    lows, highs = [o.low for o in operands], [o.high for o in operands]
+    match do:
+        case Do.CONSTANT:
+            return detail, detail, False
+        case Do.INPUT:
+            return -LARGEST, LARGEST, True
+        case Do.MATCH:
+            return 0.0, detail.n_outcomes - 1.0, False
+        case Do.LOOKUP:
+            return float(detail.min()), float(detail.max()), False
+        case Do.COMPARE:
+            # Only labels are bounded here, as a mean or a sum of numbers between 0 and 1.
+            reach = float(len(detail.values)) if detail.yields == "label" else math.inf
+            return -reach, reach, False
+        case Do.SUM:
+            low = high = 0.0
+            for operand in operands:
+                low, high = low + operand.low, high + operand.high
+            return low, high, False
+        case Do.MULTIPLY:
+            corners = [a * b for a in (lows[0], highs[0]) for b in (lows[1], highs[1])]
+            return min(corners), max(corners), False
+        case Do.DIVIDE if lows[1] <= 0 <= highs[1]:
+            return -math.inf, math.inf, True
+        case Do.DIVIDE:
+            corners = [a / b for a in (lows[0], highs[0]) for b in (lows[1], highs[1])]
+            return min(corners), max(corners), False
+        case Do.NEGATE:
+            return -highs[0], -lows[0], False
+        case Do.ABS:
+            return max(lows[0], -highs[0], 0.0), max(-lows[0], highs[0]), False
+        case Do.SQRT:
+            return 0.0, math.sqrt(max(highs[0], 0.0)), lows[0] < 0
+        case Do.EXP:
+            # Doubled, because engines round exp in their own ways.
+            return 0.0, 2 * math.exp(min(highs[0], EXP_HIGHEST)), highs[0] > EXP_HIGHEST
+        case Do.LOG:
+            return -745.0, 710.0, lows[0] <= 0
+        case Do.MIN:
+            return min(lows), min(highs), False
+        case Do.MAX:
+            return max(lows), max(highs), False
+        case Do.COALESCE | Do.COLUMN:
+            return min(lows), max(highs), False
+        case Do.HIGHEST:
+            return 0.0, len(operands) - 1.0, False
+        case Do.EQUALS:
+            return 0.0, 1.0, False

@@ -1,0 +1,241 @@
+"""The reference interpreter. It defines the language: one row at a time, in plain Python.
+
+A row maps each input to a stored value, or to None if it is missing. In arithmetic a missing
+number is NaN, and scores are a list with a number for each class.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from rulekit.language.block import Block
+from rulekit.language.examples import FARTHEST, Examples, Method
+from rulekit.language.expressions import (
+    EXP_HIGHEST,
+    EXP_LOWEST,
+    Call,
+    Chain,
+    Expression,
+    Name,
+    Number,
+    PerClass,
+    Pick,
+)
+from rulekit.language.program import Let, Predict, Program, reads
+from rulekit.language.rules import Rule, Yields
+from rulekit.language.values import Value
+
+Row = Mapping[str, Value | None]
+MISSING = math.nan
+
+
+class Answer(NamedTuple):
+    prediction: Any  # the index of a class, or a regressor's number
+    probabilities: list[float]  # empty for a regressor
+    outcome: int  # an index into `program.result.outcome_names`
+    values: dict[str, Any]  # the inputs and each step; None is a missing number
+
+
+class Interpreter:
+    def __init__(self, program: Program, also: Iterable[str] = ()) -> None:
+        """Steps that the result does not need are skipped, unless `also` names them."""
+        needed = program.needed_by([*reads(program.result), *also])
+        self.program = program
+        self.steps = [step for step in program.steps if step.name in needed]
+        self.defaults = {item.name: item.default for item in program.inputs}
+        self.classes = range(program.output.n_classes)
+        self.paths = {id(block): _links(block) for block in program.blocks}
+        self.rows = {id(s): s.rows() for s in self.steps if isinstance(s, Examples)}
+
+    def run(self, row: Row) -> Answer:
+        values: dict[str, Any] = dict(row)
+        for step in self.steps:
+            if isinstance(step, Let):
+                value = self.evaluate(step.expression, values)
+            elif isinstance(step, Block):
+                value = self.block_value(step, values)
+            else:
+                value = self.examples_value(step, values)
+            values[step.name or ""] = None if value != value else value
+        result = self.program.result
+        if isinstance(result, Predict):
+            return self.predict(result, values)
+        rule, outcome = self.first_match(result, values)
+        return Answer(rule.outcome, self.probabilities(rule), outcome, values)
+
+    def first_match(self, block: Block, values: Row) -> tuple[Rule, int]:
+        """The rule that fires, and the index of its outcome."""
+        rules, defaults = block.rules, self.defaults
+        next_rule, outcome = self.paths[id(block)]
+        position = 0
+        while True:
+            rule = rules[position]
+            for test in rule.tests:
+                if not test.holds(values[test.subject], defaults.get(test.subject)):
+                    position = next_rule[position]
+                    break
+            else:
+                if rule.outcome is not None:
+                    return rule, outcome[position]
+                position += 1
+
+    def probabilities(self, rule: Rule) -> list[float]:
+        if rule.counts and self.classes:
+            total = _total(rule.counts)
+            return [count / total for count in rule.counts]
+        return self.certain(rule.outcome)
+
+    def certain(self, label: float) -> list[float]:
+        return [float(label == other) for other in self.classes]
+
+    def block_value(self, block: Block, values: Row) -> Any:
+        rule, _ = self.first_match(block, values)
+        if block.yields is Yields.LABEL:
+            return self.probabilities(rule)
+        return list(rule.outcome) if block.yields is Yields.SCORES else rule.outcome
+
+    def predict(self, line: Predict, values: dict[str, Any]) -> Answer:
+        scores = self.evaluate(line.scores, values)
+        if _has_gap(scores):
+            return Answer(line.fallback, self.certain(line.fallback), 1, values)
+        if not self.classes:
+            return Answer(scores, [], 0, values)
+        label = scores.index(max(scores))
+        shares = self.evaluate(line.probabilities, values) if line.probabilities else MISSING
+        return Answer(label, self.certain(label) if _has_gap(shares) else shares, 0, values)
+
+    def read(self, name: str, values: Row) -> Any:
+        return self.defaults.get(name) if values[name] is None else values[name]
+
+    def evaluate(self, expression: Expression, values: Row) -> Any:
+        match expression:
+            case Number(value):
+                return value
+            case Name(name):
+                value = self.read(name, values)
+                return MISSING if value is None else _each(float, value)
+            case Chain(operators, (first, *rest)):
+                result = self.evaluate(first, values)
+                for operator, operand in zip(operators, rest):
+                    result = _each(_OPERATORS[operator], result, self.evaluate(operand, values))
+                return result
+            case PerClass(operands):
+                return [self.evaluate(operand, values) for operand in operands]
+            case Pick(operand, label):
+                return self.evaluate(operand, values)[label]
+            case Call("vote", (operand,)):
+                return self.vote(operand, values)
+            case Call(function, operands):
+                arguments = [self.evaluate(operand, values) for operand in operands]
+                if function in _ACROSS_CLASSES:
+                    return _ACROSS_CLASSES[function](*arguments)
+                return _each(_FUNCTIONS[function], *arguments)
+
+    def vote(self, operand: Expression, values: Row) -> list[float]:
+        voter = self.program.named[operand.name] if isinstance(operand, Name) else None
+        if isinstance(voter, Block) and voter.yields is Yields.LABEL:
+            return self.certain(self.first_match(voter, values)[0].outcome)
+        scores = self.evaluate(operand, values)
+        if _has_gap(scores):
+            return [MISSING] * len(scores)
+        return self.certain(scores.index(max(scores)))
+
+    def examples_value(self, table: Examples, values: Row) -> Any:
+        row = [self.read(name, values) for name in table.subjects]
+        squares = [_total(map(_apart, row, other, table.scales)) for other in self.rows[id(table)]]
+        chosen = list(range(len(squares)))
+        if table.method is Method.RADIAL:
+            weights = [_exp(-table.parameter * square) for square in squares]
+        else:
+            chosen = sorted(chosen, key=squares.__getitem__)[: int(table.parameter)]
+            if table.method is Method.NEAREST:
+                weights = [1.0] * len(chosen)
+            elif squares[chosen[0]] == 0:
+                weights = [float(squares[e] == 0) for e in chosen]
+            else:
+                weights = [1 / math.sqrt(squares[e]) for e in chosen]
+        columns = table.outcomes(len(self.classes))[chosen].T.tolist()
+        sums = [_total(w * x for w, x in zip(weights, column)) for column in columns]
+        result = _each(_divide, sums, 1.0 if table.method is Method.RADIAL else _total(weights))
+        return result[0] if table.yields is Yields.NUMBER else result
+
+
+def _links(block: Block) -> tuple[list[int], list[int]]:
+    return block.next_rule.tolist(), (block.is_leaf.cumsum() - 1).tolist()
+
+
+def _apart(ours: Any, theirs: Any, scale: float | None) -> float:
+    if ours is None or theirs is None:
+        return 1.0
+    if scale is None:
+        return float(ours != theirs)
+    difference = ours / scale - theirs / scale
+    return float(difference * difference) if abs(ours / scale) <= FARTHEST else 1.0
+
+
+def _each(function: Callable[..., float], *operands: Any) -> Any:
+    """Apply to numbers, or class by class. A result that is not finite is missing."""
+    width = next((len(operand) for operand in operands if isinstance(operand, list)), None)
+    if width is None:
+        result = function(*operands)
+        return result if math.isfinite(result) else MISSING
+    columns = (operand if isinstance(operand, list) else [operand] * width for operand in operands)
+    return [_each(function, *numbers) for numbers in zip(*columns)]
+
+
+def _has_gap(value: Any) -> bool:
+    return any(map(math.isnan, value if isinstance(value, list) else [value]))
+
+
+def _total(numbers: Iterable[float]) -> float:
+    # Not sum(), which compensates for rounding in newer Pythons, as no SQL engine does.
+    total = 0.0
+    for number in numbers:
+        total += number
+    return total if math.isfinite(total) else MISSING
+
+
+def _divide(a: float, b: float) -> float:
+    return a / b if b else MISSING
+
+
+def _exp(x: float) -> float:
+    return 0.0 if x < EXP_LOWEST else math.exp(x) if x <= EXP_HIGHEST else MISSING
+
+
+def _sigmoid(x: float) -> float:
+    return 1 / (1 + _exp(EXP_HIGHEST if -x > EXP_HIGHEST else -x))
+
+
+def _share(scores: list[float]) -> Any:
+    return _each(_divide, scores, _total(scores))
+
+
+def _softmax(scores: list[float]) -> Any:
+    highest = MISSING if _has_gap(scores) else max(scores)
+    return _share(_each(_exp, _each(_OPERATORS["-"], scores, highest)))
+
+
+_OPERATORS: dict[str, Callable[[float, float], float]] = {
+    "+": lambda a, b: a + b,
+    "-": lambda a, b: a - b,
+    "*": lambda a, b: a * b,
+    "/": _divide,
+}
+_FUNCTIONS: dict[str, Callable[..., float]] = {
+    "-": lambda x: -x,
+    "abs": abs,
+    "sqrt": lambda x: math.sqrt(x) if x >= 0 else MISSING,
+    "exp": _exp,
+    "log": lambda x: math.log(x) if x > 0 else MISSING,
+    "sigmoid": _sigmoid,
+    "tanh": lambda x: 2 * _sigmoid(2 * x if math.isfinite(2 * x) else MISSING) - 1,
+    "min": lambda a, b: MISSING if _has_gap([a, b]) else min(a, b),
+    "max": lambda a, b: MISSING if _has_gap([a, b]) else max(a, b),
+    "coalesce": lambda a, b: b if math.isnan(a) else a,
+}
+_ACROSS_CLASSES: dict[str, Callable[[list[float]], Any]] = {
+    "total": _total,
+    "share": _share,
+    "softmax": _softmax,
+}
