@@ -1,0 +1,173 @@
+"""Build one program out of several: votes, means and stacks. Each member keeps its meaning."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+from rulekit.language.block import Block
+from rulekit.language.expressions import (
+    Call,
+    Chain,
+    Expression,
+    Name,
+    Number,
+    PerClass,
+    Pick,
+    sum_of,
+)
+from rulekit.language.program import Input, Let, Output, Predict, Program, Step
+from rulekit.language.rules import NO_COMMENTS, Comments
+from rulekit.passes.lowering import lower
+
+
+class Combiner:
+    """Collects steps, each under a name that is still free.
+
+    A member must have the same classes, and declare the inputs that it uses in the same way.
+    """
+
+    def __init__(self, inputs: Iterable[Input], output: Output) -> None:
+        self.inputs = tuple(inputs)
+        self.output = output
+        self.steps: list[Step] = []
+        self._taken = {item.name for item in self.inputs}
+
+    def free_name(self, wanted: str) -> str:
+        while wanted in self._taken:
+            wanted += "_"
+        self._taken.add(wanted)
+        return wanted
+
+    def add(self, step: Step) -> Name:
+        """Append a step. Its name changes if it is taken, so use the one returned."""
+        name = self.free_name(step.name or "")
+        self.steps.append(step if name == step.name else replace(step, name=name))
+        return Name(name)
+
+    def let(self, name: str, expression: Expression, comments: Comments = NO_COMMENTS) -> Name:
+        return self.add(Let(name, expression, comments))
+
+    def vote(self, member: Program, name: str) -> Expression:
+        """Take in a classifier. The result is 1 for its label and 0 for the other classes."""
+        result = self.include(member, name)
+        if isinstance(result, Block):
+            return Call("vote", (self._add_block(result, name),))
+        return self.let(name, self._vote_of(result, _gaps(member)[0]))
+
+    def value(self, member: Program, name: str) -> Name:
+        """Take in a program. The result is its probabilities, or its number: never missing."""
+        result = self.include(member, name)
+        if isinstance(result, Block):
+            return self._add_block(result, name)
+        scores_gap, shares_gap = _gaps(member)
+        if self.output.classes is None:
+            filled = Call("coalesce", (result.scores, Number(float(result.fallback))))
+            return self.let(name, filled if scores_gap else result.scores)
+        vote, shares = self._vote_of(result, scores_gap), result.probabilities
+        if shares is None or not (scores_gap or shares_gap):
+            return self.let(name, shares or vote)
+        if shares != Call("softmax", (result.scores,)):
+            # One gap must void every class, as it does in a softmax.
+            parts = [Call("vote", (result.scores,))] * scores_gap + [shares] * shares_gap
+            shares = sum_of([shares, *(scaled(0, Call("total", (part,))) for part in parts)])
+        return self.let(name, Call("coalesce", (shares, vote)))
+
+    def include(
+        self, member: Program, prefix: str, fed: Mapping[str, str] | None = None
+    ) -> Block | Predict:
+        """Append a member's steps, and return its result over their new names.
+
+        `fed` maps inputs of the member to steps that take their place, which makes a stack. A
+        step has no default, so it must never be missing where the input had one.
+        """
+        names = dict(fed or {})
+        names |= {s.name or "": self.free_name(f"{prefix}_{s.name}") for s in member.steps}
+        for step in member.steps:
+            step = _unique_rules(step, prefix) if isinstance(step, Block) else step
+            self.steps.append(_renamed_step(step, names))
+        result = member.result
+        if isinstance(result, Block):
+            return _renamed_block(result, names)
+        shares = result.probabilities and renamed(result.probabilities, names)
+        return replace(result, scores=renamed(result.scores, names), probabilities=shares)
+
+    def program(self, result: Block | Predict, header: Comments = NO_COMMENTS) -> Program:
+        return Program(self.inputs, self.output, result, tuple(self.steps), header)
+
+    def predict(self, scores: Expression, shares: Expression, fallback: int) -> Predict:
+        """The last line: the highest score or, under costs, the class that risks the least."""
+        if not self.output.costs:
+            return Predict(scores, shares, fallback)
+        chance = shares if isinstance(shares, Name) else self.let("probability", shares)
+        # A class's expected cost is 1 - its probability, plus what the listed costs add to that.
+        extra: list[list[Expression]] = [[] for _ in range(self.output.n_classes)]
+        for actual, predicted, amount in self.output.costs:
+            extra[predicted].append(scaled(amount - (actual != predicted), Pick(chance, actual)))
+        penalty = PerClass(tuple(sum_of(terms or [Number(0.0)]) for terms in extra))
+        why = Comments((" The highest score has the lowest expected cost.",))
+        return Predict(Chain("-", (chance, penalty)), chance, fallback, why)
+
+    def _add_block(self, block: Block, name: str) -> Name:
+        return self.add(replace(_unique_rules(block, name), name=name))
+
+    def _vote_of(self, line: Predict, may_fall_back: bool) -> Expression:
+        vote = Call("vote", (line.scores,))
+        certain = (Number(float(c == line.fallback)) for c in range(self.output.n_classes))
+        return Call("coalesce", (vote, PerClass(tuple(certain)))) if may_fall_back else vote
+
+
+def scaled(factor: float, term: Expression) -> Expression:
+    return term if factor == 1 else Chain("*", (Number(float(factor)), term))
+
+
+def weighted_sum(terms: Sequence[Expression], weights: Iterable[float] | None = None) -> Expression:
+    """The terms, each times its weight, added from left to right."""
+    return sum_of(list(terms if weights is None else map(scaled, weights, terms)))
+
+
+def divided(term: Expression, divisor: float) -> Expression:
+    return term if divisor == 1 else Chain("/", (term, Number(float(divisor))))
+
+
+def renamed(expression: Expression, names: Mapping[str, str]) -> Expression:
+    """The expression with some of its names changed. It recurses on arithmetic only."""
+    match expression:
+        case Name(name):
+            return Name(names.get(name, name))
+        case Pick(operand, label):
+            return Pick(renamed(operand, names), label)
+        case Number():
+            return expression
+    return replace(expression, operands=tuple(renamed(o, names) for o in expression.operands))
+
+
+def _renamed_step(step: Step, names: Mapping[str, str]) -> Step:
+    name = names[step.name or ""]
+    if isinstance(step, Let):
+        return Let(name, renamed(step.expression, names), step.comments)
+    if isinstance(step, Block):
+        return replace(_renamed_block(step, names), name=name)
+    subjects = tuple(names.get(subject, subject) for subject in step.subjects)
+    return replace(step, name=name, subjects=subjects)
+
+
+def _renamed_block(block: Block, names: Mapping[str, str]) -> Block:
+    if not names:
+        return block
+    subjects = tuple(names.get(subject, subject) for subject in block.tests.subjects)
+    return replace(block, tests=replace(block.tests, subjects=subjects))
+
+
+def _unique_rules(block: Block, prefix: str) -> Block:
+    """The names of rules are unique in a file, so each member's get its prefix."""
+    names = {rule: f"{prefix}_{name}" for rule, name in block.rule_names.items()}
+    return replace(block, rule_names=names) if names else block
+
+
+def _gaps(member: Program) -> tuple[bool, bool]:
+    """Whether a predict line's scores can be missing, and whether its probabilities can."""
+    circuit = lower(member)
+    scores, shares = (
+        any(circuit.nodes[node].may_be_missing for node in roots)
+        for roots in (circuit.result, circuit.probabilities)
+    )
+    return scores, shares
