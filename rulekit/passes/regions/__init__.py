@@ -1,0 +1,6 @@
+"""The algebra of regions: sets of rows, and the questions that rule lists raise about them.
+
+`axes` cuts one input's values into cells, `space` makes boxes of them, `index` finds the rules
+that meet a box, `search` finds rows that get past rules, and `splitting` turns a list into a tree.
+Sets of cells and sets of rules are both Python integers, used as bit sets.
+"""

@@ -1,0 +1,45 @@
+"""Count the rows of a table that reach each rule."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from rulekit.language.block import Block
+from rulekit.language.program import Program
+from rulekit.language.rules import Yields
+from rulekit.runtime.scoring import Scorer
+from rulekit.table.columns import Table
+from rulekit.table.training import Training
+
+
+def recount(program: Program, training: Training) -> Program:
+    """The program with new counts on each rule. No test, label, name or comment changes.
+
+    A block that tests the probabilities of an earlier one is counted with their new values.
+    """
+    scorer = Scorer(program)
+    blocks = list(program.blocks)
+    changed: set[str | None] = set()
+    for position, block in enumerate(blocks):
+        if changed.intersection(program.needed_by(block.subjects)):
+            scorer, changed = Scorer(program.with_blocks(blocks)), set()
+        counts = tally(block, fired(scorer, block, training.table), training)
+        blocks[position] = replace(block, counts=counts, approximate=frozenset())
+        if block.yields is Yields.LABEL:
+            changed.add(block.name)
+    return program.with_blocks(blocks)
+
+
+def fired(scorer: Scorer, block: Block, table: Table) -> np.ndarray:
+    """The index of the outcome that each row gets in one of the scorer's blocks."""
+    if block.name is not None:
+        return scorer.outcomes(table, block.name)
+    return np.asarray(scorer.score(table, rule=True).outcomes)
+
+
+def tally(block: Block, outcomes: np.ndarray, training: Training) -> np.ndarray:
+    """The rows' weight by outcome and class, as `Block.counts` holds it."""
+    width = training.output.n_classes or 1
+    cells = outcomes.astype(np.int64) * width + (training.target if training.output.classes else 0)
+    counts = np.bincount(cells, training.weights, block.n_outcomes * width)
+    return counts.astype(np.float64).reshape(-1, width)

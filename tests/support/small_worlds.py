@@ -1,0 +1,154 @@
+"""Programs over so few values that every row that matters can be listed."""
+
+import math
+from dataclasses import replace
+from itertools import product
+
+from hypothesis import strategies as st
+
+from rulekit.language.block import Block
+from rulekit.language.program import Input, Output, Program
+from rulekit.language.rules import CUT_OPS, RANGE_OPS, Op, Rule
+from rulekit.language.rules import Test as RuleTest
+from rulekit.language.values import Kind
+from rulekit.runtime.reference import Interpreter
+
+JUST_OVER_ONE = math.nextafter(1.0, 2.0)
+# What tests may name. Neighbouring doubles and days leave no value between them.
+NAMED = {
+    "x": [1.0, JUST_OVER_ONE, 3.0, math.inf],
+    "day": [10.0, 11.0, 13.0],
+    "word": ["a", "b", "NA", " a"],
+    "flag": [0.0, 1.0],
+}
+# One value from each stretch that those can tell apart.
+VALUES = {
+    "x": [0.0, 1.0, JUST_OVER_ONE, 2.0, 3.0, 4.0, math.inf],
+    "day": [9.0, 10.0, 11.0, 12.0, 13.0, 14.0],
+    "word": ["a", "b", "NA", " a", " b", " NA", "z"],
+    "flag": [0.0, 1.0],
+}
+KINDS = {"x": Kind.NUMBER, "day": Kind.DATE, "word": Kind.TEXT, "flag": Kind.BOOLEAN}
+OUTPUT = Output("y", ("A", "B", "C"))
+
+
+def _random_input(random, name):
+    default = random.choice([None, None, *NAMED[name][:3]])
+    known = tuple(NAMED[name]) if name != "flag" and random.random() < 0.3 else None
+    trim = name == "word" and random.random() < 0.3
+    marks = ("NA",) if name == "word" and random.random() < 0.3 else ()
+    return Input(name, KINDS[name], default, known, trim, marks)
+
+
+def _random_test(random, name):
+    ordered = [*CUT_OPS, *CUT_OPS, *RANGE_OPS] if name in ("x", "day") else []
+    op = random.choice([*ordered, Op.EQ, Op.EQ, Op.NE, Op.IN, Op.NOT_IN, *[Op.MISSING, Op.PRESENT]])
+    if op >= Op.MISSING:
+        return RuleTest(name, op)
+    pair = tuple(sorted(random.sample(NAMED[name], 2)))
+    operand = pair if op in RANGE_OPS or op >= Op.IN else random.choice(pair)
+    return RuleTest(name, op, operand, random.random() < 0.2)
+
+
+def _random_rules(random, names, length, shape):
+    rules, depths = [], [0]
+    while depths:
+        depth = depths[-1]
+        is_else = len(rules) >= length or (depth > 0 and random.random() < 0.4)
+        n_tests = 0 if is_else else 1 if shape == "tree" else random.randint(1, 3)
+        tests = tuple(_random_test(random, random.choice(names)) for _ in range(n_tests))
+        if is_else:
+            depths.pop()
+        if shape != "flat" and len(rules) < length and random.random() < 0.4:
+            depths.append(depth + 1)
+            rules.append(Rule(tests, None, (), depth))
+        else:
+            counts = tuple(float(random.choice([0, 1, 2])) for _ in OUTPUT.classes)
+            rules.append(Rule(tests, random.choice([0, 0, 1, 1, 2]), counts, depth))
+    return rules
+
+
+def random_program(random, shape=None, length=None):
+    """`shape` is flat, tree (one test a rule) or mixed."""
+    names = random.sample(list(NAMED), random.choice([1, 2, 3, 3]))
+    shape = shape or random.choice(["flat", "flat", "tree", "mixed"])
+    rules = _random_rules(random, names, length or random.randint(0, 12), shape)
+    return Program(tuple(_random_input(random, name) for name in names), OUTPUT, Block.of(rules))
+
+
+def edited(random, program):
+    """The program after one small edit, which may or may not change its meaning."""
+    rules = list(program.result.rules)
+    position = random.randrange(len(rules))
+    rule, item = rules[position], random.choice(program.inputs)
+    edit = random.choice(["label", "test", "add", "input"])
+    if edit == "input":
+        changed = replace(_random_input(random, item.name), known=item.known)
+        return replace(program, inputs=tuple(changed if i is item else i for i in program.inputs))
+    test = _random_test(random, item.name)
+    if edit == "label" and rule.outcome is not None:
+        rules[position] = rule._replace(outcome=random.randrange(3))
+    elif edit == "test" and rule.tests:
+        rules[position] = rule._replace(tests=(*rule.tests[1:], test))
+    else:
+        rules.insert(position, Rule((test,), random.randrange(3), (), rule.depth))
+    return replace(program, result=Block.of(rules))
+
+
+randoms = st.randoms(use_true_random=True)
+
+
+def every_row(program, closed=False):
+    """Raw rows: `seen` cleans their text."""
+
+    def values(item):
+        if not closed:
+            return [None, *VALUES[item.name]]
+        return [v for v in item.known or VALUES[item.name] if _seen(item, v) == v]
+
+    names = [item.name for item in program.inputs]
+    return [dict(zip(names, row)) for row in product(*map(values, program.inputs))]
+
+
+def _seen(item, value):
+    value = value.strip(" ") if item.trim and value is not None else value
+    return None if value in item.missing else value
+
+
+def seen(program, row):
+    return {item.name: _seen(item, row[item.name]) for item in program.inputs}
+
+
+def answers(program, rows):
+    interpreter = Interpreter(program)
+    return [interpreter.run(seen(program, row)) for row in rows]
+
+
+def labels(program, rows):
+    return [answer.prediction for answer in answers(program, rows)]
+
+
+def outcomes(program, rows):
+    return [answer.outcome for answer in answers(program, rows)]
+
+
+def random_tree(random, n_leaves, n_inputs=6, n_classes=3):
+    """A large tree of cuts on numbers, every leaf of which can be reached."""
+    rules, pending = [], [((), 0, n_leaves, {})]
+    while pending:
+        tests, depth, size, bounds = pending.pop()
+        if size == 1:
+            label = random.randrange(n_classes)
+            counts = tuple(float(random.randint(1, 9) * (c == label)) for c in range(n_classes))
+            rules.append(Rule(tests, label, counts, depth))
+            continue
+        if tests:
+            rules.append(Rule(tests, None, (), depth))
+            depth += 1
+        name, left = f"x{random.randrange(n_inputs)}", random.randint(1, size - 1)
+        low, high = bounds.get(name, (0.0, 1.0))
+        cut = low + (high - low) * left / size
+        pending.append(((), depth, size - left, bounds | {name: (cut, high)}))
+        pending.append(((RuleTest(name, Op.LE, cut),), depth, left, bounds | {name: (low, cut)}))
+    inputs = tuple(Input(f"x{i}", Kind.NUMBER, 0.5 if i % 2 else None) for i in range(n_inputs))
+    return Program(inputs, Output("y", tuple(range(n_classes))), Block.of(rules))
