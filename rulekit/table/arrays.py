@@ -132,6 +132,6 @@ def _common_kind(name: str, cells: Sequence[Any]) -> Kind:
 
 def _as_array(data: Any) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(data), None, data.data.astype(object))
+        return np.array(data.tolist(), object)
     # Left to itself, numpy turns the numbers in a mixed list into text.
     return np.array(data, object) if isinstance(data, list | tuple) else np.asarray(data)

@@ -7,7 +7,7 @@ from rulekit.table.columns import Column
 
 
 def declare(column: Column) -> Input:
-    """A column without gaps gets its median or mode as a default, so rules need not mention gaps."""
+    """A column without gaps defaults to its median or mode, so rules need not mention gaps."""
     default, known = None, None
     if column.levels is not None:
         missing, *counts = np.bincount(column.values + 1, minlength=len(column.levels) + 1).tolist()

@@ -75,6 +75,10 @@ class Frame:
             f"rules take {NEEDS[declared.kind]} for it; convert the column"
         )
 
+    def original(self, index: int) -> Any:
+        """A column as a polars series, untouched, to be copied into results."""
+        raise NotImplementedError("only files and databases are copied from")
+
     def find(self, name: str) -> int | None:
         """The position of the column of this name, or else of one that is spelt nearly so."""
         found = self._positions.get(name) or self._folded_positions.get(_folded(name), [])

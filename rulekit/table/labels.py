@@ -70,7 +70,7 @@ def costs_of(costs: Costs | None, classes: Sequence[Label] | None) -> tuple[Cost
         return ()
     if classes is None:
         raise SettingError("costs choose between classes, so a regressor takes none")
-    found = {}
+    found: dict[tuple[int, int], Cost] = {}
     for pair, amount in costs.items():
         if not isinstance(pair, tuple) or len(pair) != 2:
             raise SettingError(f"write a cost as (actual, predicted): amount, not {pair!r}")

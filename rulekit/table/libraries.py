@@ -21,7 +21,7 @@ def library_of(data: Any) -> str:
 def library_frame(data: Any) -> Frame | None:
     library = library_of(data)
     if library == "polars" and hasattr(data, "collect_schema"):
-        return polars_frame(data.collect() if hasattr(data, "collect") else data)
+        return PolarsFrame(data.collect() if hasattr(data, "collect") else data)
     if library == "pyarrow" and hasattr(data, "column_names"):
         names = data.column_names
         return Frame(names, len(data), lambda index: arrow_column(names[index], data[index]))
@@ -38,16 +38,16 @@ def any_column(name: str, data: Any) -> Column:
     return reader(name, data)
 
 
-def polars_frame(data: Any, source: str = "the table", first_row: int = 1) -> Frame:
-    series = data.get_columns()
-    names = data.columns
-    return Frame(
-        names,
-        data.height,
-        lambda index: polars_column(names[index], series[index]),
-        source,
-        first_row=first_row,
-    )
+class PolarsFrame(Frame):
+    def __init__(self, data: Any, source: str = "the table", first_row: int = 1) -> None:
+        super().__init__(data.columns, data.height, self._column, source, first_row=first_row)
+        self.series = data.get_columns()
+
+    def original(self, index: int) -> Any:
+        return self.series[index]
+
+    def _column(self, index: int) -> Column:
+        return polars_column(self.names[index], self.series[index])
 
 
 def polars_column(name: str, series: Any) -> Column:

@@ -37,9 +37,13 @@ def read_training(
     weight: Any = None,
     costs: labels.Costs | None = None,
     regression: bool = False,
+    unlabelled: bool = False,
     options: ReadOptions | None = None,
 ) -> Training:
-    """Type each column and set the answers apart. `target` and `weight` are names or arrays."""
+    """Type each column and set the answers apart. `target` and `weight` are names or arrays.
+
+    Rows with no answer are left out or, with `unlabelled`, are kept in `Training.unlabelled`.
+    """
     options = options or DEFAULT_OPTIONS
     if target is None:
         raise SettingError("name the column to predict, or give the labels as an array")
@@ -59,7 +63,8 @@ def read_training(
         vouched = as_categories | positions(frame, options.types)
         columns = [c for i, c in zip(chosen, columns) if i in vouched or screening.is_useful(c)]
     output = Output(answers.name, classes)
-    training = _answered(frame, Table(tuple(columns), frame.n_rows), output, answer_values, weight)
+    table = Table(tuple(columns), frame.n_rows)
+    training = _answered(frame, table, output, answer_values, weight, unlabelled)
     screening.list_columns(training)
     if screened:
         screening.point_out_oddities(training)
@@ -173,7 +178,7 @@ def _answers(frame: Frame, given: Any, unnamed: str, kind: Kind | None) -> Colum
     column = any_column(name, given)
     if len(column.values) != frame.n_rows:
         raise DataError(
-            f"{frame.source} has {frame.n_rows:,} rows, but {name} has {len(column.values):,} values"
+            f"{frame.source} has {frame.n_rows:,} rows, but {name} has {len(column.values):,}"
         )
     return column
 
@@ -198,7 +203,12 @@ def _against_classes(
 
 
 def _answered(
-    frame: Frame, table: Table, output: Output, target: np.ndarray, weight: Any
+    frame: Frame,
+    table: Table,
+    output: Output,
+    target: np.ndarray,
+    weight: Any,
+    keep_others: bool = False,
 ) -> Training:
     """The rows that have an answer, with their weights."""
     if not frame.n_rows:
@@ -211,11 +221,14 @@ def _answered(
     training = Training(table, output, target, weights)
     if not n_left_out:
         return training
+    training = training.take(np.flatnonzero(answered))
+    if keep_others:
+        return replace(training, unlabelled=table.take(np.flatnonzero(~answered)))
     log.warning(
         f"left out {screening.counted(n_left_out, 'row')} with no {quoted(output.name)} "
         f"(first: {frame.place(int(answered.argmin()))})"
     )
-    return training.take(np.flatnonzero(answered))
+    return training
 
 
 def _weights(frame: Frame, weight: Any, answered: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Turn whatever the user calls data into frames."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from rulekit.table.arrays import mapping_frame, matrix_frame
@@ -21,3 +21,10 @@ def open_frame(data: Any, options: ReadOptions) -> Frame:
     if isinstance(data, Mapping):
         return mapping_frame(data)
     return library_frame(data) or matrix_frame(data)
+
+
+def open_batches(source: str, options: ReadOptions, wanted: Sequence[str]) -> Iterator[Frame]:
+    """The rows in order, in at least one frame. Only the `wanted` columns are sure to be there."""
+    from rulekit.table.files.formats import file_batches
+
+    return file_batches(source, options, wanted)

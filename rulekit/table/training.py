@@ -19,6 +19,7 @@ class Training:
     weights: np.ndarray | None = None  # float64, none negative
     # Fixes `inputs`. Members of an ensemble share one file, so they must share its defaults.
     declared: tuple[Input, ...] | None = None
+    unlabelled: Table | None = None  # more rows, with the same columns and levels
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:

@@ -22,7 +22,7 @@ from rulekit.table.files.opening import File
 from rulekit.table.files.sheet import Cells, text_grid
 from rulekit.table.screening import counted
 
-BATCH_CHARACTERS = 16_000_000
+BATCH_CHARACTERS = 8_000_000
 MAX_CELL_CHARACTERS = 16_000_000
 
 _SEPARATORS = ",;\t|"
@@ -47,9 +47,8 @@ class _Reader:
         if hint:
             head[0] = "\n"
         self.separator = file.options.separator or (hint[1] if hint else _separator_of(file, head))
-        # Quotes count only at the start of a cell, so spaces before them have to go.
-        self.spaced = any(f'{self.separator} "' in line or line[:2] == ' "' for line in head)
-        records = _sample(head, self.separator, self.spaced)
+        self.spaced_quote = re.compile(f'[\n{re.escape(self.separator)}] +"')
+        records = _sample(head, self.separator, self._is_spaced(head))
         self.header = find_header(file, records)
         rest = records[self.header.n_records :]
         self.line = rest[0].line if rest else len(head) + 1  # the next one to be read
@@ -59,10 +58,10 @@ class _Reader:
         text = self.waiting + self._stretch()
         while True:
             grid, lines = self._regular(text) or self._irregular(text)
-            text = self._stretch()
+            size, text = len(text), self._stretch()
             if not text:
                 grid, lines = self._without_padding(grid, lines)
-            yield Cells(self.header.names, grid, lines, separator=self.separator)
+            yield Cells(self.header.names, grid, lines, separator=self.separator, size=size)
             if not text:
                 break
         if self.ragged_lines:
@@ -71,6 +70,16 @@ class _Reader:
                 f"{self.file.name}: {done} {counted(len(self.ragged_lines), 'ragged row')} "
                 f"(first: line {self.ragged_lines[0]})"
             )
+
+    def _may_be_spaced(self, text: str) -> bool:
+        return ' "' in text and bool(self.spaced_quote.search("\n" + text))
+
+    def _is_spaced(self, lines: Sequence[str]) -> bool:
+        """Whether spaces precede an opening quote, which counts only at the start of a cell."""
+        if self.file.options.as_is or not self._may_be_spaced("".join(lines)):
+            return False
+        cells = (cell for record in _sample(lines, self.separator, False) for cell in record.cells)
+        return any(cell[:1] == " " and cell.lstrip()[:1] == '"' for cell in cells)
 
     def _stretch(self) -> str:
         return self.stream.read(BATCH_CHARACTERS) + self.stream.readline()
@@ -81,7 +90,7 @@ class _Reader:
         if width == 1 or not separator.isascii() or not text or text[0] == "\ufeff":
             return None
         has_quotes = '"' in text
-        if has_quotes and (text.count('"') % 2 or f'{separator} "' in text or self.spaced):
+        if has_quotes and (text.count('"') % 2 or self._may_be_spaced(text)):
             return None
         if "\r" in text and text.count("\r") != text.count("\r\n"):
             return None
@@ -108,7 +117,7 @@ class _Reader:
         reader = csv.reader(
             chain(lines, _noting(self.stream, lines)),  # the last cell may run on
             delimiter=self.separator,
-            skipinitialspace=self.spaced or f'{self.separator} "' in text,
+            skipinitialspace=self._is_spaced(lines),
         )
         rows, starts = [], []
         while (start := reader.line_num) < n_lines:
@@ -133,10 +142,8 @@ class _Reader:
     def _fitted(self, cells: list[str], line: int) -> list[str] | None:
         """A row of another width made to fit, or None if it is not a row."""
         width = len(self.header.names)
-        if len(cells) <= 1 and not "".join(cells).strip():
-            return [""] if width == 1 else None
         if not "".join(cells).strip():
-            return None
+            return [""] if width == 1 else None
         if width < len(cells) <= self.header.width and not "".join(cells[width:]).strip():
             return cells[:width]
         if self.file.options.ragged is None:

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,18 +11,19 @@ import polars as pl
 
 from rulekit.errors import DataError, suggestion
 from rulekit.language.values import Kind
-from rulekit.progress import log
+from rulekit.progress import log, progress
 from rulekit.table.files.delimited import delimited_batches
 from rulekit.table.files.header import SAMPLE_ROWS, Record, find_header
 from rulekit.table.files.opening import File
 from rulekit.table.files.sheet import Cells, Sheet, text_grid
 from rulekit.table.files.spelling import Spelling
 from rulekit.table.frames import Frame
-from rulekit.table.libraries import polars_frame
+from rulekit.table.libraries import PolarsFrame
 from rulekit.table.options import ReadOptions
 from rulekit.table.screening import counted
 
 PARQUET = ("parquet", "pq")
+PARQUET_BATCH_ROWS, PARQUET_BATCH_CELLS = 1_000_000, 10_000_000
 
 _ARFF_DATE = re.compile(r"(?im)^(\s*@attribute\s+(?:'[^']*'|\"[^\"]*\"|\S+)\s+)date\b.*$")
 
@@ -31,12 +32,43 @@ def read_file(path: str, options: ReadOptions) -> Frame:
     file = File(path, options)
     if is_parquet(file):
         with refusing(file, "Parquet"):
-            return polars_frame(scan_parquet(file).collect(), file.name)
+            return PolarsFrame(scan_parquet(file).collect(), file.name)
     first, *rest = cell_batches(file)
     if rest:
         grid = pl.concat([batch.grid for batch in (first, *rest)])
         first = first._replace(grid=grid, lines=np.concatenate([b.lines for b in (first, *rest)]))
     return Sheet(first, Spelling(file))
+
+
+def file_batches(path: str, options: ReadOptions, wanted: Sequence[str]) -> Iterator[Frame]:
+    """The rows in order, in at least one frame. Only the `wanted` columns are sure to be there."""
+    file = File(path, options)
+    if is_parquet(file):
+        yield from _parquet_batches(file, wanted)
+        return
+    spelling = Spelling(file)
+    size = Path(path).stat().st_size if Path(path).is_file() and not file.compression else None
+    with progress(f"Reading {file.name}", size) as advance:
+        for cells in cell_batches(file):
+            yield Sheet(cells, spelling)
+            advance(cells.size)
+
+
+def _parquet_batches(file: File, wanted: Sequence[str]) -> Iterator[Frame]:
+    with refusing(file, "Parquet"):
+        scan = scan_parquet(file)
+        n_rows = scan.select(pl.len()).collect().item()
+        heading = PolarsFrame(pl.DataFrame(schema=scan.collect_schema()), file.name)
+        chosen = sorted({heading.position(name) for name in wanted}) or [0]
+        scan = scan.select(pl.nth(chosen))
+        if not n_rows:
+            yield heading
+        step = min(PARQUET_BATCH_ROWS, max(1000, PARQUET_BATCH_CELLS // len(chosen)))
+        with progress(f"Reading {file.name}", n_rows) as advance:
+            for start in range(0, n_rows, step):
+                batch = scan.slice(start, step).collect()
+                yield PolarsFrame(batch, file.name, start + 1)
+                advance(batch.height)
 
 
 def cell_batches(file: File) -> Iterator[Cells]:
@@ -66,9 +98,10 @@ def scan_parquet(file: File) -> pl.LazyFrame:
 @contextmanager
 def refusing(file: File, format_name: str, *errors: type[BaseException]) -> Iterator[None]:
     """Report a library's complaint about a file as bad input."""
+    errors += (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
     try:
         yield
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, *errors) as error:
+    except errors as error:
         cause = str(error).strip().partition("\n")[0]
         raise DataError(
             f"{file.name} cannot be read as {format_name}: {cause} (--format names another format)"

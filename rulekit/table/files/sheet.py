@@ -34,6 +34,7 @@ class Cells(NamedTuple):
     lines: np.ndarray  # where each row is in the file
     unit: str = "line"  # what `lines` counts
     separator: str = ""
+    size: int = 0  # about how many of the file's bytes these rows take
     kinds: Mapping[int, Kind] = MappingProxyType({})  # what the file itself declares
 
 
@@ -48,11 +49,15 @@ class Sheet(Frame):
         super().__init__(cells.names, cells.grid.height, self.column, spelling.file.name)
         self.cells, self.spelling, self.options = cells, spelling, spelling.file.options
         self.series = cells.grid.get_columns()
+        self.nameless = self.options.header_line == 0
         asked = {self.position(name): Kind(kind) for name, kind in self.options.types.items()}
         self.kinds = {**cells.kinds, **asked}
 
     def place(self, row: int) -> str:
         return f"{self.source}, {self.cells.unit} {self.cells.lines[row]}"
+
+    def original(self, index: int) -> pl.Series:
+        return self.series[index]
 
     def column(self, index: int, nominal: bool = False) -> Column:
         kind = self.kinds.get(index)

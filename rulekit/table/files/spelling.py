@@ -93,7 +93,7 @@ class Spelling:
             )
             raise Ambiguous(
                 row,
-                f"{quoted(cells[row])} {doubt}; name the decimal mark with --decimal . or --decimal ,",
+                f"{quoted(cells[row])} {doubt}; say which with --decimal . or --decimal ,",
             )
         self._decimals[index] = decimal
         return readings[decimal]

@@ -1,0 +1,194 @@
+"""The type that each column of a file gets, and what is left out."""
+
+import csv
+import io
+
+import numpy as np
+import openpyxl
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import rulekit
+from rulekit.errors import DataError
+from rulekit.language.limits import MAX_CLASSES, MAX_INPUTS
+from rulekit.language.program import Input
+from rulekit.language.values import Kind
+from rulekit.table.files import delimited
+from rulekit.table.reading import AS_IS, ReadOptions, read_inputs, read_training
+
+
+@pytest.fixture
+def column(tmp_path):
+    def read(cells, separator=",", nominal=(), **options):
+        with (tmp_path / "t.csv").open("w", newline="", encoding="utf-8") as stream:
+            rows = [["x", "y"], *([cell, "ab"[i % 2]] for i, cell in enumerate(cells))]
+            csv.writer(stream, delimiter=separator).writerows(rows)
+        found = read_training(
+            tmp_path / "t.csv", "y", nominal=nominal, options=ReadOptions(**options)
+        )
+        return found.table.columns[0]
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("cells", "kind", "values"),
+    [
+        (["1", "2.5", "", "-inf"], "number", [1, 2.5, None, -np.inf]),
+        (["1,234", "1,5"], "number", [1.234, 1.5]),
+        (["1,234", "1,234,567"], "number", [1234, 1234567]),
+        (["1.234", "2.345"], "number", [1.234, 2.345]),
+        (["(12.50)", "−3", "€ 4", "7%"], "number", [-12.5, -3, 4, 0.07]),
+        (["007", "12"], "text", ["007", "12"]),
+        (["12345678901234567", "5"], "text", ["12345678901234567", "5"]),
+        (["2", "3", "5more", "5more"], "text", ["2", "3", "5more", "5more"]),
+        (["1.2.3", "1.10.0"], "text", ["1.2.3", "1.10.0"]),
+        (["none", "some", "NA"], "text", ["none", "some", None]),
+        (["yes", "no"], "text", ["yes", "no"]),
+        (["True", "false", "?"], "boolean", [1, 0, None]),
+        (["02/01/1970", "13/01/1970 9:30 PM"], "date", [1, 12]),
+        (["01.02.1970"], "date", [31]),
+        (["", ""], "number", [None, None]),
+    ],
+)
+def test_types_a_whole_column(column, cells, kind, values):
+    found = column(cells)
+    assert (found.kind, found.stored()) == (kind, values)
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "doubt", "option", "values"),
+    [
+        (["7", "1,234"], ",", "1234 or 1.234", {"decimal": "."}, [7, 1234]),
+        (["7", "1.234"], ";", "1.234 or 1234", {"decimal": ","}, [7, 1234]),
+        (["", "01/02/1970"], ",", "1970-02-01 or 1970-01-02", {"date_order": "mdy"}, [None, 1]),
+    ],
+)
+def test_an_ambiguous_cell_is_named(column, cells, separator, doubt, option, values):
+    with pytest.raises(DataError, match=f'line 3, column "x": .* could be {doubt}'):
+        column(cells, separator)
+    assert column(cells, separator, **option).stored() == values
+
+
+def test_a_late_word_or_fraction_is_not_missed(column):
+    whole = [str(i % 997) for i in range(60_000)]
+    assert column([*whole, "2.7"]).values[-1] == 2.7
+    with pytest.raises(DataError, match=r'line 60002, column "x": "twelve" is not a number'):
+        column([*whole, "twelve"])
+    assert column([*whole, "twelve"], nominal=["x"]).kind == "text"
+
+
+def test_the_user_has_the_last_word(column):
+    assert column(["1", "2"], nominal=["x"]).levels == (1.0, 2.0)
+    assert column(["1", "2"], types={"x": "text"}).levels == ("1", "2")
+    assert column(["Y", "n"], types={"x": "boolean"}).stored() == [1, 0]
+    assert column(["-999", "2"], missing=["-999"]).stored() == [None, 2]
+    assert column([" a", "NA", ""], as_is=True).stored() == [" a", "NA", None]
+
+
+def test_cleaning_is_recorded(column):
+    found = column([" a", "a ", " NA", " "])
+    assert (found.levels, found.trim, found.missing) == (("a",), True, ("", "NA"))
+
+
+@pytest.mark.parametrize(
+    ("cells", "classes"),
+    [
+        ("no yes", ("no", "yes")),
+        ("10 3.0", (3, 10)),
+        ("TRUE false", (False, True)),
+        ("01 02", ("01", "02")),
+        ("1.3 1.7", ("1.3", "1.7")),
+    ],
+)
+def test_labels_keep_their_type(tmp_path, cells, classes):
+    (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"1,{cell}\n" for cell in cells.split()))
+    assert repr(read_training(tmp_path / "t.csv", "y").output.classes) == repr(classes)
+
+
+def test_rows_without_a_label_are_counted(tmp_path, caplog):
+    (tmp_path / "t.csv").write_text("x,y\n1,a\n\n2,\n3,?\n4,b\n")
+    assert read_training(tmp_path / "t.csv", "y").table.columns[0].stored() == [1, 4]
+    assert "left out 2 rows" in caplog.text
+    assert "line 4" in caplog.text
+
+
+def test_a_workbook_keeps_every_digit_and_its_leading_zeros(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [["x", "zip", "y"], [1.25e-12, "007", "a"], [0.1234567890123, "12", "b"]]:
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    x, zip_code = read_training(tmp_path / "t.xlsx", "y").table.columns
+    assert (x.stored(), zip_code.stored()) == ([1.25e-12, 0.1234567890123], ["007", "12"])
+
+
+@given(
+    st.lists(st.lists(st.text('a,"\n\r #é', max_size=4), min_size=3, max_size=3), max_size=12),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.integers(1, 60),
+)
+def test_any_cells_survive_wherever_the_batches_end(tmp_path_factory, rows, quoting, size):
+    rows = [*[["a", "b", "c"]] * 101, *rows, ["z", "z", "z"]]
+    stream = io.StringIO()
+    csv.writer(stream, quoting=quoting).writerows(rows)
+    path = tmp_path_factory.getbasetemp() / "cells.csv"
+    path.write_bytes(stream.getvalue().encode())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "BATCH_CHARACTERS", size)
+        table = read_inputs(path, [Input(name, Kind.TEXT) for name in "abc"], AS_IS)
+    found = list(zip(*(column.stored() for column in table.columns)))
+    assert found == [tuple(cell or None for cell in row) for row in rows[1:]]
+
+
+def test_identifiers_and_free_text_are_left_out_and_leaks_pointed_out(caplog):
+    rows = range(200)
+    data = {
+        "customer_id": [7000 + i for i in rows],
+        "email": [f"u{i}@example.org" for i in rows],
+        "remark": [f"called about the bill and asked for option {i % 40}" for i in rows],
+        "height": [100 + i for i in rows],
+        "town": [f"t{i % 35}" for i in rows],
+        "refund": [i % 3 * 10.5 + i / 1000 for i in rows],
+        "y": [i % 3 > 0 for i in rows],
+    }
+    assert list(read_training(data, "y").table.by_name) == ["height", "town", "refund"]
+    notices = ['"customer_id": an identifier', '"email": an identifier', '"remark": free text']
+    assert all(notice in caplog.text for notice in notices)
+    assert caplog.text.count("alone gives") == caplog.text.count('"refund" alone gives "y"') == 1
+    assert "email" in read_training(data, "y", nominal=["email"]).table.by_name
+    assert len(read_training(data, "y", options=AS_IS).table.columns) == 6
+
+
+def test_values_that_look_alike_are_pointed_out(column, caplog):
+    assert column(["Red", "red", "blue", "red"]).levels == ("Red", "blue", "red")
+    assert '"Red" and "red"' in caplog.text
+
+
+def test_limits_on_columns_and_classes():
+    with pytest.raises(DataError, match="100,000 columns"):
+        read_training(np.zeros((1, MAX_INPUTS + 1)), [0])
+    with pytest.raises(DataError, match="limit on classes"):
+        read_training(np.zeros((MAX_CLASSES + 1, 1)), np.arange(MAX_CLASSES + 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "telling", "accuracy"),
+    [
+        ("titanic.csv", "Survived", "Sex", 0.78),
+        ("bank.csv", "y", "duration", 0.89),
+        ("credit-g.arff", "class", "checking_status", 0.72),
+        ("vote.arff", "Class", "physician-fee-freeze", 0.95),
+        ("soybean.arff", "class", "date", 0.88),
+    ],
+)
+def test_raw_files_need_only_a_target(cli, shared_data, name, target, telling, accuracy):
+    path = shared_data / "raw" / name
+    result = cli("learn", path, "--target", target)
+    model = rulekit.parse(result.stdout)
+    tested = {item.name for item in model.program.used_inputs}
+    assert telling in tested
+    assert not tested & {"Name", "Ticket", "PassengerId", "Cabin"}
+    training = read_training(path, target)
+    truth = np.array(training.output.classes)[training.target]
+    assert (model.predict(path) == truth).mean() > accuracy
