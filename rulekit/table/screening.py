@@ -18,7 +18,7 @@ _IDENTIFIER_NAME = re.compile(
     r"|[a-z](Id|ID|No|Nr|Key|Number)$"
     r"|(?i:^(id[\W_].*|row|rownames?|rowid|#|unnamed: \d+|column \d+)$)"
 )
-_NUMBER = re.compile(r"\s*[-+]?(0|[1-9]\d{0,14})?([.,]\d+)?\s*")
+_NUMBER = re.compile(r"\s*[-+]?(0|[1-9]\d{0,14})([.,]\d+)?(\s?[^\s\d]{1,4})?\s*")  # and a unit
 _MANY_LEVELS = 30
 _FEW_ROWS = 30  # in fewer, a column may match the target by chance
 _MAX_LISTED = 40
@@ -40,20 +40,18 @@ def _text_fault(column: Column) -> str | None:
     texts = [str(level) for level in (column.levels or ())[:200]]
     n_levels, n_cells = len(column.levels or ()), int(np.count_nonzero(column.values >= 0))
     spread = f"{n_levels:,} different values in {n_cells:,} cells"
-    keep = "--nominal keeps it"
-    if n_levels >= _MANY_LEVELS and sum(bool(_NUMBER.fullmatch(t)) for t in texts) > 0.9 * len(
-        texts
-    ):
-        keep = "if these are numbers, convert the column; --nominal keeps it as text"
-        if n_levels <= n_cells / 2:
-            log.warning(f"{quoted(column.name)} is text, with {spread}; {keep}")
+    if n_levels > 10 and sum(bool(_NUMBER.fullmatch(text)) for text in texts) > 0.95 * len(texts):
+        log.warning(
+            f"{quoted(column.name)} is text, but looks like numbers ({quoted(texts[len(texts) // 2])}); "
+            "to test it with cuts, make every value a plain number"
+        )
     if n_levels >= _MANY_LEVELS and n_levels > n_cells / 10:
         if sum(len(text.split()) for text in texts) >= 6 * len(texts):
-            return f"free text, with {spread} ({keep})"
+            return f"free text, with {spread} (--nominal keeps it)"
         if n_levels > n_cells / 2:
-            return f"an identifier, with {spread} ({keep})"
+            return f"an identifier, with {spread} (--nominal keeps it)"
     if n_levels == n_cells >= (5 if _IDENTIFIER_NAME.search(column.name) else 20):
-        return f"an identifier, with {spread} ({keep})"
+        return f"an identifier, with {spread} (--nominal keeps it)"
     return None
 
 

@@ -39,7 +39,7 @@ def column(tmp_path):
         (["1,234", "1,5"], "number", [1.234, 1.5]),
         (["1,234", "1,234,567"], "number", [1234, 1234567]),
         (["1.234", "2.345"], "number", [1.234, 2.345]),
-        (["(12.50)", "−3", "€ 4", "7%"], "number", [-12.5, -3, 4, 0.07]),
+        (["(12.50)", "2-", "−3", "€ 4", "7%"], "number", [-12.5, -2, -3, 4, 0.07]),
         (["007", "12"], "text", ["007", "12"]),
         (["12345678901234567", "5"], "text", ["12345678901234567", "5"]),
         (["2", "3", "5more", "5more"], "text", ["2", "3", "5more", "5more"]),
@@ -163,6 +163,23 @@ def test_identifiers_and_free_text_are_left_out_and_leaks_pointed_out(caplog):
 def test_values_that_look_alike_are_pointed_out(column, caplog):
     assert column(["Red", "red", "blue", "red"]).levels == ("Red", "blue", "red")
     assert '"Red" and "red"' in caplog.text
+
+
+def test_units_and_totals_are_pointed_out(column, caplog):
+    column([f"{i % 12}.5 mm" for i in range(40)] * 2)
+    assert '"x" is text, but looks like numbers' in caplog.text
+    column(["a", "b", "Total"])
+    assert 'line 4: "Total" was read as a row' in caplog.text
+
+
+def test_json_lines_may_nest_and_vary_their_keys(tmp_path):
+    lines = '{"a": {"b": 1.5}, "y": true}\n\n{"c": "x", "a": {"b": NaN}, "y": false}\n'
+    (tmp_path / "t.jsonl").write_text(lines)
+    table = read_training(tmp_path / "t.jsonl", "y").table
+    assert {c.name: c.stored() for c in table.columns} == {"a.b": [1.5, None], "c": [None, "x"]}
+    (tmp_path / "t.jsonl").write_text(lines + '{"y": true,}')
+    with pytest.raises(DataError, match="line 4, character 1[12]: not valid JSON"):
+        read_training(tmp_path / "t.jsonl", "y")
 
 
 def test_limits_on_columns_and_classes():

@@ -14,6 +14,7 @@ from rulekit.language.values import Kind
 from rulekit.progress import log, progress
 from rulekit.table.files.delimited import delimited_batches
 from rulekit.table.files.header import SAMPLE_ROWS, Record, find_header
+from rulekit.table.files.json_lines import json_cells
 from rulekit.table.files.opening import File
 from rulekit.table.files.sheet import Cells, Sheet, text_grid
 from rulekit.table.files.spelling import Spelling
@@ -108,28 +109,6 @@ def refusing(file: File, format_name: str, *errors: type[BaseException]) -> Iter
         ) from error
 
 
-def _json_lines(file: File) -> Cells:
-    with file.text() as stream:
-        content = stream.read().replace("\r", "\n").encode()
-    if not content.strip():
-        raise DataError(f"{file.name} is empty")
-    with refusing(file, "JSON Lines"):
-        read = pl.read_json if content.lstrip().startswith(b"[") else pl.read_ndjson
-        table = read(io.BytesIO(content), infer_schema_length=None)
-        while any(dtype == pl.Struct for dtype in table.dtypes):
-            table = table.unnest(pl.selectors.struct(), separator=".")
-    if not table.width:
-        raise DataError(f"{file.name} holds no columns")
-    series = [
-        pl.Series([None if v is None else str(v) for v in column.to_list()], dtype=pl.String)
-        if column.dtype.is_nested()
-        else column.cast(pl.String)
-        for column in table
-    ]
-    grid = pl.DataFrame({str(index): column for index, column in enumerate(series)})
-    return Cells(table.columns, grid, np.arange(1, table.height + 1), "record")
-
-
 def _workbook(file: File) -> Cells:
     import fastexcel
 
@@ -189,7 +168,7 @@ def _unsupported(file: File) -> Cells:
 
 
 _WHOLE_FILE_READERS: dict[str, Callable[[File], Cells]] = {
-    **dict.fromkeys(("jsonl", "ndjson", "json"), _json_lines),
+    **dict.fromkeys(("jsonl", "ndjson", "json"), json_cells),
     **dict.fromkeys(("xlsx", "xlsm", "xls", "ods"), _workbook),
     **dict.fromkeys(("zst", "7z", "rar", "tar", "tgz"), _unsupported),
     "arff": _arff,

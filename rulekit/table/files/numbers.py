@@ -20,7 +20,7 @@ def written_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     bare = (
         cells.str.replace_all("−", "-", literal=True)
         .str.replace(rf"^([-+(]?){_CURRENCY}\s?|\s?{_CURRENCY}$", "${1}")
-        .str.replace(r"^\(([^-+].*)\)$", "-${1}")  # as accountants write a negative number
+        .str.replace(r"^\(([^-+].*)\)$|^([^-+].*)-$", "-${1}${2}")  # as accountants write it
         .str.replace(r"\s?%$", "e-2")
     )
     is_valid = bare.str.contains(rf"^[-+]?(?:{digits}(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))$")

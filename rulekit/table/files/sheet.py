@@ -11,6 +11,7 @@ import polars as pl
 from rulekit.errors import DataError
 from rulekit.language.program import Input
 from rulekit.language.values import TRIMMED, Kind
+from rulekit.progress import log
 from rulekit.table.cells import NEEDS, ZONE_REFUSED, quoted
 from rulekit.table.columns import Column
 from rulekit.table.files import dates, numbers
@@ -23,7 +24,9 @@ from rulekit.table.libraries import polars_column
 TEXT_MARKS = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
 _OTHER_MARKS = ("na", "n.a.", "none", "nil", "nat", "missing", "-", "--", "–", "—", ".")
 _MARKS = sorted({mark.lower() for mark in (*TEXT_MARKS, *_OTHER_MARKS)})
+_TOTALS = ("total", "totals", "grand total", "subtotal", "sum")
 _SAMPLE = 1000
+_MAX_GRADES = 20  # so few labels such as 1.3 and 1.7 are classes, not a quantity
 
 
 class Cells(NamedTuple):
@@ -52,6 +55,15 @@ class Sheet(Frame):
         self.nameless = self.options.header_line == 0
         asked = {self.position(name): Kind(kind) for name, kind in self.options.types.items()}
         self.kinds = {**cells.kinds, **asked}
+        self._point_out_totals()
+
+    def _point_out_totals(self) -> None:
+        last = self.series[0][-1] if self.n_rows > 1 else None
+        if last and last.strip(" :").lower() in _TOTALS and (self.series[0] == last).sum() == 1:
+            log.warning(
+                f"{self.place(self.n_rows - 1)}: {quoted(last)} was read as a row like any other; "
+                "remove it if it sums up the others"
+            )
 
     def place(self, row: int) -> str:
         return f"{self.source}, {self.cells.unit} {self.cells.lines[row]}"
@@ -73,10 +85,11 @@ class Sheet(Frame):
         column = self.column(index, nominal=True)
         if column.kind is Kind.DATE:
             return self._text(index)
-        if column.kind is Kind.NUMBER and self.series[index].n_unique() <= 20:
-            with np.errstate(invalid="ignore"):
-                if (column.values[~column.gaps()] % 1 != 0).any():  # grades such as 1.3 and 1.7
-                    return self._text(index)
+        has_fractions = (
+            column.kind is Kind.NUMBER and (column.values > np.floor(column.values)).any()
+        )
+        if has_fractions and self.series[index].n_unique() <= _MAX_GRADES:
+            return self._text(index)
         return column
 
     def column_as(self, index: int, declared: Input) -> Column:
@@ -136,8 +149,9 @@ class Sheet(Frame):
         """The column as numbers, booleans or dates, or None if it is text."""
         name = self.names[index]
         if (plain := self._plain(index)) is not None:
-            is_text = numbers.are_codes(self.series[index])
-            return None if is_text else Column(name, Kind.NUMBER, plain.to_numpy())
+            floats = plain.to_numpy()
+            is_text = numbers.are_codes(self.series[index].filter(floats == np.floor(floats)))
+            return None if is_text else Column(name, Kind.NUMBER, floats)
         cells = self._present(index)
         kind = _likely_kind(cells.drop_nulls(), self.options.as_is)
         if kind is Kind.TEXT:
