@@ -14,41 +14,19 @@ from tests.support.programs import cleaned, edge_rows, programs
 from tests.support.small_worlds import (
     every_row,
     labels,
+    mean_tests,
     outcomes,
+    program_of,
     random_program,
     random_tree,
     randoms,
+    uniform_rows,
 )
 
 
 def nested(program, keep="rule"):
     block, origin = nest(program, program.result, keep)
     return replace(program, result=block), origin
-
-
-def mean_tests(program, rows):
-    """How many tests a row meets on its way to an outcome."""
-    block, met = program.result, 0
-    defaults = {item.name: item.default for item in program.inputs}
-    for row in rows:
-        position = 0
-        while True:
-            rule = block.rules[position]
-            passed = [t.holds(row[t.subject], defaults[t.subject]) for t in rule.tests]
-            met += passed.index(False) + 1 if False in passed else len(passed)
-            if all(passed) and rule.outcome is not None:
-                break
-            position = position + 1 if all(passed) else block.next_rule[position]
-    return met / len(rows)
-
-
-def uniform_rows(program):
-    random = Random(1)
-    return [{item.name: random.random() for item in program.inputs} for _ in range(300)]
-
-
-def program_of(inputs, rules):
-    return parse(f'rulekit 1\n{inputs}\noutput y: {{"A", "B"}}\nrules {{\n{rules}\n}}')
 
 
 @settings(max_examples=150)

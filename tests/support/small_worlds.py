@@ -3,10 +3,12 @@
 import math
 from dataclasses import replace
 from itertools import product
+from random import Random
 
 from hypothesis import strategies as st
 
 from rulekit.language.block import Block
+from rulekit.language.parser import parse
 from rulekit.language.program import Input, Output, Program
 from rulekit.language.rules import CUT_OPS, RANGE_OPS, Op, Rule
 from rulekit.language.rules import Test as RuleTest
@@ -152,3 +154,28 @@ def random_tree(random, n_leaves, n_inputs=6, n_classes=3):
         pending.append(((RuleTest(name, Op.LE, cut),), depth, left, bounds | {name: (low, cut)}))
     inputs = tuple(Input(f"x{i}", Kind.NUMBER, 0.5 if i % 2 else None) for i in range(n_inputs))
     return Program(inputs, Output("y", tuple(range(n_classes))), Block.of(rules))
+
+
+def mean_tests(program, rows):
+    """How many tests a row meets on its way to an outcome."""
+    block, met = program.result, 0
+    defaults = {item.name: item.default for item in program.inputs}
+    for row in rows:
+        position = 0
+        while True:
+            rule = block.rules[position]
+            passed = [t.holds(row[t.subject], defaults[t.subject]) for t in rule.tests]
+            met += passed.index(False) + 1 if False in passed else len(passed)
+            if all(passed) and rule.outcome is not None:
+                break
+            position = position + 1 if all(passed) else block.next_rule[position]
+    return met / len(rows)
+
+
+def uniform_rows(program):
+    random = Random(1)
+    return [{item.name: random.random() for item in program.inputs} for _ in range(300)]
+
+
+def program_of(inputs, rules):
+    return parse(f'rulekit 1\n{inputs}\noutput y: {{"A", "B", "C"}}\nrules {{\n{rules}\n}}')

@@ -11,6 +11,8 @@ from rulekit.passes.regions.axes import GAP
 from rulekit.passes.regions.bits import below, first_run, highest, lowest, runs, set_of, without
 from rulekit.passes.regions.space import Box, Space
 
+# An index takes memory that grows with the square of its rules: some 200 MB at this many.
+MAX_RULES = 25_000
 _REMEMBERED = 512
 
 
@@ -45,8 +47,6 @@ class View(NamedTuple):
 
 
 class RuleIndex:
-    """Memory grows with the number of rules times the number of distinct cuts."""
-
     def __init__(self, space: Space, boxes: Sequence[Box | None]) -> None:
         self.space = space
         self.boxes = [box or {} for box in boxes]

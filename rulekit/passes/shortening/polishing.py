@@ -1,0 +1,165 @@
+"""Shorten a flat list by small steps, each of which is proven to change no answer."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import combinations
+
+from rulekit.passes.regions.axes import n_conditions
+from rulekit.passes.regions.bits import below, each, highest, set_of, without
+from rulekit.passes.regions.index import RuleIndex
+from rulekit.passes.regions.search import Budget, OutOfBudget, any_fires
+from rulekit.passes.regions.space import Box, Space
+from rulekit.passes.shortening.entries import Entry
+
+# With more rules than this for one answer, only those that differ in one subject are merged.
+_FEW = 12
+# One question may take this part of the budget that is left.
+_SHARES = 8
+
+
+def polish(space: Space, entries: Sequence[Entry], budget: Budget) -> list[Entry]:
+    """Merge rules and drop rules and tests until none can go, or the budget is spent."""
+    polisher = _Polisher(space, entries, budget)
+    with suppress(OutOfBudget):
+        polisher.run()
+    return [entry for rule, entry in enumerate(polisher.entries) if rule not in polisher.gone]
+
+
+class _Polisher:
+    def __init__(self, space: Space, entries: Sequence[Entry], budget: Budget) -> None:
+        self.space, self.budget = space, budget
+        self.entries = list(entries)
+        self.index = RuleIndex(space, [entry.box for entry in entries])
+        self.authored = set_of([r for r, entry in enumerate(entries) if entry.is_authored])
+        self.gone = {r for r, e in enumerate(entries) if e.box is None and not e.is_authored}
+        self.groups: dict[int, list[int]] = {}
+        for rule, entry in enumerate(entries):
+            self.groups.setdefault(entry.answer, []).append(rule)
+        self.alike = {answer: set_of(rules) for answer, rules in self.groups.items()}
+
+    def run(self) -> None:
+        # Merging comes first, because rules stop looking alike once they lose tests.
+        steps: list[Callable[[], bool]] = [self.merge_neighbours, self.drop_rules, self.drop_tests]
+        steps += [self.drop_rules, self.merge_any]
+        unchanged = position = 0
+        while unchanged < len(steps):
+            unchanged = 0 if steps[position % len(steps)]() else unchanged + 1
+            position += 1
+
+    def drop_rules(self) -> bool:
+        before = len(self.gone)
+        for rule in self._tested_rules(self.authored):
+            if self._may_leave(rule, self.index.rules):
+                self._remove(rule)
+        return len(self.gone) > before
+
+    def drop_tests(self) -> bool:
+        changed = False
+        for rule in self._tested_rules():
+            if not self.index.boxes[rule]:
+                changed |= self._widen(rule, {})
+            for name in list(self.index.boxes[rule]):
+                while self._drop_test(rule, name):
+                    changed = True
+        return changed
+
+    def merge_neighbours(self) -> bool:
+        """Merge rules that differ in one subject."""
+        changed = False
+        seen: dict[tuple[object, ...], int] = {}
+        for rule in self._tested_rules(self.authored):
+            box = self.index.boxes[rule]
+            for name in box:
+                rest = frozenset(item for item in box.items() if item[0] != name)
+                key = self.entries[rule].answer, name, rest
+                other = seen.get(key, rule)
+                if other != rule and self._merge(other, rule):
+                    changed = True
+                    if rule in self.gone:
+                        break
+                seen[key] = rule
+        return changed
+
+    def merge_any(self) -> bool:
+        before = len(self.gone)
+        for rules in self.groups.values():
+            free = [r for r in rules if r not in self.gone and not self.entries[r].is_authored]
+            for first, second in combinations(free, 2) if len(free) <= _FEW else ():
+                self._merge(first, second)
+        return len(self.gone) > before
+
+    def _tested_rules(self, but: int = 0) -> Iterator[int]:
+        """The rules before the `else`, skipping any that go on the way."""
+        for rule in each(without(self.index.rules, but)):
+            if rule not in self.gone and rule != highest(self.index.rules):
+                yield rule
+
+    def _drop_test(self, rule: int, name: str) -> bool:
+        box = self.index.boxes[rule]
+        for cells in self.space.axes[name].loosened(box[name]) if name in box else ():
+            wider = self._tidy({**box, name: cells})
+            if self._may_take(rule, wider) and self._widen(rule, wider):
+                return True
+        return False
+
+    def _merge(self, first: int, second: int) -> bool:
+        """Put one rule that holds them both in the place of either."""
+        if first in self.gone or second in self.gone:
+            return False
+        one, other, axes = self.index.boxes[first], self.index.boxes[second], self.space.axes
+        hull = self._tidy({n: axes[n].written(c | other[n]) for n, c in one.items() if n in other})
+        saved = n_conditions(self.entries[first].tests + self.entries[second].tests)
+        if not hull or n_conditions(self.space.tests(hull)) > saved:
+            return False
+        if self._may_take(first, hull):
+            kept, lost = first, second
+        elif self._may_leave(first, below(second)) and self._may_take(second, hull):
+            kept, lost = second, first
+        else:
+            return False
+        self._rewrite(kept, hull)
+        self._remove(lost)
+        return True
+
+    def _may_take(self, rule: int, box: Box) -> bool:
+        """Whether a rule can have a wider box. It takes no row from an authored rule."""
+        rivals = without(self.index.rules, without(self._alike(rule), self.authored))
+        return self._none_fires(box, self.index.rules, without(rivals, below(rule + 1)))
+
+    def _may_leave(self, rule: int, among: int) -> bool:
+        """Whether none of these rules would give another answer to the rows of this one."""
+        rivals = without(without(among, below(rule)), self._alike(rule))
+        return self._none_fires(self.index.boxes[rule], self.index.rules ^ 1 << rule, rivals)
+
+    def _none_fires(self, box: Box, rules: int, rivals: int) -> bool:
+        self.budget.spend(1 + len(box))
+        with suppress(OutOfBudget):
+            view = self.index.view(box, rules)
+            return not any_fires(self.index, view, rivals, self.budget.share(_SHARES))
+        return False
+
+    def _widen(self, rule: int, box: Box) -> bool:
+        """Give a rule fewer tests. With none it is the `else`, which no rule may follow."""
+        if n_conditions(self.space.tests(box)) >= n_conditions(self.entries[rule].tests):
+            return False
+        if not box:
+            if self.authored >> rule + 1:
+                return False
+            for later in each(without(self.index.rules, below(rule + 1))):
+                self._remove(later)
+        self._rewrite(rule, box)
+        return True
+
+    def _rewrite(self, rule: int, box: Box) -> None:
+        self.index.widen(rule, box)
+        self.entries[rule] = self.entries[rule]._replace(box=box, tests=self.space.tests(box))
+
+    def _remove(self, rule: int) -> None:
+        self.index.remove(rule)
+        self.gone.add(rule)
+
+    def _alike(self, rule: int) -> int:
+        return self.alike[self.entries[rule].answer]
+
+    def _tidy(self, box: Box) -> Box:
+        return {name: cells for name, cells in box.items() if cells != self.space.possible[name]}
