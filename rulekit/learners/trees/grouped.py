@@ -1,0 +1,156 @@
+"""Learn a tree from rows that stay elsewhere, such as in a database, and are only counted there."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from rulekit.language.program import Program
+from rulekit.learners.trees.counter import Schema
+from rulekit.learners.trees.learner import TreeSettings, fit_counter
+from rulekit.learners.trees.routing import branches_of
+from rulekit.learners.trees.splits import Splits, Tallies, offsets, ranges
+from rulekit.learners.trees.tree import LEAF, Tree
+
+
+class Counted(NamedTuple):
+    """The rows of a GROUP BY, in any order. One group may come in several parts."""
+
+    node: np.ndarray
+    label: np.ndarray  # the index of the class; 0 for a regressor
+    weight: np.ndarray
+    amount: np.ndarray | None = None  # for a regressor: the sum of weight times target
+    column: np.ndarray | None = None  # these two in an answer of `by_value`
+    code: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Router:
+    """Says which node a row ends in, from its codes. Every row starts in node 0."""
+
+    tree: Tree
+
+    @cached_property
+    def column(self) -> np.ndarray:
+        """The column that each node tests, or -1 at a leaf. Some nodes may be out of reach."""
+        return np.append(self.tree.splits.column, -1)[self.tree.split]
+
+    @property
+    def parent(self) -> np.ndarray:
+        """As the nodes were grown, so it holds while `by_value` is being asked."""
+        return self.tree.parent
+
+    def children_by_code(self, node: int) -> np.ndarray:
+        """The child that each code of an inner node's column leads to."""
+        tree, split = self.tree, self.tree.split[node]
+        codes = np.arange(tree.schema.n_values(self.column[node]) + 1)
+        which = np.full(len(codes), split)
+        return tree.first_child[split] + branches_of(tree.splits, tree.schema, which, codes)
+
+
+class Counts(Protocol):
+    """What the holder of the rows must answer. See `splits` for the codes."""
+
+    @property
+    def schema(self) -> Schema: ...
+
+    def by_value(self, router: Router, nodes: np.ndarray) -> Counted:
+        """For the rows that end in these nodes, the weight of each class and code of each column.
+
+        It is asked once for each level, the root first. Other nodes in the answer are ignored.
+        """
+
+    def by_node(self, router: Router) -> Counted:
+        """The weight of each class in each node where rows end."""
+
+    def folds(self, k: int, seed: int) -> Sequence[tuple["Counts", "Counts"]]:
+        """For each of k parts of the rows, all the others and the part itself."""
+
+
+def fit_counts(counts: Counts, settings: TreeSettings, seed: int = 0) -> Program:
+    """The program that the learner with these settings makes of the rows."""
+    return fit_counter(_GroupCounter(counts), settings, seed)
+
+
+class _GroupCounter:
+    is_whole = False
+
+    def __init__(self, counts: Counts) -> None:
+        self._counts, self.schema = counts, counts.schema
+
+    def start(self) -> np.ndarray:
+        self._totals = [np.zeros((1, self.schema.width))]
+        self._levels: list[Splits] = []
+        self._tallies: Tallies | None = None
+        if self.schema.inputs:
+            self.open(np.zeros(1, np.int32))
+            root = self._gather(np.zeros(1, np.int32), np.zeros(1, np.int32))
+            self._totals = [self._sum(root, np.zeros(len(root.code), np.intp), 1)]
+        else:
+            self._totals = [self.leaf_totals(Tree.of(self.schema, self._totals, []))]
+        return self._totals[0]
+
+    def open(self, nodes: np.ndarray) -> None:
+        if self._tallies is not None:
+            return
+        tree, n_columns = Tree.of(self.schema, self._totals, self._levels), len(self.schema.inputs)
+        numbers = nodes + tree.first_node[-2]
+        found = self._counts.by_value(Router(tree), numbers)
+        assert found.column is not None and found.code is not None
+        wanted = (np.isin(found.node, numbers) & (found.weight > 0)).nonzero()[0]
+        pair = (found.node.astype(np.int64) - tree.first_node[-2]) * n_columns + found.column
+        order = wanted[np.lexsort((found.label[wanted], found.code[wanted], pair[wanted]))]
+        sizes = np.bincount(pair[order], minlength=len(self._totals[-1]) * n_columns)
+        self._tallies = Tallies(
+            *np.divmod(np.arange(len(sizes), dtype=np.int32), n_columns),
+            offsets(sizes),
+            found.code[order].astype(np.uint32),
+            found.label[order].astype(np.uint32),
+            found.weight[order].astype(np.float64),
+            np.empty(0) if found.amount is None else found.amount[order].astype(np.float64),
+        )  # type: ignore[call-arg]
+
+    def count(
+        self, nodes: np.ndarray, columns: np.ndarray, score: Callable[[Tallies], Splits]
+    ) -> list[Splits]:
+        return [score(self._gather(nodes, columns))]
+
+    def weigh(self, splits: Splits) -> np.ndarray:
+        tallies, first_child = self._gather(splits.node, splits.column), offsets(splits.n_branches)
+        which = np.arange(len(splits.node)).repeat(np.diff(tallies.first))
+        child = first_child[which] + branches_of(splits, self.schema, which, tallies.code)
+        return self._sum(tallies, child, first_child[-1])
+
+    def divide(self, splits: Splits) -> np.ndarray:
+        self._totals.append(self.weigh(splits))
+        self._levels.append(splits)
+        self._tallies = None
+        return self._totals[-1]
+
+    def recount_raised(
+        self, tree: Tree, nodes: np.ndarray, heirs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        below = tree.nodes_under(heirs)
+        leaves = np.sort(below[tree.split[below] == LEAF])
+        return leaves, self.leaf_totals(tree.with_heirs(nodes, heirs))[leaves]
+
+    def leaf_totals(self, tree: Tree) -> np.ndarray:
+        found = self._counts.by_node(Router(tree))
+        nodes, labels = found.node.astype(np.intp), found.label.astype(np.intp)
+        return self.schema.totals(nodes, len(tree.split), labels, found.weight, found.amount)
+
+    def folds(self, k: int, seed: int) -> Sequence[tuple["_GroupCounter", "_GroupCounter"]]:
+        return [(_GroupCounter(a), _GroupCounter(b)) for a, b in self._counts.folds(k, seed)]
+
+    def _gather(self, nodes: np.ndarray, columns: np.ndarray) -> Tallies:
+        level = self._tallies
+        assert level is not None
+        pair = nodes.astype(np.int64) * len(self.schema.inputs) + columns
+        entries, first = ranges(level.first[pair], level.first[pair + 1])
+        picked = (array[entries] if len(array) else array for array in level[3:])
+        return Tallies._make((nodes, columns, first.astype(np.uint32), *picked))
+
+    def _sum(self, tallies: Tallies, groups: np.ndarray, n_groups: int) -> np.ndarray:
+        return self.schema.totals(groups, n_groups, tallies.label, tallies.weight, tallies.amount)

@@ -1,0 +1,65 @@
+"""Grow many trees from one sorting of the table."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rulekit.language.block import Block
+from rulekit.learners.trees.learner import TreeSettings, build_tree
+from rulekit.learners.trees.sorting import sorting_of
+from rulekit.progress import progress
+from rulekit.table.training import Training
+from rulekit.threads import in_parallel
+
+# Small trees grow side by side, up to this many rows and cells in all, to share the work in Python.
+_BATCH_ROWS, _BATCH_CELLS = 150_000, 8_000_000
+
+
+class Grown(NamedTuple):
+    block: Block
+    leaf: np.ndarray | None  # the outcome of every training row, whatever its weight
+
+
+def grow_trees(
+    training: Training,
+    settings: TreeSettings,
+    seeds: Sequence[int],
+    weights_of: Callable[[int], np.ndarray],
+    *,
+    max_features: int | None = None,
+    leaves: bool = False,
+) -> list[Grown]:
+    """One tree for each seed, with the row weights that `weights_of` gives for its index.
+
+    Those replace the training's own weights. Each node tries `max_features` random columns.
+    """
+    from rulekit.learners.trees.emitting import to_blocks
+    from rulekit.learners.trees.memory import RowCounter
+
+    n_rows, n_columns = training.table.n_rows, max(len(training.inputs), 1)
+    sorting_of(training)  # on every thread, before each batch takes one
+
+    def grow_batch(batch: np.ndarray) -> list[Grown]:
+        weights = np.array([weights_of(index) for index in batch.tolist()], np.float64)
+        counter = RowCounter(training, weights, (max_features or n_columns) / n_columns)
+        tree = build_tree(counter, settings, [seeds[index] for index in batch], max_features)
+        blocks, ends = zip(*to_blocks(tree))
+        advance(len(batch))
+        if not leaves:
+            return [Grown(block, None) for block in blocks]
+        outcome = np.empty(len(tree.split), np.int32)
+        for nodes in ends:
+            outcome[nodes] = np.arange(len(nodes))
+        rows = np.tile(np.arange(n_rows, dtype=np.uint32), len(batch))
+        reached = counter.descend(tree, rows, np.arange(len(batch)).repeat(n_rows))
+        return list(map(Grown, blocks, outcome[reached].reshape(len(batch), n_rows)))
+
+    size = min(_BATCH_ROWS // n_rows, _BATCH_CELLS // (n_rows * n_columns))
+    size = 1 if settings.grows_alone else max(size, 1)
+    # A multiple of four shares out well, and must not depend on the number of threads.
+    n_batches = min(4 * math.ceil(len(seeds) / size / 4), len(seeds))
+    batches = np.array_split(np.arange(len(seeds)), n_batches)
+    with progress("Growing the trees", len(seeds)) as advance:
+        return [grown for batch in in_parallel(grow_batch, batches) for grown in batch]

@@ -1,0 +1,232 @@
+"""The counter for a table in memory."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, pairwise
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from rulekit.errors import DataError
+from rulekit.learners.trees import counting
+from rulekit.learners.trees.counter import Schema
+from rulekit.learners.trees.counting import BATCH, Level, Rows
+from rulekit.learners.trees.folds import fold_weights
+from rulekit.learners.trees.routing import descend
+from rulekit.learners.trees.sorting import PARALLEL_CELLS, sorting_of
+from rulekit.learners.trees.splits import Splits, Tallies, offsets, ranges
+from rulekit.learners.trees.tree import Tree
+from rulekit.table.training import Training
+from rulekit.threads import in_parallel, thread_count
+
+Result = TypeVar("Result")
+
+MAX_TARGET = 1e100  # so that sums of squares stay finite
+_FEW_CODES = 64  # up to this many, sorting a node's rows afresh beats keeping a sorted list
+_TALLY_COST = 20  # in rows, for sharing out work
+
+
+class _Workspace(NamedTuple):
+    entries: tuple[np.ndarray, ...]
+    cells: np.ndarray
+    work: np.ndarray
+
+
+class RowCounter:
+    """Counts one tree for each row of `weights`, or one tree with the training's own weights.
+
+    `share_tried` is the share of the columns that a node will ask for.
+    """
+
+    def __init__(
+        self, training: Training, weights: np.ndarray | None = None, share_tried: float = 1.0
+    ) -> None:
+        self._training, self._share_tried = training, share_tried
+        sorting = sorting_of(training)
+        levels = [column.levels for column in sorting.columns]
+        self.schema = Schema(training.inputs, training.output, levels, sorting.bins)
+        if weights is None:
+            weights = np.empty((1, 0)) if training.weights is None else training.weights[None]
+        weights = np.array(weights, np.float64, order="C")
+        self.is_whole = bool((weights == np.rint(weights)).all())
+        label, target = _answers(training)
+        self._rows = Rows(sorting.codes, sorting.n_codes, label, target, weights, self.schema.width)
+        self._n_rows = training.table.n_rows
+        self._spare: list[_Workspace] = []
+
+    def start(self) -> np.ndarray:
+        rows, n_roots = self._rows, len(self._rows.weights)
+        members = [self._members(root) for root in range(n_roots)]
+        first = offsets(np.array([len(run) for run in members])).astype(np.uint32)
+        listed = (rows.n_codes > _FEW_CODES) & ~self.schema.is_nominal & (self._share_tried > 0.12)
+        list_of = (listed.cumsum() * listed).astype(np.int32)
+        lists = np.empty((1 + np.count_nonzero(listed), first[-1]), np.uint32)
+        np.concatenate(members, out=lists[0], casting="unsafe")
+        self._level = Level(lists, list_of, first[:-1], first[1:], np.arange(n_roots, dtype="u4"))
+        self._levels = [self._level]
+        self._taken = np.empty((n_roots, self._n_rows), np.uint32)
+        self._is_open = False
+        self._first_child: np.ndarray | None = None
+        self._runs: tuple[np.ndarray, np.ndarray] | None = None
+        totals = [
+            self._totals(root, run, np.zeros_like(run), 1) for root, run in enumerate(members)
+        ]
+        return np.concatenate(totals)
+
+    def open(self, nodes: np.ndarray) -> None:
+        # The sorted lists are brought up to date only now, because the last level needs none.
+        if self._is_open:
+            return
+        level, first_child, self._is_open = self._level, self._first_child, True
+        listed = level.list_of.nonzero()[0]
+
+        def update(part: slice, space: _Workspace) -> None:
+            if first_child is None:
+                counting.fill_lists(self._rows, level, listed[part], space.work)
+            else:
+                lists = level.lists[1:][part]
+                counting.partition(lists, level, first_child, self._taken, space.work)
+
+        sizes = level.stop - level.start
+        self._share_out(update, np.full(len(listed), sizes.sum()), int(sizes.max()))
+
+    def count(
+        self, nodes: np.ndarray, columns: np.ndarray, score: Callable[[Tallies], Splits]
+    ) -> list[Splits]:
+        def count_part(part: slice, space: _Workspace) -> list[Splits]:
+            found, node, column = [], nodes[part], columns[part]
+            first = np.zeros(len(node) + 1, np.uint32)
+            while len(node):
+                out = Tallies(node, column, first, *space.entries)
+                done = counting.tally(self._rows, self._level, out, space.cells, space.work)
+                batch = Tallies(node[:done], column[:done], first[: done + 1], *space.entries)
+                found.append(score(batch))
+                node, column = node[done:], column[done:]
+            return found
+
+        sizes = (self._level.stop - self._level.start)[nodes]
+        parts = self._share_out(count_part, sizes + _TALLY_COST, int(sizes.max()))
+        return list(chain.from_iterable(parts))
+
+    def weigh(self, splits: Splits) -> np.ndarray:
+        return self._send(splits, offsets(splits.n_branches))[0]
+
+    def divide(self, splits: Splits) -> np.ndarray:
+        level, first_child = self._level, offsets(splits.n_branches)
+        totals, sizes = self._send(splits, first_child)
+        before = offsets(sizes)
+        shift = (level.start[splits.node] - before[first_child[:-1]]).repeat(splits.n_branches)
+        start = (before[:-1] + shift).astype(np.uint32)
+        root = level.root[splits.node].repeat(splits.n_branches)
+        self._level = Level(level.lists, level.list_of, start, start + sizes, root)
+        self._levels.append(self._level)
+        self._first_child, self._is_open = first_child, False
+        with self._workspace() as space:
+            counting.partition(level.lists[:1], self._level, first_child, self._taken, space.work)
+        return totals
+
+    def recount_raised(
+        self, tree: Tree, nodes: np.ndarray, heirs: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self._runs is None:
+            starts, stops = zip(*((level.start, level.stop) for level in self._levels))
+            self._runs = np.concatenate(starts), np.concatenate(stops)
+        start, stop = self._runs
+        # A node's other rows lie on either side of its heir's.
+        places, first = ranges(
+            np.concatenate([start[nodes], stop[heirs]]), np.concatenate([start[heirs], stop[nodes]])
+        )
+        rows = self._level.lists[0, places]
+        reached = self.descend(tree, rows, np.concatenate([heirs, heirs]).repeat(np.diff(first)))
+        is_reached = np.zeros(len(tree.split), np.bool_)
+        is_reached[reached] = True
+        leaves = is_reached.nonzero()[0]
+        place = np.empty(len(tree.split), np.intp)
+        place[leaves] = np.arange(len(leaves))
+        roots = tree.root[reached] if tree.n_roots > 1 else 0
+        return leaves, tree.totals[leaves] + self._totals(roots, rows, place[reached], len(leaves))
+
+    def leaf_totals(self, tree: Tree) -> np.ndarray:
+        rows = self._members(0)
+        reached = self.descend(tree, rows, np.zeros_like(rows))
+        return self._totals(0, rows, reached.astype(np.intp), len(tree.split))
+
+    def folds(self, k: int, seed: int) -> Sequence[tuple["RowCounter", "RowCounter"]]:
+        rows, training = self._rows, self._training
+        weights = rows.weights[0] if rows.weights.size else np.ones(self._n_rows)
+        held_out = fold_weights(rows.codes, training.target, weights, k, seed)
+        return [
+            (
+                RowCounter(training, (weights - part)[None], self._share_tried),
+                RowCounter(training, part[None]),
+            )
+            for part in held_out
+        ]
+
+    def descend(self, tree: Tree, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """The leaf that each of some rows reaches from the node given for it."""
+        n_parts = thread_count() if len(rows) > PARALLEL_CELLS // 10 else 1
+        if n_parts == 1:
+            return descend(tree, self._rows.codes, rows, nodes)
+        parts = zip(np.array_split(rows, n_parts), np.array_split(nodes, n_parts))
+        return np.concatenate(in_parallel(lambda p: descend(tree, self._rows.codes, *p), parts))
+
+    def _members(self, root: int) -> np.ndarray:
+        weights = self._rows.weights[root]
+        return (weights > 0).nonzero()[0] if len(weights) else np.arange(self._n_rows)
+
+    def _totals(
+        self, roots: np.ndarray | int, rows: np.ndarray, groups: np.ndarray, n_groups: int
+    ) -> np.ndarray:
+        weights = self._rows.weights[roots, rows] if self._rows.weights.size else np.ones(len(rows))
+        amounts = weights * self._rows.target[rows] if self.schema.is_regression else None
+        return self.schema.totals(groups, n_groups, self._rows.label[rows], weights, amounts)
+
+    def _send(self, splits: Splits, first_child: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        totals = np.zeros((first_child[-1], self.schema.width))
+        sizes = np.zeros(first_child[-1], np.uint32)
+        shape = splits, self.schema.is_nominal, first_child
+        counting.send(self._rows, self._level, *shape, self._taken, totals, sizes)
+        return totals, sizes
+
+    def _share_out(
+        self, work: Callable[[slice, _Workspace], Result], costs: np.ndarray, largest_node: int
+    ) -> list[Result]:
+        """Work through some tasks in order, in parts of about equal cost."""
+
+        def run(bounds: tuple[int, int]) -> Result:
+            with self._workspace() as space:
+                return work(slice(*bounds), space)
+
+        total = int(costs.sum())
+        n_parts = thread_count() if total > PARALLEL_CELLS else 1
+        if n_parts == 1:
+            return [run((0, len(costs)))] if total else []
+        # Each part needs room for the largest node, so many at once would outweigh the table.
+        n_parts = min(2 * n_parts, max(2, self._rows.codes.size // (5 * largest_node)))
+        bounds = offsets(costs).searchsorted(np.arange(n_parts + 1) * total // n_parts)
+        return in_parallel(run, pairwise(np.unique(bounds).tolist()))
+
+    @contextmanager
+    def _workspace(self) -> Iterator[_Workspace]:
+        try:
+            space = self._spare.pop()
+        except IndexError:
+            n, room = self._n_rows, max(self._n_rows, BATCH) + 1
+            amount = np.empty(room if self.schema.is_regression else 0)
+            entries = np.empty(room, np.uint32), np.zeros(room, np.uint32), np.empty(room), amount
+            space = _Workspace(entries, np.zeros(min(4 * n, 1 << 20)), np.empty(4 * n, np.uint32))
+        yield space
+        self._spare.append(space)
+
+
+def _answers(training: Training) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's class and its number, as `Rows` holds them."""
+    if training.output.classes is not None:
+        return training.target.astype(np.uint32), np.empty(0)
+    if not (np.abs(training.target) <= MAX_TARGET).all():
+        raise DataError(
+            f'the target "{training.output.name}" has a number beyond {MAX_TARGET:g} either side '
+            "of zero, which is too large to learn from; rescale it, or leave out those rows"
+        )
+    return np.zeros(len(training.target), np.uint32), np.array(training.target, np.float64)

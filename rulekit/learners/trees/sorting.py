@@ -1,0 +1,113 @@
+"""Sort each column once, into codes that every tree grown from the table shares."""
+
+import threading
+from dataclasses import dataclass, replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from rulekit.language.program import Input
+from rulekit.learners.trees.splits import GAP
+from rulekit.table.columns import Column, Table
+from rulekit.table.training import Training
+from rulekit.threads import in_parallel
+
+# Below this many cells, handing work to threads costs more than it saves.
+PARALLEL_CELLS = 60_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sorting:
+    codes: np.ndarray  # uint32 (columns, rows)
+    n_codes: np.ndarray  # int64 per column, GAP included
+    columns: tuple[Column, ...]  # of the table that was sorted, which may have had more rows
+    column_codes: np.ndarray  # their codes
+
+    def bins(self, column: int) -> tuple[np.ndarray, np.ndarray]:
+        """An ordered column's distinct values, twice: each is a bin. Too large to keep."""
+        values = np.empty(self.n_codes[column])
+        values[self.column_codes[column]] = self.columns[column].values
+        return values[1:], values[1:]
+
+
+class _Shared:
+    """The sorting of one table, made when it is first wanted."""
+
+    def __init__(self, declared: tuple[Input, ...] | None) -> None:
+        self.declared = declared
+        self.lock = threading.Lock()
+        self.sorting: Sorting | None = None
+        self.origin: tuple[Training, np.ndarray] | None = None
+
+
+_SHARED: WeakKeyDictionary[Table, _Shared] = WeakKeyDictionary()
+
+
+def sorting_of(training: Training) -> Sorting:
+    shared = _SHARED.setdefault(training.table, _Shared(training.declared))
+    if shared.declared != training.declared and _fills_gaps(training, shared.declared):
+        return _sort(training)
+    with shared.lock:
+        if shared.sorting is None and shared.origin is not None:
+            whole, rows = sorting_of(shared.origin[0]), shared.origin[1]
+            shared.sorting = replace(whole, codes=whole.codes.take(rows, axis=1))
+        elif shared.sorting is None:
+            shared.sorting = _sort(training)
+        return shared.sorting
+
+
+def take_sorted(training: Training, rows: np.ndarray) -> Training:
+    """`training.take(rows)`, but a tree learner will reuse the sorting of the whole table."""
+    part = training.take(rows)
+    _SHARED[part.table] = shared = _Shared(part.declared)
+    shared.origin = training, rows
+    return part
+
+
+def _fills_gaps(training: Training, other: tuple[Input, ...] | None) -> bool:
+    """Whether either declaration has a default for a column with gaps, which changes codes."""
+    pairs = (zip(training.table.columns, inputs or ()) for inputs in (training.declared, other))
+    return any(i.default is not None and c.gaps().any() for pair in pairs for c, i in pair)
+
+
+def _sort(training: Training) -> Sorting:
+    columns = training.table.columns
+    if training.declared:
+        columns = tuple(map(_filled, columns, training.declared))
+    codes = np.empty((len(columns), training.table.n_rows), np.uint32)
+    run = in_parallel if codes.size > PARALLEL_CELLS else map
+    n_codes = list(run(lambda c: _encode(columns[c], codes[c]), range(len(columns))))
+    return Sorting(codes, np.array(n_codes, np.int64), columns, codes)
+
+
+def _filled(column: Column, declared: Input) -> Column:
+    """The column with its default in each gap."""
+    if declared.default is None or not (gaps := column.gaps()).any():
+        return column
+    if column.levels is None:
+        return replace(column, values=np.where(gaps, np.float64(declared.default), column.values))
+    levels = (
+        column.levels if declared.default in column.levels else (*column.levels, declared.default)
+    )
+    filled = np.where(gaps, levels.index(declared.default), column.values)
+    return replace(column, values=filled, levels=levels)
+
+
+def _encode(column: Column, codes: np.ndarray) -> int:
+    """Write the column's codes, and return how many there can be."""
+    if column.levels is not None:
+        np.add(column.values, 1, out=codes, casting="unsafe")
+        return len(column.levels) + 1
+    values = np.ascontiguousarray(column.values)
+    gaps = np.isnan(values)
+    if gaps.any():  # numpy sorts much faster without them
+        codes[gaps] = GAP
+        present = (~gaps).nonzero()[0]
+        order = present[values[present].argsort()]
+    else:
+        order = values.argsort()
+    ordered = values[order]
+    ranks = np.ones(len(order), np.uint32)
+    ranks[1:] = ordered[1:] != ordered[:-1]
+    codes[order] = np.add.accumulate(ranks, out=ranks)
+    return int(ranks[-1]) + 1 if len(ranks) else 1
