@@ -1,1 +1,1 @@
-"""Measure a program or a learner on data."""
+"""Judge a program on rows, or a learner on rows that it has not seen."""

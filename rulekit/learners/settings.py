@@ -6,7 +6,7 @@ A learner's settings are a frozen dataclass whose fields are made by `setting`.
 import dataclasses
 import numbers
 import types
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
 
@@ -44,9 +44,17 @@ class Setting(NamedTuple):
     @property
     def accepts(self) -> str:
         """The valid values, in words."""
-        kinds = [_TYPE_NAMES.get(kind) or ", ".join(get_args(kind)) or "none" for kind in self.types]
         limits = [f"{name.replace('_', ' ')} {limit:g}" for name, limit in self.bounds.items()]
-        return " or ".join(kinds) + (f" ({', '.join(limits)})" if limits else "")
+        choices = []
+        for kind in self.types:
+            bounded = f" ({', '.join(limits)})" if limits and kind in (int, float) else ""
+            named = [_TYPE_NAMES[kind] + bounded] if kind in _TYPE_NAMES else get_args(kind)
+            choices += named or ["none"]
+        return " or ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
+
+    @property
+    def explained(self) -> str:
+        return f"{self.help[:1].upper()}{self.help[1:].rstrip('.')}. Takes {self.accepts}."
 
     def read(self, given: Any) -> Any:
         """Check a value from Python, or the text of one from the command line."""
@@ -83,19 +91,35 @@ def resolve(settings: type[Settings], given: Mapping[str, Any], learner: str) ->
     """
     valid = declared(settings)
     values: dict[str, Any] = {}
-    takes_members = "member_settings" in getattr(settings, "__dataclass_fields__", ())
     for name, value in given.items():
         member, dot, rest = name.replace("__", ".").partition(".")
-        if dot and takes_members:
+        if dot and takes_members(settings):
             values.setdefault("member_settings", {}).setdefault(member, {})[rest] = value
         elif name in valid:
             values[name] = valid[name].read(value)
         else:
-            raise SettingError(
-                f'the learner {learner} has no setting "{name}"{suggestion(name, valid) or "."} '
-                f"Its settings are: {', '.join(valid) or 'none'}"
-            )
+            raise SettingError(no_such_setting(f"the learner {learner}", name, valid))
     return settings(**values)
+
+
+def takes_members(settings: type) -> bool:
+    return "member_settings" in getattr(settings, "__dataclass_fields__", ())
+
+
+def no_such_setting(owner: str, name: str, valid: Collection[str]) -> str:
+    hint = suggestion(name, valid) or "."
+    return f'{owner} has no setting "{name}"{hint} Its settings are: {", ".join(valid) or "none"}'
+
+
+def assignments(texts: Iterable[str]) -> dict[str, str]:
+    """Settings written as KEY=VALUE."""
+    found = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise SettingError(f'a setting cannot be "{text}"; write it as in max_depth=4')
+        found[name.strip().replace("-", "_")] = value.strip()
+    return found
 
 
 def _from_text(given: Any) -> Any:

@@ -1,0 +1,65 @@
+import shlex
+import shutil
+
+import click
+
+from rulekit.cli.colour import echo_report
+from rulekit.cli.learning import Task, learner_option, task_options
+from rulekit.cli.terminal import emit, emit_finding, output_option
+from rulekit.errors import SettingError
+from rulekit.progress import progress
+
+
+@click.command("learn")
+@click.argument("data")
+@learner_option
+@output_option
+@click.option("--trace", is_flag=True, help="Explain each split and each pruning of a tree.")
+@click.option("--no-validate", is_flag=True, help="Skip the extra fits that test on unseen rows.")
+@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON; needs -o.")
+@task_options
+def command(
+    data: str,
+    task: Task,
+    learner: str | None,
+    output: str | None,
+    trace: bool,
+    no_validate: bool,
+    as_json: bool,
+) -> None:
+    """Learn a rule file from a table.
+
+    \b
+    rulekit learn loans.csv --target risk -o risk.rules
+    rulekit learn loans.csv --target risk --max-rules 8 --cost bad:good=5
+    rulekit learn loans.csv --target risk --learner c45 --form tree
+
+    The model is fitted on every row. The summary, on standard error, also estimates its quality
+    on new rows, by fitting again with some rows held out.
+    """
+    from rulekit.evaluation.summary import summarise
+    from rulekit.language.printer import to_text
+
+    saved = None if output == "-" else output
+    if as_json and saved is None:
+        raise SettingError("--json takes standard output, so name a file for the rules with -o")
+    recipe = task.recipe(learner)
+    traced = task.recipe(learner, trace=True) if trace else recipe
+    training = task.training(data, recipe.is_regression)
+    with progress(f"Learning by {recipe.name}"):
+        program = traced.fit(training)
+    emit(to_text(program), output)
+    summary = summarise(program, recipe, training, validate=not no_validate)
+    if as_json:
+        emit_finding(summary, as_json)
+        return
+    width = min(shutil.get_terminal_size((100, 0)).columns, 140)
+    echo_report(f"\n{summary.text(width)}\n\n{_what_next(saved)}", err=True)
+
+
+def _what_next(saved: str | None) -> str:
+    if saved is None:
+        return "Add -o FILE to save the rules."
+    name = shlex.quote(saved)
+    steps = [f"predict {name} DATA", f"report {name} -o report.html", f"export {name} --to sql"]
+    return f"Saved {name}. Next:" + "".join(f"\n  rulekit {step}" for step in steps)

@@ -1,0 +1,16 @@
+import click
+
+from rulekit.cli.colour import emit_report
+from rulekit.cli.terminal import json_option
+
+
+@click.command("learners")
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--all", "everything", is_flag=True, help="Explain the settings of every learner.")
+@json_option
+def command(names: tuple[str, ...], everything: bool, as_json: bool) -> None:
+    """List the learners, or explain the settings of those named."""
+    from rulekit.learners.catalogue import Catalogue
+    from rulekit.learners.registry import MODULES
+
+    emit_report(Catalogue(names or tuple(MODULES), bool(names) or everything), as_json, None)

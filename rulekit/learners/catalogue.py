@@ -1,0 +1,67 @@
+"""The learners and their settings, in words."""
+
+import textwrap
+from dataclasses import dataclass
+from typing import Any
+
+from rulekit.learners.registry import DEFAULT_LEARNER, learner_named
+from rulekit.learners.settings import Setting, declared
+
+_WIDTH = 88
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    names: tuple[str, ...]
+    in_full: bool
+
+    def to_dict(self) -> dict[str, Any]:
+        return {name: _facts(name) for name in self.names}
+
+    def __str__(self) -> str:
+        if self.in_full:
+            return "\n\n".join(map(_explained, self.names))
+        hint = "`rulekit learners NAME` explains each setting; change one with --set KEY=VALUE."
+        return "\n".join(
+            [f"Learners (the default is {DEFAULT_LEARNER})", *map(_line, self.names), "", hint]
+        )
+
+
+def _facts(name: str) -> dict[str, Any]:
+    learner = learner_named(name)
+    return {
+        "summary": learner.summary,
+        "takes_form": learner.is_tree,
+        "takes_weights": learner.takes_weights,
+        "settings": {
+            item.name: {"default": item.default, "accepts": item.accepts, "help": item.help}
+            for item in declared(learner.settings).values()
+        },
+    }
+
+
+def _line(name: str) -> str:
+    learner = learner_named(name)
+    settings = ", ".join(declared(learner.settings)) or "none"
+    return f"  {name:12}{_hung(learner.summary, 14)}\n{'':14}{_hung(f'settings: {settings}', 14)}"
+
+
+def _explained(name: str) -> str:
+    learner = learner_named(name)
+    lines = [f"{name}: {learner.summary}"]
+    for item in declared(learner.settings).values():
+        lines.append(f"  {item.name}={_default(item)}")
+        lines.append(" " * 6 + _hung(item.explained, 6))
+    if learner.is_tree:
+        lines.append("  Takes --form tree, paths or simple.")
+    if not learner.takes_weights:
+        lines.append("  Takes no --weight.")
+    return "\n".join(lines)
+
+
+def _default(item: Setting) -> str:
+    return item.default if isinstance(item.default, str) else str(item.default).lower()
+
+
+def _hung(text: str, indent: int) -> str:
+    return ("\n" + " " * indent).join(textwrap.wrap(text, _WIDTH - indent))
