@@ -7,13 +7,35 @@ from rulekit.errors import RulekitError
 
 if TYPE_CHECKING:
     from rulekit.api import from_model, learn, load, parse
+    from rulekit.evaluation.calls import compare, evaluate
     from rulekit.model import Model
+    from rulekit.table.options import ReadOptions
 
-__all__ = ["Model", "RulekitError", "from_model", "learn", "load", "parse"]
+__all__ = [
+    "Model",
+    "ReadOptions",
+    "RulekitError",
+    "compare",
+    "evaluate",
+    "from_model",
+    "learn",
+    "load",
+    "parse",
+]
+
+_HOMES = {
+    "Model": "model",
+    "ReadOptions": "table.options",
+    **dict.fromkeys(("from_model", "learn", "load", "parse"), "api"),
+    **dict.fromkeys(("compare", "evaluate"), "evaluation.calls"),
+}
 
 
 def __getattr__(name: str) -> Any:
     # Late, so that the command line starts without numpy.
-    if name in __all__:
-        return getattr(importlib.import_module("rulekit.api"), name)
-    raise AttributeError(f"module 'rulekit' has no attribute {name!r}")
+    if name == "estimators":
+        return importlib.import_module("rulekit.estimators")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rulekit' has no attribute {name!r}")
+    globals()[name] = getattr(importlib.import_module(f"rulekit.{_HOMES[name]}"), name)
+    return globals()[name]

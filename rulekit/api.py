@@ -9,8 +9,6 @@ from rulekit.model import Model
 if TYPE_CHECKING:
     from rulekit.table.reading import ReadOptions
 
-__all__ = ["Model", "from_model", "learn", "load", "parse"]
-
 
 def learn(
     data: Any,

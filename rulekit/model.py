@@ -15,6 +15,7 @@ from rulekit.runtime.scoring import Scorer, Scores
 from rulekit.table.cells import stored_value
 
 if TYPE_CHECKING:
+    from rulekit.evaluation.evaluations import ModelEvaluation
     from rulekit.table.reading import ReadOptions
 
 
@@ -85,6 +86,29 @@ class Model:
         from rulekit.export.sql import to_sql
 
         return to_sql(self.program, dialect, **options)
+
+    def to_dot(self, block: str | None = None) -> str:
+        """The tree for Graphviz. In a program of several blocks, name one."""
+        from rulekit.report.dot import to_dot
+
+        return to_dot(self.program, block)
+
+    def evaluate(self, data: Any, target: Any = None, **options: Any) -> "ModelEvaluation":
+        """Judge the model on labelled rows. Options are `weight`, `costs` and `options`."""
+        from rulekit.evaluation.calls import evaluate_model
+
+        return evaluate_model(self.program, data, target, **options)
+
+    def report(self, data: Any = None, *, old: "Model | None" = None, **options: Any) -> str:
+        """One self-contained HTML page, with the changes since `old` if that is given."""
+        from rulekit.report.page import page_for
+
+        return page_for(self.program, data, old=old and old.program, **options)
+
+    def _repr_html_(self) -> str:
+        from rulekit.report.notebook import notebook_html
+
+        return notebook_html(self.program)
 
     def __str__(self) -> str:
         return self.to_text()

@@ -12,6 +12,7 @@ from rulekit.errors import SettingError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_SLICES_PER_THREAD = 4  # evens out the work when one core is slow
 _state = threading.local()
 
 
@@ -34,6 +35,14 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
     if threads == 1:
         return [work(item) for item in items]
     return list(_pool(threads, os.getpid()).map(work, items))
+
+
+def in_slices(work: Callable[[slice], object], n_items: int, fewest: int) -> None:
+    """Share out a range of items, in slices of at least `fewest`, a few for each thread."""
+    n_slices = n_items // fewest
+    n_slices = 1 if n_slices < 2 else min(n_slices, _SLICES_PER_THREAD * thread_count())
+    ends = [n_items * part // n_slices for part in range(n_slices + 1)]
+    in_parallel(work, map(slice, ends, ends[1:]))
 
 
 def _cpu_count() -> int:

@@ -195,3 +195,9 @@ def outcome_objects(values: np.ndarray, yields: Yields) -> list[Any]:
     if yields is Yields.SCORES:
         return [tuple(row) for row in values.tolist()]
     return list(values[:, 0].astype(int if yields is Yields.LABEL else float).tolist())
+
+
+def spans(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Every index of some ranges, one range after another, and the range that each is from."""
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    return np.arange(len(owner)) + (starts - np.cumsum(sizes) + sizes)[owner], owner

@@ -1,13 +1,14 @@
 """Give each comment to the item that it is about."""
 
+import re
 from bisect import bisect_right
 from collections import defaultdict
-
-from lark import Token
+from itertools import chain
 
 from rulekit.language.rules import NO_COMMENTS, Comments
-from rulekit.language.syntax import Syntax, grammar
+from rulekit.language.syntax import Syntax, first_token, tokens
 
+_LINE_END = re.compile(r"[\r\n]")
 _ITEMS = {"start", "input", "output", "let", "block", "rule", "examples", "example", "predict"}
 
 
@@ -29,27 +30,25 @@ class CommentIndex:
 
     def _assign(self, text: str, tree: Syntax) -> None:
         starts = sorted(_start(item) for item in tree.iter_subtrees() if item.data in _ITEMS)
-        waiting: list[str] = []
-        last_line: int | None = 0
-        for token in grammar().lex(text, dont_ignore=True):
-            if token.type == "SPACE":
-                continue
-            item = starts[max(bisect_right(starts, token.start_pos or 0) - 1, 0)]
-            if token.type != "COMMENT":
-                # Comments inside an item, or before a closing brace, stay with the last item.
-                if waiting:
-                    self._above[item] += waiting
-                waiting, last_line = [], token.line
-            elif token.line != last_line:
-                waiting.append(token[1:].rstrip())
-            elif item in self._beside:
-                self._above[item].append(token[1:].rstrip())
-            else:
-                self._beside[item] = token[1:].rstrip()
-        self.footer = tuple(waiting)
+        item, end = starts[0], 0
+        for token in chain(tokens(text), [None]):
+            # Only spaces and comments lie between two tokens.
+            first, *others = _LINE_END.split(text[end : token.start_pos if token else None])
+            if not end:
+                others.insert(0, first)
+            elif "#" in first and item in self._beside:
+                self._above[item].append(first.strip()[1:])
+            elif "#" in first:
+                self._beside[item] = first.strip()[1:]
+            own_lines = [line.strip()[1:] for line in others if "#" in line]
+            if token is None:
+                self.footer = tuple(own_lines)
+                return
+            # Comments inside an item, or before a closing brace, stay with the last item.
+            item, end = starts[bisect_right(starts, token.start_pos) - 1], token.end_pos
+            if own_lines:
+                self._above[item] += own_lines
 
 
 def _start(item: Syntax) -> int:
-    while not isinstance(item, Token):
-        item = next(child for child in item.children if child is not None)
-    return item.start_pos or 0
+    return int(first_token(item).start_pos)

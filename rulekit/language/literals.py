@@ -7,7 +7,7 @@ from lark import Tree
 
 from rulekit.errors import suggestion
 from rulekit.language.spelling import string_text, unquoted
-from rulekit.language.syntax import Fault, Syntax
+from rulekit.language.syntax import Fault, Syntax, reserved_word_advice
 from rulekit.language.values import Kind, Label, Value, day_number
 
 _KINDS = {
@@ -27,10 +27,13 @@ _EXAMPLES = {
 
 
 def is_name(node: Syntax) -> bool:
-    return not isinstance(node, Tree) and node.type in ("NAME", "QUOTED_NAME")
+    return not isinstance(node, Tree) and node.type in ("NAME", "QUOTED_NAME", "SPARE")
 
 
 def read_name(token: Syntax) -> str:
+    if token.type == "SPARE":
+        gap = '; test for a gap with "is missing"' if token in ("null", "nan") else ""
+        raise Fault(token, reserved_word_advice(token) + gap)
     return str(token) if token.type == "NAME" else _read_quoted(token)
 
 
@@ -46,7 +49,7 @@ def read_value(node: Syntax, kind: Kind, owner: str) -> Value:
     if _kind(node) is not kind:
         fix = ""
         if kind is Kind.TEXT and not isinstance(node, Tree):
-            fix = f"; write {string_text(read_name(node) if is_name(node) else node)}"
+            fix = f"; write {string_text(read_name(node) if node[0] == '`' else node)}"
         raise Fault(node, f"{owner} takes {_EXAMPLES[kind]}{fix}")
     if isinstance(node, Tree):
         return -float(read_value(node.children[1], kind, owner))

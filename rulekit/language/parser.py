@@ -1,29 +1,28 @@
 """Read a rule file. Nothing in one is ever executed."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from rulekit.errors import Problem, RuleFileError, RulekitError
 from rulekit.files import PathLike
+from rulekit.language.bulk import WORTHWHILE_SIZE, BulkReader, Surprise
 from rulekit.language.comments import CommentIndex
 from rulekit.language.limits import MAX_FILE_BYTES
 from rulekit.language.program import Program
 from rulekit.language.scope import Scope
 from rulekit.language.syntax import Fault, syntax_tree
-from rulekit.language.validator import validate
+from rulekit.language.validator import Readers, validate
 
 
 def parse(text: str, source: str = "<text>") -> Program:
     """`source` names the text in messages."""
-    problems: list[Problem] = []
-    try:
-        tree = syntax_tree(text)
-        scope = Scope(CommentIndex(text, tree))
-        problems = scope.problems
-        if program := validate(tree, scope):
-            return program
-    except Fault as fault:
-        problems.append(fault.problem)
-    raise RuleFileError(source, sorted(problems))
+    if len(text) > WORTHWHILE_SIZE:
+        bulk = BulkReader(text)
+        with suppress(Surprise, RuleFileError):
+            program = _parse(bulk.outline, source, Readers(bulk.read_body, bulk.read_rows))
+            if bulk.is_finished:
+                return program
+    return _parse(text, source, Readers())
 
 
 def read_program(path: PathLike) -> Program:
@@ -41,3 +40,16 @@ def read_source(path: PathLike) -> str:
         line = error.object.count(b"\n", 0, error.start) + 1
         problem = Problem(line, 1, "this is not UTF-8 text; save the rule file as UTF-8")
         raise RuleFileError(str(path), [problem]) from None
+
+
+def _parse(text: str, source: str, readers: Readers) -> Program:
+    problems: list[Problem] = []
+    try:
+        tree = syntax_tree(text)
+        scope = Scope(CommentIndex(text, tree))
+        problems = scope.problems
+        if program := validate(tree, scope, readers):
+            return program
+    except Fault as fault:
+        problems.append(fault.problem)
+    raise RuleFileError(source, sorted(problems))

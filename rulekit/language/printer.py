@@ -31,6 +31,10 @@ def to_text(program: Program) -> str:
     return "\n\n".join(filter(None, sections)) + "\n"
 
 
+def step_text(program: Program, step: Step | Predict) -> str:
+    return _Printer(program).step(step) + "\n"
+
+
 def condition_text(program: Program, tests: Sequence[Test]) -> str:
     texts = [_test_text(test, program.subject(test.subject).kind) for test in tests]
     return _joined(texts, [test.or_missing for test in tests])

@@ -1,6 +1,8 @@
 """Validate a table of examples."""
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,7 +10,7 @@ from rulekit.language.examples import FARTHEST, Examples, Method
 from rulekit.language.literals import read_finite, read_name, read_value, read_word
 from rulekit.language.program import Input
 from rulekit.language.read_rules import check_size, read_outcome
-from rulekit.language.rules import NO_COMMENTS, Yields
+from rulekit.language.rules import NO_COMMENTS, Comments, Outcome, Yields
 from rulekit.language.scope import Scope
 from rulekit.language.spelling import name_text
 from rulekit.language.syntax import Fault, Syntax
@@ -35,31 +37,35 @@ class Axis:
         value = read_value(node, self.subject.kind, self.owner)
         if isinstance(value, str):
             return self.words.setdefault(value, len(self.words))
-        if self.scale and abs(value / self.scale) > FARTHEST:
+        if self.is_too_far(value):
             raise Fault(node, f"a scaled value can be at most {FARTHEST:g}; write missing instead")
         return value
 
+    def is_too_far(self, value: float) -> bool:
+        return self.scale is not None and abs(value / self.scale) > FARTHEST
 
-def read_examples(node: Syntax, yields: Yields, scope: Scope) -> Examples:
-    _, name, _, method_name, parameter, columns, *rows = node.children
+
+class Rows(NamedTuple):
+    cells: np.ndarray
+    outcomes: list[Outcome]
+    comments: dict[int, Comments]
+
+
+RowReader = Callable[[list[Syntax], list[Axis], Yields, Scope], Rows]
+
+
+def read_examples(node: Syntax, yields: Yields, scope: Scope, row_reader: RowReader) -> Examples:
+    _, name, _, method_name, parameter, columns, *lines = node.children
     method = Method(read_word(method_name, "method", list(Method)))
     axes = [Axis(axis, scope) for axis in columns.children]
     if len({axis.subject.name for axis in axes}) < len(axes):
         raise Fault(columns, "a name is listed twice; remove one")
-    check_size(node, len(rows), scope)
-    if not rows:
+    if not lines:
         raise Fault(node, "a table of examples needs at least one row")
+    cells, outcomes, comments = row_reader(lines, axes, yields, scope)
     amount = read_finite(parameter, method)
-    if method is not Method.RADIAL and not (amount.is_integer() and 1 <= amount <= len(rows)):
-        raise Fault(parameter, f"{method} takes a whole number from 1 to {len(rows)}, its rows")
-    cells, outcomes = [], []
-    for row in rows:
-        *values, outcome = row.children
-        if len(values) != len(axes):
-            raise Fault(row, f"this row has {len(values)} values, and the table {len(axes)}")
-        cells.append([axis.read_cell(value) for axis, value in zip(axes, values)])
-        outcomes.append(read_outcome(outcome, yields, scope))
-    comments = {r: scope.comments.of(row) for r, row in enumerate(rows)}
+    if method is not Method.RADIAL and not (amount.is_integer() and 1 <= amount <= len(cells)):
+        raise Fault(parameter, f"{method} takes a whole number from 1 to {len(cells)}, its rows")
     return Examples(
         read_name(name),
         yields,
@@ -67,9 +73,23 @@ def read_examples(node: Syntax, yields: Yields, scope: Scope) -> Examples:
         amount,
         tuple(axis.subject.name for axis in axes),
         tuple(axis.scale for axis in axes),
-        np.array(cells, np.float64),
+        cells,
         {axis.subject.name: tuple(axis.words) for axis in axes if axis.subject.kind is Kind.TEXT},
-        np.array(outcomes, np.float64).reshape(len(rows), -1),
+        np.array(outcomes, np.float64).reshape(len(cells), -1),
         scope.comments.of(node),
-        {r: found for r, found in comments.items() if found != NO_COMMENTS},
+        comments,
     )
+
+
+def read_rows(rows: list[Syntax], axes: list[Axis], yields: Yields, scope: Scope) -> Rows:
+    check_size(rows[0], len(rows), scope)
+    cells, outcomes, comments = [], [], {}
+    for r, row in enumerate(rows):
+        *values, outcome = row.children
+        if len(values) != len(axes):
+            raise Fault(row, f"this row has {len(values)} values, and the table {len(axes)}")
+        cells.append([axis.read_cell(value) for axis, value in zip(axes, values)])
+        outcomes.append(read_outcome(outcome, yields, scope))
+        if (found := scope.comments.of(row)) != NO_COMMENTS:
+            comments[r] = found
+    return Rows(np.array(cells, np.float64), outcomes, comments)

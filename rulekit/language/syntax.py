@@ -1,6 +1,7 @@
 """Text to a syntax tree, by the grammar, with a plain message where the text does not fit it."""
 
 from collections import deque
+from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 from itertools import islice, takewhile
@@ -31,7 +32,7 @@ _MISTYPED_COMPARISONS = {"=<": "<=", "=>": ">=", "<>": "!=", "===": "=="}
 _DESCRIPTIONS = {
     "$END": "the end of the file",
     "COMPARE": "a comparison such as <=",
-    **dict.fromkeys(("NAME", "QUOTED_NAME"), "a name"),
+    **dict.fromkeys(("NAME", "QUOTED_NAME", "SPARE"), "a name"),
     **dict.fromkeys(("STRING", "NUMBER", "DATE", "TRUE", "FALSE", "INF", "MINUS"), "a value"),
 }
 
@@ -40,16 +41,26 @@ class Fault(Exception):
     """Something wrong at one place in the text."""
 
     def __init__(self, place: Syntax, message: str) -> None:
-        while isinstance(place, Tree):
-            place = next(child for child in place.children if child is not None)
-        self.problem = Problem(place.line or 1, place.column or 1, message)
+        token = first_token(place)
+        self.problem = Problem(token.line or 1, token.column or 1, message)
+
+
+def first_token(node: Syntax) -> Syntax:
+    while isinstance(node, Tree):
+        node = next(child for child in node.children if child is not None)
+    return node
 
 
 @cache
 def grammar(**options: Any) -> Lark:
     text = files("rulekit.grammar").joinpath("rules.lark").read_text(encoding="utf-8")
-    starts = ["start", "condition", "outcome"]
+    starts = ["start", "condition", "outcome", "example"]
     return Lark(text, parser="lalr", lexer="basic", start=starts, **options)
+
+
+def tokens(text: str) -> Iterator[Syntax]:
+    # Lark.lex would build a new lexer for each call.
+    return iter(grammar().parse_interactive(text, "start").lexer_thread.lex(None))
 
 
 def syntax_tree(text: str) -> Syntax:
@@ -63,8 +74,12 @@ def syntax_tree(text: str) -> Syntax:
         raise Fault(error.token, _explain(text, error)) from None
 
 
+def reserved_word_advice(word: str) -> str:
+    return f"{word} is a reserved word; as a name, write it in backticks: `{word}`"
+
+
 def _check_version(text: str) -> None:
-    first = list(islice(grammar().lex(text), 2))
+    first = list(islice(tokens(text), 2))
     if [token.type for token in first] != ["RULEKIT", "NUMBER"]:
         raise Fault(first[0] if first else Token("", ""), _FIRST_LINE)
     if first[1] != str(FORMAT_VERSION):
@@ -81,7 +96,7 @@ def _explain(text: str, error: UnexpectedToken) -> str:
     wanted = sorted({_described(terminal) for terminal in expected})
     if token.type == "$END":
         return f"the file ends too early; expected {_one_of(wanted)}"
-    before = deque(takewhile(lambda t: t.start_pos < token.start_pos, grammar().lex(text)), 1)
+    before = deque(takewhile(lambda t: t.start_pos < token.start_pos, tokens(text)), 1)
     hint = _hint(text, before[0], token, expected)
     return hint or f"unexpected {token[:60]}; expected {_one_of(wanted)}"
 
@@ -97,11 +112,7 @@ def _hint(text: str, previous: Syntax, token: Syntax, expected: set[str]) -> str
             'an "or" between tests is written as two rules with the same outcome; '
             'only "or missing" can follow a test'
         )
-    if (
-        token in ("null", "nan")
-        or previous == "is"
-        or (token == "missing" and "STRING" in expected)
-    ):
+    if previous == "is" or (token == "missing" and "STRING" in expected):
         return 'test for a gap with "is missing" or "is present"'
     if previous == "else" and token == "if":
         return 'write "if" alone: the first rule that matches wins'
@@ -112,7 +123,7 @@ def _hint(text: str, previous: Syntax, token: Syntax, expected: set[str]) -> str
         and "NAME" in expected
         and previous.type in ("INPUT", "OUTPUT", "LET", "IF")
     ):
-        return f"{token} is a reserved word; as a name, write it in backticks: `{token}`"
+        return reserved_word_advice(token)
     if token.type in ("PLUS", "STAR", "SLASH") and "COMPARE" in expected:
         return "a test is about one value; name the arithmetic first, as in: let burden = a / b"
     keywords = [word for word in map(str.lower, expected) if word in RESERVED]

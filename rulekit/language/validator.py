@@ -2,22 +2,28 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 from rulekit.language.block import Block
 from rulekit.language.literals import read_finite, read_name, read_word
 from rulekit.language.program import Let, Predict, Program, Step
 from rulekit.language.read_arithmetic import read_expression, read_number, read_scores
 from rulekit.language.read_declarations import read_input, read_output
-from rulekit.language.read_examples import read_examples
+from rulekit.language.read_examples import RowReader, read_examples, read_rows
 from rulekit.language.read_rules import read_body
 from rulekit.language.rules import Yields
 from rulekit.language.scope import Scope
 from rulekit.language.syntax import Fault, Syntax
 
-BodyReader = Callable[[Syntax, Yields, Scope], Block | None]
+
+class Readers(NamedTuple):
+    """How to read the parts of a file that can be large."""
+
+    body: Callable[[Syntax, Yields, Scope], Block | None] = read_body
+    rows: RowReader = read_rows
 
 
-def validate(tree: Syntax, scope: Scope, body_reader: BodyReader = read_body) -> Program | None:
+def validate(tree: Syntax, scope: Scope, readers: Readers) -> Program | None:
     """The program, or None with its problems in `scope`. A fault that ends the search is raised."""
     first, _, *items = tree.children
     inputs = []
@@ -33,8 +39,8 @@ def validate(tree: Syntax, scope: Scope, body_reader: BodyReader = read_body) ->
     if scope.problems:
         return None  # every use of a broken declaration would be reported too
     *step_nodes, last = _steps_then_result(items, first)
-    steps = [_read_step(node, scope, body_reader) for node in step_nodes]
-    result = _read_result(last, scope, body_reader)
+    steps = [_read_step(node, scope, readers) for node in step_nodes]
+    result = _read_result(last, scope, readers)
     if result is None or scope.problems:
         return None
     header, footer = scope.comments.of(tree), scope.comments.footer
@@ -57,7 +63,7 @@ def _steps_then_result(items: list[Syntax], first: Syntax) -> list[Syntax]:
     )
 
 
-def _read_step(node: Syntax, scope: Scope, body_reader: BodyReader) -> Step | None:
+def _read_step(node: Syntax, scope: Scope, readers: Readers) -> Step | None:
     name, comments = node.children[1], scope.comments.of(node)
     step: Step | None
     if node.data == "let":
@@ -67,9 +73,9 @@ def _read_step(node: Syntax, scope: Scope, body_reader: BodyReader) -> Step | No
         yields = _read_yields(node.children[2], scope)
         is_scores = yields is not Yields.NUMBER
         if node.data == "examples":
-            step = read_examples(node, yields, scope)
+            step = read_examples(node, yields, scope, readers.rows)
         else:
-            block = body_reader(node.children[3], yields, scope)
+            block = readers.body(node.children[3], yields, scope)
             step = block and replace(block, name=read_name(name), comments=comments)
     scope.define_step(name, is_scores)
     return step
@@ -82,13 +88,13 @@ def _read_yields(word: Syntax, scope: Scope) -> Yields:
     return Yields(read_word(word, "kind of outcome", list(map(str, choices))))
 
 
-def _read_result(node: Syntax, scope: Scope, body_reader: BodyReader) -> Block | Predict | None:
+def _read_result(node: Syntax, scope: Scope, readers: Readers) -> Block | Predict | None:
     comments = scope.comments.of(node)
     if node.data == "block":
         _, _, word, body = node.children
         if word is not None:
             raise Fault(word, "the last block gives the output; remove this, or name the block")
-        block = body_reader(body, _read_yields(None, scope), scope)
+        block = readers.body(body, _read_yields(None, scope), scope)
         return block and replace(block, comments=comments)
     _, scores, shares, fallback = node.children
     if scope.classes:

@@ -72,4 +72,4 @@ class Recipe:
         from rulekit.passes.simplify import simplify
         from rulekit.runtime.recount import recount
 
-        return recount(simplify(program), training)
+        return recount(simplify(program, keep_counts=False), training)

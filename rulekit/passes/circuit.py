@@ -65,11 +65,11 @@ class Circuit:
     result: tuple[int, ...]  # the predict line's scores, or the MATCH of the last block
     probabilities: tuple[int, ...]  # the predict line's, if it has them
 
-    def needed_by(self, roots: Iterable[int]) -> list[int]:
-        """The nodes to compute for these, in order."""
+    def needed_by(self, roots: Iterable[int], stop_at: Do | None = None) -> list[int]:
+        """The nodes to compute for these, in order, less what only `stop_at` nodes need."""
         needed = set(roots)
         for position in range(max(needed, default=-1), -1, -1):
-            if position in needed:
+            if position in needed and self.nodes[position].do is not stop_at:
                 needed.update(self.nodes[position].operands)
         return sorted(needed)
 

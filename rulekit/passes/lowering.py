@@ -34,18 +34,25 @@ _DIRECT = {
     "max": Do.MAX,
     "coalesce": Do.COALESCE,
 }
+# Their bounds are exact, so equal bounds are the value.
+_FOLDED = {Do.SUM, Do.MULTIPLY, Do.DIVIDE, Do.NEGATE, Do.ABS, Do.MIN, Do.MAX, Do.COALESCE}
 
 
 def lower(program: Program) -> Circuit:
-    builder = _Builder(program)
-    for step in program.steps:
-        builder.named[step.name or ""] = builder.step(step)
-    last = program.result
+    return _Builder(program).circuit()
+
+
+def lower_with_answers(program: Program) -> tuple[Circuit, int, Nodes]:
+    """The circuit, with more nodes for the prediction and the probabilities, before any fallback."""
+    builder, last = _Builder(program), program.result
+    circuit = builder.circuit()
     if isinstance(last, Block):
-        return Circuit(builder.nodes, builder.named, (builder.over_subjects(Do.MATCH, last),), ())
-    scores = builder.expression(last.scores)
-    shares = builder.expression(last.probabilities) if last.probabilities else ()
-    return Circuit(builder.nodes, builder.named, scores, shares)
+        shares = builder.step(last) if builder.n_classes else ()
+        return circuit, builder.lookups(last, last.values)[0], shares
+    prediction = (
+        builder.add(Do.HIGHEST, *circuit.result) if builder.n_classes else circuit.result[0]
+    )
+    return circuit, prediction, circuit.probabilities
 
 
 class _Builder:
@@ -56,12 +63,25 @@ class _Builder:
         self.named: dict[str, Nodes] = {}
         self.existing: dict[tuple[Any, ...], int] = {}
 
+    def circuit(self) -> Circuit:
+        for step in self.program.steps:
+            self.named[step.name or ""] = self.step(step)
+        last = self.program.result
+        if isinstance(last, Block):
+            return Circuit(self.nodes, self.named, (self.over_subjects(Do.MATCH, last),), ())
+        scores = self.expression(last.scores)
+        shares = self.expression(last.probabilities) if last.probabilities else ()
+        return Circuit(self.nodes, self.named, scores, shares)
+
     def add(self, do: Do, *operands: int, detail: Any = None) -> int:
         """The node that does this, made if there is none yet."""
         key = do, operands, detail.tobytes() if isinstance(detail, np.ndarray) else detail
         if key not in self.existing:
+            node = node_with_bounds(do, operands, detail, self.nodes)
+            if do in _FOLDED and node.low == node.high and not node.may_be_missing:
+                return self.constant(node.low)
             self.existing[key] = len(self.nodes)
-            self.nodes.append(node_with_bounds(do, operands, detail, self.nodes))
+            self.nodes.append(node)
         return self.existing[key]
 
     def constant(self, value: float) -> int:
@@ -134,12 +154,8 @@ class _Builder:
         return terms[0] if len(terms) == 1 else self.add(Do.SUM, *terms)
 
     def signed_sum(self, signs: str, terms: Sequence[int]) -> int:
-        rest = (term if sign == "+" else self.negated(term) for sign, term in zip(signs, terms[1:]))
+        rest = (t if sign == "+" else self.add(Do.NEGATE, t) for sign, t in zip(signs, terms[1:]))
         return self.sum(terms[0], *rest)
-
-    def negated(self, term: int) -> int:
-        node = self.nodes[term]
-        return self.constant(-node.detail) if node.do is Do.CONSTANT else self.add(Do.NEGATE, term)
 
     def product(self, operators: str, factors: Sequence[int]) -> int:
         def apply(left: int, step: tuple[str, int]) -> int:
@@ -168,7 +184,7 @@ class _Builder:
         return tuple(self.add(Do.DIVIDE, score, total) for score in scores)
 
     def sigmoid(self, x: int) -> int:
-        exponent = self.add(Do.MIN, self.negated(x), self.constant(EXP_HIGHEST))
+        exponent = self.add(Do.MIN, self.add(Do.NEGATE, x), self.constant(EXP_HIGHEST))
         one = self.constant(1)
         return self.add(Do.DIVIDE, one, self.sum(one, self.add(Do.EXP, exponent)))
 

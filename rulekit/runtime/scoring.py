@@ -1,20 +1,21 @@
-"""Score a table."""
+"""Score a table, by the reference interpreter or the compiled one, whichever costs less."""
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rulekit.language.program import Program
+from rulekit.runtime import effort
 from rulekit.runtime.reference import Answer, Interpreter
+from rulekit.runtime.scores import Scores
 from rulekit.table.columns import Table
 
+if TYPE_CHECKING:
+    from rulekit.runtime.compiled.scorer import CompiledScorer
 
-class Scores(NamedTuple):
-    predictions: np.ndarray  # int32 indices of classes, or a regressor's float64 numbers
-    probabilities: np.ndarray | None  # (rows, classes)
-    outcomes: np.ndarray | None  # int32 indices into `program.result.outcome_names`
+__all__ = ["Scorer", "Scores", "interpret", "reference_scores"]
 
 
 class Scorer:
@@ -22,36 +23,67 @@ class Scorer:
 
     def __init__(self, program: Program) -> None:
         self.program = program
+        self._compiled: CompiledScorer | None = None
+        self._row_cost = effort.interpreting_a_row(program)
+        self._call_cost = effort.compiled_call(program)
+        self._spent = 0.0
 
     @cached_property
     def interpreter(self) -> Interpreter:
         return Interpreter(self.program)
 
+    @cached_property
+    def interprets_single_rows(self) -> bool:
+        return self._row_cost < 3 * self._call_cost
+
     def score(self, table: Table, *, proba: bool = False, rule: bool = False) -> Scores:
-        answers = interpret(self.interpreter, table)
-        n_classes = self.program.output.n_classes
-        shares = np.array([a.probabilities for a in answers]).reshape(len(answers), n_classes)
-        return Scores(
-            np.array([a.prediction for a in answers], np.int32 if n_classes else np.float64),
-            shares if proba else None,
-            np.array([a.outcome for a in answers], np.int32) if rule else None,
-        )
+        if compiled := self._compiled_for(table):
+            return compiled.score(table, proba, rule)
+        predictions, probabilities, outcomes = reference_scores(self.interpreter, table)
+        return Scores(predictions, probabilities if proba else None, outcomes if rule else None)
 
     def values(self, table: Table, names: Sequence[str]) -> list[np.ndarray]:
         """Each named step's value: (rows, 1) for a number, (rows, classes) for scores."""
+        if compiled := self._compiled_for(table):
+            return compiled.values(table, names)
         answers = interpret(Interpreter(self.program, names), table)
         found = [np.array([a.values[name] for a in answers], np.float64) for name in names]
-        return [values.reshape(table.n_rows, -1) for values in found]
+        return [values if values.ndim == 2 else values[:, None] for values in found]
 
-    def outcomes(self, table: Table, block: str) -> np.ndarray:
+    def outcomes(self, table: Table, name: str) -> np.ndarray:
         """The index of the outcome that fires in a named block, for each row."""
-        interpreter = Interpreter(self.program, [block])
-        found = next(b for b in self.program.blocks if b.name == block)
+        block = next(block for block in self.program.blocks if block.name == name)
+        if compiled := self._compiled_for(table):
+            return compiled.outcomes(table, block)
+        interpreter = Interpreter(self.program, [name])
         answers = interpret(interpreter, table)
-        return np.array([interpreter.first_match(found, a.values)[1] for a in answers], np.int32)
+        return np.array([interpreter.first_match(block, a.values)[1] for a in answers], np.int64)
+
+    def _compiled_for(self, table: Table) -> "CompiledScorer | None":
+        """Switch once interpreting has cost as much as getting the compiled interpreter ready."""
+        cost = table.n_rows * self._row_cost
+        if cost <= self._call_cost:
+            return None
+        if self._compiled is None:
+            self._spent += cost
+            if self._spent > effort.starting_compiled(self.program):
+                from rulekit.runtime.compiled.scorer import CompiledScorer
+
+                self._compiled = CompiledScorer(self.program)
+        return self._compiled
 
 
 def interpret(interpreter: Interpreter, table: Table) -> list[Answer]:
     names = [column.name for column in table.columns]
     rows = zip(*(column.stored() for column in table.columns)) if names else [()] * table.n_rows
     return [interpreter.run(dict(zip(names, row))) for row in rows]
+
+
+def reference_scores(interpreter: Interpreter, table: Table) -> Scores:
+    answers, n_classes = interpret(interpreter, table), interpreter.program.output.n_classes
+    shares = np.array([answer.probabilities for answer in answers])
+    return Scores(
+        np.array([answer.prediction for answer in answers], np.int64 if n_classes else np.float64),
+        shares.reshape(len(answers), n_classes) if n_classes else None,
+        np.array([answer.outcome for answer in answers], np.int64),
+    )

@@ -1,0 +1,198 @@
+"""Read the large blocks and tables of a saved ensemble quickly.
+
+The grammar reads some 50,000 tests a second, and a forest has a million. So a large body in the
+printer's layout is cut into lines, and each distinct piece goes through the grammar and the
+validator only once. At the first surprise the parser starts again without this, which also gives
+the located error.
+"""
+
+import re
+from array import array
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+from lark import UnexpectedInput
+
+from rulekit.language.block import Block, TestArrays, spans
+from rulekit.language.limits import MAX_BLOCK_DEPTH
+from rulekit.language.read_examples import Axis, Rows, read_rows
+from rulekit.language.read_rules import (
+    check_size,
+    read_body,
+    read_condition,
+    read_counts,
+    read_outcome,
+)
+from rulekit.language.rules import CUT_OPS, Test, Yields
+from rulekit.language.scope import Scope
+from rulekit.language.syntax import Syntax, first_token, grammar
+from rulekit.language.values import Kind
+
+WORTHWHILE_SIZE = 20_000
+
+_HEADING = re.compile(r"\n(rules|examples) [^\n#]*\{\n")
+_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,20})(?:\.[0-9]+)?(?:e[+-][0-9]{1,2})?")
+_CELL = re.compile(r'("(?:[^"\\]|\\.)*"|[^",]+), ')
+_QUOTED = re.compile(r'"(?:[^"\\\n]|\\.)*"|`(?:[^`\\\n]|\\.)*`')
+_PLACEHOLDERS = {"rules": "else 0", "examples": "0 then 0"}
+
+
+class Surprise(Exception):
+    """A body that is not in the printer's layout, or is wrong."""
+
+
+class BulkReader:
+    """`outline` is the text with a placeholder for each body, on the same lines."""
+
+    def __init__(self, text: str) -> None:
+        self._bodies: dict[int, str] = {}
+        pieces, done, line = [], 0, 1
+        while heading := _HEADING.search(text, done):
+            start, stop = heading.end(), text.find("\n}\n", heading.end())
+            if stop < 0:
+                break
+            line += text.count("\n", done, start)
+            body = text[start:stop]
+            n_ends = body.count("\n")
+            if "#" not in body or "#" not in _QUOTED.sub("", body):
+                self._bodies[line] = body
+                body = _PLACEHOLDERS[heading[1]] + "\n" * n_ends
+            pieces += [text[done:start], body]
+            done, line = stop, line + n_ends
+        self.outline = "".join([*pieces, text[done:]])
+        self._pieces = cache(_Pieces)
+
+    @property
+    def is_finished(self) -> bool:
+        return not self._bodies
+
+    def read_body(self, body: Syntax, yields: Yields, scope: Scope) -> Block | None:
+        first = first_token(body)
+        if not (lines := self._take(first, scope)):
+            return read_body(body, yields, scope)
+        return self._pieces(scope).block(lines, first.line, yields)
+
+    def read_rows(self, rows: list[Syntax], axes: list[Axis], yields: Yields, scope: Scope) -> Rows:
+        if not (lines := self._take(first_token(rows[0]), scope)):
+            return read_rows(rows, axes, yields, scope)
+        written, _, endings = zip(*(line.rpartition(" then ") for line in lines))
+        cells = [_CELL.findall(text + ", ") for text in written]
+        if any(
+            len(row) != len(axes) or ", ".join(row) != text for row, text in zip(cells, written)
+        ):
+            raise Surprise
+        columns = [
+            list(map(cache(partial(_cell, axis)), own)) for axis, own in zip(axes, zip(*cells))
+        ]
+        outcomes = [self._pieces(scope).outcome(ending, yields) for ending in endings]
+        return Rows(np.array(columns, np.float64).T, outcomes, {})
+
+    def _take(self, placeholder: Syntax, scope: Scope) -> list[str]:
+        """The lines that a placeholder stands for, or none if the token is not one."""
+        if placeholder.line not in self._bodies:
+            return []
+        lines = list(map(str.strip, self._bodies.pop(placeholder.line).split("\n")))
+        check_size(placeholder, len(lines), scope)
+        return lines
+
+
+class _Pieces:
+    """Reads each distinct condition, outcome and bracket of counts once."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self.condition, self.outcome = cache(self._condition), cache(self._outcome)
+        self.counts, self.cut_test = cache(self._counts), cache(self._cut_test)
+
+    def block(self, lines: list[str], first_line: int, yields: Yields) -> Block:
+        distinct = {line: index for index, line in enumerate(dict.fromkeys(lines))}
+        which = np.fromiter(map(distinct.__getitem__, lines), np.intp, len(lines))
+        conditions, outcomes, counts = zip(*(self._line(line, yields) for line in distinct))
+        closes = np.array([line == "}" for line in distinct])[which]
+        opens = np.array([outcome is None for outcome in outcomes])[which] & ~closes
+        depth = np.cumsum(opens.astype(np.int32) - closes, dtype=np.int32) - opens
+        sizes = np.array(list(map(len, conditions)))
+        rule, leaf = which[~closes], which[~closes & ~opens]
+        if not len(leaf) or depth.min() < 0 or depth[-1] or depth.max() > MAX_BLOCK_DEPTH:
+            raise Surprise
+        _check_shape(depth[~closes], sizes[rule] == 0, opens, closes)
+        tests = TestArrays.of([test for condition in conditions for test in condition])
+        some_outcome = outcomes[leaf[0]]
+        values = np.array([some_outcome if o is None else o for o in outcomes], np.float64)
+        zeros = (0.0,) * max(map(len, counts))
+        return Block(
+            yields,
+            depth[~closes],
+            np.append(0, np.cumsum(sizes[rule])).astype(np.int32),
+            tests[spans((np.cumsum(sizes) - sizes)[rule], sizes[rule])[0]],
+            values.reshape(len(values), -1)[leaf],
+            np.array([own or zeros for own in counts], np.float64)[leaf],
+            lines=array("i", (np.flatnonzero(~closes) + first_line).tolist()),
+        )
+
+    def _line(self, line: str, yields: Yields) -> tuple[tuple[Test, ...], Any, tuple[float, ...]]:
+        if line.startswith("if "):
+            condition, _, ending = line[3:].rpartition(" then ")
+            tests = self.condition(condition)
+        elif line.startswith("else "):
+            tests, ending = (), line[5:]
+        elif line == "}":
+            return (), None, ()
+        else:
+            raise Surprise
+        if ending == "{":
+            return tests, None, ()
+        outcome, bracket, counts = ending.partition("  [")
+        return tests, self.outcome(outcome, yields), self.counts(counts) if bracket else ()
+
+    def _condition(self, text: str) -> tuple[Test, ...]:
+        start = text.removesuffix(" or missing")
+        left, _, cut = start.rpartition(" ")
+        if _NUMBER.fullmatch(cut) and (test := self.cut_test(f"{left} 0{text[len(start) :]}")):
+            return (Test(test.subject, test.op, float(cut), test.or_missing),)
+        return read_condition(_parsed(text, "condition"), self.scope)
+
+    def _cut_test(self, text: str) -> Test | None:
+        """The test, if the text is one cut on a number, which any other number can replace."""
+        if not text.removesuffix(" or missing").endswith(("< 0", "> 0", "<= 0", ">= 0")):
+            return None
+        first, *others = read_condition(_parsed(text, "condition"), self.scope)
+        return first if first.op in CUT_OPS and not others else None
+
+    def _outcome(self, text: str, yields: Yields) -> Any:
+        if yields is Yields.NUMBER and _NUMBER.fullmatch(text):
+            return float(text)
+        outcome, counts = _parsed(text, "outcome").children
+        if counts is not None:
+            raise Surprise
+        return read_outcome(outcome, yields, self.scope)
+
+    def _counts(self, text: str) -> tuple[float, ...]:
+        return read_counts(_parsed(f"0 [{text}", "outcome").children[1], self.scope)
+
+
+def _parsed(text: str, start: str) -> Syntax:
+    try:
+        return grammar().parse(text, start)
+    except UnexpectedInput:
+        raise Surprise from None
+
+
+def _cell(axis: Axis, text: str) -> float:
+    is_number = axis.subject.kind is Kind.NUMBER and _NUMBER.fullmatch(text)
+    if is_number and not axis.is_too_far(float(text)):
+        return float(text)
+    return axis.read_cell(_parsed(f"{text} then 0", "example").children[0])
+
+
+def _check_shape(
+    depth: np.ndarray, is_else: np.ndarray, opens: np.ndarray, closes: np.ndarray
+) -> None:
+    """No block is empty, and each has one `else`, at its end."""
+    order = np.argsort(depth, kind="stable")
+    starts_block = np.append(True, depth[1:] > depth[:-1])[order]
+    if (opens[:-1] & closes[1:]).any() or opens[-1]:
+        raise Surprise
+    if not np.array_equal(is_else[order], np.roll(starts_block, -1)):
+        raise Surprise

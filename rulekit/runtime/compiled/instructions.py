@@ -1,0 +1,71 @@
+"""The instruction set, and its encoding as arrays."""
+
+from collections.abc import Sequence
+from enum import IntEnum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Code(IntEnum):
+    """What an instruction does. Missing is NaN; only FINITE_OR removes an infinity."""
+
+    FILL = 0  # with numbers[0]
+    ADD_TERMS = auto()  # to the target: each source times its number, in order
+    ADD_LOOKUPS = auto()  # to each later source: its column of numbers, at the first source's row
+    FINITE_OR = auto()  # the first source; the second where it is NaN; NaN for an infinity
+    ENCODE = auto()  # a lane's code; numbers are a search tree of its members, details[0] of them
+    BIN = auto()  # numbers are a search tree of edges
+    MATCH = auto()  # details: first node, whether it has sets, first move, number of moves or -1
+    MULTIPLY = auto()
+    DIVIDE = auto()
+    ABS = auto()
+    SQRT = auto()
+    EXP = auto()
+    LOG = auto()
+    MIN = auto()
+    MAX = auto()
+    POSITION = auto()  # of the first later source that equals the first source
+    EQUALS = auto()  # 1 where the source is numbers[0], else 0
+    STORE_NUMBER = auto()  # in column details[0] of the table of numbers
+    STORE_INDEX = auto()  # in row details[0] of the table of indices, with -1 for missing
+
+
+class Instruction(NamedTuple):
+    code: Code
+    target: int = 0
+    sources: Sequence[int] = ()
+    numbers: np.ndarray | Sequence[float] = ()
+    details: Sequence[int] = ()
+
+
+# The fields of an encoded instruction.
+CODE, TARGET, FIRST_SOURCE, N_SOURCES, FIRST_NUMBER, N_NUMBERS, DETAILS = range(7)
+WIDTH = DETAILS + 4
+
+
+class Encoded(NamedTuple):
+    instructions: np.ndarray  # int64 (instructions, WIDTH)
+    sources: np.ndarray  # int64
+    numbers: np.ndarray  # float64
+    n_registers: int
+
+
+def encode(instructions: Sequence[Instruction], n_fixed: int) -> Encoded:
+    """Registers below `n_fixed` keep their numbers. The rest share places, to stay in the cache."""
+    last_use = {r: i for i, own in enumerate(instructions) for r in (own.target, *own.sources)}
+    places, free, n_registers = {r: r for r in range(n_fixed)}, [], n_fixed
+    rows, sources, n_numbers = [], [], 0
+    for i, (code, target, reads, numbers, details) in enumerate(instructions):
+        if target not in places:
+            if not free:
+                free.append(n_registers)
+                n_registers += 1
+            places[target] = free.pop()
+        row = [code, places[target], len(sources), len(reads), n_numbers, len(numbers), *details]
+        rows.append(row + [0] * (WIDTH - len(row)))
+        sources += [places[register] for register in reads]
+        n_numbers += len(numbers)
+        free += [places[r] for r in {target, *reads} if r >= n_fixed and last_use[r] == i]
+    pool = np.concatenate([[], *(own.numbers for own in instructions if len(own.numbers))])
+    return Encoded(np.array(rows, np.int64), np.array([*sources, 0], np.int64), pool, n_registers)

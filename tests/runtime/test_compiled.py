@@ -1,0 +1,111 @@
+"""The compiled interpreter against the reference."""
+
+from dataclasses import replace
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from rulekit.language.examples import Examples, Method
+from rulekit.language.expressions import Name
+from rulekit.language.parser import parse
+from rulekit.language.program import Input, Output, Predict, Program
+from rulekit.language.rules import Yields
+from rulekit.language.values import Kind
+from rulekit.runtime.compiled import scorer, sweeping
+from rulekit.runtime.compiled.scorer import CompiledScorer
+from rulekit.runtime.reference import Interpreter
+from rulekit.runtime.scoring import interpret, reference_scores
+from rulekit.table.columns import Column, Table
+from tests.support.programs import combined_programs, edge_rows, programs, table_of
+
+WAYS = {"walk": {"_STEP_COST": 0}, "sweep": {"_MOVE_COST": 0, "_HALVING_COST": 0}}
+
+
+def assert_same_answers(program, table, rtol=0.0):
+    expected = reference_scores(Interpreter(program), table)
+    compiled = CompiledScorer(program)
+    found = compiled.score(table, proba=True, rule=True)
+    np.testing.assert_array_equal(found.outcomes, expected.outcomes)
+    np.testing.assert_allclose(found.predictions, expected.predictions, rtol=rtol)
+    np.testing.assert_array_equal(
+        compiled.score(table, False, False).predictions, found.predictions
+    )
+    if program.output.classes:
+        np.testing.assert_allclose(found.probabilities, expected.probabilities, rtol=rtol)
+
+
+@settings(max_examples=120)
+@given(programs(max_rules=12))
+def test_one_block_by_every_route(program):
+    table = table_of(program, edge_rows(program, 150))
+    for costs in WAYS.values():
+        with patch.multiple(sweeping, **costs):
+            assert_same_answers(program, table)
+    with patch.object(scorer, "rows_worth_nesting", lambda block: 0):
+        assert_same_answers(program, table)
+
+
+@settings(max_examples=150)
+@given(combined_programs(exact=False), st.sampled_from(list(WAYS)))
+def test_every_step_has_the_same_value(program, way):
+    table = table_of(program, edge_rows(program))
+    names = [step.name for step in program.steps]
+    answers = interpret(Interpreter(program, names), table)
+    with patch.multiple(sweeping, **WAYS[way]):
+        assert_same_answers(program, table)
+        for name, found in zip(names, CompiledScorer(program).values(table, names)):
+            expected = np.array([answer.values[name] for answer in answers], float)
+            np.testing.assert_array_equal(found, expected.reshape(found.shape))
+
+
+@pytest.mark.parametrize("threads", ["1", "3"])
+@pytest.mark.parametrize("layout", ["float64", "float32", "reversed", "columns", "unaligned"])
+def test_many_rows_in_any_memory_layout(layout, threads, monkeypatch):
+    monkeypatch.setenv("RULEKIT_THREADS", threads)
+    program = parse("""rulekit 1 input a: number input b: number default 1 output y: {0, 1, 2}
+        rules { if a <= 0.1 then 0  if b > 0.1 then 1  else 2 }""")
+    matrix = np.random.default_rng(0).choice([0.0, 0.1, 1.0, np.nan], (100_003, 2))
+    packed = np.zeros(len(matrix), [("pad", "u1"), ("cells", "f8", 2)])
+    packed["cells"] = matrix
+    matrix = {
+        "float64": matrix,
+        "float32": matrix.astype(np.float32),
+        "reversed": matrix[::-1],
+        "columns": np.asfortranarray(matrix),
+        "unaligned": packed["cells"],
+    }[layout]
+    table = Table(tuple(Column(n, Kind.NUMBER, c) for n, c in zip("ab", matrix.T)), len(matrix))
+    a, b = matrix.astype(np.float64).T
+    expected = np.where(a <= 0.1, 0, np.where(np.isnan(b) | (b > 0.1), 1, 2))
+    np.testing.assert_array_equal(CompiledScorer(program).score(table, False, False)[0], expected)
+
+
+@pytest.mark.parametrize("method", list(Method))
+@pytest.mark.parametrize("gaps", [0.0, 0.05])
+def test_skipping_far_tiles_loses_no_neighbour(method, gaps):
+    random = np.random.default_rng(1)
+
+    def cells(n_rows):  # on a coarse grid, so that many distances tie
+        grid = random.integers(4, size=(n_rows, 6)).astype(float)
+        return np.where(random.random(grid.shape) < gaps, np.nan, grid)
+
+    names, outcomes = tuple("abcdef"), random.normal(size=(700, 1))
+    scales = (3.0, 1.0, 0.7, 2.0, 3.0, None)
+    table = Examples("e", Yields.NUMBER, method, 7.0, names, scales, cells(700), {}, outcomes)
+    inputs = tuple(Input(name, Kind.NUMBER) for name in names)
+    program = Program(inputs, Output("y", None), Predict(Name("e"), None, 0.0), (table,))
+    rows = Table(tuple(Column(n, Kind.NUMBER, c) for n, c in zip(names, cells(60).T)), 60)
+    assert_same_answers(program, rows)
+    assert_same_answers(replace(program, steps=(replace(table, parameter=100.0),)), rows)
+
+
+def test_a_sum_keeps_its_order_whatever_the_order_of_its_blocks():
+    program = parse("""rulekit 1 input x: number output y: number
+        rules a { if x > 0 then 0.1 else 1e16 }
+        rules b { if x > 1 then 0.2 else -1e16 }
+        rules c { if x > 2 then 0.3 else 0.7 }
+        predict 0.3 + c + 3 * x + a + b + x + 2 * a - c + b + x * x else -1""")
+    assert_same_answers(program, table_of(program, edge_rows(program)))
