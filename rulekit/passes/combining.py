@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from rulekit.language.block import Block
 from rulekit.language.expressions import (
     Call,
@@ -113,6 +115,13 @@ class Combiner:
         vote = Call("vote", (line.scores,))
         certain = (Number(float(c == line.fallback)) for c in range(self.output.n_classes))
         return Call("coalesce", (vote, PerClass(tuple(certain)))) if may_fall_back else vote
+
+
+def cheapest(output: Output, chances: np.ndarray) -> np.ndarray:
+    """The class of least expected cost, for counts or probabilities along the last axis."""
+    if output.costs:
+        return (chances @ output.cost_matrix()).argmin(axis=-1)
+    return chances.argmax(axis=-1)
 
 
 def scaled(factor: float, term: Expression) -> Expression:

@@ -58,7 +58,7 @@ class _Sources:
 
     def __init__(self, program: Program) -> None:
         self.output = program.output
-        self.inputs = {item.name: (item.name,) for item in program.inputs}
+        self.inputs: dict[str, tuple[str, ...]] = {i.name: (i.name,) for i in program.inputs}
         for step in program.steps:
             self.inputs[step.name or ""] = self.behind(reads(step))
 

@@ -10,6 +10,7 @@ from rulekit.export.python.arithmetic import Arithmetic
 from rulekit.export.python.blocks import BlockWriter
 from rulekit.export.python.scope import Scope
 from rulekit.export.python.spelling import bracketed, literal, tuple_lines
+from rulekit.export.rendering import templates_for
 from rulekit.language.block import Block
 from rulekit.language.examples import FARTHEST
 from rulekit.language.expressions import EXP_HIGHEST, EXP_LOWEST
@@ -89,13 +90,7 @@ def _sums(scope: Scope, line: Predict) -> dict[str, Any]:
 
 @cache
 def _templates() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("rulekit.templates", "python"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    environment = templates_for("python")
     limits = {"EXP_LOWEST": EXP_LOWEST, "EXP_HIGHEST": EXP_HIGHEST, "FARTHEST": FARTHEST}
     environment.globals.update(limits, TRIMMED=literal(TRIMMED))
     return environment

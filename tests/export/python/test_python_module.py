@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
-from rulekit.export.fingerprint import fingerprint
 
+from rulekit.export.fingerprint import fingerprint
 from rulekit.export.python import to_python
 from rulekit.language.parser import parse
 from rulekit.language.spelling import name_text, string_text

@@ -1,0 +1,216 @@
+"""All that naive Bayes needs to know of its rows. Statistics of two sets of rows add up."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rulekit.language.examples import FARTHEST
+from rulekit.language.program import Input, Output
+from rulekit.language.values import Kind, Value
+from rulekit.learners.trees.sorting import _filled as filled
+from rulekit.table.columns import Column
+from rulekit.table.frames import as_floats
+from rulekit.table.training import Training
+
+
+class Levels(NamedTuple):
+    levels: Sequence[Value]
+    counts: np.ndarray  # (levels, classes)
+
+
+class Bins(NamedTuple):
+    cuts: Sequence[float]  # ascending; a value on a cut is in the bin below
+    counts: np.ndarray  # (cuts + 1, classes)
+
+
+class Moments(NamedTuple):
+    """For each class, over its values within FARTHEST. With no weight, the rest is unused."""
+
+    weight: np.ndarray
+    mean: np.ndarray
+    variance: np.ndarray  # the mean squared deviation
+
+    def pooled(self) -> tuple[float, float]:
+        """The mean and the variance of all the classes together."""
+        if not self.weight.any():
+            return 0.0, 0.0
+        seen = self.weight > 0
+        share, means = self.weight[seen] / self.weight.sum(), self.mean[seen]
+        mean = means[0] + math.fsum(share * (means - means[0]))
+        return float(mean), math.fsum(share * (self.variance[seen] + (means - mean) ** 2))
+
+
+Summary = Levels | Bins | Moments
+
+
+class Statistics(NamedTuple):
+    inputs: tuple[Input, ...]
+    output: Output
+    class_weights: np.ndarray
+    columns: Sequence[Summary]  # one for each input
+
+
+def is_nominal(item: Input) -> bool:
+    return item.known is not None or item.kind in (Kind.TEXT, Kind.BOOLEAN)
+
+
+def count(
+    training: Training, discretise: bool = False, cuts: dict[str, Sequence[float]] | None = None
+) -> Statistics:
+    """Count rows in memory. A number that `cuts` names is counted in the bins that it gives."""
+    # A gap is skipped, so no default stands in for it, unless other learners share the inputs.
+    inputs = training.declared or tuple(replace(item, default=None) for item in training.inputs)
+    n_classes, cuts = training.output.n_classes, cuts or {}
+    weights = np.ones(len(training.target)) if training.weights is None else training.weights
+    tally = _Tally(training.target.astype(np.intp), weights, n_classes)
+
+    def summary(column: Column, item: Input) -> Summary:
+        column = filled(column, item)
+        if column.levels is not None and is_nominal(item):
+            counts = tally.by_code(column.values + 1, len(column.levels) + 1)
+            return Levels(column.levels, counts[1:])
+        values = np.ascontiguousarray(as_floats(column), np.float64)
+        if column.name in cuts:
+            return tally.binned(values, cuts[column.name])
+        return tally.discretised(values, column.kind) if discretise else tally.moments(values)
+
+    columns = list(map(summary, training.table.columns, inputs))
+    return Statistics(
+        inputs, training.output, np.bincount(tally.target, weights, n_classes), columns
+    )
+
+
+class _Tally(NamedTuple):
+    target: np.ndarray
+    weights: np.ndarray
+    n_classes: int
+
+    def by_code(self, codes: np.ndarray, n_codes: int) -> np.ndarray:
+        cells = codes.astype(np.intp) * self.n_classes + self.target
+        return np.bincount(cells, self.weights, n_codes * self.n_classes).reshape(n_codes, -1)
+
+    def binned(self, values: np.ndarray, cuts: Sequence[float]) -> Bins:
+        codes = np.where(np.isnan(values), 0, 1 + np.searchsorted(np.array(cuts), values))
+        return Bins(cuts, self.by_code(codes, len(cuts) + 2)[1:])
+
+    def discretised(self, values: np.ndarray, kind: Kind) -> Bins:
+        distinct, codes = np.unique(values, return_inverse=True)
+        counts = self.by_code(codes, len(distinct))
+        kept = ~np.isnan(distinct) & counts.any(axis=1)
+        return discretised(distinct[kept], distinct[kept], counts[kept], kind)
+
+    def moments(self, values: np.ndarray) -> Moments:
+        target, weights, n_classes = self
+        if not (usable := np.abs(values) <= FARTHEST).all():
+            values, target, weights = values[usable], target[usable], weights[usable]
+        weight = np.bincount(target, weights, n_classes).astype(np.float64)
+        divisor = np.where(weight > 0, weight, 1.0)
+        # Measured from one of the values, so that a constant column has no variance at all.
+        origin = values[weights.argmax()] if len(values) else 0.0
+        values = values - origin
+        mean = np.bincount(target, weights * values, n_classes) / divisor
+        values -= mean[target]
+        variance = np.bincount(target, weights * values * values, n_classes) / divisor
+        return Moments(weight, origin + mean, variance)
+
+
+def discretised(lowest: np.ndarray, highest: np.ndarray, counts: np.ndarray, kind: Kind) -> Bins:
+    """Join fine bins, each with its lowest and highest value, by Fayyad and Irani's rule."""
+    from rulekit.learners.cuts import short_cuts
+
+    starts = np.array(sorted(_boundaries(counts)), np.intp)
+    if not len(starts):
+        return Bins((), counts.sum(axis=0, keepdims=True))
+    cuts = short_cuts(highest[starts - 1], lowest[starts], whole=kind is Kind.DATE)
+    return Bins(cuts.tolist(), np.add.reduceat(counts, [0, *starts]))
+
+
+def _boundaries(counts: np.ndarray) -> Iterator[int]:
+    """Cut where entropy falls most, for as long as that saves more bits than the cut takes."""
+    pending = [(0, len(counts))]
+    while pending:
+        start, stop = pending.pop()
+        if stop - start < 2:
+            continue
+        running = counts[start:stop].cumsum(axis=0)
+        whole, below = running[-1], running[:-1]
+        best = int((_bits(below) + _bits(whole - below)).argmin())
+        parts = np.array([whole, below[best], whole - below[best]])
+        bits, weights, present = _bits(parts), parts.sum(axis=1), (parts > 0).sum(axis=1)
+        if weights[0] <= 2 or not weights.all():
+            continue
+        described = present * bits / weights
+        price = math.log2(weights[0] - 1) + math.log2(3 ** int(present[0]) - 2)
+        if bits[0] - bits[1] - bits[2] > price - described[0] + described[1] + described[2]:
+            yield start + best + 1
+            pending += [(start, start + best + 1), (start + best + 1, stop)]
+
+
+def _bits(counts: np.ndarray) -> np.ndarray:
+    """Each row's entropy, times its weight."""
+    totals = counts.sum(axis=1, keepdims=True)
+    shares = np.divide(counts, totals, out=np.ones(counts.shape), where=counts > 0)
+    return -(counts * np.log2(shares)).sum(axis=1)
+
+
+def merged(old: Statistics, new: Statistics) -> Statistics:
+    """Those of both sets of rows. `new` has the same inputs, and may add classes at the end."""
+    extra = new.output.n_classes - old.output.n_classes
+
+    def widened(array: np.ndarray) -> np.ndarray:
+        return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, extra)])
+
+    columns: list[Summary] = []
+    for before, after in zip(old.columns, new.columns):
+        if isinstance(before, Moments) and isinstance(after, Moments):
+            columns.append(_merged_moments(Moments(*map(widened, before)), after))
+        elif isinstance(before, Levels) and isinstance(after, Levels):
+            columns.append(_merged_levels(Levels(before.levels, widened(before.counts)), after))
+        else:
+            assert isinstance(before, Bins) and isinstance(after, Bins)
+            columns.append(Bins(before.cuts, widened(before.counts) + after.counts))
+    inputs = tuple(
+        replace(item, known=tuple(column.levels) or None)
+        if isinstance(column, Levels) and item.kind is not Kind.BOOLEAN
+        else item
+        for item, column in zip(old.inputs, columns)
+    )
+    return Statistics(inputs, new.output, widened(old.class_weights) + new.class_weights, columns)
+
+
+def _merged_levels(before: Levels, after: Levels) -> Levels:
+    levels = sorted({*before.levels, *after.levels})
+    place = {level: position for position, level in enumerate(levels)}
+    counts = np.zeros((len(levels), after.counts.shape[1]))
+    for part in (before, after):
+        counts[[place[level] for level in part.levels]] += part.counts
+    return Levels(levels, counts)
+
+
+def _merged_moments(before: Moments, after: Moments) -> Moments:
+    weight = before.weight + after.weight
+    share = after.weight / np.where(weight > 0, weight, 1.0)
+    start = np.where(before.weight > 0, before.mean, after.mean)
+    step = after.mean - start
+    variance = (1 - share) * (before.variance + share * step**2) + share * after.variance
+    return Moments(weight, start + share * step, variance)
+
+
+def with_sorted_classes(statistics: Statistics) -> Statistics:
+    """The classes in the order that a fit to all the rows would give them."""
+    output = statistics.output
+    classes = output.classes or ()
+    order = sorted(range(len(classes)), key=classes.__getitem__)
+    place = np.argsort(order).tolist()
+    costs = (c._replace(actual=place[c.actual], predicted=place[c.predicted]) for c in output.costs)
+    columns = [
+        Moments(*(part[order] for part in column))
+        if isinstance(column, Moments)
+        else column._replace(counts=column.counts[:, order])
+        for column in statistics.columns
+    ]
+    output = replace(output, classes=tuple(classes[c] for c in order), costs=tuple(sorted(costs)))
+    return Statistics(statistics.inputs, output, statistics.class_weights[order], columns)

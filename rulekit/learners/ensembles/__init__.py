@@ -1,0 +1,1 @@
+"""Learners that combine the programs of other learners."""

@@ -1,0 +1,123 @@
+"""AdaBoost.M1: each member learns from weights that stress the rows its forerunners got wrong."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from rulekit.errors import SettingError
+from rulekit.language.program import Program
+from rulekit.learners.ensembles.members import (
+    OneLearnerSettings,
+    for_members,
+    grows_trees,
+    mean_of,
+    member_seeds,
+    numbered,
+    pass_on,
+    require_classifier,
+    size_setting,
+)
+from rulekit.learners.notices import held_notices
+from rulekit.learners.recipe import Recipe
+from rulekit.learners.registry import Learner
+from rulekit.learners.trees.many import grow_trees
+from rulekit.passes.combining import Combiner
+from rulekit.progress import log, progress
+from rulekit.runtime.scoring import Scorer
+from rulekit.table.training import Training
+
+# A member that repeats the last one has an error of exactly one half, but for rounding.
+_HALF = 0.5 - 1e-12
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdaBoostSettings(OneLearnerSettings):
+    n_estimators: int = size_setting(50, "The most members; boosting may stop sooner.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        recipe = self.member_recipe()
+        require_classifier(recipe, "adaboost")
+        if not recipe.learner.takes_weights:
+            raise SettingError(
+                f"adaboost weighs the rows, and {self.member} takes no weights; "
+                "choose another member, or use bagging"
+            )
+
+
+class Round(NamedTuple):
+    member: Program
+    error: float  # the share of the weight that it got wrong
+
+    @property
+    def is_last(self) -> bool:
+        return not 0 < self.error < _HALF
+
+    @property
+    def vote(self) -> float:
+        return 1.0 if self.is_last else math.log1p(-self.error) - math.log(self.error)
+
+
+def rounds(rows: Training, recipe: Recipe, seeds: list[int]) -> Iterator[Round]:
+    """Each member, up to one that is perfect or no better than one half."""
+    weights = np.ones(rows.table.n_rows) if rows.weights is None else rows.weights
+    # Weights count as rows in a tree's limits and its pruning, so they keep their sum.
+    whole = float(weights.sum())
+    for seed in seeds:
+        member, labels = _fitted(replace(rows, weights=weights), replace(recipe, seed=seed))
+        is_right = labels == rows.target
+        wrong, right = np.bincount(is_right, weights, 2).tolist()
+        latest = Round(member, wrong / (wrong + right))
+        yield latest
+        if latest.is_last:
+            return
+        # To multiply the right rows by e / (1 - e), then normalise, gives each side one half.
+        weights = weights / np.where(is_right, right, wrong) * (whole / 2)
+
+
+def _fitted(rows: Training, recipe: Recipe) -> tuple[Program, np.ndarray]:
+    """A member, and its label for each row."""
+    if not grows_trees(recipe):
+        member = recipe.fit(rows)
+        return member, Scorer(member).score(rows.table).predictions
+    weights = np.asarray(rows.weights)
+    ((block, leaf),) = grow_trees(
+        rows, recipe.settings, [recipe.seed], lambda _: weights, leaves=True
+    )
+    # Only the label votes, and these counts are boosted weights, not rows.
+    block = replace(block, counts=block.counts[:, :0])
+    return Program(rows.inputs, rows.output, block), block.labels[leaf]
+
+
+def fit_adaboost(training: Training, settings: AdaBoostSettings, seed: int) -> Program:
+    rows, recipe, done = for_members(training), settings.member_recipe(), []
+    with progress("Boosting", settings.n_estimators) as advance, held_notices() as warnings:
+        for latest in rounds(rows, recipe, member_seeds(seed, settings.n_estimators)):
+            done.append(latest)
+            advance(1)
+    pass_on(warnings)
+    if done[-1].is_last:
+        _say_why(done)
+        done = done[:-1] or done
+    combiner = Combiner(rows.inputs, training.output)
+    members = numbered([kept.member for kept in done], recipe)
+    return combiner.program(mean_of(combiner, rows, members, "hard", [kept.vote for kept in done]))
+
+
+def _say_why(done: list[Round]) -> None:
+    error = done[-1].error
+    cause = f"got {error:.0%} of the weight wrong" if error else "made no error"
+    kept = "it is the whole model" if len(done) == 1 else f"the first {len(done) - 1} vote"
+    say = log.warning if error and len(done) == 1 else log.info
+    remedy = ". A stronger member, such as a deeper tree, goes further" if error else ""
+    say(f"Boosting stopped: member {len(done)} {cause}, so {kept}{remedy}.")
+
+
+LEARNER = Learner(
+    "AdaBoost.M1: a weighted vote of members that mend each other's errors",
+    AdaBoostSettings,
+    fit_adaboost,
+)

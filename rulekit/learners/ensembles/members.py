@@ -1,0 +1,160 @@
+"""Choose, set and fit the members of an ensemble."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from rulekit.errors import SettingError, suggestion
+from rulekit.language.expressions import Expression
+from rulekit.language.program import Predict, Program
+from rulekit.learners.notices import held_notices
+from rulekit.learners.recipe import Recipe
+from rulekit.learners.registry import learner_named
+from rulekit.learners.settings import declared, setting
+from rulekit.learners.trees.learner import TreeSettings
+from rulekit.passes.combining import Combiner, cheapest, divided, weighted_sum
+from rulekit.progress import log, progress
+from rulekit.table.training import Training
+from rulekit.threads import in_parallel
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+MAX_MEMBERS = 100_000
+
+
+def size_setting(default: int, help: str) -> Any:
+    return setting(default, help, at_least=1, at_most=MAX_MEMBERS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class VotingSettings:
+    voting: Literal["soft", "hard"] = setting(
+        "soft", "Take the mean of the members' probabilities (soft), or count their votes (hard)."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnsembleSettings:
+    # Given as `member.max_depth=3`, or by the member's name: `c45.max_depth=3`.
+    member_settings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, hash=False)
+
+    def recipe(self, learner: str, *names: str) -> Recipe:
+        """A member's recipe, with the settings that were given under any of these names."""
+        found = learner_named(learner)
+        given: dict[str, Any] = {"trace": False} if "trace" in declared(found.settings) else {}
+        for name in names:
+            given |= self.member_settings.get(name, {})
+        return Recipe.of(learner, given, "tree" if found.is_tree else None)
+
+    def check_names(self, names: Sequence[str]) -> None:
+        for name, given in self.member_settings.items():
+            if name not in names:
+                raise SettingError(
+                    f'"{name}.{next(iter(given))}" sets no member{suggestion(name, names) or "."} '
+                    f"A member's setting starts with one of: {', '.join(names)}"
+                )
+
+
+@dataclass(frozen=True, kw_only=True)
+class OneLearnerSettings(EnsembleSettings):
+    member: str = setting("c45", "The members' learner; set it as in member.max_depth=3.")
+
+    def __post_init__(self) -> None:
+        self.member_recipe()
+        self.check_names(["member", self.member])
+
+    def member_recipe(self) -> Recipe:
+        return self.recipe(self.member, self.member, "member")
+
+
+@dataclass(frozen=True, kw_only=True)
+class MixedSettings(EnsembleSettings):
+    members: str = setting(
+        "c45,bayes,logistic",
+        "Learners, with commas between; set one as in c45.max_depth=3. "
+        "To use one twice, name it: near:knn,far:knn.",
+    )
+
+    def member_recipes(self) -> dict[str, Recipe]:
+        recipes = {}
+        for entry in self.members.split(","):
+            name, _, learner = (part.strip() for part in entry.rpartition(":"))
+            name = name or learner
+            if name in recipes:
+                raise SettingError(
+                    f'two members are named "{name}"; name each, as in a:{learner},b:{learner}'
+                )
+            recipes[name] = self.recipe(learner, name)
+        return recipes
+
+
+def for_members(training: Training) -> Training:
+    """The rows that count, under one declaration. Costs are left to the ensemble's last line."""
+    output = replace(training.output, costs=())
+    training = replace(training, output=output, declared=training.inputs, unlabelled=None)
+    if training.weights is None or training.weights.all():
+        return training
+    return training.take(np.flatnonzero(training.weights))
+
+
+def grows_trees(recipe: Recipe) -> bool:
+    """Whether the members can come straight from the grower, many at a time."""
+    return isinstance(recipe.settings, TreeSettings) and not recipe.settings.generalise
+
+
+def require_classifier(recipe: Recipe, ensemble: str) -> None:
+    if recipe.is_regression:
+        raise SettingError(f"{ensemble} combines classes; for numbers use bagging, forest or vote")
+
+
+def member_seeds(seed: int, count: int) -> list[int]:
+    """More members leave the first ones as they were."""
+    return np.random.SeedSequence(seed).generate_state(count).tolist()
+
+
+def fit_each(fit: Callable[[Item], Result], items: Sequence[Item], task: str) -> list[Result]:
+    """Fit on all threads. Of the members' notices, only each different warning is passed on."""
+    with progress(task, len(items)) as advance:
+
+        def quietly(item: Item) -> tuple[Result, list[str]]:
+            with held_notices() as warnings:
+                result = fit(item)
+            advance(1)
+            return result, warnings
+
+        results, warnings = zip(*in_parallel(quietly, items))
+    pass_on(message for messages in warnings for message in messages)
+    return list(results)
+
+
+def pass_on(warnings: Iterable[str], most: int = 3) -> None:
+    for message in list(dict.fromkeys(warnings))[:most]:
+        log.warning("in a member: %s", message)
+
+
+def mean_of(
+    combiner: Combiner,
+    training: Training,
+    members: Mapping[str, Program],
+    voting: str,
+    weights: Sequence[float] | None = None,
+) -> Predict:
+    """Take in the members, and give the line that predicts from their weighted mean."""
+    is_classifier = combiner.output.classes is not None
+    take = combiner.vote if is_classifier and voting == "hard" else combiner.value
+    terms: list[Expression] = [take(member, name) for name, member in members.items()]
+    total = combiner.let("votes" if is_classifier else "total", weighted_sum(terms, weights))
+    # Added in the same order as the terms, so that no share of it can exceed 1.
+    mean = divided(total, len(terms) if weights is None else np.cumsum(weights)[-1])
+    if not is_classifier:
+        return Predict(mean, None, float(np.average(training.target, weights=training.weights)))
+    totals = np.bincount(training.target, training.weights, combiner.output.n_classes)
+    return combiner.predict(total, mean, int(cheapest(combiner.output, totals)))
+
+
+def numbered(members: Sequence[Program], recipe: Recipe) -> dict[str, Program]:
+    stem = "tree" if recipe.learner.is_tree else recipe.name
+    return {f"{stem}_{number}": member for number, member in enumerate(members, 1)}

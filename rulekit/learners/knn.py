@@ -1,0 +1,154 @@
+"""Nearest neighbours. The file holds the training rows as a table of examples."""
+
+import sys
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from rulekit.language.block import Block
+from rulekit.language.examples import Examples, Method
+from rulekit.language.program import Output, Program
+from rulekit.language.rules import Comments, Rule, Yields
+from rulekit.language.values import Kind
+from rulekit.learners.registry import Learner
+from rulekit.learners.settings import setting
+from rulekit.learners.trees.sorting import _filled as filled
+from rulekit.passes.combining import Combiner, cheapest
+from rulekit.progress import log
+from rulekit.table.columns import Column
+from rulekit.table.levels import by_level
+from rulekit.table.training import Training
+
+CANDIDATES = (1, 3, 5, 7, 11, 15, 21, 31)
+_JUDGED_ROWS = 3000  # enough to choose among them
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnnSettings:
+    n_neighbors: int | None = setting(
+        None, "How many neighbours vote; none chooses by cross-validation.", at_least=1
+    )
+    weights: Literal["uniform", "distance"] = setting(
+        "uniform", "Whether neighbours count alike, or by 1 / distance."
+    )
+    condense: bool = setting(
+        False, "Keep only enough rows to label the others rightly; k is then 1 unless given."
+    )
+
+
+def fit_knn(training: Training, settings: KnnSettings, seed: int) -> Program:
+    output, combiner = training.output, Combiner(training.inputs, training.output)
+    totals = np.bincount(training.target, minlength=output.n_classes).astype(np.float64)
+    fallback = int(cheapest(output, totals))
+    table = _examples(
+        training, Method.WEIGHTED if settings.weights == "distance" else Method.NEAREST
+    )
+    if table is None:
+        return combiner.program(Block.of([Rule((), fallback, tuple(totals.tolist()))]))
+    order = np.random.default_rng(seed).permutation(len(table.values))
+    k = settings.n_neighbors or (1 if settings.condense else _best_k(table, output, order))
+    rows = _condensed(table, output, order, k) if settings.condense else slice(None)
+    note = Comments((" These are rows of the training table: guard this file as you guard them.",))
+    votes = combiner.add(replace(_part(table, rows, k), comments=note))
+    return combiner.program(combiner.predict(votes, votes, fallback))
+
+
+def warn_of_rows(program: Program) -> None:
+    """Call this when a rule file is written."""
+    n_rows = sum(len(step.values) for step in program.steps if isinstance(step, Examples))
+    if n_rows:
+        log.warning(
+            f"this model holds {n_rows:,} of its training rows, as its exports will; "
+            "guard them as you guard the table"
+        )
+
+
+def _examples(training: Training, method: Method) -> Examples | None:
+    """All the rows, over the columns that tell some apart. None if no column does."""
+    columns = list(map(filled, training.table.columns, training.inputs))
+    axes = [(column, axis) for column in columns if (axis := _axis(column))]
+    if not axes:
+        return None
+    return Examples(
+        "neighbours",
+        Yields.LABEL,
+        method,
+        1.0,
+        tuple(column.name for column, _ in axes),
+        tuple(scale for _, (scale, _) in axes),
+        np.column_stack([cells for _, (_, cells) in axes]),
+        {c.name: tuple(map(str, c.levels or ())) for c, _ in axes if c.kind is Kind.TEXT},
+        training.target.astype(np.float64)[:, None],
+    )
+
+
+def _axis(column: Column) -> tuple[float | None, np.ndarray] | None:
+    """A column's scale and its cells. A number's scale is its range, so that it spans 0 to 1."""
+    if column.levels is not None:
+        codes = range(len(column.levels)) if column.kind is Kind.TEXT else column.levels
+        is_constant = column.values.min() == column.values.max()
+        return None if is_constant else (None, by_level(column, codes))
+    cells = np.where(np.isfinite(column.values), column.values, np.nan).astype(np.float64)
+    spread = float(np.fmax.reduce(cells)) - float(np.fmin.reduce(cells))
+    return (min(float(f"{spread:.12g}"), sys.float_info.max), cells) if spread > 0 else None
+
+
+def _part(table: Examples, rows: np.ndarray | slice, k: int) -> Examples:
+    values = table.values[rows]
+    return replace(
+        table, cells=table.cells[rows], values=values, parameter=float(min(k, len(values)))
+    )
+
+
+def _votes(table: Examples, output: Output, cells: np.ndarray) -> np.ndarray:
+    from rulekit.runtime.compiled.neighbours import Neighbours
+
+    return Neighbours(table, output.n_classes).values(cells.T)
+
+
+def _best_k(table: Examples, output: Output, order: np.ndarray) -> int:
+    """The candidate whose held-out errors cost the least; of equals, the smallest."""
+    labels = table.values[:, 0].astype(np.intp)
+    order = order[labels[order].argsort(kind="stable")]
+    n_folds = min(len(order), max(10, len(order) // _JUDGED_ROWS))
+    candidates = [k for k in CANDIDATES if k < len(order)]
+    losses, costs, judged = np.zeros(len(candidates)), output.cost_matrix(), 0
+    for fold in range(n_folds):
+        held, others = order[fold::n_folds], np.delete(order, slice(fold, None, n_folds))
+        for place, k in enumerate(candidates):
+            votes = _votes(_part(table, others, k), output, table.cells[held])
+            losses[place] += costs[labels[held], cheapest(output, votes)].sum()
+        if (judged := judged + len(held)) >= _JUDGED_ROWS:
+            break
+    best = candidates[losses.argmin()]
+    log.info(f"Cross-validation chose n_neighbors={best}.")
+    return best
+
+
+def _condensed(table: Examples, output: Output, order: np.ndarray, k: int) -> np.ndarray:
+    """Hart's rule: keep each row that those kept so far get wrong, until a pass adds none."""
+    labels, kept = table.values[:, 0], np.zeros(len(order), np.bool_)
+    kept[order[0]] = True
+    store, size_before = np.flatnonzero(kept), 0
+    while len(store) > size_before:
+        size_before, waiting, stride = len(store), order[~kept[order]], 16
+        while len(waiting):
+            rows = waiting[:stride]
+            said = _votes(_part(table, store, k), output, table.cells[rows]).argmax(axis=1)
+            # More at a time as the store grows, so that it is seldom rebuilt.
+            most = 1 + len(store) // 32
+            wrong = np.flatnonzero(said != labels[rows])[:most]
+            kept[rows[wrong]] = True
+            passed = wrong[-1] + 1 if len(wrong) == most else len(rows)
+            store, waiting, stride = np.flatnonzero(kept), waiting[passed:], 2 * passed + 16
+    log.info(f"Condensing kept {len(store):,} of {len(order):,} rows.")
+    return store
+
+
+LEARNER = Learner(
+    "Nearest neighbours; the file holds the training rows",
+    KnnSettings,
+    fit_knn,
+    takes_weights=False,
+)
