@@ -1,0 +1,1 @@
+"""Short flat rule lists: the `rules` learner, `generalise` and `distill`."""

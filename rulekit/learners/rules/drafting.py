@@ -1,0 +1,171 @@
+"""Improve the draft: a rule that is not in the list, judged by what it would save there."""
+
+from typing import Any
+
+import numpy as np
+
+from rulekit.kernels import helper
+from rulekit.learners.rules.chance import jitter, uniform
+from rulekit.learners.rules.layout import GAP, GAP_BIN, MAX_TESTS, Chain, Rows, Scratch
+from rulekit.learners.rules.listing import find_cover, list_members
+from rulekit.learners.rules.scans import best_cut, best_set
+
+_ENOUGH_ROWS = 600
+_CERTAIN = 2.0**24  # a gain that no test will leave out
+
+
+@helper
+def choose_place(rows: Rows, chain: Chain, scratch: Scratch, run: Any) -> float:
+    """Move the draft to a good place, and return what it saves there."""
+    draft, by_place = chain.rules[-1], scratch.by_place
+    find_cover(rows, chain.tests[-1], draft.size, scratch.words[0], scratch.words[1])
+    count = list_members(scratch.words[0], scratch.members)
+    run.work -= 4 * (count + run.n_rules)
+    for place in range(run.n_rules + 1):
+        by_place[place] = 0.0
+    loss = rows.loss[draft.label]
+    for k in range(count):
+        row = scratch.members[k]
+        by_place[chain.rules[chain.owner[row]].place] += chain.current[row] - loss[row]
+    best = best_saved = -np.inf
+    saved, last = 0.0, run.n_rules
+    for place in range(run.n_rules, -1, -1):
+        saved += by_place[place]
+        if place == 0 or by_place[place - 1] != 0.0:
+            worth = saved + jitter(run)
+            if worth > best:
+                best, best_saved = worth, saved
+                draft.place = place + int(uniform(run) * (last - place + 1))
+            last = place - 1
+    return best_saved
+
+
+@helper
+def gather(
+    rows: Rows, chain: Chain, scratch: Scratch, run: Any, bonus: float
+) -> tuple[int, float, float]:
+    """List the rows of the cover that the draft would change, with the gain on each."""
+    draft, members = chain.rules[-1], scratch.members
+    loss, count, won, lost = rows.loss[draft.label], 0, 0.0, 0.0
+    covered = list_members(scratch.words[0], members)
+    for k in range(covered):
+        row = members[k]
+        gain = np.float64(chain.current[row] - loss[row]) + bonus * (loss[row] == 0)
+        gain *= chain.rules[chain.owner[row]].place >= draft.place
+        members[count], scratch.gains[count] = row, gain
+        count += gain != 0.0
+        won += max(gain, 0.0)
+        lost -= min(gain, 0.0)
+    run.work -= 4 * covered + len(rows.everyone) * (1 + draft.size)
+    return count, won, lost
+
+
+@helper
+def find_test(
+    rows: Rows, scratch: Scratch, run: Any, count: int, favourite: int, seed: int
+) -> tuple[float, float]:
+    """Try some features on the gathered rows. Leave a good test in `found[0]`.
+
+    Return its gain, and its worth: the gain less its price, with jitter.
+    """
+    shuffled, sums, trial = scratch.shuffled, scratch.sums, scratch.found[1]
+    tried = min(len(shuffled), 5 + len(shuffled) // 5)
+    for j in range(tried):
+        other = j + int(uniform(run) * (len(shuffled) - j))
+        if j == 0 and favourite >= 0:
+            other = 0
+            while shuffled[other] != favourite:
+                other += 1
+        shuffled[j], shuffled[other] = shuffled[other], shuffled[j]
+        for b in range(rows.features[shuffled[j]].n_bins):
+            sums[j, b] = 0.0
+    for k in range(count):
+        row, gain = scratch.members[k], scratch.gains[k]
+        for j in range(tried):
+            sums[j, rows.bins[row, shuffled[j]]] += gain
+    best = best_gain = -np.inf
+    for j in range(tried):
+        feature, line = rows.features[shuffled[j]], sums[j]
+        run.work -= count + 2 * feature.n_bins + 30
+        if seed >= 0:
+            line[rows.bins[seed, shuffled[j]]] += _CERTAIN
+        if feature.nominal:
+            gain = best_set(line, feature, run.price, trial)
+        else:
+            gain = best_cut(line, feature, run.price, trial)
+        if line[GAP_BIN] != 0.0:
+            present = 0.0
+            for b in range(1, feature.n_bins):
+                present += line[b]
+            if max(present, line[GAP_BIN]) >= gain - run.price * (trial.length - feature.length):
+                gain = max(present, line[GAP_BIN])
+                trial.mask, trial.negated, trial.length = GAP, gain == present, feature.length
+        gain -= _CERTAIN * (seed >= 0)
+        worth = gain - run.price * trial.length + jitter(run)
+        if worth > best:
+            best, best_gain, trial.feature = worth, gain, shuffled[j]
+            scratch.found[0] = trial
+    return best_gain, best
+
+
+@helper
+def grow(rows: Rows, chain: Chain, scratch: Scratch, run: Any, seed: int) -> None:
+    """Make the draft a path down to one row, as a randomised tree would."""
+    draft, tests, cover = chain.rules[-1], chain.tests[-1], scratch.words[0]
+    draft.label, draft.size = rows.cheapest[seed], 0
+    draft.place = chain.rules[chain.owner[seed]].place
+    if uniform(run) < 0.5:
+        draft.place = int(uniform(run) * (draft.place + 1))
+    bonus = rows.bonus * uniform(run) ** 2 if uniform(run) < 0.5 else 0.0
+    caution = 0.5 + 2.5 * uniform(run)
+    own_start, own_stop = (
+        rows.class_start[draft.label] // 64,
+        rows.class_start[draft.label + 1] // 64,
+    )
+    rivals = len(rows.cheapest)
+    while draft.size < min(MAX_TESTS, run.max_conditions - run.n_conditions):
+        find_cover(rows, tests, draft.size, cover, scratch.words[1])
+        # While the rule is broad, a sample of the other classes' rows is enough to steer by.
+        stride = min(32, max(1, rivals // _ENOUGH_ROWS))
+        if stride > 1:
+            kept = ((1 << 64 // stride) - 1) << int(uniform(run) * (64 - 64 // stride))
+            for w in range(len(cover)):
+                if w < own_start or w > own_stop:
+                    cover[w] &= kept
+        count, won, lost = gather(rows, chain, scratch, run, bonus)
+        rivals = count * stride // 3
+        if lost * stride <= run.price:
+            break
+        # Losses are scaled down to the size of the gains, or the best test would cover nothing.
+        scale = min(stride, caution * won / lost)
+        for k in range(count):
+            scratch.gains[k] *= scale if scratch.gains[k] < 0.0 else 1.0
+        gain, _ = find_test(rows, scratch, run, count, np.int64(-1), seed)
+        if gain <= won - scale * lost + 1e-3:
+            break
+        tests[draft.size] = scratch.found[0]
+        draft.size += 1
+
+
+@helper
+def revise(rows: Rows, chain: Chain, scratch: Scratch, run: Any, t: int, saved: float) -> float:
+    """Keep, drop or replace test `t`, or add one if there is none. Return the new saving."""
+    draft, tests = chain.rules[-1], chain.tests[-1]
+    favourite, keeping = -1, -np.inf
+    if t < draft.size:
+        draft.size -= 1
+        scratch.found[0] = tests[t]
+        tests[t] = tests[draft.size]
+        tests[draft.size] = scratch.found[0]
+        favourite = tests[draft.size].feature
+        keeping = saved - run.price * tests[draft.size].length + jitter(run)
+    find_cover(rows, tests, draft.size, scratch.words[0], scratch.words[1])
+    count, won, lost = gather(rows, chain, scratch, run, 0.0)
+    dropping = won - lost + jitter(run)
+    gain, replacing = find_test(rows, scratch, run, count, favourite, np.int64(-1))
+    if dropping >= max(keeping, replacing):
+        return won - lost
+    if replacing > keeping:
+        tests[draft.size], saved = scratch.found[0], gain
+    draft.size += 1
+    return saved

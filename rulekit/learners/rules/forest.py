@@ -1,0 +1,178 @@
+"""A randomised forest that votes on binned rows as it grows, so that no tree is ever stored.
+
+The exact grower in `trees` and the scorer could do this too, but they would double the time that
+a first `learn` spends compiling.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rulekit.kernels import helper, kernel
+from rulekit.learners.rules.chance import MODULUS, uniform
+from rulekit.learners.rules.layout import GAP_BIN, RUN
+from rulekit.threads import in_parallel
+
+_VOTING_TREES = 64
+_ORDERING_TREES = 12
+_BATCHES = 4  # fixed, so that the order of the sums does not depend on the threads
+_HELD_OUT = 0.25  # of the rows, from each tree
+_MAX_DEPTH = 64
+_ATTEMPTS = 8  # for each split to try, since two rows may be alike in most features
+
+
+class _Soil(NamedTuple):
+    """What one tree grows on."""
+
+    bins: np.ndarray  # uint8 (features, rows)
+    nominal: np.ndarray  # bool per feature
+    labels: np.ndarray
+    weights: np.ndarray
+    tries: int  # splits at each node
+
+
+@dataclass(frozen=True, eq=False)
+class Forest:
+    """Its methods take bins whose first rows are the labelled ones."""
+
+    nominal: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+    n_classes: int
+
+    def orders(self, bins: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """For each of a few trees, the labelled rows leaf by leaf."""
+
+        def order(random: np.random.Generator) -> np.ndarray:
+            riders = random.permutation(len(self.labels)).astype(np.uint32)
+            unused = np.zeros((len(riders), self.n_classes), np.float32)
+            self._grow(bins, self._resampled(random), riders, unused, random)
+            return riders
+
+        return np.array(in_parallel(order, random.spawn(_ORDERING_TREES)))
+
+    def shares(self, bins: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """Each row's share of the votes for each class, among the trees that did not see it."""
+        unlabelled = np.arange(len(self.labels), bins.shape[1])
+
+        def poll(random: np.random.Generator) -> np.ndarray:
+            votes = np.zeros((bins.shape[1], self.n_classes), np.float32)
+            for _ in range(_VOTING_TREES // _BATCHES):
+                weights = self._resampled(random)
+                riders = np.append(np.flatnonzero(weights == 0), unlabelled).astype(np.uint32)
+                self._grow(bins, weights, riders, votes, random)
+            return votes
+
+        votes = np.add.reduce(in_parallel(poll, random.spawn(_BATCHES)))
+        return votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
+
+    def _resampled(self, random: np.random.Generator) -> np.ndarray:
+        kept = random.random(len(self.weights)) >= _HELD_OUT
+        return self.weights * kept * random.exponential(size=len(kept))
+
+    def _grow(
+        self,
+        bins: np.ndarray,
+        weights: np.ndarray,
+        riders: np.ndarray,
+        votes: np.ndarray,
+        random: np.random.Generator,
+    ) -> None:
+        soil = _Soil(bins, self.nominal, self.labels, weights, 1 + int(3 * math.sqrt(len(bins))))
+        runs = np.zeros(1, RUN)
+        runs["random"] = random.integers(1, MODULUS)
+        sums, stack = np.empty((2, self.n_classes)), np.empty((_MAX_DEPTH, 4), np.int64)
+        _vote(soil, np.flatnonzero(weights).astype(np.uint32), riders, votes, sums, stack, runs)
+
+
+@kernel
+def _vote(
+    soil: _Soil,
+    grown: np.ndarray,
+    riders: np.ndarray,
+    votes: np.ndarray,
+    sums: np.ndarray,
+    stack: np.ndarray,
+    runs: np.ndarray,
+) -> None:
+    """Grow one tree on `grown`. Sort `riders` by leaf, and add each one's leaf to its votes."""
+    total, labels, weights = sums[0], soil.labels, soil.weights
+    start, stop, first, last, depth = 0, len(grown), 0, len(riders), 0
+    while depth >= 0:
+        rows, weight, mixed = grown[start:stop], 0.0, False
+        for label in range(len(total)):
+            total[label] = 0.0
+        for k in range(len(rows)):
+            total[labels[rows[k]]] += weights[rows[k]]
+            weight += weights[rows[k]]
+            mixed |= labels[rows[k]] != labels[rows[0]]
+        if mixed and first < last and depth < len(stack):
+            feature, low, high = _split(soil, rows, total, sums[1], runs[0])
+            if feature >= 0:
+                middle = start + _partition(rows, soil.bins[feature], low, high)
+                between = first + _partition(riders[first:last], soil.bins[feature], low, high)
+                stack[depth, 0], stack[depth, 1] = middle, stop
+                stack[depth, 2], stack[depth, 3] = between, last
+                stop, last, depth = middle, between, depth + 1
+                continue
+        for label in range(len(total)):
+            if total[label] > 0:
+                for k in range(first, last):
+                    votes[riders[k], label] += total[label] / weight
+        depth -= 1
+        start, stop = stack[depth, 0], stack[depth, 1]
+        first, last = stack[depth, 2], stack[depth, 3]
+
+
+@helper
+def _split(
+    soil: _Soil, rows: np.ndarray, total: np.ndarray, inside: np.ndarray, run: Any
+) -> tuple[int, int, int]:
+    """The purest of some random ranges of bins, each of which parts two rows of unlike class."""
+    labels, best, chosen, left = soil.labels, 0.0, (-1, 0, 0), soil.tries
+    for _ in range(soil.tries * _ATTEMPTS):
+        one, k = rows[int(uniform(run) * len(rows))], int(uniform(run) * len(rows))
+        while labels[rows[k]] == labels[one]:
+            k = k + 1 if k + 1 < len(rows) else 0
+        feature = int(uniform(run) * len(soil.bins))
+        line = soil.bins[feature]
+        low, high = np.int64(line[one]), np.int64(line[rows[k]])
+        if low == high:
+            continue
+        if soil.nominal[feature] or low == GAP_BIN or high == GAP_BIN:
+            low = high = low if soil.nominal[feature] else GAP_BIN
+        else:
+            high = int(low + uniform(run) * (high - low))
+            low = int(uniform(run) * 2)  # gaps go either way
+        for label in range(len(inside)):
+            inside[label] = 0.0
+        for k in range(len(rows)):
+            row = rows[k]
+            inside[labels[row]] += soil.weights[row] * ((low <= line[row]) & (line[row] <= high))
+        weight_in = weight_out = 1e-100
+        squares_in = squares_out = 0.0
+        for label in range(len(inside)):
+            within, outside = inside[label], total[label] - inside[label]
+            weight_in, squares_in = weight_in + within, squares_in + within * within
+            weight_out, squares_out = weight_out + outside, squares_out + outside * outside
+        purity = squares_in / weight_in + squares_out / weight_out
+        if purity > best:
+            best, chosen = purity, (feature, low, high)
+        left -= 1
+        if left == 0:
+            break
+    return chosen
+
+
+@helper
+def _partition(rows: np.ndarray, line: np.ndarray, low: int, high: int) -> int:
+    """Move the rows whose bin is in the range to the front, and count them."""
+    count = 0
+    for k in range(len(rows)):
+        row = rows[k]
+        rows[k] = rows[count]
+        rows[count] = row
+        count += (low <= line[row]) & (line[row] <= high)
+    return count

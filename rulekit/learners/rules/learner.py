@@ -1,0 +1,29 @@
+"""The `rules` learner and its settings."""
+
+from dataclasses import dataclass
+
+from rulekit.language.program import Program
+from rulekit.learners.registry import Learner
+from rulekit.learners.settings import setting
+from rulekit.table.training import Training
+
+
+@dataclass(frozen=True, kw_only=True)
+class RulesSettings:
+    max_rules: int | None = setting(None, "The most rules, counting the `else`.", at_least=1)
+    max_conditions: int | None = setting(None, "The most conditions in all.", at_least=0)
+    penalty: float = setting(
+        1.0, "The price of length: higher gives a shorter list.", at_least=0.001, at_most=1e6
+    )
+    effort: float = setting(
+        1.0, "How long to search: higher is slower and finds better lists.", above=0, at_most=1000
+    )
+
+
+def _fit(training: Training, settings: RulesSettings, seed: int) -> Program:
+    from rulekit.learners.rules.fitting import fit_rules
+
+    return fit_rules(training, settings, seed)
+
+
+LEARNER = Learner("A short, flat list of rules, optimised as a whole.", RulesSettings, _fit)
