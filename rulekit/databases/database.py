@@ -1,0 +1,139 @@
+"""An open database. Each driver fills in what its engine does in its own way."""
+
+import importlib
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from types import ModuleType
+from typing import Any, ClassVar, NamedTuple, Self
+
+from rulekit.databases.dialects import Dialect
+from rulekit.databases.urls import Address
+from rulekit.errors import DatabaseError
+from rulekit.language.values import Kind
+
+_LONGEST_MESSAGE = 500  # engines quote the statement, which may run to megabytes
+
+
+class Result(NamedTuple):
+    columns: list[str]
+    rows: list[tuple[Any, ...]]
+
+
+class Values(NamedTuple):
+    """A column to load. Its cells are floats, text, booleans or dates, and None for NULL."""
+
+    type: Kind | str  # a str is the engine's own name of a type
+    cells: Sequence[Any]
+
+
+class Database(ABC):
+    """Use one in a `with` block. Every statement commits by itself."""
+
+    dialect: Dialect
+    raw: Any  # the driver's own connection or session
+    driver_errors: tuple[type[Exception], ...]
+    types: ClassVar[Mapping[Kind, str]]
+    version_query = "SELECT version()"
+
+    def __init__(self, address: Address) -> None:
+        self.address = address
+
+    @cached_property
+    def version(self) -> str:
+        return str(self.run(self.version_query).rows[0][0]).split()[0]
+
+    @contextmanager
+    def errors(self, doing: str = "") -> Iterator[None]:
+        """Turn the driver's errors into ours. The cause is dropped: it may hold the password."""
+        try:
+            yield
+        except self.driver_errors as error:
+            message = self.address.censored(self.describe(error)).strip()[:_LONGEST_MESSAGE]
+            parts = (self.address.shown, doing, message or type(error).__name__)
+            raise DatabaseError(": ".join(filter(None, parts))) from None
+
+    def run(self, statement: str) -> Result:
+        with self.errors():
+            return self.execute(statement)
+
+    def holds(self, cell: Any) -> bool:
+        """Whether a column can store this. Where NaN is stored as NULL, that counts."""
+        return True
+
+    @contextmanager
+    def temporary_table(self, columns: Mapping[str, Values]) -> Iterator[str]:
+        """Yield the name of a table that only this connection sees, and drop it afterwards."""
+        name = f"rulekit_{os.urandom(6).hex()}"
+        typed = {
+            column: Values(self.types[kind] if isinstance(kind, Kind) else kind, cells)
+            for column, (kind, cells) in columns.items()
+        }
+        try:
+            with self.errors("cannot load a temporary table"):
+                self.load(name, typed)
+            yield name
+        finally:
+            # If the connection is lost, the table has gone with it.
+            with suppress(*self.driver_errors):
+                self.drop(name)
+
+    def describe(self, error: Exception) -> str:
+        return str(error)
+
+    def execute(self, statement: str) -> Result:
+        cursor = self.raw.cursor()
+        try:
+            cursor.execute(statement)
+            return fetched(cursor)
+        finally:
+            cursor.close()
+
+    def create(self, name: str, columns: Mapping[str, Values], options: str = "") -> None:
+        typed = ", ".join(f"{self.dialect.quote(c)} {values.type}" for c, values in columns.items())
+        self.execute(f"CREATE TEMPORARY TABLE {name} ({typed}){options}")
+
+    @abstractmethod
+    def load(self, name: str, columns: Mapping[str, Values]) -> None:
+        """Create and fill a temporary table.
+
+        Cells never go through the dialect's literals, or a fault in those would hide itself.
+        """
+
+    def drop(self, name: str) -> None:
+        self.execute(f"DROP TABLE IF EXISTS {name}")
+
+    def close(self) -> None:
+        with suppress(*self.driver_errors):
+            self.raw.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<{self.dialect.title} at {self.address.shown}>"
+
+
+def fetched(cursor: Any) -> Result:
+    if cursor.description is None:
+        return Result([], [])
+    return Result([column[0] for column in cursor.description], list(cursor.fetchall()))
+
+
+def rows_of(columns: Mapping[str, Values]) -> Iterator[tuple[Any, ...]]:
+    return zip(*(values.cells for values in columns.values()))
+
+
+def driver(module: str, package: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise DatabaseError(
+            f"this engine needs a package that cannot be imported ({error}); "
+            f"install it with: pip install {package}"
+        ) from None

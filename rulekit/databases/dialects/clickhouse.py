@@ -1,0 +1,38 @@
+"""ClickHouse 24 or later."""
+
+from rulekit.databases.dialects.dialect import Dialect
+from rulekit.databases.dialects.spelling import escaping
+
+
+def _bytes(character: str) -> str:
+    return "".join(f"\\x{byte:02X}" for byte in character.encode())
+
+
+DIALECT = Dialect(
+    name="clickhouse",
+    title="ClickHouse",
+    quoted=escaping('"', _bytes),
+    folded=str,
+    string=escaping("'", _bytes),
+    infinity="inf",
+    # A literal takes the narrowest type that holds it, and some of those have no common type.
+    integer="toInt64({})",
+    date="{day}",
+    double_type="Nullable(Float64)",
+    # A decimal is rounded correctly only by way of its text.
+    read_number=(
+        "CASE WHEN position(toTypeName({0}), 'Decimal') > 0 THEN toFloat64OrNull(toString({0})) "
+        "WHEN NOT isNaN(toFloat64({0})) THEN toFloat64({0}) END"
+    ),
+    read_text="toString({0})",
+    read_boolean="toUInt8({0})",
+    read_date="toInt32(toDate32({0}))",
+    trim="trimBoth({0})",
+    days="{0}",
+    is_finite="isFinite({0})",
+    sets_tell_zeros_apart=True,
+    array_item="[{items}][{0}]",
+    max_stages=45,
+    max_bytes=256 * 2**10,
+    max_elements=50_000,
+)

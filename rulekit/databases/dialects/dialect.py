@@ -1,0 +1,158 @@
+"""The record of one engine's differences. The defaults are standard SQL."""
+
+import csv
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from rulekit.databases.dialects.spelling import doubling, with_exponent
+from rulekit.errors import SettingError, UnsupportedError
+from rulekit.language.program import Input
+from rulekit.language.spelling import string_text
+from rulekit.language.values import Kind, Label, Value, calendar_day
+
+ZONE_REFUSED = "a timestamp with a time zone has no single day; convert it to a date"
+
+
+def union_of_integers(n: int) -> str:
+    return "(" + " UNION ALL ".join(f"SELECT {i} AS i" for i in range(1, n + 1)) + ") AS j"
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExampleSearch:
+    """How an engine searches a table of examples, `e`, once for each row."""
+
+    # The codes of the `{k}` rows of `{table}` with the least `{distance}`, in order, as one value;
+    # and from that value, `{0}`, the code at the place `{1}`, counting from 1.
+    nearest: str
+    neighbour: str
+    table: str = "{name} ({columns}) AS MATERIALIZED"
+    row: str = "({})"
+    ordered_sum: str = "SUM({} ORDER BY e.code)"
+    from_sees_outer_row: bool = True  # whether a subquery in FROM can be correlated
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dialect:
+    """Each `str` that holds braces is a template for `str.format`."""
+
+    name: str
+    title: str
+
+    # Names
+    quoted: Callable[[str], str] = doubling('"')
+    folded: Callable[[str], str] = str.lower  # names that fold alike are one name
+    longest_name: float = math.inf  # in bytes
+    not_in_names: str = r"\0"  # a regular expression
+
+    # Literals
+    string: Callable[[str], str]
+    double: Callable[[float], str] = with_exponent  # of a finite number
+    infinity: str | None
+    integer: str = "{}"
+    booleans: tuple[str, str] = ("FALSE", "TRUE")
+    date: str = "DATE '{iso}'"  # or `{day}`, the days since 1970
+    double_type: str = "DOUBLE"
+
+    # From a user's column to a value that compares exactly, and is NULL if missing
+    read_number: str
+    read_text: str
+    read_boolean: str = "CAST({0} AS INTEGER)"
+    read_date: str = "CAST({0} AS DATE)"
+    trim: str = "TRIM({0})"
+    text_end: str = ""  # added to text where `=` would ignore trailing spaces
+    days: str  # from what `read_date` gives to the days since 1970
+    # A cheaper reading, in which a missing number may be above infinity, and a cut for it.
+    read_loosely: str | None = None
+    loose_cut: str = "{}"
+
+    # Arithmetic
+    overflow_raises: bool = False
+    underflow_raises: bool = False
+    is_finite: str = "ABS({0}) < {infinity}"
+    log: str = "LN"
+    least: str = "LEAST"
+    greatest: str = "GREATEST"
+    extremes_skip_null: bool = True
+    sets_tell_zeros_apart: bool = False  # IN misses -0.0 where `=` finds it
+    array_item: str | None = None  # of `{items}`, the one at `{0}`, counting from 1
+    integers: Callable[[int], str] = union_of_integers  # a FROM item with `i` from 1 to n
+    examples: ExampleSearch | None = None
+
+    # Ends a subquery whose columns must be computed once, however often they are used.
+    fence: str = ""
+
+    # Limits. The first two are worked around; a query beyond any other is refused.
+    max_nesting: int = 24  # CASE inside CASE
+    max_depth: int = 400  # the height of an expression, such as a long sum
+    max_columns: float = math.inf
+    max_stages: float = math.inf
+    max_bytes: float = math.inf
+    max_elements: float = math.inf  # names, literals and operators
+
+    def quote(self, name: str) -> str:
+        if not name or re.search(self.not_in_names, name):
+            problem = "cannot hold the name"
+        elif len(name.encode()) > self.longest_name:
+            problem = f"keeps only {self.longest_name} bytes of a name such as"
+        else:
+            return self.quoted(name)
+        raise UnsupportedError(
+            f"{self.title} {problem} {string_text(name)}; rename it, or read an input from a "
+            "column with another name, as in --column INPUT=COLUMN"
+        )
+
+    def table(self, name: str | Sequence[str]) -> str:
+        return ".".join(map(self.quote, name_parts(name)))
+
+    def number(self, value: float) -> str:
+        if math.isfinite(value):
+            return self.double(value + 0.0)
+        if self.infinity is None:
+            raise UnsupportedError(f"{self.title} has no infinity")
+        return self.infinity if value > 0 else "-" + self.infinity
+
+    def label(self, label: Label) -> str:
+        if isinstance(label, str):
+            return self.string(label)
+        return self.booleans[label] if isinstance(label, bool) else self.integer.format(label)
+
+    def value(self, kind: Kind, value: Value) -> str:
+        """A stored value, to compare with what `read` gives."""
+        if isinstance(value, str):
+            return self.string(value + self.text_end)
+        if kind is Kind.DATE:
+            return self.date.format(iso=calendar_day(value).isoformat(), day=int(value))
+        return str(int(value)) if kind is Kind.BOOLEAN else self.number(float(value))
+
+    def read(self, item: Input, column: str) -> str:
+        """An input's cleaned value, from the SQL for its column. The default is not applied."""
+        if item.kind is not Kind.TEXT:
+            readers = {Kind.BOOLEAN: self.read_boolean, Kind.DATE: self.read_date}
+            return readers.get(item.kind, self.read_number).format(column)
+        text = self.read_text.format(column)
+        if item.trim:
+            text = self.trim.format(text)
+        if self.text_end:
+            text = f"({text} + {self.string(self.text_end)})"
+        if not item.missing:
+            return text
+        marks = ", ".join(self.value(Kind.TEXT, mark) for mark in item.missing)
+        return f"CASE WHEN {text} IN ({marks}) THEN NULL ELSE {text} END"
+
+
+def name_parts(name: str | Sequence[str]) -> list[str]:
+    """`schema.table` as its parts. A part that holds a dot goes in double quotes."""
+    try:
+        parts = (
+            next(csv.reader([name], delimiter=".", strict=True)) if isinstance(name, str) else name
+        )
+    except csv.Error:
+        parts = []
+    if not parts or not all(parts):
+        raise SettingError(
+            f"{string_text(str(name))} is not a table's name; write TABLE or SCHEMA.TABLE, "
+            "with double quotes around a part that holds a dot"
+        )
+    return list(parts)

@@ -1,0 +1,28 @@
+"""DuckDB 1.2 or later."""
+
+from rulekit.databases.dialects.dialect import ZONE_REFUSED, Dialect, ExampleSearch
+from rulekit.databases.dialects.spelling import ascii_lower, joining
+
+DIALECT = Dialect(
+    name="duckdb",
+    title="DuckDB",
+    folded=ascii_lower,
+    string=joining("chr({})"),
+    infinity="CAST('Infinity' AS DOUBLE)",
+    # Only isnan sees a NaN that the statistics of a Parquet file leave out.
+    read_number="CASE WHEN isnan(CAST({0} AS DOUBLE)) THEN NULL ELSE CAST({0} AS DOUBLE) END",
+    read_text='CAST({0} AS TEXT) COLLATE "binary"',
+    read_date=(
+        f"CASE WHEN typeof({{0}}) = 'TIMESTAMP WITH TIME ZONE' THEN error('{ZONE_REFUSED}') "
+        "ELSE CAST({0} AS DATE) END"
+    ),
+    trim="trim({0}, ' ')",
+    days="({0} - DATE '1970-01-01')",
+    is_finite="isfinite({0})",
+    array_item="[{items}][{0}]",
+    examples=ExampleSearch(
+        nearest="(SELECT min_by(e.code, ({distance}, e.code), {k}) FROM {table} AS e)",
+        neighbour="{0}[{1}]",
+    ),
+    max_depth=900,
+)

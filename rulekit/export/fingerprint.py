@@ -1,0 +1,89 @@
+"""A short digest of what a program answers, for the header of each export.
+
+It covers the inputs in use, the classes, every step that the result needs, the probabilities and
+the names of the rules. It ignores comments, layout, known values, costs, the order of the inputs
+and of a set's members, and whatever is unused. Programs that agree by different rules differ.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rulekit.language.block import Block, TestArrays
+from rulekit.language.examples import Examples
+from rulekit.language.printer import expression_text
+from rulekit.language.program import Let, Predict, Program, Step, reads
+from rulekit.language.rules import Op, Yields
+
+
+def fingerprint(program: Program) -> str:
+    """32 hexadecimal digits of a SHA-256 digest."""
+    digest = hashlib.sha256()
+    for part in _parts(program):
+        if isinstance(part, np.ndarray):
+            data = (part + 0.0).astype("<f8").tobytes()
+        else:
+            data = json.dumps(part).encode()
+        digest.update(len(data).to_bytes(8) + data)
+    return digest.hexdigest()[:32]
+
+
+def _parts(program: Program) -> Iterator[Any]:
+    yield program.output.classes
+    for item in sorted(program.used_inputs, key=lambda item: item.name):
+        yield item.name, item.kind, _plain(item.default), item.trim, sorted(set(item.missing))
+    needed = program.needed_by(reads(program.result))
+    for step in (*(step for step in program.steps if step.name in needed), program.result):
+        yield from _step_parts(program, step)
+
+
+def _step_parts(program: Program, step: Step | Predict) -> Iterator[Any]:
+    output = program.output
+    match step:
+        case Let(name, expression):
+            yield "let", name, expression_text(output, expression)
+        case Predict(scores, shares, fallback):
+            texts = [part and expression_text(output, part) for part in (scores, shares)]
+            yield "predict", texts, _plain(fallback)
+        case Examples():
+            yield "examples", step.name, step.yields, step.method, _plain(step.parameter)
+            yield step.subjects, _plain(step.scales), _plain(tuple(step.rows()))
+            yield step.values
+        case Block():
+            yield "rules", step.name, step.yields
+            yield from (step.depth, step.first_test, step.values)
+            yield from _test_parts(step.tests)
+            if step.yields is Yields.LABEL:
+                yield step.probabilities(output.n_classes)
+            if step is program.result:
+                yield step.outcome_names
+
+
+def _test_parts(tests: TestArrays) -> Iterator[Any]:
+    has_operand = tests.op > Op.GE
+    yield from (tests.op, tests.or_missing, tests.cut[~has_operand])
+    yield from _by_rank(tests.subjects, tests.subject)
+    # The ends of a range keep their order; the members of a set do not.
+    is_set = (tests.op == Op.IN) | (tests.op == Op.NOT_IN)
+    operands = [_plain(operand) for operand in tests.operands]
+    yield from _by_rank(operands, tests.operand[has_operand & ~is_set])
+    members = [sorted(set(o)) if isinstance(o, list) else o for o in operands]
+    yield from _by_rank(members, tests.operand[is_set])
+
+
+def _by_rank(items: Sequence[Any], chosen: np.ndarray) -> Iterator[Any]:
+    """The chosen items, in a form that does not depend on how they were listed."""
+    used, position = np.unique(chosen, return_inverse=True)
+    texts = [json.dumps(items[index]) for index in used.tolist()]
+    rank = {text: number for number, text in enumerate(sorted(set(texts)))}
+    yield list(rank)
+    yield np.array([rank[text] for text in texts])[position]
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(part) for part in value]
+    return value if value is None or isinstance(value, str) else float(value) + 0.0

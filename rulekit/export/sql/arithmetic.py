@@ -1,0 +1,171 @@
+"""The operations of a Circuit in SQL, with the same bits, and NULL where it has missing.
+
+Where an engine overflows quietly, infinity and NaN flow on through sums and products, which
+cannot make them finite again, and are checked once, where the value is needed.
+"""
+
+import math
+from collections.abc import Sequence
+
+from rulekit.export.sql.fragments import Binding, Sql, filled, joined, made_of
+from rulekit.export.sql.guards import Guards
+from rulekit.export.sql.stages import Stages
+from rulekit.language.expressions import EXP_HIGHEST, EXP_LOWEST
+from rulekit.passes.circuit import LARGEST
+
+_LONGEST_TERM = 200  # characters, in a sum whose guard repeats it
+_LONG_SUM = 50
+
+
+class Arithmetic:
+    def __init__(self, stages: Stages) -> None:
+        self.stages = stages
+        self.dialect = stages.dialect
+        self.guards = Guards(self.dialect) if self.dialect.overflow_raises else None
+        self.zero, self.one = self.dialect.number(0.0), self.dialect.number(1.0)
+
+    def constant(self, value: float) -> Sql:
+        binding = Binding.ATOM if value >= 0 else Binding.PRODUCT
+        text = self.dialect.number(value)
+        return Sql(text, binding=binding, low=value, high=value, may_be_null=False)
+
+    def checked(self, x: Sql) -> Sql:
+        if not x.unchecked:
+            return x
+        raw = self.stages.shared(x)
+        finite = self.dialect.is_finite.format("{0}", infinity=self.dialect.infinity)
+        text = filled(f"CASE WHEN {finite} THEN {{0}} END", raw, nesting=2)
+        return text._replace(low=x.low, high=x.high)
+
+    def ready(self, x: Sql, hint: str = "v_n") -> Sql:
+        """Checked, and fit to be written several times."""
+        return self.stages.shared(self.checked(x), hint)
+
+    def negate(self, x: Sql) -> Sql:
+        x = x.bound(Binding.ATOM)
+        negated = made_of(f"-{x.text}", x, binding=Binding.PRODUCT)
+        return negated._replace(unchecked=x.unchecked)
+
+    def absolute(self, x: Sql) -> Sql:
+        return filled("ABS({0})", x)._replace(unchecked=x.unchecked)
+
+    def multiply(self, a: Sql, b: Sql) -> Sql:
+        if self.guards is None:
+            return _operation(a, "*", b, math.isinf(a.magnitude * b.magnitude))
+        factor, x = (b, a) if a.constant is None else (a, b)
+        if factor.constant is None:
+            a, b = self.stages.shared(a), self.stages.shared(b)
+            return self.guards.product(_operation(a, "*", b), a, b)
+        x = self._unknown(x)
+        plain = _operation(factor, "*", x)
+        return self.guards.by_size(plain, x, lambda size: factor.magnitude * size)
+
+    def divide(self, a: Sql, b: Sql) -> Sql:
+        nearest_zero = max(b.low, -b.high)
+        if self.guards is None:
+            b = self.checked(b)
+            if nearest_zero <= 0:
+                b = filled("NULLIF({0}, 0)", self.stages.shared(b))
+            return _operation(a, "/", b, nearest_zero <= 0 or a.magnitude / nearest_zero > LARGEST)
+        if b.constant:
+            a = self._unknown(a)
+            return self.guards.by_size(_operation(a, "/", b), a, lambda size: size / nearest_zero)
+        a, b = self.stages.shared(a), self._unknown(b)
+        return self.guards.quotient(_operation(a, "/", b), a, b)
+
+    def sum(self, terms: Sequence[Sql]) -> Sql:
+        """From left to right. A long sum is carried through stages, since brackets change bits."""
+        if self.guards and sum(term.magnitude for term in terms) > LARGEST:
+            first = self._unknown(terms[0]) if not terms[1].uses else terms[0]
+            terms = [self._repeatable(term) for term in (first, *terms[1:])]
+        longest = self.dialect.max_depth // 2 - 20
+        # Adding terms as soon as they exist keeps the stages narrow.
+        is_eager = len(terms) > _LONG_SUM and self.stages.capacity < math.inf
+        run, stage = [terms[0]], terms[0].stage
+        for term in terms[1:]:
+            if len(run) >= longest or (is_eager and term.stage > stage and len(run) > 1):
+                run = [self.stages.pin(self._add(run), "v_sum", at_once=True)]
+                stage = run[0].stage
+            run.append(term)
+            stage = max(stage, term.stage)
+        return self._add(run)
+
+    def _add(self, terms: Sequence[Sql]) -> Sql:
+        terms = [terms[0], *(term.bound(Binding.PRODUCT) for term in terms[1:])]
+        low = high = 0.0
+        for term in terms:
+            low, high = low + term.low, high + term.high
+        # Only a negation or a negative number starts with a minus, and a + -b * c is a - b * c.
+        signed = (f" - {t.text[1:]}" if t.text[0] == "-" else f" + {t.text}" for t in terms[1:])
+        text = terms[0].text + "".join(signed)
+        total = made_of(text, *terms, nesting=0, depth=len(terms), binding=Binding.SUM)
+        if self.guards:
+            total = self.guards.sum(total, terms)
+        elif math.isinf(max(-low, high)) or any(term.unchecked for term in terms):
+            total = total._replace(unchecked=True)
+        return total._replace(low=max(low, -LARGEST), high=min(high, LARGEST))
+
+    def sqrt(self, x: Sql) -> Sql:
+        if x.low >= 0:
+            return filled("SQRT({0})", self.checked(x))
+        return filled("CASE WHEN {0} >= 0 THEN SQRT({0}) END", self._unknown(x), nesting=2)
+
+    def log(self, x: Sql) -> Sql:
+        call = self.dialect.log + "({0})"
+        if x.low > 0:
+            return filled(call, self.checked(x))
+        return filled(f"CASE WHEN {{0}} > 0 THEN {call} END", self._unknown(x), nesting=2)
+
+    def exp(self, x: Sql) -> Sql:
+        if x.low >= EXP_LOWEST and x.high <= EXP_HIGHEST:
+            return filled("EXP({0})", self.checked(x))
+        template = (
+            f"CASE WHEN {{0}} < {EXP_LOWEST:g} THEN {self.zero} "
+            f"WHEN {{0}} <= {EXP_HIGHEST:g} THEN EXP({{0}}) END"
+        )
+        return filled(template, self._unknown(x), nesting=2)
+
+    def extreme(self, function: str, operands: Sequence[Sql]) -> Sql:
+        guarded = self.dialect.extremes_skip_null
+        operands = [
+            self.ready(x) if guarded and x.may_be_null else self.checked(x) for x in operands
+        ]
+        text = joined([x.text for x in operands], ", ", function)
+        present = [f"{x.text} IS NOT NULL" for x in operands if guarded and x.may_be_null]
+        if present:
+            text = f"CASE WHEN {joined(present, ' AND ')} THEN {text} END"
+        return made_of(text, *operands, nesting=2)
+
+    def coalesce(self, a: Sql, b: Sql) -> Sql:
+        return filled("COALESCE({0}, {1})", self.checked(a), b)._replace(unchecked=b.unchecked)
+
+    def highest(self, scores: Sequence[Sql]) -> Sql:
+        """The position of the largest, from 0, and the first on a tie."""
+        scores = [self.ready(score) for score in scores]
+        if len(scores) == 1:
+            return filled("CASE WHEN {0} IS NOT NULL THEN 0 END", *scores)
+        if len(scores) == 2:
+            return filled("CASE WHEN {0} >= {1} THEN 0 WHEN {0} < {1} THEN 1 END", *scores)
+        top = self.stages.pin(self.extreme(self.dialect.greatest, scores), "v_top")
+        whens = (f"WHEN {score.text} = {top.text} THEN {n}" for n, score in enumerate(scores))
+        return made_of(f"CASE {' '.join(whens)} END", top, *scores)
+
+    def equals(self, position: Sql, wanted: float) -> Sql:
+        template = (
+            f"CASE WHEN {{0}} = {wanted:g} THEN {self.one} WHEN {{0}} >= 0 THEN {self.zero} END"
+        )
+        return filled(template, self.stages.shared(position))
+
+    def _unknown(self, x: Sql) -> Sql:
+        """As `ready`, but a constant is hidden from the planner too."""
+        return self.ready(x) if x.uses else self.stages.pin(self.checked(x))
+
+    def _repeatable(self, term: Sql) -> Sql:
+        return term if len(term.text) <= _LONGEST_TERM else self.stages.pin(term, at_once=True)
+
+
+def _operation(a: Sql, operator: str, b: Sql, may_overflow: bool = False) -> Sql:
+    a, b = a.bound(Binding.PRODUCT), b.bound(Binding.ATOM)
+    result = made_of(f"{a.text} {operator} {b.text}", a, b, nesting=0, depth=1)
+    unchecked = may_overflow or a.unchecked or b.unchecked
+    return result._replace(binding=Binding.PRODUCT, unchecked=unchecked)

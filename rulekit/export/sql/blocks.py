@@ -1,0 +1,118 @@
+"""A block of rules as a CASE.
+
+Each question has two sides. One goes under WHEN, and the other continues the same CASE, so only
+the first nests. A short program keeps its order. In a longer one the side under WHEN is the one
+that missing values do not take, which needs no test for NULL, unless it would nest too deeply.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rulekit.export.sql.conditions import Conditions
+from rulekit.export.sql.fragments import Sql, case, made_of
+from rulekit.export.sql.header import comment_text
+from rulekit.language.block import Block
+from rulekit.language.rules import Test
+
+Present = frozenset[str]  # the subjects that the questions so far have shown to be present
+
+
+class Leaf(NamedTuple):
+    text: str
+    need: int = 0
+
+
+class Fork(NamedTuple):
+    tests: tuple[Test, ...]
+    yes: "Fork | Leaf"
+    no: "Fork | Leaf"
+    need: int  # the least nesting that can say this without repeating a test
+
+
+class BlockWriter:
+    def __init__(
+        self, conditions: Conditions, max_nesting: int, as_written: bool, one_line: bool
+    ) -> None:
+        self.conditions = conditions
+        self.max_nesting = max_nesting
+        self.as_written = as_written
+        self.one_line = one_line
+        self.least_room = 0
+
+    def write(self, block: Block, outcomes: Sequence[str]) -> Sql:
+        """A CASE that gives the text of the outcome that fires."""
+        root = self._tree(block, outcomes)
+        if isinstance(root, Leaf):
+            return Sql(outcomes[0] if self.as_written else root.text)
+        self.conditions.read = {}
+        self.least_room = self.max_nesting
+        text = self._case(root, self.max_nesting, frozenset())
+        nesting = self.max_nesting - self.least_room + 1
+        return made_of(text, *self.conditions.read.values(), nesting=nesting, depth=nesting + 4)
+
+    def _tree(self, block: Block, outcomes: Sequence[str]) -> Fork | Leaf:
+        if self.as_written:
+            names = map(comment_text, block.outcome_names)
+            outcomes = [f"{text}  -- rule {name}" for text, name in zip(outcomes, names)]
+        rules, next_rule = block.rules, block.next_rule.tolist()
+        leaves = map(Leaf, reversed(outcomes))
+        nodes: dict[int, Fork | Leaf] = {}
+        for r in reversed(range(len(rules))):
+            node = nodes.pop(r + 1) if rules[r].outcome is None else next(leaves)
+            if rules[r].tests:
+                no = nodes.pop(next_rule[r])
+                if node.need or no.need or node != no:
+                    need = max(node.need, no.need) + (node.need == no.need)
+                    node = Fork(rules[r].tests, node, no, need)
+            nodes[r] = node
+        return nodes[0]
+
+    def _case(self, fork: Fork, room: int, present: Present) -> str:
+        self.least_room = min(self.least_room, room)
+        pairs, otherwise = self._chain(fork, room, present)
+        whens = [f"WHEN {condition} THEN {result}" for condition, result in pairs]
+        return (
+            f"CASE {' '.join(whens)} ELSE {otherwise} END"
+            if self.one_line
+            else case(whens, otherwise)
+        )
+
+    def _chain(
+        self, node: Fork | Leaf, room: int, present: Present
+    ) -> tuple[list[tuple[str, str]], str]:
+        """The WHENs and the ELSE of one CASE.
+
+        Each call within spends a level of `room`, or else takes the side with the smaller need,
+        so recursion is bounded by the room plus log2 of the outcomes.
+        """
+        pairs = []
+        while isinstance(node, Fork):
+            tests = node.tests
+            on_missing = list(map(self.conditions.passes_missing, tests))
+            negated = self._turns(node, room, present, on_missing)
+            condition = self.conditions.write(tests, negated, present)
+            if_yes = present.union(t.subject for t, passes in zip(tests, on_missing) if not passes)
+            if_no = present | {tests[0].subject} if on_missing == [True] else present
+            sides = [(node.yes, if_yes), (node.no, if_no)]
+            (inner, within), (node, present) = sides[::-1] if negated else sides
+            if isinstance(inner, Leaf):
+                pairs.append((condition, inner.text))
+            elif room > 1:
+                pairs.append((condition, self._case(inner, room - 1, within)))
+            else:
+                deeper, last = self._chain(inner, room, within)
+                pairs += [(f"{condition} AND {also}", result) for also, result in deeper]
+                pairs.append((condition, last))
+        return pairs, node.text
+
+    def _turns(self, fork: Fork, room: int, present: Present, on_missing: list[bool]) -> bool:
+        """Whether the side that fails the tests goes under WHEN."""
+        if self.as_written or len(fork.tests) > 1:
+            wish = False
+        elif fork.tests[0].subject in present:
+            wish = fork.no.need < fork.yes.need
+        else:
+            wish = on_missing[0]
+        if (fork.no if wish else fork.yes).need < room or fork.no.need == fork.yes.need:
+            return wish
+        return fork.no.need < fork.yes.need

@@ -1,0 +1,91 @@
+"""Tests as SQL conditions. None uses NOT: a NULL must fail wherever a missing value does."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from rulekit.databases.dialects import Dialect
+from rulekit.export.branches import OPPOSITE
+from rulekit.export.sql.fragments import Sql, joined
+from rulekit.language.program import Input
+from rulekit.language.rules import RANGE_OPS, Op, Test
+from rulekit.language.values import Kind, Value
+from rulekit.passes.circuit import LARGEST
+
+_SYMBOLS = {Op.LT: "<", Op.LE: "<=", Op.GT: ">", Op.GE: ">=", Op.EQ: "=", Op.NE: "<>"}
+_EXACT_INTEGERS = 2.0**53  # below this, an integer compares alike with and without a cast
+
+
+class Subject(NamedTuple):
+    declared: Input
+    value: Sql  # NULL if missing
+    loose: Sql | None = None  # as `Dialect.read_loosely`
+
+
+class Conditions:
+    def __init__(self, dialect: Dialect, subjects: dict[str, Subject]) -> None:
+        self.dialect = dialect
+        self.subjects = subjects
+        self.written: dict[tuple[Test, bool, bool], tuple[str, Sql]] = {}
+        self.read: dict[str, Sql] = {}  # the values that conditions have used; callers reset it
+
+    def passes_missing(self, test: Test) -> bool:
+        return test.holds(None, self.subjects[test.subject].declared.default)
+
+    def write(self, tests: Sequence[Test], negated: bool, present: frozenset[str]) -> str:
+        """That all the tests hold or, if negated, that one fails. It may be joined by AND.
+
+        `present` names subjects that cannot be missing here.
+        """
+        if len(tests) == 1:
+            return self._remembered(tests[0], negated, present)
+        parts = [self._remembered(test, negated, present) for test in tests]
+        return f"({joined(parts, ' OR ')})" if negated else joined(parts, " AND ")
+
+    def _remembered(self, test: Test, negated: bool, present: frozenset[str]) -> str:
+        key = test, negated, test.subject in present
+        found = self.written.get(key)
+        if found is None:
+            found = self.written[key] = self._test(*key)
+        self.read[found[1].text] = found[1]
+        return found[0]
+
+    def _test(self, test: Test, negated: bool, is_present: bool) -> tuple[str, Sql]:
+        declared, value, loose = self.subjects[test.subject]
+        x, kind, operand = value.text, declared.kind, test.operand
+        on_missing = self.passes_missing(test) != negated
+        if test.op >= Op.MISSING:
+            return f"{x} IS {'NULL' if on_missing else 'NOT NULL'}", value
+        needs_null = on_missing and not is_present
+        sides = zip(RANGE_OPS[test.op], operand) if test.op in RANGE_OPS else [(test.op, operand)]
+        asked = [(OPPOSITE[op] if negated else op, operand) for op, operand in sides]
+        if loose and not needs_null and test.op <= Op.GE and abs(operand) < _EXACT_INTEGERS:
+            return self._loose_cut(loose.text, *asked[0], is_present), loose
+        parts = [self._comparison(x, kind, *side) for side in asked]
+        choices = parts if negated else [" AND ".join(parts)]
+        if needs_null:
+            choices.append(f"{x} IS NULL")
+        return (choices[0] if len(choices) == 1 else f"({' OR '.join(choices)})"), value
+
+    def _loose_cut(self, x: str, op: Op, cut: float, is_present: bool) -> str:
+        dialect = self.dialect
+        text = f"{x} {_SYMBOLS[op]} {dialect.loose_cut.format(dialect.number(cut))}"
+        if is_present or op in (Op.LT, Op.LE):
+            return text
+        return f"{text} AND {x} <= {dialect.loose_cut.format(dialect.infinity)}"
+
+    def _comparison(self, x: str, kind: Kind, op: Op, operand: Value | tuple[Value, ...]) -> str:
+        members = operand if isinstance(operand, tuple) else (operand,)
+        if kind is Kind.NUMBER and self.dialect.infinity is None:
+            finite = tuple(member for member in members if math.isfinite(float(member)))
+            if not finite:
+                # Every number that this engine holds gives the same answer as 0.
+                holds = Test("", op, operand).holds(0.0)
+                return f"{x} {'<=' if holds else '>'} {self.dialect.number(LARGEST)}"
+            members = finite
+        values = ", ".join(self.dialect.value(kind, member) for member in members)
+        if op in _SYMBOLS:
+            return f"{x} {_SYMBOLS[op]} {values}"
+        if kind is Kind.NUMBER and 0 in members and self.dialect.sets_tell_zeros_apart:
+            x = f"{x} + {self.dialect.number(0.0)}"  # turns -0.0 into 0.0
+        return f"{x} {'IN' if op is Op.IN else 'NOT IN'} ({values})"

@@ -1,0 +1,69 @@
+"""What a user asks of an export, checked against the program and the dialect."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from rulekit.databases.dialects import Dialect
+from rulekit.errors import SettingError, suggestion
+from rulekit.language.program import Program
+from rulekit.language.spelling import string_text
+from rulekit.table.results import result_names
+
+SHAPES = ("select", "view", "expression", "dbt")
+DEFAULT_TABLE = "data"
+
+
+@dataclass(frozen=True)
+class Options:
+    """The header of an export records those that are set."""
+
+    dialect: str
+    shape: str = "select"
+    table: str | list[str] | None = None
+    view: str | list[str] | None = None
+    keep: list[str] = field(default_factory=list)
+    proba: bool = False
+    explain: bool = False
+    prefix: str = ""
+    columns: dict[str, str] = field(default_factory=dict)
+
+    def check(self, program: Program, dialect: Dialect) -> None:
+        if self.shape not in SHAPES:
+            raise SettingError(f'unknown shape "{self.shape}". Choose from: {", ".join(SHAPES)}')
+        if self.shape == "expression" and (self.keep or self.proba or self.explain or self.prefix):
+            raise SettingError(
+                "an expression gives the prediction alone; export a SELECT or a view to have "
+                "kept columns, probabilities, the rule or a prefix"
+            )
+        if self.view is not None and self.shape != "view":
+            raise SettingError(f'a view is named, but the shape is "{self.shape}"')
+        inputs = [item.name for item in program.inputs]
+        for name in self.columns.keys() - set(inputs):
+            near = suggestion(name, inputs) or "; write INPUT=COLUMN, in that order"
+            raise SettingError(f"the rules have no input {string_text(name)}{near}")
+        _tell_apart(
+            self.read_columns(program).values(),
+            dialect,
+            "read an input from another column, as in --column INPUT=COLUMN",
+        )
+        _tell_apart(
+            [*self.keep, *self.result_names(program)],
+            dialect,
+            "set the result's columns apart with --prefix, or rename a class",
+        )
+
+    def read_columns(self, program: Program) -> dict[str, str]:
+        """The column of each input in use."""
+        return {item.name: self.columns.get(item.name, item.name) for item in program.used_inputs}
+
+    def result_names(self, program: Program) -> list[str]:
+        return result_names(program.output, self.keep, self.proba, self.explain, self.prefix)
+
+
+def _tell_apart(names: Iterable[str], dialect: Dialect, remedy: str) -> None:
+    seen: dict[str, str] = {}
+    for name in names:
+        other = seen.setdefault(dialect.folded(name), name)
+        if other != name:
+            both = f"{string_text(other)} and {string_text(name)}"
+            raise SettingError(f"{dialect.title} takes {both} for one column; {remedy}")

@@ -1,0 +1,64 @@
+"""Read back an export, so that `verify` can run it on a table of its own."""
+
+import json
+import re
+from dataclasses import dataclass
+
+from rulekit.databases.dialects import dialect_named
+from rulekit.errors import RulekitError
+from rulekit.export.sql import dbt
+from rulekit.export.sql.options import Options
+from rulekit.export.sql.statement import source_text, view_text
+
+ROW_NUMBER = "rulekit_row_number"
+
+_HEADER = re.compile(r"^-- fingerprint: (\w+)\r?\n-- options: (\{.*\})\r?\n", re.M)
+
+
+@dataclass(frozen=True)
+class SavedSql:
+    source: str  # names it in messages
+    fingerprint: str
+    options: Options
+    body: str
+
+    def query(self, table: str) -> str:
+        """A SELECT of ROW_NUMBER, the kept columns and the results, from another table.
+
+        That table needs ROW_NUMBER, the kept columns and `options.read_columns(program)`.
+        """
+        options, dialect = self.options, dialect_named(self.options.dialect)
+        body = self.body.rstrip().removesuffix(";")
+        if options.shape == "expression":
+            if options.table is not None:
+                body = body.replace(dialect.table(options.table) + ".", "")
+            return f"SELECT {ROW_NUMBER},\n{body}\nAS prediction FROM {table}"
+        if options.shape == "view":
+            body = self._replaced(body, f"CREATE VIEW {view_text(dialect, options)} AS", "")
+        body = self._replaced(
+            body, f"FROM {source_text(dialect, options)} AS t", f"FROM {table} AS t"
+        )
+        body = re.sub(r"(?m)^ *SELECT(?=\r?$)", rf"\g<0> {ROW_NUMBER},", body)
+        return dbt.unescaped(body) if options.shape == "dbt" else body
+
+    def _replaced(self, body: str, old: str, new: str) -> str:
+        if old not in body:
+            raise RulekitError(
+                f"{self.source}: its header promises `{old}`, which is not there; "
+                "export the rules again"
+            )
+        return body.replace(old, new, 1)
+
+
+def read_saved(text: str, source: str) -> SavedSql:
+    header = _HEADER.search(text)
+    try:
+        if header is not None:
+            options = Options(**json.loads(header[2]))
+            return SavedSql(source, header[1], options, text[header.end() :])
+    except (ValueError, TypeError):
+        pass
+    raise RulekitError(
+        f"{source}: the header that `rulekit export` writes is absent or damaged; "
+        "keep its comment lines, which say what the SQL reads and gives"
+    )

@@ -1,0 +1,133 @@
+"""Spread a computation over a chain of subqueries, within an engine's limits.
+
+Stage 0 cleans the user's columns. A value that is used twice, or that would nest too deeply,
+becomes a column of a later stage. Each stage passes on only what is still needed.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from rulekit.databases.dialects import Dialect
+from rulekit.errors import UnsupportedError
+from rulekit.export.sql.fragments import Binding, Sql
+
+_SHORT = 60  # characters: cheaper to repeat than to pass through another stage
+_LONGEST_EXPRESSION = 20_000_000
+
+
+class Stage(NamedTuple):
+    name: str
+    columns: list[str]
+    fence: str
+
+
+class Stages:
+    def __init__(self, dialect: Dialect, users_names: Iterable[str], n_columns: int) -> None:
+        """`n_columns` is how many columns the user's table gives."""
+        self.dialect = dialect
+        self.max_nesting = dialect.max_nesting
+        self.taken = {name.lower() for name in users_names}
+        self.repeats: Counter[str] = Counter()
+        self.columns: dict[str, Sql] = {}  # definitions, by name
+        self.references: dict[str, Sql] = {}  # by the text of their definition
+        self.tables: list[str] = []  # of examples, as they are written after WITH
+        self.load: Counter[int] = Counter()
+        # A stage takes only so many new columns, so that sums can use them up as they come.
+        spare = dialect.max_columns - n_columns
+        self.capacity = math.inf if spare == math.inf else max(spare // 3, 20)
+
+    def new_name(self, hint: str) -> str:
+        """A name that needs no quotes and hides none of the user's. The hint has a prefix."""
+        name = stem = re.sub(r"[^a-z0-9]+", "_", hint.lower())[:40].rstrip("_")
+        while name in self.taken:
+            self.repeats[stem] += 1
+            name = f"{stem}_{self.repeats[stem] + 1}"
+        self.taken.add(name)
+        return name
+
+    def source(self, text: str, hint: str) -> Sql:
+        """A reading of the user's table."""
+        return self._define(Sql(text), hint, 0)
+
+    def pin(self, sql: Sql, hint: str = "v_n", *, at_once: bool = False) -> Sql:
+        """A column that holds this value. `at_once` is for one that frees other columns."""
+        if sql.text in self.columns:
+            return sql
+        known = self.references.get(sql.text)
+        if known is None:
+            stage = sql.stage + 1
+            while self.load[stage] >= self.capacity and not at_once:
+                stage += 1
+            self.load[stage] += 1
+            known = self.references[sql.text] = self._define(sql, hint, stage)
+        return Sql(*known[:6], *sql[6:])
+
+    def shared(self, sql: Sql, hint: str = "v_n") -> Sql:
+        """The value in a form that may be written several times."""
+        if sql.constant is not None or (sql.uses and len(sql.text) <= _SHORT):
+            return sql
+        # Constants are pinned too, or a planner would evaluate them ahead of their guard.
+        return self.pin(sql, hint)
+
+    def shallow(self, sql: Sql) -> Sql:
+        """The value in a form that may be an operand."""
+        fits = sql.nesting < self.max_nesting - 2 and sql.depth < self.dialect.max_depth // 2
+        return sql if fits else self.pin(sql)
+
+    def layout(self, results: Iterable[Sql], fence_sources: bool) -> list[Stage]:
+        order = {name: position for position, name in enumerate(self.columns)}
+        live = set().union(*(result.uses for result in results))
+        stages: list[tuple[int, list[str]]] = []
+        for number in range(max(self.load, default=0), -1, -1):
+            defined = {name for name in live if self.columns[name].stage == number}
+            if defined:
+                listed = (
+                    f"{self.columns[name].text} AS {name}" if name in defined else name
+                    for name in sorted(live, key=order.__getitem__)
+                )
+                stages.insert(0, (number, list(listed)))
+                live = (live - defined).union(*(self.columns[name].uses for name in defined))
+        return [
+            Stage(
+                self.new_name(f"rulekit_stage_{position}" if number else "rulekit_inputs"),
+                columns,
+                self.dialect.fence if number or fence_sources else "",
+            )
+            for position, (number, columns) in enumerate(stages)
+        ]
+
+    def _define(self, sql: Sql, hint: str, stage: int) -> Sql:
+        name = self.new_name(hint)
+        self.columns[name] = sql._replace(stage=stage)
+        return Sql(name, frozenset([name]), stage)
+
+
+class OneExpression(Stages):
+    """No stages: every value is written out wherever it is used."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        super().__init__(dialect, (), 0)
+        self.max_nesting -= 3  # for reading a column, and for the query around the expression
+
+    def source(self, text: str, hint: str) -> Sql:
+        return Sql(text)
+
+    def pin(self, sql: Sql, hint: str = "", *, at_once: bool = False) -> Sql:
+        return self.fitting(sql).bound(Binding.ATOM)
+
+    def fitting(self, sql: Sql) -> Sql:
+        limits = {
+            "levels of nesting": (sql.nesting, self.max_nesting + 1),
+            "terms": (sql.depth, self.dialect.max_depth),
+            "characters": (len(sql.text), _LONGEST_EXPRESSION),
+        }
+        for what, (size, limit) in limits.items():
+            if size > limit:
+                raise UnsupportedError(
+                    f"as one expression for {self.dialect.title}, these rules would pass the limit "
+                    f"of {limit:,} {what}; export a SELECT or a view, which can work in stages"
+                )
+        return sql

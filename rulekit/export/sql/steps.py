@@ -1,0 +1,153 @@
+"""A program's Circuit in SQL, node by node."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from rulekit.export.branches import SHORT_LIST
+from rulekit.export.sql.arithmetic import Arithmetic
+from rulekit.export.sql.blocks import BlockWriter
+from rulekit.export.sql.conditions import Conditions, Subject
+from rulekit.export.sql.examples import ExampleTable
+from rulekit.export.sql.fragments import Sql
+from rulekit.export.sql.lookups import from_array
+from rulekit.export.sql.reading import as_number, read_subjects
+from rulekit.export.sql.stages import OneExpression, Stages
+from rulekit.language.block import Block
+from rulekit.language.examples import Examples
+from rulekit.language.program import Program
+from rulekit.language.rules import Yields
+from rulekit.passes.circuit import LARGEST, Do, Node
+from rulekit.passes.lowering import lower
+
+_TOO_MANY_TO_READ = 1000  # rules; beyond this, each block takes one line
+
+
+class Steps:
+    def __init__(self, program: Program, columns: Mapping[str, str], stages: Stages) -> None:
+        self.program, self.stages, self.dialect = program, stages, stages.dialect
+        self.circuit = lower(program)
+        self.arithmetic = Arithmetic(stages)
+        is_short = program.n_rules <= SHORT_LIST
+        # One tree reads few of its inputs for a row, so cleaning them all first would not pay.
+        subjects = read_subjects(program, columns, stages, not is_short and not program.steps)
+        self.conditions = Conditions(self.dialect, subjects)
+        one_line = program.n_rules > _TOO_MANY_TO_READ and bool(program.steps)
+        self.writer = BlockWriter(self.conditions, stages.max_nesting, is_short, one_line)
+        self.hints = {
+            position: f"v_{name}"
+            for name, positions in self.circuit.named.items()
+            for position in positions
+        }
+        self.uses: Counter[int] = Counter()
+        self.values: dict[int, Sql] = {}
+        self.tables: dict[int, list[Sql]] = {}
+        self.nested: dict[tuple[int, bool], tuple[Block, list[int]]] = {}
+
+    def compute(self, roots: Sequence[int]) -> None:
+        """Fill `values` for these nodes. A MATCH has a value only if it is worth a column."""
+        needed = self.circuit.needed_by(roots)
+        self.uses.update(roots)
+        for position in needed:
+            self.uses.update(self.circuit.nodes[position].operands)
+        for position in needed:
+            node = self.circuit.nodes[position]
+            if node.do is Do.MATCH:
+                self._prepare(node.detail)
+            elif node.do is Do.COMPARE:
+                self._prepare(node.detail)
+                n_classes = self.program.output.n_classes
+                table = ExampleTable(node.detail, n_classes, self.arithmetic, self.conditions)
+                self.tables[position] = table.values()
+            else:
+                self.values[position] = self._kept(position, self._value(node))
+
+    def case(self, block: Block, texts: Sequence[str], by_value: bool) -> Sql:
+        """The text of the outcome that fires. `by_value` if equal outcomes have equal texts."""
+        if block.n_outcomes > SHORT_LIST:
+            key = id(block), by_value
+            if key not in self.nested:
+                from rulekit.passes.nest import nest
+
+                tree, origin = nest(self.program, block, "label" if by_value else "rule")
+                self.nested[key] = tree, origin.tolist()
+            block, chosen = self.nested[key]
+            texts = [texts[outcome] for outcome in chosen]
+        return self.writer.write(block, texts)
+
+    def rule_number(self, block: Block) -> Sql:
+        numbers = [str(number) for number in range(1, block.n_outcomes + 1)]
+        return self.stages.pin(self.case(block, numbers, False), f"rule_{block.name or 'number'}")
+
+    def numbers(self, values: np.ndarray) -> list[str]:
+        distinct, position = np.unique(values, return_inverse=True)
+        texts = list(map(self.dialect.number, distinct.tolist()))
+        return [texts[index] for index in position.tolist()]
+
+    def _prepare(self, step: Block | Examples) -> None:
+        """Let tests see the steps that this one reads."""
+        for name in step.subjects:
+            if name not in self.conditions.subjects:
+                value = self.arithmetic.checked(self.values[self.circuit.named[name][0]])
+                column = self.stages.pin(value, f"v_{name}")
+                self.conditions.subjects[name] = Subject(self.program.subject(name), column)
+
+    def _kept(self, position: int, value: Sql) -> Sql:
+        node = self.circuit.nodes[position]
+        if node.do is not Do.CONSTANT:
+            low, high = max(node.low, value.low), min(node.high, value.high)
+            if low >= high:
+                # Equal bounds would pass for a literal, which only a CONSTANT is.
+                low, high = -LARGEST, LARGEST
+            value = value._replace(low=low, high=high, may_be_null=node.may_be_missing)
+        if self.uses[position] > 1:
+            value = self.stages.shared(value, self.hints.get(position, "v_n"))
+        return self.stages.shallow(value)
+
+    def _value(self, node: Node) -> Sql:
+        arithmetic = self.arithmetic
+        match node.do:
+            case Do.CONSTANT:
+                return arithmetic.constant(node.detail)
+            case Do.INPUT:
+                return as_number(self.conditions.subjects[node.detail], arithmetic)
+            case Do.LOOKUP:
+                return self._lookup(node.operands[0], self.numbers(node.detail))
+            case Do.COLUMN:
+                return self.tables[node.operands[0]][node.detail]
+        operands = [self.values[operand] for operand in node.operands]
+        match node.do:
+            case Do.SUM:
+                return arithmetic.sum(operands)
+            case Do.HIGHEST:
+                return arithmetic.highest(operands)
+            case Do.MIN:
+                return arithmetic.extreme(self.dialect.least, operands)
+            case Do.MAX:
+                return arithmetic.extreme(self.dialect.greatest, operands)
+            case Do.EQUALS:
+                return arithmetic.equals(operands[0], node.detail)
+        return _PLAIN[node.do](arithmetic, *operands)
+
+    def _lookup(self, match: int, texts: list[str]) -> Sql:
+        """Walk the block for each value that it gives, or else once, for its rule's number."""
+        block, array = self.circuit.nodes[match].detail, self.dialect.array_item
+        is_cheap = self.uses[match] <= (1 if array else 2) or block.n_outcomes <= 3
+        if is_cheap or isinstance(self.stages, OneExpression):
+            return self.case(block, texts, block.yields is not Yields.LABEL)
+        if match not in self.values:
+            self.values[match] = self.rule_number(block)
+        return from_array(self.values[match], texts, array)
+
+
+_PLAIN: dict[Do, Callable[..., Sql]] = {
+    Do.MULTIPLY: Arithmetic.multiply,
+    Do.DIVIDE: Arithmetic.divide,
+    Do.NEGATE: Arithmetic.negate,
+    Do.ABS: Arithmetic.absolute,
+    Do.SQRT: Arithmetic.sqrt,
+    Do.EXP: Arithmetic.exp,
+    Do.LOG: Arithmetic.log,
+    Do.COALESCE: Arithmetic.coalesce,
+}
