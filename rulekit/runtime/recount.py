@@ -1,5 +1,6 @@
 """Count the rows of a table that reach each rule."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -12,8 +13,8 @@ from rulekit.table.columns import Table
 from rulekit.table.training import Training
 
 
-def recount(program: Program, training: Training) -> Program:
-    """The program with new counts on each rule. No test, label, name or comment changes.
+def recount(program: Program, training: Training, but: Collection[str | None] = ()) -> Program:
+    """New counts on each rule, but for the blocks named. No test, label or comment changes.
 
     A block that tests the probabilities of an earlier one is counted with their new values.
     """
@@ -21,6 +22,8 @@ def recount(program: Program, training: Training) -> Program:
     blocks = list(program.blocks)
     changed: set[str | None] = set()
     for position, block in enumerate(blocks):
+        if block.name in but:
+            continue
         if changed.intersection(program.needed_by(block.subjects)):
             scorer, changed = Scorer(program.with_blocks(blocks)), set()
         counts = tally(block, fired(scorer, block, training.table), training)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from itertools import product
+from itertools import combinations, product
 from random import Random
 
 from hypothesis import strategies as st
@@ -179,3 +179,15 @@ def uniform_rows(program):
 
 def program_of(inputs, rules):
     return parse(f'rulekit 1\n{inputs}\noutput y: {{"A", "B", "C"}}\nrules {{\n{rules}\n}}')
+
+
+def pigeonholes(n):
+    """No row gets to the `else`, as n + 1 pigeons do not fit in n holes: hard for any search."""
+    pigeons, holes = range(n + 1), range(n)
+    inputs = " ".join(f"input p{p}h{h}: boolean default false" for p in pigeons for h in holes)
+    homeless = [" and ".join(f"p{p}h{h} == false" for h in holes) for p in pigeons]
+    pairs = combinations(pigeons, 2)
+    crowded = [f"p{p}h{h} == true and p{q}h{h} == true" for p, q in pairs for h in holes]
+    return program_of(
+        inputs, " ".join(f'if {c} then "A"' for c in homeless + crowded) + ' else "B"'
+    )

@@ -56,6 +56,9 @@ class Axis(ABC):
                 found = without(self.values, found)
         return (found | test.holds(None, self.subject.default)) & self.possible
 
+    def cell_of(self, value: Value | None) -> int:
+        return GAP if value is None else self._cells_of((value,))
+
     def cells_of_all(self, tests: Iterable[Test]) -> int:
         found = self.possible
         for test in tests:
@@ -155,7 +158,8 @@ class NominalAxis(Axis):
         return [cells] if cells != within else []
 
     def _cells_of(self, members: Iterable[Any]) -> int:
-        return set_of([self.position[member] for member in set(members)])
+        other = len(self.members) + 1
+        return set_of(list({self.position.get(member, other) for member in members}))
 
     def _value_tests(self, wanted: int, unwanted: int) -> list[Test]:
         # Where either would do, saying what a value is reads better than saying what it is not.
@@ -285,10 +289,14 @@ def read_as(subject: Input, value: Value | None) -> Value | None:
     return None if value in subject.missing else value
 
 
+def constants_of(test: Test) -> tuple[Any, ...]:
+    if test.op >= Op.MISSING:
+        return ()
+    return test.operand if isinstance(test.operand, tuple) else (test.operand,)
+
+
 def _members(tests: Iterable[Test]) -> Iterator[Any]:
-    for test in tests:
-        if Op.EQ <= test.op <= Op.NOT_IN:
-            yield from test.operand if test.op >= Op.IN else (test.operand,)
+    return (member for test in tests if test.op >= Op.EQ for member in constants_of(test))
 
 
 def _roundest(least: float, greatest: float, open_below: bool) -> float:

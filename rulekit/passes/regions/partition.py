@@ -1,6 +1,6 @@
 """A block as the pieces into which it cuts the rows, and a second list laid over those."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate
 from operator import or_
 
@@ -28,12 +28,13 @@ def own_tree(space: Space, block: Block) -> list[Node] | None:
     return nodes
 
 
-def pieces_of(space: Space, block: Block) -> list[Node]:
+def pieces_of(space: Space, block: Block, index: RuleIndex | None = None) -> list[Node]:
     """Leaves, in the order of their outcomes, whose regions hold the rows of those outcomes.
 
     A region that is not exact holds rows of earlier outcomes too.
     """
-    nodes = own_tree(space, block) or Splitter(RuleIndex(space, space.boxes(block))).tree()
+    nodes: Iterable[Node] | None = own_tree(space, block)
+    nodes = nodes or Splitter(index or RuleIndex(space, space.boxes(block))).tree()
     return sorted((node for node in nodes if not node.question), key=lambda node: node.rule)
 
 

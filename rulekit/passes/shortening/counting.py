@@ -25,7 +25,7 @@ def takers_of(
         groups.setdefault(entry.answer, []).append(rule)
     alike = {answer: set_of(rules) for answer, rules in groups.items()}
     takers: list[set[int]] = [set() for _ in answers]
-    counted = old.counts.any(axis=1).tolist()
+    counted = old.counts.sum(axis=1).tolist()
     for piece in overlay.pieces:
         if not counted[piece.rule]:
             continue
@@ -50,8 +50,8 @@ def shared_out(old: Block, takers: Sequence[set[int]], n_new: int) -> tuple[np.n
         if len(rules) > 1 or inexact:
             approximate |= rules
     pairs = [(source, rule, len(rules)) for source, rules in enumerate(takers) for rule in rules]
-    sources, rules, parts = np.array(pairs, np.int64).reshape(-1, 3).T
-    np.add.at(counts, rules, old.counts[sources] / parts[:, None])
+    sources, targets, parts = np.array(pairs, np.int64).reshape(-1, 3).T
+    np.add.at(counts, targets, old.counts[sources] / parts[:, None])
     for rule in approximate:
         counts[rule] = [
             float(f"{count:.4g}") if count < 1000 else round(count) for count in counts[rule]

@@ -45,7 +45,8 @@ def entries_of(space: Space, block: Block, answers: Sequence[int]) -> list[Entry
 
 def written_paths(block: Block) -> list[tuple[Rule, tuple[Test, ...]]]:
     """Each leaf, with its own tests after those of the rules around it."""
-    paths, around = [], [()]
+    paths = []
+    around: list[tuple[Test, ...]] = [()]
     for rule in block.rules:
         around[rule.depth + 1 :] = [around[rule.depth] + rule.tests]
         if rule.outcome is not None:

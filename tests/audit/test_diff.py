@@ -1,0 +1,188 @@
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from random import Random
+
+import pytest
+from hypothesis import given, settings
+
+import rulekit
+from rulekit.audit.diff import diff
+from rulekit.language.block import Block
+from rulekit.language.parser import parse
+from rulekit.language.printer import to_text
+from rulekit.passes.paths import to_paths
+from rulekit.passes.simplify import simplify
+from tests.support.programs import combined_programs
+from tests.support.small_worlds import (
+    answers,
+    edited,
+    every_row,
+    pigeonholes,
+    program_of,
+    random_program,
+    random_tree,
+    randoms,
+)
+
+RATIO = "input debt: number input income: number let burden = "
+MEMBERS = """rulekit 1 input x: number output y: {{"A", "B"}}
+    rules a {{ if x > {} then "A" else "B" }}
+    rules b {{ if x > 2 then "A" else "B" }}
+    predict {} else "A" """
+
+
+def told(program, rows, proba):
+    return [answer[: 1 + proba] for answer in answers(program, rows)]
+
+
+@settings(max_examples=200)
+@given(randoms)
+def test_a_difference_is_found_exactly_when_there_is_one(random):
+    old, closed, proba = random_program(random), random.random() < 0.2, random.random() < 0.2
+    new = edited(random, random.choice([old, old, simplify(old), to_paths(old)]))
+    # Closed rows are those that either file reads as given, so neither may clean its text.
+    closed = closed and not any(i.trim or i.missing for i in (*old.inputs, *new.inputs))
+    rows = every_row(old, closed)
+    found = diff(old, new, closed=closed, proba=proba)
+    assert found.verdict == (
+        "same" if told(old, rows, proba) == told(new, rows, proba) else "different"
+    )
+    for change in found.changes:
+        assert rulekit.Model(old).predict_one(change.example) == change.old
+        assert rulekit.Model(new).predict_one(change.example) == change.new
+        assert change.old != change.new or change.old_probabilities != change.new_probabilities
+
+
+@settings(max_examples=50)
+@given(randoms)
+def test_the_regions_hold_each_changed_row_once_and_no_other(random):
+    old = random_program(random)
+    new = replace(edited(random, edited(random, old)), inputs=old.inputs)
+    rows, found = every_row(old), diff(old, new)
+    declarations = to_text(old).partition("rules {")[0]
+    times = [0] * len(rows)
+    for change in found.changes:
+        rule = f'if {change.condition} then "B" else "A"' if change.condition else 'else "B"'
+        region = parse(f"{declarations} rules {{ {rule} }}")
+        times = [n + answer.prediction for n, answer in zip(times, answers(region, rows))]
+    assert found.limit is None
+    assert times == [int(a != b) for a, b in zip(told(old, rows, False), told(new, rows, False))]
+
+
+def test_an_edit_is_shown_as_a_rule_with_the_rows_that_moved(cli, tmp_path):
+    for name, cut in ("old", 21), ("new", 25):
+        rules = f'minor: if age < {cut} then "B" if age > 70 then "B" else "A"'
+        (tmp_path / name).write_text(to_text(program_of("input age: number", rules)))
+    (tmp_path / "t.csv").write_text("age,y\n18,B\n22,B\n23,B\n40,B\n")
+    result = cli("diff", "old", "new", "--data", "t.csv")
+    assert result.exit_code == 1
+    assert (
+        'if 21 <= age < 25 then "A" -> "B"\n    rule 3 -> rule minor; for example: age = 21'
+        in result.stdout
+    )
+    assert '2  rule 3 "A" -> rule minor "B"' in result.stdout
+    assert "Accuracy: 25.00% -> 75.00% (+50.00 points)" in result.stdout
+    assert json.loads(cli("diff", "old", "new", "--json").stdout)["changes"][0]["example"] == {
+        "age": 21
+    }
+    assert cli("diff", "old", "old").exit_code == 0
+
+
+def test_it_serves_as_a_git_difftool(tmp_path):
+    def git(*arguments):
+        settings = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
+        return subprocess.run(
+            ["git", *settings, *arguments], cwd=tmp_path, capture_output=True, text=True
+        )
+
+    file = tmp_path / "m.rules"
+    file.write_text(to_text(program_of("input x: number", 'if x > 1 then "A" else "B"')))
+    git("init")
+    git("add", "m.rules")
+    file.write_text(file.read_text().replace("x > 1", "x >= 1"))
+    shown = git("difftool", "-y", "--trust-exit-code", "-x", f"'{sys.executable}' -m rulekit diff")
+    assert shown.returncode != 0
+    assert (
+        'if 1 <= x <= 1 then "B" -> "A"' in shown.stdout
+        or 'if x == 1 then "B" -> "A"' in shown.stdout
+    )
+
+
+def test_labels_are_compared_by_value_and_type():
+    def of(classes, label):
+        return parse(f"rulekit 1 output y: {{{classes}}} rules {{ else {label} }}")
+
+    assert diff(of('"A", "B"', '"B"'), of('"B", "C"', '"B"'), proba=True).verdict == "same"
+    assert diff(of("0, 1", "1"), of("false, true", "true")).verdict == "different"
+    with pytest.raises(rulekit.RulekitError, match="label and the other a number"):
+        diff(of("0, 1", "1"), parse("rulekit 1 output y: number rules { else 1 }"))
+
+
+def test_an_input_of_another_kind_is_refused():
+    old, new = (
+        program_of(f"input x: {k}", 'if x is missing then "A" else "B"') for k in ("text", "date")
+    )
+    with pytest.raises(rulekit.RulekitError, match="x is text in the old file and date in the new"):
+        diff(old, new)
+
+
+def test_past_its_budget_the_answer_is_undecided(cli, tmp_path):
+    old = pigeonholes(5)
+    rules = old.result.rules
+    (tmp_path / "old").write_text(to_text(old))
+    (tmp_path / "new").write_text(
+        to_text(replace(old, result=Block.of(rules[-1:]))).replace('else "B"', 'else "A"')
+    )
+    assert cli("diff", "old", "new", "--budget", 300).exit_code == 3
+    assert diff(pigeonholes(3), program_of("", 'else "A"')).verdict == "same"
+
+
+@pytest.mark.parametrize(
+    ("formula", "rules", "verdict"),
+    [
+        ("debt / income", 'if burden <= 0.4 or missing then "B" else "A"', "same"),
+        ("debt / income", 'if burden > 0.40001 then "A" else "B"', "different"),
+        ("debt / (income + 1)", 'if burden > 0.4 then "A" else "B"', "different"),
+        ("(debt + 0) / income", 'if burden > 0.4 then "A" else "B"', "undecided"),
+    ],
+)
+def test_a_named_number_is_never_guessed_at(formula, rules, verdict):
+    old = program_of(RATIO + "debt / income", 'if burden > 0.4 then "A" else "B"')
+    new = program_of(RATIO + formula, rules)
+    found = diff(old, new)
+    assert found.verdict == verdict
+    for change in found.changes:
+        assert (
+            len({rulekit.Model(program).predict_one(change.example) for program in (old, new)}) == 2
+        )
+
+
+@pytest.mark.parametrize(
+    ("cut", "scores", "verdict"),
+    [
+        ("1 and x > 0", "a + b", "same"),
+        ("1.000001", "a + b", "different"),
+        ("1", "b + a", "undecided"),
+    ],
+)
+def test_ensembles_are_compared_block_by_block(cut, scores, verdict):
+    assert (
+        diff(parse(MEMBERS.format(1, "a + b")), parse(MEMBERS.format(cut, scores))).verdict
+        == verdict
+    )
+
+
+@settings(max_examples=30)
+@given(combined_programs())
+def test_a_simplified_program_of_several_blocks_is_never_called_different(program):
+    assert diff(program, program, proba=bool(program.output.classes)).verdict == "same"
+    assert diff(program, simplify(program), budget=3000).verdict != "different"
+
+
+def test_the_forms_of_a_large_tree_are_proven_the_same():
+    tree = random_tree(Random(5), 300)
+    paths, simple = to_paths(tree), simplify(tree)
+    for old, new in (tree, simple), (simple, tree), (paths, simple), (simple, paths):
+        assert diff(old, new).verdict == "same"
