@@ -1,0 +1,83 @@
+import json
+from pathlib import Path
+from typing import Any
+
+import click
+
+from rulekit.cli.reading import reading_options
+from rulekit.cli.terminal import FINDING, emit, emit_finding, json_option, output_option
+from rulekit.errors import SettingError
+from rulekit.progress import log
+
+
+@click.command("import")
+@click.argument("model_file")
+@click.option("--check", metavar="DATA", help="Compare with the original; exit 1 if they differ.")
+@click.option("--allow-pickle", is_flag=True, help="Load a pickle, which runs the code in it.")
+@click.option("--target", default="y", metavar="NAME", help="The name of the output [y].")
+@click.option("--name", "names", metavar="COL", multiple=True, help="Each column's name, in order.")
+@click.option("--class", "classes", metavar="LABEL", multiple=True, help="Each class, in order.")
+@click.option("--boolean", "booleans", metavar="COL", multiple=True, help="A true/false column.")
+@click.option(
+    "--categories", metavar="FILE", help="JSON: each column's categories, by their codes."
+)
+@click.option(
+    "--missing-number", type=float, metavar="N", help="The `missing` that XGBoost was given."
+)
+@json_option
+@output_option
+@reading_options
+def command(
+    model_file: str,
+    names: tuple[str, ...],
+    classes: tuple[str, ...],
+    categories: str | None,
+    missing_number: float | None,
+    as_json: bool,
+    output: str | None,
+    **given: Any,
+) -> None:
+    """Turn a fitted model into a rule file.
+
+    MODEL_FILE is LightGBM's text or JSON, XGBoost's JSON, or a pickle of a scikit-learn, LightGBM
+    or XGBoost model. What cannot be reproduced exactly is refused.
+    """
+    from rulekit.importers.convert import convert
+    from rulekit.importers.report import MismatchError
+    from rulekit.language.printer import to_text
+
+    is_to_file = output not in (None, "-")
+    if as_json and not (is_to_file and given["check"]):
+        raise SettingError("--json is for the report of --check, and needs -o FILE for the rules")
+    try:
+        program, report = convert(
+            model_file,
+            names=names or None,
+            classes=classes or None,
+            categories=None if categories is None else _read_categories(categories),
+            missing=missing_number,
+            **given,
+        )
+    except MismatchError as error:
+        program, report = None, error.report
+    if program is not None:
+        emit(to_text(program), output)
+        counts = len(program.used_inputs), len(program.blocks), program.n_rules
+        log.info("imported. Inputs in use: {:,}; blocks: {:,}; rules: {:,}".format(*counts))
+    if report is not None and is_to_file:
+        emit_finding(report, as_json)
+    elif report is not None:
+        log.info("%s", report)
+    if program is None:
+        log.info("no rule file was written")
+        raise SystemExit(FINDING)
+
+
+def _read_categories(path: str) -> dict[str, list[Any]]:
+    try:
+        found = json.loads(Path(path).read_bytes())
+    except (ValueError, RecursionError):
+        found = None
+    if not isinstance(found, dict) or not all(isinstance(own, list) for own in found.values()):
+        raise SettingError(f'{path} must hold JSON such as {{"job": ["fixed", "none", "temp"]}}')
+    return found

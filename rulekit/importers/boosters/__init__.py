@@ -1,0 +1,1 @@
+"""Convert LightGBM and XGBoost models from their saved form, without those libraries."""

@@ -1,0 +1,90 @@
+"""What a saved LightGBM or XGBoost model offers, whichever library wrote it."""
+
+import importlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, Protocol
+
+import numpy as np
+
+from rulekit.errors import RulekitError, UnsupportedError
+from rulekit.importers.draft import Draft, Part, Verdict
+from rulekit.importers.features import Feature, Matrix, Measure
+from rulekit.table.cells import quoted
+
+
+class Saved(Protocol):
+    library: str
+    names: list[str] | None  # None if it was fitted on an array
+    booleans: list[int]  # the columns that it knows to be
+    n_features: int
+    n_classes: int  # 0 for a regressor
+
+    def convert(self, part: Part, matrix: Matrix) -> Verdict: ...
+
+    def answers(self, rows: Any) -> Any:
+        """What the library itself predicts."""
+
+
+def installed(library: str) -> Any:
+    try:
+        return importlib.import_module(library)
+    except ImportError:
+        raise UnsupportedError(
+            f"comparing with the original needs {library}; install it, or import without the check"
+        ) from None
+
+
+@contextmanager
+def reading(library: str) -> Iterator[None]:
+    """Any part of a file may be absent or of the wrong type."""
+    try:
+        yield
+    except RulekitError:
+        raise
+    except (LookupError, ValueError, TypeError, AttributeError, ArithmeticError) as error:
+        cause = f"it has no field {error}" if isinstance(error, KeyError) else str(error)[:200]
+        raise UnsupportedError(
+            f"the {library} model is damaged or cut short: {cause}; save it again from {library}"
+        ) from error
+
+
+def require_fields(library: str, found: Iterable[str], known: str) -> None:
+    """A field that is new may change the answers."""
+    unknown = sorted(set(found).difference(known.split()))
+    if unknown:
+        raise UnsupportedError(
+            f"the {library} model has the field {quoted(unknown[0])}, which rulekit does not know; "
+            f"upgrade rulekit, or save the model with an earlier {library}"
+        )
+
+
+def unknown_objective(library: str, objective: str, known: Iterable[str]) -> UnsupportedError:
+    return UnsupportedError(
+        f"cannot import the {library} objective {quoted(objective)}; "
+        f"rulekit reproduces {', '.join(known)}"
+    )
+
+
+def require_width(matrix: Matrix, n_features: int) -> None:
+    if len(matrix.features) != n_features:
+        raise UnsupportedError(
+            f"the booster takes {n_features} columns, but is given {len(matrix.features)}"
+        )
+
+
+def with_categories(draft: Draft, matrix: Matrix, stored: Mapping[int, Sequence[Any]]) -> Matrix:
+    """Both libraries read a frame's categories as their positions, and an unseen one as missing.
+
+    The user's own lists, in the draft, come before those that the model stores.
+    """
+    features: list[Feature] = []
+    for index, feature in enumerate(matrix.features):
+        categories = draft.category_dtypes.get(feature.source, stored.get(index))
+        if categories is not None and isinstance(feature, Measure):
+            draft.category_dtypes[feature.source] = list(categories)
+            keys = draft.categories(feature.source, categories)
+            code_of: dict[Any, float] = {key: code for code, key in enumerate(keys)}
+            feature = feature.mapped(keys, (code_of | {None: np.nan}).__getitem__, np.nan)
+        features.append(feature)
+    return matrix._replace(features=tuple(features))

@@ -1,0 +1,212 @@
+"""XGBoost, from the JSON that it saves."""
+
+import json
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from rulekit.errors import UnsupportedError
+from rulekit.importers.boosters.saved import (
+    installed,
+    reading,
+    require_fields,
+    require_width,
+    unknown_objective,
+    with_categories,
+)
+from rulekit.importers.boosting import check_width, tree_sums
+from rulekit.importers.draft import Part, Verdict
+from rulekit.importers.features import Do, Matrix, Measure, Stage
+from rulekit.importers.links import by_sums, through, with_softmax
+from rulekit.importers.terms import linear
+from rulekit.importers.trees import Tree
+from rulekit.language.expressions import Expression
+from rulekit.table.cells import quoted
+
+LIBRARY = "XGBoost"
+
+_NEWEST_MAJOR = 3
+_PLAIN = """
+    reg:squarederror reg:squaredlogerror reg:pseudohubererror reg:absoluteerror reg:quantileerror
+    rank:pairwise rank:ndcg rank:map
+"""
+_LOGARITHMIC = "count:poisson reg:gamma reg:tweedie survival:cox survival:aft"
+_FUNCTIONS: dict[str, str | None] = {
+    **dict.fromkeys(_PLAIN.split()),
+    **dict.fromkeys(_LOGARITHMIC.split(), "exp"),
+    **dict.fromkeys(["binary:logistic", "reg:logistic"], "sigmoid"),
+    **dict.fromkeys(["multi:softprob", "multi:softmax"], "softmax"),
+    "binary:hinge": "step",
+}
+_LEARNER_FIELDS = """
+    attributes feature_names feature_types gradient_booster learner_model_param objective
+"""
+_PARAMETERS = "base_score boost_from_average num_class num_feature num_target"
+_MODEL_FIELDS = "cats gbtree_model_param iteration_indptr tree_info trees boosted_rounds weights"
+_TREE_FIELDS = """
+    base_weights categories categories_nodes categories_segments categories_sizes default_left id
+    left_children loss_changes parents right_children split_conditions split_indices split_type
+    sum_hessian tree_param leaf_child_counts
+"""
+
+
+class XGBoost:
+    library = LIBRARY
+
+    def __init__(
+        self, document: dict[str, Any], missing: float = math.nan, is_estimator: bool | None = None
+    ) -> None:
+        """An estimator stops at its best iteration, and a bare booster does not."""
+        if document["version"][0] > _NEWEST_MAJOR:
+            raise UnsupportedError(
+                f"the model was saved by XGBoost {document['version'][0]}, which is newer than "
+                "rulekit knows; upgrade rulekit"
+            )
+        self.document = document
+        self.learner = learner = document["learner"]
+        require_fields(LIBRARY, learner, _LEARNER_FIELDS)
+        self.parameters = learner["learner_model_param"]
+        require_fields(LIBRARY, self.parameters, _PARAMETERS)
+        self.objective = learner["objective"]["name"]
+        if self.objective not in _FUNCTIONS:
+            raise unknown_objective(LIBRARY, self.objective, _FUNCTIONS)
+        attributes = learner.get("attributes", {})
+        is_estimator = "scikit_learn" in attributes if is_estimator is None else is_estimator
+        self.best: Any = attributes.get("best_iteration") if is_estimator else None
+        self.missing = missing
+        self.names = learner.get("feature_names") or None
+        types = learner.get("feature_types", ())
+        self.booleans = [index for index, kind in enumerate(types) if kind == "i"]
+        self.n_features = int(self.parameters["num_feature"])
+        n_classes = int(self.parameters["num_class"])
+        self.n_sums = max(n_classes, int(self.parameters.get("num_target", 1)))
+        self.n_classes = 2 if self.objective.startswith("binary:") else n_classes
+
+    def answers(self, rows: Any) -> Any:
+        xgboost = installed("xgboost")
+        booster = xgboost.Booster(model_file=bytearray(json.dumps(self.document).encode()))
+        is_cut = self.best is not None and self.learner["gradient_booster"]["name"] != "gblinear"
+        return booster.predict(
+            xgboost.DMatrix(rows, missing=self.missing, enable_categorical=True),
+            iteration_range=(0, int(self.best) + 1 if is_cut else 0),
+            validate_features=False,
+        )
+
+    def convert(self, part: Part, matrix: Matrix) -> Verdict:
+        require_width(matrix, self.n_features)
+        check_width(part, self.n_sums)
+        part.draft.sums_in_float32 = True
+        with reading(LIBRARY):
+            booster = self.learner["gradient_booster"]
+            if booster["name"] not in ("gbtree", "dart", "gblinear"):
+                raise UnsupportedError(
+                    f"cannot import the XGBoost booster {quoted(booster['name'])}"
+                )
+            model = booster.get("gbtree", booster)["model"]
+            require_fields(LIBRARY, model, _MODEL_FIELDS)
+            matrix = with_categories(part.draft, matrix, _categories(part, model, matrix))
+            if booster["name"] == "gblinear":
+                return self.linked(part, self.linear_sums(part, model, matrix))
+            return self.linked(part, self.sums(part, model, booster.get("weight_drop"), matrix))
+
+    def sums(
+        self, part: Part, model: dict[str, Any], weights: list[float] | None, matrix: Matrix
+    ) -> list[Expression]:
+        kept = model["trees"][: self.n_trees(model)]
+        trees = [_tree(tree, weights[n] if weights else 1.0) for n, tree in enumerate(kept)]
+        matrix = matrix.then(Stage(Do.BLANK, 0.0)) if matrix.sparse else matrix
+        matrix = matrix.then(Stage(Do.FLOAT32))
+        if not (math.isnan(self.missing) or (matrix.sparse and self.missing == 0)):
+            matrix = matrix.then(Stage(Do.BLANK, float(np.float32(self.missing))))
+        return tree_sums(
+            part, matrix.features, trees, self.starts(), model["tree_info"][: len(kept)]
+        )
+
+    def linear_sums(self, part: Part, model: dict[str, Any], matrix: Matrix) -> list[Expression]:
+        if not math.isnan(self.missing):
+            matrix = matrix.then(Stage(Do.BLANK, self.missing))
+        features = matrix.then(Stage(Do.FILL, 0.0)).features
+        table = np.array(model["weights"], np.float64).reshape(len(features) + 1, self.n_sums)
+        weights, starts = table[:-1], table[-1] + self.starts()
+        return [linear(part, features, weights[:, [c]], starts[[c]]) for c in range(self.n_sums)]
+
+    def n_trees(self, model: dict[str, Any]) -> int | None:
+        if self.best is None:
+            return None
+        if "iteration_indptr" in model:
+            return int(model["iteration_indptr"][int(self.best) + 1])
+        parallel = int(model["gbtree_model_param"]["num_parallel_tree"])
+        return (int(self.best) + 1) * self.n_sums * parallel
+
+    def starts(self) -> np.ndarray:
+        """The base score is saved as an answer, so it goes back through the link."""
+        base = np.broadcast_to(json.loads(self.parameters["base_score"]), self.n_sums).astype(float)
+        single = base.astype(np.float32)
+        with np.errstate(all="ignore"):
+            if _FUNCTIONS[self.objective] == "sigmoid":
+                return -np.log(1 / single - 1, dtype=np.float64) + 0.0
+            return np.log(single, dtype=np.float64) if _FUNCTIONS[self.objective] == "exp" else base
+
+    def linked(self, part: Part, sums: Sequence[Expression]) -> Verdict:
+        function = _FUNCTIONS[self.objective]
+        if function not in (
+            ("sigmoid", "softmax", "step") if part.slots else (None, "exp", "sigmoid")
+        ):
+            task = "classifier" if part.slots else "regressor"
+            raise UnsupportedError(f"cannot import a {task} with the objective {self.objective}")
+        if not part.slots:
+            return through(function, sums[0])
+        verdict = by_sums(part, sums)
+        return verdict if function == "step" else with_softmax(verdict)
+
+
+def _tree(tree: dict[str, Any], weight: float) -> Tree:
+    if int(tree["tree_param"].get("size_leaf_vector", 1)) > 1:
+        raise UnsupportedError(
+            'cannot import XGBoost\'s multi_strategy="multi_output_tree"; use "one_output_per_tree"'
+        )
+    require_fields(LIBRARY, tree, _TREE_FIELDS)
+    unknown = set(tree.get("split_type", ())) - {0, 1}
+    if unknown:
+        raise UnsupportedError(f"cannot import XGBoost's split_type {unknown.pop()}")
+    fields = ("left_children", "right_children", "split_indices", "default_left")
+    left, right, feature, gap_left = (np.array(tree[field], np.int64) for field in fields)
+    # A node has one number: its cut, or at a leaf its value.
+    numbers = np.array(tree["split_conditions"], np.float64)
+    limit = np.nextafter(numbers.astype(np.float32), np.float32(-np.inf)).astype(np.float64)
+    codes = {}
+    sets = (tree.get(f"categories_{field}", ()) for field in ("nodes", "segments", "sizes"))
+    for node, start, size in zip(*sets):
+        if left[node] >= 0:
+            # The categories that are listed go right.
+            codes[node] = np.array(tree["categories"][start : start + size], np.int64)
+            left[node], right[node], gap_left[node] = right[node], left[node], not gap_left[node]
+    return Tree(left, right, feature, limit, gap_left, numbers * weight, codes)
+
+
+def _categories(part: Part, model: dict[str, Any], matrix: Matrix) -> dict[int, list[Any]]:
+    """The names of categories, which XGBoost saves since 3.1."""
+    found = {}
+    for index, column in enumerate(model.get("cats", {}).get("enc", ())):
+        feature = matrix.features[index]
+        if feature.source in part.draft.category_dtypes or not isinstance(feature, Measure):
+            continue
+        if column.get("offsets"):
+            found[index] = _words(feature.source, column["values"], column["offsets"])
+        elif column["values"]:
+            found[index] = column["values"]
+    return found
+
+
+def _words(column: str, letters: list[int], offsets: list[int]) -> list[str]:
+    if not all(0 <= letter < 128 for letter in letters):
+        # It counts characters and stores that many bytes, so the end of the list is lost.
+        raise UnsupportedError(
+            f"XGBoost does not save the categories of {quoted(column)} intact, as they are not "
+            f"ASCII; list them in order with categories={{{quoted(column)}: [...]}}, or "
+            "--categories FILE"
+        )
+    return [bytes(letters[start:stop]).decode() for start, stop in pairwise(offsets)]

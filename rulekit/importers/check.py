@@ -1,0 +1,117 @@
+"""Compare an imported program with its original, on the user's rows."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from rulekit.errors import DataError, RulekitError
+from rulekit.importers.boosters.saved import installed
+from rulekit.importers.draft import Draft
+from rulekit.importers.kinds import library_of
+from rulekit.importers.originals import Answers, Original
+from rulekit.importers.report import Difference, ImportReport
+from rulekit.language.program import Program
+from rulekit.language.values import Kind
+from rulekit.runtime.scoring import Scorer, Scores
+from rulekit.table.columns import Column
+from rulekit.table.frames import Frame, as_floats
+from rulekit.table.reading import inputs_of
+
+TOLERANCE, FLOAT32_TOLERANCE = 1e-9, 1e-6
+
+
+def compare(
+    program: Program, draft: Draft, original: Original, data: Any, frame: Frame
+) -> ImportReport:
+    """`frame` is `data`, opened."""
+    if not frame.n_rows:
+        raise DataError(f"{frame.source} has no rows to compare")
+    inputs = [draft.typed(item) for item in draft.inputs]
+    table = inputs_of(frame, inputs, [item.name for item in program.used_inputs])
+    ours = Scorer(program).score(table, proba=program.output.classes is not None)
+    rows = _as_the_original_takes(draft, original, data, frame, table.by_name)
+    try:
+        theirs = original.answers(rows)
+    except RulekitError:
+        raise
+    except (ValueError, TypeError, LookupError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise DataError(
+            f"{frame.source}: the original refuses these rows: {cause} Check on rows that it takes"
+        ) from error
+    return _report(program, original.title, frame, ours, theirs, draft.sums_in_float32)
+
+
+def _as_the_original_takes(
+    draft: Draft, original: Original, data: Any, frame: Frame, read: Mapping[str, Column]
+) -> Any:
+    """The user's own array or pandas columns if possible, so that nothing of ours comes between."""
+    if isinstance(data, np.ndarray) and data.ndim == 2 and not draft.category_dtypes:
+        return data
+    columns = {}
+    for index, item in enumerate(draft.inputs):
+        position = index if frame.nameless else frame.find(item.name)
+        if position is None:
+            columns[item.name] = np.full(frame.n_rows, np.nan)  # no rule uses it
+        elif library_of(data) == "pandas":
+            columns[item.name] = data.iloc[:, position].array
+        else:
+            columns[item.name] = _cells(read.get(item.name) or frame.column(position))
+    if original.names is None and not draft.category_dtypes:
+        return np.column_stack([np.asarray(column) for column in columns.values()])
+    rows = installed("pandas").DataFrame(columns)
+    for name, categories in draft.category_dtypes.items():
+        rows[name] = rows[name].astype("category").cat.set_categories(categories)
+    return rows if original.names is None else rows.set_axis(original.names, axis=1)
+
+
+def _cells(column: Column) -> np.ndarray:
+    if column.kind is not Kind.TEXT:
+        return np.asarray(as_floats(column), np.float64)
+    return np.array([*(column.levels or ()), np.nan], object)[column.values]
+
+
+def _report(
+    program: Program, title: str, frame: Frame, ours: Scores, theirs: Answers, is_single: bool
+) -> ImportReport:
+    classes = program.output.classes
+    tolerance = FLOAT32_TOLERANCE if is_single else TOLERANCE
+    distance, tied = np.zeros(frame.n_rows), np.zeros(frame.n_rows, bool)
+    unlike = ours.predictions != theirs.predictions
+    if classes is None:
+        compared, distance = "numbers", np.abs(ours.predictions - theirs.predictions)
+        # Rounding grows with the size of the numbers and, in float32, with the count of trees.
+        tolerance *= max(1.0, float(np.abs(ours.predictions).max()))
+        tolerance *= max(1.0, math.sqrt(len(program.blocks) / 100)) if is_single else 1
+        unlike[:] = False
+    else:
+        compared = "labels" if theirs.probabilities is None else "probabilities"
+        if theirs.probabilities is not None:
+            distance = np.abs(theirs.probabilities - ours.probabilities).max(axis=1)
+        tied = unlike & _are_level(ours, theirs, tolerance)
+    wrong = ~(distance <= tolerance) | (unlike & ~tied)
+
+    def listed(chosen: np.ndarray) -> tuple[Difference, ...]:
+        rows = np.flatnonzero(chosen).tolist()
+        sides = (_labels(side.predictions[rows], classes) for side in (theirs, ours))
+        places = map(frame.place, rows)
+        return tuple(map(Difference, rows, places, *sides, distance[rows].tolist()))
+
+    largest = float(distance.max())
+    return ImportReport(
+        title, frame.n_rows, compared, tolerance, largest, listed(tied & ~wrong), listed(wrong)
+    )
+
+
+def _are_level(ours: Scores, theirs: Answers, tolerance: float) -> np.ndarray:
+    """Whether the two labels score alike, by the best evidence that there is."""
+    evidence = (theirs.probabilities, theirs.scores, ours.probabilities)
+    scores = next(found for found in evidence if found is not None)
+    rows = np.arange(len(scores))
+    return np.abs(scores[rows, ours.predictions] - scores[rows, theirs.predictions]) <= tolerance
+
+
+def _labels(predictions: np.ndarray, classes: Sequence[Any] | None) -> list[Any]:
+    return [classes[p] if classes else p for p in predictions.tolist()]

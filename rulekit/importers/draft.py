@@ -1,0 +1,149 @@
+"""The program that an import is writing, and one estimator's share of it."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from rulekit.errors import UnsupportedError
+from rulekit.language.block import Block
+from rulekit.language.expressions import Expression, Name, Number, PerClass
+from rulekit.language.program import Input, Output, Predict, Program, Step, reads
+from rulekit.language.rules import NO_COMMENTS, Comments
+from rulekit.language.values import Kind, Value
+from rulekit.passes.combining import Combiner
+from rulekit.table.cells import kind_of, quoted
+
+# The score of a class that an estimator never met: it cannot win, and its probability is 0.
+NEVER = -1e30
+
+
+class Verdict(NamedTuple):
+    """What an estimator answers."""
+
+    scores: Expression  # the highest wins; for a regressor, the number
+    probabilities: Expression | None = None
+    decision: tuple[Expression, ...] = ()  # the columns of its `decision_function`
+
+
+class Draft(Combiner):
+    """Steps so far, and what the estimators have revealed about the inputs."""
+
+    def __init__(self, inputs: Iterable[Input], output: Output) -> None:
+        super().__init__(inputs, output)
+        self.reached: set[str] = set()  # the columns that no transformer dropped
+        self.ordered: set[str] = set()  # those that are cut, or used in arithmetic
+        self.category_dtypes: dict[str, list[Any]] = {}  # those that a booster takes by their codes
+        self.sums_in_float32 = False
+        self._shared: dict[Hashable, Name] = {}
+        self._kinds: dict[str, Kind] = {}
+        self._known: dict[str, dict[Value, None]] = {}
+
+    def once(self, key: Hashable, make: Callable[[], Name]) -> Name:
+        """A step that several estimators may want, made for the first of them."""
+        if key not in self._shared:
+            self._shared[key] = make()
+        return self._shared[key]
+
+    def stored(self, source: str, value: Any) -> Value:
+        """A value of a column as a program holds it. It reveals the column's type."""
+        kind = kind_of(type(value))
+        if kind in (None, Kind.DATE) or (kind is Kind.NUMBER and float(value) != _plain(value)):
+            raise UnsupportedError(
+                f'"{source}" has the category {quoted(value)} ({type(value).__name__}), but a '
+                "category must be text, a boolean or a number that a double holds; make it text"
+            )
+        earlier = self._kinds.setdefault(source, kind)
+        if (earlier is Kind.TEXT) != (kind is Kind.TEXT):
+            raise UnsupportedError(f'"{source}" holds both text and numbers; convert it to one')
+        if kind is Kind.BOOLEAN:
+            self._kinds[source] = kind
+        return str(value) if kind is Kind.TEXT else float(value)
+
+    def categories(self, source: str, values: Iterable[Any]) -> list[Value]:
+        """Record a column's known values, and return them as stored."""
+        keys = [self.stored(source, value) for value in values]
+        self._known.setdefault(source, {}).update(dict.fromkeys(keys))
+        return keys
+
+    def typed(self, item: Input) -> Input:
+        """An input with the type and the known values that have come to light."""
+        kind = self._kinds.get(item.name, item.kind)
+        if item.name in self.ordered:
+            if kind is Kind.TEXT:
+                raise UnsupportedError(f'"{item.name}" is used both as text and as a number')
+            return item
+        known = None if kind is Kind.BOOLEAN else tuple(self._known.get(item.name, ())) or None
+        return replace(item, kind=kind, known=known)
+
+    def finished(self, line: Predict, header: Comments = NO_COMMENTS) -> Program:
+        """The program, without unused steps. One tree is its own result."""
+        program = self.program(line, header)
+        last = self.steps[-1] if self.steps else None
+        is_last = isinstance(last, Block) and line.scores == Name(last.name or "")
+        if isinstance(last, Block) and is_last and line.probabilities in (None, line.scores):
+            program = replace(program, result=replace(last, name=None))
+        needed = program.needed_by(reads(program.result))
+        return replace(program, steps=tuple(s for s in program.steps if s.name in needed))
+
+
+@dataclass(frozen=True)
+class Part:
+    """Where one estimator writes. Its steps get the prefix, so that members stay apart."""
+
+    draft: Draft
+    slots: tuple[int, ...]  # for each of the estimator's classes, its place in the output's
+    prefix: str = ""
+
+    def member(self, name: str) -> Self:
+        return replace(self, prefix=f"{self.prefix}{name}_")
+
+    def among(self, classes: Iterable[int]) -> Self:
+        """For a member that met only some of the classes."""
+        return replace(self, slots=tuple(self.slots[int(index)] for index in classes))
+
+    def let(self, name: str, expression: Expression, comment: str | None = None) -> Name:
+        comments = NO_COMMENTS if comment is None else Comments((f" {comment}",))
+        return self.draft.let(self.prefix + name, expression, comments)
+
+    def named(self, name: str, expression: Expression) -> Name:
+        return expression if isinstance(expression, Name) else self.let(name, expression)
+
+    def add(self, name: str, step: Step) -> Name:
+        return self.draft.add(replace(step, name=self.prefix + name))
+
+    def label(self, index: int) -> str:
+        return str((self.draft.output.classes or ())[self.slots[index]])
+
+    def per_class(self, parts: Sequence[Expression], absent: float = 0.0) -> PerClass:
+        given = dict(zip(self.slots, parts, strict=True))
+        classes = range(self.draft.output.n_classes)
+        return PerClass(tuple(given.get(slot, Number(absent)) for slot in classes))
+
+    def constants(self, numbers: np.ndarray, absent: float = 0.0) -> PerClass:
+        return self.per_class([Number(number) for number in finite(numbers).tolist()], absent)
+
+    def widened(self, columns: np.ndarray) -> np.ndarray:
+        """A column for each class of the output, from one for each of the estimator's."""
+        if len(self.slots) == self.draft.output.n_classes:
+            return columns
+        wide = np.zeros((len(columns), self.draft.output.n_classes))
+        wide[:, self.slots] = columns
+        return wide
+
+
+def finite(numbers: Any) -> np.ndarray:
+    """An estimator's parameters as doubles."""
+    numbers = np.asarray(numbers.toarray() if hasattr(numbers, "toarray") else numbers, np.float64)
+    if not np.isfinite(numbers).all():
+        raise UnsupportedError(
+            "the model has a weight that is infinite or NaN, which a rule file cannot hold; "
+            "fit it again with some smoothing or regularisation"
+        )
+    return numbers
+
+
+def _plain(value: Any) -> Any:
+    """Python compares an int with a float exactly, and numpy does not."""
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,135 @@
+"""Every kind of fitted object that can be imported, and the function that converts it."""
+
+import importlib
+from collections.abc import Mapping
+from typing import Any
+
+from rulekit.errors import UnsupportedError
+from rulekit.importers.draft import Part, Verdict
+from rulekit.importers.features import Matrix
+
+_PLAIN_REGRESSORS = """
+    LinearRegression Ridge RidgeCV Lasso LassoCV ElasticNet ElasticNetCV Lars LarsCV LassoLars
+    LassoLarsCV LassoLarsIC OrthogonalMatchingPursuit OrthogonalMatchingPursuitCV BayesianRidge
+    ARDRegression HuberRegressor QuantileRegressor TheilSenRegressor SGDRegressor
+    PassiveAggressiveRegressor LinearSVR
+"""
+_PLAIN_CLASSIFIERS = (
+    "Perceptron RidgeClassifier RidgeClassifierCV PassiveAggressiveClassifier LinearSVC"
+)
+
+
+def _by_class(names_of: Mapping[str, str]) -> dict[str, str]:
+    """`Name*` stands for NameClassifier and NameRegressor."""
+    return {
+        name.replace("*", task): function
+        for function, names in names_of.items()
+        for name in names.split()
+        for task in ("Classifier", "Regressor")
+    }
+
+
+# Each function is under rulekit.importers, and takes (part, fitted, matrix).
+ESTIMATORS = _by_class(
+    {
+        "scikit.trees.tree": "DecisionTree* ExtraTree*",
+        "scikit.trees.forest": "RandomForest* ExtraTrees*",
+        "scikit.boosting.gradient": "GradientBoosting*",
+        "scikit.boosting.histogram": "HistGradientBoosting*",
+        "scikit.ensembles.adaboost": "AdaBoostClassifier",
+        "scikit.median.adaboost": "AdaBoostRegressor",
+        "scikit.ensembles.bagging": "Bagging*",
+        "scikit.ensembles.voting": "Voting*",
+        "scikit.ensembles.stacking": "Stacking*",
+        "scikit.linear.regressor": _PLAIN_REGRESSORS,
+        "scikit.linear.generalised": "PoissonRegressor GammaRegressor TweedieRegressor",
+        "scikit.linear.classifier": _PLAIN_CLASSIFIERS,
+        "scikit.linear.logistic": "LogisticRegression LogisticRegressionCV",
+        "scikit.linear.discriminant": "LinearDiscriminantAnalysis",
+        "scikit.linear.stochastic": "SGDClassifier",
+        "scikit.bayes.gaussian": "GaussianNB",
+        "scikit.bayes.multinomial": "MultinomialNB",
+        "scikit.bayes.complement": "ComplementNB",
+        "scikit.bayes.bernoulli": "BernoulliNB",
+        "scikit.bayes.categorical": "CategoricalNB",
+        "scikit.networks.network": "MLP*",
+        "scikit.svm.classifier": "SVC NuSVC",
+        "scikit.svm.regressor": "SVR NuSVR",
+        "scikit.pipelines.pipeline": "Pipeline",
+        "scikit.pipelines.search": "GridSearchCV RandomizedSearchCV",
+        "scikit.pipelines.wrapper": "RANSACRegressor",
+        "boosters.estimators.converted": "LGBM* XGB* XGBRF*",
+    }
+)
+# These take (draft, fitted, matrix), and give the matrix that the transformer would.
+TRANSFORMERS = _by_class(
+    {
+        "scikit.pipelines.steps": "Pipeline",
+        "scikit.pipelines.by_column": "ColumnTransformer",
+        "scikit.pipelines.union": "FeatureUnion",
+        "scikit.pipelines.identity": "FunctionTransformer",
+        "scikit.pipelines.selection": "VarianceThreshold SelectKBest SelectPercentile SelectFpr "
+        "SelectFdr SelectFwe SelectFromModel RFE RFECV SequentialFeatureSelector",
+        "scikit.scalers.imputer": "SimpleImputer",
+        "scikit.scalers.indicator": "MissingIndicator",
+        "scikit.scalers.standard": "StandardScaler",
+        "scikit.scalers.robust": "RobustScaler",
+        "scikit.scalers.min_max": "MinMaxScaler",
+        "scikit.scalers.max_abs": "MaxAbsScaler",
+        "scikit.scalers.binarizer": "Binarizer",
+        "scikit.encoders.one_hot": "OneHotEncoder",
+        "scikit.encoders.ordinal": "OrdinalEncoder",
+    }
+)
+
+
+def library_of(fitted: Any) -> str:
+    return type(fitted).__module__.partition(".")[0]
+
+
+def kind_of(fitted: Any) -> str:
+    """The name of a library's own class. A subclass may answer differently, so it has none."""
+    is_own = library_of(fitted) in ("sklearn", "lightgbm", "xgboost")
+    return type(fitted).__name__ if is_own else ""
+
+
+def estimate(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
+    """Write an estimator's steps, and return its answer."""
+    if kind_of(fitted) != "Pipeline":
+        part.draft.reached.update(feature.source for feature in matrix.features)
+    verdict: Verdict = _converted(ESTIMATORS, "estimator", part, fitted, matrix)
+    return verdict
+
+
+def transform(draft: Any, fitted: Any, matrix: Matrix) -> Matrix:
+    if fitted is None or (isinstance(fitted, str) and fitted == "passthrough"):
+        return matrix
+    result: Matrix = _converted(TRANSFORMERS, "step", draft, fitted, matrix)
+    return result
+
+
+def require_known(functions: Mapping[str, str], role: str, fitted: Any) -> None:
+    if kind_of(fitted) not in functions:
+        kind = type(fitted)
+        name = kind_of(fitted) or f"{kind.__module__}.{kind.__qualname__}"
+        raise UnsupportedError(
+            f"cannot import the {role} {name}: rulekit has no exact translation of it. "
+            "docs/importing.md lists what it has"
+        )
+
+
+def _converted(
+    functions: Mapping[str, str], role: str, place: Any, fitted: Any, matrix: Matrix
+) -> Any:
+    require_known(functions, role, fitted)
+    module, _, function = functions[kind_of(fitted)].rpartition(".")
+    convert = getattr(importlib.import_module(f"rulekit.importers.{module}"), function)
+    try:
+        return convert(place, fitted, matrix)
+    except AttributeError as error:
+        if library_of(error.obj) != "sklearn":
+            raise
+        raise UnsupportedError(
+            f"cannot import {kind_of(fitted)}: it has no field {error.name}, so it is not fitted, "
+            "or comes from a version of scikit-learn that rulekit does not know"
+        ) from error

@@ -1,0 +1,1 @@
+"""Convert the estimators and transformers of scikit-learn."""

@@ -1,0 +1,95 @@
+"""One-hot and ordinal encoders."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rulekit.errors import UnsupportedError
+from rulekit.importers.draft import Draft
+from rulekit.importers.features import Do, Feature, Lookup, Matrix, Measure
+from rulekit.table.cells import is_missing
+
+
+def ordinal(draft: Draft, fitted: Any, matrix: Matrix) -> Matrix:
+    unknown = math.nan if fitted.unknown_value is None else float(fitted.unknown_value)
+    features = []
+    for feature, categories, rare in _columns(fitted, matrix):
+        # Only NaN gets the code for missing. None is coded like any other category.
+        coded = [
+            category for category in categories if category is None or not is_missing(category)
+        ]
+        codes = _codes(coded, rare)
+        if len(coded) < len(categories):
+            codes[None] = float(fitted.encoded_missing_value)
+        features.append(_encoded(draft, feature, codes, unknown))
+    return Matrix(tuple(features))
+
+
+def one_hot(draft: Draft, fitted: Any, matrix: Matrix) -> Matrix:
+    features: list[Feature] = []
+    dropped = [None] * len(matrix.features) if fitted.drop_idx_ is None else fitted.drop_idx_
+    for (feature, categories, rare), drop in zip(_columns(fitted, matrix), dropped):
+        codes = _codes(categories, rare)
+        last = int(max(codes.values()))
+        is_rare = bool(rare) and fitted.handle_unknown in ("infrequent_if_exist", "warn")
+        left_out = None if drop is None else codes[_key(categories[drop])]
+        encoded = _encoded(draft, feature, codes, last if is_rare else -1)
+        features += indicators(encoded, [code for code in range(last + 1) if code != left_out])
+    return Matrix(tuple(features), fitted.sparse_output)
+
+
+def indicators(encoded: Lookup, codes: Sequence[int]) -> Iterator[Lookup]:
+    """A feature of 0 or 1 for each code. It lists only the keys that differ from unseen values."""
+    *numbers, other, gap = encoded.numbers.tolist()
+    keys_of = defaultdict(list)
+    for key, number in zip(encoded.keys, numbers):
+        keys_of[number].append(key)
+    for code in codes:
+        keys = keys_of[code]
+        if other == code:
+            keys = [key for key, number in zip(encoded.keys, numbers) if number != code]
+        ones = [other != code] * len(keys) + [other == code, gap == code]
+        yield Lookup(encoded.source, tuple(keys), np.array(ones, np.float64))
+
+
+def _columns(fitted: Any, matrix: Matrix) -> Iterator[tuple[Feature, list[Any], set[Any]]]:
+    """Each feature, with its categories and those among them that are too rare for a code."""
+    infrequent = getattr(fitted, "infrequent_categories_", [None] * len(matrix.features))
+    for feature, categories, rare in zip(matrix.features, fitted.categories_, infrequent):
+        _require_one_gap(feature, categories)
+        yield feature, list(categories), set(map(_key, () if rare is None else rare))
+
+
+def _require_one_gap(feature: Feature, categories: np.ndarray) -> None:
+    n_gaps = sum(map(is_missing, categories))
+    stages = feature.stages if isinstance(feature, Measure) else ()
+    if n_gaps + any(stage.do is Do.FILL for stage in stages) > 1:
+        raise UnsupportedError(
+            f'the model tells None from NaN in "{feature.source}", and to a rule both are missing; '
+            "use one of them throughout, as with frame.fillna(np.nan), and fit it again"
+        )
+
+
+def _key(category: Any) -> Any:
+    return None if is_missing(category) else category
+
+
+def _codes(categories: Sequence[Any], rare: set[Any]) -> dict[Any, float]:
+    """The frequent categories in order, then one code for all the rare. None is a gap."""
+    keys = list(map(_key, categories))
+    frequent = {key: float(code) for code, key in enumerate(k for k in keys if k not in rare)}
+    return {key: frequent.get(key, float(len(frequent))) for key in keys}
+
+
+def _encoded(draft: Draft, feature: Feature, codes: dict[Any, float], unknown: float) -> Lookup:
+    present = [key for key in codes if key is not None]
+    keys = []
+    if isinstance(feature, Measure):
+        keys = draft.categories(feature.source, present)
+        marks = [stage.constant for stage in feature.stages if stage.do is Do.BLANK]
+        draft.categories(feature.source, marks)
+        codes = dict(zip(keys, (codes[key] for key in present))) | {None: codes.get(None, unknown)}
+    return feature.mapped(keys, lambda value: codes.get(value, unknown), unknown)

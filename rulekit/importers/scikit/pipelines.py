@@ -1,0 +1,72 @@
+"""Objects that only arrange others: pipelines, column transformers and searches."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from rulekit.errors import UnsupportedError
+from rulekit.importers.draft import Draft, Part, Verdict
+from rulekit.importers.features import Do, Matrix, Stage
+from rulekit.importers.kinds import estimate, transform
+
+
+def pipeline(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
+    return estimate(part, fitted[-1], _through(part.draft, fitted.steps[:-1], matrix))
+
+
+def search(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
+    return estimate(part, fitted.best_estimator_, matrix)
+
+
+def wrapper(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
+    return estimate(part, fitted.estimator_, matrix)
+
+
+def steps(draft: Draft, fitted: Any, matrix: Matrix) -> Matrix:
+    return _through(draft, fitted.steps, matrix)
+
+
+def by_column(draft: Draft, fitted: Any, matrix: Matrix) -> Matrix:
+    columns = fitted._transformer_to_input_indices
+    parts = [(name, step, matrix.take(columns[name])) for name, step, _ in fitted.transformers_]
+    joined = _side_by_side(draft, parts, fitted.transformer_weights)
+    return joined._replace(sparse=bool(fitted.sparse_output_))
+
+
+def union(draft: Draft, fitted: Any, matrix: Matrix) -> Matrix:
+    parts = [(name, step, matrix) for name, step in fitted.transformer_list]
+    return _side_by_side(draft, parts, fitted.transformer_weights)
+
+
+def identity(draft: Draft, fitted: Any, matrix: Matrix) -> Matrix:
+    if fitted.func is not None:
+        raise UnsupportedError(
+            f"cannot import FunctionTransformer({getattr(fitted.func, '__name__', 'function')}): "
+            "it runs Python code. Compute those columns before the pipeline instead"
+        )
+    return matrix
+
+
+def selection(draft: Draft, fitted: Any, matrix: Matrix) -> Matrix:
+    return matrix.take(fitted.get_support(indices=True))
+
+
+def _through(draft: Draft, named: Iterable[tuple[str, Any]], matrix: Matrix) -> Matrix:
+    for _, step in named:
+        matrix = transform(draft, step, matrix)
+    return matrix
+
+
+def _side_by_side(
+    draft: Draft, parts: Iterable[tuple[str, Any, Matrix]], weights: Mapping[str, float] | None
+) -> Matrix:
+    found = []
+    for name, step, matrix in parts:
+        if step == "drop" or not matrix.features:
+            continue
+        weight = float((weights or {}).get(name, 1))
+        if weight <= 0:
+            raise UnsupportedError(f'cannot import the transformer weight {weight:g} of "{name}"')
+        matrix = transform(draft, step, matrix)
+        found.append(matrix if weight == 1 else matrix.then(Stage(Do.MULTIPLY, weight)))
+    features = tuple(feature for matrix in found for feature in matrix.features)
+    return Matrix(features, any(matrix.sparse for matrix in found))

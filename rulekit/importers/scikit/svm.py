@@ -1,0 +1,110 @@
+"""Support vector machines with a linear or an RBF kernel."""
+
+from collections.abc import Sequence
+from itertools import combinations, pairwise
+from typing import Any
+
+import numpy as np
+
+from rulekit.errors import UnsupportedError
+from rulekit.importers.draft import Part, Verdict, finite
+from rulekit.importers.features import Matrix
+from rulekit.importers.links import by_margin, by_sums
+from rulekit.importers.terms import added, linear, value_of
+from rulekit.language.block import Block
+from rulekit.language.examples import Examples, Method
+from rulekit.language.expressions import Call, Chain, Expression, Name, Number, Pick, sum_of
+from rulekit.language.rules import Op, Rule, Test, Yields
+from rulekit.passes.combining import scaled
+
+
+def regressor(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
+    return Verdict(_one_sum(part, fitted, matrix))
+
+
+def classifier(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
+    if fitted.probability is True:
+        raise UnsupportedError(
+            "cannot import SVC(probability=True): its probabilities come from an iterative search "
+            "that a rule file cannot repeat; fit it with probability=False"
+        )
+    if len(part.slots) == 2:
+        return by_margin(part, _one_sum(part, fitted, matrix), zero_wins=True)
+    pairs = list(combinations(range(len(part.slots)), 2))
+    margins, winners = [], []
+    for (a, b), total in zip(pairs, _pair_sums(part, fitted, matrix, pairs)):
+        margins.append(part.let(f"{part.label(a)}_over_{part.label(b)}", total))
+        rules = [
+            Rule((Test(margins[-1].name, Op.GT, 0.0),), part.slots[a]),
+            Rule((), part.slots[b]),
+        ]
+        winners.append(part.add(f"{part.label(a)}_or_{part.label(b)}", Block.of(rules)))
+    votes = part.let("votes", sum_of(winners))
+    refined = [_refined(part, c, votes, pairs, margins) for c in range(len(part.slots))]
+    decision = margins if fitted.decision_function_shape == "ovo" else refined
+    scores = by_sums(part, refined).scores if fitted.break_ties else votes
+    return Verdict(scores, None, tuple(decision))
+
+
+def _is_linear(fitted: Any) -> bool:
+    if fitted.kernel not in ("linear", "rbf"):
+        name = getattr(fitted.kernel, "__name__", fitted.kernel)
+        raise UnsupportedError(f'cannot import the kernel {name}; use "linear" or "rbf"')
+    return bool(fitted.kernel == "linear")
+
+
+def _one_sum(part: Part, fitted: Any, matrix: Matrix) -> Expression:
+    if _is_linear(fitted):
+        return linear(part, matrix.features, finite(fitted.coef_).T, fitted.intercept_)
+    vectors, weights = finite(fitted.support_vectors_), finite(fitted.dual_coef_).T
+    terms: list[Expression] = [Number(float(finite(fitted.intercept_)[0]))]
+    if len(vectors):
+        terms.append(part.add("support", _table(part, fitted, matrix, vectors, weights)))
+    return added(terms)
+
+
+def _pair_sums(
+    part: Part, fitted: Any, matrix: Matrix, pairs: Sequence[tuple[int, int]]
+) -> list[Expression]:
+    starts = finite(fitted.intercept_)
+    if _is_linear(fitted):
+        return [
+            linear(part.member(f"{part.label(a)}_over_{part.label(b)}"), matrix.features, *own)
+            for (a, b), *own in zip(pairs, finite(fitted.coef_)[:, :, None], starts[:, None])
+        ]
+    # A table for each class holds its vectors, with their weights against each other class.
+    vectors, weights = finite(fitted.support_vectors_), finite(fitted.dual_coef_).T
+    tables = []
+    for c, (start, stop) in enumerate(pairwise(np.cumsum([0, *fitted.n_support_]))):
+        against = part.widened(np.insert(weights[start:stop], c, 0.0, axis=1))
+        table = _table(part, fitted, matrix, vectors[start:stop], against)
+        tables.append(part.add(f"support_{part.label(c)}", table))
+    return [
+        added([Pick(tables[a], part.slots[b]), Pick(tables[b], part.slots[a]), Number(start)])
+        for (a, b), start in zip(pairs, starts.tolist())
+    ]
+
+
+def _table(
+    part: Part, fitted: Any, matrix: Matrix, vectors: np.ndarray, weights: np.ndarray
+) -> Examples:
+    unique: dict[str, None] = {}
+    for feature in matrix.features:
+        value = value_of(part.draft, feature)
+        unique[part.let(value.name, value).name if value.name in unique else value.name] = None
+    subjects = tuple(unique)
+    yields = Yields.NUMBER if weights.shape[1] == 1 else Yields.SCORES
+    gamma, scales = float(fitted._gamma), (1.0,) * len(subjects)
+    return Examples("", yields, Method.RADIAL, gamma, subjects, scales, vectors, {}, weights)
+
+
+def _refined(
+    part: Part, own: int, votes: Name, pairs: Sequence[tuple[int, int]], margins: Sequence[Name]
+) -> Expression:
+    """A class's votes, plus less than a third for the margins by which it won them."""
+    signed = [
+        scaled(1 if a == own else -1, m) for (a, b), m in zip(pairs, margins) if own in (a, b)
+    ]
+    lead = part.let(f"lead_{part.label(own)}", added(signed))
+    squashed = Chain("/", (lead, scaled(3, Chain("+", (Call("abs", (lead,)), Number(1.0))))))
+    return Chain("+", (Pick(votes, part.slots[own]), squashed))

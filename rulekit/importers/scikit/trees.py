@@ -1,0 +1,131 @@
+"""Decision trees and forests."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rulekit.errors import UnsupportedError
+from rulekit.importers.draft import Draft, Part, Verdict
+from rulekit.importers.features import Do, Feature, Lookup, Matrix, Stage
+from rulekit.importers.kinds import transform
+from rulekit.importers.trees import Tree, add_trees
+from rulekit.language.expressions import Name, sum_of
+from rulekit.language.rules import Yields
+from rulekit.passes.combining import divided
+
+_NODE_FIELDS = """
+    left_child right_child feature threshold impurity n_node_samples weighted_n_node_samples
+    missing_go_to_left split_kind left_cat_bitset
+"""
+_NUMERIC, _BITSET, _HASH = 0, 1, 2
+
+
+def tree(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
+    (block,) = add_all(part, [fitted], seen_by(part.draft, fitted, matrix), ["tree"])
+    return Verdict(block, block if part.slots else None)
+
+
+def forest(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
+    names = numbered(len(fitted.estimators_))
+    blocks = add_all(part, fitted.estimators_, seen_by(part.draft, fitted, matrix), names)
+    mean = part.let("probability" if part.slots else "mean", divided(sum_of(blocks), len(blocks)))
+    return Verdict(mean, mean if part.slots else None)
+
+
+def numbered(count: int) -> list[str]:
+    return [f"tree_{number}" for number in range(1, count + 1)]
+
+
+def seen_by(draft: Draft, fitted: Any, matrix: Matrix) -> list[Feature]:
+    """The features after a tree's own encoding of categories, and its rounding to float32."""
+    features = list(matrix.features)
+    if getattr(fitted, "is_categorical_", None) is not None:
+        columns = np.flatnonzero(fitted.is_categorical_)
+        encoded = transform(draft, fitted._categorical_encoder, matrix.take(columns))
+        for column, feature in zip(columns, encoded.features):
+            features[column] = feature
+    return [feature.then(Stage(Do.FLOAT32)) for feature in features]
+
+
+def add_all(
+    part: Part,
+    estimators: Sequence[Any],
+    features: Sequence[Feature],
+    names: Sequence[str],
+    columns: Sequence[np.ndarray] | None = None,
+) -> list[Name]:
+    """A block with counts for each tree. `columns` picks the features that each was given."""
+    trees = []
+    for index, fitted in enumerate(estimators):
+        found = _counted(part, fitted.tree_, structure(fitted, features))
+        if columns is not None:
+            found = found._replace(feature=columns[index][np.maximum(found.feature, 0)])
+        trees.append(found)
+    return add_trees(part, features, trees, names, Yields.LABEL if part.slots else Yields.NUMBER)
+
+
+def structure(fitted: Any, features: Sequence[Feature]) -> Tree:
+    """A tree whose values are those of a regressor."""
+    if fitted.n_outputs_ != 1:
+        raise UnsupportedError(
+            f"the model has {fitted.n_outputs_} outputs, and a rule file has one; "
+            "fit and import a model for each"
+        )
+    nodes = fitted.tree_.__getstate__()["nodes"]
+    require_fields(nodes, _NODE_FIELDS)
+    fields = ("left_child", "right_child", "feature", "threshold", "missing_go_to_left")
+    left, right, feature, limit, gap_left = (nodes[field] for field in fields)
+    codes = _category_splits(nodes, features) if "split_kind" in nodes.dtype.names else {}
+    return Tree(left, right, feature, limit, gap_left, fitted.tree_.value[:, 0, 0], codes)
+
+
+def require_fields(nodes: np.ndarray, known: str) -> None:
+    """A field that is new may change where rows go."""
+    for field in nodes.dtype.names or ():
+        if field not in known.split():
+            raise UnsupportedError(
+                f"the trees of this version of scikit-learn have the field {field}, which rulekit "
+                "does not know; upgrade rulekit, or fit the model with an earlier scikit-learn"
+            )
+
+
+def _counted(part: Part, source: Any, found: Tree) -> Tree:
+    weight = source.weighted_n_node_samples[:, None]
+    if not part.slots:
+        return found._replace(counts=weight)
+    shares = source.value[:, 0, :]
+    if (shares < 0).any():
+        raise UnsupportedError("a tree has a negative probability, which comes of negative weights")
+    # Whole counts give the library's own probabilities to the last bit.
+    counts = shares * weight
+    whole = np.rint(counts)
+    counts = np.where((whole / weight == shares).all(axis=1, keepdims=True), whole, counts)
+    labels = np.array(part.slots)[shares.argmax(axis=1)]
+    return found._replace(values=labels, counts=part.widened(counts))
+
+
+def _category_splits(nodes: np.ndarray, features: Sequence[Feature]) -> dict[int, np.ndarray]:
+    codes = {}
+    for index in np.flatnonzero((nodes["left_child"] >= 0) & (nodes["split_kind"] != _NUMERIC)):
+        node = nodes[index]
+        feature, kind, words = (
+            features[node["feature"]],
+            node["split_kind"],
+            node["left_cat_bitset"],
+        )
+        if kind not in (_BITSET, _HASH) or not isinstance(feature, Lookup):
+            raise UnsupportedError(
+                f"a tree has the split kind {kind}, which rulekit does not know; upgrade rulekit"
+            )
+        every = feature.numbers[~np.isnan(feature.numbers)].astype(np.uint32)
+        bits = _scrambled(every ^ words[0]) if kind == _HASH else words[every // 32] >> every % 32
+        codes[int(index)] = every[bits & 1 == 1]
+    return codes
+
+
+def _scrambled(x: np.ndarray) -> np.ndarray:
+    """The hash "lowbias32", by which a random split parts its categories."""
+    for shift, factor in ((16, 0x7FEB352D), (15, 0x846CA68B)):
+        x = (x ^ x >> shift) * np.uint32(factor)
+    return x ^ x >> 16

@@ -1,0 +1,227 @@
+"""Turn splits on features into tests of the raw columns that part the rows in the same way."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import compress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rulekit.errors import UnsupportedError
+from rulekit.importers.cuts import highest_within, shortest, span_of
+from rulekit.importers.draft import Draft
+from rulekit.importers.features import Do, Feature, Lookup, Measure, applied
+from rulekit.language.block import Block, TestArrays
+from rulekit.language.rules import Op, Rule, Test, Yields
+from rulekit.language.values import Value
+
+_OTHER_CODE, _GAP_CODE = -1.0, -2.0
+
+
+class Splits(NamedTuple):
+    """As in `Tree`, with an entry for each split."""
+
+    feature: np.ndarray
+    limit: np.ndarray
+    gap_left: np.ndarray
+    codes: Mapping[int, np.ndarray]
+
+
+class Tested(NamedTuple):
+    tests: TestArrays  # one for each split, then the guards
+    is_left: np.ndarray  # the side on which the test holds
+    never: np.ndarray  # no row passes
+    guard: np.ndarray  # a second test that must hold too, or -1
+
+
+def tests_of(draft: Draft, features: Sequence[Feature], splits: Splits) -> Tested:
+    features = _with_codes(draft, features, splits)
+    writer = _Writer(draft, splits, features)
+    is_measure = np.array([isinstance(feature, Measure) for feature in features], bool)
+    measured = is_measure[splits.feature]
+    writer.cut(np.flatnonzero(measured))
+    writer.match(np.flatnonzero(~measured))
+    return writer.tested()
+
+
+def membership(source: str, keys: Sequence[Value], or_missing: bool) -> Test:
+    if not keys:
+        return Test(source, Op.MISSING)
+    if len(keys) == 1:
+        return Test(source, Op.EQ, keys[0], or_missing)
+    return Test(source, Op.IN, tuple(keys), or_missing)
+
+
+def coded(draft: Draft, feature: Measure, codes: np.ndarray) -> Lookup:
+    """A number that is rounded down and taken as a category. All but `codes` read as -1."""
+    codes = codes.astype(np.float64)
+    spans = span_of(feature.stages, codes, np.nextafter(codes + 1, 0))
+    gap = _code_of(applied(feature.stages, math.nan))
+    rules = [Rule((Test(feature.source, Op.MISSING),), gap)]
+    hole = _hole(feature)
+    if hole is not None:
+        rules.append(Rule((_between(feature.source, *hole.span),), _code_of(hole.value)))
+    for code, (first, last) in zip(codes.tolist(), spans.tolist()):
+        if first <= last:
+            rules.append(Rule((_between(feature.source, first, last),), code))
+    block = Block.of([*rules, Rule((), _OTHER_CODE)], Yields.NUMBER, f"{feature.source}_code")
+    draft.ordered.add(feature.source)
+    numbers = np.array([*codes, math.nan, _OTHER_CODE, _OTHER_CODE])
+    return Lookup(draft.add(block).name, (*codes.tolist(), _GAP_CODE), numbers)
+
+
+def _code_of(number: float) -> float:
+    return _GAP_CODE if number != number else max(float(np.floor(number)), _OTHER_CODE)
+
+
+def _with_codes(draft: Draft, features: Sequence[Feature], splits: Splits) -> list[Feature]:
+    wanted = defaultdict(list)
+    for split, members in splits.codes.items():
+        wanted[int(splits.feature[split])].append(members)
+    return [
+        coded(draft, feature, np.unique(np.concatenate(wanted[index])))
+        if index in wanted and isinstance(feature, Measure)
+        else feature
+        for index, feature in enumerate(features)
+    ]
+
+
+def _between(source: str, first: float, last: float) -> Test:
+    if first == last:
+        return Test(source, Op.EQ, first)
+    (low, high), (open_low, open_high) = shortest(np.array([-first, last]))
+    op = [[Op.LE_LE, Op.LE_LT], [Op.LT_LE, Op.LT_LT]][int(open_low)][int(open_high)]
+    return Test(source, op, (0.0 - float(low), float(high)))
+
+
+class _Hole(NamedTuple):
+    """The raw values that a mark for missing stands for, and what they become."""
+
+    span: tuple[float, float]
+    value: float
+
+
+def _hole(feature: Measure) -> _Hole | None:
+    blanks = [at for at, stage in enumerate(feature.stages) if stage.do is Do.BLANK]
+    if len(blanks) > 1:
+        raise UnsupportedError(
+            f'two steps each read a value of "{feature.source}" as missing; '
+            "turn one of the marks into NaN before fitting"
+        )
+    for at in blanks:
+        mark = np.array([feature.stages[at].constant], np.float64)
+        ((first, last),) = span_of(feature.stages[:at], mark, mark).tolist()
+        if first <= last:
+            return _Hole((first + 0.0, last + 0.0), float(applied(feature.stages[at:], mark)[0]))
+    return None
+
+
+class _Writer:
+    def __init__(self, draft: Draft, splits: Splits, features: Sequence[Feature]) -> None:
+        self.draft, self.splits, self.features = draft, splits, features
+        self.subjects: dict[str, int] = {}
+        self.operands: dict[Any, int] = {}
+        self.guards: list[Test] = []
+        n = len(splits.feature)
+        sources = [self.subjects.setdefault(f.source, len(self.subjects)) for f in features]
+        self.subject = np.array(sources, np.int32)[splits.feature]
+        self.op, self.cuts = np.zeros(n, np.uint8), np.zeros(n)
+        self.operand, self.guard = np.full((2, n), -1, np.int32)
+        self.or_missing, self.is_left, self.never = np.zeros((3, n), bool)
+
+    def cut(self, chosen: np.ndarray) -> None:
+        """Test the side that gaps do not take, so that they fall to the next rule unmentioned."""
+        index, limit = self.splits.feature[chosen], self.splits.limit[chosen]
+        used: dict[int, Any] = {f: self.features[f] for f in np.flatnonzero(np.bincount(index))}
+        self.draft.ordered.update(feature.source for feature in used.values())
+        chains = [used[f].stages if f in used else () for f in range(len(self.features))]
+        highest = highest_within(chains, index, limit)
+        gaps = np.array([applied(stages, math.nan) for stages in chains], np.float64)
+        gap_left = self.goes_left(chosen, gaps[index])
+        self.is_left[chosen] = ~gap_left
+        for f, feature in used.items():
+            if hole := _hole(feature):
+                own = index == f
+                self.avoid(feature, hole, chosen[own], highest[own], gap_left[own])
+        is_left, plain = self.is_left[chosen], self.guard[chosen] < 0
+        self.cuts[chosen], strict = shortest(highest)
+        op = np.where(is_left, np.where(strict, Op.LT, Op.LE), np.where(strict, Op.GE, Op.GT))
+        self.op[chosen], self.or_missing[chosen] = op, gap_left == is_left
+        all_left, all_right = highest == np.inf, np.isnan(highest)
+        self.never[chosen] = np.where(is_left, all_right, all_left)
+        present = chosen[np.where(is_left, all_left, all_right) & plain]
+        if len(present):
+            self.op[present], self.operand[present] = Op.PRESENT, self.index_of(None)
+
+    def goes_left(self, chosen: np.ndarray, value: Any) -> np.ndarray:
+        splits = self.splits
+        return np.where(np.isnan(value), splits.gap_left[chosen], value <= splits.limit[chosen])
+
+    def avoid(
+        self,
+        feature: Measure,
+        hole: _Hole,
+        chosen: np.ndarray,
+        highest: np.ndarray,
+        gap_left: np.ndarray,
+    ) -> None:
+        """Where marked values leave their side of the cut, test that side and rule them out."""
+        (first, last), hole_left = hole.span, self.goes_left(chosen, hole.value)
+        strays = np.where(hole_left, ~(last <= highest), first <= highest)
+        self.is_left[chosen[strays]] = ~hole_left[strays]
+        for or_missing in (False, True):
+            guarded = chosen[strays & ((gap_left != hole_left) == or_missing)]
+            if len(guarded):
+                self.guard[guarded] = len(self.op) + len(self.guards)
+                self.guards.append(self.outside(feature.source, first, last, or_missing))
+
+    def outside(self, source: str, first: float, last: float, or_missing: bool) -> Test:
+        if first == last:
+            return Test(source, Op.NE, first, or_missing)
+        rules = [Rule((_between(source, first, last),), 1.0), Rule((), 0.0)]
+        block = Block.of(rules, Yields.NUMBER, f"{source}_is_blank")
+        flag = self.draft.once((source, first, last), lambda: self.draft.add(block))
+        return Test(flag.name, Op.EQ, 0.0)
+
+    def match(self, chosen: np.ndarray) -> None:
+        """Test for the values that do not go where an unseen one goes."""
+        alike = defaultdict(list)
+        feature, limit, gap_left, codes = self.splits
+        columns = (column.tolist() for column in (chosen, feature[chosen], limit[chosen]))
+        for split, index, cut, gap in zip(*columns, gap_left[chosen].tolist()):
+            alike[index, codes[split].tobytes() if split in codes else cut, gap].append(split)
+        for (index, _, gap), group in alike.items():
+            lookup: Any = self.features[index]
+            numbers, split = lookup.numbers, group[0]
+            left = _among(numbers, codes[split]) if split in codes else numbers <= limit[split]
+            left[np.isnan(numbers)] = gap
+            *apart, _, or_missing = (left != left[-2]).tolist()
+            keys = list(compress(lookup.keys, apart))
+            test = membership(lookup.source, keys, or_missing)
+            at = split if len(group) == 1 else group
+            self.op[at], self.operand[at] = test.op, self.index_of(test.operand)
+            self.or_missing[at], self.is_left[at] = test.or_missing, not left[-2]
+            self.never[at] = not (keys or or_missing)
+
+    def index_of(self, operand: Any) -> int:
+        return self.operands.setdefault(operand, len(self.operands))
+
+    def tested(self) -> Tested:
+        guards, subjects = self.guards, self.subjects
+        added: list[list[Any]] = [
+            [subjects.setdefault(test.subject, len(subjects)) for test in guards],
+            [test.op for test in guards],
+            [test.or_missing for test in guards],
+            [0.0] * len(guards),
+            [self.index_of(test.operand) for test in guards],
+        ]
+        own = (self.subject, self.op, self.or_missing, self.cuts, self.operand)
+        columns = (np.append(ours, np.array(more, ours.dtype)) for ours, more in zip(own, added))
+        tests = TestArrays(tuple(subjects), tuple(self.operands), *columns)
+        return Tested(tests, self.is_left, self.never, self.guard)
+
+
+def _among(numbers: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    members = set(codes.tolist())
+    return np.array([number in members for number in np.floor(numbers).tolist()])

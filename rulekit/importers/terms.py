@@ -1,0 +1,174 @@
+"""Features in arithmetic: as named numbers, and as the terms of a scorecard."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from rulekit.importers.draft import NEVER, Draft, Part, finite
+from rulekit.importers.features import Do, Feature, Lookup, Measure, Stage
+from rulekit.importers.splits import membership
+from rulekit.importers.trees import Tree, add_trees
+from rulekit.language.block import Block, outcome_objects
+from rulekit.language.expressions import Call, Chain, Expression, Name, Number
+from rulekit.language.rules import Rule, Yields
+from rulekit.language.spelling import number_text
+from rulekit.language.values import Value
+
+Points = Callable[[int, np.ndarray], np.ndarray]  # (feature, its values) -> a row for each value
+Term = Callable[[int, Measure], Expression | None]
+
+_OPERATORS = {Do.ADD: "+", Do.SUBTRACT: "-", Do.MULTIPLY: "*", Do.DIVIDE: "/"}
+_FUNCTIONS = {Do.AT_LEAST: "max", Do.AT_MOST: "min", Do.FILL: "coalesce"}
+
+
+def value_of(draft: Draft, feature: Feature) -> Name:
+    """The feature as a name that arithmetic can use."""
+    if isinstance(feature, Lookup):
+        key = feature.source, feature.keys, feature.numbers.tobytes()
+        return draft.once(key, lambda: _found(draft, feature))
+    draft.ordered.add(feature.source)
+    return draft.once(feature, lambda: _computed(draft, feature))
+
+
+def weighted(weights: np.ndarray, names: Sequence[Expression], constant: float) -> Expression:
+    """`constant + weight * name + ...`, without the terms that are zero."""
+    terms = [times(weight, name) for weight, name in zip(finite(weights).tolist(), names) if weight]
+    return added([Number(float(finite(constant))), *terms])
+
+
+def times(factor: float, term: Expression) -> Expression:
+    return Chain("*", (Number(factor), term))
+
+
+def added(terms: Iterable[Expression]) -> Expression:
+    """A sum that subtracts where a factor is negative, which gives the same bits."""
+    first, *rest = [term for term in terms if term != Number(0.0)] or [Number(0.0)]
+    if not rest:
+        return first
+    signs, operands = zip(*map(_signed, rest))
+    return Chain("".join(signs), (first, *operands))
+
+
+def scorecard(
+    part: Part, features: Sequence[Feature], start: np.ndarray, points: Points, term: Term
+) -> Expression:
+    """A start and a term for each input: a number if there is one start, and else scores.
+
+    The features that look up one input, such as its one-hot columns, merge into one block.
+    """
+    merged = defaultdict(list)
+    for index, feature in enumerate(features):
+        if isinstance(feature, Lookup):
+            merged[feature.source].append((index, feature))
+    terms = [Number(float(finite(start)[0])) if len(start) == 1 else part.constants(start, NEVER)]
+    for index, feature in enumerate(features):
+        found = None
+        if isinstance(feature, Measure):
+            found = term(index, feature)
+        elif feature.source in merged:
+            found = _points_of(part, merged.pop(feature.source), points)
+        terms += [found] if found else []
+    return added(terms)
+
+
+def linear(
+    part: Part, features: Sequence[Feature], weights: np.ndarray, start: np.ndarray
+) -> Expression:
+    """A scorecard from weights by [feature, output]."""
+    weights = finite(weights)
+
+    def term(index: int, feature: Measure) -> Expression | None:
+        own = weights[index]
+        if not own.any():
+            return None
+        factor = Number(float(own[0])) if len(own) == 1 else part.constants(own)
+        return Chain("*", (factor, value_of(part.draft, feature)))
+
+    return scorecard(part, features, start, lambda f, values: np.outer(values, weights[f]), term)
+
+
+def _signed(term: Expression) -> tuple[str, Expression]:
+    match term:
+        case Chain("*", (Number(factor), other)) if factor < 0:
+            return "-", times(-factor, other)
+    return "+", term
+
+
+def _points_of(part: Part, lookups: list[tuple[int, Lookup]], points: Points) -> Expression | None:
+    keys = list(dict.fromkeys(key for _, lookup in lookups for key in lookup.keys))
+    row_of = {key: row for row, key in enumerate(keys)}
+    # Each is kept as its change from "any other value", so a wide one-hot takes linear time.
+    tables = [points(index, _filled(lookup)) for index, lookup in lookups]
+    totals = np.tile(sum(table[-2] for table in tables), (len(keys) + 2, 1))
+    for (_, lookup), table in zip(lookups, tables):
+        totals[[*(row_of[key] for key in lookup.keys), -2, -1]] += table - table[-2]
+    if not totals.any():
+        return None
+    source, is_number = lookups[0][1].source, totals.shape[1] == 1
+    values = finite(totals if is_number else part.widened(totals))
+    block = _block(source, keys, values, Yields.NUMBER if is_number else Yields.SCORES)
+    return part.add(f"{source}_points", block)
+
+
+def _filled(lookup: Lookup) -> np.ndarray:
+    """A value left missing is one that the original refuses. It counts as zero."""
+    return np.nan_to_num(lookup.numbers)
+
+
+def _block(source: str, keys: Sequence[Value], values: np.ndarray, yields: Yields) -> Block:
+    *outcomes, other, gap = outcome_objects(values, yields)
+    groups = defaultdict(list)
+    for key, outcome in zip(keys, outcomes):
+        groups[outcome].append(key)
+    groups.setdefault(gap, [])
+    rules = [
+        Rule((membership(source, members, outcome == gap),), outcome)
+        for outcome, members in groups.items()
+        if outcome != other
+    ]
+    return Block.of([*rules, Rule((), other)], yields)
+
+
+def _found(draft: Draft, lookup: Lookup) -> Name:
+    block = _block(lookup.source, lookup.keys, _filled(lookup)[:, None], Yields.NUMBER)
+    suffix = "code"
+    if len(lookup.keys) < 2:
+        key = lookup.keys[0] if lookup.keys else "missing"
+        suffix = f"is_{key if isinstance(key, str) else number_text(key)}"
+    return draft.add(replace(block, name=f"{lookup.source}_{suffix}"))
+
+
+def _computed(draft: Draft, feature: Measure) -> Name:
+    value: Expression = Name(feature.source)
+    for at, stage in enumerate(feature.stages):
+        if stage.do is Do.EXCEEDS:
+            value = _exceeds(draft, replace(feature, stages=feature.stages[:at]), stage.constant)
+        else:
+            value = _after(stage, value)
+    if isinstance(value, Name):
+        return value
+    is_scaled = any(stage.do in _OPERATORS for stage in feature.stages)
+    return draft.let(f"{feature.source}_{'scaled' if is_scaled else 'filled'}", value)
+
+
+def _after(stage: Stage, value: Expression) -> Expression:
+    do, constant = stage.do, float(finite(stage.constant))
+    if do in _FUNCTIONS:
+        return Call(_FUNCTIONS[do], (value, Number(constant)))
+    if do is Do.BLANK:
+        apart = _after(Stage(Do.SUBTRACT, constant), value)
+        return Chain("/*", (apart, apart, value))  # 0 / 0 is missing
+    if do in (Do.ADD, Do.SUBTRACT) and constant < 0:
+        do, constant = Do.ADD if do is Do.SUBTRACT else Do.SUBTRACT, -constant
+    idle = constant == (1 if do in (Do.MULTIPLY, Do.DIVIDE) else 0)
+    return value if idle else Chain(_OPERATORS[do], (value, Number(constant)))
+
+
+def _exceeds(draft: Draft, feature: Measure, cut: float) -> Name:
+    left, right, zeros = np.array([[1, -1, -1], [2, -1, -1], [0, 0, 0]])
+    limit, values = np.array([cut, math.nan, math.nan]), np.array([0.0, 0.0, 1.0])
+    stump = Tree(left, right, zeros, limit, zeros == 0, values, {})
+    return add_trees(Part(draft, ()), [feature], [stump], [f"{feature.source}_is_high"])[0]
