@@ -9,14 +9,17 @@ import numpy as np
 from rulekit.errors import DataError, SettingError, suggestion
 from rulekit.files import PathLike, write_text
 from rulekit.language.printer import to_text
-from rulekit.language.program import Program
-from rulekit.language.values import Label
+from rulekit.language.program import Input, Program
+from rulekit.language.values import Kind, Label
 from rulekit.runtime.scoring import Scorer, Scores
 from rulekit.table.cells import stored_value
+from rulekit.table.columns import Matrix
 
 if TYPE_CHECKING:
     from rulekit.evaluation.evaluations import ModelEvaluation
-    from rulekit.table.reading import ReadOptions
+    from rulekit.table.options import ReadOptions
+
+_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class Model:
@@ -60,12 +63,16 @@ class Model:
 
     def predict_one(self, row: Mapping[str, Any]) -> Any:
         """The prediction for one row, which maps names to values. None is missing."""
-        try:
-            stored = {i.name: stored_value(i, row[i.name]) for i in self.program.used_inputs}
-        except KeyError as error:
-            near = suggestion(error.args[0], map(str, row.keys())) or "; pass None if it is missing"
-            raise DataError(f'the row has no "{error.args[0]}"{near}') from None
-        prediction = self._scorer.interpreter.run(stored).prediction
+        stored = {}
+        for name, is_number, item in self._row_inputs:
+            try:
+                value = row[name]
+            except KeyError:
+                near = suggestion(name, map(str, row.keys())) or "; pass None if it is missing"
+                raise DataError(f'the row has no "{name}"{near}') from None
+            is_ready = is_number and type(value) is float and value == value
+            stored[name] = value if is_ready else stored_value(item, value)
+        prediction = self._scorer.predict_one(stored)
         classes = self.program.output.classes
         return prediction if classes is None else classes[prediction]
 
@@ -133,12 +140,29 @@ class Model:
 
     @cached_property
     def _labels(self) -> np.ndarray | None:
+        """The label of each class, or None where a prediction is its own label."""
         classes = self.program.output.classes
-        return classes and np.array(classes, object if isinstance(classes[0], str) else None)
+        if not classes or (type(classes[0]) is int and classes == tuple(range(len(classes)))):
+            return None
+        return np.array(classes, object if isinstance(classes[0], str) else None)
+
+    @cached_property
+    def _row_inputs(self) -> list[tuple[str, bool, Input]]:
+        return [(item.name, item.kind is Kind.NUMBER, item) for item in self.program.used_inputs]
+
+    @cached_property
+    def _positions(self) -> dict[str, int] | None:
+        """Where an array has each input in use, if they are all numbers."""
+        used = {name: is_number for name, is_number, _ in self._row_inputs}
+        places = {item.name: i for i, item in enumerate(self.program.inputs) if item.name in used}
+        return places if all(used.values()) else None
 
     def _score(self, data: Any, options: "ReadOptions | None", **wanted: bool) -> Scores:
-        from rulekit.table.reading import ReadOptions, read_inputs
+        inputs = self.program.inputs
+        is_matrix = type(data) is np.ndarray and data.shape[1:] == (len(inputs),)
+        if is_matrix and data.dtype in _FLOATS and self._positions is not None:
+            return self._scorer.score(Matrix(data, self._positions), **wanted)
+        from rulekit.table.reading import read_inputs
 
         used = [item.name for item in self.program.used_inputs]
-        table = read_inputs(data, self.program.inputs, options=options or ReadOptions(), used=used)
-        return self._scorer.score(table, **wanted)
+        return self._scorer.score(read_inputs(data, inputs, options, used=used), **wanted)

@@ -40,7 +40,10 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
 def in_slices(work: Callable[[slice], object], n_items: int, fewest: int) -> None:
     """Share out a range of items, in slices of at least `fewest`, a few for each thread."""
     n_slices = n_items // fewest
-    n_slices = 1 if n_slices < 2 else min(n_slices, _SLICES_PER_THREAD * thread_count())
+    if n_slices < 2:
+        work(slice(0, n_items))
+        return
+    n_slices = min(n_slices, _SLICES_PER_THREAD * thread_count())
     ends = [n_items * part // n_slices for part in range(n_slices + 1)]
     in_parallel(work, map(slice, ends, ends[1:]))
 

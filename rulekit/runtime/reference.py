@@ -63,6 +63,12 @@ class Interpreter:
         rule, outcome = self.first_match(result, values)
         return Answer(rule.outcome, self.probabilities(rule), outcome, values)
 
+    def prediction(self, row: Row) -> Any:
+        """`run(row).prediction`, without the rest of the answer where that saves time."""
+        if self.steps or isinstance(self.program.result, Predict):
+            return self.run(row).prediction
+        return self.first_match(self.program.result, row)[0].outcome
+
     def first_match(self, block: Block, values: Row) -> tuple[Rule, int]:
         """The rule that fires, and the index of its outcome."""
         rules, defaults = block.rules, self.defaults

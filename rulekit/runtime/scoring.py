@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rulekit.language.program import Program
+from rulekit.language.program import Input, Program
+from rulekit.language.values import Value
 from rulekit.runtime import effort
-from rulekit.runtime.reference import Answer, Interpreter
+from rulekit.runtime.reference import Answer, Interpreter, Row
 from rulekit.runtime.scores import Scores
-from rulekit.table.columns import Table
+from rulekit.table.columns import Column, Matrix, Table
 
 if TYPE_CHECKING:
     from rulekit.runtime.compiled.scorer import CompiledScorer
 
 __all__ = ["Scorer", "Scores", "interpret", "reference_scores"]
+
+_ONE_ROW_AS_A_TABLE = 1e-4  # seconds
 
 
 class Scorer:
@@ -32,11 +35,14 @@ class Scorer:
     def interpreter(self) -> Interpreter:
         return Interpreter(self.program)
 
-    @cached_property
-    def interprets_single_rows(self) -> bool:
-        return self._row_cost < 3 * self._call_cost
+    def predict_one(self, row: Row) -> Any:
+        """The index of a class, or a regressor's number."""
+        if self._row_cost < _ONE_ROW_AS_A_TABLE:
+            return self.interpreter.prediction(row)
+        columns = (_one_cell(item, row[item.name]) for item in self.program.used_inputs)
+        return self.score(Table(tuple(columns), 1)).predictions[0].item()
 
-    def score(self, table: Table, *, proba: bool = False, rule: bool = False) -> Scores:
+    def score(self, table: Table | Matrix, *, proba: bool = False, rule: bool = False) -> Scores:
         if compiled := self._compiled_for(table):
             return compiled.score(table, proba, rule)
         predictions, probabilities, outcomes = reference_scores(self.interpreter, table)
@@ -59,7 +65,7 @@ class Scorer:
         answers = interpret(interpreter, table)
         return np.array([interpreter.first_match(block, a.values)[1] for a in answers], np.int64)
 
-    def _compiled_for(self, table: Table) -> "CompiledScorer | None":
+    def _compiled_for(self, table: Table | Matrix) -> "CompiledScorer | None":
         """Switch once interpreting has cost as much as getting the compiled interpreter ready."""
         cost = table.n_rows * self._row_cost
         if cost <= self._call_cost:
@@ -73,13 +79,13 @@ class Scorer:
         return self._compiled
 
 
-def interpret(interpreter: Interpreter, table: Table) -> list[Answer]:
-    names = [column.name for column in table.columns]
-    rows = zip(*(column.stored() for column in table.columns)) if names else [()] * table.n_rows
+def interpret(interpreter: Interpreter, table: Table | Matrix) -> list[Answer]:
+    names = table.by_name
+    rows = zip(*(column.stored() for column in names.values())) if names else [()] * table.n_rows
     return [interpreter.run(dict(zip(names, row))) for row in rows]
 
 
-def reference_scores(interpreter: Interpreter, table: Table) -> Scores:
+def reference_scores(interpreter: Interpreter, table: Table | Matrix) -> Scores:
     answers, n_classes = interpret(interpreter, table), interpreter.program.output.n_classes
     shares = np.array([answer.probabilities for answer in answers])
     return Scores(
@@ -87,3 +93,8 @@ def reference_scores(interpreter: Interpreter, table: Table) -> Scores:
         shares.reshape(len(answers), n_classes) if n_classes else None,
         np.array([answer.outcome for answer in answers], np.int64),
     )
+
+
+def _one_cell(item: Input, value: Value | None) -> Column:
+    codes = np.array([-1 if value is None else 0], np.int32)
+    return Column(item.name, item.kind, codes, () if value is None else (value,))

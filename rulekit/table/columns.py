@@ -1,5 +1,6 @@
 """Typed columns: the one form in which learners and the runtime see data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -51,3 +52,14 @@ class Table:
         n_rows = len(range(self.n_rows)[rows]) if isinstance(rows, slice) else len(rows)
         columns = tuple(replace(column, values=column.values[rows]) for column in self.columns)
         return replace(self, columns=columns, n_rows=n_rows)
+
+
+class Matrix:
+    """A 2-D array of floats in place of a Table, which costs too much to build for a few rows."""
+
+    def __init__(self, cells: np.ndarray, positions: Mapping[str, int]) -> None:
+        self.cells, self.positions, self.n_rows = cells, positions, len(cells)
+
+    @cached_property
+    def by_name(self) -> dict[str, Column]:
+        return {n: Column(n, Kind.NUMBER, self.cells[:, i]) for n, i in self.positions.items()}

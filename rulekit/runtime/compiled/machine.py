@@ -23,8 +23,11 @@ from rulekit.runtime.compiled.walking import walk
 # two below, or else the address of a table that turns its int32 codes into numbers.
 ADDRESS, STRIDE, FORMAT, REGISTER = range(4)
 FLOAT32, FLOAT64 = 4, 8
-# The fields of `tables`, which are addresses but for the last three.
-INSTRUCTIONS, SOURCES, NUMBERS, NODES, WORDS, MOVES, N_INSTRUCTIONS, N_LANES, N_REGISTERS = range(9)
+# The fields of `tables`: addresses, and then sizes. CHUNK is a multiple of ROW_MULTIPLE.
+INSTRUCTIONS, SOURCES, NUMBERS, NODES, WORDS, MOVES = range(6)
+N_INSTRUCTIONS, N_LANES, N_REGISTERS, CHUNK = range(6, 10)
+
+REGISTER_PADDING = 64  # bytes; off a power of two, registers do not share cache sets
 
 _FEWEST_TO_SWEEP = 12
 _ROWS_PER_LOAD = 64
@@ -34,22 +37,23 @@ _ROWS_PER_LOAD = 64
 def run(
     tables: np.ndarray,
     loads: np.ndarray,
+    base: int,
     start: int,
     stop: int,
-    chunk: int,
     numbers: np.ndarray,
     indices: np.ndarray,
 ) -> None:
     """Fill rows `start` to `stop` of `numbers` (rows, n) and `indices` (n, rows).
 
-    `chunk` is a multiple of ROW_MULTIPLE. Lane k is register k, and its bins follow the lanes.
+    Lane k is register k, and its bins follow the lanes.
     """
-    size = 8 * chunk + 64  # off a power of two, so that registers do not share cache sets
-    memory = np.zeros((tables[N_REGISTERS] + 2) * size + 64, np.uint8)
+    chunk = tables[CHUNK]
+    size = 8 * chunk + REGISTER_PADDING
+    memory = np.empty((tables[N_REGISTERS] + 2) * size + 64, np.uint8)
     registers = (np.int64(memory.ctypes.data) + 63) & -64
     for first in range(start, stop, chunk):
         n = min(chunk, stop - first)
-        _load(np.int64(loads.ctypes.data), len(loads), first, n, registers, size)
+        _load(np.int64(loads.ctypes.data), len(loads), base, first, n, registers, size)
         for step in range(tables[N_INSTRUCTIONS]):
             address = tables[INSTRUCTIONS] + 8 * WIDTH * step
             own = pointer(address, np.int64)
@@ -71,16 +75,22 @@ def run(
 
 
 @helper
-def _load(loads: int, n_loads: int, first: int, n: int, registers: int, size: int) -> None:
+def _load(
+    loads: int, n_loads: int, base: int, first: int, n: int, registers: int, size: int
+) -> None:
     # A few rows of every column at a time, because the columns may be those of one matrix.
-    for start in range(0, n, _ROWS_PER_LOAD):
-        count = min(_ROWS_PER_LOAD, n - start)
+    rows = _ROWS_PER_LOAD if n_loads and pointer(loads, np.int64)[STRIDE] > FLOAT64 else n
+    for start in range(0, n, rows):
+        count = min(rows, n - start)
         for index in range(n_loads):
             load = pointer(loads + 32 * index, np.int64)
             stride = load[STRIDE]
-            cells = load[ADDRESS] + (first + start) * stride
+            cells = base + load[ADDRESS] + (first + start) * stride
             out = pointer(registers + load[REGISTER] * size + 8 * start, np.float64)
-            if load[FORMAT] == FLOAT64:
+            if load[FORMAT] == FLOAT64 and stride == FLOAT64:
+                for i in range(count):
+                    out[i] = pointer(cells, np.float64)[i]
+            elif load[FORMAT] == FLOAT64:
                 for i in range(count):
                     out[i] = pointer(cells + i * stride, np.float64)[0]
             elif load[FORMAT] == FLOAT32:

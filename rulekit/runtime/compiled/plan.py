@@ -9,17 +9,16 @@ from rulekit.language.examples import Examples
 from rulekit.language.program import Program
 from rulekit.passes.circuit import Circuit, Do
 from rulekit.runtime.compiled import machine
-from rulekit.runtime.compiled.checks import MISSING_CODE, Lane
 from rulekit.runtime.compiled.instructions import Code, encode
+from rulekit.runtime.compiled.loads import Loader
 from rulekit.runtime.compiled.neighbours import Neighbours
 from rulekit.runtime.compiled.schedule import Rewrite, Schedule
 from rulekit.runtime.compiled.sweeping import ROW_MULTIPLE
-from rulekit.table.columns import Column, Table
+from rulekit.table.columns import Matrix, Table
 from rulekit.threads import in_slices
 
 _REGISTER_BYTES = 300_000  # to fit a core's own cache
 _CACHED_NODES = 20_000
-_FEW_CELLS = 4_000
 _WORK_PER_THREAD = 300_000
 
 
@@ -40,35 +39,37 @@ class Plan:
             for place, position in enumerate(wanted):
                 schedule.store(code, position, place)
         encoded = encode(schedule.instructions, max(schedule.n_fixed, 1))
-        self._nodes, self._loads = nodes, schedule.loads
+        chunk = _chunk_size(encoded.n_registers, schedule)
+        schedule.walks.nodes["register"] *= 8 * chunk + machine.REGISTER_PADDING
+        self._loader = Loader(schedule.loads)
         self._widths = len(numbers), len(indices)
         self._arrays = (*encoded[:3], *schedule.walks[:2], schedule.sweeps.moves)
-        sizes = len(encoded.instructions), len(schedule.lanes), encoded.n_registers
+        sizes = len(encoded.instructions), len(schedule.lanes), encoded.n_registers, chunk
         self._tables = np.array([*(array.ctypes.data for array in self._arrays), *sizes], np.int64)
-        self._chunk = _chunk_size(encoded.n_registers, schedule)
-        self._work = len(encoded.sources) + 10 * len(schedule.walks.entries) + len(self._loads)
-        compared = {nodes[p].operands[0] for p in order if nodes[p].do is Do.COLUMN}
-        self._comparisons = {p: _Comparison(program, circuit, p, rewrite) for p in compared}
+        work = len(encoded.sources) + 10 * len(schedule.walks.entries) + len(schedule.loads)
+        self._rows_per_thread = max(_WORK_PER_THREAD // work, ROW_MULTIPLE)
+        self._compared = [(p, nodes[p]) for p in order if nodes[p].do is Do.COLUMN]
+        tables = {node.operands[0] for _, node in self._compared}
+        self._comparisons = {p: _Comparison(program, circuit, p, rewrite) for p in tables}
 
-    def run(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+    def run(self, table: Table | Matrix) -> tuple[np.ndarray, np.ndarray]:
         """The numbers as (rows, n), with NaN for missing, and the indices as (n, rows), with -1."""
         n_rows = table.n_rows
         numbers = np.empty((n_rows, self._widths[0]))
         indices = np.empty((self._widths[1], n_rows), np.int64)
-        compared = {p: comparison.run(table) for p, comparison in self._comparisons.items()}
-        columns = [
-            _readable(table.by_name[source.subject], source)
-            if isinstance(source, Lane)
-            else (compared[self._nodes[source].operands[0]][:, self._nodes[source].detail], None)
-            for source in self._loads.values()
-        ]
-        loads, _alive = _describe(columns, list(self._loads), n_rows)
-        chunk = min(self._chunk, (n_rows // ROW_MULTIPLE + 1) * ROW_MULTIPLE)
+        if isinstance(table, Matrix) and not self._comparisons:
+            loads = self._loader.of_matrix(table)
+        else:
+            compared = {p: comparison.run(table) for p, comparison in self._comparisons.items()}
+            found = {p: compared[node.operands[0]][:, node.detail] for p, node in self._compared}
+            loads = self._loader.of_table(table, found)
 
         def work(rows: slice) -> None:
-            machine.run(self._tables, loads, rows.start, rows.stop, chunk, numbers, indices)
+            machine.run(
+                self._tables, loads.table, loads.base, rows.start, rows.stop, numbers, indices
+            )
 
-        in_slices(work, n_rows, max(_WORK_PER_THREAD // self._work, ROW_MULTIPLE))
+        in_slices(work, n_rows, self._rows_per_thread)
         return numbers, indices
 
 
@@ -83,13 +84,13 @@ class _Comparison:
         self.plan = Plan(program, circuit, node.operands, (), rewrite) if self.steps else None
         self.neighbours = Neighbours(self.examples, program.output.n_classes)
 
-    def run(self, table: Table) -> np.ndarray:
+    def run(self, table: Table | Matrix) -> np.ndarray:
         steps = dict(zip(self.steps, self.plan.run(table)[0].T)) if self.plan else {}
         cells = partial(self._cells, table)
         rows = [steps[name] if name in steps else cells(name) for name in self.examples.subjects]
         return self.neighbours.values(np.array(rows, np.float64))
 
-    def _cells(self, table: Table, name: str) -> np.ndarray:
+    def _cells(self, table: Table | Matrix, name: str) -> np.ndarray:
         """A column in the terms of `Examples.cells`, with its default in the gaps."""
         column, default = table.by_name[name], self.inputs[name].default
         if column.levels is None:
@@ -107,40 +108,3 @@ def _chunk_size(n_registers: int, schedule: Schedule) -> int:
     if len(schedule.walks.nodes) - len(schedule.sweeps.moves) > _CACHED_NODES:
         return int(np.clip(8 * _REGISTER_BYTES // (8 * n_registers * 256), 1, 16)) * 256
     return int(np.clip(_REGISTER_BYTES // (8 * n_registers * ROW_MULTIPLE), 1, 8)) * ROW_MULTIPLE
-
-
-def _readable(column: Column, lane: Lane) -> tuple[np.ndarray, np.ndarray | None]:
-    """A column's cells and, if they are codes, what each code means in the lane, from -1 up."""
-    if column.levels is None:
-        return column.values, None
-    if lane.members is None:
-        meanings = [np.nan, *column.levels]
-    else:
-        other = len(lane.members) + 1
-        meanings = [MISSING_CODE, *(lane.members.get(level, other) for level in column.levels)]
-    return column.values.astype(np.int32, copy=False), np.array(meanings, np.float64)
-
-
-def _describe(
-    columns: list[tuple[np.ndarray, np.ndarray | None]], registers: list[int], n_rows: int
-) -> tuple[np.ndarray, object]:
-    """The machine's table of loads, and the memory that it points into."""
-    loads = np.empty((len(columns), 4), np.int64)
-    loads[:, machine.REGISTER] = registers
-    if n_rows * len(columns) < _FEW_CELLS:
-        # Copying a few cells costs less than asking for each column's address.
-        cells = [
-            values if meanings is None else meanings[values + 1] for values, meanings in columns
-        ]
-        copy = np.array(cells, np.float64)
-        loads[:, machine.ADDRESS] = copy.ctypes.data + 8 * n_rows * np.arange(len(columns))
-        loads[:, machine.STRIDE], loads[:, machine.FORMAT] = 8, machine.FLOAT64
-        return loads, copy
-    alive = []
-    for load, (values, meanings) in zip(loads, columns):
-        if meanings is None and values.dtype not in (np.float32, np.float64):
-            values = values.astype(np.float64)
-        alive.append(values := np.require(values, requirements="A"))
-        kind = values.itemsize if meanings is None else meanings.ctypes.data
-        load[: machine.REGISTER] = values.ctypes.data, values.strides[0], kind
-    return loads, (alive, columns)

@@ -11,7 +11,7 @@ from rulekit.passes.lowering import lower_with_answers
 from rulekit.runtime.compiled.plan import Plan
 from rulekit.runtime.effort import rows_worth_nesting
 from rulekit.runtime.scores import Scores
-from rulekit.table.columns import Table
+from rulekit.table.columns import Matrix, Table
 
 
 class CompiledScorer:
@@ -22,7 +22,7 @@ class CompiledScorer:
         self._lists = sorted(map(rows_worth_nesting, program.blocks), reverse=True)
         self._plans: dict[tuple[object, ...], Plan] = {}
 
-    def score(self, table: Table, proba: bool, rule: bool) -> Scores:
+    def score(self, table: Table | Matrix, proba: bool, rule: bool) -> Scores:
         last, circuit = self.program.result, self.circuit
         if isinstance(last, Predict):
             return self._combined(last, table, proba, rule)
@@ -35,17 +35,17 @@ class CompiledScorer:
         numbers, indices = self._run(table, (self._prediction,), fired, by_label=not rule)
         return Scores(numbers[:, 0], None, indices[0] if rule else None)
 
-    def values(self, table: Table, names: Sequence[str]) -> list[np.ndarray]:
+    def values(self, table: Table | Matrix, names: Sequence[str]) -> list[np.ndarray]:
         nodes = [self.circuit.named[name] for name in names]
         numbers, _ = self._run(table, tuple(node for own in nodes for node in own), ())
         return np.split(numbers, np.cumsum([len(own) for own in nodes]), axis=1)[:-1]
 
-    def outcomes(self, table: Table, block: Block) -> np.ndarray:
+    def outcomes(self, table: Table | Matrix, block: Block) -> np.ndarray:
         nodes = enumerate(self.circuit.nodes)
         match = next(p for p, node in nodes if node.do is Do.MATCH and node.detail is block)
         return self._run(table, (), (match,))[1][0]
 
-    def _combined(self, line: Predict, table: Table, proba: bool, rule: bool) -> Scores:
+    def _combined(self, line: Predict, table: Table | Matrix, proba: bool, rule: bool) -> Scores:
         n_classes = self.program.output.n_classes
         if n_classes:
             shares = self._probabilities if proba else ()
@@ -54,20 +54,20 @@ class CompiledScorer:
         else:
             predictions = self._run(table, (self._prediction,), ())[0][:, 0]
             fell_back = np.isnan(predictions)
-        np.putmask(predictions, fell_back, line.fallback)
+        predictions[fell_back] = line.fallback
         outcomes = fell_back.astype(np.int64) if rule else None
         if not (proba and n_classes):
             return Scores(predictions, None, outcomes)
         if not self._probabilities:
             numbers = np.full((table.n_rows, n_classes), np.nan)
-        if fell_back.any() or np.isnan(numbers).any():
+        if np.count_nonzero(fell_back) or np.count_nonzero(np.isnan(numbers)):
             certain = fell_back | np.isnan(numbers).any(axis=1)
             numbers[certain] = predictions[certain, None] == np.arange(n_classes)
         return Scores(predictions, numbers, outcomes)
 
     def _run(
         self,
-        table: Table,
+        table: Table | Matrix,
         numbers: tuple[int, ...],
         indices: tuple[int, ...],
         by_label: bool = False,

@@ -23,7 +23,7 @@ class Walks(NamedTuple):
 
 
 def build_walks(lanes: Lanes, blocks: Sequence[Block], checks: Sequence[Checks]) -> Walks:
-    """Lane n must be in register n."""
+    """`register` is the lane: scale it by the size of a register before use."""
     nodes = np.empty(sum(len(own.rule) for own in checks), NODE)
     words, first_words = _set_words(lanes, checks)
     entries, start = [], 0
@@ -84,10 +84,10 @@ def walk(
     while active:
         if words:
             for i in range(active):
-                places[i] = _step(nodes + 32 * places[i], words, registers + 8 * rows[i], size)
+                places[i] = _step(nodes + 32 * places[i], words, registers + 8 * rows[i])
         else:
             for i in range(active):
-                places[i] = _step(nodes + 32 * places[i], 0, registers + 8 * rows[i], size)
+                places[i] = _step(nodes + 32 * places[i], 0, registers + 8 * rows[i])
         kept = 0
         for i in range(active):
             row, place = rows[i], places[i]
@@ -98,9 +98,9 @@ def walk(
 
 
 @inlined
-def _step(node: int, words: int, row: int, size: int) -> int:
+def _step(node: int, words: int, row: int) -> int:
     ends, fields = pointer(node, np.float64), pointer(node + 16, np.int32)
-    x = pointer(row + fields[0] * size, np.float64)[0]
+    x = pointer(row + fields[0], np.float64)[0]
     inside = np.int64((ends[0] <= x) & (x <= ends[1]))
     if words:
         code = np.int64(x) if fields[1] else np.int64(0)

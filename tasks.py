@@ -1,0 +1,87 @@
+"""Set up an environment in .venv, then run the example, the tests or a benchmark.
+
+python tasks.py demo
+python tasks.py test [--engines] [PYTEST ARGUMENTS]
+python tasks.py benchmark NAME [ARGUMENTS]
+
+--engines also installs the large engines, Spark and ClickHouse.
+"""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+ENVIRONMENT = ROOT / ".venv"
+PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
+
+DEMO = [
+    "rulekit learn examples/penguins.csv --target species -o out/penguins.rules",
+    "rulekit export out/penguins.rules --to python -o out/penguins.py",
+    "rulekit export out/penguins.rules --to sql --table penguins -o out/penguins.sql",
+]
+CHECKS = ["ruff check .", "ruff format --check .", "mypy", "lint-imports"]
+
+
+def run(program: str, *arguments: str) -> None:
+    if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT):
+        sys.exit(status)
+
+
+def run_each(commands: list[str]) -> None:
+    for command in commands:
+        print(f"\n$ {command}", flush=True)
+        run(*command.split())
+
+
+def install(extras: list[str], groups: list[str]) -> None:
+    """Install the project, unless this was done for the same pyproject.toml."""
+    import tomllib
+
+    project = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
+    digest = hashlib.sha256(f"{ROOT} {extras} {groups} {project}".encode()).hexdigest()
+    done = ENVIRONMENT / f"installed-{digest[:16]}"
+    if done.exists():
+        return
+    print("Installing into .venv; this takes a minute or two, once.", flush=True)
+    if not ENVIRONMENT.exists():
+        venv.create(ENVIRONMENT, with_pip=True)
+    packages = [
+        name for group in groups for name in tomllib.loads(project)["dependency-groups"][group]
+    ]
+    wanted = f".[{','.join(extras)}]" if extras else "."
+    run("python", "-m", "pip", "install", "--quiet", "--editable", wanted, *packages)
+    done.touch()
+
+
+def demo(arguments: list[str]) -> None:
+    install([], [])
+    (ROOT / "out").mkdir(exist_ok=True)
+    run_each(DEMO)
+    print("\nThe rule file and its two scorers are in out/.")
+
+
+def test(arguments: list[str]) -> None:
+    engines = ["spark", "clickhouse"] if "--engines" in arguments else []
+    install(["postgres", "mysql", *engines], ["test"])
+    run_each(CHECKS)
+    run("pytest", "-n", "auto", "--dist", "loadfile", *(a for a in arguments if a != "--engines"))
+
+
+def benchmark(arguments: list[str]) -> None:
+    if not arguments:
+        sys.exit(__doc__)
+    install(["postgres", "spark"], ["test", "peers"])
+    run("python", "-m", f"benchmarks.{arguments[0]}", *arguments[1:])
+
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("rulekit needs Python 3.11 or later")
+    tasks = {task.__name__: task for task in (demo, test, benchmark)}
+    if len(sys.argv) < 2 or sys.argv[1] not in tasks:
+        sys.exit(__doc__)
+    tasks[sys.argv[1]](sys.argv[2:])
