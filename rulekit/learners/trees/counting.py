@@ -8,13 +8,13 @@ from rulekit.kernels import helper, kernel
 from rulekit.learners.trees.routing import branch_of
 from rulekit.learners.trees.splits import Splits, Tallies
 
-BATCH = 1 << 15  # entries; the tallies of a batch are scored while they are still in the cache
+BATCH = 1 << 17  # entries; the tallies of a batch are scored while they are still in the cache
 
 
 class Rows(NamedTuple):
     codes: np.ndarray  # uint32 (columns, rows)
     n_codes: np.ndarray  # int64 per column
-    label: np.ndarray  # uint32 per row
+    label: np.ndarray  # uint16 per row
     target: np.ndarray  # float64 per row; empty for a classifier
     weights: np.ndarray  # float64 (roots, rows), or (roots, 0) if every weight is 1
     width: int  # of a node's totals
@@ -37,7 +37,7 @@ def tally(rows: Rows, level: Level, out: Tallies, cells: np.ndarray, work: np.nd
 
     `cells` is zero before and after. `work` has four places for each row.
     """
-    used = 0
+    used = np.int64(0)
     for t in range(len(out.node)):
         node, column = out.node[t], out.column[t]
         own_list = level.list_of[column]
@@ -52,7 +52,9 @@ def tally(rows: Rows, level: Level, out: Tallies, cells: np.ndarray, work: np.nd
             used = _add_up(rows, codes, weights, members, cells[:n_cells], out, used)
         else:
             if not own_list:
-                members = _sorted(members, codes, rows.n_codes[column], work)
+                n = len(members)
+                _sort(members, codes, rows.n_codes[column], work[:n], work[n:])
+                members = work[:n]
             used = _copy_out(rows, codes, weights, members, out, used)
         out.first[t + 1] = used
     return len(out.node)
@@ -108,17 +110,19 @@ def _copy_out(
 
 
 @helper
-def _sorted(members: np.ndarray, codes: np.ndarray, n_codes: int, work: np.ndarray) -> np.ndarray:
-    """Some rows in the order of their codes, by a radix sort whose digits suit their number."""
+def _sort(
+    members: np.ndarray, codes: np.ndarray, n_codes: int, ordered: np.ndarray, work: np.ndarray
+) -> None:
+    """Put some rows in the order of their codes, by a radix sort whose digits suit their number."""
     n = len(members)
-    ordered, spare, places = work[:n], work[n : 2 * n], work[2 * n :]
+    spare, places = work[:n], work[n:]
     if n <= 16:
         for i in range(n):
             row, rank = members[i], 0
             for j in range(n):
                 rank += codes[members[j]] < codes[row] + (j < i)
             ordered[rank] = row
-        return ordered
+        return
     bits, widest = 1, 1
     while n_codes > 1 << bits:
         bits += 1
@@ -127,6 +131,8 @@ def _sorted(members: np.ndarray, codes: np.ndarray, n_codes: int, work: np.ndarr
     n_passes = (bits + widest - 1) // widest
     digit = (bits + n_passes - 1) // n_passes
     mask = np.uint32((1 << digit) - 1)
+    if n_passes % 2 == 0:
+        ordered, spare = spare, ordered
     for done in range(n_passes):
         shift = np.uint32(done * digit)
         for bucket in range(1 << digit):
@@ -141,7 +147,6 @@ def _sorted(members: np.ndarray, codes: np.ndarray, n_codes: int, work: np.ndarr
             ordered[places[place]] = members[i]
             places[place] += 1
         members, ordered, spare = ordered, spare, ordered
-    return members
 
 
 @kernel
@@ -151,10 +156,8 @@ def fill_lists(rows: Rows, level: Level, columns: np.ndarray, work: np.ndarray) 
         for node in range(len(level.start)):
             start, stop = level.start[node], level.stop[node]
             members = level.lists[0, start:stop]
-            ordered = _sorted(members, rows.codes[column], rows.n_codes[column], work)
-            into = level.lists[level.list_of[column], start:stop]
-            for i in range(len(into)):
-                into[i] = ordered[i]
+            ordered = level.lists[level.list_of[column], start:stop]
+            _sort(members, rows.codes[column], rows.n_codes[column], ordered, work)
 
 
 @kernel

@@ -115,7 +115,8 @@ class _Level:
 
     def _choose(self, nodes: np.ndarray, columns: np.ndarray) -> Splits:
         schema, method = self.counter.schema, self.method
-        node, column = nodes.repeat(columns.shape[1]), columns.ravel()
+        # Column by column, so that a column's codes stay in the cache from one node to the next.
+        node, column = np.tile(nodes, columns.shape[1]), columns.T.ravel()
         is_nominal = schema.is_nominal[column]
         kinds = (~is_nominal).nonzero()[0], is_nominal.nonzero()[0]
         parts = []
@@ -124,8 +125,9 @@ class _Level:
                 score = partial(scorer, self.totals)
                 parts += self.counter.count(node[asked], column[asked], score)
         candidates = Splits.joined(parts)
-        place = np.empty(columns.shape, np.intp)
-        place.ravel()[np.concatenate(kinds)] = np.arange(len(column))
+        place = np.empty(len(column), np.intp)
+        place[np.concatenate(kinds)] = np.arange(len(column))
+        place = place.reshape(-1, len(nodes)).T
         if self.search.watch:
             self.search.watch(self.depth, candidates.take(place.ravel()))
         merit = method.merit(candidates.gain[place], candidates.spread[place], columns)
@@ -133,18 +135,18 @@ class _Level:
 
 
 def _route_gaps(counter: Counter, splits: Splits) -> Splits:
-    """Send the rows with a gap down the branch whose entropy they raise least."""
+    """Send the rows with a gap down the largest branch, unless they clearly suit another."""
     undecided = (splits.branch[splits.first_key[:-1]] == UNDECIDED).nonzero()[0]
     if not len(undecided):
         return splits
     apart = splits.take(undecided)
-    n_branches = apart.n_branches
+    n_branches, first = apart.n_branches, offsets(apart.n_branches)
     apart.branch[apart.first_key[:-1]] = n_branches
     totals = counter.weigh(apart._replace(n_branches=n_branches + 1))
     at_gaps = offsets(n_branches + 1)[1:] - 1
     known, gaps = np.delete(totals, at_gaps, axis=0), totals[at_gaps].repeat(n_branches, axis=0)
-    rise = (entropy_of(known + gaps) - entropy_of(known)) / gaps.sum(axis=1)
-    first = offsets(n_branches)
+    weights, bits = known.sum(axis=1), entropy_of(known + gaps) - entropy_of(known)
+    bits[first_best(weights, first)] -= 2 * np.log2(1 + np.add.reduceat(weights, first[:-1]))
     branch = splits.branch.copy()
-    branch[splits.first_key[undecided]] = first_best(-rise, first, TIE) - first[:-1]
+    branch[splits.first_key[undecided]] = first_best(-bits, first, 1e-6) - first[:-1]
     return splits._replace(branch=branch)

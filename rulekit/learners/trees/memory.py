@@ -223,10 +223,10 @@ class RowCounter:
 def _answers(training: Training) -> tuple[np.ndarray, np.ndarray]:
     """Each row's class and its number, as `Rows` holds them."""
     if training.output.classes is not None:
-        return training.target.astype(np.uint32), np.empty(0)
+        return training.target.astype(np.uint16), np.empty(0)
     if not (np.abs(training.target) <= MAX_TARGET).all():
         raise DataError(
             f'the target "{training.output.name}" has a number beyond {MAX_TARGET:g} either side '
             "of zero, which is too large to learn from; rescale it, or leave out those rows"
         )
-    return np.zeros(len(training.target), np.uint32), np.array(training.target, np.float64)
+    return np.zeros(len(training.target), np.uint16), np.array(training.target, np.float64)

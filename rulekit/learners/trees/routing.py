@@ -7,15 +7,15 @@ from rulekit.learners.trees.counter import Schema
 from rulekit.learners.trees.splits import Splits
 from rulekit.learners.trees.tree import LEAF, Tree
 
-_ABREAST = 32  # rows that descend together, so that their reads from memory overlap
+_ABREAST = 128  # rows that descend together, so that their reads from memory overlap
 
 
 def descend(tree: Tree, codes: np.ndarray, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
     """The leaf that each row reaches from the node given for it."""
     nodes = nodes.astype(np.uint32)
     rows = rows.astype(np.uint32, copy=False)
-    nominal, waiting = tree.schema.is_nominal, np.empty(_ABREAST, np.uint32)
-    _descend(tree.split, tree.splits, tree.first_child, nominal, codes, rows, nodes, waiting)
+    nominal, work = tree.schema.is_nominal, np.empty((2, _ABREAST), np.uint32)
+    _descend(tree.split, tree.splits, tree.first_child, nominal, codes, rows, nodes, work)
     return nodes
 
 
@@ -57,22 +57,25 @@ def _descend(
     codes: np.ndarray,
     rows: np.ndarray,
     nodes: np.ndarray,
-    waiting: np.ndarray,
+    work: np.ndarray,
 ) -> None:
+    waiting, fetched = work[0], work[1]
     n_waiting = started = 0
     while n_waiting or started < len(rows):
         while n_waiting < len(waiting) and started < len(rows):
             waiting[n_waiting] = started
             n_waiting += split[nodes[started]] != LEAF
             started += 1
+        for place in range(n_waiting):
+            i = waiting[place]
+            fetched[place] = codes[np.uint32(splits.column[np.uint32(split[nodes[i]])]), rows[i]]
         still = 0
         for place in range(n_waiting):
             i = waiting[place]
             s = np.uint32(split[nodes[i]])
             column = np.uint32(splits.column[s])
             first_key, stop_key = splits.first_key[s], splits.first_key[s + np.uint32(1)]
-            code = codes[column, rows[i]]
-            branch = branch_of(splits, first_key, stop_key, is_nominal[column], code)
+            branch = branch_of(splits, first_key, stop_key, is_nominal[column], fetched[place])
             nodes[i] = first_child[s] + branch
             waiting[np.uint64(still)] = i
             still += split[nodes[i]] != LEAF
