@@ -7,7 +7,7 @@ from rulekit.files import PathLike
 from rulekit.model import Model
 
 if TYPE_CHECKING:
-    from rulekit.table.reading import ReadOptions
+    from rulekit.table.options import ReadOptions
 
 
 def learn(
@@ -27,10 +27,11 @@ def learn(
     """Learn a model from a table.
 
     `target` and `weight` are each a column's name, or an array. `costs` maps (actual, predicted)
-    to the cost of that error. Any other keyword is a setting of the learner.
+    to the cost of that error. `unlabelled="self-train"` learns from rows without a label too. Any
+    other keyword is a setting of the learner.
     """
     from rulekit.learners.recipe import Recipe
-    from rulekit.table.reading import ReadOptions, read_training
+    from rulekit.table.reading import read_training
 
     recipe = Recipe.of(learner, settings, form, seed)
     training = read_training(
@@ -41,7 +42,8 @@ def learn(
         weight=weight,
         costs=costs,
         regression=recipe.is_regression,
-        options=options or ReadOptions(),
+        unlabelled=recipe.self_training is not None,
+        options=options,
     )
     return Model(recipe.fit(training))
 
@@ -60,8 +62,12 @@ def parse(text: str) -> Model:
     return Model(parser.parse(text))
 
 
-def from_model(fitted: Any, **options: Any) -> Model:
-    """Convert a fitted scikit-learn, LightGBM or XGBoost model."""
-    from rulekit.importers import convert
+def from_model(fitted: Any, check: Any = None, **options: Any) -> Model:
+    """Convert a fitted scikit-learn, LightGBM or XGBoost model, or a booster's saved file.
 
-    return Model(convert.from_model(fitted, **options))
+    With a table as `check`, compare the two on it: a difference is an error, and the figures are
+    in the model's `import_report`.
+    """
+    from rulekit.importers.convert import convert
+
+    return Model(*convert(fitted, check, **options))

@@ -13,10 +13,15 @@ from rulekit.language.program import Input, Program
 from rulekit.language.values import Kind, Label
 from rulekit.runtime.scoring import Scorer, Scores
 from rulekit.table.cells import stored_value
-from rulekit.table.columns import Matrix
+from rulekit.table.columns import Matrix, Table
 
 if TYPE_CHECKING:
+    from rulekit.audit.difference import Difference
+    from rulekit.audit.findings import Findings
+    from rulekit.audit.verification.report import Verification
     from rulekit.evaluation.evaluations import ModelEvaluation
+    from rulekit.importers.report import ImportReport
+    from rulekit.runtime.reasons import Reason, Reasons
     from rulekit.table.options import ReadOptions
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
@@ -28,8 +33,9 @@ class Model:
     `data` is a path, a pandas, polars or pyarrow table, or a 2-D array.
     """
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, import_report: "ImportReport | None" = None) -> None:
         self.program = program
+        self.import_report = import_report
 
     @property
     def classes(self) -> list[Label] | None:
@@ -76,11 +82,56 @@ class Model:
         classes = self.program.output.classes
         return prediction if classes is None else classes[prediction]
 
+    def reasons(
+        self, data: Any, top: int = 3, options: "ReadOptions | None" = None
+    ) -> "list[list[Reason]]":
+        """For a sum or a vote: each row's largest contributions to its prediction."""
+        return self._reasons.of(self._read(data, options), top)
+
+    def simplify(self, data: Any = None, **options: Any) -> "Model":
+        """Shorter rules with the same label on every row, recounted on `data` if that is given."""
+        from rulekit.audit.refit import simplify_and_refit
+
+        return Model(simplify_and_refit(self.program, data, **options))
+
+    def refit(self, data: Any, **options: Any) -> "Model":
+        """The same rules, with their counts taken from labelled rows."""
+        from rulekit.audit.refit import refit
+
+        return Model(refit(self.program, data, **options))
+
+    def update(self, data: Any, **options: Any) -> "Model":
+        """A naive Bayes model that has also seen these labelled rows."""
+        from rulekit.learners.bayes import update_from
+
+        return Model(update_from(self.program, data, **options))
+
+    def check(self, data: Any = None, **options: Any) -> "Findings":
+        """Rules that can never fire, needless tests and, with `data`, stale counts."""
+        from rulekit.audit.check import check
+
+        return check(self.program, data, **options)
+
+    def diff(self, new: "Model", data: Any = None, **options: Any) -> "Difference":
+        """Where another model gives a different label, on all possible rows and on `data`."""
+        from rulekit.audit.diff import diff
+
+        return diff(self.program, new.program, data, **options)
+
+    def verify(self, data: Any = None, **options: Any) -> "Verification":
+        """Execute the exports, and compare them with the reference interpreter."""
+        from rulekit.audit.verify import verify
+
+        return verify(self.program, data, **options)
+
     def to_text(self) -> str:
         return to_text(self.program)
 
     def save(self, path: PathLike) -> None:
+        from rulekit.learners.knn import warn_of_rows
+
         write_text(path, self.to_text())
+        warn_of_rows(self.program)
 
     def to_python(self, **options: Any) -> str:
         """A module that scores rows with the standard library alone."""
@@ -139,6 +190,12 @@ class Model:
         return Scorer(self.program)
 
     @cached_property
+    def _reasons(self) -> "Reasons":
+        from rulekit.runtime.reasons import Reasons
+
+        return Reasons(self.program)
+
+    @cached_property
     def _labels(self) -> np.ndarray | None:
         """The label of each class, or None where a prediction is its own label."""
         classes = self.program.output.classes
@@ -158,11 +215,13 @@ class Model:
         return places if all(used.values()) else None
 
     def _score(self, data: Any, options: "ReadOptions | None", **wanted: bool) -> Scores:
-        inputs = self.program.inputs
-        is_matrix = type(data) is np.ndarray and data.shape[1:] == (len(inputs),)
+        is_matrix = type(data) is np.ndarray and data.shape[1:] == (len(self.program.inputs),)
         if is_matrix and data.dtype in _FLOATS and self._positions is not None:
             return self._scorer.score(Matrix(data, self._positions), **wanted)
+        return self._scorer.score(self._read(data, options), **wanted)
+
+    def _read(self, data: Any, options: "ReadOptions | None") -> Table:
         from rulekit.table.reading import read_inputs
 
         used = [item.name for item in self.program.used_inputs]
-        return self._scorer.score(read_inputs(data, inputs, options, used=used), **wanted)
+        return read_inputs(data, self.program.inputs, options, used=used)

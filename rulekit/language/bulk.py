@@ -26,6 +26,7 @@ from rulekit.language.read_rules import (
 )
 from rulekit.language.rules import CUT_OPS, Test, Yields
 from rulekit.language.scope import Scope
+from rulekit.language.spelling import QUOTED
 from rulekit.language.syntax import Syntax, first_token, grammar
 from rulekit.language.values import Kind
 
@@ -34,7 +35,6 @@ WORTHWHILE_SIZE = 20_000
 _HEADING = re.compile(r"\n(rules|examples) [^\n#]*\{\n")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,20})(?:\.[0-9]+)?(?:e[+-][0-9]{1,2})?")
 _CELL = re.compile(r'("(?:[^"\\]|\\.)*"|[^",]+), ')
-_QUOTED = re.compile(r'"(?:[^"\\\n]|\\.)*"|`(?:[^`\\\n]|\\.)*`')
 _PLACEHOLDERS = {"rules": "else 0", "examples": "0 then 0"}
 
 
@@ -55,7 +55,7 @@ class BulkReader:
             line += text.count("\n", done, start)
             body = text[start:stop]
             n_ends = body.count("\n")
-            if "#" not in body or "#" not in _QUOTED.sub("", body):
+            if "#" not in body or "#" not in re.sub(QUOTED, "", body):
                 self._bodies[line] = body
                 body = _PLACEHOLDERS[heading[1]] + "\n" * n_ends
             pieces += [text[done:start], body]

@@ -15,7 +15,7 @@ FARTHEST = 1e100
 
 
 class Method(StrEnum):
-    NEAREST = "nearest"  # the mean outcome of the k nearest; the earlier example wins a tie
+    NEAREST = "nearest"  # the mean outcome of the k nearest, and of any as near as the k-th
     WEIGHTED = "weighted"  # the same, weighted by 1 / distance; exact matches take all the weight
     RADIAL = "radial"  # the sum of every outcome times exp(-gamma * squared distance)
 

@@ -1,5 +1,6 @@
 """Write a program as text. Parsing that text gives the same program."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -9,12 +10,20 @@ from rulekit.language.examples import Examples
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, PerClass, Pick
 from rulekit.language.program import FORMAT_VERSION, Input, Let, Output, Predict, Program, Step
 from rulekit.language.rules import NO_COMMENTS, RANGE_OPS, Comments, Op, Outcome, Test, Yields
-from rulekit.language.spelling import label_text, name_text, number_text, string_text, value_text
+from rulekit.language.spelling import (
+    QUOTED,
+    label_text,
+    name_text,
+    number_text,
+    string_text,
+    value_text,
+)
 from rulekit.language.values import Kind
 
 SYMBOLS = {Op.LT: "<", Op.LE: "<=", Op.GT: ">", Op.GE: ">=", Op.EQ: "==", Op.NE: "!="}
 
 _WIDTH = 100
+_TERM = re.compile(rf"(?: [+-] )?(?:{QUOTED}|(?! [+-] ).)+")
 # Deeper levels are not indented further, or a chain's text would grow with its depth squared.
 _INDENTS = ["  " * level for level in range(1, 41)]
 
@@ -115,11 +124,10 @@ class _Printer:
         text = expression_text(self.output, expression)
         if len(text) < _WIDTH:
             return text
-        if isinstance(expression, Chain):
-            return _filled(_chain_parts(self.output, expression))
         if isinstance(expression, PerClass):
-            return "{\n" + "".join(f"  {e},\n" for e in _entries(self.output, expression)) + "}"
-        return text
+            entries = (_filled(entry, "    ") for entry in _entries(self.output, expression))
+            return "{\n" + "".join(f"  {entry},\n" for entry in entries) + "}"
+        return _filled(text, "  ")
 
     def rules(self, block: Block) -> Iterator[str]:
         tests, gaps = self.tests(block), block.tests.or_missing.tolist()
@@ -274,13 +282,14 @@ def _entries(output: Output, scores: PerClass) -> list[str]:
     ]
 
 
-def _filled(parts: list[str]) -> str:
-    lines = [parts[0]]
-    for part in parts[1:]:
-        if len(lines[-1]) + len(part) < _WIDTH - 20:
-            lines[-1] += " " + part
+def _filled(arithmetic: str, indent: str) -> str:
+    """Break long arithmetic into lines, before a `+` or a `-`."""
+    lines = [""]
+    for term in _TERM.findall(arithmetic):
+        if lines[-1] and len(lines[-1]) + len(term) > _WIDTH - 20:
+            lines.append(indent + term.lstrip())
         else:
-            lines.append("  " + part)
+            lines[-1] += term
     return "\n".join(lines)
 
 

@@ -12,6 +12,9 @@ _KEYWORDS = """
 """
 RESERVED = frozenset(_KEYWORDS.split())
 
+# Matches text in quotes, or a name in backticks.
+QUOTED = r'"(?:[^"\\\n]|\\.)*"|`(?:[^`\\\n]|\\.)*`'
+
 _BARE_NAME = re.compile(r"[^\W\d]\w*")
 _ESCAPE = re.compile(r"\\(u\{[0-9a-fA-F]{1,6}\}|.)")
 _ESCAPED = {"\\": "\\", '"': '"', "`": "`", "n": "\n", "r": "\r", "t": "\t"}

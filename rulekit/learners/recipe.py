@@ -7,6 +7,7 @@ from typing import Any, Self
 from rulekit.errors import SettingError
 from rulekit.language.program import Program
 from rulekit.learners.registry import DEFAULT_LEARNER, Learner, learner_named
+from rulekit.learners.self_training import SelfTraining, self_labelled, split_settings
 from rulekit.learners.settings import resolve
 from rulekit.table.training import Training
 
@@ -19,6 +20,7 @@ class Recipe:
     settings: Any
     form: str | None = None
     seed: int = 0
+    self_training: SelfTraining | None = None
 
     @classmethod
     def of(
@@ -40,7 +42,8 @@ class Recipe:
             )
         if not 0 <= seed < 2**32:
             raise SettingError(f"the seed cannot be {seed}; it takes 0 to {2**32 - 1}")
-        return cls(name, resolve(found.settings, settings or {}, name), form, seed)
+        self_training, own = split_settings(settings or {})
+        return cls(name, resolve(found.settings, own, name), form, seed, self_training)
 
     @property
     def learner(self) -> Learner:
@@ -53,7 +56,12 @@ class Recipe:
     def fit(self, training: Training) -> Program:
         if training.weights is not None and not self.learner.takes_weights:
             raise SettingError(f"the learner {self.name} takes no row weights; leave them out")
-        return self.shape(self.learner.fit(training, self.settings, self.seed), training)
+        if self.self_training:
+            training = self_labelled(self.fit_unshaped, training, self.self_training)
+        return self.shape(self.fit_unshaped(training), training)
+
+    def fit_unshaped(self, training: Training) -> Program:
+        return self.learner.fit(training, self.settings, self.seed)
 
     def shape(self, program: Program, training: Training) -> Program:
         """Give a learner's own program the form that was asked for."""

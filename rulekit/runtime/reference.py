@@ -153,7 +153,8 @@ class Interpreter:
         if table.method is Method.RADIAL:
             weights = [_exp(-table.parameter * square) for square in squares]
         else:
-            chosen = sorted(chosen, key=squares.__getitem__)[: int(table.parameter)]
+            reach = sorted(squares)[int(table.parameter) - 1]
+            chosen = sorted((e for e in chosen if squares[e] <= reach), key=squares.__getitem__)
             if table.method is Method.NEAREST:
                 weights = [1.0] * len(chosen)
             elif squares[chosen[0]] == 0:

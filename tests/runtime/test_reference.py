@@ -110,9 +110,10 @@ def test_a_block_votes_for_its_then_and_not_for_its_counts():
 @pytest.mark.parametrize(
     ("method", "x", "expected"),
     [
-        ("nearest(1)", 2, 10),
+        ("nearest(1)", 1, 10),
+        ("nearest(1)", 2, 15),
         ("nearest(2)", 1, 15),
-        ("nearest(1)", None, 10),
+        ("nearest(1)", None, 70 / 3),
         ("weighted(2)", 1, 12.5),
         ("weighted(3)", 4, 20),
         ("radial(2)", 0, 10 + 20 * math.exp(-8) + 40 * math.exp(-50)),

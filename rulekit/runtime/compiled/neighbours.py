@@ -88,13 +88,14 @@ def _compare(
 ) -> None:
     k = 1 if method == _RADIAL else int(parameter)
     squares, floors = np.empty(_TILE), np.zeros(len(tiles))
-    best, chosen = np.empty(k), np.empty(k, np.int64)
+    # The k nearest so far, in order; after them, in no order, those that tie with the last.
+    best, chosen = np.empty(k), np.empty(len(outcomes) + k, np.int64)
     for r in range(len(rows)):
-        row, result, first = rows[r], results[r], 0
+        row, result, first, n_chosen = rows[r], results[r], 0, k
         if method != _RADIAL:
             first = _find_floors(row, boxes, is_scaled, floors)
         for place in range(k):
-            best[place], chosen[place] = math.inf, len(outcomes)
+            best[place] = math.inf
         for step in range(len(tiles)):
             # Outward from the closest tile, whose neighbours in the order are close too.
             tile = step if method == _RADIAL else _outward(first, step, len(tiles))
@@ -106,9 +107,9 @@ def _compare(
                 if method == _RADIAL:
                     _add(result, outcomes, tile * _TILE + e, bounded_exp(-parameter * squares[e]))
                 elif squares[e] <= best[k - 1]:
-                    _insert(best, chosen, squares[e], order[tile * _TILE + e])
+                    n_chosen = _insert(best, chosen, n_chosen, squares[e], order[tile * _TILE + e])
         if method != _RADIAL:
-            _average(result, outcomes, best, chosen, method == _WEIGHTED)
+            _average(result, outcomes, best, chosen[:n_chosen], method == _WEIGHTED)
 
 
 @helper
@@ -171,14 +172,23 @@ def _find_squares(
 
 
 @helper
-def _insert(best: np.ndarray, chosen: np.ndarray, square: float, example: int) -> None:
-    place = len(best)
+def _insert(
+    best: np.ndarray, chosen: np.ndarray, n_chosen: int, square: float, example: int
+) -> int:
+    """Take in an example that is no farther than the k-th, and return how many are now chosen."""
+    place = len(best) - 1
+    reach, displaced = best[place], chosen[place]
+    if square == reach:
+        chosen[n_chosen] = example
+        return n_chosen + 1
     while place and (square, example) < (best[place - 1], chosen[place - 1]):
+        best[place], chosen[place] = best[place - 1], chosen[place - 1]
         place -= 1
-        if place + 1 < len(best):
-            best[place + 1], chosen[place + 1] = best[place], chosen[place]
-    if place < len(best):
-        best[place], chosen[place] = square, example
+    best[place], chosen[place] = square, example
+    if best[-1] < reach or reach == math.inf:
+        return len(best)
+    chosen[n_chosen] = displaced
+    return n_chosen + 1
 
 
 @helper
@@ -191,11 +201,16 @@ def _add(result: np.ndarray, outcomes: np.ndarray, example: int, weight: float) 
 def _average(
     result: np.ndarray, outcomes: np.ndarray, best: np.ndarray, chosen: np.ndarray, weighted: bool
 ) -> None:
+    first_tied = len(best) - 1
+    while first_tied and best[first_tied - 1] == best[-1]:
+        first_tied -= 1
+    if len(chosen) > len(best):
+        chosen[first_tied:].sort()
     total = 0.0
-    for place in range(len(best)):
-        weight = 1.0
+    for place in range(len(chosen)):
+        weight, square = 1.0, best[min(place, first_tied)]
         if weighted:
-            weight = 1 / math.sqrt(best[place]) if best[0] else 0.0 if best[place] else 1.0
+            weight = 1 / math.sqrt(square) if best[0] else 0.0 if square else 1.0
         _add(result, outcomes, chosen[place], weight)
         total += weight
     for column in range(len(result)):

@@ -1,0 +1,211 @@
+"""Batch and single-row scoring beside scikit-learn, onnxruntime, LightGBM, XGBoost and YDF.
+
+python -m benchmarks.scoring [tree] [boosting] [shapes] [learners]
+"""
+
+import sys
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+import rulekit
+from benchmarks import datasets
+from benchmarks.harness import best_time, duration, print_header, print_row, race, start_race
+from rulekit.threads import thread_count
+
+WIDTHS = (np.float32, np.float64)
+
+
+def timed(score, rows) -> float:
+    """The time of one call, after the calls that let either side prepare itself."""
+    first = best_time(lambda: score(rows), repeats=2, budget=1)
+    calls = int(np.clip(0.02 / first, 1, 2000))
+    return best_time(lambda: [score(rows) for _ in range(calls)], 7, budget=1.5) / calls
+
+
+def onnx_scorer(graph):
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = thread_count(), 3
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
+    name, label = session.get_inputs()[0].name, session.get_outputs()[0].name
+    return lambda rows: session.run([label], {name: rows.astype(np.float32, copy=False)})
+
+
+def tree() -> None:
+    from skl2onnx import to_onnx
+    from sklearn.tree import DecisionTreeClassifier
+
+    X, y = datasets.synthetic(1_000_000)
+    peer = DecisionTreeClassifier(max_leaf_nodes=250, random_state=0).fit(X[:30_000], y[:30_000])
+    model = rulekit.from_model(peer)
+    start_race()
+    for width in WIDTHS:
+        rows = X.astype(width)
+        work = f"250 leaves, 1,000,000 x 20 {width.__name__}"
+        ours = timed(model.predict, rows)
+        race(work, ours, "scikit-learn", timed(peer.predict, rows), 3)
+        graph = to_onnx(peer, rows[:1].astype(np.float32), options={"zipmap": False})
+        race(work, ours, "onnxruntime", timed(onnx_scorer(graph), rows), 2)
+    row = {item.name: value for item, value in zip(model.program.inputs, X[0].tolist())}
+    race(
+        "predict_one", timed(model.predict_one, row), "scikit-learn", timed(peer.predict, X[:1]), 20
+    )
+    mixed_frames(X, y)
+    forms(X, y)
+
+
+def mixed_frames(X, y) -> None:
+    import polars as pl
+    from sklearn.compose import make_column_transformer
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OrdinalEncoder
+    from sklearn.tree import DecisionTreeClassifier
+
+    frame = pd.DataFrame(X).add_prefix("x")
+    text = list(frame.columns[:5])
+    for name in text:
+        frame[name] = pd.qcut(frame[name], 8, labels=[f"level {n}" for n in range(8)]).astype(str)
+    encoder = make_column_transformer((OrdinalEncoder(), text), remainder="passthrough")
+    peer = make_pipeline(encoder, DecisionTreeClassifier(max_leaf_nodes=250, random_state=0))
+    model = rulekit.from_model(peer.fit(frame[:30_000], y[:30_000]))
+    theirs = timed(peer.predict, frame)
+    for library, rows in (("pandas", frame), ("polars", pl.from_pandas(frame))):
+        race(f"5 of 20 columns text, {library}", timed(model.predict, rows), "scikit-learn", theirs)
+
+
+def forms(X, y) -> None:
+    print_header("Form, saved and loaded", "Rules", "Conditions", "Time", "Relative to tree")
+    times = {}
+    for form in ("tree", "paths", "simple"):
+        learned = rulekit.learn(X[:4000], y[:4000], learner="c45", form=form)
+        model = rulekit.parse(learned.to_text())
+        times[form] = timed(model.predict, X)
+        size = model.n_rules, model.n_conditions
+        print_row([form, *size, duration(times[form]), f"{times[form] / times['tree']:.2f}"])
+
+
+def boosters(X, y, **categories):
+    from lightgbm import LGBMClassifier
+    from xgboost import XGBClassifier
+
+    threads = thread_count()
+    leafwise = {"max_leaves": 31, "max_depth": 0, "grow_policy": "lossguide", "learning_rate": 0.1}
+    return {
+        "LightGBM": LGBMClassifier(n_jobs=threads, verbose=-1).fit(X, y),
+        "XGBoost": XGBClassifier(n_jobs=threads, **leafwise, **categories).fit(X, y),
+    }
+
+
+def native(peer):
+    """A booster's quickest way to score, without its estimator's checks."""
+    if hasattr(peer, "booster_"):
+        return partial(peer.booster_.predict, num_threads=thread_count())
+    return peer.get_booster().inplace_predict
+
+
+def boosting() -> None:
+    import onnxmltools
+    import ydf
+    from onnxmltools.convert.common.data_types import FloatTensorType
+
+    X, y = datasets.synthetic(200_000, classes=2)
+    peers = boosters(X[:20_000], y[:20_000])
+    models = {name: rulekit.from_model(peer) for name, peer in peers.items()}
+    shape = [("X", FloatTensorType([None, X.shape[1]]))]
+    graph = onnxmltools.convert_lightgbm(peers["LightGBM"], initial_types=shape, zipmap=False)
+    ydf.verbose(0)
+    best_first = {"growing_strategy": "BEST_FIRST_GLOBAL", "max_num_nodes": 31, "max_depth": -1}
+    forest = ydf.GradientBoostedTreesLearner(
+        label="y", num_trees=100, early_stopping="NONE", validation_ratio=0, **best_first
+    ).train({"X": X[:5000], "y": y[:5000]})
+    start_race()
+    for width in WIDTHS:
+        rows = X.astype(width)
+        work = f"100 trees of 31 leaves, 200,000 x 20 {width.__name__}"
+        ours = {name: timed(model.predict_proba, rows) for name, model in models.items()}
+        others = [
+            ("LightGBM", "LightGBM", native(peers["LightGBM"]), 8),
+            ("XGBoost", "XGBoost", native(peers["XGBoost"]), 2),
+            ("LightGBM", "onnxruntime", onnx_scorer(graph), 2),
+            ("LightGBM", "YDF", lambda r: forest.predict({"X": r}, num_threads=thread_count()), 2),
+        ]
+        for model, name, score, target in others:
+            race(
+                work, ours[model], name, timed(score, rows), target if width is np.float32 else None
+            )
+    for n_rows in (1, 100, 10_000):
+        rows = X[:n_rows].astype(np.float32)
+        for name, peer in peers.items():
+            ours = timed(models[name].predict_proba, rows)
+            race(f"the same, {n_rows:,} rows", ours, name, timed(native(peer), rows), 1)
+
+
+def shapes() -> None:
+    from sklearn.ensemble import RandomForestClassifier
+
+    X, y = datasets.synthetic(50_000, classes=2)
+    frame = pd.DataFrame(X).add_prefix("x")
+    for name in frame.columns[:10]:
+        shuffled = np.random.default_rng(0).permutation(40)
+        frame[name] = pd.Categorical(shuffled[pd.qcut(frame[name], 40, labels=False)].astype(str))
+    many, labels = datasets.synthetic(20_000, classes=20)
+    start_race()
+    cases = {
+        "10 of 20 columns with 40 categories": (frame, y, {"enable_categorical": True}),
+        "20 classes": (many, labels, {}),
+    }
+    for work, (rows, answers, options) in cases.items():
+        for name, peer in boosters(rows[:5000], answers[:5000], **options).items():
+            ours = timed(rulekit.from_model(peer).predict_proba, rows)
+            race(f"{work}, {len(rows):,} rows", ours, name, timed(native(peer), rows), 1)
+    deep = RandomForestClassifier(n_jobs=thread_count()).fit(X[:15_000], y[:15_000])
+    ours = timed(rulekit.from_model(deep).predict_proba, X)
+    race("100 full trees, 50,000 rows", ours, "scikit-learn", timed(deep.predict_proba, X), 1)
+
+
+def learners() -> None:
+    from sklearn import discriminant_analysis, ensemble, linear_model, naive_bayes, neighbors, svm
+    from sklearn.neural_network import MLPClassifier
+    from sklearn.tree import DecisionTreeClassifier
+
+    jobs, member = {"n_jobs": thread_count()}, DecisionTreeClassifier(min_samples_leaf=2)
+    peers = {
+        "forest": ensemble.RandomForestClassifier(**jobs),
+        "bagging": ensemble.BaggingClassifier(member, **jobs),
+        "adaboost": ensemble.AdaBoostClassifier(member, n_estimators=10),
+        "bayes": naive_bayes.GaussianNB(),
+        "knn": neighbors.KNeighborsClassifier(5, **jobs),
+        "perceptron": linear_model.Perceptron(),
+        "logistic": linear_model.LogisticRegression(),
+        "lda": discriminant_analysis.LinearDiscriminantAnalysis(),
+        "mlp": MLPClassifier(max_iter=20),
+        "svm": svm.SVC(),
+    }
+    settings = {"knn": {"n_neighbors": 5}, "mlp": {"max_iter": 20}, "svm": {"kernel": "rbf"}}
+    settings |= {name: {"n_estimators": 10} for name in ("bagging", "adaboost")}
+    X, y = datasets.synthetic(105_000)
+    start_race()
+    for name, peer in peers.items():
+        rows = X[5000 : 15_000 if name in ("knn", "svm") else None]
+        model = rulekit.learn(X[:5000], y[:5000], learner=name, **settings.get(name, {}))
+        ours = timed(model.predict, rows)
+        theirs = timed(peer.fit(X[:5000], y[:5000]).predict, rows)
+        race(
+            f"{name}, {len(rows):,} x 20",
+            ours,
+            "scikit-learn",
+            theirs,
+            3 if name == "forest" else 1,
+        )
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for part in (tree, boosting, shapes, learners):
+        if part.__name__ in sys.argv or len(sys.argv) == 1:
+            part()
