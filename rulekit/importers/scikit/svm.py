@@ -14,7 +14,7 @@ from rulekit.importers.terms import added, linear, value_of
 from rulekit.language.block import Block
 from rulekit.language.examples import Examples, Method
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, Pick, sum_of
-from rulekit.language.rules import Op, Rule, Test, Yields
+from rulekit.language.rules import Comments, Op, Rule, Test, Yields
 from rulekit.passes.combining import scaled
 
 
@@ -95,7 +95,8 @@ def _table(
     subjects = tuple(unique)
     yields = Yields.NUMBER if weights.shape[1] == 1 else Yields.SCORES
     gamma, scales = float(fitted._gamma), (1.0,) * len(subjects)
-    return Examples("", yields, Method.RADIAL, gamma, subjects, scales, vectors, {}, weights)
+    note = Comments((" Support vectors are training rows, scaled: keep this file as safe as those.",))
+    return Examples("", yields, Method.RADIAL, gamma, subjects, scales, vectors, {}, weights, note)
 
 
 def _refined(

@@ -1,0 +1,1 @@
+"""The learners that scikit-learn fits. The importers turn each result into a program."""
