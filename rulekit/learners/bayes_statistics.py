@@ -10,7 +10,7 @@ import numpy as np
 from rulekit.language.examples import FARTHEST
 from rulekit.language.program import Input, Output
 from rulekit.language.values import Kind, Value
-from rulekit.learners.trees.sorting import _filled as filled
+from rulekit.learners.trees.sorting import filled
 from rulekit.table.columns import Column
 from rulekit.table.frames import as_floats
 from rulekit.table.training import Training

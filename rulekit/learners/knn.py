@@ -13,7 +13,7 @@ from rulekit.language.rules import Comments, Rule, Yields
 from rulekit.language.values import Kind
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import setting
-from rulekit.learners.trees.sorting import _filled as filled
+from rulekit.learners.trees.sorting import filled
 from rulekit.passes.combining import Combiner, cheapest
 from rulekit.progress import log
 from rulekit.table.columns import Column

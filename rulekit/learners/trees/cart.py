@@ -32,7 +32,7 @@ class CartSettings(TreeSettings):
         "The impurity that a leaf must save; 0 does not prune, and none cross-validates.",
         at_least=0,
     )
-    cv: int = setting(10, "The number of folds that choose ccp_alpha.", at_least=2, at_most=100)
+    folds: int = setting(10, "The number of folds that choose ccp_alpha.", at_least=2, at_most=100)
 
     @property
     def grows_alone(self) -> bool:
@@ -48,7 +48,7 @@ class CartSettings(TreeSettings):
             return tree
         strength, alpha = complexity.strengths(tree), self.ccp_alpha
         if alpha is None:
-            folds = counter.folds(self.cv, search.seeds[0])
+            folds = counter.folds(self.folds, search.seeds[0])
             grow = partial(self._grow, replace(search, watch=None))
             alphas, losses = complexity.cross_validate(strength, folds, grow)
             alpha = complexity.best_alpha(alphas, losses)

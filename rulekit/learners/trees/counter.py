@@ -10,6 +10,7 @@ import numpy as np
 from rulekit.language.program import Input, Output
 from rulekit.language.values import Value
 from rulekit.learners.trees.splits import Splits, Tallies
+from rulekit.passes.combining import cheapest
 
 if TYPE_CHECKING:
     from rulekit.learners.trees.tree import Tree
@@ -66,9 +67,7 @@ class Schema:
         if self.is_regression:
             sums, weights = totals[:, 1], totals[:, 0]
             return np.divide(sums, weights, out=np.zeros(len(totals)), where=weights > 0)
-        if self.output.costs:
-            return (totals @ self.output.cost_matrix()).argmin(axis=1)
-        return totals.argmax(axis=1)
+        return cheapest(self.output, totals)
 
     def losses(self, totals: np.ndarray, answers: np.ndarray) -> np.ndarray:
         """What each node's rows cost under an answer. For a classifier only."""

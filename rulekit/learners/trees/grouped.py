@@ -7,9 +7,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from rulekit.language.program import Program
 from rulekit.learners.trees.counter import Schema
-from rulekit.learners.trees.learner import TreeSettings, fit_counter
 from rulekit.learners.trees.routing import branches_of
 from rulekit.learners.trees.splits import Splits, Tallies, offsets, ranges
 from rulekit.learners.trees.tree import LEAF, Tree
@@ -69,12 +67,9 @@ class Counts(Protocol):
         """For each of k parts of the rows, all the others and the part itself."""
 
 
-def fit_counts(counts: Counts, settings: TreeSettings, seed: int = 0) -> Program:
-    """The program that the learner with these settings makes of the rows."""
-    return fit_counter(_GroupCounter(counts), settings, seed)
+class GroupCounter:
+    """The counter for such rows. Give it to `learner.fit_counter`."""
 
-
-class _GroupCounter:
     is_whole = False
 
     def __init__(self, counts: Counts) -> None:
@@ -141,8 +136,8 @@ class _GroupCounter:
         nodes, labels = found.node.astype(np.intp), found.label.astype(np.intp)
         return self.schema.totals(nodes, len(tree.split), labels, found.weight, found.amount)
 
-    def folds(self, k: int, seed: int) -> Sequence[tuple["_GroupCounter", "_GroupCounter"]]:
-        return [(_GroupCounter(a), _GroupCounter(b)) for a, b in self._counts.folds(k, seed)]
+    def folds(self, k: int, seed: int) -> Sequence[tuple["GroupCounter", "GroupCounter"]]:
+        return [(GroupCounter(a), GroupCounter(b)) for a, b in self._counts.folds(k, seed)]
 
     def _gather(self, nodes: np.ndarray, columns: np.ndarray) -> Tallies:
         level = self._tallies

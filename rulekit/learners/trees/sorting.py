@@ -73,14 +73,14 @@ def _fills_gaps(training: Training, other: tuple[Input, ...] | None) -> bool:
 def _sort(training: Training) -> Sorting:
     columns = training.table.columns
     if training.declared:
-        columns = tuple(map(_filled, columns, training.declared))
+        columns = tuple(map(filled, columns, training.declared))
     codes = np.empty((len(columns), training.table.n_rows), np.uint32)
     run = in_parallel if codes.size > PARALLEL_CELLS else map
     n_codes = list(run(lambda c: _encode(columns[c], codes[c]), range(len(columns))))
     return Sorting(codes, np.array(n_codes, np.int64), columns, codes)
 
 
-def _filled(column: Column, declared: Input) -> Column:
+def filled(column: Column, declared: Input) -> Column:
     """The column with its default in each gap."""
     if declared.default is None or not (gaps := column.gaps()).any():
         return column
@@ -89,8 +89,8 @@ def _filled(column: Column, declared: Input) -> Column:
     levels = (
         column.levels if declared.default in column.levels else (*column.levels, declared.default)
     )
-    filled = np.where(gaps, levels.index(declared.default), column.values)
-    return replace(column, values=filled, levels=levels)
+    codes = np.where(gaps, levels.index(declared.default), column.values)
+    return replace(column, values=codes, levels=levels)
 
 
 def _encode(column: Column, codes: np.ndarray) -> int:
