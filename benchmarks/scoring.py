@@ -121,7 +121,7 @@ def boosting() -> None:
     ydf.verbose(0)
     best_first = {"growing_strategy": "BEST_FIRST_GLOBAL", "max_num_nodes": 31, "max_depth": -1}
     forest = ydf.GradientBoostedTreesLearner(
-        label="y", num_trees=100, early_stopping="NONE", validation_ratio=0, **best_first
+        label="y", num_trees=100, early_stopping="NONE", validation_ratio=0.0, **best_first
     ).train({"X": X[:5000], "y": y[:5000]})
     start_race()
     for width in WIDTHS:

@@ -31,6 +31,7 @@ REGISTER_PADDING = 64  # bytes; off a power of two, registers do not share cache
 
 _FEWEST_TO_SWEEP = 12
 _ROWS_PER_LOAD = 64
+_WIDEST_FETCHED_ROW = 512  # bytes
 
 
 @kernel
@@ -51,9 +52,15 @@ def run(
     size = 8 * chunk + REGISTER_PADDING
     memory = np.empty((tables[N_REGISTERS] + 2) * size + 64, np.uint8)
     registers = (np.int64(memory.ctypes.data) + 63) & -64
+    coming = pointer(registers + (tables[N_REGISTERS] + 1) * size, np.int64)
+    coming[0] = coming[1] = registers
     for first in range(start, stop, chunk):
         n = min(chunk, stop - first)
         _load(np.int64(loads.ctypes.data), len(loads), base, first, n, registers, size)
+        if len(loads) and 0 < loads[0, STRIDE] <= _WIDEST_FETCHED_ROW:
+            # The next rows of the first column, and so of all the columns of a matrix.
+            coming[0] = base + loads[0, ADDRESS] + (first + n) * loads[0, STRIDE]
+            coming[1] = coming[0] + n * loads[0, STRIDE]
         for step in range(tables[N_INSTRUCTIONS]):
             address = tables[INSTRUCTIONS] + 8 * WIDTH * step
             own = pointer(address, np.int64)
@@ -116,7 +123,7 @@ def _execute(instruction: int, all_tables: int, registers: int, size: int, n: in
             sweep(moves, own[DETAILS + 3], bins, size, n, target, spare)
         else:
             words = tables[WORDS] * own[DETAILS + 1]
-            walk(own[DETAILS], tables[NODES], words, registers, size, n, target, spare)
+            walk(own[DETAILS], tables[NODES], words, registers, n, target, spare, spare + size)
     elif code == Code.ADD_LOOKUPS:
         add_lookups(sources, n_sources - 1, numbers, registers, size, n)
     elif code == Code.ADD_TERMS:

@@ -3,6 +3,7 @@ need no test for negative indices, so they vectorise."""
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
@@ -17,4 +18,17 @@ def _pointer(typing_context: Any, address: Any, element: Any) -> Any:
     return result(types.int64, element), generate
 
 
+def _prefetch(typing_context: Any, address: Any) -> Any:
+    """Start to fetch the memory at an address into the second-level cache. Any address is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        shape = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [byte], shape)
+        builder.call(function, [builder.inttoptr(arguments[0], byte), word(0), word(2), word(1)])
+
+    return types.void(types.int64), generate
+
+
 pointer: Any = intrinsic(_pointer)
+prefetch: Any = intrinsic(_prefetch)

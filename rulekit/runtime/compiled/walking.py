@@ -8,12 +8,13 @@ import numpy as np
 from rulekit.kernels import helper, inlined
 from rulekit.language.block import Block
 from rulekit.runtime.compiled.checks import NO_SET, Checks, Lanes
-from rulekit.runtime.compiled.pointers import pointer
+from rulekit.runtime.compiled.pointers import pointer, prefetch
 
 # `next` is for outside and for inside. A negative one is an outcome, with its bits inverted.
 NODE = np.dtype(
     [("low", "f8"), ("high", "f8"), ("register", "i4"), ("first_word", "i4"), ("next", "i4", 2)]
 )
+_FETCHED_PER_STEP = 16  # bytes
 
 
 class Walks(NamedTuple):
@@ -70,27 +71,29 @@ def _set_words(lanes: Lanes, checks: Sequence[Checks]) -> tuple[np.ndarray, np.n
 
 @helper
 def walk(
-    entry: int, nodes: int, words: int, registers: int, size: int, n: int, target: int, spare: int
+    entry: int, nodes: int, words: int, registers: int, n: int, target: int, spare: int, ahead: int
 ) -> None:
     """Write each row's outcome. All the rows take one step at a time, without a branch, so the
-    processor overlaps them. `words` is 0 if no node has a set; `spare` is room for two registers."""
-    outcomes = pointer(target, np.int32)
-    rows, places = pointer(spare, np.uint32), pointer(spare + size, np.int32)
+    processor overlaps them.
+
+    `words` is 0 if no node has a set, and `spare` is a free register. `ahead` points to the two
+    ends of the memory that will be loaded next, which is fetched meanwhile.
+    """
+    outcomes, coming = pointer(target, np.int32), pointer(ahead, np.int64)
+    rows, places = pointer(spare, np.uint32), pointer(spare + 4 * n, np.int32)
     for i in range(n):
         rows[i] = i
         places[i] = entry
         outcomes[i] = ~entry
     active = n if entry >= 0 else 0
     while active:
-        if words:
-            for i in range(active):
-                places[i] = _step(nodes + 32 * places[i], words, registers + 8 * rows[i])
-        else:
-            for i in range(active):
-                places[i] = _step(nodes + 32 * places[i], 0, registers + 8 * rows[i])
+        fetched, pace = coming[0], _FETCHED_PER_STEP if coming[0] < coming[1] else 0
+        coming[0] += pace * active
         kept = 0
         for i in range(active):
-            row, place = rows[i], places[i]
+            prefetch(fetched + pace * i)
+            row = rows[i]
+            place = _step(nodes + 32 * places[i], words, registers + 8 * row)
             outcomes[row] = ~place
             rows[kept], places[kept] = row, place
             kept += place >= 0
