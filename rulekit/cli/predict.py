@@ -1,9 +1,12 @@
 """`rulekit predict`."""
 
+from typing import Any
+
 import click
 
 from rulekit.cli.reading import reading_options
 from rulekit.cli.terminal import output_option
+from rulekit.errors import SettingError
 from rulekit.progress import log
 from rulekit.table.options import ReadOptions
 
@@ -13,8 +16,13 @@ from rulekit.table.options import ReadOptions
 @click.argument("data")
 @click.option("--proba", is_flag=True, help="Add each class's probability, as p_<class>.")
 @click.option("--explain", is_flag=True, help="Add the rule that fired.")
+@click.option(
+    "--reasons", type=click.IntRange(1, 100), metavar="N", help="Add the N largest terms of a sum."
+)
 @click.option("--keep", metavar="COL", multiple=True, help="Copy this column into the result.")
 @click.option("--prefix", default="", metavar="TEXT", help="Start the new columns' names so.")
+@click.option("--into", metavar="TABLE", help="Score inside the database, into this new table.")
+@click.option("--replace", is_flag=True, help="Let --into replace a table that exists.")
 @output_option
 @reading_options
 def command(
@@ -22,8 +30,11 @@ def command(
     data: str,
     proba: bool,
     explain: bool,
+    reasons: int | None,
     keep: tuple[str, ...],
     prefix: str,
+    into: str | None,
+    replace: bool,
     output: str | None,
     options: ReadOptions,
 ) -> None:
@@ -33,14 +44,25 @@ def command(
     after -o ends in .tsv, .jsonl, .parquet or .xlsx.
     """
     from rulekit.language.parser import read_program
+    from rulekit.table.screening import counted
+
+    if into is not None and (output is not None or reasons):
+        raise SettingError("--into makes a table by SQL, so it takes neither -o nor --reasons")
+    if replace and into is None:
+        raise SettingError("--replace goes with --into TABLE")
+    program = read_program(rules)
+    columns: dict[str, Any] = {"keep": keep, "proba": proba, "explain": explain, "prefix": prefix}
+    if into is not None:
+        from rulekit.export.in_engine import predict_into
+
+        n_rows = predict_into(program, data, options, into, replace=replace, **columns)
+        log.info(f"scored {counted(n_rows, 'row')} into {into}")
+        return
     from rulekit.runtime.streaming import Tally, scored_batches
     from rulekit.table.files.writing import write_batches
-    from rulekit.table.results import result_names
 
-    program, tally = read_program(rules), Tally()
-    names = result_names(program.output, keep, proba, explain, prefix)
-    batches = scored_batches(
-        program, data, options, names, tally, keep=keep, proba=proba, explain=explain
+    tally = Tally()
+    write_batches(
+        scored_batches(program, data, options, tally, n_reasons=reasons or 0, **columns), output
     )
-    write_batches(batches, output)
     log.info(str(tally))

@@ -36,6 +36,13 @@ _OPTIONS = (
         help="Learn from a column as number, text, boolean or date.",
     ),
     click.option("--as-is", is_flag=True, help="Keep every column and clean no text."),
+    click.option(
+        "--engine",
+        type=click.Choice(CHOICES["engine"]),
+        help="Learn with every row in memory, or from a file's counts in DuckDB.",
+    ),
+    click.option("--bins", type=int, metavar="N", help="Bins for a number in an engine [255]."),
+    click.option("--sample", type=int, metavar="N", help="Rows to take from an engine."),
 )
 
 

@@ -9,12 +9,14 @@ import polars as pl
 
 from rulekit.language.program import Input, Program
 from rulekit.language.values import Kind, natural
+from rulekit.runtime.reasons import Reasons
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.cells import quoted
 from rulekit.table.columns import Column, Table
 from rulekit.table.levels import level_counts
 from rulekit.table.options import ReadOptions
 from rulekit.table.reading import inputs_of
+from rulekit.table.results import result_names
 from rulekit.table.screening import counted
 from rulekit.table.sources import open_batches
 
@@ -59,14 +61,17 @@ def scored_batches(
     program: Program,
     source: str,
     options: ReadOptions,
-    names: Sequence[str],
     tally: Tally,
     *,
     keep: Sequence[str] = (),
     proba: bool = False,
     explain: bool = False,
+    n_reasons: int = 0,
+    prefix: str = "",
 ) -> Iterator[pl.DataFrame]:
-    """One row for each of the source's. `names` are for the columns after the kept ones."""
+    """One row for each of the source's."""
+    names = result_names(program.output, keep, proba, explain, prefix, n_reasons)
+    reasons = Reasons(program) if n_reasons else None
     scorer, classes = Scorer(program), program.output.classes
     used = [item.name for item in program.used_inputs]
     labels = None if classes is None else pl.Series(classes)
@@ -85,7 +90,16 @@ def scored_batches(
             columns.append(pl.Series(predictions) if labels is None else labels.gather(predictions))
             columns += [] if shares is None else [pl.Series(share) for share in shares.T]
             columns += [] if outcomes is None else [rules.gather(outcomes)]
+            columns += _ranked(reasons, table.take(rows), n_reasons) if reasons else []
             yield pl.DataFrame(dict(zip([*keep, *names], columns, strict=True)))
+
+
+def _ranked(reasons: Reasons, table: Table, count: int) -> list[pl.Series]:
+    found = reasons.of(table, top=count)
+    ranks = (
+        [str(row[rank]) if rank < len(row) else None for row in found] for rank in range(count)
+    )
+    return [pl.Series(texts, dtype=pl.String) for texts in ranks]
 
 
 def _unseen(declared: Input, column: Column) -> dict[str | float, int]:

@@ -11,7 +11,10 @@ CHOICES = {
     "decimal": (".", ","),
     "date_order": ("dmy", "mdy", "ymd"),
     "ragged": ("fill", "skip"),
+    "engine": ("memory", "duckdb"),
 }
+SAMPLE_ROWS = 100_000
+MAX_BINS = 10_000
 
 
 @dataclass(frozen=True)
@@ -28,9 +31,12 @@ class ReadOptions:
     date_order: str | None = None
     ragged: str | None = None
     missing: Sequence[str] = ()  # marks for a missing value, beside the usual ones
-    types: Mapping[str, str] = field(default_factory=dict)  # for learning from a file
+    types: Mapping[str, str] = field(default_factory=dict)  # for learning
     table: str | None = None  # these two choose the rows of a database
     query: str | None = None
+    engine: str | None = None  # where to count; by default, where the rows are
+    bins: int = 255  # for each number that an engine counts
+    sample: int | None = None  # how many of an engine's rows to bring into memory
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -49,6 +55,10 @@ class ReadOptions:
             raise SettingError(f'give the marks for missing as a list: ["{self.missing}"]')
         if self.table is not None and self.query is not None:
             raise SettingError("give --table or --query, not both")
+        if not 2 <= self.bins <= MAX_BINS:
+            raise SettingError(f"bins cannot be {self.bins}; it takes 2 to {MAX_BINS:,}")
+        if self.sample is not None and self.sample < 100:
+            raise SettingError(f"sample cannot be {self.sample}; it takes 100 rows or more")
         try:
             codecs.lookup(self.encoding)
         except LookupError:

@@ -7,13 +7,19 @@ from rulekit.language.program import Output
 
 
 def result_names(
-    output: Output, keep: Sequence[str], proba: bool, explain: bool, prefix: str = ""
+    output: Output,
+    keep: Sequence[str],
+    proba: bool,
+    explain: bool,
+    prefix: str = "",
+    n_reasons: int = 0,
 ) -> list[str]:
     """The names of the columns that follow the kept ones."""
     if proba and output.classes is None:
         raise SettingError("these rules predict a number, so they have no probabilities")
     labels = [str(c).lower() if isinstance(c, bool) else c for c in output.classes or ()]
     ours = ["prediction", *(f"p_{label}" for label in labels if proba), *["rule"] * explain]
+    ours += [f"reason_{rank}" for rank in range(1, n_reasons + 1)]
     names = [prefix + name for name in ours]
     for position, name in enumerate(keep):
         if name in keep[:position]:

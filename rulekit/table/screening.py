@@ -41,8 +41,9 @@ def _text_fault(column: Column) -> str | None:
     n_levels, n_cells = len(column.levels or ()), int(np.count_nonzero(column.values >= 0))
     spread = f"{n_levels:,} different values in {n_cells:,} cells"
     if n_levels > 10 and sum(bool(_NUMBER.fullmatch(text)) for text in texts) > 0.95 * len(texts):
+        example = quoted(texts[len(texts) // 2])
         log.warning(
-            f"{quoted(column.name)} is text, but looks like numbers ({quoted(texts[len(texts) // 2])}); "
+            f"{quoted(column.name)} is text, but looks like numbers ({example}); "
             "to test it with cuts, make every value a plain number"
         )
     if n_levels >= _MANY_LEVELS and n_levels > n_cells / 10:
@@ -74,8 +75,9 @@ def list_columns(training: Training) -> None:
     columns = training.table.columns
     classes = training.output.classes
     answer = "a number" if classes is None else f"{len(classes):,} class{'es' * (len(classes) > 1)}"
+    rows = counted(training.table.n_rows, "sampled row" if training.is_sample else "row")
     lines = [
-        f"{counted(training.table.n_rows, 'row')}, {counted(len(columns), 'input')}; "
+        f"{rows}, {counted(len(columns), 'input')}; "
         f"the target {quoted(training.output.name)} is {'one of ' * bool(classes)}{answer}"
     ]
     names = [quoted(column.name)[1:-1] for column in columns[:_MAX_LISTED]]

@@ -9,6 +9,7 @@ import numpy as np
 from rulekit.language.program import Input, Output
 from rulekit.table.columns import Table
 from rulekit.table.declaring import declare
+from rulekit.table.wanted import Remote
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +21,12 @@ class Training:
     # Fixes `inputs`. Members of an ensemble share one file, so they must share its defaults.
     declared: tuple[Input, ...] | None = None
     unlabelled: Table | None = None  # more rows, with the same columns and levels
+    remote: Remote | None = None  # all the rows, if an engine holds them
+
+    @property
+    def is_sample(self) -> bool:
+        """Whether the engine holds more rows than these."""
+        return self.remote is not None and self.remote.n_rows > self.table.n_rows
 
     @cached_property
     def inputs(self) -> tuple[Input, ...]:
@@ -32,4 +39,5 @@ class Training:
     def take(self, rows: np.ndarray) -> Self:
         """Some of the rows, by their indices. The classes stay as they are."""
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, table=self.table.take(rows), target=self.target[rows], weights=weights)
+        table, target = self.table.take(rows), self.target[rows]
+        return replace(self, table=table, target=target, weights=weights, remote=None)

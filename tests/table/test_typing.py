@@ -178,7 +178,7 @@ def test_json_lines_may_nest_and_vary_their_keys(tmp_path):
     table = read_training(tmp_path / "t.jsonl", "y").table
     assert {c.name: c.stored() for c in table.columns} == {"a.b": [1.5, None], "c": [None, "x"]}
     (tmp_path / "t.jsonl").write_text(lines + '{"y": true,}')
-    with pytest.raises(DataError, match="line 4, character 1[12]: not valid JSON"):
+    with pytest.raises(DataError, match=r"line 4, character 1[12]: not valid JSON"):
         read_training(tmp_path / "t.jsonl", "y")
 
 

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -22,18 +22,21 @@ from rulekit.table.frames import Frame
 from rulekit.table.libraries import PolarsFrame
 from rulekit.table.options import ReadOptions
 from rulekit.table.screening import counted
+from rulekit.table.wanted import Wanted
 
 PARQUET = ("parquet", "pq")
 PARQUET_BATCH_ROWS, PARQUET_BATCH_CELLS = 1_000_000, 10_000_000
+# Past these, a file is left to DuckDB for learning.
+LARGE_CELLS, LARGE_TEXT_BYTES, LARGE_COMPRESSED_BYTES = 100_000_000, 500_000_000, 100_000_000
 
 _ARFF_DATE = re.compile(r"(?im)^(\s*@attribute\s+(?:'[^']*'|\"[^\"]*\"|\S+)\s+)date\b.*$")
 
 
-def read_file(path: str, options: ReadOptions) -> Frame:
+def read_file(path: str, options: ReadOptions, wanted: Wanted) -> Frame:
     file = File(path, options)
     if is_parquet(file):
         with refusing(file, "Parquet"):
-            return PolarsFrame(scan_parquet(file).collect(), file.name)
+            return PolarsFrame(_projected(file, wanted).collect(), file.name)
     first, *rest = cell_batches(file)
     if rest:
         grid = pl.concat([batch.grid for batch in (first, *rest)])
@@ -41,7 +44,7 @@ def read_file(path: str, options: ReadOptions) -> Frame:
     return Sheet(first, Spelling(file))
 
 
-def file_batches(path: str, options: ReadOptions, wanted: Sequence[str]) -> Iterator[Frame]:
+def file_batches(path: str, options: ReadOptions, wanted: Wanted) -> Iterator[Frame]:
     """The rows in order, in at least one frame. Only the `wanted` columns are sure to be there."""
     file = File(path, options)
     if is_parquet(file):
@@ -55,21 +58,43 @@ def file_batches(path: str, options: ReadOptions, wanted: Sequence[str]) -> Iter
             advance(cells.size)
 
 
-def _parquet_batches(file: File, wanted: Sequence[str]) -> Iterator[Frame]:
+def is_large(file: File) -> bool:
+    if file.path == "-" or file.format in _WHOLE_FILE_READERS:
+        return False
+    if is_parquet(file) and not file.compression and _can_seek(file):
+        with refusing(file, "Parquet"):
+            scan = _scan_parquet(file)
+            return _height(scan) * len(scan.collect_schema()) > LARGE_CELLS
+    limit = LARGE_COMPRESSED_BYTES if file.compression else LARGE_TEXT_BYTES
+    return Path(file.path).is_file() and Path(file.path).stat().st_size > limit
+
+
+def _parquet_batches(file: File, wanted: Wanted) -> Iterator[Frame]:
     with refusing(file, "Parquet"):
-        scan = scan_parquet(file)
-        n_rows = scan.select(pl.len()).collect().item()
-        heading = PolarsFrame(pl.DataFrame(schema=scan.collect_schema()), file.name)
-        chosen = sorted({heading.position(name) for name in wanted}) or [0]
-        scan = scan.select(pl.nth(chosen))
-        if not n_rows:
-            yield heading
-        step = min(PARQUET_BATCH_ROWS, max(1000, PARQUET_BATCH_CELLS // len(chosen)))
+        scan = _projected(file, wanted)
+        n_rows, width = _height(scan), len(scan.collect_schema())
+        step = min(PARQUET_BATCH_ROWS, max(1000, PARQUET_BATCH_CELLS // width))
         with progress(f"Reading {file.name}", n_rows) as advance:
-            for start in range(0, n_rows, step):
+            for start in range(0, max(1, n_rows), step):
                 batch = scan.slice(start, step).collect()
                 yield PolarsFrame(batch, file.name, start + 1)
                 advance(batch.height)
+
+
+def _projected(file: File, wanted: Wanted) -> pl.LazyFrame:
+    scan = _scan_parquet(file)
+    if wanted.only is None:
+        return scan
+    heading = PolarsFrame(pl.DataFrame(schema=scan.collect_schema()), file.name)
+    return scan.select(pl.nth(wanted.positions(heading) or [0]))
+
+
+def _height(scan: pl.LazyFrame) -> int:
+    return int(scan.select(pl.len()).collect().item())
+
+
+def _can_seek(file: File) -> bool:
+    return Path(file.path).is_file() or Path(file.path).is_dir()
 
 
 def cell_batches(file: File) -> Iterator[Cells]:
@@ -88,10 +113,10 @@ def parquet_parts(file: File) -> list[str]:
     return [str(part) for part in sorted(path.rglob("*.parquet"))] if path.is_dir() else [str(path)]
 
 
-def scan_parquet(file: File) -> pl.LazyFrame:
+def _scan_parquet(file: File) -> pl.LazyFrame:
     if Path(file.path).is_dir():
         return pl.scan_parquet(parquet_parts(file), glob=False, hive_partitioning=True)
-    if file.compression or not Path(file.path).is_file():
+    if file.compression or not _can_seek(file):
         return pl.scan_parquet(io.BytesIO(file.content()))
     return pl.scan_parquet(parquet_parts(file), glob=False)
 

@@ -1,0 +1,192 @@
+"""The engines that count for a learner, and what each does in its own way."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rulekit.databases.source import Relation, temporary_name
+from rulekit.progress import log
+
+
+class Engine:
+    """Use one through `counting`, which also tidies up after it."""
+
+    fence = ""  # ends a subquery whose columns must be computed only once
+    # Of the numbers in `{items}`, as `{type}`, the one at `{place}`, counting from 0. A string
+    # parses far more quickly than thousands of literals.
+    lookup = ""
+    max_nodes = 10_000  # in one CASE
+
+    def __init__(self, relation: Relation) -> None:
+        self.relation, self.database = relation, relation.database
+        self.dialect = relation.database.dialect
+        self._turn = threading.Lock()  # folds are grown side by side, on one connection
+
+    def run(self, statement: str) -> None:
+        self.rows(statement)
+
+    def arrays(self, query: str) -> list[np.ndarray]:
+        """The columns of a result that holds only numbers, and no NULL."""
+        with self._turn, self.database.errors():
+            found = self._arrays(query)
+        size = {"rows": len(found[0]), "bytes": sum(array.nbytes for array in found)}
+        log.debug("%s", query, extra=size)
+        return found
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        with self._turn:
+            found = self.database.run(query).rows
+        log.debug("%s", query, extra={"rows": len(found), "bytes": 8 * sum(map(len, found))})
+        return found
+
+    def integer_type(self, n_values: int) -> str:
+        return "SMALLINT"
+
+    def random(self, seed: int, position: str | None = None) -> str:
+        """A number from 0 up to 1 for each row, the same each time."""
+        raise NotImplementedError
+
+    def keep(self, query: str) -> str:
+        """What follows FROM to read this query's rows many times, until `tidy`."""
+        return f"({query} {self.fence})"
+
+    def tally(
+        self, rows: str, cell: str, offsets: Sequence[int], sums: str, carried: str
+    ) -> list[np.ndarray]:
+        """Group by `cell * offsets[-1] + offsets[i] + ci`, for every column i in one pass.
+
+        Rows whose cell is NULL do not count. `carried` lists the columns that `sums` reads.
+        """
+        keys = ", ".join(f"b + c{i} + {offset}" for i, offset in enumerate(offsets[:-1]))
+        based = f"SELECT CAST({cell} AS BIGINT) * {offsets[-1]} AS b, * FROM {rows} AS c"
+        spread = self._spread(keys, carried, f"({based} {self.fence}) AS r")
+        return self.arrays(f"SELECT k, {sums} FROM ({spread}) AS s GROUP BY k")
+
+    def start(self) -> None:
+        pass
+
+    def tidy(self) -> None:
+        pass
+
+    def _spread(self, keys: str, carried: str, rows: str) -> str:
+        raise NotImplementedError
+
+    def _arrays(self, query: str) -> list[np.ndarray]:
+        columns, rows = self.database.execute(query)
+        return [np.array(cells) for cells in (zip(*rows) if rows else [()] * len(columns))]
+
+
+class _Postgres(Engine):
+    """Stores nothing, so that it needs no right to write, and so that parallel workers can help."""
+
+    fence = "OFFSET 0"
+
+    def start(self) -> None:
+        self.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")  # every pass sees the same rows
+        # The planner cannot know how few the groups are, and would sort every row to find them.
+        self.run("SET LOCAL enable_sort = off; SET LOCAL work_mem = '128MB'")
+
+    def tidy(self) -> None:
+        self.database.execute("ROLLBACK")
+
+    def random(self, seed: int, position: str | None = None) -> str:
+        self.run(
+            "SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL synchronize_seqscans = off"
+        )
+        return (
+            f"((hashint8extended(row_number() OVER (), {seed}) & 4294967295) / 4294967296::float8)"
+        )
+
+    def _spread(self, keys: str, carried: str, rows: str) -> str:
+        return f"SELECT unnest(ARRAY[{keys}]) AS k, {carried} FROM {rows} WHERE b IS NOT NULL"
+
+
+class _DuckDB(Engine):
+    lookup = "CAST('[{items}]' AS {type}[])[{place} + 1]"
+
+    def integer_type(self, n_values: int) -> str:
+        return "UTINYINT" if n_values <= 256 else "SMALLINT"
+
+    def start(self) -> None:
+        self.run("SET perfect_ht_threshold = 18")  # count in an array where the keys allow
+
+    def random(self, seed: int, position: str | None = None) -> str:
+        return f"((hash(hash({position or 'row_number() OVER ()'}, {seed})) >> 32) / 4294967296e0)"
+
+    def keep(self, query: str) -> str:
+        name = temporary_name()
+        self.run(f"CREATE TEMPORARY TABLE {name} AS {query}")
+        return name
+
+    def tally(
+        self, rows: str, cell: str, offsets: Sequence[int], sums: str, carried: str
+    ) -> list[np.ndarray]:
+        """A column at a time is about three times as quick as all at once."""
+        level = f"(SELECT CAST({cell} AS INTEGER) AS b, * FROM {rows} AS c)"
+        if is_kept := "CASE" in cell:
+            level = self.keep(f"SELECT * FROM {level} WHERE b IS NOT NULL")
+        each = [
+            f"SELECT b * {offsets[-1]}::BIGINT + c{i} + {offset} AS k, {sums} FROM {level} "
+            f"GROUP BY b, c{i}"
+            for i, offset in enumerate(offsets[:-1])
+        ]
+        parts = [self.arrays(" UNION ALL ".join(each[i : i + 50])) for i in range(0, len(each), 50)]
+        if is_kept:
+            self.run(f"DROP TABLE {level}")
+        return [np.concatenate(column) for column in zip(*parts)]
+
+    def _arrays(self, query: str) -> list[np.ndarray]:
+        return [np.asarray(a) for a in self.database.raw.execute(query).fetchnumpy().values()]
+
+
+class _Spark(Engine):
+    lookup = "CAST(split('{items}', ',') AS ARRAY<{type}>)[{place}]"
+    max_nodes = 2_000
+    # Past the capacity of this map, each row is counted several times more slowly.
+    _SETTINGS: ClassVar = {"spark.sql.codegen.aggregate.fastHashMap.capacityBit": "20"}
+
+    def start(self) -> None:
+        settings = self.database.raw.conf
+        self._kept: list[str] = []
+        self._users = {name: settings.get(name) for name in self._SETTINGS}
+        for name, value in self._SETTINGS.items():
+            settings.set(name, value)
+
+    def tidy(self) -> None:
+        for name, value in self._users.items():
+            self.database.raw.conf.set(name, value)
+        for view in self._kept:
+            self.database.drop(view)
+
+    def random(self, seed: int, position: str | None = None) -> str:
+        return f"rand({seed})"
+
+    def keep(self, query: str) -> str:
+        self._kept.append(temporary_name())
+        self.run(f"CACHE LAZY TABLE {self._kept[-1]} AS {query}")
+        return self._kept[-1]
+
+    def _spread(self, keys: str, carried: str, rows: str) -> str:
+        # Not WHERE, which would have Spark work `b` out twice.
+        return f"SELECT explode(IF(b IS NULL, NULL, array({keys}))) AS k, {carried} FROM {rows}"
+
+    def _arrays(self, query: str) -> list[np.ndarray]:
+        return [np.asarray(column) for column in self.database.raw.sql(query).toArrow().columns]
+
+
+ENGINES = {"duckdb": _DuckDB, "postgres": _Postgres, "spark": _Spark}
+
+
+@contextmanager
+def counting(relation: Relation) -> Iterator[Engine]:
+    engine = ENGINES[relation.database.dialect.name](relation)
+    with relation.database.errors():
+        engine.start()
+    try:
+        yield engine
+    finally:
+        with suppress(*relation.database.driver_errors):  # a lost connection leaves nothing behind
+            engine.tidy()

@@ -1,0 +1,92 @@
+"""Bring a seeded sample of an engine's labelled rows into memory, and look over the rest."""
+
+from collections.abc import Sequence
+
+from rulekit.databases.source import Opener
+from rulekit.databases.source_engines import ENGINES, Engine, counting
+from rulekit.databases.source_rows import fetch_rows, heading, selection
+from rulekit.errors import DataError
+from rulekit.language.limits import MAX_CLASSES
+from rulekit.progress import log, progress
+from rulekit.table.cells import quoted
+from rulekit.table.columns import Column
+from rulekit.table.frames import Frame
+from rulekit.table.screening import counted
+from rulekit.table.wanted import Remote, Sample, Wanted
+
+_HOLDS_NAN = ("float", "double", "700", "701", "1700")  # PostgreSQL's driver numbers its types
+
+
+def read_rows(opener: Opener, wanted: Wanted) -> Sample:
+    with opener() as relation, progress(f"Reading {relation.shown}"):
+        names = heading(relation)
+        chosen = wanted.positions(names)
+        if wanted.sample is None or relation.database.dialect.name not in ENGINES:
+            return Sample(fetch_rows(relation, chosen, selection(relation, chosen)))
+        target = names.position(wanted.target)
+        weight = None if wanted.weight is None else names.names[names.position(wanted.weight)]
+        with counting(relation) as engine:
+            survey = _Survey(engine, target, weight)
+            n_rows, n_answered = survey.sizes(wanted.has_classes)
+            remote = Remote(opener, n_answered, names.names[target], weight)
+            if n_rows <= wanted.sample:
+                return Sample(fetch_rows(relation, chosen, selection(relation, chosen)), remote)
+            if not n_answered:
+                raise DataError(f"{relation.shown}: no row has a value for {quoted(remote.target)}")
+            if n_rows > n_answered:
+                left_out = counted(n_rows - n_answered, "row")
+                log.warning(f"left out {left_out} with no {quoted(remote.target)}")
+            labels = survey.labels() if wanted.has_classes else None
+            frame = survey.sample(chosen, wanted.sample / n_answered, wanted.seed)
+            return Sample(frame, remote, labels)
+
+
+class _Survey:
+    def __init__(self, engine: Engine, target: int, weight: str | None) -> None:
+        self.engine, self.relation, self.target, self.weight = (
+            engine,
+            engine.relation,
+            target,
+            weight,
+        )
+        self.target_name, engine_type = self.relation.types[target]
+        read = self._number if engine_type.lower() in _HOLDS_NAN else self.relation.column
+        self.is_answered = f"{read(self.target_name)} IS NOT NULL"
+
+    def sizes(self, has_classes: bool) -> tuple[int, int]:
+        """How many rows there are, and how many have an answer. Bad numbers are refused."""
+        infinity, checks = self.engine.dialect.infinity, {}
+        if self.weight is not None:
+            weight = self._number(self.weight)
+            checks["a missing, negative or infinite weight"] = (
+                f"{weight} >= 0 AND {weight} < {infinity}"
+            )
+        if not has_classes:
+            checks["an infinite target"] = f"ABS({self._number(self.target_name)}) < {infinity}"
+        counts = ", ".join(
+            f"COUNT(CASE WHEN {self.is_answered} AND {check} THEN 1 END) AS n{i}"
+            for i, check in enumerate(["TRUE", *checks.values()])
+        )
+        found = self.engine.arrays(f"SELECT COUNT(*), {counts} FROM {self.relation.sql} AS t")
+        n_rows, n_answered, *n_passed = (int(column[0]) for column in found)
+        for fault, n_good in zip(checks, n_passed):
+            if n_good < n_answered:
+                rows = counted(n_answered - n_good, "row")
+                raise DataError(f"{self.relation.shown} has {rows} with {fault}")
+        return n_rows, n_answered
+
+    def labels(self) -> Column:
+        answers = f"{selection(self.relation, [self.target])} WHERE {self.is_answered}"
+        query = f"SELECT DISTINCT * FROM ({answers}) AS s LIMIT {MAX_CLASSES + 1}"
+        return fetch_rows(self.relation, [self.target], query).fetch(self.target)
+
+    def sample(self, chosen: Sequence[int], share: float, seed: int) -> Frame:
+        draw = f"{self.engine.random(seed, self.relation.position)} AS r"
+        rows = f"{selection(self.relation, chosen, draw)} WHERE {self.is_answered}"
+        query = f"SELECT * FROM ({rows}) AS s WHERE r < {self.engine.dialect.number(share)}"
+        frame = fetch_rows(self.relation, chosen, query)
+        frame.source = f"a sample of {self.relation.shown}"
+        return frame
+
+    def _number(self, name: str) -> str:
+        return self.engine.dialect.read_number.format(self.relation.column(name))

@@ -1,0 +1,1 @@
+"""Learn where the rows are: an engine counts, and the usual learners choose."""

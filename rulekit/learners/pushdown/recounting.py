@@ -1,0 +1,69 @@
+"""Count an engine's rows that reach each rule."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from rulekit.databases.source_engines import Engine, counting
+from rulekit.export.sql import to_sql
+from rulekit.language.block import Block
+from rulekit.language.program import Program
+from rulekit.language.rules import Yields
+from rulekit.learners.pushdown.coding import answer_columns
+from rulekit.progress import progress
+from rulekit.runtime.recount import recount
+from rulekit.table.training import Training
+
+
+def recount_whole(
+    program: Program, training: Training, but: Collection[str | None] = ()
+) -> Program:
+    """`recount` on all the rows, where `training` may hold only a sample of them."""
+    if training.remote is None or not training.is_sample:
+        return recount(program, training, but)
+    blocks = list(program.blocks)
+    with (
+        training.remote.open() as relation,
+        counting(relation) as engine,
+        progress("Counting the rules' rows", len(blocks)) as advance,
+    ):
+        for position, block in enumerate(blocks):
+            if block.name not in but:
+                counts = _counts(engine, _ending_in(program.with_blocks(blocks), block), training)
+                blocks[position] = replace(block, counts=counts, approximate=frozenset())
+            advance(1)
+    return program.with_blocks(blocks)
+
+
+def _ending_in(program: Program, block: Block) -> Program:
+    """A program whose fired rule is the block's outcome, by its number."""
+    yields = Yields.NUMBER if program.output.classes is None else Yields.LABEL
+    values = np.zeros((block.n_outcomes, 1))
+    result = replace(block, name=None, yields=yields, values=values, rule_names={})
+    needed = program.needed_by(block.subjects)
+    return replace(
+        program, result=result, steps=tuple(s for s in program.steps if s.name in needed)
+    )
+
+
+def _counts(engine: Engine, program: Program, training: Training) -> np.ndarray:
+    remote, relation = training.remote, engine.relation
+    assert remote is not None
+    # The inputs get names of our own, so that none can collide with `y` and `w`.
+    columns = {item.name: f"x{i}" for i, item in enumerate(program.used_inputs)}
+    selected = [f"{relation.column(remote.columns[name])} AS {x}" for name, x in columns.items()]
+    selected.append(answer_columns(engine, training))
+    rows = f"SELECT {', '.join(selected)} FROM {relation.sql} AS t"
+    scored = to_sql(
+        program, engine.dialect.name, query=rows, keep=["y", "w"], explain=True, columns=columns
+    )
+    n_classes = program.output.n_classes
+    outcomes, labels, weights = engine.arrays(
+        f"SELECT CAST(rule AS INTEGER) - 1 AS o, {'y' if n_classes else '0'} AS label, SUM(w) "
+        f"FROM (\n{scored.rstrip().removesuffix(';')}\n) AS s WHERE y IS NOT NULL "
+        f"GROUP BY rule{', y' if n_classes else ''}"
+    )
+    counts = np.zeros((len(program.result.outcome_names), n_classes or 1))
+    counts[outcomes.astype(np.intp), labels.astype(np.intp)] = weights
+    return counts

@@ -1,0 +1,175 @@
+"""Learning from an engine's counts gives what learning in memory gives."""
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import rulekit
+from rulekit.databases.database import Values
+from rulekit.databases.source import Relation
+from rulekit.databases.source_engines import Engine, counting
+from rulekit.errors import DataError
+from rulekit.language.values import Kind
+from rulekit.learners.pushdown.bins import bin_code, quantile_bins
+from rulekit.table.files import delimited, formats
+from rulekit.table.options import ReadOptions
+from tests.support.engines import database
+from tests.support.mixed_table import CASES, ROLES
+
+COUNTING = ["duckdb", "postgres"]
+
+
+@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("engine", COUNTING)
+def test_where_the_bins_hold_every_value_the_model_is_the_same(table, stored, engine, case):
+    (target, learner, more), (url, name) = CASES[case], stored(engine)
+    options = ReadOptions(table=name, sample=500)
+    found = rulekit.learn(url, target, learner=learner, options=options, **more)
+    assert found.to_text() == rulekit.learn(table, target, learner=learner, **more).to_text()
+    assert found.n_rules > 1
+
+
+@pytest.mark.parametrize("engine", [*COUNTING, "sqlite"])
+def test_the_command_line_gives_a_tree_that_diff_finds_equal(cli, table, stored, engine):
+    url, name = stored(engine)
+    pl.DataFrame(table).write_parquet("t.parquet")
+    learn = ["--target", "y", "--learner", "cart", "--ignore", "spent", "--no-validate", "-o"]
+    typed = ["--type", "w=boolean"]  # SQLite has no booleans
+    cli("learn", "t.parquet", *learn, "memory.rules")
+    cli("learn", url, "--query", f"SELECT * FROM {name} -- all;", *typed, *learn, "engine.rules")
+    assert cli("diff", "memory.rules", "engine.rules", "--proba").exit_code == 0
+
+
+@pytest.mark.parametrize("engine", COUNTING)
+def test_naive_bayes_has_the_same_densities(table, stored, engine):
+    url, name = stored(engine)
+    roles = {"learner": "bayes", "weight": "times", "ignore": ["unit price"]}
+    found = rulekit.learn(url, "y", options=ReadOptions(table=name, sample=500), **roles)
+    expected = rulekit.learn(table, "y", **roles)
+    np.testing.assert_allclose(
+        found.predict_proba(table), expected.predict_proba(table), 1e-6, 1e-12
+    )
+
+
+@pytest.mark.parametrize("engine", COUNTING)
+def test_pruning_by_folds_is_repeatable_and_prunes(table, stored, engine):
+    url, name = stored(engine)
+    options = ReadOptions(table=name, sample=500)
+    more = {"learner": "cart", "form": "tree", "max_depth": 5, "options": options}
+    first, second = (rulekit.learn(url, "w", ignore=["spent", "y"], **more) for _ in range(2))
+    assert first == second
+    assert first.n_rules < rulekit.learn(url, "w", ccp_alpha=0, **more).n_rules / 2  # w is noise
+
+
+@pytest.mark.parametrize("engine", COUNTING)
+def test_rules_search_a_sample_and_count_every_row(cli, table, stored, engine):
+    url, name = stored(engine)
+    options = ReadOptions(table=name, sample=400)
+    model = rulekit.learn(url, "y", options=options, **ROLES)
+    assert model == rulekit.learn(url, "y", options=options, **ROLES)
+    assert model.program.result.counts.sum() == 1470
+    model.save("m.rules")
+    pl.DataFrame(table).write_parquet("t.parquet")
+    assert cli("refit", "m.rules", "t.parquet").stdout == model.to_text()
+
+
+@pytest.mark.parametrize("engine", COUNTING)
+def test_refit_and_evaluate_take_a_url(cli, table, stored, engine):
+    url, name = stored(engine)
+    pl.DataFrame(table).write_parquet("t.parquet")
+    rulekit.learn(table, "y", learner="bagging", n_estimators=2, member="stump", **ROLES).save(
+        "m.rules"
+    )
+    for command, more in (("refit", ["--sample", 200]), ("evaluate", [])):
+        expected = cli(command, "m.rules", "t.parquet", "--weight", "times").stdout
+        found = cli(command, "m.rules", url, "--table", name, "--weight", "times", *more)
+        assert (found.exit_code, found.stdout) == (0, expected)
+
+
+def test_a_learner_that_needs_rows_says_that_it_saw_a_sample(stored, caplog):
+    url, name = stored("duckdb")
+    rulekit.learn(url, "y", learner="knn", options=ReadOptions(table=name, sample=200))
+    assert "saw only the sample" in caplog.text
+    caplog.clear()
+    rulekit.learn(
+        url, "y", learner="knn", options=ReadOptions(table=name, sample=200, engine="memory")
+    )
+    assert "sample" not in caplog.text
+
+
+@pytest.mark.parametrize("name", ["t[1].parquet", "t.csv"])
+def test_a_large_file_goes_to_duckdb(table, tmp_path, monkeypatch, caplog, name):
+    frame = pl.DataFrame(table).with_columns(pl.col("job").fill_null(" NA"))
+    frame.write_csv(tmp_path / name, separator=";") if "csv" in name else frame.write_parquet(
+        tmp_path / name
+    )
+    more = {"learner": "c45", "max_depth": 3, "options": ReadOptions(sample=500)}
+    expected = rulekit.learn(tmp_path / name, "y", **more)
+    monkeypatch.setattr(formats, "LARGE_CELLS", 1000)
+    monkeypatch.setattr(formats, "LARGE_TEXT_BYTES", 1000)
+    monkeypatch.setattr(delimited, "BATCH_CHARACTERS", 30_000)
+    with caplog.at_level("INFO", "rulekit"):
+        assert rulekit.learn(tmp_path / name, "y", **more).to_text() == expected.to_text()
+    assert "1,470 rows stay in the engine" in caplog.text
+
+
+def test_a_type_that_changes_late_in_a_large_file_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BATCH_CHARACTERS", 500)
+    (tmp_path / "t.csv").write_text("zip,y\n" + "12,a\n" * 400 + "012,b\n")
+    with pytest.raises(DataError, match=r'column "zip".*--type'):
+        rulekit.learn(tmp_path / "t.csv", "y", options=ReadOptions(engine="duckdb"))
+
+
+def test_binned_counts_are_those_of_the_printed_cuts(cli):
+    random = np.random.default_rng(0)
+    x, z = (
+        random.normal(size=6000),
+        np.where(random.random(6000) < 0.7, 0, random.lognormal(0, 3, 6000)),
+    )
+    pl.DataFrame({"x": x, "z": z, "y": (x > 0.3) ^ (z > 2)}).write_parquet("t.parquet")
+    options = ReadOptions(engine="duckdb", bins=64, sample=2000)
+    model = rulekit.learn("t.parquet", "y", learner="c45", form="tree", options=options)
+    assert (model.predict("t.parquet") == (x > 0.3) ^ (z > 2)).mean() > 0.98
+    model.save("m.rules")
+    assert cli("refit", "m.rules", "t.parquet").stdout == model.to_text()
+
+
+def test_growth_stops_with_a_warning_where_a_query_would_be_too_large(stored, monkeypatch, caplog):
+    monkeypatch.setattr(Engine, "max_nodes", 10)
+    url, name = stored("duckdb")
+    more = {"learner": "cart", "form": "tree", "ccp_alpha": 0, "options": ReadOptions(table=name)}
+    assert rulekit.learn(url, "y", **ROLES, **more) == rulekit.learn(
+        url, "y", max_depth=3, **ROLES, **more
+    )
+    assert "stopped growing at depth 3" in caplog.text
+
+
+def test_a_bad_weight_outside_the_sample_is_refused(stored):
+    url, name = stored("duckdb")
+    query = f"SELECT age, y, CASE WHEN town = 'zz' THEN -1 ELSE 1 END AS n FROM {name}"
+    with pytest.raises(DataError, match="1 row with a missing, negative or infinite weight"):
+        rulekit.learn(url, "y", weight="n", options=ReadOptions(query=query, sample=100))
+
+
+@pytest.mark.parametrize("engine", COUNTING)
+@settings(max_examples=25)
+@given(
+    numbers=st.lists(
+        st.floats(allow_nan=False) | st.integers(-50, 50).map(float), min_size=1, max_size=200
+    ),
+    n_bins=st.integers(2, 40),
+)
+def test_the_sql_puts_each_number_in_its_bin(engine, numbers, n_bins):
+    bins = quantile_bins(np.sort(numbers) + 0.0, n_bins, whole=False)
+    assert len(bins.highest) <= n_bins
+    with np.errstate(over="ignore"):
+        probes = [*numbers, *bins.highest, *bins.lowest, *np.nextafter(bins.highest, -np.inf)]
+    opened = database(engine)
+    with (
+        opened.temporary_table({"x": Values(Kind.NUMBER, [None, *map(float, probes)])}) as rows,
+        counting(Relation(opened, rows, "")) as counter,
+    ):
+        found = opened.run(f"SELECT x, {bin_code(counter, 'x', bins)} FROM {rows}").rows
+    assert all(code == (0 if x is None else 1 + bins.highest.searchsorted(x)) for x, code in found)
