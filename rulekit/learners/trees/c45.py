@@ -20,8 +20,6 @@ if TYPE_CHECKING:
 
 # Each side of a cut holds at least this share of the node's weight per class.
 _LEAST_SHARE = 0.1
-# A column is an identifier if it has more values than this, and this many for each row.
-_FEW_VALUES, _VALUES_PER_ROW = 10, 0.3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,12 +68,11 @@ class C45Settings(TreeSettings):
         how = scoring_for(counter, roots, "entropy", self.min_samples_leaf)._replace(
             gaps_apart=True, cut_penalty=self.cut_penalty, least_share=_LEAST_SHARE
         )
-        n_values = np.array([len(levels or ()) for levels in counter.schema.levels])
-        is_identifier = n_values > max(_FEW_VALUES, _VALUES_PER_ROW * roots.sum(axis=1).max())
+        n_levels = np.array([len(levels or ()) for levels in counter.schema.levels])
         return Method(
             partial(score_cuts, how),
             partial(score_groupings if self.subsets else score_values, how),
-            partial(by_gain_ratio, is_identifier),
+            partial(by_gain_ratio, n_levels),
             least_parent=2 * self.min_samples_leaf,
             max_depth=self.max_depth,
         )

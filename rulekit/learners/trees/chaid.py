@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import setting
-from rulekit.learners.trees.choosing import by_gain_above
+from rulekit.learners.trees.choosing import by_gain_from
 from rulekit.learners.trees.counter import Counter
 from rulekit.learners.trees.learner import TreeSettings, bins_setting, fit_tree, max_depth_setting
 
@@ -49,7 +49,7 @@ class ChaidSettings(TreeSettings):
         method = Method(
             partial(Bins.of(counter, self.intervals).score, in_order),
             partial(score_merged, how),
-            partial(by_gain_above, -math.log(self.alpha_split)),
+            partial(by_gain_from, -math.log(self.alpha_split)),
             least_parent=max(self.min_samples_split, 2 * self.min_samples_leaf),
             max_depth=self.max_depth,
         )

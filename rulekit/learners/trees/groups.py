@@ -45,10 +45,15 @@ def _log_stirling() -> np.ndarray:
 
 @helper
 def log_groupings(groups: Groups, n_values: int, n_groups: int) -> float:
-    """As `_log_stirling`. Beyond the table it is an upper bound, and close for few groups."""
+    """As `_log_stirling`. Beyond the table it is the saddle-point estimate, within a tenth."""
     if n_values < len(groups.log_stirling):
         return groups.log_stirling[n_values, n_groups]
-    return n_values * math.log(n_groups) - math.lgamma(n_groups + 1.0)
+    mean = x = n_values / n_groups
+    for _ in range(12):  # Newton's method for x = mean * (1 - exp(-x))
+        x -= (x + mean * math.expm1(-x)) / (1 - mean * math.exp(-x))
+    ways = math.lgamma(n_values + 1.0) - math.lgamma(n_groups + 1.0) - n_values * math.log(x)
+    ways += n_groups * (x + math.log(-math.expm1(-x)))
+    return ways - math.log(2 * math.pi * n_values * (1 + x - mean)) / 2
 
 
 @helper

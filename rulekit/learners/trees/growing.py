@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from rulekit.learners.trees.best_first import LeafBudget
-from rulekit.learners.trees.choosing import Merit, best_of, by_gain
+from rulekit.learners.trees.choosing import Merit, Offers, best_of, by_gain
 from rulekit.learners.trees.counter import Counter, Schema
 from rulekit.learners.trees.drawing import child_seeds, draw_columns
 from rulekit.learners.trees.impurity import entropy_of
@@ -48,7 +48,8 @@ def grow(counter: Counter, roots: np.ndarray, method: Method, search: Search) ->
     n_drawn = search.max_features or len(search.columns)
     seeds = np.array(search.seeds, np.uint64) if n_drawn < len(search.columns) else None
     budget = LeafBudget(method.max_leaves, len(roots)) if method.max_leaves else None
-    unsettled = schema.weights(roots).sum()
+    root_weight = schema.weights(roots)  # for each node of the level
+    unsettled = root_weight.sum()
     with progress("Growing the tree", unsettled) as advance:
         while len(levels) != method.max_depth and len(search.columns):
             weights = schema.weights(totals[-1])
@@ -57,12 +58,13 @@ def grow(counter: Counter, roots: np.ndarray, method: Method, search: Search) ->
             if not len(nodes):
                 break
             counter.open(nodes)
-            level = _Level(counter, method, search, totals[-1], len(levels))
+            level = _Level(counter, method, search, totals[-1], root_weight, len(levels))
             splits = level.best_splits(nodes, n_drawn, seeds)
             if not len(splits.node):
                 break
             levels.append(_route_gaps(counter, splits))
             totals.append(counter.divide(levels[-1]))
+            root_weight = root_weight[splits.node].repeat(splits.n_branches)
             if seeds is not None:
                 seeds = child_seeds(seeds[splits.node], offsets(splits.n_branches))
             if budget:
@@ -92,6 +94,7 @@ class _Level:
     method: Method
     search: Search
     totals: np.ndarray
+    root_weight: np.ndarray
     depth: int
 
     def best_splits(self, nodes: np.ndarray, n_drawn: int, seeds: np.ndarray | None) -> Splits:
@@ -130,7 +133,8 @@ class _Level:
         place = place.reshape(-1, len(nodes)).T
         if self.search.watch:
             self.search.watch(self.depth, candidates.take(place.ravel()))
-        merit = method.merit(candidates.gain[place], candidates.spread[place], columns)
+        figures = candidates.gain[place], candidates.spread[place]
+        merit = method.merit(Offers(*figures, columns, self.root_weight[nodes, None]))
         return candidates.take(place[best_of(merit, schema.is_regression)])
 
 

@@ -47,7 +47,7 @@ class RowCounter:
         self.schema = Schema(training.inputs, training.output, levels, sorting.bins)
         if weights is None:
             weights = np.empty((1, 0)) if training.weights is None else training.weights[None]
-        weights = np.array(weights, np.float64, order="C")
+        self.weights = weights = np.array(weights, np.float64, order="C")
         self.is_whole = bool((weights == np.rint(weights)).all())
         label, target = _answers(training)
         self._rows = Rows(sorting.codes, sorting.n_codes, label, target, weights, self.schema.width)
