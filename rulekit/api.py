@@ -43,6 +43,7 @@ def learn(
         costs=costs,
         regression=recipe.is_regression,
         unlabelled=recipe.self_training is not None,
+        seed=seed,
         options=options,
     )
     return Model(recipe.fit(training))

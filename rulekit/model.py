@@ -14,6 +14,7 @@ from rulekit.language.values import Kind, Label
 from rulekit.runtime.scoring import Scorer, Scores
 from rulekit.table.cells import stored_value
 from rulekit.table.columns import Matrix, Table
+from rulekit.table.libraries import library_of
 
 if TYPE_CHECKING:
     from rulekit.audit.difference import Difference
@@ -30,7 +31,8 @@ _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 class Model:
     """A rule file in memory. It never changes: methods such as `simplify` return a new one.
 
-    `data` is a path, a pandas, polars or pyarrow table, or a 2-D array.
+    `data` is a path, a pandas, polars or pyarrow table, or a 2-D array. A Spark frame is scored by
+    Spark, and comes back with the answers as more columns, whose names start with `prefix`.
     """
 
     def __init__(self, program: Program, import_report: "ImportReport | None" = None) -> None:
@@ -51,19 +53,27 @@ class Model:
     def n_conditions(self) -> int:
         return self.program.n_conditions
 
-    def predict(self, data: Any, options: "ReadOptions | None" = None) -> Any:
+    def predict(self, data: Any, options: "ReadOptions | None" = None, *, prefix: str = "") -> Any:
         """A label, or a regressor's number, for each row."""
+        if library_of(data) == "pyspark":
+            return self._predict_spark(data, prefix=prefix)
         predictions = self._score(data, options).predictions
         return predictions if self._labels is None else self._labels.take(predictions)
 
-    def predict_proba(self, data: Any, options: "ReadOptions | None" = None) -> Any:
+    def predict_proba(
+        self, data: Any, options: "ReadOptions | None" = None, *, prefix: str = ""
+    ) -> Any:
         """A probability for each row and class."""
         if self.classes is None:
             raise SettingError("this model predicts a number, so it has no probabilities")
+        if library_of(data) == "pyspark":
+            return self._predict_spark(data, prefix=prefix, proba=True)
         return self._score(data, options, proba=True).probabilities
 
-    def explain(self, data: Any, options: "ReadOptions | None" = None) -> Any:
+    def explain(self, data: Any, options: "ReadOptions | None" = None, *, prefix: str = "") -> Any:
         """The name, or else the number, of the rule that fires for each row, as text."""
+        if library_of(data) == "pyspark":
+            return self._predict_spark(data, prefix=prefix, explain=True)
         outcomes: Any = self._score(data, options, rule=True).outcomes
         return np.array(self.program.result.outcome_names, object).take(outcomes)
 
@@ -219,6 +229,11 @@ class Model:
         if is_matrix and data.dtype in _FLOATS and self._positions is not None:
             return self._scorer.score(Matrix(data, self._positions), **wanted)
         return self._scorer.score(self._read(data, options), **wanted)
+
+    def _predict_spark(self, frame: Any, **options: Any) -> Any:
+        from rulekit.export.in_engine import predict_spark
+
+        return predict_spark(self.program, frame, **options)
 
     def _read(self, data: Any, options: "ReadOptions | None") -> Table:
         from rulekit.table.reading import read_inputs

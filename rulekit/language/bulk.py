@@ -34,7 +34,8 @@ WORTHWHILE_SIZE = 20_000
 
 _HEADING = re.compile(r"\n(rules|examples) [^\n#]*\{\n")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,20})(?:\.[0-9]+)?(?:e[+-][0-9]{1,2})?")
-_CELL = re.compile(r'("(?:[^"\\]|\\.)*"|[^",]+), ')
+_CELL = re.compile(r'("(?:[^"\\]|\\.)*"|[\w.+-]+), ')
+_SET_TEST = re.compile(rf"((?:\w+|{QUOTED}) (?:not )?in \{{)(.*)(\}}(?: or missing)?)")
 _PLACEHOLDERS = {"rules": "else 0", "examples": "0 then 0"}
 
 
@@ -77,10 +78,8 @@ class BulkReader:
         if not (lines := self._take(first_token(rows[0]), scope)):
             return read_rows(rows, axes, yields, scope)
         written, _, endings = zip(*(line.rpartition(" then ") for line in lines))
-        cells = [_CELL.findall(text + ", ") for text in written]
-        if any(
-            len(row) != len(axes) or ", ".join(row) != text for row, text in zip(cells, written)
-        ):
+        cells = list(map(_cells, written))
+        if set(map(len, cells)) != {len(axes)}:
             raise Surprise
         columns = [
             list(map(cache(partial(_cell, axis)), own)) for axis, own in zip(axes, zip(*cells))
@@ -103,12 +102,13 @@ class _Pieces:
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self.condition, self.outcome = cache(self._condition), cache(self._outcome)
+        self.line = cache(self._line)
         self.counts, self.cut_test = cache(self._counts), cache(self._cut_test)
 
     def block(self, lines: list[str], first_line: int, yields: Yields) -> Block:
         distinct = {line: index for index, line in enumerate(dict.fromkeys(lines))}
         which = np.fromiter(map(distinct.__getitem__, lines), np.intp, len(lines))
-        conditions, outcomes, counts = zip(*(self._line(line, yields) for line in distinct))
+        conditions, outcomes, counts = zip(*(self.line(line, yields) for line in distinct))
         closes = np.array([line == "}" for line in distinct])[which]
         opens = np.array([outcome is None for outcome in outcomes])[which] & ~closes
         depth = np.cumsum(opens.astype(np.int32) - closes, dtype=np.int32) - opens
@@ -151,6 +151,9 @@ class _Pieces:
         left, _, cut = start.rpartition(" ")
         if _NUMBER.fullmatch(cut) and (test := self.cut_test(f"{left} 0{text[len(start) :]}")):
             return (Test(test.subject, test.op, float(cut), test.or_missing),)
+        if (found := _SET_TEST.fullmatch(text)) and len(members := _cells(found[2])) > 1:
+            alone = [self.condition(found[1] + member + found[3])[0] for member in members]
+            return (alone[0]._replace(operand=tuple(test.operand[0] for test in alone)),)
         return read_condition(_parsed(text, "condition"), self.scope)
 
     def _cut_test(self, text: str) -> Test | None:
@@ -177,6 +180,12 @@ def _parsed(text: str, start: str) -> Syntax:
         return grammar().parse(text, start)
     except UnexpectedInput:
         raise Surprise from None
+
+
+def _cells(text: str) -> list[str]:
+    """The values of a list, or none if the text is anything else."""
+    cells = _CELL.findall(text + ", ")
+    return cells if ", ".join(cells) == text else []
 
 
 def _cell(axis: Axis, text: str) -> float:

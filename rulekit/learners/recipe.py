@@ -56,6 +56,10 @@ class Recipe:
     def fit(self, training: Training) -> Program:
         if training.weights is not None and not self.learner.takes_weights:
             raise SettingError(f"the learner {self.name} takes no row weights; leave them out")
+        if training.remote is not None:
+            from rulekit.learners.pushdown.fitting import fit_remote
+
+            return fit_remote(self, training)
         if self.self_training:
             training = self_labelled(self.fit_unshaped, training, self.self_training)
         return self.shape(self.fit_unshaped(training), training)

@@ -49,6 +49,7 @@ rules {
     if t in {"#", "u"} and 1 < x <= 2 then "a"  ["a": 3, "b": 0.5]
     else "b"
   }
+  if t not in {"#", "}, "} or missing then "b"
   else "a"
 }
 """

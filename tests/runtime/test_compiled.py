@@ -14,14 +14,18 @@ from rulekit.language.parser import parse
 from rulekit.language.program import Input, Output, Predict, Program
 from rulekit.language.rules import Yields
 from rulekit.language.values import Kind
-from rulekit.runtime.compiled import scorer, sweeping
+from rulekit.runtime.compiled import scorer, sweeps
 from rulekit.runtime.compiled.scorer import CompiledScorer
 from rulekit.runtime.reference import Interpreter
 from rulekit.runtime.scoring import interpret, reference_scores
 from rulekit.table.columns import Column, Table
 from tests.support.programs import combined_programs, edge_rows, programs, table_of
 
-WAYS = {"walk": {"_STEP_COST": 0}, "sweep": {"_MOVE_COST": 0, "_HALVING_COST": 0}}
+WAYS = {
+    "walk": {"_STEP_COST": 0},
+    "sweep": {"_MOVE_COST": 0, "_HALVING_COST": 0},
+    "sweep, then walk": {"_MOVE_COST": 0.5, "_HALVING_COST": 0, "_RESUME_COST": 0},
+}
 
 
 def assert_same_answers(program, table, rtol=0.0):
@@ -42,7 +46,7 @@ def assert_same_answers(program, table, rtol=0.0):
 def test_one_block_by_every_route(program):
     table = table_of(program, edge_rows(program, 150))
     for costs in WAYS.values():
-        with patch.multiple(sweeping, **costs):
+        with patch.multiple(sweeps, **costs):
             assert_same_answers(program, table)
     with patch.object(scorer, "rows_worth_nesting", lambda block: 0):
         assert_same_answers(program, table)
@@ -54,7 +58,7 @@ def test_every_step_has_the_same_value(program, way):
     table = table_of(program, edge_rows(program))
     names = [step.name for step in program.steps]
     answers = interpret(Interpreter(program, names), table)
-    with patch.multiple(sweeping, **WAYS[way]):
+    with patch.multiple(sweeps, **WAYS[way]):
         assert_same_answers(program, table)
         for name, found in zip(names, CompiledScorer(program).values(table, names)):
             expected = np.array([answer.values[name] for answer in answers], float)
@@ -84,12 +88,12 @@ def test_many_rows_in_any_memory_layout(layout, threads, monkeypatch):
 
 
 @pytest.mark.parametrize("method", list(Method))
-@pytest.mark.parametrize("gaps", [0.0, 0.05])
-def test_skipping_far_tiles_loses_no_neighbour(method, gaps):
+@pytest.mark.parametrize(("gaps", "origin"), [(0.0, 0.0), (0.05, 0.0), (0.0, 3e7), (0.05, 1e50)])
+def test_shortcuts_lose_no_neighbour(method, gaps, origin):
     random = np.random.default_rng(1)
 
     def cells(n_rows):  # on a coarse grid, so that many distances tie
-        grid = random.integers(4, size=(n_rows, 6)).astype(float)
+        grid = random.integers(4, size=(n_rows, 6)) + origin
         return np.where(random.random(grid.shape) < gaps, np.nan, grid)
 
     names, outcomes = tuple("abcdef"), random.normal(size=(700, 1))

@@ -16,7 +16,7 @@ class Code(IntEnum):
     FINITE_OR = auto()  # the first source; the second where it is NaN; NaN for an infinity
     ENCODE = auto()  # a lane's code; numbers are a search tree of its members, details[0] of them
     BIN = auto()  # numbers are a search tree of edges
-    MATCH = auto()  # details: first node, whether it has sets, first move, number of moves or -1
+    MATCH = auto()  # details: where its walk starts, whether it has sets, and then its Sweep
     MULTIPLY = auto()
     DIVIDE = auto()
     ABS = auto()
@@ -41,7 +41,7 @@ class Instruction(NamedTuple):
 
 # The fields of an encoded instruction.
 CODE, TARGET, FIRST_SOURCE, N_SOURCES, FIRST_NUMBER, N_NUMBERS, DETAILS = range(7)
-WIDTH = DETAILS + 4
+WIDTH = DETAILS + 5
 
 
 class Encoded(NamedTuple):

@@ -24,8 +24,8 @@ from rulekit.runtime.compiled.walking import walk
 ADDRESS, STRIDE, FORMAT, REGISTER = range(4)
 FLOAT32, FLOAT64 = 4, 8
 # The fields of `tables`: addresses, and then sizes. CHUNK is a multiple of ROW_MULTIPLE.
-INSTRUCTIONS, SOURCES, NUMBERS, NODES, WORDS, MOVES = range(6)
-N_INSTRUCTIONS, N_LANES, N_REGISTERS, CHUNK = range(6, 10)
+INSTRUCTIONS, SOURCES, NUMBERS, NODES, WORDS, MOVES, PLACES = range(7)
+N_INSTRUCTIONS, N_LANES, N_REGISTERS, CHUNK = range(7, 11)
 
 REGISTER_PADDING = 64  # bytes; off a power of two, registers do not share cache sets
 
@@ -118,12 +118,13 @@ def _execute(instruction: int, all_tables: int, registers: int, size: int, n: in
     first = registers + pointer(sources, np.int64)[0] * size
     if code == Code.MATCH:
         spare = registers + tables[N_REGISTERS] * size
-        if own[DETAILS + 3] >= 0 and n >= _FEWEST_TO_SWEEP:
-            moves, bins = tables[MOVES] + 12 * own[DETAILS + 2], registers + tables[N_LANES] * size
-            sweep(moves, own[DETAILS + 3], bins, size, n, target, spare)
-        else:
+        moves, bins = tables[MOVES] + 12 * own[DETAILS + 2], registers + tables[N_LANES] * size
+        n_moves = own[DETAILS + 3] if n >= _FEWEST_TO_SWEEP else 0
+        sweep(moves, n_moves, bins, size, n, target, spare)
+        if not n_moves or own[DETAILS + 4] >= 0:
+            starts = tables[PLACES] + 4 * own[DETAILS + 4] if n_moves else instruction + 8 * DETAILS
             words = tables[WORDS] * own[DETAILS + 1]
-            walk(own[DETAILS], tables[NODES], words, registers, n, target, spare, spare + size)
+            walk(starts, tables[NODES], words, registers, n, target, spare, spare + size)
     elif code == Code.ADD_LOOKUPS:
         add_lookups(sources, n_sources - 1, numbers, registers, size, n)
     elif code == Code.ADD_TERMS:

@@ -13,7 +13,7 @@ from rulekit.runtime.compiled.instructions import Code, encode
 from rulekit.runtime.compiled.loads import Loader
 from rulekit.runtime.compiled.neighbours import Neighbours
 from rulekit.runtime.compiled.schedule import Rewrite, Schedule
-from rulekit.runtime.compiled.sweeping import ROW_MULTIPLE
+from rulekit.runtime.compiled.sweeps import ROW_MULTIPLE
 from rulekit.table.columns import Matrix, Table
 from rulekit.threads import in_slices
 
@@ -43,7 +43,7 @@ class Plan:
         schedule.walks.nodes["register"] *= 8 * chunk + machine.REGISTER_PADDING
         self._loader = Loader(schedule.loads)
         self._widths = len(numbers), len(indices)
-        self._arrays = (*encoded[:3], *schedule.walks[:2], schedule.sweeps.moves)
+        self._arrays = (*encoded[:3], *schedule.walks[:2], *schedule.sweeps[:2])
         sizes = len(encoded.instructions), len(schedule.lanes), encoded.n_registers, chunk
         self._tables = np.array([*(array.ctypes.data for array in self._arrays), *sizes], np.int64)
         work = len(encoded.sources) + 10 * len(schedule.walks.entries) + len(schedule.loads)
@@ -106,5 +106,5 @@ class _Comparison:
 def _chunk_size(n_registers: int, schedule: Schedule) -> int:
     # Trees that overflow the cache are fetched again for each chunk, so they want long ones.
     if len(schedule.walks.nodes) - len(schedule.sweeps.moves) > _CACHED_NODES:
-        return int(np.clip(8 * _REGISTER_BYTES // (8 * n_registers * 256), 1, 16)) * 256
+        return int(np.clip(8 * _REGISTER_BYTES // (8 * n_registers * 256), 1, 6)) * 256
     return int(np.clip(_REGISTER_BYTES // (8 * n_registers * ROW_MULTIPLE), 1, 8)) * ROW_MULTIPLE

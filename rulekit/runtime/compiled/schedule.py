@@ -10,7 +10,7 @@ from rulekit.language.program import Program
 from rulekit.passes.circuit import Circuit, Do
 from rulekit.runtime.compiled.checks import NO_SET, Lane, Lanes
 from rulekit.runtime.compiled.instructions import Code, Instruction
-from rulekit.runtime.compiled.sweeping import build_sweeps, search_tree
+from rulekit.runtime.compiled.sweeps import Sweep, build_sweeps, search_tree
 from rulekit.runtime.compiled.walking import build_walks
 
 # A block with the same answers, and for each of its outcomes the one of the original.
@@ -55,7 +55,7 @@ class Schedule:
         self._origins = {position: origin for position, (_, origin) in zip(matches, rewritten)}
         self.lanes = lanes.lanes
         self.walks = build_walks(lanes, blocks, self._checks)
-        self.sweeps = build_sweeps(lanes, blocks, self._checks)
+        self.sweeps = build_sweeps(lanes, blocks, self._checks, self.walks.first_nodes)
 
     def _reserve_loads(self, order: Sequence[int]) -> dict[str | int, int]:
         """The register of each input's number, and of each COLUMN node."""
@@ -103,9 +103,9 @@ class Schedule:
         checks = self._checks[index]
         for lane in np.flatnonzero(np.bincount(checks.lane)).tolist():
             self._prepare_lane(lane)
-        start, stop = self.sweeps.ranges.get(index, (0, -1))
+        sweep = self.sweeps.by_block.get(index, Sweep(0, 0, -1))
         has_sets = int((checks.code_set != NO_SET).any())
-        details = [self.walks.entries[index], has_sets, start, stop - start]
+        details = [self.walks.entries[index], has_sets, *sweep]
         self._registers[position] = self._emit(Code.MATCH, None, details=details)
         totals, lookups = [], []
         for total, term in self._waiting[position].items():

@@ -1,4 +1,4 @@
-"""Find a block's outcome by following each row from check to check. Suits large trees."""
+"""Find a block's outcome by following each row from check to check."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,14 +20,15 @@ _FETCHED_PER_STEP = 16  # bytes
 class Walks(NamedTuple):
     nodes: np.ndarray  # of NODE, for all the blocks
     words: np.ndarray  # uint32: the bits of each set of codes; word 0 is empty
-    entries: list[int]  # each block's first node
+    entries: list[int]  # where each block's walk starts
+    first_nodes: list[int]
 
 
 def build_walks(lanes: Lanes, blocks: Sequence[Block], checks: Sequence[Checks]) -> Walks:
     """`register` is the lane: scale it by the size of a register before use."""
     nodes = np.empty(sum(len(own.rule) for own in checks), NODE)
     words, first_words = _set_words(lanes, checks)
-    entries, start = [], 0
+    entries, first_nodes, start = [], [], 0
     for block, own in zip(blocks, checks):
         part = nodes[start : start + len(own.rule)]
         entry, on_pass, on_fail = _links(block, own.rule, start)
@@ -36,8 +37,9 @@ def build_walks(lanes: Lanes, blocks: Sequence[Block], checks: Sequence[Checks])
         part["next"][:, 0] = np.where(own.passes_inside, on_fail, on_pass)
         part["next"][:, 1] = np.where(own.passes_inside, on_pass, on_fail)
         entries.append(entry)
+        first_nodes.append(start)
         start += len(part)
-    return Walks(nodes, words, entries)
+    return Walks(nodes, words, entries, first_nodes)
 
 
 def _links(block: Block, rule: np.ndarray, start: int) -> tuple[int, np.ndarray, np.ndarray]:
@@ -71,29 +73,35 @@ def _set_words(lanes: Lanes, checks: Sequence[Checks]) -> tuple[np.ndarray, np.n
 
 @helper
 def walk(
-    entry: int, nodes: int, words: int, registers: int, n: int, target: int, spare: int, ahead: int
+    starts: int, nodes: int, words: int, registers: int, n: int, target: int, spare: int, ahead: int
 ) -> None:
-    """Write each row's outcome. All the rows take one step at a time, without a branch, so the
-    processor overlaps them.
+    """Replace each row's state in `target` by its outcome, walking from `starts[state]`.
 
+    All the rows take one step at a time, without a branch, so the processor overlaps them.
     `words` is 0 if no node has a set, and `spare` is a free register. `ahead` points to the two
     ends of the memory that will be loaded next, which is fetched meanwhile.
     """
     outcomes, coming = pointer(target, np.int32), pointer(ahead, np.int64)
     rows, places = pointer(spare, np.uint32), pointer(spare + 4 * n, np.int32)
-    for i in range(n):
-        rows[i] = i
-        places[i] = entry
-        outcomes[i] = ~entry
-    active = n if entry >= 0 else 0
+    active = 0
+    for row in range(n):
+        place = pointer(starts, np.int32)[outcomes[row]]
+        outcomes[row] = ~place
+        rows[active], places[active] = row, place
+        active += place >= 0
     while active:
         fetched, pace = coming[0], _FETCHED_PER_STEP if coming[0] < coming[1] else 0
         coming[0] += pace * active
+        if words:
+            for i in range(active):
+                places[i] = _step(nodes + 32 * places[i], words, registers + 8 * rows[i])
+        else:
+            for i in range(active):
+                prefetch(fetched + pace * i)
+                places[i] = _step(nodes + 32 * places[i], 0, registers + 8 * rows[i])
         kept = 0
         for i in range(active):
-            prefetch(fetched + pace * i)
-            row = rows[i]
-            place = _step(nodes + 32 * places[i], words, registers + 8 * row)
+            row, place = rows[i], places[i]
             outcomes[row] = ~place
             rows[kept], places[kept] = row, place
             kept += place >= 0

@@ -1,0 +1,171 @@
+"""Make the busiest checks of a block on every row at once. The walk does what is left.
+
+Each lane is first reduced to 16-bit bins, so one vector instruction checks many rows. A row's state
+is the first outcome that it can still reach. When a row is at a rule's first outcome and fails one
+of that rule's checks, it moves to the first outcome of the next rule.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rulekit.language.block import Block, spans
+from rulekit.runtime.compiled.checks import NO_SET, Checks, Lanes, step
+
+# A row fails if `bin + shift <= limit`, in 16 bits. The sum wraps around, and missing is bin 0,
+# so this covers an interval and the outside of one alike.
+MOVE = np.dtype([("lane", "i4"), ("shift", "i2"), ("limit", "i2"), ("at", "i2"), ("jump", "i2")])
+ROW_MULTIPLE = 64
+_MOST_BINS = 2**15 - 1
+
+# Nanoseconds for one row, roughly.
+_MOVE_COST, _STEP_COST, _RESUME_COST, _HALVING_COST = 0.055, 2.5, 2.0, 0.5
+
+
+class Sweep(NamedTuple):
+    first_move: int
+    n_moves: int
+    first_place: int  # into Sweeps.places; or -1 if the final state is the outcome
+
+
+class Sweeps(NamedTuple):
+    moves: np.ndarray  # of MOVE
+    places: np.ndarray  # int32: where the walk goes on from each final state
+    by_block: dict[int, Sweep]
+    edges: dict[int, np.ndarray]  # for each lane that they read: where its bins start
+
+
+def build_sweeps(
+    lanes: Lanes, blocks: Sequence[Block], checks: Sequence[Checks], first_nodes: Sequence[int]
+) -> Sweeps:
+    """`first_nodes` are the places of each block's first check among the nodes of the walks."""
+    nothing = Sweeps(np.empty(0, MOVE), np.empty(0, np.int32), {}, {})
+    runs = [_runs(codes) for codes in lanes.code_sets]
+    n_moves = np.array([*(own.shape[1] for own in runs), 1])
+    busy = [_busy_checks(b, own, n_moves[own.code_set]) for b, own in zip(blocks, checks)]
+    chosen = {
+        index: _without_sets(Checks(*(column[is_busy] for column in checks[index])), runs)
+        for index, (is_busy, _) in enumerate(busy)
+        if is_busy.any()
+    }
+    if not chosen:
+        return nothing
+    every = Checks(*map(np.concatenate, zip(*chosen.values())))
+    edges, first_bin, last_bin = _bins(every)
+    sizes = np.array([len(starts) for starts in edges.values()])
+    saving = sum(gain for _, gain in busy)
+    if sizes.max() > _MOST_BINS or _HALVING_COST * np.log2(4 * sizes).sum() > saving:
+        return nothing
+    moves = _moves(every, first_bin, last_bin)
+    by_block, places, n_moved, n_places = {}, [nothing.places], 0, 0
+    for index, own in chosen.items():
+        part, is_busy = moves[n_moved : n_moved + len(own.rule)], busy[index][0]
+        left = np.flatnonzero(~is_busy)
+        states = _set_states(part, blocks[index], own.rule, compact=bool(len(left)))
+        by_block[index] = Sweep(n_moved, len(part), n_places if len(left) else -1)
+        n_moved += len(part)
+        if len(left):
+            starts = _first_outcomes(blocks[index])[checks[index].rule[left]]
+            found = np.minimum(np.searchsorted(starts, states), len(left) - 1)
+            places.append(
+                np.where(starts[found] == states, first_nodes[index] + left[found], ~states)
+            )
+            n_places += len(states)
+    return Sweeps(moves, np.concatenate(places).astype(np.int32), by_block, edges)
+
+
+def _busy_checks(block: Block, checks: Checks, n_moves: np.ndarray) -> tuple[np.ndarray, float]:
+    """The checks that so many rows reach that sweeping beats walking, and the time saved."""
+    moves = np.bincount(checks.rule, n_moves, len(block.depth)) * _MOVE_COST
+    rows = block.counts.sum(axis=1) / (block.counts.max(initial=0) * block.n_outcomes or 1) + 1e-9
+    before = np.append(0, np.cumsum(rows)) * (_STEP_COST / rows.sum())
+    first, is_busy = _first_outcomes(block), np.zeros(len(moves), bool)
+    gain, pending = -_RESUME_COST, [(0, block.n_outcomes)]
+    while pending:
+        rule, end = pending.pop()
+        saved = before[end] - before[first[rule]] - moves[rule]
+        if saved >= 0:
+            is_busy[rule], gain = True, gain + saved
+            if block.first_test[rule] < block.first_test[rule + 1]:
+                pending.append((block.next_rule[rule], end))
+                end = first[block.next_rule[rule]]
+            if not block.is_leaf[rule]:
+                pending.append((rule + 1, end))
+    rest = moves[~is_busy].sum()
+    if rest <= 2 * _RESUME_COST and block.n_outcomes < _MOST_BINS:
+        is_busy[:], gain = True, gain + _RESUME_COST - rest
+    is_worthwhile = gain > 0 and is_busy.sum() < _MOST_BINS
+    return is_busy[checks.rule] & is_worthwhile, gain * is_worthwhile
+
+
+def _first_outcomes(block: Block) -> np.ndarray:
+    return np.asarray(np.cumsum(block.is_leaf) - block.is_leaf)
+
+
+def _set_states(moves: np.ndarray, block: Block, rule: np.ndarray, compact: bool) -> np.ndarray:
+    """Fill in where the moves start and end, and return the outcome that each state stands for."""
+    first = _first_outcomes(block)
+    at, to = first[rule], first[block.next_rule[rule]]
+    states = np.union1d(0, to) if compact else np.arange(block.n_outcomes)
+    moves["at"] = np.searchsorted(states, at)
+    moves["jump"] *= (np.searchsorted(states, to) - moves["at"]).astype(np.int16)
+    return states
+
+
+def search_tree(edges: np.ndarray) -> np.ndarray:
+    """Sorted numbers as a complete binary tree, whose entry i has the children 2i and 2i + 1."""
+    height = len(edges).bit_length()
+    padded = np.append(edges, np.full(2**height - 1 - len(edges), np.nan))
+    levels = (padded[2**level - 1 :: 2 ** (level + 1)] for level in reversed(range(height)))
+    return np.concatenate([[np.nan], *levels])
+
+
+def _runs(codes: tuple[int, ...]) -> np.ndarray:
+    """The first codes, and the last codes, of each run of consecutive ones."""
+    breaks = np.flatnonzero(np.diff(codes) > 1)
+    return np.array(codes, np.float64)[[[0, *breaks + 1], [*breaks, -1]],]
+
+
+def _without_sets(checks: Checks, runs: Sequence[np.ndarray]) -> Checks:
+    """Each check of a set becomes one check for each run of codes that fails it."""
+    has_set = checks.code_set != NO_SET
+    if not has_set.any():
+        return checks
+    failing = []
+    for code_set, passes_inside in zip(checks.code_set[has_set], checks.passes_inside[has_set]):
+        starts, ends = runs[code_set]
+        between = np.append(-np.inf, ends + 1), np.append(starts - 1, np.inf)
+        failing.append(between if passes_inside else (starts, ends))
+    sizes = np.ones(len(has_set), int)
+    sizes[has_set] = [len(starts) for starts, _ in failing]
+    _, owner = spans(sizes, sizes)
+    result, is_run = Checks(*(column[owner] for column in checks)), has_set[owner]
+    result.low[is_run], result.high[is_run] = map(np.concatenate, zip(*failing))
+    result.passes_inside[is_run] = False
+    return result
+
+
+def _bins(checks: Checks) -> tuple[dict[int, np.ndarray], np.ndarray, np.ndarray]:
+    """Each lane's edges, and the first and last bin of each check. NaN is alone in bin 0."""
+    edges, first, last = {}, np.empty_like(checks.lane), np.empty_like(checks.lane)
+    order = np.argsort(checks.lane, kind="stable")
+    lanes, starts = np.unique(checks.lane[order], return_index=True)
+    for lane, own in zip(lanes.tolist(), np.split(order, starts[1:])):
+        low, high = checks.low[own], checks.high[own]
+        found = np.unique(np.concatenate([[-np.inf], low, step(high, np.inf)]))
+        edges[lane] = found = found[~np.isnan(found)]
+        first[own], last[own] = np.searchsorted(found, [low, high], "right")
+    return edges, first, last
+
+
+def _moves(checks: Checks, first_bin: np.ndarray, last_bin: np.ndarray) -> np.ndarray:
+    n_inside = np.where(checks.low <= checks.high, last_bin - first_bin + 1, 0)
+    n_failing = np.where(checks.passes_inside, 2**16 - n_inside, n_inside)
+    first_failing = np.where(checks.passes_inside, last_bin + 1, first_bin)
+    moves = np.empty(len(n_inside), MOVE)
+    moves["lane"] = checks.lane
+    moves["shift"] = (-first_failing - 2**15).astype(np.int16)
+    moves["limit"] = (n_failing - 1 - 2**15).astype(np.int16)
+    moves["jump"] = n_failing > 0
+    return moves
