@@ -6,7 +6,7 @@ from itertools import islice, product
 
 from rulekit.audit.wording import OUT_OF_STEPS, TOO_LONG
 from rulekit.language.block import Block
-from rulekit.passes.regions.bits import set_of, without
+from rulekit.passes.regions.bits import sets_by_key, without
 from rulekit.passes.regions.index import MAX_RULES
 from rulekit.passes.regions.partition import Overlay
 from rulekit.passes.regions.search import Budget, OutOfBudget
@@ -39,11 +39,8 @@ def changed_regions(
     leaves = space.leaves(new)
     is_tree = not new.is_flat and all(leaf.exact for leaf in leaves)
     overlay = Overlay(space, old, [leaf.box for leaf in leaves] if is_tree else space.boxes(new))
-    groups: dict[Hashable, list[int]] = {}
-    for outcome, answer in enumerate(new_answers):
-        groups.setdefault(answer, []).append(outcome)
     found, room = ChangedRegions(), _MOST_REGIONS
-    agreeing = {answer: set_of(outcomes) for answer, outcomes in groups.items()}
+    agreeing = sets_by_key(new_answers)
     for piece in overlay.pieces:
         others = without(overlay.meeting(piece), agreeing.get(old_answers[piece.rule], 0))
         try:

@@ -5,9 +5,9 @@ from typing import Any
 
 from rulekit.errors import SettingError
 from rulekit.language.program import Program
+from rulekit.learners.pushdown.recounting import recount_whole
 from rulekit.passes.simplify import probabilities_used, simplify
-from rulekit.runtime.recount import recount
-from rulekit.table.options import ReadOptions
+from rulekit.table.options import SAMPLE_ROWS, ReadOptions
 from rulekit.table.reading import read_labelled
 
 
@@ -20,12 +20,18 @@ def refit(
     options: ReadOptions | None = None,
     but: Collection[str | None] = (),
 ) -> Program:
-    """Read a table with its labels, and `recount` on it."""
+    """Read a table with its labels, and count its rows in every block but those named."""
     used = tested_names(program)
     training = read_labelled(
-        data, program, target=target, weight=weight, options=options, used=used
+        data,
+        program,
+        target=target,
+        weight=weight,
+        options=options,
+        used=used,
+        sample_rows=SAMPLE_ROWS,
     )
-    return recount(program, training, but)
+    return recount_whole(program, training, but)
 
 
 def simplify_and_refit(

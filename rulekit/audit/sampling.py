@@ -14,7 +14,7 @@ from rulekit.passes.regions.bits import each, first_run
 from rulekit.passes.regions.space import Box, Space
 from rulekit.runtime.effort import interpreting_a_row
 
-# Stored values, but with text as it is given: not yet trimmed, nor read as missing.
+# Stored values, but with each as it is given: text is not yet trimmed, and NaN is not yet None.
 Row = dict[str, Value | None]
 
 _ORDINARY_DAY = 19_000.0
@@ -92,9 +92,12 @@ class Sampler:
                         yield from self.edge(*pair, is_under(values_of, name, low))
 
     def edge(
-        self, start: Row, stop: Row, side_of: Callable[[Row], Hashable], halvings: int = 64
+        self, start: Row, stop: Row, side_of: Callable[[Row], Hashable], halvings: int | None = None
     ) -> tuple[Row, Row]:
-        """Two rows as close as can be, one on the side of `start` and one not, as `stop` is not."""
+        """Bring two rows on different sides together, keeping the first on its side.
+
+        They end as neighbours in one input, unless its distance is to be halved only so often.
+        """
         side = side_of(start)
         names = [name for name in start if start[name] != stop[name]]
         while len(names) > 1:
@@ -105,8 +108,8 @@ class Sampler:
             else:
                 stop, names = middle, names[:half]
         item = self.inputs[names[0]]
-        for _ in range(0 if self.closed and item.known else halvings):
-            value = _halfway(item.kind, start[item.name], stop[item.name])
+        for _ in range(0 if self.closed and item.known else halvings or 64):
+            value = _halfway(item.kind, start[item.name], stop[item.name], by_rank=not halvings)
             if value in (start[item.name], stop[item.name]):
                 break
             middle = start | {item.name: value}
@@ -167,12 +170,14 @@ def _ordinary(item: Input) -> Value:
     return next((v for v in choices if v is not None and read_as(item, v) == v), usual)
 
 
-def _halfway(kind: Kind, one: Any, other: Any) -> Any:
-    """For numbers, halfway among all doubles, so that 64 halvings reach two neighbours."""
+def _halfway(kind: Kind, one: Any, other: Any, by_rank: bool) -> Any:
+    """`by_rank` is halfway among all doubles, so that 64 halvings reach two neighbours."""
     if one is None or other is None or kind in (Kind.TEXT, Kind.BOOLEAN):
         return one
     if kind is Kind.DATE:
         return (one + other) // 2
+    if not by_rank and math.isfinite(one + other):
+        return (one + other) / 2
     rank = (_rank(one) + _rank(other)) // 2
     return math.copysign(struct.unpack("d", struct.pack("q", abs(rank)))[0], rank)
 

@@ -35,7 +35,7 @@ def shown(value: Any) -> str:
     if value is None:
         return "missing"
     if isinstance(value, float):
-        return number_text(value)
+        return number_text(value) if value == value else "NaN"
     return label_text(value) if isinstance(value, str | int) else str(value)
 
 

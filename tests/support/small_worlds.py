@@ -27,7 +27,7 @@ NAMED = {
 VALUES = {
     "x": [0.0, 1.0, JUST_OVER_ONE, 2.0, 3.0, 4.0, math.inf],
     "day": [9.0, 10.0, 11.0, 12.0, 13.0, 14.0],
-    "word": ["a", "b", "NA", " a", " b", " NA", "z"],
+    "word": ["a", "b", "NA", " a", "  a", " b", " NA", "z"],
     "flag": [0.0, 1.0],
 }
 KINDS = {"x": Kind.NUMBER, "day": Kind.DATE, "word": Kind.TEXT, "flag": Kind.BOOLEAN}

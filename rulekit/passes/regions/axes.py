@@ -286,7 +286,7 @@ def read_as(subject: Input, value: Value | None) -> Value | None:
     """What tests see when an input is given this value: text is trimmed, and may be missing."""
     if isinstance(value, str) and subject.trim:
         value = value.strip(TRIMMED)
-    return None if value in subject.missing else value
+    return None if value in subject.missing or value != value else value
 
 
 def constants_of(test: Test) -> tuple[Any, ...]:

@@ -1,6 +1,9 @@
 """Integers as sets of small numbers."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from typing import TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 def lowest(members: int) -> int:
@@ -49,3 +52,11 @@ def set_of(positions: list[int]) -> int:
     for position in positions:
         packed[position >> 3] |= 1 << (position & 7)
     return int.from_bytes(packed, "little")
+
+
+def sets_by_key(keys: Iterable[Key]) -> dict[Key, int]:
+    """For each key, the set of the positions that have it."""
+    positions: dict[Key, list[int]] = {}
+    for position, key in enumerate(keys):
+        positions.setdefault(key, []).append(position)
+    return {key: set_of(found) for key, found in positions.items()}

@@ -5,7 +5,7 @@ from itertools import accumulate
 from operator import or_
 
 from rulekit.language.block import Block
-from rulekit.passes.regions.bits import below, set_of, without
+from rulekit.passes.regions.bits import below, sets_by_key, without
 from rulekit.passes.regions.index import RuleIndex
 from rulekit.passes.regions.search import Budget, where_each_fires
 from rulekit.passes.regions.space import Box, Space
@@ -48,11 +48,9 @@ class Overlay:
         self.offset = len(barriers)
         self.index = RuleIndex(space, [*barriers, *new])
         self.new_rules = without(self.index.rules, below(self.offset))
-        copies: dict[frozenset[tuple[str, int]] | None, list[int]] = {}
-        for rule, box in enumerate(new if barriers else (), self.offset):
-            copies.setdefault(_identity(box), []).append(rule)
+        copies = sets_by_key(map(_identity, new if barriers else ()))
         # A new rule with the box of an earlier old one cannot fire, which spares most searches.
-        twins = (set_of(copies.get(_identity(box), [])) for box in barriers)
+        twins = (copies.get(_identity(box), 0) << self.offset for box in barriers)
         self.ruled_out = [0, *accumulate(twins, or_)]
 
     def meeting(self, piece: Node) -> int:

@@ -11,7 +11,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from rulekit.passes.regions.axes import NominalAxis
-from rulekit.passes.regions.bits import below, each, highest, lowest, set_of, without
+from rulekit.passes.regions.bits import below, each, highest, lowest, sets_by_key, without
 from rulekit.passes.regions.index import RuleIndex, View
 from rulekit.passes.regions.search import Budget
 from rulekit.passes.regions.space import Box
@@ -61,11 +61,7 @@ class Splitter:
     ) -> None:
         self.index, self.space = index, index.space
         self.weight_before = [0.0, *accumulate(weights or [1.0] * len(index.boxes))]
-        groups: dict[Hashable, list[int]] = {}
-        for rule, key in enumerate(keys or ()):
-            groups.setdefault(key, []).append(rule)
-        sets = [(rules, set_of(rules)) for rules in groups.values() if len(rules) > 1]
-        self.alike = {rule: together for rules, together in sets for rule in rules}
+        self.keys, self.alike = keys, sets_by_key(keys or ())
 
     def tree(self, region: Box | None = None, growth: float = GROWTH) -> Iterator[Node]:
         """A tree with runs of whole rules where splitting does not pay or would grow too much."""
@@ -115,9 +111,9 @@ class Splitter:
     def _needed(self, view: View) -> View:
         """Without the rules that decide nothing here. The last takes every row that is left."""
         view = view.trimmed()
-        last = highest(view.rules)
-        if last in self.alike:
-            others = without(view.rules, self.alike[last])
+        if self.keys:
+            last = highest(view.rules)
+            others = without(view.rules, self.alike[self.keys[last]])
             return view.only(below(others.bit_length()) | 1 << last)
         return view
 

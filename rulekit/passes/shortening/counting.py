@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rulekit.language.block import Block
-from rulekit.passes.regions.bits import each, set_of
+from rulekit.passes.regions.bits import each, sets_by_key
 from rulekit.passes.regions.partition import Overlay
 from rulekit.passes.regions.search import Budget, OutOfBudget
 from rulekit.passes.regions.space import Space
@@ -20,10 +20,7 @@ def takers_of(
     Where the budget runs out, that is every new rule which might.
     """
     overlay = Overlay(space, old, [entry.box for entry in new])
-    groups: dict[int, list[int]] = {}
-    for rule, entry in enumerate(new):
-        groups.setdefault(entry.answer, []).append(rule)
-    alike = {answer: set_of(rules) for answer, rules in groups.items()}
+    alike = sets_by_key(entry.answer for entry in new)
     takers: list[set[int]] = [set() for _ in answers]
     counted = old.counts.sum(axis=1).tolist()
     for piece in overlay.pieces:

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import combinations
+from functools import cached_property
 
 from rulekit.passes.regions.axes import n_conditions
-from rulekit.passes.regions.bits import below, each, highest, set_of, without
+from rulekit.passes.regions.bits import below, each, highest, lowest, set_of, sets_by_key, without
 from rulekit.passes.regions.index import RuleIndex
 from rulekit.passes.regions.search import Budget, OutOfBudget, any_fires
-from rulekit.passes.regions.space import Box, Space
+from rulekit.passes.regions.space import Box, Space, overlap
 from rulekit.passes.shortening.entries import Entry
 
 # With more rules than this for one answer, only those that differ in one subject are merged.
@@ -17,30 +17,50 @@ _FEW = 12
 _SHARES = 8
 
 
-def polish(space: Space, entries: Sequence[Entry], budget: Budget) -> list[Entry]:
+class Landmarks:
+    """Boxes in which the answer is known. One look at them refutes most steps, with no search."""
+
+    def __init__(
+        self, space: Space, boxes: Sequence[Box] = (), answers: Sequence[int] = ()
+    ) -> None:
+        self.space, self.boxes, self.answers = space, boxes, answers
+
+    @cached_property
+    def index(self) -> RuleIndex:
+        return RuleIndex(self.space, self.boxes)
+
+    @cached_property
+    def giving(self) -> dict[int, int]:
+        return sets_by_key(self.answers)
+
+
+def polish(
+    space: Space, entries: Sequence[Entry], landmarks: Landmarks, budget: Budget
+) -> list[Entry]:
     """Merge rules and drop rules and tests until none can go, or the budget is spent."""
-    polisher = _Polisher(space, entries, budget)
+    polisher = _Polisher(space, entries, landmarks, budget)
     with suppress(OutOfBudget):
         polisher.run()
     return [entry for rule, entry in enumerate(polisher.entries) if rule not in polisher.gone]
 
 
 class _Polisher:
-    def __init__(self, space: Space, entries: Sequence[Entry], budget: Budget) -> None:
-        self.space, self.budget = space, budget
+    def __init__(
+        self, space: Space, entries: Sequence[Entry], landmarks: Landmarks, budget: Budget
+    ) -> None:
+        self.space, self.landmarks, self.budget = space, landmarks, budget
         self.entries = list(entries)
         self.index = RuleIndex(space, [entry.box for entry in entries])
         self.authored = set_of([r for r, entry in enumerate(entries) if entry.is_authored])
         self.gone = {r for r, e in enumerate(entries) if e.box is None and not e.is_authored}
-        self.groups: dict[int, list[int]] = {}
-        for rule, entry in enumerate(entries):
-            self.groups.setdefault(entry.answer, []).append(rule)
-        self.alike = {answer: set_of(rules) for answer, rules in self.groups.items()}
+        self.alike = sets_by_key([entry.answer for entry in entries])
+        # During a sweep down the list, the landmarks that no rule so far has met.
+        self.unmet = 0
 
     def run(self) -> None:
         # Merging comes first, because rules stop looking alike once they lose tests.
         steps: list[Callable[[], bool]] = [self.merge_neighbours, self.drop_rules, self.drop_tests]
-        steps += [self.drop_rules, self.merge_any]
+        steps.append(self.merge_any)
         unchanged = position = 0
         while unchanged < len(steps):
             unchanged = 0 if steps[position % len(steps)]() else unchanged + 1
@@ -48,14 +68,14 @@ class _Polisher:
 
     def drop_rules(self) -> bool:
         before = len(self.gone)
-        for rule in self._tested_rules(self.authored):
-            if self._may_leave(rule, self.index.rules):
+        for rule in self._sweep():
+            if not self.authored >> rule & 1 and self._may_leave(rule, self.index.rules):
                 self._remove(rule)
         return len(self.gone) > before
 
     def drop_tests(self) -> bool:
         changed = False
-        for rule in self._tested_rules():
+        for rule in self._sweep():
             if not self.index.boxes[rule]:
                 changed |= self._widen(rule, {})
             for name in list(self.index.boxes[rule]):
@@ -66,8 +86,9 @@ class _Polisher:
     def merge_neighbours(self) -> bool:
         """Merge rules that differ in one subject."""
         changed = False
+        self.unmet = 0
         seen: dict[tuple[object, ...], int] = {}
-        for rule in self._tested_rules(self.authored):
+        for rule in each(without(self.index.rules, self.authored)):
             box = self.index.boxes[rule]
             for name in box:
                 rest = frozenset(item for item in box.items() if item[0] != name)
@@ -82,23 +103,35 @@ class _Polisher:
 
     def merge_any(self) -> bool:
         before = len(self.gone)
-        for rules in self.groups.values():
-            free = [r for r in rules if r not in self.gone and not self.entries[r].is_authored]
-            for first, second in combinations(free, 2) if len(free) <= _FEW else ():
-                self._merge(first, second)
+        for rule in self._sweep():
+            free = without(self._alike(rule) & self.index.rules, self.authored)
+            if free >> rule & 1 and free.bit_count() <= _FEW:
+                for later in each(without(free, below(rule + 1))):
+                    self._merge(rule, later)
         return len(self.gone) > before
 
-    def _tested_rules(self, but: int = 0) -> Iterator[int]:
+    def _sweep(self) -> Iterator[int]:
         """The rules before the `else`, skipping any that go on the way."""
-        for rule in each(without(self.index.rules, but)):
+        self.unmet = self.landmarks.index.rules
+        for rule in each(self.index.rules):
             if rule not in self.gone and rule != highest(self.index.rules):
                 yield rule
+            if rule not in self.gone:
+                self.unmet = without(self.unmet, self._landmarks_in(self.index.boxes[rule]))
+
+    def _landmarks_in(self, box: Box) -> int:
+        """Those with rows in the box that get as far as the sweep has."""
+        return self.unmet and self.landmarks.index.meeting(box) & self.unmet
 
     def _drop_test(self, rule: int, name: str) -> bool:
         box = self.index.boxes[rule]
         for cells in self.space.axes[name].loosened(box[name]) if name in box else ():
             wider = self._tidy({**box, name: cells})
-            if self._may_take(rule, wider) and self._widen(rule, wider):
+            if (
+                not self._spoils_a_landmark(rule, wider)
+                and self._may_take(rule, wider)
+                and self._widen(rule, wider)
+            ):
                 return True
         return False
 
@@ -108,18 +141,25 @@ class _Polisher:
             return False
         one, other, axes = self.index.boxes[first], self.index.boxes[second], self.space.axes
         hull = self._tidy({n: axes[n].written(c | other[n]) for n, c in one.items() if n in other})
-        saved = n_conditions(self.entries[first].tests + self.entries[second].tests)
-        if not hull or n_conditions(self.space.tests(hull)) > saved:
+        if not hull:
             return False
-        if self._may_take(first, hull):
+        if not self._spoils_a_landmark(first, hull) and self._may_take(first, hull):
             kept, lost = first, second
         elif self._may_leave(first, below(second)) and self._may_take(second, hull):
             kept, lost = second, first
         else:
             return False
+        saved = n_conditions(self.entries[first].tests + self.entries[second].tests)
+        if n_conditions(self.space.tests(hull)) > saved:
+            return False
         self._rewrite(kept, hull)
         self._remove(lost)
         return True
+
+    def _spoils_a_landmark(self, rule: int, box: Box) -> bool:
+        self.budget.spend()
+        ours = self.landmarks.giving.get(self.entries[rule].answer, 0)
+        return bool(without(self._landmarks_in(box), ours))
 
     def _may_take(self, rule: int, box: Box) -> bool:
         """Whether a rule can have a wider box. It takes no row from an authored rule."""
@@ -129,7 +169,12 @@ class _Polisher:
     def _may_leave(self, rule: int, among: int) -> bool:
         """Whether none of these rules would give another answer to the rows of this one."""
         rivals = without(without(among, below(rule)), self._alike(rule))
-        return self._none_fires(self.index.boxes[rule], self.index.rules ^ 1 << rule, rivals)
+        box, others = self.index.boxes[rule], self.index.rules ^ 1 << rule
+        if met := self._landmarks_in(box):
+            rows = overlap(box, self.landmarks.boxes[lowest(met)]) or {}
+            if rivals >> lowest(self.index.meeting(rows) & others) & 1:
+                return False
+        return self._none_fires(box, others, rivals)
 
     def _none_fires(self, box: Box, rules: int, rivals: int) -> bool:
         self.budget.spend(1 + len(box))

@@ -1,0 +1,72 @@
+"""The values on which a scorer is most likely to go wrong."""
+
+import math
+import sys
+import unicodedata
+from collections.abc import Iterator
+from typing import Any
+
+from rulekit.language.program import Input
+from rulekit.language.rules import Op, Test
+from rulekit.language.values import FIRST_DAY, LAST_DAY, TRIMMED, Kind, Value
+from rulekit.passes.regions.axes import constants_of
+
+# So many members of a set get look-alikes of their own. All are tried as they are.
+_DISGUISED = 2
+_EXTREMES = {
+    Kind.NUMBER: (0.0, 1.0, -1.0, math.inf, -math.inf, sys.float_info.max, -1e200, 5e-324),
+    Kind.DATE: (FIRST_DAY, -1.0, 0.0, LAST_DAY),
+    Kind.BOOLEAN: (0.0, 1.0),
+    Kind.TEXT: ("", " ", "0", "NULL", "nan", "never seen"),
+}
+
+
+def probes(subject: Input, test: Test) -> list[Value | None]:
+    """The values to try on one test, which is not a range."""
+    found = gaps(subject)
+    for position, constant in enumerate(constants_of(test)):
+        found += around(subject.kind, constant) if position < _DISGUISED else [constant]
+    return found
+
+
+def extremes(subject: Input) -> list[Value | None]:
+    """The values to try on an input whatever its tests are."""
+    usual = () if subject.default is None else around(subject.kind, subject.default)
+    return [*gaps(subject), *_EXTREMES[subject.kind], *usual]
+
+
+def gaps(subject: Input) -> list[Value | None]:
+    """Each way to give a missing value."""
+    padded = (f"{TRIMMED}{mark}{TRIMMED}" for mark in subject.missing)
+    return [None, *[math.nan] * (subject.kind is Kind.NUMBER), *subject.missing, *padded]
+
+
+def around(kind: Kind, value: Any) -> list[Value]:
+    """A value, and those most easily taken for it."""
+    if kind is Kind.TEXT:
+        return list(dict.fromkeys([value, *_look_alikes(value)]))
+    if kind is Kind.BOOLEAN:
+        return [value, 1.0 - value]
+    if kind is Kind.DATE:
+        return [day for day in (value, value - 1, value + 1) if FIRST_DAY <= day <= LAST_DAY]
+    return [value, math.nextafter(value, -math.inf), math.nextafter(value, math.inf)]
+
+
+def sides_of(kind: Kind, cut: Test) -> tuple[Value, ...]:
+    """The two neighbouring values that a cut parts, or the one if it is at the very end."""
+    above = cut.op in (Op.LE, Op.GT)
+    near = around(kind, cut.operand)
+    return cut.operand, *(v for v in near if v != cut.operand and (v > cut.operand) == above)
+
+
+def _look_alikes(text: str) -> Iterator[str]:
+    """What a collation, a cast or a trim might not tell from this text."""
+    yield from (text.swapcase(), f"{text} ", f" {text}", f"{text}\t")
+    decomposed = unicodedata.normalize("NFD", text)
+    yield decomposed
+    yield "".join(c for c in decomposed if not unicodedata.combining(c))
+    yield text.translate(str.maketrans("aeiou", "áéíóú"))
+    # Some collations take all characters past the first 65,536 for one.
+    yield "".join(chr(ord(c) ^ 1) if ord(c) > 0xFFFF else c for c in text)
+    if text.isdecimal():
+        yield f"0{text}"

@@ -1,0 +1,104 @@
+"""What `verify` reports."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from rulekit.audit.verification.coverage import Coverage
+from rulekit.audit.wording import SHOWN, listed, plain_data, row_text, shown
+from rulekit.table.cells import quoted
+from rulekit.table.screening import counted
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """`expected` is the reference interpreter's, and `found` the scorer's, where they differ."""
+
+    row: dict[str, Any]
+    data_row: int | None  # counted from 1, if it is one of the user's
+    expected: dict[str, Any]
+    found: dict[str, Any]
+
+    def __str__(self) -> str:
+        start = "" if self.data_row is None else f"row {self.data_row:,} of the data: "
+        lines = [start + (row_text(self.row) or "a row with no inputs")]
+        for part, value in self.found.items():
+            ours = f", not {_part_text(self.expected[part])}" if part in self.expected else ""
+            lines.append(f"  {part}: {value if part == 'error' else _part_text(value)}{ours}")
+        return "\n".join(lines)
+
+
+@dataclass(frozen=True)
+class EngineResult:
+    engine: str
+    version: str
+    scorer: str | None  # the file, unless the scorer was exported for this run
+    compared: tuple[str, ...]
+    n_rows: int
+    n_skipped: int  # rows with a value that the engine cannot store
+    n_mismatches: int
+    mismatches: tuple[Mismatch, ...]  # the first of them
+    stale: bool = False  # the file was exported from other rules
+    edited: bool = False  # its text is not what an export gives now
+
+    @property
+    def passed(self) -> bool:
+        return not (self.n_mismatches or self.stale)
+
+    def __str__(self) -> str:
+        name = f"{self.engine} ({self.version})"
+        rows = counted(self.n_rows, "row")
+        if self.n_mismatches:
+            verdict = f"FAILED on {self.n_mismatches:,} of {rows}"
+        else:
+            verdict = f"same {listed(self.compared)} on {rows}"
+        lines = [f"{f'{self.scorer} on ' if self.scorer else ''}{name}: {verdict}"]
+        if self.n_skipped:
+            lines.append(
+                f"{counted(self.n_skipped, 'row')} left out for values that it cannot store"
+            )
+        if self.stale:
+            lines.append("STALE: its fingerprint is not that of these rules; export them again")
+        elif self.edited:
+            lines.append("note: its text was edited, or written by another version of rulekit")
+        errors = {mismatch.found.get("error") for mismatch in self.mismatches}
+        alike = self.n_mismatches == self.n_rows and len(errors) == 1 and None not in errors
+        lines += map(str, self.mismatches[: 1 if alike else SHOWN])
+        if len(self.mismatches) > SHOWN and not alike:
+            lines.append(f"... and more; --json lists {len(self.mismatches):,}")
+        return "\n".join(lines).replace("\n", "\n  ")
+
+
+@dataclass(frozen=True)
+class Verification:
+    fingerprint: str
+    n_witnesses: int
+    n_data_rows: int
+    coverage: Coverage
+    engines: tuple[EngineResult, ...]
+    n_near_ties: int = 0
+    near_ties: tuple[dict[str, Any], ...] = ()  # the first of those rows
+
+    @property
+    def passed(self) -> bool:
+        return all(engine.passed for engine in self.engines)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"passed": self.passed, **plain_data(asdict(self))}
+
+    def __str__(self) -> str:
+        data = f" and {counted(self.n_data_rows, 'row')} of data" if self.n_data_rows else ""
+        lines = [f"Rules with fingerprint {self.fingerprint}"]
+        lines.append(f"Tried on {counted(self.n_witnesses, 'witness row')}{data}")
+        lines += [f"Covered {self.coverage}"] * bool(self.coverage.rules)
+        if self.n_near_ties:
+            ties = counted(self.n_near_ties, "near tie")
+            lines.append(f"{ties}, where the last bit of an exp or a log may decide, such as:")
+            lines += (f"  {row_text(row)}" for row in self.near_ties[:3])
+        ending = "Verified." if self.passed else "NOT verified."
+        return "\n".join([*lines, "", *map(str, self.engines), "", ending])
+
+
+def _part_text(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_part_text, value))}]"
+    return shown(value) if isinstance(value, str | int | float | None) else quoted(value)
