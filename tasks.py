@@ -4,7 +4,7 @@ python tasks.py demo
 python tasks.py test [--engines] [PYTEST ARGUMENTS]
 python tasks.py benchmark NAME [ARGUMENTS]
 
---engines also installs the large engines, Spark and ClickHouse.
+--engines also installs the large engines: Spark, ClickHouse and dbt.
 """
 
 import hashlib
@@ -16,7 +16,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
 ENVIRONMENT = ROOT / ".venv"
-PROGRAMS = ENVIRONMENT / ("Scripts" if os.name == "nt" else "bin")
 
 DEMO = [
     "rulekit learn examples/penguins.csv --target species -o out/penguins.rules",
@@ -26,8 +25,12 @@ DEMO = [
 CHECKS = ["ruff check .", "ruff format --check .", "mypy", "lint-imports"]
 
 
-def run(program: str, *arguments: str) -> None:
-    if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT):
+def program_in(environment: Path, name: str) -> Path:
+    return environment / ("Scripts" if os.name == "nt" else "bin") / name
+
+
+def run(program: str, *arguments: str, environment: Path = ENVIRONMENT) -> None:
+    if status := subprocess.call([program_in(environment, program), *arguments], cwd=ROOT):
         sys.exit(status)
 
 
@@ -37,24 +40,33 @@ def run_each(commands: list[str]) -> None:
         run(*command.split())
 
 
-def install(extras: list[str], groups: list[str]) -> None:
-    """Install the project, unless this was done for the same pyproject.toml."""
+def set_up(environment: Path, packages: list[str], groups: list[str]) -> None:
+    """Install packages and dependency groups, unless this was done for the same pyproject.toml."""
     import tomllib
 
     project = (ROOT / "pyproject.toml").read_text(encoding="utf-8")
-    digest = hashlib.sha256(f"{ROOT} {extras} {groups} {project}".encode()).hexdigest()
-    done = ENVIRONMENT / f"installed-{digest[:16]}"
+    digest = hashlib.sha256(f"{ROOT} {packages} {groups} {project}".encode()).hexdigest()
+    done = environment / f"installed-{digest[:16]}"
     if done.exists():
         return
-    print("Installing into .venv; this takes a minute or two, once.", flush=True)
-    if not ENVIRONMENT.exists():
-        venv.create(ENVIRONMENT, with_pip=True)
-    packages = [
-        name for group in groups for name in tomllib.loads(project)["dependency-groups"][group]
-    ]
-    wanted = f".[{','.join(extras)}]" if extras else "."
-    run("python", "-m", "pip", "install", "--quiet", "--editable", wanted, *packages)
+    print(f"Installing into {environment.name}; this takes a minute or two, once.", flush=True)
+    if not program_in(environment, "").exists():
+        venv.create(environment, with_pip=True)
+    listed = tomllib.loads(project)["dependency-groups"]
+    wanted = [*packages, *(name for group in groups for name in listed[group])]
+    run("python", "-m", "pip", "install", "--quiet", *wanted, environment=environment)
     done.touch()
+
+
+def install(extras: list[str], groups: list[str]) -> None:
+    set_up(ENVIRONMENT, ["--editable", f".[{','.join(extras)}]" if extras else "."], groups)
+
+
+def tool(group: str, program: str) -> Path:
+    """A program whose pins conflict with ours, in an environment of its own."""
+    environment = ROOT / f".venv-{group}"
+    set_up(environment, [], [group])
+    return program_in(environment, program)
 
 
 def demo(arguments: list[str]) -> None:
@@ -67,6 +79,8 @@ def demo(arguments: list[str]) -> None:
 def test(arguments: list[str]) -> None:
     engines = ["spark", "clickhouse"] if "--engines" in arguments else []
     install(["postgres", "mysql", *engines], ["test"])
+    if engines:
+        os.environ.setdefault("RULEKIT_DBT", str(tool("dbt", "dbt")))
     run_each(CHECKS)
     run("pytest", "-n", "auto", "--dist", "loadfile", *(a for a in arguments if a != "--engines"))
 
@@ -75,6 +89,8 @@ def benchmark(arguments: list[str]) -> None:
     if not arguments:
         sys.exit(__doc__)
     install(["postgres", "spark"], ["test", "peers"])
+    if arguments[0] == "sql":
+        os.environ.setdefault("RULEKIT_ORBITAL", str(tool("orbital", "python")))
     run("python", "-m", f"benchmarks.{arguments[0]}", *arguments[1:])
 
 

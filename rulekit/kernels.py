@@ -4,7 +4,7 @@ import hashlib
 import inspect
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -16,28 +16,27 @@ from numba.core.dispatcher import Dispatcher
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: NaN and the order of sums are part of our answers.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_compiler: Any = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep the result on disk."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = _compiler()(function)
     if isinstance(compiled, Dispatcher):
         # numba raises where no folder at all is writable; the kernel then lives in memory.
         with suppress(RuntimeError):
-            compiled._cache = _SharedCache(function)
+            compiled._cache = _SharedCache(function)  # type: ignore[attr-defined]
     return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:
     """Mark a function that only kernels call. It is cached as part of them."""
-    return cast(Function, numba.njit(**_OPTIONS, no_cpython_wrapper=True)(function))
+    return cast(Function, _compiler(no_cpython_wrapper=True)(function))
 
 
 def inlined(function: Function) -> Function:
     """A helper that is always inlined, for the body of a hot loop."""
-    options = {**_OPTIONS, "no_cpython_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, _compiler(no_cpython_wrapper=True, forceinline=True)(function))
 
 
 class _SharedCache(FunctionCache):

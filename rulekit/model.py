@@ -171,7 +171,7 @@ class Model:
         """One self-contained HTML page, with the changes since `old` if that is given."""
         from rulekit.report.page import page_for
 
-        return page_for(self.program, data, old=old and old.program, **options)
+        return page_for(self.program, data, old=old.program if old else None, **options)
 
     def _repr_html_(self) -> str:
         from rulekit.report.notebook import notebook_html

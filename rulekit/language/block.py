@@ -109,7 +109,7 @@ class Block:
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
         tests = self.tests.objects()
-        counted = self.counts.any(axis=1).tolist()
+        counted = (self.counts.sum(axis=1) > 0).tolist()
         leaves = zip(outcome_objects(self.values, self.yields), self.counts.tolist(), counted)
         shape = zip(pairwise(self.first_test.tolist()), self.depth.tolist(), self.is_leaf.tolist())
         rules = []

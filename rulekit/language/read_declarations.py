@@ -19,9 +19,9 @@ def read_input(node: Syntax, scope: Scope) -> Input:
         raise Fault(node, f"a program can have at most {MAX_INPUTS:,} inputs")
     item = Input(read_name(name), Kind(read_word(kind, "type", list(Kind))))
     owner = name_text(item.name)
-    given: dict[str, Syntax] = {}
+    given = {clause.data: clause for clause in reversed(clauses)}
     for clause in clauses:
-        if given.setdefault(clause.data, clause) is not clause:
+        if given[clause.data] is not clause:
             raise Fault(clause, f"{owner} has this clause twice; remove one")
         if clause.data in ("trim", "marks") and item.kind is not Kind.TEXT:
             raise Fault(clause, f"only text can be cleaned, and {owner} is a {item.kind}")

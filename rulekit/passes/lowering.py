@@ -43,7 +43,7 @@ def lower(program: Program) -> Circuit:
 
 
 def lower_with_answers(program: Program) -> tuple[Circuit, int, Nodes]:
-    """The circuit, with more nodes for the prediction and the probabilities, before any fallback."""
+    """The circuit, with nodes for the prediction and the probabilities, before any fallback."""
     builder, last = _Builder(program), program.result
     circuit = builder.circuit()
     if isinstance(last, Block):

@@ -107,7 +107,7 @@ class Interpreter:
         if not self.classes:
             return Answer(scores, [], 0, values)
         label = scores.index(max(scores))
-        shares = self.evaluate(line.probabilities, values) if line.probabilities else MISSING
+        shares: Any = self.evaluate(line.probabilities, values) if line.probabilities else MISSING
         return Answer(label, self.certain(label) if _has_gap(shares) else shares, 0, values)
 
     def read(self, name: str, values: Row) -> Any:

@@ -182,7 +182,7 @@ def example_tables(draw, subjects, output, yields, name, exact):
 
 @st.composite
 def combined_programs(draw, exact=True, examples=True):
-    """Programs with steps. If `exact`, none uses exp or log, so every engine gives the same bits."""
+    """Programs with steps. If `exact`, none uses exp or log, so all engines agree to the bit."""
     declared, output = draw(_declarations(True))
     subjects, steps, score_names = list(declared), [], []
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from rulekit.kernels import helper, inlined, kernel
 from rulekit.runtime.compiled.arithmetic import bounded_exp
-from rulekit.runtime.compiled.pointers import pointer
+from rulekit.runtime.compiled.pointers import address_of, pointer
 
 TILE = 128
 _MATCHED, _SCALED, _FOUR_PLAIN = range(3)
@@ -33,8 +33,8 @@ def add_radial(rows: np.ndarray, results: np.ndarray, tiles: Tiles, gamma: float
         row, result = rows[r], results[r]
         _choose_ways(row, tiles.is_scaled, tiles.is_plain, ways)
         for tile in range(len(cells)):
-            address = np.int64(cells.ctypes.data) + tile * cells.strides[0]
-            _find_squares(row, ways, address, TILE, np.int64(squares.ctypes.data), np.float64)
+            address = address_of(cells) + tile * cells.strides[0]
+            _find_squares(row, ways, address, TILE, address_of(squares), np.float64)
             for e in range(min(TILE, len(outcomes) - tile * TILE)):
                 _add(result, outcomes, tile * TILE + e, bounded_exp(-gamma * squares[e]))
 
@@ -62,15 +62,15 @@ def add_nearest(
             tile = _outward(first, step, len(cells))
             if floors[tile] > best[k - 1]:
                 continue
-            address = np.int64(rough.ctypes.data) + tile * rough.strides[0]
-            _find_squares(row, ways, address, TILE, np.int64(guesses.ctypes.data), np.float32)
+            address = address_of(rough) + tile * rough.strides[0]
+            _find_squares(row, ways, address, TILE, address_of(guesses), np.float32)
             limit, n_close = _rough_limit(best[k - 1], slack, len(row)), 0
             for e in range(TILE):
                 n_close += guesses[e] <= limit
             for e in range(min(TILE, n_examples - tile * TILE) if n_close else 0):
                 if guesses[e] <= limit:
-                    address = np.int64(cells.ctypes.data) + tile * cells.strides[0] + 8 * e
-                    _find_squares(row, ways, address, 1, np.int64(exact.ctypes.data), np.float64)
+                    address = address_of(cells) + tile * cells.strides[0] + 8 * e
+                    _find_squares(row, ways, address, 1, address_of(exact), np.float64)
                     if exact[0] <= best[k - 1]:
                         example = tiles.order[tile * TILE + e]
                         n_chosen = _insert(best, chosen, n_chosen, exact[0], example)
@@ -140,11 +140,11 @@ def _find_floors(row: np.ndarray, boxes: np.ndarray, is_scaled: np.ndarray, out:
 
     Rounding is monotonic, so adding the columns in the same order keeps it a true bound.
     """
-    floors, n = pointer(np.int64(out.ctypes.data), np.float64), len(out)
+    floors, n = pointer(address_of(out), np.float64), len(out)
     for tile in range(n):
         floors[tile] = 0.0
     for column in range(len(row)):
-        box = pointer(np.int64(boxes.ctypes.data) + column * boxes.strides[0], np.float64)
+        box = pointer(address_of(boxes) + column * boxes.strides[0], np.float64)
         x, scaled = row[column], is_scaled[column]
         for tile in range(n):
             below, above, most = box[tile] - x, x - box[n + tile], box[2 * n + tile]

@@ -54,8 +54,10 @@ class Encoded(NamedTuple):
 def encode(instructions: Sequence[Instruction], n_fixed: int) -> Encoded:
     """Registers below `n_fixed` keep their numbers. The rest share places, to stay in the cache."""
     last_use = {r: i for i, own in enumerate(instructions) for r in (own.target, *own.sources)}
-    places, free, n_registers = {r: r for r in range(n_fixed)}, [], n_fixed
-    rows, sources, n_numbers = [], [], 0
+    places, n_registers = {r: r for r in range(n_fixed)}, n_fixed
+    free: list[int] = []
+    sources: list[int] = []
+    rows, n_numbers = [], 0
     for i, (code, target, reads, numbers, details) in enumerate(instructions):
         if target not in places:
             if not free:

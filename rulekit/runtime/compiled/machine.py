@@ -15,7 +15,7 @@ from rulekit.runtime.compiled.instructions import (
     WIDTH,
     Code,
 )
-from rulekit.runtime.compiled.pointers import pointer
+from rulekit.runtime.compiled.pointers import address_of, pointer
 from rulekit.runtime.compiled.sweeping import descend, find_bins, sweep
 from rulekit.runtime.compiled.walking import walk
 
@@ -51,12 +51,12 @@ def run(
     chunk = tables[CHUNK]
     size = 8 * chunk + REGISTER_PADDING
     memory = np.empty((tables[N_REGISTERS] + 2) * size + 64, np.uint8)
-    registers = (np.int64(memory.ctypes.data) + 63) & -64
+    registers = (address_of(memory) + 63) & -64
     coming = pointer(registers + (tables[N_REGISTERS] + 1) * size, np.int64)
     coming[0] = coming[1] = registers
     for first in range(start, stop, chunk):
         n = min(chunk, stop - first)
-        _load(np.int64(loads.ctypes.data), len(loads), base, first, n, registers, size)
+        _load(address_of(loads), len(loads), base, first, n, registers, size)
         if len(loads) and 0 < loads[0, STRIDE] <= _WIDEST_FETCHED_ROW:
             # The next rows of the first column, and so of all the columns of a matrix.
             coming[0] = base + loads[0, ADDRESS] + (first + n) * loads[0, STRIDE]
@@ -65,16 +65,16 @@ def run(
             address = tables[INSTRUCTIONS] + 8 * WIDTH * step
             own = pointer(address, np.int64)
             if own[CODE] < Code.STORE_NUMBER:
-                _execute(address, np.int64(tables.ctypes.data), registers, size, n)
+                _execute(address, address_of(tables), registers, size, n)
                 continue
             source = pointer(tables[SOURCES], np.int64)[own[FIRST_SOURCE]]
             values = pointer(registers + source * size, np.float64)
             if own[CODE] == Code.STORE_NUMBER:
-                out = pointer(np.int64(numbers.ctypes.data) + 8 * own[DETAILS], np.float64)
+                out = pointer(address_of(numbers) + 8 * own[DETAILS], np.float64)
                 for i in range(n):
                     out[(first + i) * numbers.shape[1]] = values[i]
             else:
-                row = np.int64(indices.ctypes.data) + 8 * (own[DETAILS] * indices.shape[1] + first)
+                row = address_of(indices) + 8 * (own[DETAILS] * indices.shape[1] + first)
                 found = pointer(row, np.int64)
                 for i in range(n):
                     found[i] = np.int32(values[i] if values[i] >= 0 else -1.0)

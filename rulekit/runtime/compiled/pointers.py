@@ -3,9 +3,18 @@ need no test for negative indices, so they vectorise."""
 
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
+
+from rulekit.kernels import inlined
+
+
+@inlined
+def address_of(array: np.ndarray) -> Any:
+    """numba frees an array after its last use, whatever points into it: keep using it."""
+    return np.int64(array.ctypes.data)
 
 
 def _pointer(typing_context: Any, address: Any, element: Any) -> Any:

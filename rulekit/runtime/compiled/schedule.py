@@ -60,7 +60,7 @@ class Schedule:
     def _reserve_loads(self, order: Sequence[int]) -> dict[str | int, int]:
         """The register of each input's number, and of each COLUMN node."""
         fixed: dict[str | int, int] = {}
-        numeric = []
+        numeric: list[str | int] = []
         for register, lane in enumerate(self.lanes):
             if lane.subject in self.circuit.named:
                 continue
@@ -71,7 +71,8 @@ class Schedule:
                 continue
             self.loads[register] = lane
         numeric += [self.nodes[p].detail for p in order if self.nodes[p].do is Do.INPUT]
-        for source in (*numeric, *(p for p in order if self.nodes[p].do is Do.COLUMN)):
+        numeric += [p for p in order if self.nodes[p].do is Do.COLUMN]
+        for source in numeric:
             if source not in fixed:
                 fixed[source] = self._new_register()
                 self.loads[fixed[source]] = Lane(source) if isinstance(source, str) else source
@@ -147,7 +148,8 @@ class Schedule:
         """Bring a sum up to, but not including, one of its terms."""
         if total not in self._registers:
             self._registers[total] = self._filled(0.0)
-        target, plain = self._registers[total], []
+        target = self._registers[total]
+        plain: list[int] = []
         for term in self.nodes[total].operands[self._terms_added[total] : stop]:
             node = self.nodes[term]
             if node.do is Do.LOOKUP:

@@ -116,4 +116,4 @@ def _step(node: int, words: int, row: int) -> int:
     if words:
         code = np.int64(x) if fields[1] else np.int64(0)
         inside |= (pointer(words, np.uint32)[fields[1] + (code >> 5)] >> (code & 31)) & 1
-    return fields[2 + inside]  # type: ignore[no-any-return]
+    return fields[2 + inside]
