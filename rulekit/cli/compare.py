@@ -41,5 +41,5 @@ def command(
     named = [name for text in learners for name in ([text] if "=" in text else text.split(","))]
     shared = task.given_settings() | ({"form": task.form} if task.form else {})
     recipes = entrants(named or None, shared, task.seed or 0, task.weight is not None)
-    training = task.training(data, next(iter(recipes.values())).is_regression)
+    training = task.training(data, *recipes.values())
     emit_report(compare_recipes(recipes, training, plan), as_json, output)

@@ -1,7 +1,7 @@
 import click
 
 from rulekit.cli.colour import emit_report
-from rulekit.cli.learning import Task, cv_option, learner_option, task_options
+from rulekit.cli.learning import Task, costs_from, cv_option, learner_option, task_options
 from rulekit.cli.terminal import json_option, output_option
 from rulekit.errors import SettingError
 
@@ -29,17 +29,22 @@ def command(
     rulekit evaluate risk.rules this_year.csv
     rulekit evaluate loans.csv --target risk --learner c45 --cv 5x2
     """
-    from rulekit.evaluation.evaluations import evaluate_program, evaluate_recipe
+    from rulekit.evaluation.calls import evaluate_model
+    from rulekit.evaluation.evaluations import evaluate_recipe
     from rulekit.evaluation.folds import Plan
     from rulekit.language.parser import read_program
 
     if len(paths) == 2:
         _refuse_learning_options()
         program = read_program(paths[0])
-        emit_report(evaluate_program(program, task.labelled(paths[1], program)), as_json, output)
+        costs = costs_from(task.costs, program.output.classes)
+        result = evaluate_model(
+            program, paths[1], task.target, weight=task.weight, costs=costs, options=task.options
+        )
+        emit_report(result, as_json, output)
     elif len(paths) == 1 and not paths[0].endswith(".rules"):
         plan, recipe = Plan.of(cv, holdout), task.recipe(learner)
-        training = task.training(paths[0], recipe.is_regression)
+        training = task.training(paths[0], recipe)
         emit_report(evaluate_recipe(recipe, training, plan), as_json, output)
     else:
         raise SettingError("give RULES and DATA to judge a rule file, or DATA to judge a learner")
@@ -47,7 +52,7 @@ def command(
 
 def _refuse_learning_options() -> None:
     context = click.get_current_context()
-    names = "learner cv holdout settings form ignore nominal max_rules seed"
+    names = "learner cv holdout settings form ignore nominal max_rules unlabelled seed"
     for option in context.command.params:
         if option.name in names.split() and context.params[option.name] not in (None, ()):
             raise SettingError(

@@ -39,16 +39,18 @@ def command(
     """
     from rulekit.evaluation.summary import summarise
     from rulekit.language.printer import to_text
+    from rulekit.learners.knn import warn_of_rows
 
     saved = None if output == "-" else output
     if as_json and saved is None:
         raise SettingError("--json takes standard output, so name a file for the rules with -o")
     recipe = task.recipe(learner)
     traced = task.recipe(learner, trace=True) if trace else recipe
-    training = task.training(data, recipe.is_regression)
+    training = task.training(data, recipe)
     with progress(f"Learning by {recipe.name}"):
         program = traced.fit(training)
     emit(to_text(program), output)
+    warn_of_rows(program)
     summary = summarise(program, recipe, training, validate=not no_validate)
     if as_json:
         emit_finding(summary, as_json)

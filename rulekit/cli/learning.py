@@ -11,7 +11,6 @@ from rulekit.cli.reading import reading_options
 from rulekit.errors import SettingError
 
 if TYPE_CHECKING:
-    from rulekit.language.program import Program
     from rulekit.language.values import Label
     from rulekit.learners.recipe import Recipe
     from rulekit.table.options import ReadOptions
@@ -48,6 +47,11 @@ _OPTIONS = (
     weight_option,
     cost_option,
     click.option("--max-rules", type=int, metavar="N", help="At most N rules, `else` included."),
+    click.option(
+        "--unlabelled",
+        type=click.Choice(["drop", "self-train"]),
+        help="Leave out rows with no label, or let the model label those it is sure of [drop].",
+    ),
     click.option("--seed", type=int, metavar="N", help="Fixes every random choice [0]."),
 )
 
@@ -65,16 +69,18 @@ class Task:
     ignore: Sequence[str] = ()
     nominal: Sequence[str] = ()
     max_rules: int | None = None
+    unlabelled: str | None = None
     seed: int | None = None
 
     def given_settings(self) -> dict[str, Any]:
         from rulekit.learners.settings import assignments
 
         settings: dict[str, Any] = dict(assignments(self.settings))
-        if self.max_rules is not None:
-            if "max_rules" in settings:
-                raise SettingError("give --max-rules or --set max_rules, not both")
-            settings["max_rules"] = self.max_rules
+        for name, value in (("max_rules", self.max_rules), ("unlabelled", self.unlabelled)):
+            if value is not None:
+                if name in settings:
+                    raise SettingError(f"give --{name.replace('_', '-')} or --set {name}, not both")
+                settings[name] = value
         return settings
 
     def recipe(self, learner: str | None, **settings: Any) -> "Recipe":
@@ -82,29 +88,15 @@ class Task:
 
         return Recipe.of(learner, self.given_settings() | settings, self.form, self.seed or 0)
 
-    def training(self, data: str, regression: bool) -> "Training":
-        from rulekit.table.reading import read_training
+    def training(self, data: str, *recipes: "Recipe") -> "Training":
+        from rulekit.evaluation.evaluations import rows_for, with_costs
 
         if self.target is None:
             raise SettingError("name the column to predict, as in --target risk")
-        roles: dict[str, Any] = {"ignore": self.ignore, "nominal": self.nominal}
-        roles |= {"weight": self.weight, "regression": regression, "options": self.options}
-        return self._with_costs(lambda: read_training(data, self.target, **roles))
-
-    def labelled(self, data: Any, program: "Program") -> "Training":
-        from rulekit.table.reading import read_labelled
-
-        roles: dict[str, Any] = {"target": self.target, "weight": self.weight}
-        roles |= {"options": self.options, "new_classes": True}
-        return self._with_costs(lambda: read_labelled(data, program, **roles))
-
-    def _with_costs(self, read: Callable[[], "Training"]) -> "Training":
-        from rulekit.evaluation.calls import with_costs
-
-        amounts = dict(map(_pair_and_amount, self.costs))  # refused before a long read
-        rows = read()
-        classes = rows.output.classes or ()
-        return with_costs(rows, {_labels(pair, classes): amounts[pair] for pair in amounts})
+        costs_from(self.costs, None)  # a slip is refused before a long read
+        roles = {"ignore": self.ignore, "nominal": self.nominal, "weight": self.weight}
+        rows = rows_for(recipes, data, self.target, options=self.options, **roles)
+        return with_costs(rows, costs_from(self.costs, rows.output.classes))
 
 
 def task_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -119,6 +111,13 @@ def task_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+def costs_from(
+    texts: Sequence[str], classes: Sequence["Label"] | None
+) -> dict[tuple[str, str], float]:
+    """Each ACTUAL:PREDICTED=N. The classes, if known, tell which colon parts the two labels."""
+    return {_labels(pair, classes or ()): amount for pair, amount in map(_pair_and_amount, texts)}
 
 
 def _pair_and_amount(text: str) -> tuple[str, float]:

@@ -1,7 +1,6 @@
 """`evaluate` and `compare` for Python: from any table to a result."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 from rulekit.evaluation.comparison import Comparison, Entrant, compare_recipes, entrants
@@ -10,13 +9,14 @@ from rulekit.evaluation.evaluations import (
     ModelEvaluation,
     evaluate_program,
     evaluate_recipe,
+    judged_rows,
+    rows_for,
 )
 from rulekit.evaluation.folds import Plan
 from rulekit.language.program import Program
 from rulekit.learners.recipe import Recipe
-from rulekit.table.labels import Costs, costs_of
-from rulekit.table.reading import ReadOptions, read_labelled, read_training
-from rulekit.table.training import Training
+from rulekit.table.labels import Costs
+from rulekit.table.reading import ReadOptions
 
 
 def evaluate(
@@ -42,7 +42,7 @@ def evaluate(
     """
     plan, recipe = Plan.of(cv, holdout), Recipe.of(learner, settings, form, seed)
     roles = {"ignore": ignore, "nominal": nominal, "weight": weight, "costs": costs}
-    rows = read_training(data, target, regression=recipe.is_regression, options=options, **roles)
+    rows = rows_for([recipe], data, target, options=options, **roles)
     return evaluate_recipe(recipe, rows, plan)
 
 
@@ -66,9 +66,8 @@ def compare(
     Any other keyword is a setting for every learner that has it.
     """
     plan, recipes = Plan.of(cv), entrants(learners, settings, seed, weight is not None)
-    regression = next(iter(recipes.values())).is_regression
     roles = {"ignore": ignore, "nominal": nominal, "weight": weight, "costs": costs}
-    rows = read_training(data, target, regression=regression, options=options, **roles)
+    rows = rows_for(list(recipes.values()), data, target, options=options, **roles)
     return compare_recipes(recipes, rows, plan)
 
 
@@ -82,13 +81,4 @@ def evaluate_model(
     options: ReadOptions | None = None,
 ) -> ModelEvaluation:
     """Judge a model on labelled rows. `costs` replace any that its file records."""
-    rows = read_labelled(
-        data, program, target=target, weight=weight, options=options, new_classes=True
-    )
-    return evaluate_program(program, with_costs(rows, costs))
-
-
-def with_costs(rows: Training, costs: Costs | None) -> Training:
-    if not costs:
-        return rows
-    return replace(rows, output=replace(rows.output, costs=costs_of(costs, rows.output.classes)))
+    return evaluate_program(program, judged_rows(program, data, target, weight, costs, options))

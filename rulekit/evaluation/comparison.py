@@ -40,11 +40,12 @@ class Comparison:
         rows = [["Learner", *(figure.name for figure in figures), *titles]]
         rows += [self._row(entry) for entry in self.learners]
         rows += [["(baseline)", *(figure.baseline for figure in figures), *[""] * len(titles)]]
+        n_tests = counted(len(self.p_values), "comparison")
         return paragraphs(
-            f"Held-out rows: {best.method} of {counted(best.rows, 'row')}, seed {best.seed}",
+            f"Held-out rows: {best.design}",
             table(rows, "<" + ">" * (len(rows[0]) - 2) + "<"),
-            f"  Ranked by {self.measure}; a size is the mean of the fits, and a time their median.\n"
-            f"  p is from the {self.test}, adjusted for {counted(len(self.p_values), 'comparison')}.",
+            f"  Ranked by {self.measure}. Sizes are means; Values counts those in sets.\n"
+            f"  p is from the {self.test}, adjusted for {n_tests}.",
         )
 
     def _row(self, entry: LearnerEvaluation) -> list[str]:
@@ -77,10 +78,10 @@ def entrants(
             raise SettingError(f"{title} is listed twice; drop one, or give it other settings")
         takes = _takes(name)
         offered |= takes
-        settings = {**{key: shared[key] for key in shared if key in takes}, **own}
+        settings = {**{key: shared[key] for key in shared if _stem(key) in takes}, **own}
         form = settings.pop("form", None)
         recipes[title] = Recipe.of(name, settings, form, seed)
-    if unused := [key for key in shared if key not in offered]:
+    if unused := [key for key in shared if _stem(key) not in offered]:
         hint = suggestion(unused[0], offered) or "; `rulekit learners` lists theirs"
         raise SettingError(f'none of the learners has the setting "{unused[0]}"{hint}')
     if len(recipes) < 2:
@@ -121,7 +122,12 @@ def _split(text: str) -> tuple[str, dict[str, str]]:
 
 def _takes(name: str) -> set[str]:
     learner = learner_named(name)
-    return {*declared(learner.settings), *["form"] * learner.is_tree}
+    return {*declared(learner.settings), *["form"] * learner.is_tree, "unlabelled", "self_training"}
+
+
+def _stem(key: str) -> str:
+    """The setting that `member.max_depth`, say, belongs to."""
+    return key.replace("__", ".").partition(".")[0]
 
 
 def _suits(name: str, shared: Mapping[str, Any], weighted: bool) -> bool:

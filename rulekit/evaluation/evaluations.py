@@ -2,14 +2,14 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from rulekit.evaluation import metrics
 from rulekit.evaluation.folds import Plan
-from rulekit.evaluation.layout import counted, paragraphs, seconds
+from rulekit.evaluation.layout import paragraphs, rows_text, seconds
 from rulekit.evaluation.quality import Quality, quality_of
 from rulekit.evaluation.rule_figures import RuleFigures, rule_figures, rule_table
 from rulekit.evaluation.size import Size
@@ -17,14 +17,18 @@ from rulekit.evaluation.tally import Tally, tally
 from rulekit.evaluation.validation import held_out_quality, pass_on_warnings, run_folds
 from rulekit.language.program import Program
 from rulekit.learners.recipe import Recipe
+from rulekit.table.labels import Costs, costs_of
+from rulekit.table.reading import ReadOptions, read_labelled, read_training
 from rulekit.table.training import Training
 
 MAX_LISTED_RULES = 100
+MAX_FETCHED_ROWS = 1_000_000  # from a database, or from a file that is too large for memory
 
 
 @dataclass(frozen=True)
 class ModelEvaluation:
     rows: int
+    sampled_from: int | None
     quality: Quality
     size: Size
     rules: list[RuleFigures]  # empty if a `predict` line decides
@@ -33,7 +37,7 @@ class ModelEvaluation:
         return asdict(self)
 
     def __str__(self) -> str:
-        heading = f"The model on {counted(self.rows, 'row')}\n  {self.size}"
+        heading = f"The model on {rows_text(self.rows, self.sampled_from)}\n  {self.size}"
         if not self.rules:
             return paragraphs(heading, str(self.quality))
         largest = sorted(self.rules, key=lambda rule: -(rule.rows or 0))[:MAX_LISTED_RULES]
@@ -47,26 +51,72 @@ class LearnerEvaluation:
     method: str
     seed: int
     rows: int
+    sampled_from: int | None
     quality: Quality  # of the held-out rows, pooled
     size: Size  # the mean over the fits
     seconds: float  # the median fit
     fold_losses: list[float]  # each fold's error rate, cost per row or mean squared error
 
+    @property
+    def design(self) -> str:
+        return f"{self.method} of {rows_text(self.rows, self.sampled_from)}, seed {self.seed}"
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def __str__(self) -> str:
-        heading = (
-            f"{self.learner} on held-out rows: {self.method} of {counted(self.rows, 'row')}, "
-            f"seed {self.seed}\n  A typical fit: {self.size}, {seconds(self.seconds)}"
-        )
+        heading = f"{self.learner} on held-out rows: {self.design}\n  A typical fit: {self.size}, {seconds(self.seconds)}"
         return paragraphs(heading, str(self.quality))
+
+
+def rows_for(recipes: Sequence[Recipe], data: Any, target: Any, **roles: Any) -> Training:
+    """Read a table as these recipes need it. They have one task and one seed."""
+    return read_training(
+        data,
+        target,
+        regression=recipes[0].is_regression,
+        unlabelled=any(recipe.self_training for recipe in recipes),
+        seed=recipes[0].seed,
+        **roles,
+    )
+
+
+def sampled_from(rows: Training) -> int | None:
+    return rows.remote.n_rows if rows.remote and rows.is_sample else None
+
+
+def judged_rows(
+    program: Program,
+    data: Any,
+    target: Any,
+    weight: Any,
+    costs: Costs | None,
+    options: ReadOptions | None,
+) -> Training:
+    """A class that the program lacks is no error here: its rows are simply got wrong."""
+    rows = read_labelled(
+        data,
+        program,
+        target=target,
+        weight=weight,
+        options=options,
+        new_classes=True,
+        sample_rows=MAX_FETCHED_ROWS,
+    )
+    return with_costs(rows, costs)
+
+
+def with_costs(rows: Training, costs: Costs | None) -> Training:
+    if not costs:
+        return rows
+    return replace(rows, output=replace(rows.output, costs=costs_of(costs, rows.output.classes)))
 
 
 def evaluate_program(program: Program, rows: Training) -> ModelEvaluation:
     answers = tally(program, rows)
     return ModelEvaluation(
         rows.table.n_rows,
+        sampled_from(rows),
         quality_on(answers, rows),
         Size.of(program),
         rule_figures(program, answers),
@@ -94,6 +144,7 @@ def evaluate_recipe(
         str(plan),
         recipe.seed,
         training.table.n_rows,
+        sampled_from(training),
         held_out_quality(folds, training, tests),
         Size.mean([fold.size for fold in folds]),
         statistics.median(fold.seconds for fold in folds),

@@ -41,6 +41,12 @@ def counted(value: float, noun: str) -> str:
     return f"{count(value)} {noun}{'' if count(value) == '1' else 's'}"
 
 
+def rows_text(n_rows: int, sampled_from: int | None) -> str:
+    if sampled_from is None:
+        return counted(n_rows, "row")
+    return f"a sample of {n_rows:,} of {sampled_from:,} rows"
+
+
 def seconds(value: float) -> str:
     return f"{value:,.1f} s" if value >= 0.9995 else f"{value * 1000:.3g} ms"
 
@@ -50,6 +56,14 @@ def plain(label: Label) -> str:
     if isinstance(label, str) and label and label.isprintable() and label == label.strip():
         return label
     return label_text(label)
+
+
+def shortened(text: str, most: int = 76) -> str:
+    """Without its middle, if it is too long."""
+    if len(text) <= most:
+        return text
+    start, end = text[: most - 24], text[-20:]
+    return f"{start.rpartition(' ')[0] or start} ... {end.partition(' ')[2] or end}"
 
 
 def table(rows: Sequence[Sequence[str]], align: str) -> str:

@@ -7,7 +7,16 @@ from dataclasses import dataclass
 import numpy as np
 from rich.cells import cell_len
 
-from rulekit.evaluation.layout import amount, count, counted, decimal, percent, plain, table
+from rulekit.evaluation.layout import (
+    amount,
+    count,
+    counted,
+    decimal,
+    percent,
+    plain,
+    shortened,
+    table,
+)
 from rulekit.evaluation.metrics import ratio
 from rulekit.evaluation.nesting import paths_to
 from rulekit.evaluation.tally import Tally
@@ -120,8 +129,9 @@ def _wrapped(rule: RuleFigures, width: int) -> str:
     """A rule's text, broken only between its tests."""
     if not rule.tests:
         return f"else {rule.outcome}"
-    lines = [f"if {rule.tests[0]}"]
-    for part in [*(f"and {test}" for test in rule.tests[1:]), f"then {rule.outcome}"]:
+    first, *others = (shortened(test, 4 * width) for test in rule.tests)
+    lines = [f"if {first}"]
+    for part in [*(f"and {test}" for test in others), f"then {rule.outcome}"]:
         if cell_len(lines[-1]) + cell_len(part) < width:
             lines[-1] += f" {part}"
         else:

@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from rulekit.evaluation.evaluations import quality_on
+from rulekit.evaluation.evaluations import quality_on, sampled_from
 from rulekit.evaluation.folds import Plan
-from rulekit.evaluation.layout import counted, paragraphs, percent, plain, table
+from rulekit.evaluation.layout import paragraphs, percent, plain, rows_text, table
 from rulekit.evaluation.quality import Classification, Quality
 from rulekit.evaluation.rule_figures import RuleFigures, rule_figures, rule_table
 from rulekit.evaluation.size import Size
@@ -27,6 +27,7 @@ _MANY_ROWS = 2_000  # from here, one hold-out is large enough
 class Summary:
     learner: str
     rows: int
+    sampled_from: int | None
     size: Size
     n_outcomes: int  # of the last block
     rules: list[RuleFigures]  # those with the most rows
@@ -42,10 +43,12 @@ class Summary:
 
     def text(self, width: int = 100) -> str:
         heading = f"Learned by {self.learner}: {self.size}"
+        if self.sampled_from is not None:
+            heading += f"\n  The figures below are from {rows_text(self.rows, self.sampled_from)}."
         if not self.rules:
             return paragraphs(heading, self._quality())
         rules = rule_table(self.rules, self.n_outcomes, width)
-        title = f"Rules, counted on the {counted(self.rows, 'training row')}; the first match wins"
+        title = "Rules, counted on the training rows; the first match wins"
         return paragraphs(heading, f"{title}\n{rules}", self._quality())
 
     def _quality(self) -> str:
@@ -98,6 +101,7 @@ def summarise(program: Program, recipe: Recipe, training: Training, validate: bo
     return Summary(
         recipe.name,
         n_rows,
+        sampled_from(training),
         Size.of(program),
         n_outcomes,
         rule_figures(program, answers, _LEADING_RULES if n_outcomes > _MAX_RULES else None),

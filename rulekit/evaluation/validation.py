@@ -1,11 +1,8 @@
 """Fit on some rows and test on the others."""
 
-import logging
-import threading
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +11,7 @@ from rulekit.evaluation import metrics
 from rulekit.evaluation.quality import Quality, quality_of
 from rulekit.evaluation.size import Size
 from rulekit.evaluation.tally import Tally, pooled, tally
+from rulekit.learners.notices import held_notices
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.trees.sorting import take_sorted
 from rulekit.progress import log, progress
@@ -64,31 +62,8 @@ def pass_on_warnings(name: str, folds: Sequence[Fold], most: int = 3) -> None:
 def _run_fold(recipe: Recipe, training: Training, test_rows: np.ndarray) -> Fold:
     kept = np.ones(len(training.target), bool)
     kept[test_rows] = False
-    with _held_notices() as warnings:
+    with held_notices() as warnings:
         start = time.perf_counter()
         program = recipe.fit(take_sorted(training, np.flatnonzero(kept)))
         seconds = time.perf_counter() - start
     return Fold(tally(program, training.take(test_rows)), Size.of(program), seconds, warnings)
-
-
-_holding = threading.local()
-
-
-@contextmanager
-def _held_notices() -> Iterator[list[str]]:
-    """Drop this thread's notices, and collect its warnings."""
-    _holding.warnings = []
-    try:
-        yield _holding.warnings
-    finally:
-        del _holding.warnings
-
-
-def _passes(record: logging.LogRecord) -> bool:
-    held = getattr(_holding, "warnings", None)
-    if held is not None and record.levelno >= logging.WARNING:
-        held.append(record.getMessage())
-    return held is None
-
-
-log.addFilter(_passes)

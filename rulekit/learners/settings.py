@@ -23,13 +23,19 @@ _BOUNDS = {
     "below": float.__lt__,
 }
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None}
-_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_TYPE_NAMES = {
+    bool: "true or false",
+    int: "a whole number",
+    float: "a number",
+    str: "text",
+    tuple: "a tuple",
+}
 
 
 def setting(default: Any, help: str, **bounds: float) -> Any:
     """A field. Bounds are `at_least`, `above`, `at_most` and `below`.
 
-    Its type may be bool, int, float, str, a Literal of words, None, or a union of these.
+    Its type may be bool, int, float, str, tuple, a Literal of words, None, or a union of these.
     """
     return dataclasses.field(default=default, metadata={"help": help, "bounds": bounds})
 
@@ -58,7 +64,11 @@ class Setting(NamedTuple):
 
     def read(self, given: Any) -> Any:
         """Check a value from Python, or the text of one from the command line."""
-        for candidate in (given, _from_text(given)):
+        if isinstance(given, list | tuple) and tuple in self.types:
+            return tuple(given)
+        if isinstance(given, list | tuple) and str in self.types:
+            given = ",".join(map(str, given))
+        for candidate in (_from_text(given), given):
             for kind in self.types:
                 if _is_a(candidate, kind) and self._in_bounds(candidate):
                     return kind(candidate) if kind in _TYPE_NAMES else candidate

@@ -1,1 +1,1 @@
-"""Show a program to people."""
+"""Show a program to people: as a page, in a notebook, as a graph, or in a few lines."""

@@ -1,0 +1,182 @@
+"""What every estimator does. `making` adds the parameters."""
+
+import numbers
+import re
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted, check_random_state
+
+from rulekit.errors import DataError
+from rulekit.estimators.checking import checked_frame, checked_target, refuse_odd_cells
+from rulekit.evaluation import importance
+from rulekit.language.program import Output, Program
+from rulekit.learners.recipe import Recipe
+from rulekit.model import Model
+from rulekit.table import labels
+from rulekit.table.columns import Table
+from rulekit.table.frames import Frame
+from rulekit.table.libraries import any_column
+from rulekit.table.reading import AS_IS, read_labelled, read_training
+from rulekit.table.training import Training
+
+_SAMPLED_VALUES = 500
+
+
+class Estimator(BaseEstimator):
+    _learner: ClassVar[str]
+    _fixed_settings: ClassVar[dict[str, Any]] = {}
+    model_: Model
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn `model_`. X may hold numbers, text, booleans, dates and missing values."""
+        recipe = self._recipe()
+        training = self._training(X, y, sample_weight, getattr(self, "costs", None))
+        return self._keep(recipe.fit(training), training, y)
+
+    def predict(self, X: Any) -> np.ndarray:
+        frame = self._frame(X)
+        return self.model_.predict(frame, AS_IS)
+
+    def explain(self, X: Any) -> np.ndarray:
+        """The name, or else the number, of the rule that fires for each row."""
+        frame = self._frame(X)
+        return self.model_.explain(frame, AS_IS)
+
+    @property
+    def feature_importances_(self) -> np.ndarray:
+        """Each column's share of the model's work, found on first use."""
+        check_is_fitted(self)
+        if self._importances is None:
+            program = self.model_.program
+            if self._sample is None:
+                shares = importance.by_impurity(program)
+            else:
+                shares = importance.by_shuffling(program, self._sample, _SAMPLED_VALUES)
+            self._importances = np.array([shares.get(name, 0.0) for name in self._names])
+        return self._importances
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. An ensemble also takes `member__setting`, as a grid search needs."""
+        nested = [key for key in params if "__" in key and hasattr(self, "member_settings")]
+        values = {key: params.pop(key) for key in nested}
+        super().set_params(**params)
+        for key, value in values.items():
+            member, _, name = key.partition("__")
+            others = vars(self)["member_settings"] or {}
+            self.member_settings = {**others, member: {**others.get(member, {}), name: value}}
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    def _recipe(self) -> Recipe:
+        settings = self.get_params(deep=False) | self._fixed_settings
+        for member, own in (settings.pop("member_settings", None) or {}).items():
+            settings |= {f"{member}.{name}": value for name, value in own.items()}
+        form, seed, _, _ = (
+            settings.pop(key, None) for key in ("form", "random_state", "nominal", "costs")
+        )
+        if not isinstance(seed, numbers.Integral):
+            seed = check_random_state(seed).randint(2**31 - 1)
+        return Recipe.of(self._learner, settings, form, int(seed))
+
+    def _training(self, X: Any, y: Any, weight: Any, costs: labels.Costs | None) -> Training:
+        vars(self).pop("model_", None)  # a fit that fails must not leave the old model in place
+        frame, regression = checked_frame(self, X, reset=True), isinstance(self, Regressor)
+        self._names = frame.names
+        roles: dict[str, Any] = {"nominal": vars(self)["nominal"], "weight": weight, "costs": costs}
+        try:
+            return read_training(
+                frame, checked_target(y), regression=regression, options=AS_IS, **roles
+            )
+        except DataError:
+            refuse_odd_cells(X)
+            raise
+
+    def _keep(self, program: Program, training: Training, y: Any) -> Self:
+        self.model_ = Model(program)
+        self._importances: np.ndarray | None = None
+        self._sample = None if importance.has_telling_counts(program) else _sample(training.table)
+        if found := re.search(r"^ iterations: (\d+)$", "\n".join(program.header.above), re.M):
+            self.n_iter_ = int(found[1])
+        return self
+
+    def _frame(self, X: Any) -> Frame:
+        """The columns under the names that they had in `fit`: scikit-learn goes by position."""
+        check_is_fitted(self)
+        frame = checked_frame(self, X, reset=False)
+        return Frame(self._names, frame.n_rows, frame.fetch, frame.source)
+
+
+class Regressor(RegressorMixin, Estimator):
+    _fixed_settings: ClassVar[dict[str, Any]] = {"task": "regression"}
+
+
+class Classifier(ClassifierMixin, Estimator):
+    def predict(self, X: Any) -> np.ndarray:
+        return super().predict(X).astype(self.classes_.dtype, copy=False)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """A probability for each row and each of `classes_`."""
+        frame = self._frame(X)
+        return self.model_.predict_proba(frame, AS_IS)
+
+    def _keep(self, program: Program, training: Training, y: Any) -> Self:
+        classes, dtype = program.output.classes or (), getattr(y, "dtype", None)
+        if not isinstance(dtype, np.dtype) or dtype.kind not in "iufM":
+            dtype = np.dtype(object) if isinstance(classes[0], str) else None
+        self.classes_ = np.array(classes, dtype)
+        return super()._keep(program, training, y)
+
+
+class WeakClassifier(Classifier):
+    """One that asks a single question, and so is not expected to score well."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True
+        return tags
+
+
+class Updatable(Classifier):
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Learn from more rows. The first call may name `classes` that its own rows lack."""
+        from rulekit.learners.bayes import update
+
+        if not hasattr(self, "model_"):
+            recipe = self._recipe()
+            training = self._with_classes(self._training(X, y, sample_weight, None), classes)
+            return self._keep(recipe.fit(training), training, y)
+        program, frame, target = self.model_.program, self._frame(X), checked_target(y)
+        roles = {"target": target, "weight": sample_weight, "used": self._names}
+        training = read_labelled(frame, program, options=AS_IS, **roles)
+        return self._keep(update(program, training), training, y)
+
+    def _with_classes(self, training: Training, promised: Any) -> Training:
+        seen = classes = training.output.classes or ()
+        if promised is not None:
+            classes, _ = labels.classes_of(any_column("classes", promised))
+        if strays := [label for label in seen if label not in classes]:
+            raise DataError(f"y holds {strays[0]!r}, {labels.not_a_class(strays[0], classes)}")
+        output = Output(
+            training.output.name, classes, labels.costs_of(vars(self)["costs"], classes)
+        )
+        target = np.array([classes.index(label) for label in seen], np.int32)[training.target]
+        return replace(training, output=output, target=target)
+
+
+def _sample(table: Table) -> Table:
+    """Some values of each column, drawn apart, so that the estimator holds nobody's row."""
+    draws = np.random.default_rng(0).integers(
+        table.n_rows, size=(len(table.columns), _SAMPLED_VALUES)
+    )
+    columns = (replace(c, values=c.values[rows]) for c, rows in zip(table.columns, draws))
+    return Table(tuple(columns), _SAMPLED_VALUES)

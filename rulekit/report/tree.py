@@ -1,0 +1,159 @@
+"""A block as a tree to draw, in which every branch says what its rows have in common."""
+
+from collections import Counter, deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate
+
+import numpy as np
+
+from rulekit.evaluation.nesting import nesting
+from rulekit.evaluation.rule_figures import texts_of
+from rulekit.language.block import Block
+from rulekit.language.program import Program
+from rulekit.passes.nest import nest
+from rulekit.passes.regions.space import Box, Space
+from rulekit.runtime.recount import fired, tally
+from rulekit.runtime.scoring import Scorer
+from rulekit.table.training import Training
+
+_MAX_NESTED_RULES = 2_000  # a longer list is drawn as it stands
+_ON_A_SCREEN = 45
+
+
+@dataclass
+class Branch:
+    """It leads to the outcomes of the drawn block from `first` up to `end`."""
+
+    tests: list[str]  # none for the root, or for "otherwise"
+    first: int
+    end: int
+    depth: int
+    is_later: bool = False  # it holds only if the branches before it do not
+    children: list["Branch"] = field(default_factory=list)
+
+    @property
+    def condition(self) -> str:
+        if not self.tests:
+            return "otherwise" if self.depth else "all rows"
+        return "else if " * self.is_later + " and ".join(self.tests)
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.end - self.first == 1 and not self.children
+
+
+@dataclass(frozen=True)
+class Tree:
+    block: Block  # the one that is drawn; its counts are zero where they are not known
+    names: list[str]  # for each of its outcomes, the rule that it came from
+    branches: list[Branch]  # depth first, from the root
+
+    @cached_property
+    def has_counts(self) -> bool:
+        return bool(self.block.counts.any())
+
+    @cached_property
+    def open_depth(self) -> int:
+        """How many levels fit on a screen."""
+        widths = Counter(branch.depth for branch in self.branches)
+        shown = accumulate(widths[depth] for depth in range(1, len(widths)))
+        return max(sum(total <= _ON_A_SCREEN for total in shown), 1)
+
+    def counts(self, branch: Branch) -> np.ndarray:
+        return self.block.counts[branch.first : branch.end].sum(axis=0)
+
+
+def tree_of(
+    program: Program,
+    block: Block,
+    rows: Training | None = None,
+    most: float = np.inf,
+    deepest: float = np.inf,
+) -> Tree:
+    """A flat list becomes a tree that fires the same rule for every row.
+
+    Drawing goes level by level, and stops after about `most` branches. With `rows`, the counts
+    are theirs, and the block must be the result.
+    """
+    drawn, origin = block, np.arange(block.n_outcomes)
+    if block.is_flat and block.n_outcomes <= _MAX_NESTED_RULES:
+        drawn, origin = nest(program, block)
+        if len(np.unique(origin)) < len(origin):  # a rule's rows are spread over several leaves
+            drawn = replace(drawn, counts=np.zeros_like(drawn.counts))
+    if rows is not None:
+        outcomes = fired(Scorer(replace(program, result=drawn)), drawn, rows.table)
+        drawn = replace(drawn, counts=tally(drawn, outcomes, rows))
+    root = _Grower(program, drawn).grow(most, deepest)
+    return Tree(drawn, [block.outcome_names[index] for index in origin], list(_depth_first(root)))
+
+
+class _Grower:
+    def __init__(self, program: Program, block: Block) -> None:
+        self.program, self.block, self.rules = program, block, block.rules
+        self.space = Space(program, [block])
+        self.first, self.end = (part.tolist() for part in nesting(block)[1:])
+
+    def grow(self, most: float, deepest: float) -> Branch:
+        root = Branch([], 0, self.block.n_outcomes, 0)
+        waiting: deque[tuple[Branch, int, Box | None]] = deque([(root, 0, {})])
+        n_branches = 0
+        while waiting and n_branches < most:
+            parent, position, known = waiting.popleft()
+            if parent.depth >= deepest or parent.is_leaf:
+                continue
+            for child, start, box in self.fork(parent, position, known):
+                n_branches += 1
+                if n_branches > most and parent.children and child.end < parent.end:
+                    parent.children.append(Branch([], child.first, parent.end, child.depth))
+                    break
+                parent.children.append(child)
+                waiting.append((child, start, box))
+        return root
+
+    def fork(
+        self, parent: Branch, position: int, known: Box | None
+    ) -> Iterator[tuple[Branch, int, Box | None]]:
+        """A branch for each rule in a run about one subject, and then one for all that follow.
+
+        With each come the first rule beyond it and what is known of its rows.
+        """
+        while not self.rules[position].tests:  # an `else` that only opens a block
+            position += 1
+        subject, rest, depth = self.subject(position), known, parent.depth + 1
+        while (tests := self.rules[position].tests) and self.subject(position) == subject:
+            box = self.space.box(tests, rest)
+            texts = self.narrowing(subject, box, known)
+            is_later = not texts and self.first[position] > parent.first
+            span = self.first[position], self.end[position]
+            branch = Branch(texts or texts_of(self.program, tests), *span, depth, is_later)
+            yield branch, position + 1, box
+            if subject and box is not None and rest is not None:
+                cells = box.get(subject, self.space.possible[subject])
+                rest = self.space.outside(rest, subject, cells)
+            position = int(self.block.next_rule[position])
+        texts = self.narrowing(subject, rest, known)
+        yield Branch(texts, self.first[position], parent.end, depth), position, rest
+
+    def subject(self, position: int) -> str | None:
+        subjects = {test.subject for test in self.rules[position].tests}
+        return subjects.pop() if len(subjects) == 1 else None
+
+    def narrowing(self, subject: str | None, box: Box | None, known: Box | None) -> list[str]:
+        """What a box adds about one subject to what was known."""
+        if subject is None or box is None or known is None:
+            return []
+        if box.get(subject) == known.get(subject):
+            return []
+        tests = self.space.tests({subject: box[subject]}, known)
+        # No condition says "outside this range", for one.
+        is_exact = (self.space.box(tests, known) or {}).get(subject) == box[subject]
+        return texts_of(self.program, tests) if is_exact else []
+
+
+def _depth_first(root: Branch) -> Iterator[Branch]:
+    pending = [root]
+    while pending:
+        yield (branch := pending.pop())
+        pending.extend(reversed(branch.children))
