@@ -80,7 +80,7 @@ def _block(
 def _table(name: str, column: Levels | Bins, alpha: float) -> Block:
     """A rule for each value or interval. A gap or an unseen value falls to `else`, for nothing."""
     if isinstance(column, Levels):
-        seen = np.flatnonzero(column.counts.any(axis=1))
+        seen = np.flatnonzero(column.counts.any(axis=1)).tolist()
         tests = [Test(name, Op.EQ, column.levels[level]) for level in seen]
         counts = column.counts[seen]
     else:

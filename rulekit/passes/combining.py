@@ -83,9 +83,7 @@ class Combiner:
         """
         names = dict(fed or {})
         names |= {s.name or "": self.free_name(f"{prefix}_{s.name}") for s in member.steps}
-        for step in member.steps:
-            step = _unique_rules(step, prefix) if isinstance(step, Block) else step
-            self.steps.append(_renamed_step(step, names))
+        self.steps += [_renamed_step(step, names) for step in member.steps]
         result = member.result
         if isinstance(result, Block):
             return _renamed_block(result, names)
@@ -109,7 +107,9 @@ class Combiner:
         return Predict(Chain("-", (chance, penalty)), chance, fallback, why)
 
     def _add_block(self, block: Block, name: str) -> Name:
-        return self.add(replace(_unique_rules(block, name), name=name))
+        name = self.free_name(name)
+        self.steps.append(_named_block(block, name))
+        return Name(name)
 
     def _vote_of(self, line: Predict, may_fall_back: bool) -> Expression:
         vote = Call("vote", (line.scores,))
@@ -154,7 +154,7 @@ def _renamed_step(step: Step, names: Mapping[str, str]) -> Step:
     if isinstance(step, Let):
         return Let(name, renamed(step.expression, names), step.comments)
     if isinstance(step, Block):
-        return replace(_renamed_block(step, names), name=name)
+        return _named_block(_renamed_block(step, names), name)
     subjects = tuple(names.get(subject, subject) for subject in step.subjects)
     return replace(step, name=name, subjects=subjects)
 
@@ -166,10 +166,10 @@ def _renamed_block(block: Block, names: Mapping[str, str]) -> Block:
     return replace(block, tests=replace(block.tests, subjects=subjects))
 
 
-def _unique_rules(block: Block, prefix: str) -> Block:
-    """The names of rules are unique in a file, so each member's get its prefix."""
-    names = {rule: f"{prefix}_{name}" for rule, name in block.rule_names.items()}
-    return replace(block, rule_names=names) if names else block
+def _named_block(block: Block, name: str) -> Block:
+    """The names of rules are unique in a file, so they start with that of their block."""
+    rule_names = {rule: f"{name}.{own}" for rule, own in block.rule_names.items()}
+    return replace(block, name=name, rule_names=rule_names)
 
 
 def _gaps(member: Program) -> tuple[bool, bool]:

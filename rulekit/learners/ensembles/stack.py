@@ -28,7 +28,7 @@ from rulekit.table.training import Training
 @dataclass(frozen=True, kw_only=True)
 class StackSettings(MixedSettings):
     top: str = setting("logistic", "The learner that combines the members; set it as in top.C=10.")
-    cv: int = setting(5, "The number of folds that give its rows.", at_least=2, at_most=100)
+    folds: int = setting(5, "The number of folds that give its rows.", at_least=2, at_most=100)
 
     def __post_init__(self) -> None:
         recipes = self.member_recipes()
@@ -48,7 +48,7 @@ def fit_stack(training: Training, settings: StackSettings, seed: int) -> Program
     fitted = fit_each(lambda recipe: recipe.fit(rows), [*recipes.values()], "Fitting the members")
     combiner, columns = Combiner(rows.inputs, training.output), []
     for (name, recipe), member in zip(recipes.items(), fitted):
-        value, shares = combiner.value(member, name), out_of_fold(recipe, rows, settings.cv)
+        value, shares = combiner.value(member, name), out_of_fold(recipe, rows, settings.folds)
         # Of two classes, the second's probability says it all.
         for c in range(len(classes) == 2, len(classes)):
             feature = combiner.let(f"{name}_p_{classes[c]}", Pick(value, c))

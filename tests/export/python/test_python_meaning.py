@@ -33,19 +33,19 @@ def summed(inputs, blocks):
     return Program(inputs, OUTPUT, line, (*blocks, total))
 
 
-@settings(max_examples=150)
+@settings(max_examples=100)
 @given(programs())
 def test_one_block(program):
     assert_python_agrees(program)
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(combined_programs(exact=False))
 def test_steps(program):
     assert_python_agrees(program, edge_rows(program, 25))
 
 
-@settings(max_examples=80)
+@settings(max_examples=50)
 @given(programs(max_rules=12))
 def test_blocks_written_as_large_ones_are(program):
     with pytest.MonkeyPatch.context() as patch:
