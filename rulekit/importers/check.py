@@ -56,21 +56,23 @@ def _as_the_original_takes(
         if position is None:
             columns[item.name] = np.full(frame.n_rows, np.nan)  # no rule uses it
         elif library_of(data) == "pandas":
-            columns[item.name] = data.iloc[:, position].array
+            columns[item.name] = data.iloc[:, position].reset_index(drop=True)
         else:
-            columns[item.name] = _cells(read.get(item.name) or frame.column(position))
+            column = read.get(item.name) or frame.column(position)
+            columns[item.name] = _cells(column, None if item.name in draft.none_for_gap else np.nan)
     if original.names is None and not draft.category_dtypes:
         return np.column_stack([np.asarray(column) for column in columns.values()])
-    rows = installed("pandas").DataFrame(columns)
+    pandas = installed("pandas")
+    rows = pandas.DataFrame({name: pandas.Series(c, dtype=c.dtype) for name, c in columns.items()})
     for name, categories in draft.category_dtypes.items():
         rows[name] = rows[name].astype("category").cat.set_categories(categories)
     return rows if original.names is None else rows.set_axis(original.names, axis=1)
 
 
-def _cells(column: Column) -> np.ndarray:
+def _cells(column: Column, gap: float | None) -> np.ndarray:
     if column.kind is not Kind.TEXT:
         return np.asarray(as_floats(column), np.float64)
-    return np.array([*(column.levels or ()), np.nan], object)[column.values]
+    return np.array([*(column.levels or ()), gap], object)[column.values]
 
 
 def _report(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rulekit.importers.features import Do, Stage, applied
+from rulekit.importers.features import ABOUT_GAPS, Do, Stage, applied
 
 _SIGNLESS = np.int64(2**63 - 1)
 _RANK_OF_INFINITY = np.float64(np.inf).view(np.int64)
@@ -20,7 +20,7 @@ def highest_within(
 
     NaN says that there is none. Stages that concern gaps are passed over.
     """
-    ordered = [[s for s in stages if s.do not in (Do.FILL, Do.BLANK)] for stages in chains]
+    ordered = [[s for s in stages if s.do not in ABOUT_GAPS] for stages in chains]
     alike = defaultdict(list)
     for index, stages in enumerate(ordered):
         alike[tuple(stage.do for stage in stages)].append(index)

@@ -35,6 +35,7 @@ class Draft(Combiner):
         self.reached: set[str] = set()  # the columns that no transformer dropped
         self.ordered: set[str] = set()  # those that are cut, or used in arithmetic
         self.category_dtypes: dict[str, list[Any]] = {}  # those that a booster takes by their codes
+        self.none_for_gap: set[str] = set()  # those whose gaps the original knows as None, not NaN
         self.sums_in_float32 = False
         self._shared: dict[Hashable, Name] = {}
         self._kinds: dict[str, Kind] = {}

@@ -27,6 +27,10 @@ class Do(Enum):
     TRUNCATE = auto()  # towards zero
     FILL = auto()  # a gap becomes the constant
     BLANK = auto()  # the constant becomes a gap
+    SPARSE = auto()  # nothing, but that a zero is not stored, which XGBoost takes for a gap
+
+
+ABOUT_GAPS = (Do.FILL, Do.BLANK, Do.SPARSE)
 
 
 class Stage(NamedTuple):
@@ -45,6 +49,7 @@ _APPLY: dict[Do, Callable[[Any, Any], Any]] = {
     Do.FLOAT32: lambda x, _: np.asarray(x).astype(np.float32).astype(np.float64),
     Do.FLUSH: lambda x, small: np.where(np.abs(x) <= small, 0.0, x),
     Do.TRUNCATE: lambda x, _: np.trunc(x),
+    Do.SPARSE: lambda x, _: x,
     Do.FILL: lambda x, value: np.where(np.isnan(x), value, x),
     Do.BLANK: lambda x, value: np.where(x == value, np.nan, x),
 }
@@ -74,7 +79,7 @@ class Measure:
         """Apply a function that gives `other` for all but the keys, and takes None for a gap."""
         marks = [stage.constant for stage in self.stages if stage.do is Do.BLANK]
         keys = tuple(dict.fromkeys([*keys, *marks]))
-        if all(stage.do in (Do.FILL, Do.BLANK) for stage in self.stages):
+        if all(stage.do in ABOUT_GAPS for stage in self.stages):
             found = [self._imputed(key) for key in (*keys, None)]
         elif keys:
             raise UnsupportedError(
@@ -120,7 +125,7 @@ class Matrix(NamedTuple):
     """What one step of a pipeline hands to the next."""
 
     features: tuple[Feature, ...]
-    sparse: bool = False  # scalers round differently then, and XGBoost reads a zero as missing
+    sparse: bool = False  # scalers round differently then
 
     def then(self, *stages: Stage) -> "Matrix":
         return self._replace(features=tuple(feature.then(*stages) for feature in self.features))
@@ -131,8 +136,20 @@ class Matrix(NamedTuple):
         pairs = zip(self.features, stages, strict=True)
         return self._replace(features=tuple(feature.then(stage) for feature, stage in pairs))
 
+    def stored(self, sparse: bool) -> "Matrix":
+        """The same numbers, in a sparse or a dense matrix."""
+        return Matrix(tuple(_stored(feature, sparse) for feature in self.features), sparse)
+
     def take(self, columns: Iterable[int]) -> "Matrix":
         return self._replace(features=tuple(self.features[column] for column in columns))
+
+
+def _stored(feature: Feature, sparse: bool) -> Feature:
+    mark = Stage(Do.SPARSE)
+    if isinstance(feature, Lookup) or sparse == (mark in feature.stages):
+        return feature
+    stages = tuple(stage for stage in feature.stages if stage != mark)
+    return replace(feature, stages=stages + (mark,) * sparse)
 
 
 def _present(number: float) -> float | None:

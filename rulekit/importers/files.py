@@ -16,9 +16,9 @@ from rulekit.importers.originals import Original, of_fitted, of_saved
 from rulekit.language.limits import MAX_FILE_BYTES
 from rulekit.progress import log
 
-# A pickle of protocol 2 or later, then joblib's compressors: zlib, gzip, bz2, xz, lzma and lz4.
-_PICKLE_STARTS = (b"\x80", b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda", b"\x1f\x8b", b"BZh")
-_PICKLE_STARTS += (b"\xfd7zXZ", b"\x5d\x00", b"\x04\x22\x4d\x18")
+_ZLIB_STARTS = (b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda")
+# Protocol 2 or later, then joblib's other compressors: gzip, bz2, xz, lzma and lz4.
+_PICKLE_STARTS = (b"\x80", b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x5d\x00", b"\x04\x22\x4d\x18")
 _XGBOOST_BINARY_STARTS = (b"{L", b"binf")
 _XGBOOST_DUMP_STARTS = (b"booster[", b"[")
 
@@ -30,7 +30,7 @@ def read_model(path: PathLike, allow_pickle: bool, missing: float | None) -> Ori
     except OSError as error:
         raise RulekitError(f"{path}: cannot read: {error.strerror or error}") from error
     try:
-        if content.startswith(_PICKLE_STARTS):
+        if content.startswith(_PICKLE_STARTS + _ZLIB_STARTS):
             return of_fitted(_unpickled(path, allow_pickle), missing)
         return of_saved(_saved(content, missing))
     except UnsupportedError as error:

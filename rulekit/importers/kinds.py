@@ -58,7 +58,7 @@ ESTIMATORS = _by_class(
         "scikit.pipelines.pipeline": "Pipeline",
         "scikit.pipelines.search": "GridSearchCV RandomizedSearchCV",
         "scikit.pipelines.wrapper": "RANSACRegressor",
-        "boosters.estimators.converted": "LGBM* XGB* XGBRF*",
+        "boosters.estimators.converted": "LGBM* LGBMRanker XGB* XGBRF* XGBRanker",
     }
 )
 # These take (draft, fitted, matrix), and give the matrix that the transformer would.

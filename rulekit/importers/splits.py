@@ -133,7 +133,8 @@ class _Writer:
     def cut(self, chosen: np.ndarray) -> None:
         """Test the side that gaps do not take, so that they fall to the next rule unmentioned."""
         index, limit = self.splits.feature[chosen], self.splits.limit[chosen]
-        used: dict[int, Any] = {f: self.features[f] for f in np.flatnonzero(np.bincount(index))}
+        found = np.flatnonzero(np.bincount(index)).tolist()
+        used: dict[int, Any] = {f: self.features[f] for f in found}
         self.draft.ordered.update(feature.source for feature in used.values())
         chains = [used[f].stages if f in used else () for f in range(len(self.features))]
         highest = highest_within(chains, index, limit)
@@ -216,7 +217,7 @@ class _Writer:
             [0.0] * len(guards),
             [self.index_of(test.operand) for test in guards],
         ]
-        own = (self.subject, self.op, self.or_missing, self.cuts, self.operand)
+        own: list[np.ndarray] = [self.subject, self.op, self.or_missing, self.cuts, self.operand]
         columns = (np.append(ours, np.array(more, ours.dtype)) for ours, more in zip(own, added))
         tests = TestArrays(tuple(subjects), tuple(self.operands), *columns)
         return Tested(tests, self.is_left, self.never, self.guard)

@@ -35,11 +35,13 @@ def value_of(draft: Draft, feature: Feature) -> Name:
 
 def weighted(weights: np.ndarray, names: Sequence[Expression], constant: float) -> Expression:
     """`constant + weight * name + ...`, without the terms that are zero."""
-    terms = [times(weight, name) for weight, name in zip(finite(weights).tolist(), names) if weight]
+    terms = [
+        _times(weight, name) for weight, name in zip(finite(weights).tolist(), names) if weight
+    ]
     return added([Number(float(finite(constant))), *terms])
 
 
-def times(factor: float, term: Expression) -> Expression:
+def _times(factor: float, term: Expression) -> Expression:
     return Chain("*", (Number(factor), term))
 
 
@@ -63,7 +65,7 @@ def scorecard(
     for index, feature in enumerate(features):
         if isinstance(feature, Lookup):
             merged[feature.source].append((index, feature))
-    terms = [Number(float(finite(start)[0])) if len(start) == 1 else part.constants(start, NEVER)]
+    terms = [_factor(part, start, NEVER)]
     for index, feature in enumerate(features):
         found = None
         if isinstance(feature, Measure):
@@ -82,18 +84,21 @@ def linear(
 
     def term(index: int, feature: Measure) -> Expression | None:
         own = weights[index]
-        if not own.any():
-            return None
-        factor = Number(float(own[0])) if len(own) == 1 else part.constants(own)
-        return Chain("*", (factor, value_of(part.draft, feature)))
+        return (
+            Chain("*", (_factor(part, own), value_of(part.draft, feature))) if own.any() else None
+        )
 
     return scorecard(part, features, start, lambda f, values: np.outer(values, weights[f]), term)
+
+
+def _factor(part: Part, numbers: np.ndarray, absent: float = 0.0) -> Expression:
+    return part.constants(numbers, absent) if len(numbers) > 1 else Number(finite(numbers).item())
 
 
 def _signed(term: Expression) -> tuple[str, Expression]:
     match term:
         case Chain("*", (Number(factor), other)) if factor < 0:
-            return "-", times(-factor, other)
+            return "-", _times(-factor, other)
     return "+", term
 
 
@@ -146,7 +151,7 @@ def _computed(draft: Draft, feature: Measure) -> Name:
     for at, stage in enumerate(feature.stages):
         if stage.do is Do.EXCEEDS:
             value = _exceeds(draft, replace(feature, stages=feature.stages[:at]), stage.constant)
-        else:
+        elif stage.do is not Do.SPARSE:
             value = _after(stage, value)
     if isinstance(value, Name):
         return value

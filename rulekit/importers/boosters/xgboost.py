@@ -19,7 +19,7 @@ from rulekit.importers.boosters.saved import (
 )
 from rulekit.importers.boosting import check_width, tree_sums
 from rulekit.importers.draft import Part, Verdict
-from rulekit.importers.features import Do, Matrix, Measure, Stage
+from rulekit.importers.features import Do, Feature, Lookup, Matrix, Measure, Stage
 from rulekit.importers.links import by_sums, through, with_softmax
 from rulekit.importers.terms import linear
 from rulekit.importers.trees import Tree
@@ -81,8 +81,12 @@ class XGBoost:
         types = learner.get("feature_types", ())
         self.booleans = [index for index, kind in enumerate(types) if kind == "i"]
         self.n_features = int(self.parameters["num_feature"])
+        if int(self.parameters.get("num_target", 1)) > 1:
+            raise UnsupportedError(
+                "cannot import a multilabel or multi-output model: a rule file gives one answer"
+            )
         n_classes = int(self.parameters["num_class"])
-        self.n_sums = max(n_classes, int(self.parameters.get("num_target", 1)))
+        self.n_sums = n_classes or 1
         self.n_classes = 2 if self.objective.startswith("binary:") else n_classes
 
     def answers(self, rows: Any) -> Any:
@@ -117,7 +121,8 @@ class XGBoost:
     ) -> list[Expression]:
         kept = model["trees"][: self.n_trees(model)]
         trees = [_tree(tree, weights[n] if weights else 1.0) for n, tree in enumerate(kept)]
-        matrix = matrix.then(Stage(Do.BLANK, 0.0)) if matrix.sparse else matrix
+        if matrix.sparse:
+            matrix = matrix._replace(features=tuple(map(_without_zeros, matrix.features)))
         matrix = matrix.then(Stage(Do.FLOAT32))
         if not (math.isnan(self.missing) or (matrix.sparse and self.missing == 0)):
             matrix = matrix.then(Stage(Do.BLANK, float(np.float32(self.missing))))
@@ -126,12 +131,16 @@ class XGBoost:
         )
 
     def linear_sums(self, part: Part, model: dict[str, Any], matrix: Matrix) -> list[Expression]:
+        if self.n_sums > 1:
+            raise UnsupportedError(
+                "cannot import gblinear for several classes: XGBoost does not start them from "
+                "the base scores that it saves"
+            )
         if not math.isnan(self.missing):
             matrix = matrix.then(Stage(Do.BLANK, self.missing))
+        table = np.array(model["weights"], np.float64).reshape(self.n_features + 1, 1)
         features = matrix.then(Stage(Do.FILL, 0.0)).features
-        table = np.array(model["weights"], np.float64).reshape(len(features) + 1, self.n_sums)
-        weights, starts = table[:-1], table[-1] + self.starts()
-        return [linear(part, features, weights[:, [c]], starts[[c]]) for c in range(self.n_sums)]
+        return [linear(part, features, table[:-1], table[-1] + self.starts())]
 
     def n_trees(self, model: dict[str, Any]) -> int | None:
         if self.best is None:
@@ -161,6 +170,20 @@ class XGBoost:
             return through(function, sums[0])
         verdict = by_sums(part, sums)
         return verdict if function == "step" else with_softmax(verdict)
+
+
+def _without_zeros(feature: Feature) -> Feature:
+    """What a sparse matrix does not store is missing."""
+    blank = Stage(Do.BLANK, 0.0)
+    if isinstance(feature, Lookup):
+        return feature.then(blank)
+    at = feature.stages.index(Stage(Do.SPARSE))
+    if any(stage.do in (Do.FILL, Do.EXCEEDS) for stage in feature.stages[at:]):
+        raise UnsupportedError(
+            "cannot import an imputer or a binarizer that gives XGBoost a sparse matrix, in which "
+            "some zeros would be missing and others not; set sparse_threshold=0"
+        )
+    return Measure(feature.source, (*feature.stages[:at], blank, *feature.stages[at:]))
 
 
 def _tree(tree: dict[str, Any], weight: float) -> Tree:

@@ -16,7 +16,7 @@ from rulekit.table.cells import is_missing
 def ordinal(draft: Draft, fitted: Any, matrix: Matrix) -> Matrix:
     unknown = math.nan if fitted.unknown_value is None else float(fitted.unknown_value)
     features = []
-    for feature, categories, rare in _columns(fitted, matrix):
+    for feature, categories, rare in _columns(draft, fitted, matrix):
         # Only NaN gets the code for missing. None is coded like any other category.
         coded = [
             category for category in categories if category is None or not is_missing(category)
@@ -31,7 +31,7 @@ def ordinal(draft: Draft, fitted: Any, matrix: Matrix) -> Matrix:
 def one_hot(draft: Draft, fitted: Any, matrix: Matrix) -> Matrix:
     features: list[Feature] = []
     dropped = [None] * len(matrix.features) if fitted.drop_idx_ is None else fitted.drop_idx_
-    for (feature, categories, rare), drop in zip(_columns(fitted, matrix), dropped):
+    for (feature, categories, rare), drop in zip(_columns(draft, fitted, matrix), dropped):
         codes = _codes(categories, rare)
         last = int(max(codes.values()))
         is_rare = bool(rare) and fitted.handle_unknown in ("infrequent_if_exist", "warn")
@@ -55,11 +55,15 @@ def indicators(encoded: Lookup, codes: Sequence[int]) -> Iterator[Lookup]:
         yield Lookup(encoded.source, tuple(keys), np.array(ones, np.float64))
 
 
-def _columns(fitted: Any, matrix: Matrix) -> Iterator[tuple[Feature, list[Any], set[Any]]]:
+def _columns(
+    draft: Draft, fitted: Any, matrix: Matrix
+) -> Iterator[tuple[Feature, list[Any], set[Any]]]:
     """Each feature, with its categories and those among them that are too rare for a code."""
     infrequent = getattr(fitted, "infrequent_categories_", [None] * len(matrix.features))
     for feature, categories, rare in zip(matrix.features, fitted.categories_, infrequent):
         _require_one_gap(feature, categories)
+        if any(category is None for category in categories):
+            draft.none_for_gap.add(feature.source)
         yield feature, list(categories), set(map(_key, () if rare is None else rare))
 
 

@@ -59,7 +59,7 @@ def stacking(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
         found += [Measure(part.named(*pair).name) for pair in zip(labels, columns)]
     top = Matrix(tuple(found))
     if fitted.passthrough:
-        top = matrix._replace(features=top.features + matrix.features)
+        top = Matrix(top.features + matrix.features).stored(matrix.sparse)
     return estimate(part, fitted.final_estimator_, top)
 
 

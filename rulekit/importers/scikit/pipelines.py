@@ -29,7 +29,7 @@ def by_column(draft: Draft, fitted: Any, matrix: Matrix) -> Matrix:
     columns = fitted._transformer_to_input_indices
     parts = [(name, step, matrix.take(columns[name])) for name, step, _ in fitted.transformers_]
     joined = _side_by_side(draft, parts, fitted.transformer_weights)
-    return joined._replace(sparse=bool(fitted.sparse_output_))
+    return joined.stored(bool(fitted.sparse_output_))
 
 
 def union(draft: Draft, fitted: Any, matrix: Matrix) -> Matrix:
@@ -69,4 +69,4 @@ def _side_by_side(
         matrix = transform(draft, step, matrix)
         found.append(matrix if weight == 1 else matrix.then(Stage(Do.MULTIPLY, weight)))
     features = tuple(feature for matrix in found for feature in matrix.features)
-    return Matrix(features, any(matrix.sparse for matrix in found))
+    return Matrix(features).stored(any(matrix.sparse for matrix in found))

@@ -56,6 +56,8 @@ def indicator(draft: Draft, fitted: Any, matrix: Matrix) -> Matrix:
 
 
 def _blanked(draft: Draft, feature: Feature, mark: Any) -> Feature:
+    if mark is None:
+        draft.none_for_gap.add(feature.source)
     return feature if is_missing(mark) else feature.then(_stage(draft, feature, Do.BLANK, mark))
 
 

@@ -13,7 +13,7 @@ from rulekit.importers.links import by_margin, by_sums
 from rulekit.importers.terms import added, linear, value_of
 from rulekit.language.block import Block
 from rulekit.language.examples import Examples, Method
-from rulekit.language.expressions import Call, Chain, Expression, Name, Number, Pick, sum_of
+from rulekit.language.expressions import Call, Chain, Expression, Name, Number, Pick
 from rulekit.language.rules import Comments, Op, Rule, Test, Yields
 from rulekit.passes.combining import scaled
 
@@ -39,7 +39,7 @@ def classifier(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
             Rule((), part.slots[b]),
         ]
         winners.append(part.add(f"{part.label(a)}_or_{part.label(b)}", Block.of(rules)))
-    votes = part.let("votes", sum_of(winners))
+    votes = part.let("votes", added(winners))
     refined = [_refined(part, c, votes, pairs, margins) for c in range(len(part.slots))]
     decision = margins if fitted.decision_function_shape == "ovo" else refined
     scores = by_sums(part, refined).scores if fitted.break_ties else votes
@@ -95,7 +95,9 @@ def _table(
     subjects = tuple(unique)
     yields = Yields.NUMBER if weights.shape[1] == 1 else Yields.SCORES
     gamma, scales = float(fitted._gamma), (1.0,) * len(subjects)
-    note = Comments((" Support vectors are training rows, scaled: keep this file as safe as those.",))
+    note = Comments(
+        (" Support vectors are training rows, scaled: keep this file as safe as those.",)
+    )
     return Examples("", yields, Method.RADIAL, gamma, subjects, scales, vectors, {}, weights, note)
 
 

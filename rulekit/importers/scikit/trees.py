@@ -10,9 +10,9 @@ from rulekit.importers.draft import Draft, Part, Verdict
 from rulekit.importers.features import Do, Feature, Lookup, Matrix, Stage
 from rulekit.importers.kinds import transform
 from rulekit.importers.trees import Tree, add_trees
-from rulekit.language.expressions import Name, sum_of
+from rulekit.language.expressions import Name
 from rulekit.language.rules import Yields
-from rulekit.passes.combining import divided
+from rulekit.passes.combining import divided, weighted_sum
 
 _NODE_FIELDS = """
     left_child right_child feature threshold impurity n_node_samples weighted_n_node_samples
@@ -29,7 +29,9 @@ def tree(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
 def forest(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
     names = numbered(len(fitted.estimators_))
     blocks = add_all(part, fitted.estimators_, seen_by(part.draft, fitted, matrix), names)
-    mean = part.let("probability" if part.slots else "mean", divided(sum_of(blocks), len(blocks)))
+    mean = part.let(
+        "probability" if part.slots else "mean", divided(weighted_sum(blocks), len(blocks))
+    )
     return Verdict(mean, mean if part.slots else None)
 
 

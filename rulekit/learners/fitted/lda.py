@@ -12,12 +12,16 @@ from rulekit.learners.settings import setting
 from rulekit.table.training import Training
 
 _NO_SPREAD = 1e-9  # of standardised columns: less is only rounding
+_LEAST_SHRINKAGE = 0.01
 
 
 @dataclass(frozen=True, kw_only=True)
 class LdaSettings(FittedSettings):
-    shrinkage: float = setting(
-        0.0, "How far to pull the covariance towards a sphere.", at_least=0, at_most=1
+    shrinkage: float | None = setting(
+        None,
+        "How far to pull the covariance towards a sphere; none does so only if it must.",
+        at_least=0,
+        at_most=1,
     )
 
 
@@ -35,6 +39,9 @@ def _fitted(settings: LdaSettings, rows: Rows) -> Fitted:
         [np.average(rows.matrix[index == c], 0, weights[index == c]) for c in range(len(classes))]
     )
     matrix, labels, offsets = rows.matrix, rows.labels, rows.matrix - means[index]
+    shrinkage = settings.shrinkage
+    if shrinkage is None and _part_without_spread(means, offsets):
+        shrinkage = _LEAST_SHRINKAGE
     if np.abs(offsets).max() < _NO_SPREAD:
         # There is no covariance to estimate, so take a small sphere: the nearest mean wins.
         sphere = np.tile(np.eye(matrix.shape[1]) / 100, (len(classes), 1))
@@ -43,13 +50,20 @@ def _fitted(settings: LdaSettings, rows: Rows) -> Fitted:
     elif rows.weights is not None:
         # scikit-learn takes no weights, so it gets rows with the weighted means and covariance.
         # One of its solvers pools the rows, and the other the classes.
-        usual = (totals / sizes)[index] if settings.shrinkage else weights.mean()
+        usual = (totals / sizes)[index] if shrinkage else weights.mean()
         matrix, labels = _mirrored(
             means[index], offsets * np.sqrt(weights / usual)[:, None], labels
         )
-    solver = {"solver": "lsqr", "shrinkage": settings.shrinkage} if settings.shrinkage else {}
+    solver = {"solver": "lsqr", "shrinkage": shrinkage} if shrinkage else {}
     estimator = LinearDiscriminantAnalysis(priors=totals / totals.sum(), **solver)
     return Fitted(estimator.fit(matrix, labels))
+
+
+def _part_without_spread(means: np.ndarray, offsets: np.ndarray) -> bool:
+    """Whether the classes differ in a direction in which none varies. Plain LDA ignores it."""
+    variances, directions = np.linalg.eigh(offsets.T @ offsets / len(offsets))
+    apart = (means - means[0]) @ directions[:, variances < _NO_SPREAD]
+    return bool((np.square(apart) > _NO_SPREAD).any())
 
 
 def _mirrored(
