@@ -6,34 +6,42 @@ import numpy as np
 
 from rulekit.kernels import helper, kernel
 from rulekit.learners.rules.chance import jitter, uniform
-from rulekit.learners.rules.drafting import choose_place, grow, revise
-from rulekit.learners.rules.layout import MAX_TESTS, RULE_LENGTH, Chain, Rows, Scratch
+from rulekit.learners.rules.drafting import choose_place, grow, revise, room_for_tests
+from rulekit.learners.rules.layout import RULE_LENGTH, Chain, Rows, Scratch
 from rulekit.learners.rules.listing import insert, lift
+
+# How the moves are shared. The rest grow a rule to add, or to replace any if the list is full.
+_REVISE = 0.65  # lift a rule out and revise it
+_REGROW = 0.15  # lift a rule out and grow another for the rows that it served
+_SEED_DRAWS = 300
 
 
 @kernel
 def anneal(rows: Rows, chain: Chain, scratch: Scratch, runs: np.ndarray, waiting: int) -> None:
-    """Insert the rules that wait in the first free slots, then move until the budget is spent."""
-    run, draft = runs[0], len(chain.rules) - 1
+    """Insert the rules that wait in the first free slots, then move until the budget is spent.
+
+    Each move ends in a choice between the rule that it lifted, its draft, and neither.
+    """
+    run, draft, members = runs[0], len(chain.rules) - 1, scratch.members
     for _ in range(waiting):
         insert(rows, chain, scratch, run)
     while run.sweeps > 0 and run.work > 0:
         run.sweeps -= 1 / (run.n_rules + 5)
-        choice = uniform(run)
-        full = run.n_rules == run.max_rules or run.n_conditions == run.max_conditions
-        old, orphans = -np.inf, 0
-        if run.n_rules and (full or choice < 0.8):
-            saved, orphans = lift(
-                rows, chain, scratch.members, run, int(uniform(run) * run.n_rules)
-            )
+        move = uniform(run)
+        is_full = run.n_rules == run.max_rules or run.n_conditions == run.max_conditions
+        lifts = run.n_rules > 0 and (is_full or move < _REVISE + _REGROW)
+        old, n_served = -np.inf, 0
+        if lifts:
+            saved, n_served = lift(rows, chain, members, run, int(uniform(run) * run.n_rules))
             old = saved - _price(chain, chain.order[run.n_rules + 1], run) + jitter(run)
-            run.work -= 8 * orphans + 2 * run.n_rules
         free = chain.order[run.n_rules + 1]
-        if choice < 0.65 and old > -np.inf:
+        if lifts and move < _REVISE:
             _copy(chain, free, draft)
         else:
-            seed = _seed(chain.current, scratch.members, orphans * (choice < 0.8), run, rows.bonus)
-            grow(rows, chain, scratch, run, seed)
+            n_served *= move < _REVISE + _REGROW
+            grow(
+                rows, chain, scratch, run, _seed(chain.current, members, n_served, run, rows.stake)
+            )
         new = _polish(rows, chain, scratch, run) - _price(chain, draft, run) + jitter(run)
         if max(old, new) > jitter(run):
             if new > old:
@@ -43,22 +51,23 @@ def anneal(rows: Rows, chain: Chain, scratch: Scratch, runs: np.ndarray, waiting
 
 @helper
 def _polish(rows: Rows, chain: Chain, scratch: Scratch, run: Any) -> float:
+    """Place the draft, revise each of its tests, and try one more. Return what it then saves."""
     draft = chain.rules[-1]
     saved = choose_place(rows, chain, scratch, run)
     # A revised test goes to the end, so counting down visits each one once.
     for t in range(draft.size - 1, -2, -1):
-        if t >= 0 or draft.size < min(MAX_TESTS, run.max_conditions - run.n_conditions):
+        if t >= 0 or draft.size < room_for_tests(run):
             saved = revise(rows, chain, scratch, run, t if t >= 0 else draft.size, saved)
     return saved
 
 
 @helper
-def _seed(current: np.ndarray, members: np.ndarray, count: int, run: Any, typical: float) -> int:
+def _seed(current: np.ndarray, members: np.ndarray, count: int, run: Any, stake: float) -> int:
     """One of the members, or of all rows if there are none: most likely one that is wrong now."""
     row = 0
-    for _ in range(300):
+    for _ in range(_SEED_DRAWS):
         row = members[int(uniform(run) * count)] if count else int(uniform(run) * len(current))
-        if current[row] > typical * uniform(run):
+        if current[row] > stake * uniform(run):
             break
     return row
 

@@ -12,7 +12,6 @@ def packed(flags: np.ndarray) -> np.ndarray:
 def members(words: np.ndarray) -> np.ndarray:
     """The indices of a set's rows."""
     used = np.flatnonzero(words)
-    bits = np.flatnonzero(
-        np.unpackbits(words[used].view(np.uint8), bitorder="little").view(np.bool_)
-    )
+    flags = np.unpackbits(words[used].view(np.uint8), bitorder="little")
+    bits = np.flatnonzero(flags.view(np.bool_))
     return used[bits >> 6] * 64 + (bits & 63)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.learners.rules.annealing import anneal
+from rulekit.learners.rules.chance import new_run
 from rulekit.learners.rules.layout import (
     MAX_BINS,
     MAX_TESTS,
     RULE,
     RULE_LENGTH,
-    RUN,
     TEST,
     Chain,
     Rows,
@@ -25,7 +25,6 @@ class BinnedList:
     tests: np.ndarray  # TEST (rules, MAX_TESTS)
     fallback: int
     loss: float = np.inf
-    work: int = 0
 
     @property
     def n_conditions(self) -> int:
@@ -50,14 +49,13 @@ class Round(NamedTuple):
     max_conditions: int
     sweeps: float
     work: int
-    random: int
 
 
-def improve(rows: Rows, start: BinnedList, terms: Round) -> BinnedList:
-    # The slots hold the `else`, the rules, and the draft.
+def improve(rows: Rows, start: BinnedList, terms: Round, random: np.random.Generator) -> BinnedList:
+    # The slots hold the `else`, the rules with room to grow in one round, and the draft.
     max_rules = min(terms.max_rules, 4 * len(start.rules) + 100)
     chain = _chain(rows, start, max_rules + 2)
-    runs = np.zeros(1, RUN)
+    runs = new_run(random)
     for name, value in terms._replace(max_rules=max_rules)._asdict().items():
         runs[name] = value
     anneal(rows, chain, _scratch(rows, len(chain.rules)), runs, len(start.rules))
@@ -69,7 +67,6 @@ def improve(rows: Rows, start: BinnedList, terms: Round) -> BinnedList:
         chain.tests[slots[:end]],
         int(chain.rules["label"][slots[end]]),
         float(chain.current.sum(dtype=np.float64)),
-        terms.work - int(runs["work"][0]),
     )
 
 

@@ -6,12 +6,17 @@ import numpy as np
 
 from rulekit.kernels import helper
 from rulekit.learners.rules.chance import jitter, uniform
-from rulekit.learners.rules.layout import GAP, GAP_BIN, MAX_TESTS, Chain, Rows, Scratch
+from rulekit.learners.rules.layout import MAX_TESTS, Chain, Rows, Scratch
 from rulekit.learners.rules.listing import find_cover, list_members
-from rulekit.learners.rules.scans import best_cut, best_set
+from rulekit.learners.rules.scans import best_cut, best_set, or_gaps_alone
 
-_ENOUGH_ROWS = 600
+_ENOUGH_ROWS = 600  # of other classes, for growing a rule
 _CERTAIN = 2.0**24  # a gain that no test will leave out
+
+
+@helper
+def room_for_tests(run: Any) -> int:
+    return min(MAX_TESTS, run.max_conditions - run.n_conditions)
 
 
 @helper
@@ -31,6 +36,7 @@ def choose_place(rows: Rows, chain: Chain, scratch: Scratch, run: Any) -> float:
     saved, last = 0.0, run.n_rules
     for place in range(run.n_rules, -1, -1):
         saved += by_place[place]
+        # The places from here to `last` save the same, so they are one option.
         if place == 0 or by_place[place - 1] != 0.0:
             worth = saved + jitter(run)
             if worth > best:
@@ -41,10 +47,13 @@ def choose_place(rows: Rows, chain: Chain, scratch: Scratch, run: Any) -> float:
 
 
 @helper
-def gather(
+def _gather(
     rows: Rows, chain: Chain, scratch: Scratch, run: Any, bonus: float
 ) -> tuple[int, float, float]:
-    """List the rows of the cover that the draft would change, with the gain on each."""
+    """List the rows of the cover on which the draft gains or loses, with the gain on each.
+
+    Its own class gains `bonus` more. Return their count, and the sums of the gains and losses.
+    """
     draft, members = chain.rules[-1], scratch.members
     loss, count, won, lost = rows.loss[draft.label], 0, 0.0, 0.0
     covered = list_members(scratch.words[0], members)
@@ -61,22 +70,17 @@ def gather(
 
 
 @helper
-def find_test(
+def _find_test(
     rows: Rows, scratch: Scratch, run: Any, count: int, favourite: int, seed: int
 ) -> tuple[float, float]:
-    """Try some features on the gathered rows. Leave a good test in `found[0]`.
+    """Try some features on the gathered rows, and leave a good test in `found[0]`.
 
-    Return its gain, and its worth: the gain less its price, with jitter.
+    The favourite feature is tried, and the test holds for the seed row; either may be -1 for none.
+    Return the test's gain, and its worth: the gain less its price, with jitter.
     """
     shuffled, sums, trial = scratch.shuffled, scratch.sums, scratch.found[1]
-    tried = min(len(shuffled), 5 + len(shuffled) // 5)
+    tried = _draw_features(shuffled, favourite, run)
     for j in range(tried):
-        other = j + int(uniform(run) * (len(shuffled) - j))
-        if j == 0 and favourite >= 0:
-            other = 0
-            while shuffled[other] != favourite:
-                other += 1
-        shuffled[j], shuffled[other] = shuffled[other], shuffled[j]
         for b in range(rows.features[shuffled[j]].n_bins):
             sums[j, b] = 0.0
     for k in range(count):
@@ -93,19 +97,26 @@ def find_test(
             gain = best_set(line, feature, run.price, trial)
         else:
             gain = best_cut(line, feature, run.price, trial)
-        if line[GAP_BIN] != 0.0:
-            present = 0.0
-            for b in range(1, feature.n_bins):
-                present += line[b]
-            if max(present, line[GAP_BIN]) >= gain - run.price * (trial.length - feature.length):
-                gain = max(present, line[GAP_BIN])
-                trial.mask, trial.negated, trial.length = GAP, gain == present, feature.length
-        gain -= _CERTAIN * (seed >= 0)
+        gain = or_gaps_alone(line, feature, run.price, trial, gain) - _CERTAIN * (seed >= 0)
         worth = gain - run.price * trial.length + jitter(run)
         if worth > best:
             best, best_gain, trial.feature = worth, gain, shuffled[j]
             scratch.found[0] = trial
     return best_gain, best
+
+
+@helper
+def _draw_features(shuffled: np.ndarray, favourite: int, run: Any) -> int:
+    """Move some features to the front, and return how many."""
+    count = min(len(shuffled), 5 + len(shuffled) // 5)
+    for j in range(count):
+        drawn = j + int(uniform(run) * (len(shuffled) - j))
+        if j == 0 and favourite >= 0:
+            drawn = 0
+            while shuffled[drawn] != favourite:
+                drawn += 1
+        shuffled[j], shuffled[drawn] = shuffled[drawn], shuffled[j]
+    return count
 
 
 @helper
@@ -116,23 +127,22 @@ def grow(rows: Rows, chain: Chain, scratch: Scratch, run: Any, seed: int) -> Non
     draft.place = chain.rules[chain.owner[seed]].place
     if uniform(run) < 0.5:
         draft.place = int(uniform(run) * (draft.place + 1))
-    bonus = rows.bonus * uniform(run) ** 2 if uniform(run) < 0.5 else 0.0
+    # A rule that also takes rows which are right already may let later rules drop tests.
+    bonus = rows.stake * uniform(run) ** 2 if uniform(run) < 0.5 else 0.0
     caution = 0.5 + 2.5 * uniform(run)
-    own_start, own_stop = (
-        rows.class_start[draft.label] // 64,
-        rows.class_start[draft.label + 1] // 64,
-    )
+    first_own = rows.class_start[draft.label] // 64
+    last_own = rows.class_start[draft.label + 1] // 64
     rivals = len(rows.cheapest)
-    while draft.size < min(MAX_TESTS, run.max_conditions - run.n_conditions):
+    while draft.size < room_for_tests(run):
         find_cover(rows, tests, draft.size, cover, scratch.words[1])
         # While the rule is broad, a sample of the other classes' rows is enough to steer by.
         stride = min(32, max(1, rivals // _ENOUGH_ROWS))
         if stride > 1:
             kept = ((1 << 64 // stride) - 1) << int(uniform(run) * (64 - 64 // stride))
             for w in range(len(cover)):
-                if w < own_start or w > own_stop:
+                if w < first_own or w > last_own:
                     cover[w] &= kept
-        count, won, lost = gather(rows, chain, scratch, run, bonus)
+        count, won, lost = _gather(rows, chain, scratch, run, bonus)
         rivals = count * stride // 3
         if lost * stride <= run.price:
             break
@@ -140,7 +150,7 @@ def grow(rows: Rows, chain: Chain, scratch: Scratch, run: Any, seed: int) -> Non
         scale = min(stride, caution * won / lost)
         for k in range(count):
             scratch.gains[k] *= scale if scratch.gains[k] < 0.0 else 1.0
-        gain, _ = find_test(rows, scratch, run, count, np.int64(-1), seed)
+        gain, _ = _find_test(rows, scratch, run, count, np.int64(-1), seed)
         if gain <= won - scale * lost + 1e-3:
             break
         tests[draft.size] = scratch.found[0]
@@ -160,9 +170,9 @@ def revise(rows: Rows, chain: Chain, scratch: Scratch, run: Any, t: int, saved: 
         favourite = tests[draft.size].feature
         keeping = saved - run.price * tests[draft.size].length + jitter(run)
     find_cover(rows, tests, draft.size, scratch.words[0], scratch.words[1])
-    count, won, lost = gather(rows, chain, scratch, run, 0.0)
+    count, won, lost = _gather(rows, chain, scratch, run, 0.0)
     dropping = won - lost + jitter(run)
-    gain, replacing = find_test(rows, scratch, run, count, favourite, np.int64(-1))
+    gain, replacing = _find_test(rows, scratch, run, count, favourite, np.int64(-1))
     if dropping >= max(keeping, replacing):
         return won - lost
     if replacing > keeping:

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulekit.language.program import Program
+from rulekit.language.program import Input, Program
 from rulekit.language.rules import Rule
 from rulekit.learners.rules.arranging import arranged
 from rulekit.learners.rules.chains import BinnedList
@@ -16,31 +16,33 @@ from rulekit.learners.rules.judging import Judge
 from rulekit.learners.rules.layout import MAX_RULES, MAX_TESTS
 from rulekit.learners.rules.learner import RulesSettings
 from rulekit.learners.rules.search import Objective, search
-from rulekit.learners.rules.smoothing import smoothed
+from rulekit.learners.rules.smoothing import Teacher, smoothed
+from rulekit.learners.trees.sorting import filled
 from rulekit.progress import log, progress
 from rulekit.table.training import Training
 
-_STRICTNESS = 0.13  # per unit of noise, at a penalty of 1
+_STRICTNESS = 0.26  # per unit of noise, for two classes and a penalty of 1
 _SEARCHED_ROWS = 100_000
-_FEWEST_MADE_UP, _MOST_MADE_UP = 4_000, 60_000
 _CELLS = 30_000_000  # rows times columns and classes, which bounds the search's memory
+_FEWEST_ROWS = 1000  # however wide the table is
 
 
-def fit_rules(training: Training, settings: RulesSettings, seed: int) -> Program:
+def fit_rules(
+    training: Training, settings: RulesSettings, seed: int, teacher: Teacher | None = None
+) -> Program:
     random, judge = np.random.default_rng(seed), Judge(training)
-    affordable = _CELLS // (len(training.table.columns) + 2 * training.output.n_classes)
-    sample = _sample(judge, max(1000, min(_SEARCHED_ROWS, affordable)), random)
+    sample = _with_defaults(_sample(judge, random), training.inputs)
     features = features_of(sample.table)
     max_rules = min(settings.max_rules or MAX_RULES, MAX_RULES) - 1
-    max_conditions = min(MAX_RULES * MAX_TESTS, settings.max_conditions or MAX_RULES * MAX_TESTS)
-    if not (features and max_rules) or settings.max_conditions == 0:
+    max_conditions = max_rules * MAX_TESTS
+    if settings.max_conditions is not None:
+        max_conditions = min(max_conditions, settings.max_conditions)
+    if not (features and max_conditions and np.ptp(sample.target)):
         return judge.program([Rule((), 0)])
 
-    wanted = np.clip(2.5 * sample.table.n_rows, _FEWEST_MADE_UP, _MOST_MADE_UP)
-    n_made_up = max(1000, min(int(wanted * math.sqrt(settings.effort)), affordable))
-    with progress("learning rules", 1.25) as advance:
-        evidence = smoothed(features, sample, n_made_up, random)
-        strictness = _STRICTNESS * settings.penalty * evidence.noise
+    with progress("Learning rules", 1.25) as advance:
+        evidence = smoothed(features, sample, _n_made_up(sample, settings.effort), teacher, random)
+        strictness = _STRICTNESS * settings.penalty * evidence.noise / _class_bits(sample) ** 0.75
         rows = arranged(features, evidence, random)
         advance(0.25)
         objective = Objective(strictness, max_rules, max_conditions)
@@ -49,24 +51,46 @@ def fit_rules(training: Training, settings: RulesSettings, seed: int) -> Program
     return judge.program(trimmed(judge, with_exact_cuts(judge, _rules(found, features), coarse)))
 
 
-def _sample(judge: Judge, size: int, random: np.random.Generator) -> Training:
-    """At most about `size` rows that count. Small classes stay whole, and weights make up for it."""
+def _affordable_rows(training: Training) -> int:
+    width = len(training.table.columns) + 2 * training.output.n_classes
+    return max(_FEWEST_ROWS, min(_SEARCHED_ROWS, _CELLS // width))
+
+
+def _n_made_up(sample: Training, effort: float) -> int:
+    n_rows = sample.table.n_rows
+    wanted = min(60_000, max(2.5 * n_rows, min(4000, 40 * n_rows))) * math.sqrt(effort)
+    return min(max(400, int(wanted)), _affordable_rows(sample))
+
+
+def _sample(judge: Judge, random: np.random.Generator) -> Training:
+    """The rows that count, or a weighted sample of them that favours the small classes."""
     training, rows = judge.training, np.flatnonzero(judge.weights)
+    size = _affordable_rows(training)
     if len(rows) <= size:
         return training if len(rows) == len(judge.weights) else training.take(rows)
-    log.info(f"searching on about {size:,} of the rows; cuts and counts come from all of them")
     labels, weights = judge.labels[rows], judge.weights[rows]
     appeal = weights / np.sqrt(np.bincount(labels, weights)[labels])
     chance = np.minimum(1, appeal * (size / appeal.sum()))
     drawn = np.flatnonzero(random.random(len(rows)) < chance)
+    log.info(f"searching on {len(drawn):,} of the rows; the cuts and counts come from all of them")
     return replace(training.take(rows[drawn]), weights=weights[drawn] / chance[drawn])
+
+
+def _with_defaults(sample: Training, inputs: Sequence[Input]) -> Training:
+    columns = tuple(map(filled, sample.table.columns, inputs))
+    return replace(sample, table=replace(sample.table, columns=columns))
+
+
+def _class_bits(training: Training) -> float:
+    """The entropy of the classes, but at least 1. More classes need more tests to tell apart."""
+    totals = np.bincount(training.target, training.weights)
+    shares = totals[totals > 0] / totals.sum()
+    return max(1.0, float(-np.sum(shares * np.log2(shares))))
 
 
 def _rules(found: BinnedList, features: Sequence[Feature]) -> list[Rule]:
     rules = []
-    for (label, size, _), tests in zip(found.rules.tolist(), found.tests.tolist()):
-        written = (
-            features[f].test(cut, mask, bool(flip)) for f, cut, mask, flip, _ in tests[:size]
-        )
-        rules.append(Rule(tuple(written), label))
+    for (label, size, _), slots in zip(found.rules.tolist(), found.tests.tolist()):
+        tests = (features[f].test(cut, mask, bool(flip)) for f, cut, mask, flip, _ in slots[:size])
+        rules.append(Rule(tuple(tests), label))
     return [*rules, Rule((), found.fallback)]

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulekit.kernels import helper, kernel
-from rulekit.learners.rules.chance import MODULUS, uniform
-from rulekit.learners.rules.layout import GAP_BIN, RUN
+from rulekit.learners.rules.chance import new_run, uniform
+from rulekit.learners.rules.layout import GAP_BIN
 from rulekit.threads import in_parallel
 
 _VOTING_TREES = 64
@@ -81,10 +81,9 @@ class Forest:
         random: np.random.Generator,
     ) -> None:
         soil = _Soil(bins, self.nominal, self.labels, weights, 1 + int(3 * math.sqrt(len(bins))))
-        runs = np.zeros(1, RUN)
-        runs["random"] = random.integers(1, MODULUS)
+        grown = np.flatnonzero(weights).astype(np.uint32)
         sums, stack = np.empty((2, self.n_classes)), np.empty((_MAX_DEPTH, 4), np.int64)
-        _vote(soil, np.flatnonzero(weights).astype(np.uint32), riders, votes, sums, stack, runs)
+        _vote(soil, grown, riders, votes, sums, stack, new_run(random))
 
 
 @kernel

@@ -1,6 +1,8 @@
 """The classic lossy step from a tree to rules, after C4.5's rule generator."""
 
-from collections.abc import Iterator, Sequence
+import heapq
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,24 +17,30 @@ from rulekit.passes.regions.space import Space
 from rulekit.progress import progress
 from rulekit.table.training import Training
 
-# A rule stays if it saves this many average mistakes for each of its tests.
-_PRICE = 0.5
+# Leaves times rows: every leaf's rule is tried on every row.
+MAX_SIZE = 5_000_000_000
 
 
 def generalise(program: Program, training: Training, confidence: float) -> Program:
     """A shorter flat list from a tree's paths. Lossy: some rows may change their label."""
     if program.output.classes is None:
         raise SettingError("generalise=true needs classes to predict; leave it out for regression")
+    if program.n_rules * training.table.n_rows > MAX_SIZE:
+        raise SettingError(
+            f"generalise=true takes at most {MAX_SIZE:,} leaves times rows, and this tree has "
+            f"{program.n_rules:,} leaves on {training.table.n_rows:,} rows; raise "
+            "min_samples_leaf, or use the learner rules"
+        )
     judge = Judge(training)
     paths = list(_paths(program))
     bounds: dict[Rule, float] = {}
-    with progress("generalising rules", len(paths)) as advance:
+    with progress("Generalising rules", len(paths)) as advance:
         for path in paths:
             rule, bound = _widened(judge, path, confidence)
             bounds[rule] = bound
             advance(1)
-    rules = sorted((rule for rule in bounds if rule.tests), key=bounds.__getitem__)
-    return judge.program(trimmed(judge, _helpful(judge, _with_else(judge, rules))))
+    rules = _with_else(judge, list(_surest_first(judge, bounds, confidence)))
+    return judge.program(trimmed(judge, judge.revised(rules, partial(_if_helpful, judge))))
 
 
 def _paths(program: Program) -> Iterator[Rule]:
@@ -55,14 +63,25 @@ def _widened(judge: Judge, rule: Rule, confidence: float) -> tuple[Rule, float]:
     """Drop the test that is missed least, while the bound on the rule's error does not rise."""
     tests = list(rule.tests)
     while True:
-        covers = [judge.cover(tests[:t] + tests[t + 1 :]) for t in range(len(tests) + 1)]
-        bounds = _bounds(
-            judge, np.array([judge.counts(c) for c in covers]), rule.outcome, confidence
-        )
+        bounds = _bounds(judge, _counts_without_each(judge, tests), rule.outcome, confidence)
         best = int(bounds.argmin())
         if best == len(tests):
+            # In one order, so that paths which have come to the same rule are one.
             return Rule(tuple(sorted(tests, key=repr)), rule.outcome), float(bounds[best])
         del tests[best]
+
+
+def _counts_without_each(judge: Judge, tests: Sequence[Test]) -> np.ndarray:
+    """The counts of the rule with each test left out in turn, and last with all of them."""
+    passing = np.array([judge.everyone, *map(judge.passing, tests), judge.everyone])
+    before = np.bitwise_and.accumulate(passing)
+    after = np.bitwise_and.accumulate(passing[::-1])[::-1]
+    gained = before[:-2] & after[2:] & ~passing[1:-1]
+    test, row = np.divmod(members(gained.reshape(-1)), 64 * len(judge.everyone))
+    shape = len(tests) + 1, len(judge.costs)
+    cells = test * shape[1] + judge.labels[row]
+    added = np.bincount(cells, judge.weights[row], shape[0] * shape[1]).reshape(shape)
+    return added + judge.counts(before[-1])
 
 
 def _bounds(judge: Judge, counts: np.ndarray, label: int, confidence: float) -> np.ndarray:
@@ -74,18 +93,28 @@ def _bounds(judge: Judge, counts: np.ndarray, label: int, confidence: float) -> 
     return binomial_bound(errors, np.maximum(errors + counts[:, label], 1e-9), confidence)
 
 
+def _surest_first(judge: Judge, bounds: Mapping[Rule, float], confidence: float) -> Iterator[Rule]:
+    """The rules in the order of their bounds on the rows that the ones before leave."""
+    waiting = sorted((bound, k, rule) for k, (rule, bound) in enumerate(bounds.items()) if rule.tests)
+    left = judge.everyone
+    while waiting:
+        _, k, rule = heapq.heappop(waiting)
+        caught = judge.cover(rule.tests, left)
+        if caught.any():
+            bound = float(_bounds(judge, judge.counts(caught)[None], rule.outcome, confidence)[0])
+            if waiting and bound > waiting[0][0]:
+                heapq.heappush(waiting, (bound, k, rule))
+            else:
+                left = left & ~caught
+                yield rule
+
+
 def _with_else(judge: Judge, rules: Sequence[Rule]) -> list[Rule]:
     """The `else` serves the rows that no rule matches or, if there are none, the whole table."""
-    commonest = int((judge.counts(judge.everyone) @ judge.costs).argmin())
-    return [*rules, judge.counted([*rules, Rule((), commonest)])[-1]]
+    overall = int((judge.counts(judge.everyone) @ judge.costs).argmin())
+    return [*rules, judge.counted([*rules, Rule((), overall)])[-1]]
 
 
-def _helpful(judge: Judge, rules: Sequence[Rule]) -> list[Rule]:
-    mistakes = judge.costs[judge.costs > 0]
-    price = _PRICE * (mistakes.min() if len(mistakes) else 1.0)
-
-    def if_helpful(rule: Rule, reaching: np.ndarray, answers: np.ndarray) -> Rule | None:
-        saved = judge.gains(members(judge.cover(rule.tests, reaching)), rule.outcome, answers).sum()
-        return rule if saved > price * len(rule.tests) else None
-
-    return judge.revised(rules, if_helpful)
+def _if_helpful(judge: Judge, rule: Rule, reaching: np.ndarray, answers: np.ndarray) -> Rule | None:
+    caught = members(judge.cover(rule.tests, reaching))
+    return rule if judge.gains(caught, rule.outcome, answers).sum() > 0 else None

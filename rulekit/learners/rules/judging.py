@@ -85,8 +85,12 @@ class Judge:
         return kept[::-1]
 
     def program(self, rules: Sequence[Rule]) -> Program:
-        """The list with its counts, and with each rule's tests on one input folded together."""
-        rules = self.counted(rules)
+        """The list with its counts, and each rule's tests folded and in the inputs' order."""
+        position = {item.name: at for at, item in enumerate(self.training.inputs)}
+        rules = [
+            rule._replace(tests=tuple(sorted(rule.tests, key=lambda test: position[test.subject])))
+            for rule in self.counted(rules)
+        ]
         program = Program(self.training.inputs, self.training.output, Block.of(rules))
         space = Space(program, program.blocks)
         boxes = (space.box(rule.tests, {}) for rule in rules)

@@ -63,7 +63,7 @@ class Rows(NamedTuple):
     loss: np.ndarray  # float32 (classes, rows): above that of the row's cheapest label
     cheapest: np.ndarray  # int32 per row
     class_start: np.ndarray  # int64 per class, and one more
-    bonus: float  # the typical loss of one error
+    stake: float  # the mean loss of a row under its worst label
 
 
 class Chain(NamedTuple):

@@ -11,6 +11,7 @@ from rulekit.learners.rules.layout import Chain, Rows, Scratch
 
 
 def lowest_bit(word: int) -> int:
+    """The position of a word's lowest set bit: one instruction, when compiled."""
     return (int(word) & -int(word)).bit_length() - 1
 
 
@@ -77,7 +78,7 @@ def insert(rows: Rows, chain: Chain, scratch: Scratch, run: Any) -> None:
 
 @helper
 def lift(rows: Rows, chain: Chain, members: np.ndarray, run: Any, place: int) -> tuple[float, int]:
-    """Move a rule to the first free slot. List its rows; return the loss it saved and their count."""
+    """Move a rule to the first free slot, and list its rows. Return their saving and count."""
     rules, order = chain.rules, chain.order
     slot = order[place]
     for later in range(place, run.n_rules):
@@ -106,4 +107,5 @@ def lift(rows: Rows, chain: Chain, members: np.ndarray, run: Any, place: int) ->
                 saved += loss - chain.current[row]
                 chain.owner[row], chain.current[row], members[count] = heir, loss, row
                 count += 1
+    run.work -= 8 * count + 2 * run.n_rules
     return saved, count

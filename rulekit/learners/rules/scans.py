@@ -61,3 +61,18 @@ def best_set(sums: np.ndarray, feature: Any, price: float, test: Any) -> float:
             test.cut, test.mask, test.negated = 0, mask, negated
             test.length = feature.length + VALUE_LENGTH * extras
     return best_gain
+
+
+@helper
+def or_gaps_alone(sums: np.ndarray, feature: Any, price: float, test: Any, gain: float) -> float:
+    """Write `is missing` or `is present` over a test that is no better, and return the gain."""
+    if sums[GAP_BIN] == 0.0:
+        return gain
+    present = 0.0
+    for b in range(GAP_BIN + 1, feature.n_bins):
+        present += sums[b]
+    best = max(present, sums[GAP_BIN])
+    if best < gain - price * (test.length - feature.length):
+        return gain
+    test.mask, test.negated, test.length = GAP, best == present, feature.length
+    return best

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.learners.rules.chains import BinnedList, Round, improve, only_else
-from rulekit.learners.rules.chance import MODULUS
 from rulekit.learners.rules.layout import Rows
 from rulekit.progress import Advance
 from rulekit.threads import in_parallel
@@ -79,7 +78,7 @@ def _cool(
     heats = [*np.geomspace(stage.hottest, stage.coolest, stage.rounds - 1).tolist(), _FROZEN]
     for k, heat in enumerate(heats):
         # A list at its cap is stuck until a higher price makes its weakest parts give way.
-        pressure = pressure * UP if objective.is_full(found) else max(1.0, pressure / 1.3)
+        pressure = pressure * 2.2 if objective.is_full(found) else max(1.0, pressure / 1.3)
         price = objective.price(found) * (pressure if k < stage.rounds - 2 else 1.0)
         terms = Round(
             price,
@@ -88,12 +87,8 @@ def _cool(
             objective.max_conditions,
             effort * stage.sweeps / stage.rounds,
             math.ceil(effort * share * _WORK),
-            int(random.integers(1, MODULUS)),
         )
-        found = improve(rows, found, terms)
+        found = improve(rows, found, terms, random)
         best = min(found, best, key=objective.value)
         advance(share)
     return best
-
-
-UP = 1.6

@@ -4,7 +4,7 @@ A list fitted to the rows alone puts its cuts wherever chance left room. Fitted 
 follows the forest's smoother boundary as far as its length allows.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,11 +15,15 @@ from rulekit.learners.rules.forest import Forest
 from rulekit.table.columns import Column, Table
 from rulekit.table.training import Training
 
-REAL_SHARE = 0.2  # of the loss; the made-up rows carry the rest
+_REAL_SHARE = 0.2  # of the loss; the made-up rows carry the rest
 _REACH = 4  # how far apart, in a tree's order of the rows, two partners may be
 _SPREAD = 0.5  # of the noise on a number, as a share of the distance between partners
 _STRAYS = 0.05  # the share of cells that come from any row at all
-_DOUBT = 0.08  # the share of rows that count as noise however well the forest does
+_DOUBT = 0.2  # the share of a constant answer's mistakes that count as noise in any case
+_COSTLIEST = 1e9  # mistake, as a multiple of the median one: losses are kept in float32
+
+# Knows the right label of any row, and so takes the place of the forest.
+Teacher = Callable[[Table], np.ndarray]
 
 
 class Evidence(NamedTuple):
@@ -29,34 +33,50 @@ class Evidence(NamedTuple):
 
 
 def smoothed(
-    features: Sequence[Feature], training: Training, n_made_up: int, random: np.random.Generator
+    features: Sequence[Feature],
+    training: Training,
+    n_made_up: int,
+    teacher: Teacher | None,
+    random: np.random.Generator,
 ) -> Evidence:
+    """Only the ratios of the weights matter, and only those of the costs."""
     labels, table = training.target, training.table
     weights = np.ones(len(labels)) if training.weights is None else training.weights
-    costs = training.output.cost_matrix()
-    costs -= costs.min(axis=1, keepdims=True)
-    # With the smallest mistake on an average row as the unit, only ratios matter.
-    weights, costs = (
-        weights / weights.mean(),
-        costs / costs.min(where=costs > 0, initial=costs.max() or 1),
-    )
+    weights, costs = weights / weights.mean(), _regrets(training.output.cost_matrix())
+    nominal = np.array([feature.nominal for feature in features])
+    forest = Forest(nominal, labels, weights, len(costs))
 
-    forest = Forest(
-        np.array([feature.nominal for feature in features]), labels, weights, len(costs)
-    )
     bins = binned(features, table)
     sources = np.resize(random.permutation(len(labels)), n_made_up)
     partners = _partners(forest.orders(bins, random), sources, random)
-    bins = np.hstack([bins, binned(features, _variations(table, sources, partners, random))])
-    expected = forest.shares(bins, random)
-    expected = _expected_costs(expected, costs.astype(np.float32))
+    variations = _variations(table, sources, partners, random)
+    bins = np.hstack([bins, binned(features, variations)])
+    loss = _expected_costs(forest.shares(bins, random), costs)
+    real, made_up = loss[: len(labels)], loss[len(labels) :]
+    if teacher is not None:
+        made_up[:] = costs[teacher(variations)]
 
-    held_out = weights * costs[labels, expected[: len(labels)].argmin(axis=1)]
-    noise = np.sqrt(np.sum(held_out**2) + _DOUBT * len(labels))
-    stakes = weights[sources] * ((1 - REAL_SHARE) * len(labels) / weights[sources].sum())
-    expected[len(labels) :] *= stakes[:, None]
-    expected[: len(labels)] = costs[labels] * (REAL_SHARE * weights[:, None])
-    return Evidence(bins, expected.T, float(noise))
+    noise = _noise(labels, weights, costs, real.argmin(axis=1))
+    real[:] = costs[labels] * (_REAL_SHARE * weights[:, None])
+    made_up *= (1 - _REAL_SHARE) * len(labels) * weights[sources, None] / weights[sources].sum()
+    return Evidence(bins, loss.T, noise)
+
+
+def _regrets(costs: np.ndarray) -> np.ndarray:
+    """Each cost above that of its class's best answer, with the median mistake as the unit."""
+    regrets = costs - costs.min(axis=1, keepdims=True)
+    unit = float(np.median(regrets[regrets > 0])) if regrets.any() else 1.0
+    return (np.minimum(regrets, _COSTLIEST * unit) / unit).astype(np.float32)
+
+
+def _noise(
+    labels: np.ndarray, weights: np.ndarray, costs: np.ndarray, guesses: np.ndarray
+) -> float:
+    """The standard deviation of a good model's loss, from the forest's held-out guesses."""
+    commonest = (np.bincount(labels, weights, len(costs))[:, None] * costs).sum(axis=0).argmin()
+    of_forest = np.sum((weights * costs[labels, guesses]) ** 2)
+    of_constant = np.sum((weights * costs[labels, commonest]) ** 2)
+    return float(np.sqrt(of_forest + _DOUBT * of_constant))
 
 
 def _expected_costs(shares: np.ndarray, costs: np.ndarray) -> np.ndarray:
@@ -91,6 +111,8 @@ def _variations(
             with np.errstate(invalid="ignore", over="ignore"):
                 moved = values + _SPREAD * (own - other) * random.standard_normal(len(own))
             values = np.where(np.isfinite(moved), moved, values)
+            if np.array_equal(own, own.round(), equal_nan=True):
+                values = values.round()  # counts and days stay whole
         strays = np.flatnonzero(draw > 1 - _STRAYS)
         values[strays] = column.values[random.integers(table.n_rows, size=len(strays))]
         return replace(column, values=values)
