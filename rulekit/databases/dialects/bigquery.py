@@ -11,6 +11,7 @@ DIALECT = Dialect(
     string=escaping("'"),
     infinity="CAST('inf' AS FLOAT64)",
     double_type="FLOAT64",
+    text_type="STRING",
     read_number="IF(IS_NAN(CAST({0} AS FLOAT64)), NULL, CAST({0} AS FLOAT64))",
     read_text="COLLATE(CAST({0} AS STRING), '')",
     read_boolean="CAST({0} AS INT64)",

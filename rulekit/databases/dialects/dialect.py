@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rulekit.databases.dialects.spelling import doubling, with_exponent
+from rulekit.databases.dialects.spelling import double_quoted, with_exponent
 from rulekit.errors import SettingError, UnsupportedError
 from rulekit.language.program import Input
 from rulekit.language.spelling import string_text
@@ -21,16 +21,18 @@ def union_of_integers(n: int) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class ExampleSearch:
-    """How an engine searches a table of examples, `e`, once for each row."""
+    """How an engine searches a table of examples, once for each row.
 
-    # The codes of the `{k}` rows of `{table}` with the least `{distance}`, in order, as one value;
-    # and from that value, `{0}`, the code at the place `{1}`, counting from 1.
-    nearest: str
-    neighbour: str
+    In these subqueries `{rows}` is what follows FROM: examples named `e`, in which `e.code` is
+    an example's place and `{d}` its squared distance.
+    """
+
     table: str = "{name} ({columns}) AS MATERIALIZED"
     row: str = "({})"
-    ordered_sum: str = "SUM({} ORDER BY e.code)"
     from_sees_outer_row: bool = True  # whether a subquery in FROM can be correlated
+    kth_distance: str = "(SELECT {d} FROM {rows} ORDER BY 1 LIMIT 1 OFFSET {before})"
+    sum_in_order: str = "(SELECT SUM({term}) FROM {rows})"
+    sum_nearest_first: str | None = "(SELECT SUM({term} ORDER BY {d}, e.code) FROM {rows})"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,7 +43,7 @@ class Dialect:
     title: str
 
     # Names
-    quoted: Callable[[str], str] = doubling('"')
+    quoted: Callable[[str], str] = double_quoted
     folded: Callable[[str], str] = str.lower  # names that fold alike are one name
     longest_name: float = math.inf  # in bytes
     not_in_names: str = r"\0"  # a regular expression
@@ -54,6 +56,7 @@ class Dialect:
     booleans: tuple[str, str] = ("FALSE", "TRUE")
     date: str = "DATE '{iso}'"  # or `{day}`, the days since 1970
     double_type: str = "DOUBLE"
+    text_type: str = "VARCHAR"
 
     # From a user's column to a value that compares exactly, and is NULL if missing
     read_number: str
@@ -82,6 +85,10 @@ class Dialect:
 
     # Ends a subquery whose columns must be computed once, however often they are used.
     fence: str = ""
+
+    # Cures for planning that takes time in the square of a query's size.
+    one_of_many_cuts: str = "{}"
+    sums_only_columns: bool = False
 
     # Limits. The first two are worked around; a query beyond any other is refused.
     max_nesting: int = 24  # CASE inside CASE

@@ -21,8 +21,10 @@ DIALECT = Dialect(
     is_finite="isfinite({0})",
     array_item="[{items}][{0}]",
     examples=ExampleSearch(
-        nearest="(SELECT min_by(e.code, ({distance}, e.code), {k}) FROM {table} AS e)",
-        neighbour="{0}[{1}]",
+        kth_distance="(SELECT min({d}, {k})[{k}] FROM {rows})",
+        sum_in_order="(SELECT SUM({term} ORDER BY e.code) FROM {rows})",
     ),
+    # DuckDB hashes every partial sum, with all that is in it, to look for repeats.
+    sums_only_columns=True,
     max_depth=900,
 )

@@ -1,7 +1,7 @@
 """MariaDB 10.4 or later."""
 
 from rulekit.databases.dialects.dialect import Dialect, ExampleSearch
-from rulekit.databases.dialects.spelling import doubling, single_quoted
+from rulekit.databases.dialects.spelling import backticked, single_quoted
 
 
 def _string(text: str) -> str:
@@ -14,10 +14,11 @@ def _string(text: str) -> str:
 DIALECT = Dialect(
     name="mariadb",
     title="MariaDB",
-    quoted=doubling("`"),
+    quoted=backticked,
     not_in_names=r"[\0\U00010000-\U0010FFFF]|^\s|\s\Z|(?s:.){65}",
     string=_string,
     infinity=None,
+    text_type="CHAR",
     read_number="CAST({0} AS DOUBLE)",
     read_text="CONVERT({0} USING utf8mb4) COLLATE utf8mb4_nopad_bin",
     read_boolean="({0} <> 0)",
@@ -25,11 +26,7 @@ DIALECT = Dialect(
     overflow_raises=True,
     extremes_skip_null=False,
     examples=ExampleSearch(
-        nearest="(SELECT GROUP_CONCAT(e.code ORDER BY {distance}, e.code LIMIT {k}) FROM {table} AS e)",
-        neighbour="CAST(SUBSTRING_INDEX(SUBSTRING_INDEX({0}, ',', {1}), ',', -1) AS SIGNED)",
-        table="{name} ({columns}) AS",
-        ordered_sum="SUM({})",
-        from_sees_outer_row=False,
+        table="{name} ({columns}) AS", from_sees_outer_row=False, sum_nearest_first=None
     ),
     fence="LIMIT 18446744073709551615",
     max_columns=2000,

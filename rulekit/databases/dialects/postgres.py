@@ -39,10 +39,7 @@ DIALECT = Dialect(
     underflow_raises=True,
     array_item="(ARRAY[{items}])[{0}]",
     integers=lambda n: f"generate_series(1, {n}) AS i",
-    examples=ExampleSearch(
-        nearest="ARRAY(SELECT e.code FROM {table} AS e ORDER BY {distance}, e.code LIMIT {k})",
-        neighbour="{0}[{1}]",
-    ),
+    examples=ExampleSearch(),
     fence="OFFSET 0",
     max_depth=1600,
     max_columns=1664,

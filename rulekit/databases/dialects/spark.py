@@ -1,16 +1,27 @@
 """Spark 4.0 or later."""
 
-from rulekit.databases.dialects.dialect import ZONE_REFUSED, Dialect
-from rulekit.databases.dialects.spelling import doubling, escaping
+from rulekit.databases.dialects.dialect import ZONE_REFUSED, Dialect, ExampleSearch
+from rulekit.databases.dialects.spelling import backticked, escaping
+
+_SORTED_SUM = (
+    "(SELECT aggregate(sort_array(collect_list(struct(ORDER, {term} AS v))), 0e0, "
+    "(total, one) -> total + one.v) FROM {rows})"
+)
+_string = escaping("'", also="$")
+
+
+def _quoted(name: str) -> str:
+    # Spark substitutes ${...} before it parses, even inside quotes. This way round needs 4.1.
+    return f"IDENTIFIER({_string(backticked(name))})" if "${" in name else backticked(name)
+
 
 DIALECT = Dialect(
     name="spark",
     title="Spark",
-    quoted=doubling("`"),
-    # Spark substitutes ${...} before it parses, even inside quotes.
-    not_in_names=r"\0|\$\{",
-    string=escaping("'", also="$"),
+    quoted=_quoted,
+    string=_string,
     infinity="CAST('Infinity' AS DOUBLE)",
+    text_type="STRING",
     read_number="nanvl(CAST({0} AS DOUBLE), NULL)",
     read_text="CAST({0} AS STRING) COLLATE UTF8_BINARY",
     read_date=(
@@ -20,5 +31,11 @@ DIALECT = Dialect(
     days="unix_date({0})",
     sets_tell_zeros_apart=True,
     array_item="element_at(array({items}), {0})",
+    examples=ExampleSearch(
+        table="{name} ({columns}) AS",
+        kth_distance="(SELECT try_element_at(sort_array(collect_list({d})), {k}) FROM {rows})",
+        sum_in_order=_SORTED_SUM.replace("ORDER", "e.code"),
+        sum_nearest_first=_SORTED_SUM.replace("ORDER", "{d}, e.code"),
+    ),
     max_depth=200,
 )

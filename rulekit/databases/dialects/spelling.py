@@ -15,7 +15,7 @@ def doubling(quote: str) -> Callable[[str], str]:
     return lambda text: quote + text.replace(quote, quote * 2) + quote
 
 
-single_quoted = doubling("'")
+single_quoted, double_quoted, backticked = doubling("'"), doubling('"'), doubling("`")
 
 
 def ascii_lower(name: str) -> str:

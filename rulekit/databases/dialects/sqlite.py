@@ -4,7 +4,7 @@ import math
 from decimal import Context, Decimal
 
 from rulekit.databases.dialects.dialect import Dialect, ExampleSearch
-from rulekit.databases.dialects.spelling import ascii_lower, doubling, joining
+from rulekit.databases.dialects.spelling import ascii_lower, backticked, joining
 
 _EXACT = Context(prec=400)
 _STEP = 62  # the largest power of two that is an integer literal
@@ -27,7 +27,7 @@ DIALECT = Dialect(
     name="sqlite",
     title="SQLite",
     # An unknown name in double quotes would be read as a string.
-    quoted=doubling("`"),
+    quoted=backticked,
     folded=ascii_lower,
     string=joining("char({})"),
     double=_double,
@@ -51,13 +51,17 @@ DIALECT = Dialect(
     greatest="max",
     extremes_skip_null=False,
     examples=ExampleSearch(
-        nearest=(
-            "(SELECT json_group_array(code) FROM (SELECT e.code, {distance} AS d "
-            "FROM {table} AS e ORDER BY 2, 1 LIMIT {k}))"
+        # Since 3.43, SUM compensates for rounding, which changes the last bit.
+        sum_nearest_first=(
+            "(WITH RECURSIVE terms (n, v) AS MATERIALIZED "
+            "(SELECT row_number() OVER (ORDER BY {d}, e.code), {term} FROM {rows}), "
+            "totals (n, v) AS (SELECT 0, 0.0 UNION ALL SELECT terms.n, totals.v + terms.v "
+            "FROM totals CROSS JOIN terms WHERE terms.n = totals.n + 1) "
+            "SELECT v FROM totals ORDER BY n DESC LIMIT 1)"
         ),
-        neighbour="json_extract({0}, '$[' || ({1} - 1) || ']')",
-        ordered_sum="SUM({})",
     ),
+    # SQLite compares each plain constant with all those before it, but not one inside a call.
+    one_of_many_cuts="ifnull({}, 0)",
     fence="LIMIT -1 OFFSET 0",
     max_nesting=11,
     max_depth=900,

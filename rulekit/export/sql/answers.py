@@ -1,7 +1,7 @@
 """The columns of the result: the prediction, each class's probability, and the rule."""
 
+from rulekit.export.branches import SHORT_LIST
 from rulekit.export.sql.fragments import Sql, case, filled, joined, made_of
-from rulekit.export.sql.lookups import listed
 from rulekit.export.sql.steps import Steps
 from rulekit.language.block import Block
 from rulekit.language.program import Predict
@@ -22,19 +22,24 @@ def _labels(steps: Steps) -> list[str]:
 
 
 def _of_block(steps: Steps, block: Block, proba: bool, explain: bool) -> list[Sql]:
-    labels = _labels(steps)
+    labels, lookups = _labels(steps), steps.lookups
     if labels:
-        columns = [[labels[label] for label in block.labels.tolist()]]
+        texts = [labels[label] for label in block.labels.tolist()]
     else:
-        columns = [steps.numbers(block.values[:, 0])]
+        texts = steps.numbers(block.values[:, 0])
     if not proba and not explain:
-        return [steps.case(block, columns[0], by_value=True)]
+        return [steps.case(block, texts, by_value=True)]
+    rule, is_short = steps.rule_number(block), block.n_outcomes <= SHORT_LIST
+    number = lookups.listed if is_short else lookups.number
+    label = lookups.listed if is_short else lookups.searched
+    columns = [label(rule, texts) if labels else number(rule, texts)]
     if proba:
-        columns += map(steps.numbers, block.probabilities(len(labels)).T)
-    if explain:
-        columns.append(list(map(steps.dialect.string, block.outcome_names)))
-    number = steps.rule_number(block)
-    return [listed(number, texts) for texts in columns]
+        columns += [number(rule, steps.numbers(p)) for p in block.probabilities(len(labels)).T]
+    if explain and block.rule_names:
+        columns.append(label(rule, list(map(steps.dialect.string, block.outcome_names))))
+    elif explain:
+        columns.append(filled(f"CAST({{0}} AS {steps.dialect.text_type})", rule))
+    return columns
 
 
 def _of_number(steps: Steps, line: Predict, explain: bool) -> list[Sql]:

@@ -14,7 +14,7 @@ from rulekit.language.expressions import EXP_HIGHEST, EXP_LOWEST
 from rulekit.passes.circuit import LARGEST
 
 _LONGEST_TERM = 200  # characters, in a sum whose guard repeats it
-_LONG_SUM = 50
+_LONG_SUM = 30
 
 
 class Arithmetic:
@@ -75,6 +75,10 @@ class Arithmetic:
 
     def sum(self, terms: Sequence[Sql]) -> Sql:
         """From left to right. A long sum is carried through stages, since brackets change bits."""
+        if len(terms) == 1:
+            return terms[0]
+        if self.dialect.sums_only_columns and len(terms) > _LONG_SUM:
+            terms = [self.stages.shared(term) for term in terms]
         if self.guards and sum(term.magnitude for term in terms) > LARGEST:
             first = self._unknown(terms[0]) if not terms[1].uses else terms[0]
             terms = [self._repeatable(term) for term in (first, *terms[1:])]

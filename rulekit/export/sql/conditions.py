@@ -23,7 +23,9 @@ class Subject(NamedTuple):
 
 
 class Conditions:
-    def __init__(self, dialect: Dialect, subjects: dict[str, Subject]) -> None:
+    def __init__(self, dialect: Dialect, subjects: dict[str, Subject], cut: str) -> None:
+        """`cut` is a template for each constant that is compared."""
+        self.cut = cut
         self.dialect = dialect
         self.subjects = subjects
         self.written: dict[tuple[Test, bool, bool], tuple[str, Sql]] = {}
@@ -69,7 +71,8 @@ class Conditions:
 
     def _loose_cut(self, x: str, op: Op, cut: float, is_present: bool) -> str:
         dialect = self.dialect
-        text = f"{x} {_SYMBOLS[op]} {dialect.loose_cut.format(dialect.number(cut))}"
+        number = dialect.loose_cut.format(self.cut.format(dialect.number(cut)))
+        text = f"{x} {_SYMBOLS[op]} {number}"
         if is_present or op in (Op.LT, Op.LE):
             return text
         return f"{text} AND {x} <= {dialect.loose_cut.format(dialect.infinity)}"
@@ -85,7 +88,7 @@ class Conditions:
             members = finite
         values = ", ".join(self.dialect.value(kind, member) for member in members)
         if op in _SYMBOLS:
-            return f"{x} {_SYMBOLS[op]} {values}"
+            return f"{x} {_SYMBOLS[op]} {self.cut.format(values)}"
         if kind is Kind.NUMBER and 0 in members and self.dialect.sets_tell_zeros_apart:
             x = f"{x} + {self.dialect.number(0.0)}"  # turns -0.0 into 0.0
         return f"{x} {'IN' if op is Op.IN else 'NOT IN'} ({values})"

@@ -1,8 +1,4 @@
-"""Tables of examples: each becomes a table after WITH, which a subquery searches for every row.
-
-An engine adds up a group in whatever order it likes. So the nearest examples come back as a list
-of their codes, and their outcomes are then added like any other sum.
-"""
+"""Tables of examples: each becomes a table after WITH, which subqueries search for every row."""
 
 import math
 from collections.abc import Sequence
@@ -22,6 +18,8 @@ from rulekit.language.rules import Op, Test, Yields
 from rulekit.language.spelling import name_text
 from rulekit.passes.circuit import LARGEST
 
+_ANY_ORDER = "(SELECT SUM({term}) FROM {rows})"
+
 
 class ExampleTable:
     def __init__(
@@ -40,21 +38,14 @@ class ExampleTable:
         self.search = self.dialect.examples
         self.name = self.stages.new_name(f"rulekit_{table.name}")
         self.outcomes = table.outcomes(n_classes)
-        # An example's code keeps its place in the table, and holds its label as a remainder.
-        self.has_labels = table.yields is Yields.LABEL
-        codes = np.arange(len(table.values))
-        if self.has_labels:
-            codes = codes * n_classes + table.values[:, 0].astype(int)
-        self.cells = {"code": list(map(str, codes.tolist()))}
+        self.cells = {"code": list(map(str, range(len(table.values))))}
         terms = [self._term(*axis) for axis in enumerate(zip(*table.rows()))]
         self.distance = made_of(" + ".join(term.text for term in terms), *terms)
+        self.square = "e.d" if self.search.from_sees_outer_row else f"({self.distance.text})"
 
     def values(self) -> list[Sql]:
         """One for a number, or one for each class."""
-        if self.table.method is Method.RADIAL:
-            values = [self._radial(column) for column in range(self.outcomes.shape[1])]
-        else:
-            values = self._means()
+        values = self._radial() if self.table.method is Method.RADIAL else self._means()
         heading = self.search.table.format(name=self.name, columns=", ".join(self.cells))
         rows = (self.search.row.format(", ".join(row)) for row in zip(*self.cells.values()))
         self.stages.tables.append(f"{heading} (\n  VALUES\n    " + ",\n    ".join(rows) + "\n)")
@@ -99,84 +90,78 @@ class ExampleTable:
         near = f"CASE WHEN ABS({{0}}) <= {self.dialect.number(FARTHEST)} THEN {{0}} END"
         return self.stages.pin(filled(near, ours), f"v_{name}")
 
-    def _outcome_column(self, column: int) -> str:
-        name = f"y{column + 1}"
-        if name not in self.cells:
-            self.cells[name] = list(map(self.dialect.number, self.outcomes[:, column].tolist()))
-        return f"e.{name}"
-
     def _means(self) -> list[Sql]:
-        arithmetic, k = self.arithmetic, int(self.table.parameter)
-        search = self.search.nearest.format(table=self.name, distance=self.distance.text, k=k)
-        found = self.stages.pin(made_of(search, self.distance), "v_nearest")
-        codes = [
-            self.stages.pin(filled(self.search.neighbour, found, Sql(str(place))), "v_neighbour")
-            for place in range(1, k + 1)
-        ]
-        columns = [[self._outcome(c, y) for c in codes] for y in range(self.outcomes.shape[1])]
-        total = arithmetic.constant(float(k))
-        if self.table.method is Method.WEIGHTED:
-            weights = self._weights(codes)
-            total = self.stages.pin(self._total(weights), "v_weight")
-            columns = [list(map(self._weighted, weights, outcomes)) for outcomes in columns]
-        return [arithmetic.divide(self._total(terms), total) for terms in columns]
+        arithmetic, one = self.arithmetic, self.arithmetic.one
+        is_weighted = self.table.method is Method.WEIGHTED
+        reach = self._kth_distance(int(self.table.parameter))
+        weight = arithmetic.constant(1.0)
+        if is_weighted:
+            # An example at distance 0 takes all the weight, so the others can be left out.
+            template = "CASE WHEN {0} = 0 THEN {0} ELSE {1} END"
+            reach = self.stages.pin(filled(template, self._kth_distance(1), reach), "v_reach")
+            text = f"CASE WHEN {self.square} = 0 THEN {one} ELSE {one} / SQRT({self.square}) END"
+            weight = Sql(text, low=1e-10 / FARTHEST, high=1 / math.sqrt(math.ulp(0)))
+        is_count = not is_weighted and self.table.yields is Yields.LABEL
+        adding = _ANY_ORDER if is_count else self.search.sum_nearest_first
+        if adding is None:
+            raise self._refusal(
+                "it cannot add up a subquery's rows nearest first, so it takes only nearest(k) "
+                "over labels, and radial"
+            )
+        near = filled(f"{self.square} <= {{0}}", reach)
+        sums = [self._sum(adding, weight, near, y) for y in range(self.outcomes.shape[1])]
+        total = arithmetic.sum(sums) if is_count else self._sum(adding, weight, near, None)
+        total = self.stages.pin(total, "v_weight")._replace(low=weight.low)
+        return [arithmetic.divide(part, total) for part in sums]
 
-    def _total(self, terms: Sequence[Sql]) -> Sql:
-        return self.arithmetic.sum(terms) if len(terms) > 1 else terms[0]
+    def _radial(self) -> list[Sql]:
+        number, gamma, guards = self.dialect.number, self.table.parameter, self.arithmetic.guards
+        too_far = least_magnitude(lambda square: -gamma * square < EXP_LOWEST)
+        near = Sql(f"{self.square} <= {number(math.nextafter(too_far, 0))}")
+        exponent = Sql(f"{number(-gamma)} * {self.square}")
+        if guards:
+            # `near` has ruled out overflow.
+            exponent = guards.by_size(exponent, Sql(self.square), lambda d: min(gamma * d, 1))
+        weight = Sql(f"EXP({exponent.text})", low=math.exp(EXP_LOWEST) / 2, high=1.0)
+        columns = range(self.outcomes.shape[1])
+        return [self._sum(self.search.sum_in_order, weight, near, y) for y in columns]
 
-    def _weighted(self, weight: Sql, outcome: Sql) -> Sql:
-        if self.has_labels:
-            return filled("({0} * {1})", weight, outcome)._replace(low=0.0, high=weight.high)
-        return self.arithmetic.multiply(weight, outcome)
+    def _kth_distance(self, k: int) -> Sql:
+        template = "(SELECT MIN({d}) FROM {rows})" if k == 1 else self.search.kth_distance
+        text = template.format(d=self.square, rows=self._rows(), k=k, before=k - 1)
+        return self.stages.pin(made_of(text, self.distance), "v_reach")
 
-    def _outcome(self, code: Sql, column: int) -> Sql:
-        if self.has_labels:
-            label = filled(f"({{0}} % {self.outcomes.shape[1]})", code)
-            outcome = self.arithmetic.equals(label, column)
-        else:
-            outcome = self._fetched(Sql(self._outcome_column(column)), code)
-        return outcome._replace(low=float(self.outcomes.min()), high=float(self.outcomes.max()))
+    def _sum(self, template: str, weight: Sql, near: Sql, column: int | None) -> Sql:
+        """The weight, times this column of the outcomes if there is one, over the near examples."""
+        term, chosen, size = weight, "", float(len(self.outcomes))
+        if column is not None and self.table.yields is Yields.LABEL:
+            if "label" not in self.cells:
+                self.cells["label"] = list(map(str, self.table.values[:, 0].astype(int).tolist()))
+            chosen = f"e.label = {column}"
+        elif column is not None:
+            outcomes, name = self.outcomes[:, column], f"y{column + 1}"
+            self.cells[name] = list(map(self.dialect.number, outcomes.tolist()))
+            chosen, size = f"e.{name} <> 0", size * float(np.abs(outcomes).max())
+            term = self._times(weight, Sql(f"e.{name}", low=-1.0, high=1.0), outcomes)
+        limit = 2 * size * weight.high
+        if math.isinf(limit):
+            raise self._refusal(f"an outcome is so large that a sum could pass {LARGEST:.2g}")
+        text = template.format(term=term.text, d=self.square, rows=self._rows(chosen, near.text))
+        total = made_of(f"COALESCE({text}, {self.arithmetic.zero})", self.distance, near)
+        return self.stages.pin(total, f"v_{self.table.name}")._replace(low=-limit, high=limit + 1)
 
-    def _fetched(self, value: Sql, code: Sql) -> Sql:
-        template = f"(SELECT {{0}} FROM {self.name} AS e WHERE e.code = {{1}})"
-        return self.stages.pin(filled(template, value, code))
+    def _times(self, weight: Sql, outcome: Sql, outcomes: np.ndarray) -> Sql:
+        product, guards = Sql(f"{weight.text} * {outcome.text}"), self.arithmetic.guards
+        may_underflow = float(np.abs(outcomes[outcomes != 0]).min(initial=1.0)) * weight.low == 0
+        return guards.product(product, weight, outcome) if guards and may_underflow else product
 
-    def _weights(self, codes: Sequence[Sql]) -> list[Sql]:
-        zero, one = self.arithmetic.zero, self.arithmetic.one
-        squares = [self._fetched(self.distance, code) for code in codes]
-        weight = f"CASE WHEN {{0}} = 0 THEN {one} WHEN {{1}} = 0 THEN {zero} ELSE {one} / SQRT({{0}}) END"
-        pinned = (self.stages.pin(filled(weight, square, squares[0])) for square in squares)
-        return [found._replace(low=0.0, high=1 / math.sqrt(math.ulp(0))) for found in pinned]
+    def _rows(self, chosen: str = "", near: str = "") -> str:
+        """`chosen` is a condition that needs no distance, and so saves working one out."""
 
-    def _radial(self, column: int) -> Sql:
-        dialect, gamma, y = self.dialect, self.table.parameter, self._outcome_column(column)
-        reach = float(np.abs(self.outcomes[:, column] / 2**32).sum()) * 2**32
-        if reach > LARGEST / 2:
-            raise self._refusal(f"their outcomes add up to more than the limit of {LARGEST / 2:g}")
-        rows, square = f"{self.name} AS e WHERE {y} <> 0", f"({self.distance.text})"
-        if self.search.from_sees_outer_row:
-            inner = f"SELECT e.code, {y}, {square} AS d FROM {rows} {dialect.fence}".rstrip()
-            rows, square = f"({inner}) AS e WHERE {y} <> 0", "e.d"
-        too_far = least_magnitude(lambda d: -gamma * d < EXP_LOWEST)
-        if math.isfinite(too_far):
-            rows += f" AND {square} < {dialect.number(too_far)}"
-        term = self._radial_term(
-            Sql(y, low=-reach, high=reach), Sql(square, low=0.0, high=FARTHEST)
-        )
-        total = self.search.ordered_sum.format(term)
-        text = f"(SELECT COALESCE({total}, {self.arithmetic.zero}) FROM {rows})"
-        value = self.stages.pin(made_of(text, self.distance), f"v_{self.table.name}")
-        return value._replace(low=-2 * reach, high=2 * reach)
+        def where(*conditions: str) -> str:
+            return "".join(f" {w} {c}" for w, c in zip(("WHERE", "AND"), filter(None, conditions)))
 
-    def _radial_term(self, outcome: Sql, square: Sql) -> str:
-        guards, gamma = self.arithmetic.guards, self.table.parameter
-        if guards is None or not self.dialect.underflow_raises:
-            return f"EXP({self.dialect.number(-gamma)} * {square.text}) * {outcome.text}"
-        exponent = Sql(f"{self.dialect.number(-gamma)} * {square.text}")
-        exponent = guards.by_size(exponent, square, lambda size: min(gamma * size, -EXP_LOWEST))
-        weight = Sql(f"EXP({exponent.text})", low=0.0, high=1.0)
-        product = Sql(f"{weight.text} * {outcome.text}")
-        # No weight here is below exp(-700), so only a very small outcome can make it underflow.
-        smallest = np.abs(self.outcomes[self.outcomes != 0]).min(initial=1.0)
-        is_safe = smallest * math.exp(EXP_LOWEST) / 2 > 0
-        return (product if is_safe else guards.product(product, weight, outcome)).text
+        if not self.search.from_sees_outer_row:
+            return f"{self.name} AS e{where(chosen, near)}"
+        inner = f"SELECT e.*, {self.distance.text} AS d FROM {self.name} AS e{where(chosen)}"
+        return f"({f'{inner} {self.dialect.fence}'.rstrip()}) AS e{where(near)}"

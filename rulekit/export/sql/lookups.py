@@ -2,42 +2,48 @@
 
 import math
 from collections.abc import Sequence
-from itertools import groupby
 
-from rulekit.export.branches import SHORT_LIST
+from rulekit.databases.dialects import Dialect
 from rulekit.export.sql.fragments import Sql, case, made_of
 
 _LEVELS = 6
 
 
-def listed(number: Sql, texts: Sequence[str]) -> Sql:
-    """One line for each outcome, if they are few enough to read."""
-    if len(texts) > SHORT_LIST or len(set(texts)) == 1:
-        return searched(number, texts)
-    whens = [f"WHEN {n} THEN {text}" for n, text in enumerate(texts[:-1], 1)]
-    return made_of(case(whens, texts[-1], number.text), number)
+class Lookups:
+    def __init__(self, dialect: Dialect, cut: str) -> None:
+        """`cut` is a template for each constant that is compared."""
+        self.dialect = dialect
+        self.cut = cut
 
+    def listed(self, rule: Sql, texts: Sequence[str]) -> Sql:
+        """A line for each outcome, to be read."""
+        if len(set(texts)) == 1:
+            return Sql(texts[0])
+        whens = [f"WHEN {number} THEN {text}" for number, text in enumerate(texts[:-1], 1)]
+        return made_of(case(whens, texts[-1], rule.text), rule)
 
-def searched(number: Sql, texts: Sequence[str]) -> Sql:
-    """A search, a few levels deep, among the runs of equal values."""
-    runs = [(list(run)[-1][0], text) for text, run in groupby(enumerate(texts, 1), lambda x: x[1])]
-    if len(runs) == 1:
-        return Sql(texts[0])
-    ways = max(4, math.ceil(len(runs) ** (1 / _LEVELS)))
+    def number(self, rule: Sql, texts: Sequence[str]) -> Sql:
+        """From an array, where the engine has them."""
+        template = self.dialect.array_item
+        if template is None:
+            return self.searched(rule, texts)
+        return made_of(template.format(rule.text, items=", ".join(texts)), rule, nesting=2)
 
-    def search(among: list[tuple[int, str]]) -> str:
-        if len(among) == 1:
-            return among[0][1]
-        size = math.ceil(len(among) / ways)
-        *parts, last = (among[start : start + size] for start in range(0, len(among), size))
-        whens = (f"WHEN {number.text} <= {part[-1][0]} THEN {search(part)}" for part in parts)
-        return f"CASE {' '.join(whens)} ELSE {search(last)} END"
+    def searched(self, rule: Sql, texts: Sequence[str]) -> Sql:
+        """A search, a few levels deep, among the runs of equal values."""
+        following = [*texts[1:], None]
+        runs = [(n, text) for n, text in enumerate(texts, 1) if text != following[n - 1]]
+        ways = max(4, math.ceil(len(runs) ** (1 / _LEVELS)))
 
-    return made_of(search(runs), number, nesting=math.ceil(math.log(len(runs), ways)))
+        def search(among: list[tuple[int, str]]) -> str:
+            if len(among) == 1:
+                return among[0][1]
+            size = math.ceil(len(among) / ways)
+            *parts, last = (among[start : start + size] for start in range(0, len(among), size))
+            whens = (
+                f"WHEN {rule.text} <= {self.cut.format(part[-1][0])} THEN {search(part)}"
+                for part in parts
+            )
+            return f"CASE {' '.join(whens)} ELSE {search(last)} END"
 
-
-def from_array(number: Sql, texts: Sequence[str], template: str | None) -> Sql:
-    """By `Dialect.array_item`, where the engine has arrays."""
-    if template is None:
-        return searched(number, texts)
-    return made_of(template.format(number.text, items=", ".join(texts)), number, nesting=2)
+        return made_of(search(runs), rule, nesting=math.ceil(math.log(len(runs), ways)))

@@ -11,7 +11,7 @@ from rulekit.export.sql.blocks import BlockWriter
 from rulekit.export.sql.conditions import Conditions, Subject
 from rulekit.export.sql.examples import ExampleTable
 from rulekit.export.sql.fragments import Sql
-from rulekit.export.sql.lookups import from_array
+from rulekit.export.sql.lookups import Lookups
 from rulekit.export.sql.reading import as_number, read_subjects
 from rulekit.export.sql.stages import OneExpression, Stages
 from rulekit.language.block import Block
@@ -22,6 +22,8 @@ from rulekit.passes.circuit import LARGEST, Do, Node
 from rulekit.passes.lowering import lower
 
 _TOO_MANY_TO_READ = 1000  # rules; beyond this, each block takes one line
+_BYTES_A_RULE = 300
+_MANY_CUTS = 2000
 
 
 class Steps:
@@ -32,8 +34,11 @@ class Steps:
         is_short = program.n_rules <= SHORT_LIST
         # One tree reads few of its inputs for a row, so cleaning them all first would not pay.
         subjects = read_subjects(program, columns, stages, not is_short and not program.steps)
-        self.conditions = Conditions(self.dialect, subjects)
-        one_line = program.n_rules > _TOO_MANY_TO_READ and bool(program.steps)
+        cut = self.dialect.one_of_many_cuts if program.n_rules > _MANY_CUTS else "{}"
+        self.conditions = Conditions(self.dialect, subjects, cut)
+        self.lookups = Lookups(self.dialect, cut)
+        is_tight = program.n_rules * _BYTES_A_RULE > self.dialect.max_bytes
+        one_line = is_tight or (program.n_rules > _TOO_MANY_TO_READ and bool(program.steps))
         self.writer = BlockWriter(self.conditions, stages.max_nesting, is_short, one_line)
         self.hints = {
             position: f"v_{name}"
@@ -138,7 +143,7 @@ class Steps:
             return self.case(block, texts, block.yields is not Yields.LABEL)
         if match not in self.values:
             self.values[match] = self.rule_number(block)
-        return from_array(self.values[match], texts, array)
+        return self.lookups.number(self.values[match], texts)
 
 
 _PLAIN: dict[Do, Callable[..., Sql]] = {
