@@ -221,7 +221,11 @@ def _typed(program: Program) -> list[tuple[type, Any]]:
 
 def _told(answer: Any, probabilities: dict[Any, float] | None) -> Hashable:
     """An answer in a form that compares across files, whose classes may differ."""
-    return type(answer), answer, frozenset((c, p) for c, p in (probabilities or {}).items() if p)
+    return (
+        type(answer).__name__,
+        answer,
+        frozenset((c, p) for c, p in (probabilities or {}).items() if p),
+    )
 
 
 def _answers(program: Program, block: Block, with_shares: bool) -> list[Hashable]:

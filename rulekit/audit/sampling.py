@@ -9,8 +9,9 @@ from typing import Any
 from rulekit.language.examples import Examples
 from rulekit.language.program import Input, Program
 from rulekit.language.values import FIRST_DAY, LAST_DAY, Kind, Value
-from rulekit.passes.regions.axes import OrderedAxis, constants_of, read_as
+from rulekit.passes.regions.axes import constants_of, read_as
 from rulekit.passes.regions.bits import each, first_run
+from rulekit.passes.regions.ordered import OrderedAxis
 from rulekit.passes.regions.space import Box, Space
 from rulekit.runtime.effort import interpreting_a_row
 
@@ -165,7 +166,7 @@ def _mentions(program: Program) -> Iterator[tuple[str, Iterable[Any]]]:
 
 
 def _ordinary(item: Input) -> Value:
-    usual = {Kind.TEXT: "other", Kind.DATE: _ORDINARY_DAY}.get(item.kind, 1.0)
+    usual: Any = {Kind.TEXT: "other", Kind.DATE: _ORDINARY_DAY}.get(item.kind, 1.0)
     choices = (item.default, *(item.known or ()))
     return next((v for v in choices if v is not None and read_as(item, v) == v), usual)
 

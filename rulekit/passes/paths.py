@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from rulekit.language.block import Block
 from rulekit.language.program import Program
-from rulekit.language.rules import Rule, Test
-from rulekit.passes.regions.space import Space
+from rulekit.language.rules import Rule
+from rulekit.passes.regions.space import Space, written_paths
 
 
 def to_paths(program: Program) -> Program:
@@ -21,12 +21,8 @@ def to_paths(program: Program) -> Program:
 
 
 def _paths(space: Space, block: Block) -> Iterator[Rule]:
-    around: list[tuple[Test, ...]] = []
-    for position, (rule, _, box, _) in enumerate(space.places(block), 1):
-        around[rule.depth :] = [rule.tests]
-        if position == len(block.depth):
-            yield rule._replace(depth=0)
-        elif rule.outcome is not None:
-            # A leaf that no row reaches, or every row, has no folded form and stays as written.
-            tests = space.tests(box) if box else ()
-            yield rule._replace(tests=tests or sum(around, ()), depth=0)
+    boxes = (place.box for place in space.places(block) if place.rule.outcome is not None)
+    for box, (rule, written) in zip(boxes, written_paths(block)):
+        # A leaf that no row reaches, or every row, has no folded form and stays as written.
+        folded = space.tests(box) if box and written else ()
+        yield rule._replace(tests=folded or written, depth=0)

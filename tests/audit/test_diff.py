@@ -104,10 +104,7 @@ def test_it_serves_as_a_git_difftool(tmp_path):
     file.write_text(file.read_text().replace("x > 1", "x >= 1"))
     shown = git("difftool", "-y", "--trust-exit-code", "-x", f"'{sys.executable}' -m rulekit diff")
     assert shown.returncode != 0
-    assert (
-        'if 1 <= x <= 1 then "B" -> "A"' in shown.stdout
-        or 'if x == 1 then "B" -> "A"' in shown.stdout
-    )
+    assert 'if x == 1 then "B" -> "A"' in shown.stdout
 
 
 def test_labels_are_compared_by_value_and_type():

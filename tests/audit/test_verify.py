@@ -9,12 +9,11 @@ from hypothesis import given, settings
 from rulekit import RulekitError
 from rulekit.audit.verify import verify
 from rulekit.databases.connecting import connect
-from rulekit.databases.database import Database
 from rulekit.errors import DatabaseError
 from rulekit.export.python import to_python
 from rulekit.export.sql import to_sql
 from rulekit.language.parser import parse
-from tests.support.engines import engine_url
+from tests.support.engines import database, engine_url
 from tests.support.programs import combined_programs, programs
 from tests.support.small_worlds import every_row, outcomes, random_program, random_tree, randoms
 
@@ -175,15 +174,16 @@ def test_a_label_within_the_margin_of_exp_is_a_near_tie_and_no_mismatch(cli):
 
 @pytest.mark.parametrize("engine", ["postgres", "mariadb"])
 def test_nothing_is_created_on_a_server_that_others_can_see(cli, loans, engine, monkeypatch):
-    url, drop, tables = engine_url(engine), Database.drop, []
+    url, driver, tables = engine_url(engine), type(database(engine)), []
+    drop = driver.drop
 
-    def look_before_dropping(database, name):
+    def look_before_dropping(own, name):
         with connect(url) as other, pytest.raises(DatabaseError):
             other.run(f"SELECT * FROM {name}")
-        tables.append((database.version, database.run(f"SELECT count(*) FROM {name}").rows[0][0]))
-        drop(database, name)
+        tables.append((own.version, own.run(f"SELECT count(*) FROM {name}").rows[0][0]))
+        drop(own, name)
 
-    monkeypatch.setattr(Database, "drop", look_before_dropping)
+    monkeypatch.setattr(driver, "drop", look_before_dropping)
     result = cli("verify", "loans.rules", "--on", url)
     ((version, n_rows),) = tables
     assert result.exit_code == 0

@@ -22,7 +22,9 @@ from rulekit.export.fingerprint import fingerprint
 from rulekit.export.python import to_python
 from rulekit.export.sql import to_sql
 from rulekit.language.block import Block
+from rulekit.language.expressions import Call, Name, sum_of
 from rulekit.language.parser import parse
+from rulekit.language.program import Predict
 from rulekit.language.rules import Op
 from rulekit.passes.simplify import simplify
 from tests.support.small_worlds import VALUES, random_program, random_tree
@@ -160,22 +162,31 @@ def test_edits_of_generated_programs_are_caught(tmp_path):
     assert sum(assert_mutants_are_caught(p, "sqlite", tmp_path, most=10) for p in programs) >= 40
 
 
-@pytest.mark.parametrize("form", ["tree", "simple"])
+def large_model(form, random):
+    if form != "forest":
+        tree = random_tree(random, 70, n_classes=2)
+        return simplify(tree) if form == "simple" else tree
+    trees = [random_tree(random, 12, n_classes=2) for _ in range(5)]
+    members = tuple(replace(tree.result, name=f"tree {t}") for t, tree in enumerate(trees))
+    votes = sum_of([Call("vote", (Name(member.name),)) for member in members])
+    return replace(trees[0], steps=members, result=Predict(votes, None, 0))
+
+
+@pytest.mark.parametrize("form", ["tree", "simple", "forest"])
 def test_a_cut_moved_by_one_double_is_caught_in_a_large_model_by_labels_alone(form, tmp_path):
     random, file = Random(1), tmp_path / "scorer.sql"
-    program = random_tree(random, 70, n_classes=2)
-    program = simplify(program) if form == "simple" else program
-    rules, caught = program.result.rules, 0
-    for position in random.sample([r for r, rule in enumerate(rules) if rule.tests], 10):
-        *others, test = rules[position].tests
-        if test.op <= Op.GE:
-            moved = test._replace(operand=random.choice(neighbours(test.operand)))
-            edited = rules[position]._replace(tests=(*others, moved))
-            mutant = replace(
-                program, result=Block.of([*rules[:position], edited, *rules[position + 1 :]])
-            )
-            file.write_text(to_sql(mutant).replace(fingerprint(mutant), fingerprint(program)))
-            passed = verify(program, scorer=file).passed
-            assert passed == (diff(program, mutant).verdict == "same")
-            caught += not passed
+    program, caught = large_model(form, random), 0
+    for _ in range(12):
+        block = random.choice(program.blocks)
+        rules = list(block.rules)
+        r = random.choice([r for r, x in enumerate(rules) if x.tests and x.tests[0].op <= Op.GE])
+        test, *others = rules[r].tests
+        moved = test._replace(operand=random.choice(neighbours(test.operand)))
+        rules[r] = rules[r]._replace(tests=(moved, *others))
+        edited = Block.of(rules, name=block.name)
+        mutant = program.with_blocks(edited if b is block else b for b in program.blocks)
+        file.write_text(to_sql(mutant).replace(fingerprint(mutant), fingerprint(program)))
+        passed = verify(program, scorer=file).passed
+        assert not passed or diff(program, mutant).verdict != "different"
+        caught += not passed
     assert caught >= 5

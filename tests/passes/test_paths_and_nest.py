@@ -6,6 +6,7 @@ from hypothesis import given, settings
 
 from rulekit.language.parser import parse
 from rulekit.language.printer import to_text
+from rulekit.passes import nest as nesting
 from rulekit.passes.nest import nest
 from rulekit.passes.paths import to_paths
 from rulekit.passes.regions.splitting import GROWTH
@@ -106,3 +107,19 @@ def test_a_tangled_list_does_not_blow_up():
     assert tree.n_conditions <= GROWTH * tangle.n_conditions
     rows = uniform_rows(tangle)
     assert origin[outcomes(tree, rows)].tolist() == outcomes(tangle, rows)
+
+
+def test_a_list_too_long_to_index_is_split_by_a_sample(monkeypatch):
+    monkeypatch.setattr(nesting, "MAX_RULES", 60)
+    monkeypatch.setattr(nesting, "_SAMPLED", 40)
+    tree = random_tree(Random(0), 400, 12)
+    again, origin = nested(to_paths(tree))
+    rows = uniform_rows(tree)
+    assert origin[outcomes(again, rows)].tolist() == outcomes(tree, rows)
+    assert mean_tests(again, rows) <= 1.3 * mean_tests(tree, rows)
+    monkeypatch.setattr(nesting, "MAX_RULES", 3)
+    for seed in range(30):
+        program = random_program(Random(seed), "flat", 12)
+        again, origin = nested(program)
+        rows = every_row(program)
+        assert origin[outcomes(again, rows)].tolist() == outcomes(program, rows)

@@ -2,9 +2,6 @@
 
 from hypothesis import given, settings
 
-from rulekit.language.rules import Op
-from rulekit.language.rules import Test as RuleTest
-from rulekit.passes.regions.bits import each
 from rulekit.passes.regions.index import RuleIndex
 from rulekit.passes.regions.search import Budget, where_each_fires
 from rulekit.passes.regions.space import Space
@@ -15,24 +12,8 @@ def holds(program, tests, row):
     return all(t.holds(row[t.subject], program.subject(t.subject).default) for t in tests)
 
 
-def cell_of(axis, value):
-    """The one cell that holds a value, found from the meaning of tests alone."""
-    name = axis.subject.name
-    if value is None:
-        return axis.cells(RuleTest(name, Op.MISSING))
-    cells = [1 << p for p in each(axis.values)]
-    (cell,) = (
-        c for c in cells if all(t.holds(value) for t in axis.tests(c)) and _fits(axis, c, value)
-    )
-    return cell
-
-
-def _fits(axis, cell, value):
-    return not hasattr(axis, "ends") or axis.ends(cell)[0] <= value <= axis.ends(cell)[1]
-
-
 def in_box(space, box, row):
-    return all(cell_of(space.axes[name], row[name]) & cells for name, cells in box.items())
+    return all(space.axes[name].cell_of(row[name]) & cells for name, cells in box.items())
 
 
 @settings(max_examples=150)

@@ -56,12 +56,9 @@ CASES = {
 }
 
 
-def tested_rules(program):
+def rules_text(program):
     lines = to_text(program).partition("rules {")[2].splitlines()
     return " ".join(line.strip() for line in lines[1:-2]) or None
-
-
-tested_rules.__test__ = False
 
 
 def with_notes(random, program):
@@ -87,7 +84,7 @@ def counted_on(program, rows, truth):
 def test_rewrites(case):
     before, after = CASES[case]
     short = simplify(program_of(INPUTS, before))
-    assert tested_rules(short) == after
+    assert rules_text(short) == after
     assert simplify(short) == short
 
 
@@ -172,17 +169,25 @@ def test_merged_counts_are_exact_and_split_ones_are_marked():
     merged = program_of(
         INPUTS, 'if job == "a" then "A" ["A": 2] if job == "b" then "A" ["A": 3, "B": 1] else "B"'
     )
-    assert tested_rules(simplify(merged)) == 'if job in {"a", "b"} then "A"  ["A": 5, "B": 1]'
+    assert rules_text(simplify(merged)) == 'if job in {"a", "b"} then "A"  ["A": 5, "B": 1]'
     split = program_of(
         INPUTS,
-        """if n > 1 and job == "a" then "A" ["A": 2]
-           if n <= 1 and job == "a" and x > 0 then "A" ["A": 4]
-           if x > 0 then "B" ["B": 1]
-           if job == "b" then "B" ["B": 1] else "C" ["C": 9]""",
+        """if x > 0 and job == "a" then "A" ["A": 8]
+           high: if x > 5 then "A" ["A": 2]
+           if x > 0 then "A" ["A": 4] else "B" ["B": 9]""",
     )
-    assert not any(
-        rule.approximate for rule in simplify(split, budget=0).result.rules if rule.outcome == 2
-    )
+    short = simplify(split)
+    assert rules_text(short) == 'high: if x > 5 then "A"  ~["A": 6] if x > 0 then "A"  ~["A": 8]'
+    assert not short.result.rules[-1].approximate
+
+
+def test_deeply_nested_ranges_are_listed_though_no_order_is_cheap():
+    names = [f"x{i}" for i in range(25)]
+    rules = "".join(f"if 0.01 < {name} < 0.99 then {{ " for name in names) + 'else "A"'
+    rules += "".join(f' }} if x0 > 0.5 then "C" else "{"BC"[i % 2]}"' for i in range(25))
+    tree = program_of(" ".join(f"input {name}: number" for name in names), rules)
+    rows = uniform_rows(tree)
+    assert labels(simplify(tree), rows) == labels(tree, rows)
 
 
 @settings(max_examples=80)
@@ -204,7 +209,8 @@ def test_programs_of_several_blocks_keep_their_answers(program):
 
 @pytest.mark.parametrize(("scores", "n_rules"), [("vote(member)", 1), ("member", 3)])
 def test_a_member_keeps_its_probabilities_only_if_they_are_used(scores, n_rules):
-    member = 'if x > 1 then { if x > 2 then "A" ["A": 2, "B": 1] else "A" ["A": 3] } else "A" ["A": 5, "B": 4]'
+    member = """if x > 1 then { if x > 2 then "A" ["A": 2, "B": 1] else "A" ["A": 3] }
+        else "A" ["A": 5, "B": 4]"""
     text = f'rulekit 1 input x: number output y: {{"A", "B"}} rules member {{ {member} }}'
     assert simplify(parse(f'{text} predict {scores} else "A"')).n_rules == n_rules
 

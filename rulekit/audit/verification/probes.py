@@ -4,9 +4,12 @@ import math
 import sys
 import unicodedata
 from collections.abc import Iterator
+from itertools import product
 from typing import Any
 
-from rulekit.language.program import Input
+from rulekit.audit.sampling import Row
+from rulekit.language.block import Block
+from rulekit.language.program import Input, Program
 from rulekit.language.rules import Op, Test
 from rulekit.language.values import FIRST_DAY, LAST_DAY, TRIMMED, Kind, Value
 from rulekit.passes.regions.axes import constants_of
@@ -33,6 +36,24 @@ def extremes(subject: Input) -> list[Value | None]:
     """The values to try on an input whatever its tests are."""
     usual = () if subject.default is None else around(subject.kind, subject.default)
     return [*gaps(subject), *_EXTREMES[subject.kind], *usual]
+
+
+def every_combination(program: Program, blocks: list[Block], most: int) -> Iterator[Row]:
+    """All rows of the values in and beside the blocks' tests, or none if they are too many."""
+    values = {item.name: dict.fromkeys(gaps(item)) for item in program.used_inputs}
+    for block in blocks:
+        for test in (t for rule in block.rules for t in rule.tests if t.subject in values):
+            kind = program.subject(test.subject).kind
+            near = (value for named in constants_of(test) for value in beside(kind, named))
+            values[test.subject].update(dict.fromkeys(near))
+        if math.prod(map(len, values.values())) > most:
+            return
+    yield from (dict(zip(values, row)) for row in product(*values.values()))
+
+
+def beside(kind: Kind, value: Any) -> list[Value]:
+    """A value, and no more than two others."""
+    return around(kind, value)[:3]
 
 
 def gaps(subject: Input) -> list[Value | None]:

@@ -135,9 +135,7 @@ class SqlScorer:
         return [list(replies) for replies in zip(*results)]
 
     def fresh_text(self) -> str:
-        options = vars(self.queries[0].options)
-        inputs = {name: c for name, c in options["columns"].items() if name in self.program.named}
-        return read_saved(to_sql(self.program, **options | {"columns": inputs}), "").body
+        return read_saved(to_sql(self.program, **vars(self.queries[0].options)), "").body
 
     def _run(self, query: SavedSql, table: str, n_rows: int) -> list[Reply]:
         options = query.options

@@ -31,6 +31,7 @@ class Target(NamedTuple):
     values: Row
     # The outcomes that such a row gets if the test passes and if it fails, where both are known.
     outcomes: tuple[int, int] | None = None
+    tried: Box | None = None  # a wider box, with other outcomes, in which the test is tried
     cut: Test | None = None  # a cut on a named number, of which a row can only come near
 
 
@@ -116,7 +117,7 @@ class Targets:
                 for passed, inner in ends:
                     for failed, both in self._ends(self.next_rule[position], inner, budget):
                         if (contrast := self._contrast(passed, failed)) > most:
-                            best, most = Target(both, {}, (passed, failed)), contrast
+                            best, most = Target(both, {}, (passed, failed), region), contrast
                         if most == 2:
                             return best
         return best

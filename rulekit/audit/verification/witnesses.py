@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rulekit.audit.sampling import Row, Sampler, as_read, is_under
-from rulekit.audit.verification.probes import around, extremes, sides_of
+from rulekit.audit.verification.probes import beside, every_combination, extremes, sides_of
 from rulekit.audit.verification.targets import Target, Targets
 from rulekit.language.block import Block
 from rulekit.language.program import Predict, Program, reads
@@ -25,6 +25,7 @@ _FEWEST_ROWS = 50
 _ROWS_FOR_A_TEST = 8
 _RANDOM_ROWS = 200
 _BASE_ROWS = 4
+_MOST_COMBINATIONS = 10_000
 _VARIETY = 16
 _DRAWS = 60
 # This leaves rows on either side of a decision well clear of the margin for near ties.
@@ -66,6 +67,9 @@ class Witnesses:
         needed = program.needed_by(reads(program.result))
         blocks = [block for block in program.blocks if block.name is None or block.name in needed]
         self._add_general_rows(most_rows // 4 if blocks else most_rows)
+        if any(block.name for block in blocks):
+            for row in every_combination(program, blocks, min(most_rows // 4, _MOST_COMBINATIONS)):
+                self._add(row)
         wanted = sum(map(_rows_needed, blocks))
         with progress("building rows", len(blocks)) as advance:
             for block in blocks:
@@ -83,9 +87,7 @@ class Witnesses:
         for constant in constants:
             kind = Kind.TEXT if isinstance(constant, str) else Kind.NUMBER
             names = [item.name for item in self.inputs if item.kind is kind]
-            yield from (
-                b | {n: v} for v in around(kind, constant)[:3] for n in names for b in bases
-            )
+            yield from (b | {n: v} for v in beside(kind, constant) for n in names for b in bases)
 
     def _add(self, row: Row) -> None:
         if len(self._rows) < self.most_rows:
@@ -120,7 +122,9 @@ class Witnesses:
         plenty = room / _rows_needed(block)
         variety = int(min(max(plenty, 1), _VARIETY)) if block.name else 0
         for target in targets.of_rules(plenty):
-            self._add_target(targets.space, target, variety)
+            self._add_target(targets.space, target, variety - variety // 2)
+            if variety > 1 and target.tried is not None:
+                self._add_target(targets.space, Target(target.tried, target.values), variety // 2)
         if len(self._rows) + _rows_needed(block) < stop:
             # Exports turn a long list into a tree, whose tests have other rows to part.
             for tree, _ in (nest(self.program, block, keep) for keep in ("rule", "label")):

@@ -1,14 +1,16 @@
 """Boxes: sets of rows that one condition can describe, and where each rule of a block applies."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from rulekit.language.block import Block
-from rulekit.language.program import Program
-from rulekit.language.rules import Rule, Test
+from rulekit.language.program import Input, Program
+from rulekit.language.rules import Op, Rule, Test
 from rulekit.language.values import Value
-from rulekit.passes.regions.axes import Axis, axis_for
+from rulekit.passes.regions.axes import Axis
 from rulekit.passes.regions.bits import without
+from rulekit.passes.regions.nominal import NominalAxis
+from rulekit.passes.regions.ordered import OrderedAxis
 
 # The cells allowed for each subject: never none, and a subject that may be anything is left out.
 # Boxes are shared, so none is changed once it is made. None stands for the empty set.
@@ -37,7 +39,7 @@ class Space:
             by_subject.setdefault(test.subject, []).append(test)
         inputs = {item.name for item in program.inputs}
         self.axes: dict[str, Axis] = {
-            name: axis_for(program.subject(name), tests, closed and name in inputs)
+            name: _axis_for(program.subject(name), tests, closed and name in inputs)
             for name, tests in by_subject.items()
         }
         self.possible = {name: axis.possible for name, axis in self.axes.items()}
@@ -118,3 +120,17 @@ def overlap(first: Box, second: Box) -> Box | None:
         if not cells:
             return None
     return both
+
+
+def written_paths(block: Block) -> Iterator[tuple[Rule, tuple[Test, ...]]]:
+    """Each leaf, with its own tests after those of the rules around it."""
+    around: list[tuple[Test, ...]] = [()]
+    for rule in block.rules:
+        around[rule.depth + 1 :] = [around[rule.depth] + rule.tests]
+        if rule.outcome is not None:
+            yield rule, around[-1]
+
+
+def _axis_for(subject: Input, tests: Collection[Test], closed: bool) -> Axis:
+    is_ordered = any(test.op < Op.EQ for test in tests)
+    return (OrderedAxis if is_ordered else NominalAxis)(subject, tests, closed)

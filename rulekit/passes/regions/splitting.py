@@ -10,16 +10,16 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
 
-from rulekit.passes.regions.axes import NominalAxis
 from rulekit.passes.regions.bits import below, each, highest, lowest, sets_by_key, without
 from rulekit.passes.regions.index import RuleIndex, View
+from rulekit.passes.regions.nominal import NominalAxis
 from rulekit.passes.regions.search import Budget
 from rulekit.passes.regions.space import Box
 
 # How many times over the rules may be copied, in all.
 GROWTH = 6.0
 # A question pays if its two sides hold at most this many times the rules that it started with.
-_WORTHWHILE = 1.5
+WORTHWHILE = 1.5
 _SAMPLED_RULES = 6
 _WIDENINGS = 4
 _LOPSIDED = 3
@@ -70,7 +70,7 @@ class Splitter:
             view, exact, growth, patience = pending.pop()
             size = view.rules.bit_count() - 1
             split = self._best_split(view) if size > 1 else None
-            if split and sum(split.sizes()) <= size * min(_WORTHWHILE, growth):
+            if split and sum(split.sizes()) <= size * min(WORTHWHILE, growth):
                 yield Node(view.region, exact, {split.name: split.yes.region[split.name]})
                 growth *= size / max(sum(split.sizes()), size)
                 pending += [(split.no, exact, growth, 1), (split.yes, exact, growth, 1)]
@@ -85,6 +85,11 @@ class Splitter:
                 pending.append((view, exact, growth, 2 * patience))
             else:
                 yield Node(view.region, exact, {}, highest(view.rules))
+
+    def first_question(self, region: Box) -> Box:
+        view = self._needed(self.index.view(region))
+        split = self._best_split(view) if view.rules.bit_count() > 1 else None
+        return {split.name: split.yes.region[split.name]} if split else {}
 
     def full_tree(self, budget: Budget) -> Iterator[Node]:
         """A tree in which every question is about one subject, however large it must be."""
@@ -185,7 +190,7 @@ class Splitter:
         known = view.region.get(name, axis.possible)
 
         def awkwardness(side: View) -> tuple[float, int]:
-            return axis.awkwardness(side.region[name], known), side.rules.bit_count()
+            return axis.picking(side.region[name], known)[0], side.rules.bit_count()
 
         if awkwardness(split.no) < awkwardness(split.yes):
             return split._replace(yes=split.no, no=split.yes)

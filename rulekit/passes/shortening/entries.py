@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rulekit.language.block import Block
 from rulekit.language.rules import NO_COMMENTS, Rule, Test
 from rulekit.passes.regions.axes import n_conditions
-from rulekit.passes.regions.space import Box, Space
+from rulekit.passes.regions.space import Box, Space, written_paths
 
 
 class Entry(NamedTuple):
@@ -41,14 +41,3 @@ def entries_of(space: Space, block: Block, answers: Sequence[int]) -> list[Entry
         folded = space.tests(box) if box else tests
         entries.append(Entry(box, min(tests, folded, key=n_conditions), answer, rule))
     return entries
-
-
-def written_paths(block: Block) -> list[tuple[Rule, tuple[Test, ...]]]:
-    """Each leaf, with its own tests after those of the rules around it."""
-    paths = []
-    around: list[tuple[Test, ...]] = [()]
-    for rule in block.rules:
-        around[rule.depth + 1 :] = [around[rule.depth] + rule.tests]
-        if rule.outcome is not None:
-            paths.append((rule, around[-1]))
-    return paths

@@ -14,12 +14,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.passes.regions.axes import NominalAxis, n_conditions
+from rulekit.passes.regions.nominal import NominalAxis
 from rulekit.passes.regions.space import Box, Space
 from rulekit.passes.regions.splitting import Node
 
 _FALLING_ANSWERS = 24  # only the commonest answers are tried as the one that falls through
 _MOST_REPEATED = 30
+# Listing the smaller subtree first repeats at most log2(leaves) tests. So many more are tried.
+_SLACK = 6
 _RULE_COST = 0.125  # in conditions: it settles ties in favour of fewer rules
 
 
@@ -111,13 +113,10 @@ class _Forest:
         known = fork.region.get(fork.name, axis.possible)
         branches = []
         for subtree, cells in cells_by_subtree.items():
-            tests = axis.tests(cells, known)
-            written = axis.cells_of_all(tests)
-            if written & known == cells:
-                branches.append(_Branch(written, n_conditions(tests), subtree))
-            else:
-                branches.append(_Branch(cells, _MOST_REPEATED, subtree))
-        return tuple(branches)
+            conditions, written = axis.picking(cells, known)
+            branches.append(_Branch(written, int(min(conditions, _MOST_REPEATED)), subtree))
+        # Where every order costs infinity the last branch goes untested, so it must be that one.
+        return tuple(sorted(branches, key=lambda branch: branch.conditions == _MOST_REPEATED))
 
 
 class _Costs:
@@ -133,7 +132,7 @@ class _Costs:
             heights.append(1 + max([-1, *(heights[b.subtree] for b in subtree.branches)]))
             by_height += [[] for _ in range(heights[-1] + 1 - len(by_height))]
             by_height[heights[-1]].append(number)
-        self.limit = min(3 * len(by_height), _MOST_REPEATED - 1)
+        self.limit = min(3 * len(by_height), leaves.total().bit_length() + _SLACK, _MOST_REPEATED)
         # The last column stands for more repeated conditions than any good list has.
         shape = len(subtrees), len(self.falling), self.limit + 1
         self.cost = np.full(shape, math.inf, np.float32)
