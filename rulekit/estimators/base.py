@@ -2,6 +2,7 @@
 
 import numbers
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -29,6 +30,9 @@ class Estimator(BaseEstimator):
     _learner: ClassVar[str]
     _fixed_settings: ClassVar[dict[str, Any]] = {}
     model_: Model
+    _names: Sequence[str]
+    _importances: np.ndarray | None
+    _sample: Table | None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn `model_`. X may hold numbers, text, booleans, dates and missing values."""
@@ -89,7 +93,8 @@ class Estimator(BaseEstimator):
         return Recipe.of(self._learner, settings, form, int(seed))
 
     def _training(self, X: Any, y: Any, weight: Any, costs: labels.Costs | None) -> Training:
-        vars(self).pop("model_", None)  # a fit that fails must not leave the old model in place
+        if hasattr(self, "model_"):
+            del self.model_  # it must not outlive a fit that fails
         frame, regression = checked_frame(self, X, reset=True), isinstance(self, Regressor)
         self._names = frame.names
         roles: dict[str, Any] = {"nominal": vars(self)["nominal"], "weight": weight, "costs": costs}
@@ -103,7 +108,7 @@ class Estimator(BaseEstimator):
 
     def _keep(self, program: Program, training: Training, y: Any) -> Self:
         self.model_ = Model(program)
-        self._importances: np.ndarray | None = None
+        self._importances = None
         self._sample = None if importance.has_telling_counts(program) else _sample(training.table)
         if found := re.search(r"^ iterations: (\d+)$", "\n".join(program.header.above), re.M):
             self.n_iter_ = int(found[1])
@@ -174,7 +179,7 @@ class Updatable(Classifier):
 
 
 def _sample(table: Table) -> Table:
-    """Some values of each column, drawn apart, so that the estimator holds nobody's row."""
+    """Some values of each column, drawn apart, so that the estimator keeps no copy of the rows."""
     draws = np.random.default_rng(0).integers(
         table.n_rows, size=(len(table.columns), _SAMPLED_VALUES)
     )

@@ -56,7 +56,10 @@ def _parameters(learner: Learner, is_regressor: bool) -> dict[str, tuple[Any, st
     if takes_members(learner.settings):
         found["member_settings"] = None, "Settings of the members, as {member: {name: value}}."
     if learner.is_tree:
-        found["form"] = None, '"tree", "paths" or "simple"; None gives the simple form.'
+        found["form"] = (
+            "tree",
+            '"tree", "paths", or "simple" for a short list with the same labels.',
+        )
     found["nominal"] = None, "The names or positions of numeric columns that hold categories."
     if not is_regressor:
         found["costs"] = None, "The cost of each error, as {(actual, predicted): amount}."

@@ -65,8 +65,9 @@ class LearnerEvaluation:
         return asdict(self)
 
     def __str__(self) -> str:
-        heading = f"{self.learner} on held-out rows: {self.design}\n  A typical fit: {self.size}, {seconds(self.seconds)}"
-        return paragraphs(heading, str(self.quality))
+        heading = f"{self.learner} on held-out rows: {self.design}"
+        fit = f"  A typical fit takes {seconds(self.seconds)}: {self.size}"
+        return paragraphs(f"{heading}\n{fit}", str(self.quality))
 
 
 def rows_for(recipes: Sequence[Recipe], data: Any, target: Any, **roles: Any) -> Training:

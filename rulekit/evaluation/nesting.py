@@ -47,7 +47,7 @@ def paths_to(program: Program, block: Block, outcomes: np.ndarray) -> dict[int, 
     trimmed = Block.of(
         (
             Rule(_tests_of(block, r), None if is_open[r] else first[r], (), block.depth[r])
-            for r in np.flatnonzero(np.append(is_open, True)[parent])
+            for r in np.flatnonzero(np.append(is_open, True)[parent]).tolist()
         ),
         Yields.NUMBER,
     )

@@ -42,13 +42,14 @@ def _facts(name: str) -> dict[str, Any]:
 
 def _line(name: str) -> str:
     learner = learner_named(name)
-    settings = ", ".join(declared(learner.settings)) or "none"
-    return f"  {name:12}{_hung(learner.summary, 14)}\n{'':14}{_hung(f'settings: {settings}', 14)}"
+    summary = _hung(learner.summary.rstrip("."), 14)
+    settings = _hung(f"settings: {', '.join(declared(learner.settings)) or 'none'}", 14)
+    return f"  {name:12}{summary}\n{'':14}{settings}"
 
 
 def _explained(name: str) -> str:
     learner = learner_named(name)
-    lines = [f"{name}: {learner.summary}"]
+    lines = [f"{name}: {learner.summary.rstrip('.')}"]
     for item in declared(learner.settings).values():
         lines.append(f"  {item.name}={_default(item)}")
         lines.append(" " * 6 + _hung(item.explained, 6))

@@ -8,7 +8,17 @@ import numbers
 import types
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache
-from typing import Any, Literal, NamedTuple, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Any,
+    Literal,
+    NamedTuple,
+    TypeVar,
+    Union,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import numpy as np
 
@@ -51,7 +61,7 @@ class Setting(NamedTuple):
     def accepts(self) -> str:
         """The valid values, in words."""
         limits = [f"{name.replace('_', ' ')} {limit:g}" for name, limit in self.bounds.items()]
-        choices = []
+        choices: list[str] = []
         for kind in self.types:
             bounded = f" ({', '.join(limits)})" if limits and kind in (int, float) else ""
             named = [_TYPE_NAMES[kind] + bounded] if kind in _TYPE_NAMES else get_args(kind)
@@ -99,7 +109,7 @@ def resolve(settings: type[Settings], given: Mapping[str, Any], learner: str) ->
     If the class has a plain field `member_settings`, it receives the names of the form
     `member.setting` or `member__setting`, as {member: {setting: value}}.
     """
-    valid = declared(settings)
+    valid = declared(cast(type, settings))
     values: dict[str, Any] = {}
     for name, value in given.items():
         member, dot, rest = name.replace("__", ".").partition(".")

@@ -146,7 +146,7 @@ def _field(item: Input, named: set[Any], typical: Value | None) -> Field:
         )
     choices: list[tuple[str, Value | None]] = [("false", 0.0), ("true", 1.0)]
     if item.kind is Kind.TEXT:
-        words = sorted({*named, *(item.known or ()), item.default} - {None})
+        words = sorted(w for w in {*named, *(item.known or ()), item.default} if isinstance(w, str))
         # Text is only ever compared for equality, so one value can stand for all the others.
         other = "?" * (max(map(len, words), default=0) + 1)
         choices = [*((plain(w), cleaned(item, w)) for w in words), ("(any other value)", other)]

@@ -88,7 +88,8 @@ def _page(
     tree = None
     if block is not None and block.n_outcomes > 1:
         tree = tree_of(program, block, rows, MAX_BRANCHES, MAX_DEPTH)
-    fields = form.fields(program, rows and rows.table) if form.fits_in_a_page(program) else None
+    table = rows.table if rows else None
+    fields = form.fields(program, table) if form.fits_in_a_page(program) else None
     script = _script(program, fields, tree)
     output = program.output if rows is None else rows.output
     return render(

@@ -1,0 +1,35 @@
+"""scikit-learn's own checks, on every estimator."""
+
+import pytest
+from sklearn.utils import estimator_checks
+
+from rulekit import estimators
+from rulekit.learners.registry import MODULES
+
+# Smaller than the defaults, only to save time.
+QUICK = {
+    "MLPClassifier": {"hidden_layer_sizes": 8, "max_iter": 30},
+    "StackClassifier": {"members": "c45,bayes", "folds": 2},
+    "VoteClassifier": {"members": "c45,bayes"},
+}
+# These draw rows at random. scikit-learn excuses its own bagging and forests from the same check.
+RESAMPLING = ("BaggingClassifier", "ForestClassifier", "ForestRegressor")
+
+
+def test_every_learner_has_an_estimator():
+    assert {learner for learner, _ in estimators.ESTIMATORS.values()} == set(MODULES)
+
+
+@pytest.mark.parametrize("name", estimators.ESTIMATORS)
+def test_scikit_learns_checks(name):
+    estimator = getattr(estimators, name)(**QUICK.get(name, {}))
+    if "n_estimators" in estimator.get_params():
+        estimator.set_params(n_estimators=3)
+    results = estimator_checks.check_estimator(estimator, on_fail=None, on_skip=None)
+    failed = {
+        r["check_name"]: repr(r["exception"])[:400] for r in results if r["status"] == "failed"
+    }
+    excused = ["check_sample_weight_equivalence_on_dense_data"] * (name in RESAMPLING)
+    assert list(failed) == excused, failed
+    assert sum(result["status"] == "passed" for result in results) > 40
+    estimator_checks.check_dataframe_column_names_consistency(name, estimator)
