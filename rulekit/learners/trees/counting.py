@@ -1,12 +1,11 @@
-"""Kernels that tally the rows of a node, and move them on to its children."""
+"""Kernels that tally the rows of a node."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from rulekit.kernels import helper, kernel
-from rulekit.learners.trees.routing import branch_of
-from rulekit.learners.trees.splits import Splits, Tallies
+from rulekit.learners.trees.splits import Tallies
 
 BATCH = 1 << 17  # entries; the tallies of a batch are scored while they are still in the cache
 
@@ -35,29 +34,42 @@ class Level(NamedTuple):
 def tally(rows: Rows, level: Level, out: Tallies, cells: np.ndarray, work: np.ndarray) -> int:
     """Fill one batch of the tallies that `out` names, and return how many that is.
 
-    `cells` is zero before and after. `work` has four places for each row.
+    `cells` is zero before and after. `work` has three places for each row.
     """
-    used = np.int64(0)
-    for t in range(len(out.node)):
-        node, column = out.node[t], out.column[t]
-        own_list = level.list_of[column]
-        members = level.lists[own_list, level.start[node] : level.stop[node]]
-        n_cells = rows.n_codes[column] * rows.width
-        by_cells = n_cells <= min(len(cells), len(members) * (1 if own_list else 4))
-        if t and used + (n_cells if by_cells else len(members)) > BATCH:
-            return t
-        codes, weights = rows.codes[column], rows.weights[level.root[node]]
+    # Entries are first listed as rows. Those of one column and root are then looked up in one long
+    # loop, in which the reads from memory overlap however small the nodes are.
+    used = looked_up = np.int64(0)
+    listed_column = listed_root = done = np.int64(0)
+    for t in range(len(out.node) + 1):
+        is_over = t == len(out.node)
+        node, column = np.uint32(out.node[t - is_over]), np.uint32(out.column[t - is_over])
+        own_list, start, root = level.list_of[column], level.start[node], level.root[node]
+        n, n_cells = np.int64(level.stop[node] - start), rows.n_codes[column] * rows.width
+        by_cells = n_cells <= min(len(cells), n if own_list else 4 * n)
+        is_over |= t > 0 and used + (n_cells if by_cells else n) > BATCH
+        if is_over or by_cells or column != listed_column or root != listed_root:
+            if looked_up < used:
+                _look_up(rows, listed_column, listed_root, out, looked_up, used)
+            looked_up, listed_column, listed_root = used, np.int64(column), np.int64(root)
+        if is_over:
+            break
         if by_cells:
-            members = level.lists[0, level.start[node] : level.stop[node]]
-            used = _add_up(rows, codes, weights, members, cells[:n_cells], out, used)
+            members, weights = level.lists[0, start : start + n], rows.weights[root]
+            used = _add_up(rows, rows.codes[column], weights, members, cells[:n_cells], out, used)
+            looked_up = used
+        elif own_list:
+            for i in range(n):
+                out.code[np.uint64(used + i)] = level.lists[
+                    np.uint32(own_list), np.uint64(start + i)
+                ]
+            used += n
         else:
-            if not own_list:
-                n = len(members)
-                _sort(members, codes, rows.n_codes[column], work[:n], work[n:])
-                members = work[:n]
-            used = _copy_out(rows, codes, weights, members, out, used)
-        out.first[t + 1] = used
-    return len(out.node)
+            members, codes = level.lists[0, start : start + n], rows.codes[column]
+            _sort(members, codes, rows.n_codes[column], out.code[used : used + n], work)
+            used += n
+        done = t + 1
+        out.first[done] = used
+    return int(done)
 
 
 @helper
@@ -94,19 +106,18 @@ def _add_up(
 
 
 @helper
-def _copy_out(
-    rows: Rows, codes: np.ndarray, weights: np.ndarray, members: np.ndarray, out: Tallies, used: int
-) -> int:
-    """One entry for each row."""
-    for i in range(len(members)):
-        row, at = members[i], np.uint64(used + i)
+def _look_up(rows: Rows, column: int, root: int, out: Tallies, start: int, stop: int) -> None:
+    """Make an entry of each row that is listed in place of these entries' codes."""
+    codes, weights = rows.codes[column], rows.weights[root]
+    for i in range(stop - start):
+        at = np.uint64(start + i)
+        row = out.code[at]
         weight = weights[row] if len(weights) else 1.0
         out.code[at], out.weight[at] = codes[row], weight
         if len(rows.target):
             out.amount[at] = weight * rows.target[row]
         else:
             out.label[at] = rows.label[row]
-    return used + len(members)
 
 
 @helper
@@ -158,65 +169,3 @@ def fill_lists(rows: Rows, level: Level, columns: np.ndarray, work: np.ndarray) 
             members = level.lists[0, start:stop]
             ordered = level.lists[level.list_of[column], start:stop]
             _sort(members, rows.codes[column], rows.n_codes[column], ordered, work)
-
-
-@kernel
-def send(
-    rows: Rows,
-    level: Level,
-    splits: Splits,
-    is_nominal: np.ndarray,
-    first_child: np.ndarray,
-    taken: np.ndarray,
-    totals: np.ndarray,
-    sizes: np.ndarray,
-) -> None:
-    """Note the branch that each row takes, and add up the totals and the size of each child."""
-    for s in range(len(splits.node)):
-        node, column = splits.node[s], splits.column[s]
-        codes, weights = rows.codes[column], rows.weights[level.root[node]]
-        branches = taken[level.root[node]]
-        first_key, last_key = splits.first_key[s], splits.first_key[s + 1]
-        for i in range(level.start[node], level.stop[node]):
-            row = level.lists[0, i]
-            branch = branch_of(splits, first_key, last_key, is_nominal[column], codes[row])
-            branches[row] = branch
-            child = np.uint64(first_child[s] + branch)
-            weight = weights[row] if len(weights) else 1.0
-            sizes[child] += 1
-            totals[child, rows.label[row]] += weight
-            if len(rows.target):
-                totals[child, 1] += weight * rows.target[row]
-
-
-@kernel
-def partition(
-    lists: np.ndarray, children: Level, first_child: np.ndarray, taken: np.ndarray, work: np.ndarray
-) -> None:
-    """Turn each parent's run of these lists into its children's runs, and keep their order."""
-    for s in range(len(first_child) - 1):
-        first, last = first_child[s], first_child[s + 1] - 1
-        start, branches = children.start[first], taken[children.root[first]]
-        for own in range(len(lists)):
-            run = lists[own, start : children.stop[last]]
-            n, moved = len(run), np.uint64(0)
-            if last == first + 1:
-                # Write each row to both sides and advance one, so that nothing is mispredicted.
-                kept = np.uint64(0)
-                for i in range(n):
-                    row = run[i]
-                    right = np.uint64(branches[row])
-                    run[kept], work[moved] = row, row
-                    kept += np.uint64(1) - right
-                    moved += right
-            else:
-                places, moved = work[n:], np.uint64(n)
-                for child in range(first, last + 1):
-                    places[child - first] = children.start[child] - start
-                for i in range(n):
-                    branch = branches[run[i]]
-                    work[places[branch]] = run[i]
-                    places[branch] += 1
-            rest = run[n - np.int64(moved) :]
-            for i in range(len(rest)):
-                rest[i] = work[i]

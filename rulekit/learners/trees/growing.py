@@ -3,19 +3,31 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from rulekit.learners.trees.best_first import LeafBudget
 from rulekit.learners.trees.choosing import Merit, Offers, best_of, by_gain
 from rulekit.learners.trees.counter import Counter, Schema
-from rulekit.learners.trees.drawing import child_seeds, draw_columns
+from rulekit.learners.trees.drawing import child_seeds
 from rulekit.learners.trees.impurity import entropy_of
-from rulekit.learners.trees.splits import TIE, UNDECIDED, Scorer, Splits, first_best, offsets
+from rulekit.learners.trees.splits import (
+    NO_COLUMN,
+    NO_SPLITS,
+    TIE,
+    UNDECIDED,
+    Scorer,
+    Splits,
+    first_best,
+    offsets,
+)
 from rulekit.learners.trees.tree import Tree
 from rulekit.progress import progress
 
-_MAX_CANDIDATES = 1 << 15  # held at once
+Draw = Callable[[Any, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+_MAX_CANDIDATES = 1 << 18  # held at once
 
 
 @dataclass(frozen=True)
@@ -36,7 +48,8 @@ class Search:
 
     seeds: Sequence[int]  # one for each root
     columns: np.ndarray  # int32
-    max_features: int | None = None
+    # From a counter, some nodes, their seeds and the columns, to those that each node tries.
+    draw: Draw | None = None
     # Told the depth and every candidate, for tracing.
     watch: Callable[[int, Splits], None] | None = None
 
@@ -45,8 +58,7 @@ def grow(counter: Counter, roots: np.ndarray, method: Method, search: Search) ->
     """Grow from a counter that has just been started, and has given these totals."""
     schema, totals = counter.schema, [roots]
     levels: list[Splits] = []
-    n_drawn = search.max_features or len(search.columns)
-    seeds = np.array(search.seeds, np.uint64) if n_drawn < len(search.columns) else None
+    seeds = np.array(search.seeds, np.uint64)
     budget = LeafBudget(method.max_leaves, len(roots)) if method.max_leaves else None
     root_weight = schema.weights(roots)  # for each node of the level
     unsettled = root_weight.sum()
@@ -59,13 +71,13 @@ def grow(counter: Counter, roots: np.ndarray, method: Method, search: Search) ->
                 break
             counter.open(nodes)
             level = _Level(counter, method, search, totals[-1], root_weight, len(levels))
-            splits = level.best_splits(nodes, n_drawn, seeds)
+            splits = level.best_splits(nodes, seeds)
             if not len(splits.node):
                 break
             levels.append(_route_gaps(counter, splits))
             totals.append(counter.divide(levels[-1]))
             root_weight = root_weight[splits.node].repeat(splits.n_branches)
-            if seeds is not None:
+            if search.draw:
                 seeds = child_seeds(seeds[splits.node], offsets(splits.n_branches))
             if budget:
                 budget.offer(splits, weights)
@@ -97,45 +109,46 @@ class _Level:
     root_weight: np.ndarray
     depth: int
 
-    def best_splits(self, nodes: np.ndarray, n_drawn: int, seeds: np.ndarray | None) -> Splits:
+    def best_splits(self, nodes: np.ndarray, seeds: np.ndarray) -> Splits:
         """The chosen split of each node that has one."""
-        pool, found = self.search.columns, []
-        while len(nodes):
-            step = max(_MAX_CANDIDATES // n_drawn, 1)
-            for some in (nodes[at : at + step] for at in range(0, len(nodes), step)):
-                if seeds is None:
-                    columns = pool[None].repeat(len(some), axis=0)
-                else:
-                    columns = draw_columns(pool, n_drawn, seeds[some])
-                found.append(self._choose(some, columns))
-            if seeds is None or n_drawn == len(pool):
-                break
-            # Where the drawn columns offer no split, draw more.
-            is_split = np.zeros(len(self.totals), np.bool_)
-            is_split[np.concatenate([splits.node for splits in found])] = True
-            nodes, n_drawn = nodes[~is_split[nodes]], min(8 * n_drawn, len(pool))
+        pool, draw, found = self.search.columns, self.search.draw, []
+        drawn = draw(self.counter, nodes, seeds[nodes], pool) if draw else None
+        step = max(_MAX_CANDIDATES // (len(pool) if drawn is None else drawn.shape[1]), 1)
+        for start in range(0, len(nodes), step):
+            some = nodes[start : start + step]
+            columns = pool[None].repeat(len(some), 0) if drawn is None else drawn[start:][:step]
+            found.append(self._choose(some, columns))
         return Splits.joined(found)
 
     def _choose(self, nodes: np.ndarray, columns: np.ndarray) -> Splits:
-        schema, method = self.counter.schema, self.method
-        # Column by column, so that a column's codes stay in the cache from one node to the next.
-        node, column = np.tile(nodes, columns.shape[1]), columns.T.ravel()
-        is_nominal = schema.is_nominal[column]
-        kinds = (~is_nominal).nonzero()[0], is_nominal.nonzero()[0]
-        parts = []
-        for scorer, asked in zip((method.ordered, method.nominal), kinds):
-            if len(asked):
-                score = partial(scorer, self.totals)
-                parts += self.counter.count(node[asked], column[asked], score)
-        candidates = Splits.joined(parts)
-        place = np.empty(len(column), np.intp)
-        place[np.concatenate(kinds)] = np.arange(len(column))
-        place = place.reshape(-1, len(nodes)).T
+        parts, place = self._candidates(nodes, columns)
         if self.search.watch:
-            self.search.watch(self.depth, candidates.take(place.ravel()))
-        figures = candidates.gain[place], candidates.spread[place]
-        merit = method.merit(Offers(*figures, columns, self.root_weight[nodes, None]))
-        return candidates.take(place[best_of(merit, schema.is_regression)])
+            self.search.watch(self.depth, Splits.picked(parts, place[columns != NO_COLUMN]))
+        gain = np.concatenate([*(part.gain for part in parts), [-np.inf]])[place]
+        spread = np.concatenate([*(part.spread for part in parts), [0.0]])[place]
+        merit = self.method.merit(Offers(gain, spread, columns, self.root_weight[nodes, None]))
+        return Splits.picked(parts, place[best_of(merit, self.counter.schema.is_regression)])
+
+    def _candidates(
+        self, nodes: np.ndarray, columns: np.ndarray
+    ) -> tuple[list[Splits], np.ndarray]:
+        """The best split of each column of each node, in parts, and its place among them all.
+
+        They are counted column by column, so that a column's codes stay in the cache.
+        """
+        column, is_nominal = columns.ravel(), self.counter.schema.is_nominal
+        # numpy sorts 16 bits in linear time; columns that share them are merely interleaved.
+        order = column.astype(np.uint16).argsort(kind="stable")
+        kind = np.append(is_nominal, 2).astype(np.uint8)[column[order]]  # NO_COLUMN is the last
+        kinds = order[kind == 0], order[kind == 1]
+        parts = []
+        for scorer, asked in zip((self.method.ordered, self.method.nominal), kinds):
+            if len(asked):
+                pairs = nodes[asked // columns.shape[1]], column[asked]
+                parts += self.counter.count(*pairs, partial(scorer, self.totals))
+        asked, place = np.concatenate(kinds), np.full(len(column), -1, np.intp)
+        place[asked] = np.arange(len(asked))
+        return parts or [NO_SPLITS], place.reshape(columns.shape)
 
 
 def _route_gaps(counter: Counter, splits: Splits) -> Splits:

@@ -15,7 +15,7 @@ from rulekit.progress import log
 from rulekit.table.training import Training
 
 if TYPE_CHECKING:
-    from rulekit.learners.trees.growing import Search
+    from rulekit.learners.trees.growing import Draw, Search
     from rulekit.learners.trees.tracing import Trace
     from rulekit.learners.trees.tree import Tree
 
@@ -66,7 +66,7 @@ def fit_counter(counter: Counter, settings: TreeSettings, seed: int) -> Program:
 
 
 def build_tree(
-    counter: Counter, settings: TreeSettings, seeds: Sequence[int], max_features: int | None = None
+    counter: Counter, settings: TreeSettings, seeds: Sequence[int], draw: "Draw | None" = None
 ) -> "Tree":
     from rulekit.learners.trees.growing import Search
     from rulekit.learners.trees.tracing import Trace
@@ -74,5 +74,5 @@ def build_tree(
     is_heard = settings.trace and len(seeds) == 1 and log.isEnabledFor(logging.INFO)
     trace = Trace() if is_heard else None
     columns = np.arange(len(counter.schema.inputs), dtype=np.int32)
-    search = Search(seeds, columns, max_features, trace.note if trace else None)
+    search = Search(seeds, columns, draw, trace.note if trace else None)
     return settings.build(counter, search, trace)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -11,10 +12,10 @@ from rulekit.learners.trees.learner import TreeSettings, build_tree
 from rulekit.learners.trees.sorting import sorting_of
 from rulekit.progress import progress
 from rulekit.table.training import Training
-from rulekit.threads import in_parallel
+from rulekit.threads import in_parallel, thread_count
 
 # Small trees grow side by side, up to this many rows and cells in all, to share the work in Python.
-_BATCH_ROWS, _BATCH_CELLS = 150_000, 8_000_000
+_BATCH_ROWS, _BATCH_CELLS = 800_000, 12_000_000
 
 
 class Grown(NamedTuple):
@@ -39,12 +40,14 @@ def grow_trees(
     from rulekit.learners.trees.memory import RowCounter
 
     n_rows, n_columns = training.table.n_rows, max(len(training.inputs), 1)
+    n_drawn = max_features or n_columns
+    draw = partial(RowCounter.draw, n_drawn=n_drawn) if n_drawn < n_columns else None
     sorting_of(training)  # on every thread, before each batch takes one
 
     def grow_batch(batch: np.ndarray) -> list[Grown]:
         weights = np.array([weights_of(index) for index in batch.tolist()], np.float64)
-        counter = RowCounter(training, weights, (max_features or n_columns) / n_columns)
-        tree = build_tree(counter, settings, [seeds[index] for index in batch], max_features)
+        counter = RowCounter(training, weights, n_drawn / n_columns)
+        tree = build_tree(counter, settings, [seeds[index] for index in batch], draw)
         blocks, ends = zip(*to_blocks(tree))
         advance(len(batch))
         if not leaves:
@@ -58,8 +61,8 @@ def grow_trees(
 
     size = min(_BATCH_ROWS // n_rows, _BATCH_CELLS // (n_rows * n_columns))
     size = 1 if settings.grows_alone else max(size, 1)
-    # A multiple of four shares out well, and must not depend on the number of threads.
-    n_batches = min(4 * math.ceil(len(seeds) / size / 4), len(seeds))
+    threads = thread_count()
+    n_batches = min(threads * math.ceil(len(seeds) / size / threads), len(seeds))
     batches = np.array_split(np.arange(len(seeds)), n_batches)
     with progress("Growing the trees", len(seeds)) as advance:
         return [grown for batch in in_parallel(grow_batch, batches) for grown in batch]

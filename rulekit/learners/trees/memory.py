@@ -8,9 +8,10 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from rulekit.errors import DataError
-from rulekit.learners.trees import counting
+from rulekit.learners.trees import counting, dividing
 from rulekit.learners.trees.counter import Schema
 from rulekit.learners.trees.counting import BATCH, Level, Rows
+from rulekit.learners.trees.drawing import draw_columns
 from rulekit.learners.trees.folds import fold_weights
 from rulekit.learners.trees.routing import descend
 from rulekit.learners.trees.sorting import PARALLEL_CELLS, sorting_of
@@ -65,7 +66,7 @@ class RowCounter:
         self._level = Level(lists, list_of, first[:-1], first[1:], np.arange(n_roots, dtype="u4"))
         self._levels = [self._level]
         self._taken = np.empty((n_roots, self._n_rows), np.uint32)
-        self._is_open = False
+        self._n_current = 1  # how many of the lists are in order for this level
         self._first_child: np.ndarray | None = None
         self._runs: tuple[np.ndarray, np.ndarray] | None = None
         totals = [
@@ -74,21 +75,12 @@ class RowCounter:
         return np.concatenate(totals)
 
     def open(self, nodes: np.ndarray) -> None:
-        # The sorted lists are brought up to date only now, because the last level needs none.
-        if self._is_open:
-            return
-        level, first_child, self._is_open = self._level, self._first_child, True
-        listed = level.list_of.nonzero()[0]
+        self._catch_up(len(self._level.lists))
 
-        def update(part: slice, space: _Workspace) -> None:
-            if first_child is None:
-                counting.fill_lists(self._rows, level, listed[part], space.work)
-            else:
-                lists = level.lists[1:][part]
-                counting.partition(lists, level, first_child, self._taken, space.work)
-
-        sizes = level.stop - level.start
-        self._share_out(update, np.full(len(listed), sizes.sum()), int(sizes.max()))
+    def draw(
+        self, nodes: np.ndarray, seeds: np.ndarray, pool: np.ndarray, n_drawn: int
+    ) -> np.ndarray:
+        return draw_columns(self._rows, self._level, nodes, seeds, pool, n_drawn)
 
     def count(
         self, nodes: np.ndarray, columns: np.ndarray, score: Callable[[Tallies], Splits]
@@ -120,9 +112,7 @@ class RowCounter:
         root = level.root[splits.node].repeat(splits.n_branches)
         self._level = Level(level.lists, level.list_of, start, start + sizes, root)
         self._levels.append(self._level)
-        self._first_child, self._is_open = first_child, False
-        with self._workspace() as space:
-            counting.partition(level.lists[:1], self._level, first_child, self._taken, space.work)
+        self._first_child, self._n_current = first_child, 0
         return totals
 
     def recount_raised(
@@ -131,6 +121,7 @@ class RowCounter:
         if self._runs is None:
             starts, stops = zip(*((level.start, level.stop) for level in self._levels))
             self._runs = np.concatenate(starts), np.concatenate(stops)
+        self._catch_up(1)
         start, stop = self._runs
         # A node's other rows lie on either side of its heir's.
         places, first = ranges(
@@ -185,9 +176,31 @@ class RowCounter:
     def _send(self, splits: Splits, first_child: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         totals = np.zeros((first_child[-1], self.schema.width))
         sizes = np.zeros(first_child[-1], np.uint32)
-        shape = splits, self.schema.is_nominal, first_child
-        counting.send(self._rows, self._level, *shape, self._taken, totals, sizes)
+        routes = self.schema.is_nominal, first_child, self._taken, totals, sizes
+
+        def send(part: slice, space: _Workspace) -> None:
+            dividing.send(
+                self._rows, self._level, splits, (part.start, part.stop), *routes, space.work
+            )
+
+        self._share_out(send, 4 * (self._level.stop - self._level.start)[splits.node], 1)
         return totals, sizes
+
+    def _catch_up(self, n_lists: int) -> None:
+        """Put the first lists in order. That waits for a need, because the last level has none."""
+        level, first_child, done = self._level, self._first_child, self._n_current
+        self._n_current = max(done, n_lists)
+
+        def update(part: slice, space: _Workspace) -> None:
+            if first_child is None:
+                columns = level.list_of.nonzero()[0][part]
+                counting.fill_lists(self._rows, level, columns, space.work)
+            else:
+                lists = level.lists[done:][part]
+                dividing.partition(lists, level, first_child, self._taken, space.work)
+
+        sizes = level.stop - level.start
+        self._share_out(update, np.full(max(n_lists - done, 0), sizes.sum()), int(sizes.max()))
 
     def _share_out(
         self, work: Callable[[slice, _Workspace], Result], costs: np.ndarray, largest_node: int
@@ -215,7 +228,7 @@ class RowCounter:
             n, room = self._n_rows, max(self._n_rows, BATCH) + 1
             amount = np.empty(room if self.schema.is_regression else 0)
             entries = np.empty(room, np.uint32), np.zeros(room, np.uint32), np.empty(room), amount
-            space = _Workspace(entries, np.zeros(min(4 * n, 1 << 20)), np.empty(4 * n, np.uint32))
+            space = _Workspace(entries, np.zeros(min(4 * n, BATCH)), np.empty(3 * n, np.uint32))
         yield space
         self._spare.append(space)
 

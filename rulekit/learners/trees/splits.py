@@ -12,6 +12,8 @@ import numpy as np
 GAP = 0
 LAST = 2**31 - 1  # above every code
 
+NO_COLUMN = -1
+
 # Stand-ins for a branch, which the grower replaces.
 LARGEST = -1  # no training row goes this way, so it follows the largest branch
 UNDECIDED = -2  # rows with a gap, which follow the branch that suits them best
@@ -85,10 +87,30 @@ class Splits(NamedTuple):
         fields["first_key"] = tuple(ends)
         return cls(*map(np.concatenate, fields.values()))
 
+    @classmethod
+    def picked(cls, parts: Sequence["Splits"], chosen: np.ndarray) -> "Splits":
+        """`joined(parts).take(chosen)`, without copying what is not chosen."""
+        if len(parts) == 1 or not len(chosen):
+            return parts[0].take(chosen)
+        order = chosen.argsort()
+        ascending, first = chosen[order], offsets(np.array([len(part.node) for part in parts]))
+        bounds = ascending.searchsorted(first).tolist()
+        taken = [
+            part.take(ascending[start:stop] - offset)
+            for part, offset, start, stop in zip(parts, first, bounds, bounds[1:])
+            if start < stop
+        ]
+        place = np.empty_like(order)
+        place[order] = np.arange(len(order))
+        return cls.joined(taken).take(place)
+
     def trimmed(self) -> "Splits":
         """Without the room that a scorer did not use."""
         used = self.first_key[-1]
-        return Splits(*self[:6], *(keys[:used].copy() for keys in self[6:]))  # type: ignore[call-arg]
+        keys = (array[:used] for array in self[6:])
+        return Splits._make(
+            (*self[:6], *(map(np.copy, keys) if 2 * used < len(self.key) else keys))
+        )
 
     def take(self, chosen: np.ndarray) -> "Splits":
         keys, first_key = ranges(self.first_key[chosen], self.first_key[chosen + 1])
@@ -100,6 +122,8 @@ class Splits(NamedTuple):
     def split_of_key(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.node)), np.diff(self.first_key))
 
+
+NO_SPLITS = Splits.blank(Tallies._make([np.zeros(0, np.int32)] * 7), 0)
 
 # From the totals of a level's nodes, and some of its tallies, to the best split of each tally.
 Scorer = Callable[[np.ndarray, Tallies], Splits]

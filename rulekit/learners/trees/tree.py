@@ -10,7 +10,15 @@ import numpy as np
 from rulekit.language.values import Kind
 from rulekit.learners.cuts import short_cuts
 from rulekit.learners.trees.counter import Schema
-from rulekit.learners.trees.splits import GAP, LARGEST, Splits, first_best, offsets, ranges
+from rulekit.learners.trees.splits import (
+    GAP,
+    LARGEST,
+    NO_SPLITS,
+    Splits,
+    first_best,
+    offsets,
+    ranges,
+)
 
 LEAF = -1
 
@@ -35,7 +43,7 @@ class Tree:
         """From the totals of each level, and the splits that lead from each level to the next."""
         first_node = offsets(np.array([len(level) for level in totals]))
         numbered = [s._replace(node=s.node + int(at)) for s, at in zip(levels, first_node)]
-        splits = Splits.joined([_NO_SPLITS, *numbered])
+        splits = Splits.joined([NO_SPLITS, *numbered])
         all_totals = np.concatenate(totals)
         first_child = offsets(splits.n_branches) + first_node[1]
         split = np.full(len(all_totals), LEAF, np.int32)
@@ -137,10 +145,3 @@ def _follow_largest(splits: Splits, weights: np.ndarray) -> Splits:
     branch = splits.branch.copy()
     branch[open_keys] = largest[split_of_key[open_keys]]
     return splits._replace(branch=branch)
-
-
-_NO_SPLITS = Splits(
-    *(np.zeros(0, kind) for kind in (np.int32, np.int32, float, float, np.int32)),
-    np.zeros(1, np.uint32),
-    *(np.zeros(0, kind) for kind in (np.uint32, np.uint32, np.int32)),
-)  # type: ignore[call-arg]

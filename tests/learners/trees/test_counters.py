@@ -8,10 +8,10 @@ import pytest
 from rulekit.language.printer import to_text
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.trees import sorting
-from rulekit.learners.trees.drawing import draw_columns
 from rulekit.learners.trees.grouped import GroupCounter
 from rulekit.learners.trees.learner import fit_counter
 from rulekit.learners.trees.many import grow_trees
+from rulekit.learners.trees.memory import RowCounter
 from rulekit.runtime.recount import recount
 from rulekit.runtime.scoring import Scorer
 from tests.support.trees import VARIANTS, NumpyCounts, fit, mixed_table, recipe_of
@@ -101,7 +101,10 @@ def test_random_columns_depend_on_the_seed_alone_and_still_fit_every_row():
 
 
 def test_columns_are_drawn_evenly_and_without_repeats():
-    drawn = draw_columns(np.arange(10, dtype=np.int32), 3, np.arange(20_000, dtype=np.uint64))
+    counter = RowCounter(mixed_table(0, n_levels=(2,) * 7))
+    counter.start()
+    seeds, pool = np.arange(20_000, dtype=np.uint64), np.arange(10, dtype=np.int32)
+    drawn = counter.draw(np.zeros(20_000, np.int32), seeds, pool, 3)
     assert (np.diff(np.sort(drawn, axis=1), axis=1) > 0).all()
     for place in drawn.T:
         assert np.bincount(place) == pytest.approx([2000] * 10, rel=0.1)
