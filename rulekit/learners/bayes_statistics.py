@@ -12,8 +12,12 @@ from rulekit.language.program import Input, Output
 from rulekit.language.values import Kind, Value
 from rulekit.learners.trees.sorting import filled
 from rulekit.table.columns import Column
+from rulekit.table.declaring import declare
 from rulekit.table.frames import as_floats
 from rulekit.table.training import Training
+from rulekit.threads import in_parallel
+
+_THREADED_ROWS = 20_000
 
 
 class Levels(NamedTuple):
@@ -61,14 +65,15 @@ def count(
     training: Training, discretise: bool = False, cuts: dict[str, Sequence[float]] | None = None
 ) -> Statistics:
     """Count rows in memory. A number that `cuts` names is counted in the bins that it gives."""
-    # A gap is skipped, so no default stands in for it, unless other learners share the inputs.
-    inputs = training.declared or tuple(replace(item, default=None) for item in training.inputs)
+    inputs = training.declared or tuple(map(_without_default, training.table.columns))
     n_classes, cuts = training.output.n_classes, cuts or {}
-    weights = np.ones(len(training.target)) if training.weights is None else training.weights
-    tally = _Tally(training.target.astype(np.intp), weights, n_classes)
+    target = training.target.astype(np.intp)
+    class_weights = np.bincount(target, training.weights, n_classes).astype(np.float64)
+    tally = _Tally(target, training.weights, class_weights)
 
-    def summary(column: Column, item: Input) -> Summary:
-        column = filled(column, item)
+    def summary(position: int) -> Summary:
+        item = inputs[position]
+        column = filled(training.table.columns[position], item)
         if column.levels is not None and is_nominal(item):
             counts = tally.by_code(column.values + 1, len(column.levels) + 1)
             return Levels(column.levels, counts[1:])
@@ -77,20 +82,27 @@ def count(
             return tally.binned(values, cuts[column.name])
         return tally.discretised(values, column.kind) if discretise else tally.moments(values)
 
-    columns = list(map(summary, training.table.columns, inputs))
-    return Statistics(
-        inputs, training.output, np.bincount(tally.target, weights, n_classes), columns
-    )
+    run = in_parallel if len(target) > _THREADED_ROWS else map
+    columns = list(run(summary, range(len(inputs))))
+    return Statistics(inputs, training.output, class_weights, columns)
+
+
+def _without_default(column: Column) -> Input:
+    """A gap is skipped, so nothing stands in for it, unless other learners share the inputs."""
+    if column.levels is None:
+        return Input(column.name, column.kind)
+    return replace(declare(column), default=None)
 
 
 class _Tally(NamedTuple):
     target: np.ndarray
-    weights: np.ndarray
-    n_classes: int
+    weights: np.ndarray | None
+    class_weights: np.ndarray
 
     def by_code(self, codes: np.ndarray, n_codes: int) -> np.ndarray:
-        cells = codes.astype(np.intp) * self.n_classes + self.target
-        return np.bincount(cells, self.weights, n_codes * self.n_classes).reshape(n_codes, -1)
+        width = len(self.class_weights)
+        cells = codes.astype(np.intp) * width + self.target
+        return np.bincount(cells, self.weights, n_codes * width).reshape(n_codes, width) * 1.0
 
     def binned(self, values: np.ndarray, cuts: Sequence[float]) -> Bins:
         codes = np.where(np.isnan(values), 0, 1 + np.searchsorted(np.array(cuts), values))
@@ -103,18 +115,27 @@ class _Tally(NamedTuple):
         return discretised(distinct[kept], distinct[kept], counts[kept], kind)
 
     def moments(self, values: np.ndarray) -> Moments:
-        target, weights, n_classes = self
-        if not (usable := np.abs(values) <= FARTHEST).all():
-            values, target, weights = values[usable], target[usable], weights[usable]
-        weight = np.bincount(target, weights, n_classes).astype(np.float64)
-        divisor = np.where(weight > 0, weight, 1.0)
+        target, weights, weight = self
+        if not (values.min(initial=0) >= -FARTHEST and values.max(initial=0) <= FARTHEST):
+            usable = np.abs(values) <= FARTHEST
+            values, target = values[usable], target[usable]
+            weights = None if weights is None else weights[usable]
+            weight = np.bincount(target, weights, len(weight)).astype(np.float64)
+        if not len(values):
+            return Moments(weight, weight, weight)
+
+        def means(amounts: np.ndarray) -> np.ndarray:
+            sums = np.bincount(
+                target, amounts if weights is None else amounts * weights, len(weight)
+            )
+            return sums / np.where(weight > 0, weight, 1.0)
+
         # Measured from one of the values, so that a constant column has no variance at all.
-        origin = values[weights.argmax()] if len(values) else 0.0
+        origin = values[0 if weights is None else weights.argmax()]
         values = values - origin
-        mean = np.bincount(target, weights * values, n_classes) / divisor
-        values -= mean[target]
-        variance = np.bincount(target, weights * values * values, n_classes) / divisor
-        return Moments(weight, origin + mean, variance)
+        mean = means(values)
+        values -= mean.take(target)
+        return Moments(weight, origin + mean, means(np.square(values, out=values)))
 
 
 def discretised(lowest: np.ndarray, highest: np.ndarray, counts: np.ndarray, kind: Kind) -> Bins:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from rulekit.errors import UnsupportedError
@@ -74,7 +74,7 @@ def assert_all_agree(program, training, engines):
 
 @pytest.mark.parametrize("engines", [EMBEDDED, ALWAYS[len(EMBEDDED) :]], ids="+".join)
 @pytest.mark.parametrize("learner", MODULES)
-@settings(max_examples=6)
+@settings(max_examples=6, phases=[Phase.generate])  # shrinking through fits takes minutes
 @given(data=st.data())
 def test_on_generated_tables(learner, engines, data):
     recipe = data.draw(st.sampled_from(recipes(learner)))

@@ -9,20 +9,20 @@ from rulekit.runtime.reference import Interpreter
 from tests.support.programs import cleaned, edge_rows, user_rows
 
 
-def python_scorer(program):
+def python_scorer(program, **options):
     """The exported module, executed."""
     module = types.ModuleType("scorer")
-    exec(compile(to_python(program), "scorer.py", "exec"), vars(module))
+    exec(compile(to_python(program, **options), "scorer.py", "exec"), vars(module))
     return module
 
 
-def assert_python_agrees(program, rows=None):
+def assert_python_agrees(program, rows=None, **options):
     """Predictions, their types, probabilities and rules are all equal exactly.
 
     `rows` hold stored values, as `edge_rows` gives them; by default they are those.
     """
     rows = edge_rows(program) if rows is None else rows
-    scorer, interpreter = python_scorer(program), Interpreter(program)
+    scorer, interpreter = python_scorer(program, **options), Interpreter(program)
     classes, rule_names = program.output.classes, program.result.outcome_names
     for row, stored in zip(user_rows(program, rows), cleaned(program, rows), strict=True):
         answer = interpreter.run(stored)

@@ -16,16 +16,32 @@ class BlockWriter:
         self.scope = scope
         self._texts: dict[Test, str] = {}  # the blocks of an ensemble repeat each other's tests
 
-    def lines(self, block: Block, outcomes: Sequence[str]) -> Iterator[str]:
-        """`outcomes` holds what each outcome returns."""
+    def lines(self, block: Block, outcomes: Sequence[str], lazy: bool = False) -> Iterator[str]:
+        """`outcomes` holds what each outcome returns.
+
+        If `lazy`, the lines go inside a `try`, and each path reads the inputs that it tests.
+        """
+        read_at: dict[str, int] = {}  # the depth at which this path read each input
         for statement in branches(self.scope.program, block):
-            indent = INDENT * (statement.depth + 1)
+            depth = statement.depth + 1 + lazy
+            indent = INDENT * depth
+            if lazy and isinstance(statement, If):
+                yield from self._reading(statement, depth, read_at)
             if isinstance(statement, If):
                 yield self._condition(statement, indent)
             elif len(line := f"{indent}return {outcomes[statement.outcome]}") <= WIDTH:
                 yield line
             else:
                 yield f"{indent}return (\n{indent}{INDENT}{outcomes[statement.outcome]}\n{indent})"
+
+    def _reading(self, statement: If, depth: int, read_at: dict[str, int]) -> Iterator[str]:
+        while read_at and next(reversed(read_at.values())) > depth:
+            read_at.popitem()
+        for test in statement.tests:
+            if test.subject not in read_at:
+                read_at[test.subject], item = depth, self.scope.program.subject(test.subject)
+                yield self.scope.fetching(item, depth)
+                yield from self.scope.checking(item, depth)
 
     def _condition(self, statement: If, indent: str) -> str:
         tests = [self._texts.get(test) or self._test(test) for test in statement.tests]

@@ -5,6 +5,7 @@ from typing import Any
 
 import jinja2
 
+from rulekit.errors import SettingError
 from rulekit.export.fingerprint import fingerprint
 from rulekit.export.python.arithmetic import Arithmetic
 from rulekit.export.python.blocks import BlockWriter
@@ -21,11 +22,24 @@ from rulekit.passes.lowering import lower
 from rulekit.passes.terms import terms_of
 
 
-def to_python(program: Program) -> str:
-    """The text of the module. The same program always gives the same text."""
+def to_python(program: Program, *, lazy: bool = False) -> str:
+    """The text of the module. The same program always gives the same text.
+
+    A `lazy` module reads only the inputs that a row's own path tests. That is quicker, but it
+    overlooks an absent key or a wrong type that makes no difference to the answer.
+    """
     scope, output, result = Scope(program), program.output, program.result
-    checks = [line for item in program.used_inputs for line in scope.reading(item)]
-    parts = _rules(scope, result) if isinstance(result, Block) else _sums(scope, result)
+    if lazy and (program.steps or isinstance(result, Predict)):
+        raise SettingError(
+            "only a single block of rules can read its inputs lazily; leave lazy out"
+        )
+    lazy = lazy and bool(program.used_inputs)
+    parts = _rules(scope, result, lazy) if isinstance(result, Block) else _sums(scope, result)
+    if lazy:
+        parts |= {"fetches": parts["body"], "checks": [], "body": []}
+    else:
+        parts["fetches"] = [scope.fetching(item, 2) for item in program.used_inputs]
+        parts["checks"] = [line for item in program.used_inputs for line in scope.checking(item, 1)]
     kinds = [f"{literal(item.name)}: {literal(str(item.kind))}" for item in program.used_inputs]
     template = _templates().get_template("module.py.j2")
     return template.render(
@@ -35,10 +49,7 @@ def to_python(program: Program) -> str:
         classes=output.classes
         and tuple_lines("CLASSES: tuple[Label, ...] = ", list(map(literal, output.classes))),
         inputs=bracketed("INPUTS: dict[str, str] = {", kinds, "}"),
-        keys=[
-            (scope.variables[item.name].name, literal(item.name)) for item in program.used_inputs
-        ],
-        checks=checks,
+        lazy=lazy,
         constants=scope.constants,
         functions=scope.functions,
         helpers=scope.helpers,
@@ -46,7 +57,7 @@ def to_python(program: Program) -> str:
     )
 
 
-def _rules(scope: Scope, block: Block) -> dict[str, Any]:
+def _rules(scope: Scope, block: Block, lazy: bool) -> dict[str, Any]:
     """A program that ends in a block: each branch returns its rule, prediction and shares."""
     program, body = scope.program, []
     if program.steps:
@@ -61,7 +72,7 @@ def _rules(scope: Scope, block: Block) -> dict[str, Any]:
         shares = block.probabilities(len(classes)).tolist()
         texts = (scope.tuple_of(list(map(literal, row))) for row in shares)
         outcomes = [f"{outcome}, {text}" for outcome, text in zip(outcomes, texts)]
-    return {"is_sum": False, "body": [*body, *BlockWriter(scope).lines(block, outcomes)]}
+    return {"is_sum": False, "body": [*body, *BlockWriter(scope).lines(block, outcomes, lazy)]}
 
 
 def _sums(scope: Scope, line: Predict) -> dict[str, Any]:

@@ -6,7 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.export.branches import SHORT_LIST
-from rulekit.export.python.spelling import Names, bracketed, literal, tuple_lines, tuple_text
+from rulekit.export.python.spelling import (
+    INDENT,
+    Names,
+    bracketed,
+    literal,
+    tuple_lines,
+    tuple_text,
+)
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Op
 from rulekit.language.values import Kind, Value, calendar_day
@@ -70,7 +77,10 @@ class Scope:
             self.constants += tuple_lines(f"{name} = ", items)
         return self._constant_names.get(text, text)
 
-    def reading(self, item: Input) -> list[str]:
+    def fetching(self, item: Input, depth: int) -> str:
+        return f"{INDENT * depth}{self.variables[item.name].name} = row[{literal(item.name)}]"
+
+    def checking(self, item: Input, depth: int) -> list[str]:
         """The lines that check one input's value, and put it in the form that tests expect."""
         name, kind, may_be_missing = self.variables[item.name]
         arguments = [literal(item.name), name]
@@ -82,11 +92,11 @@ class Scope:
             arguments.append(f"marks={self.tuple_of([literal(mark) for mark in item.missing])}")
         self.helpers.add(f"_{kind}")
         if kind is Kind.DATE or item.trim or item.missing:
-            return bracketed(f"{name} = _{kind}(", arguments, ")", 1)
+            return bracketed(f"{name} = _{kind}(", arguments, ")", depth)
         usual = {Kind.NUMBER: "float", Kind.TEXT: "str", Kind.BOOLEAN: "bool"}[kind]
         gap = f" or math.isnan({name})" if kind is Kind.NUMBER and not may_be_missing else ""
-        check = f"    if {name}.__class__ is not {usual}{gap}:"
-        return [check, *bracketed(f"{name} = _{kind}(", arguments, ")", 2)]
+        check = f"{INDENT * depth}if {name}.__class__ is not {usual}{gap}:"
+        return [check, *bracketed(f"{name} = _{kind}(", arguments, ")", depth + 1)]
 
 
 def _filled_inputs(program: Program) -> set[str]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from rulekit.export.branches import SHALLOW, SHORT_LIST, If, branches
 from rulekit.export.python import to_python
@@ -34,9 +35,9 @@ def summed(inputs, blocks):
 
 
 @settings(max_examples=100)
-@given(programs())
-def test_one_block(program):
-    assert_python_agrees(program)
+@given(programs(), st.booleans())
+def test_one_block(program, lazy):
+    assert_python_agrees(program, lazy=lazy)
 
 
 @settings(max_examples=120)
@@ -46,13 +47,13 @@ def test_steps(program):
 
 
 @settings(max_examples=50)
-@given(programs(max_rules=12))
-def test_blocks_written_as_large_ones_are(program):
+@given(programs(max_rules=12), st.booleans())
+def test_blocks_written_as_large_ones_are(program, lazy):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("rulekit.export.branches.SHALLOW", 0)
         patch.setattr("rulekit.export.branches.SHORT_LIST", 0)
         patch.setattr("rulekit.export.python.scope.SHORT_LIST", 0)
-        assert_python_agrees(program)
+        assert_python_agrees(program, lazy=lazy)
 
 
 @pytest.mark.parametrize("test", ["x > 1", "x != 1", "x not in {1, 2}"])

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 
+from rulekit.errors import SettingError
 from rulekit.export.fingerprint import fingerprint
 from rulekit.export.python import to_python
 from rulekit.language.parser import parse
@@ -123,6 +124,17 @@ def test_an_absent_key_is_named(scorer):
         scorer.predict({"age": 0, "job": None, "opened": None})
 
 
+def test_a_lazy_module_checks_what_the_answer_depends_on():
+    scorer = python_scorer(LOANS, lazy=True)
+    assert scorer.predict({"age": 0, "job": 7}) == "bad"
+    with pytest.raises(TypeError, match="input 'job'"):
+        scorer.predict({"age": 30, "job": 7})
+    with pytest.raises(KeyError, match="no 'has car'; pass None"):
+        scorer.predict({"age": 30, "job": None})
+    with pytest.raises(SettingError, match="single block"):
+        to_python(parse("rulekit 1 input x: number output y: number predict x else 0"), lazy=True)
+
+
 def test_a_regressor_has_no_probabilities():
     scorer = python_scorer(parse("rulekit 1 output price: number rules { else 2.5 }"))
     assert (scorer.CLASSES, scorer.predict({})) == (None, 2.5)
@@ -198,6 +210,7 @@ def test_clean_under_ruff_and_mypy(tmp_path):
     collect()
     for n, program in enumerate(chosen):
         (tmp_path / f"scorer_{n}.py").write_text(to_python(program), "utf-8")
+    (tmp_path / "lazy.py").write_text(to_python(LOANS, lazy=True), "utf-8")
     for command in (
         ["ruff", "check", "--isolated"],
         ["ruff", "check", "--config", ROOT / "pyproject.toml"],
