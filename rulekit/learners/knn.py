@@ -59,7 +59,7 @@ def warn_of_rows(program: Program) -> None:
     n_rows = sum(len(step.values) for step in program.steps if isinstance(step, Examples))
     if n_rows:
         log.warning(
-            f"this model holds {n_rows:,} of its training rows, as its exports will; "
+            f"this model holds training rows ({n_rows:,} examples), as its exports will; "
             "guard them as you guard the table"
         )
 

@@ -1,6 +1,7 @@
 """Split the sum that a program predicts from into named terms, for its reasons."""
 
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from rulekit.language.expressions import (
@@ -16,6 +17,7 @@ from rulekit.language.expressions import (
 from rulekit.language.printer import expression_text
 from rulekit.language.program import Let, Predict, Program, reads
 from rulekit.passes.combining import Combiner, scaled
+from rulekit.passes.lowering import lower
 
 # These keep the order of what they are given, so the sum inside them is the one that decides.
 _MONOTONE = ("softmax", "share", "sigmoid")
@@ -57,7 +59,7 @@ class _Sources:
     """The inputs that each name depends on. Two are enough to tell one from many."""
 
     def __init__(self, program: Program) -> None:
-        self.output = program.output
+        self.program = program
         self.inputs: dict[str, tuple[str, ...]] = {i.name: (i.name,) for i in program.inputs}
         for step in program.steps:
             self.inputs[step.name or ""] = self.behind(reads(step))
@@ -69,11 +71,24 @@ class _Sources:
         return any(self.inputs[name] for name in names_in(expression))
 
     def name_of(self, expression: Expression) -> str:
-        names = [name for name in dict.fromkeys(names_in(expression)) if self.inputs[name]]
-        for candidates in (self.behind(names), names):
-            if len(candidates) == 1:
-                return candidates[0]
-        return expression_text(self.output, expression)
+        names = self._varying(expression)
+        if len(inputs := self.behind(names)) == 1:
+            return inputs[0]
+        if len(names) > 1:
+            return expression_text(self.program.output, expression)
+        # A number that is worked out from one other step, as by scaling, goes by that step's name.
+        while isinstance(step := self.program.named[names[0]], Let):
+            if len(inner := self._varying(step.expression)) > 1 or step.name not in self._numbers:
+                break
+            names = inner
+        return names[0]
+
+    def _varying(self, expression: Expression) -> list[str]:
+        return [name for name in dict.fromkeys(names_in(expression)) if self.inputs[name]]
+
+    @cached_property
+    def _numbers(self) -> set[str]:
+        return {name for name, nodes in lower(self.program).named.items() if len(nodes) == 1}
 
 
 def _parts(program: Program, start: Expression, sources: _Sources) -> Iterator[_Part]:

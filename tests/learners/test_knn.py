@@ -73,10 +73,10 @@ def test_it_takes_no_weights():
 @pytest.mark.parametrize("learner", [["knn"], ["vote", "--set", "members=stump,knn"]])
 def test_writing_the_file_says_that_it_holds_rows(cli, examples, learner):
     task = ["--target", "play", "--no-validate", "-o", "golf.rules", "--learner", *learner]
-    assert "holds 14 of its training rows" in cli("learn", examples / "golf.csv", *task).stderr
+    assert "holds training rows (14 examples)" in cli("learn", examples / "golf.csv", *task).stderr
 
 
 def test_saving_says_so_too(examples, tmp_path, caplog):
     knn(examples / "golf.csv", "play").save(tmp_path / "golf.rules")
-    assert "holds 14 of its training rows" in caplog.text
+    assert "holds training rows (14 examples)" in caplog.text
     assert "# These are rows of the training table" in (tmp_path / "golf.rules").read_text()

@@ -69,6 +69,12 @@ def test_a_vote_names_its_members(examples):
     assert both(model, row) == [("bayes", 2), ("c45", 1)]
 
 
+def test_a_stack_names_its_members(examples):
+    model = rulekit.learn(examples / "penguins.csv", "species", learner="stack")
+    first = model.reasons(examples / "penguins.csv", 9)[0]
+    assert {reason.name for reason in first} == {"c45", "bayes", "logistic"}
+
+
 def test_refusals(examples):
     with pytest.raises(SettingError, match="`explain` gives the rule"):
         rulekit.learn(examples / "golf.csv", "play", learner="c45").reasons(examples / "golf.csv")

@@ -9,10 +9,11 @@ WIDTH = 88
 INDENT = "    "
 
 # What else the model's code names starts with an underscore or a capital, as no variable does.
-_IN_TEMPLATES = ("math", "row", "wanted", "error", "message", "scores")
-# Fixed lists, not this interpreter's builtins, so that the text is the same everywhere.
+_IN_TEMPLATES = ("row", "wanted", "error", "message", "scores")
+_MODULES = ("argparse", "csv", "datetime", "heapq", "io", "math", "os", "sys")
+# Not this interpreter's own list, so that the text is the same everywhere.
 _BUILT_IN = ("abs", "bool", "float", "max", "min", "str", "id", "type", "input", "range", "sum")
-_TAKEN = frozenset([*keyword.kwlist, *_BUILT_IN, *_IN_TEMPLATES, "l"])
+_TAKEN = frozenset([*keyword.kwlist, *_BUILT_IN, *_IN_TEMPLATES, *_MODULES, "l"])
 
 
 def literal(value: object) -> str:

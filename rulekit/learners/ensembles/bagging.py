@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from rulekit.language.limits import MAX_FILE_BYTES
 from rulekit.language.program import Output, Program
 from rulekit.language.rules import Comments
 from rulekit.learners.ensembles.members import (
@@ -27,6 +28,8 @@ from rulekit.passes.combining import Combiner, cheapest
 from rulekit.progress import log
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.training import Training
+
+_MANY_LEAVES = 2_000_000
 
 
 def oob_setting(default: bool) -> Any:
@@ -58,6 +61,12 @@ class Bag:
     def fit(self, training: Training, seed: int) -> Program:
         rows, seeds = for_members(training), member_seeds(seed, self.settings.n_estimators)
         members = (self._trees if grows_trees(self.recipe) else self._members)(rows, seeds)
+        if (n_leaves := sum(member.n_rules for member in members)) > _MANY_LEAVES:
+            log.warning(
+                f"the members have {n_leaves:,} leaves, so the file will be large and slow to "
+                f"load (the limit is {MAX_FILE_BYTES / 1e9:g} GB); raise min_samples_leaf or "
+                "lower max_samples"
+            )
         combiner = Combiner(rows.inputs, training.output)
         line = mean_of(combiner, rows, numbered(members, self.recipe), self.settings.voting)
         if not self.settings.oob_score:

@@ -2,6 +2,7 @@
 
 import ast
 import datetime
+import io
 import subprocess
 import sys
 from decimal import Decimal
@@ -181,6 +182,18 @@ def test_script_scores_a_file(script, tmp_path):
         "b,bad,0.0,1.0,minor",
     ]
     assert script(input=table).stdout == "prediction\nbad\nbad\n"
+
+
+@pytest.mark.parametrize(("target", "learner"), [("species", "bayes"), ("is_male", "c45")])
+def test_script_writes_what_predict_does(cli, examples, tmp_path, capfd, target, learner):
+    penguins = pd.read_csv(examples / "penguins.csv", keep_default_na=False)
+    penguins.assign(is_male=penguins.pop("sex") == "male").to_csv("rows.csv", index=False)
+    cli("learn", "rows.csv", "--target", target, "--learner", learner, "--no-validate", "-o", "m")
+    options = ["rows.csv", "--proba", "--explain", "--keep", "island"]
+    assert python_scorer(parse((tmp_path / "m").read_text())).main(options) == 0
+    ours, theirs = capfd.readouterr().out, cli("predict", "m", *options).stdout
+    tables = (pd.read_csv(io.StringIO(text), dtype={"prediction": str}) for text in (ours, theirs))
+    pd.testing.assert_frame_equal(*tables, rtol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -213,6 +213,12 @@ def test_the_same_file_on_any_number_of_threads(learner, settings, monkeypatch):
     assert len(texts) == 1
 
 
+def test_a_huge_forest_draws_a_warning(monkeypatch, caplog):
+    monkeypatch.setattr("rulekit.learners.ensembles.bagging._MANY_LEAVES", 100)
+    program = fit("forest", n_estimators=5)
+    assert f"the members have {program.n_rules} leaves" in caplog.text
+
+
 def test_the_seed_matters():
     assert fit("bagging", seed=1) != fit("bagging", seed=2)
 
