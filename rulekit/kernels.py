@@ -12,6 +12,7 @@ import numba
 from filelock import FileLock
 from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,7 +22,16 @@ _compiler: Any = partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_w
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and keep the result on disk."""
-    compiled = _compiler()(function)
+    return _cached(function)
+
+
+def lean_kernel(function: Function) -> Function:
+    """A kernel that counts no references to arrays, and so can neither allocate nor return one."""
+    return _cached(function, _nrt=False)
+
+
+def _cached(function: Function, **options: bool) -> Function:
+    compiled = _compiler(**options)(function)
     if isinstance(compiled, Dispatcher):
         # numba raises where no folder at all is writable; the kernel then lives in memory.
         with suppress(RuntimeError):
@@ -47,8 +57,10 @@ class _SharedCache(FunctionCache):
     """
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
+        # numba's own version first imports all that compiling needs, which is slow.
+        rtsys.initialize(target_context)
         with suppress(OSError), self._lock():
-            return super().load_overload(sig, target_context)
+            return self._load_overload(sig, target_context)
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:
