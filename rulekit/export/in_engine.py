@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from typing import Any
 
-from rulekit.databases.source import Relation, spark_relation, url_opener
-from rulekit.databases.source_into import create_table
-from rulekit.databases.source_rows import fetch_rows, heading, selection
 from rulekit.errors import DataError, SettingError
 from rulekit.export.sql import to_sql
 from rulekit.language.program import Program
@@ -13,6 +10,9 @@ from rulekit.language.values import Kind
 from rulekit.progress import progress
 from rulekit.table.cells import NEEDS, quoted
 from rulekit.table.options import ReadOptions
+from rulekit.table.remote.creating import create_table
+from rulekit.table.remote.relation import Relation, spark_relation, url_opener
+from rulekit.table.remote.rows import fetch_rows, heading, selection
 from rulekit.table.sources import is_url
 
 _CHECKED_ROWS = 1000

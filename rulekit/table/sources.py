@@ -1,10 +1,10 @@
 """Turn whatever the user calls data into frames."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rulekit.databases.urls import scheme_of
 from rulekit.errors import SettingError
 from rulekit.table.arrays import mapping_frame, matrix_frame
 from rulekit.table.frames import Frame
@@ -13,14 +13,12 @@ from rulekit.table.options import ReadOptions
 from rulekit.table.wanted import EVERYTHING, Sample, Wanted
 
 if TYPE_CHECKING:
-    from rulekit.databases.source import Opener
-
-_URL = re.compile(r"[A-Za-z][\w+]+://")
+    from rulekit.table.remote.relation import Opener
 
 
 def is_url(data: Any) -> bool:
     """True for any scheme, so that a misspelt one is not echoed, password and all, as a path."""
-    return isinstance(data, str) and bool(_URL.match(data))
+    return isinstance(data, str) and scheme_of(data) is not None
 
 
 def open_frame(data: Any, options: ReadOptions, wanted: Wanted = EVERYTHING) -> Frame:
@@ -35,7 +33,7 @@ def open_sample(data: Any, options: ReadOptions, wanted: Wanted) -> Sample:
     if isinstance(data, os.PathLike):
         data = os.fspath(data)
     if (opener := _opener(data, options, wanted)) is not None:
-        from rulekit.databases.source_sample import read_rows
+        from rulekit.table.remote.sampling import read_rows
 
         return read_rows(opener, wanted)
     if isinstance(data, str):
@@ -51,7 +49,7 @@ def open_batches(source: str, options: ReadOptions, names: Sequence[str]) -> Ite
     """The rows in order, in at least one frame. Only the named columns are sure to be there."""
     wanted = Wanted(only=names)
     if (opener := _opener(source, options, wanted)) is not None:
-        from rulekit.databases.source_rows import row_batches
+        from rulekit.table.remote.rows import row_batches
 
         return row_batches(opener, wanted)
     from rulekit.table.files.formats import file_batches
@@ -61,7 +59,7 @@ def open_batches(source: str, options: ReadOptions, names: Sequence[str]) -> Ite
 
 def _opener(data: Any, options: ReadOptions, wanted: Wanted) -> "Opener | None":
     if is_url(data):
-        from rulekit.databases.source import url_opener
+        from rulekit.table.remote.relation import url_opener
 
         return url_opener(data, options)
     if options.table is not None or options.query is not None:
@@ -70,7 +68,7 @@ def _opener(data: Any, options: ReadOptions, wanted: Wanted) -> "Opener | None":
             "sqlite:///sales.db or postgresql://USER@HOST/NAME"
         )
     if library_of(data) == "pyspark":
-        from rulekit.databases.source import spark_relation
+        from rulekit.table.remote.relation import spark_relation
 
         return lambda: spark_relation(data)
     if isinstance(data, str) and wanted.sample is not None:
@@ -78,7 +76,7 @@ def _opener(data: Any, options: ReadOptions, wanted: Wanted) -> "Opener | None":
         from rulekit.table.files.opening import File
 
         if options.engine == "duckdb" or is_large(File(data, options)):
-            from rulekit.databases.source_files import LargeFile
+            from rulekit.table.remote.large_file import LargeFile
 
             return LargeFile(File(data, options), wanted)
     return None

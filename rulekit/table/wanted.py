@@ -12,7 +12,7 @@ from rulekit.table.columns import Column
 from rulekit.table.frames import Frame
 
 if TYPE_CHECKING:
-    from rulekit.databases.source import Opener
+    from rulekit.table.remote.relation import Opener
 
 Names = Iterable[str | int]
 

@@ -10,7 +10,7 @@ import pytest
 import rulekit
 from rulekit.databases import source_rows
 from rulekit.databases.connecting import connect
-from rulekit.databases.source import temporary_name
+from rulekit.table.remote.relation import temporary_name
 from tests.support.engines import engine_url
 from tests.support.mixed_table import ROLES
 
@@ -67,7 +67,8 @@ def test_into_makes_a_table_and_replaces_one_only_if_told(cli, table, stored, mo
     ("engine", "small"), [("postgres", "float4"), ("duckdb", "FLOAT"), ("mariadb", "FLOAT")]
 )
 def test_a_four_byte_float_is_read_as_the_engine_compares_it(cli, tmp_path, stored, engine, small):
-    rules = 'rulekit 1\ninput x: number\noutput y: {"a", "b"}\nrules {\nif x > 0.1 then "a"\nelse "b"\n}'
+    rules = 'rulekit 1\ninput x: number\noutput y: {"a", "b"}\n'
+    rules += 'rules {\nif x > 0.1 then "a"\nelse "b"\n}'
     (tmp_path / "r.rules").write_text(rules)
     query = f"SELECT CAST(0.1 AS {small}) AS x"
     assert cli("predict", "r.rules", stored(engine)[0], "--query", query).stdout.split()[1:] == [

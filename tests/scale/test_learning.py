@@ -8,13 +8,13 @@ from hypothesis import strategies as st
 
 import rulekit
 from rulekit.databases.database import Values
-from rulekit.databases.source import Relation
-from rulekit.databases.source_engines import Engine, counting
 from rulekit.errors import DataError
 from rulekit.language.values import Kind
 from rulekit.learners.pushdown.bins import bin_code, quantile_bins
 from rulekit.table.files import delimited, formats
 from rulekit.table.options import ReadOptions
+from rulekit.table.remote.engines import Engine, counting
+from rulekit.table.remote.relation import Relation
 from tests.support.engines import database
 from tests.support.mixed_table import CASES, ROLES
 

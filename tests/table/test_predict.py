@@ -11,6 +11,7 @@ import openpyxl
 import polars as pl
 import pytest
 
+import rulekit
 from rulekit.table.files import delimited, formats
 
 RULES = """rulekit 1
@@ -166,3 +167,12 @@ def test_a_small_table_loads_nothing_heavy(tmp_path):
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines()}
     assert "polars" in imported
     assert not imported & {"numba", "sklearn", "pandas", "duckdb"}
+
+
+def test_reasons_are_the_largest_terms(cli, examples):
+    data = examples / "golf.csv"
+    model = rulekit.learn(data, "play", learner="bayes")
+    model.save("bayes.rules")
+    found = pl.read_csv(io.StringIO(cli("predict", "bayes.rules", data, "--reasons", 2).stdout))
+    assert found.columns == ["prediction", "reason_1", "reason_2"]
+    assert found["reason_1"].to_list() == [str(row[0]) for row in model.reasons(data)]

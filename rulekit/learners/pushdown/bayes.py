@@ -33,18 +33,19 @@ def _tallies(coding: Coding, chosen: list[int]) -> dict[int, Summary]:
     table = coding.training.table
     table = replace(table, columns=tuple(table.columns[i] for i in chosen))
     counts = EngineCounts(replace(coding, training=replace(coding.training, table=table)))
-    root, found = counts.counted(counts.root), {}
+    root = counts.counted(counts.root)
+    found: dict[int, Summary] = {}
     assert root.code is not None
     for place, (scale, size) in enumerate(zip(counts.coding.scales, counts.coding.sizes)):
         weights, own = np.zeros((size, counts.n_classes)), root.column == place
         weights[root.code[own], root.label[own]] = root.weight[own]
-        summary: Summary
         if isinstance(scale, Bins):
             seen, kind = weights[1:].any(axis=1), table.columns[place].kind
-            summary = discretised(scale.lowest[seen], scale.highest[seen], weights[1:][seen], kind)
+            found[chosen[place]] = discretised(
+                scale.lowest[seen], scale.highest[seen], weights[1:][seen], kind
+            )
         else:
-            summary = Levels(scale, weights[1:])
-        found[chosen[place]] = summary
+            found[chosen[place]] = Levels(scale, weights[1:])
     return found
 
 

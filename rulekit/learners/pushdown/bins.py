@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.databases.source_engines import Engine
 from rulekit.learners.cuts import short_cuts
+from rulekit.table.remote.engines import Engine
 
 _SLACK = 0.2  # of a bin's rows: how far from its quantile a cut may lie to save digits
 _CELLS_PER_CUT = (4, 8, 32)

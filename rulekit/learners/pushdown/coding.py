@@ -6,7 +6,6 @@ from functools import cached_property
 
 import numpy as np
 
-from rulekit.databases.source_engines import Engine
 from rulekit.errors import DataError
 from rulekit.language.program import Input
 from rulekit.language.values import Kind, Value
@@ -14,6 +13,7 @@ from rulekit.learners.pushdown.bins import Bins, bin_code, level_code, quantile_
 from rulekit.table.answers import answer_kind
 from rulekit.table.cells import quoted
 from rulekit.table.columns import Column
+from rulekit.table.remote.engines import Code, Engine
 from rulekit.table.training import Training
 from rulekit.table.wanted import Remote
 
@@ -95,18 +95,18 @@ class Coding:
     @cached_property
     def codes(self) -> str:
         """The same rows with codes, as `c0`, `c1`, ..., in place of values."""
-        engine, selected = self.engine, []
+        engine, codes = self.engine, {}
         for i, (scale, size) in enumerate(zip(self.scales, self.sizes)):
             if isinstance(scale, Bins):
                 code = bin_code(engine, f"x{i}", scale)
             else:
                 kind = Kind.TEXT if scale and isinstance(scale[0], str) else Kind.NUMBER
                 code = level_code(f"x{i}", [engine.dialect.value(kind, v) for v in scale], 1, "0")
-            selected.append(f"CAST({code} AS {engine.integer_type(size)}) AS c{i}")
-        n_classes = self.training.output.n_classes
-        selected.append(f"CAST(y AS {engine.integer_type(n_classes)}) AS y" if n_classes else "y")
-        selected += ["w"] * (self.remote.weight is not None)
-        return engine.keep(f"SELECT {', '.join(selected)} FROM {self.values} AS v")
+            codes[f"c{i}"] = Code(code, size)
+        if n_classes := self.training.output.n_classes:
+            codes["y"] = Code("y", n_classes)
+        others = ["y"] * (not n_classes) + ["w"] * (self.remote.weight is not None)
+        return engine.keep_codes(codes, others, f"{self.values} AS v")
 
     def _distinct(self, columns: Sequence[int]) -> dict[int, Sequence[Value]]:
         """The values of these columns in the whole table, for a sample misses the rare ones."""

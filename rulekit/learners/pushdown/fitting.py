@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rulekit.databases.source_engines import counting
 from rulekit.language.program import Program
 from rulekit.learners.bayes_scorecard import BayesSettings, scorecard
 from rulekit.learners.pushdown.bayes import statistics_of
@@ -18,6 +17,7 @@ from rulekit.learners.trees.grouped import GroupCounter
 from rulekit.learners.trees.learner import TreeSettings, fit_counter
 from rulekit.learners.trees.memory import RowCounter
 from rulekit.progress import log
+from rulekit.table.remote.engines import counting
 from rulekit.table.training import Training
 
 if TYPE_CHECKING:

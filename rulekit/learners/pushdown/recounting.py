@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulekit.databases.source_engines import Engine, counting
 from rulekit.export.sql import to_sql
 from rulekit.language.block import Block
 from rulekit.language.program import Program
@@ -13,6 +12,7 @@ from rulekit.language.rules import Yields
 from rulekit.learners.pushdown.coding import answer_columns
 from rulekit.progress import progress
 from rulekit.runtime.recount import recount
+from rulekit.table.remote.engines import Engine, counting
 from rulekit.table.training import Training
 
 

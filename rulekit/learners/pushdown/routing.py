@@ -26,6 +26,8 @@ def routing_case(
     sql = {leaf: str(number) for leaf, number in numbers.items()}
     for node in reversed(list(children)):
         by_code, column = children[node], f"c{router.column[node]}"
+        if router.tree.schema.inputs[router.column[node]].default is not None:
+            by_code = np.append(by_code[1], by_code[1:])  # no row has a gap, so save a comparison
         branches = {c: sql.pop(c) for c in np.unique(by_code).tolist() if c in sql}
         if not branches:
             continue

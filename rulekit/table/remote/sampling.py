@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from rulekit.databases.source import Opener
-from rulekit.databases.source_engines import ENGINES, Engine, counting
-from rulekit.databases.source_rows import fetch_rows, heading, selection
 from rulekit.errors import DataError
 from rulekit.language.limits import MAX_CLASSES
 from rulekit.progress import log, progress
 from rulekit.table.cells import quoted
 from rulekit.table.columns import Column
 from rulekit.table.frames import Frame
+from rulekit.table.remote.engines import ENGINES, Engine, counting
+from rulekit.table.remote.relation import Opener
+from rulekit.table.remote.rows import fetch_rows, heading, selection
 from rulekit.table.screening import counted
 from rulekit.table.wanted import Remote, Sample, Wanted
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import polars as pl
 
 from rulekit.databases.connecting import connect
-from rulekit.databases.source import Relation
 from rulekit.language.program import Input
 from rulekit.language.values import Kind
 from rulekit.table.columns import Column
 from rulekit.table.files.formats import file_batches, is_parquet, parquet_parts
 from rulekit.table.files.opening import File
 from rulekit.table.frames import Frame
+from rulekit.table.remote.relation import Relation
 from rulekit.table.wanted import Wanted, positions
 
 MEMORY_LIMIT = "1GB"  # past it, DuckDB spills to the temporary folder

@@ -1,14 +1,21 @@
 """The engines that count for a learner, and what each does in its own way."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from rulekit.databases.source import Relation, temporary_name
 from rulekit.progress import log
+from rulekit.table.remote.relation import Relation, temporary_name
+
+_WORD_BITS = 63
+
+
+class Code(NamedTuple):
+    sql: str  # gives a whole number from 0, and never NULL
+    n_values: int
 
 
 class Engine:
@@ -42,8 +49,12 @@ class Engine:
         log.debug("%s", query, extra={"rows": len(found), "bytes": 8 * sum(map(len, found))})
         return found
 
-    def integer_type(self, n_values: int) -> str:
-        return "SMALLINT"
+    def keep_codes(self, codes: Mapping[str, Code], others: Sequence[str], rows: str) -> str:
+        """`keep` for these small integers of some rows, and for other columns as they are."""
+        typed = (
+            f"CAST({c.sql} AS {self._type(c.n_values)}) AS {name}" for name, c in codes.items()
+        )
+        return self.keep(f"SELECT {', '.join([*typed, *others])} FROM {rows}")
 
     def random(self, seed: int, position: str | None = None) -> str:
         """A number from 0 up to 1 for each row, the same each time."""
@@ -70,6 +81,9 @@ class Engine:
 
     def tidy(self) -> None:
         pass
+
+    def _type(self, n_values: int) -> str:
+        return "SMALLINT"
 
     def _spread(self, keys: str, carried: str, rows: str) -> str:
         raise NotImplementedError
@@ -107,9 +121,6 @@ class _Postgres(Engine):
 class _DuckDB(Engine):
     lookup = "CAST('[{items}]' AS {type}[])[{place} + 1]"
 
-    def integer_type(self, n_values: int) -> str:
-        return "UTINYINT" if n_values <= 256 else "SMALLINT"
-
     def start(self) -> None:
         self.run("SET perfect_ht_threshold = 18")  # count in an array where the keys allow
 
@@ -138,6 +149,9 @@ class _DuckDB(Engine):
             self.run(f"DROP TABLE {level}")
         return [np.concatenate(column) for column in zip(*parts)]
 
+    def _type(self, n_values: int) -> str:
+        return "UTINYINT" if n_values <= 256 else "SMALLINT"
+
     def _arrays(self, query: str) -> list[np.ndarray]:
         return [np.asarray(a) for a in self.database.raw.execute(query).fetchnumpy().values()]
 
@@ -145,28 +159,49 @@ class _DuckDB(Engine):
 class _Spark(Engine):
     lookup = "CAST(split('{items}', ',') AS ARRAY<{type}>)[{place}]"
     max_nodes = 2_000
-    # Past the capacity of this map, each row is counted several times more slowly.
-    _SETTINGS: ClassVar = {"spark.sql.codegen.aggregate.fastHashMap.capacityBit": "20"}
+    _COUNTING: ClassVar = {
+        # Past the capacity of this map, each row is counted several times more slowly.
+        "spark.sql.codegen.aggregate.fastHashMap.capacityBit": "19",
+        "spark.sql.codegen.aggregate.map.vectorized.enable": "true",
+        "spark.sql.shuffle.partitions": "8",  # only counts are shuffled
+    }
+    # Java never compiles a method of more than 8000 bytes, so Spark must split longer ones.
+    _KEEPING: ClassVar = {
+        "spark.sql.codegen.hugeMethodLimit": "8000",
+        "spark.sql.inMemoryColumnarStorage.compressed": "false",
+    }
 
     def start(self) -> None:
-        settings = self.database.raw.conf
         self._kept: list[str] = []
-        self._users = {name: settings.get(name) for name in self._SETTINGS}
-        for name, value in self._SETTINGS.items():
-            settings.set(name, value)
 
     def tidy(self) -> None:
-        for name, value in self._users.items():
-            self.database.raw.conf.set(name, value)
         for view in self._kept:
             self.database.drop(view)
+
+    def keep_codes(self, codes: Mapping[str, Code], others: Sequence[str], rows: str) -> str:
+        """Reading a cached column costs more than counting it, so several share each word."""
+        words: list[list[str]] = []
+        unpacked, used = [], _WORD_BITS
+        for name, (sql, n_values) in codes.items():
+            bits = n_values.bit_length()
+            if used + bits > _WORD_BITS:
+                words.append([])
+                used = 0
+            words[-1].append(f"shiftleft(CAST({sql} AS BIGINT), {used})")
+            unpacked.append(f"shiftright(p{len(words) - 1}, {used}) & {2**bits - 1} AS {name}")
+            used += bits
+        # A column that cannot be NULL gets shorter code.
+        packed = [f"COALESCE({' | '.join(parts)}, 0) AS p{i}" for i, parts in enumerate(words)]
+        kept = self.keep(f"SELECT {', '.join([*packed, *others])} FROM {rows}")
+        return f"(SELECT {', '.join([*unpacked, *others])} FROM {kept})"
 
     def random(self, seed: int, position: str | None = None) -> str:
         return f"rand({seed})"
 
     def keep(self, query: str) -> str:
         self._kept.append(temporary_name())
-        self.run(f"CACHE LAZY TABLE {self._kept[-1]} AS {query}")
+        with self.database.errors(), self._set(self._KEEPING):
+            self.run(f"CACHE TABLE {self._kept[-1]} AS {query}")
         return self._kept[-1]
 
     def _spread(self, keys: str, carried: str, rows: str) -> str:
@@ -174,7 +209,21 @@ class _Spark(Engine):
         return f"SELECT explode(IF(b IS NULL, NULL, array({keys}))) AS k, {carried} FROM {rows}"
 
     def _arrays(self, query: str) -> list[np.ndarray]:
-        return [np.asarray(column) for column in self.database.raw.sql(query).toArrow().columns]
+        with self._set(self._COUNTING):
+            return [np.asarray(column) for column in self.database.raw.sql(query).toArrow().columns]
+
+    @contextmanager
+    def _set(self, ours: Mapping[str, str]) -> Iterator[None]:
+        """The session is the user's, so its settings are put back."""
+        settings = self.database.raw.conf
+        theirs = {name: settings.get(name) for name in ours}
+        try:
+            for name, value in ours.items():
+                settings.set(name, value)
+            yield
+        finally:
+            for name, value in theirs.items():
+                settings.set(name, value)
 
 
 ENGINES = {"duckdb": _DuckDB, "postgres": _Postgres, "spark": _Spark}

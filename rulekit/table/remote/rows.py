@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 from rulekit.databases.database import Database, driver
-from rulekit.databases.source import Opener, Relation
 from rulekit.errors import DataError
 from rulekit.language.program import Input
 from rulekit.language.values import Kind
@@ -18,6 +17,7 @@ from rulekit.table.cells import ZONE_REFUSED, quoted
 from rulekit.table.columns import Column
 from rulekit.table.frames import Frame
 from rulekit.table.libraries import arrow_column
+from rulekit.table.remote.relation import Opener, Relation
 from rulekit.table.wanted import Wanted
 
 BATCH_CELLS = 1_000_000
