@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from rulekit.audit.verification.report import Verification
     from rulekit.evaluation.evaluations import ModelEvaluation
     from rulekit.importers.report import ImportReport
+    from rulekit.learners.rules.distill import Distillation
     from rulekit.runtime.reasons import Reason, Reasons
     from rulekit.table.options import ReadOptions
 
@@ -38,6 +39,7 @@ class Model:
     def __init__(self, program: Program, import_report: "ImportReport | None" = None) -> None:
         self.program = program
         self.import_report = import_report
+        self.distill_report: Distillation | None = None
 
     @property
     def classes(self) -> list[Label] | None:
@@ -115,6 +117,15 @@ class Model:
         from rulekit.learners.bayes import update_from
 
         return Model(update_from(self.program, data, **options))
+
+    def distill(self, data: Any, **options: Any) -> "Model":
+        """A short rule list that mimics this model. Its `distill_report` gives the fidelity."""
+        from rulekit.learners.rules.distill import distill
+
+        report = distill(self.program, data, **options)
+        short = Model(report.program)
+        short.distill_report = report
+        return short
 
     def check(self, data: Any = None, **options: Any) -> "Findings":
         """Rules that can never fire, needless tests and, with `data`, stale counts."""
