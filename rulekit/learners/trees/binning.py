@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from rulekit.kernels import kernel
+from rulekit.kernels import lean_kernel
 from rulekit.learners.trees.counter import Counter
 from rulekit.learners.trees.learner import listed
 from rulekit.learners.trees.splits import GAP, LAST, TIE, Scorer, Splits, Tallies, offsets
@@ -84,7 +84,7 @@ def write_cuts(
     out.n_branches[t] = first_branch + len(ends) + 1
 
 
-@kernel
+@lean_kernel
 def _recode(tallies: Tallies, bins: Splits, split_of: np.ndarray, into: np.ndarray) -> None:
     for t in range(len(tallies.node)):
         key = bins.first_key[split_of[tallies.column[t]]]

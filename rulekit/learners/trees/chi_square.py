@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.kernels import helper, kernel
+from rulekit.kernels import helper, lean_kernel
 from rulekit.learners.trees.groups import Groups, form_groups, log_groupings, merge, write_groups
 from rulekit.learners.trees.impurity import floor_of
-from rulekit.learners.trees.splits import GAP, LARGEST, TIE, Splits, Tallies
+from rulekit.learners.trees.splits import GAP, LARGEST, TIE, Splits, Tallies, signed
 from rulekit.learners.trees.values import Values, list_values
 
 _ANY = -1
@@ -30,13 +30,13 @@ def score_merged(how: Merging, totals: np.ndarray, tallies: Tallies) -> Splits:
     return out.trimmed()
 
 
-@kernel
+@lean_kernel
 def _score_merged(
     tallies: Tallies, totals: np.ndarray, how: Merging, out: Splits, values: Values, groups: Groups
 ) -> None:
     for t in range(len(tallies.node)):
         out.first_key[t + 1] = out.first_key[t]
-        start, stop = np.int64(tallies.first[t]), np.int64(tallies.first[t + 1])
+        start, stop = signed(tallies.first[t]), signed(tallies.first[t + 1])
         n = list_values(tallies, start, stop, values)
         own = totals[tallies.node[t]]
         n_groups, n_classes = form_groups(tallies, values, n, own, groups)
@@ -47,7 +47,7 @@ def _score_merged(
 
         n_left = n_groups
         while n_left > 1:
-            a, b = _most_alike(groups, n_groups, n_classes, how, floats, np.int64(_ANY))
+            a, b = _most_alike(groups, n_groups, n_classes, how, floats, signed(_ANY))
             if n_left == 2 or -groups.distance[a, b] <= math.log(how.alpha):
                 smallest = a
                 for g in range(n_groups):
@@ -68,7 +68,7 @@ def _score_merged(
         elif how.bonferroni:
             log_p += log_groupings(groups, n, n_left)
         out.gain[t] = -log_p
-        write_groups(tallies, values, n, groups.into, out, t, np.int64(LARGEST))
+        write_groups(tallies, values, n, groups.into, out, t, signed(LARGEST))
 
 
 @helper

@@ -1,12 +1,13 @@
 """CART's pruning: charge alpha for each leaf, and choose alpha by cross-validation."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 
 import numpy as np
 
-from rulekit.kernels import helper, kernel
+from rulekit.kernels import helper, lean_kernel
 from rulekit.learners.trees.counter import Counter
-from rulekit.learners.trees.splits import TIE
+from rulekit.learners.trees.splits import TIE, signed
 from rulekit.learners.trees.tree import LEAF, Tree
 from rulekit.progress import progress
 from rulekit.threads import in_parallel
@@ -46,7 +47,8 @@ def cross_validate(
     with progress("Choosing how far to prune", len(folds)) as advance:
 
         def judge(fold: tuple[Counter, Counter]) -> np.ndarray:
-            losses = _held_out_losses(grow(fold[0]), fold[1], typical)
+            # A copy does the growing, so that its sorted lists are freed afterwards.
+            losses = _held_out_losses(grow(copy(fold[0])), fold[1], typical)
             advance(1)
             return losses
 
@@ -69,7 +71,7 @@ def _held_out_losses(tree: Tree, held_out: Counter, alphas: np.ndarray) -> np.nd
     return kept[strength[parent][order].searchsorted(alphas * (1 + TIE), "right")]
 
 
-@kernel
+@lean_kernel
 def _find_strengths(
     split: np.ndarray,
     first_child: np.ndarray,
@@ -106,7 +108,7 @@ def _find_strengths(
 @helper
 def _meld(a: int, b: int, key: np.ndarray, left: np.ndarray, right: np.ndarray) -> int:
     """Join two skew heaps that have their highest keys on top."""
-    top = tail = np.int64(_NONE)
+    top = tail = signed(_NONE)
     while a != _NONE or b != _NONE:
         if a == _NONE or (b != _NONE and key[b] > key[a]):
             a, b = b, a

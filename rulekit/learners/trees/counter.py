@@ -46,7 +46,7 @@ class Schema:
 
     def totals(
         self,
-        groups: np.ndarray,
+        groups: np.ndarray | int,
         n_groups: int,
         labels: np.ndarray,
         weights: np.ndarray,
@@ -56,7 +56,7 @@ class Schema:
         cells = groups * self.width + labels
         totals = np.bincount(cells, weights, n_groups * self.width).astype(np.float64, copy=False)
         if self.is_regression:
-            totals[1::2] = np.bincount(groups, amounts, n_groups)
+            totals += np.bincount(cells + 1, amounts, len(totals))
         return totals.reshape(n_groups, self.width)
 
     def weights(self, totals: np.ndarray) -> np.ndarray:

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.kernels import helper, kernel
-from rulekit.learners.trees.splits import Tallies
+from rulekit.kernels import helper, lean_kernel
+from rulekit.learners.trees.splits import Tallies, signed
 
 BATCH = 1 << 17  # entries; the tallies of a batch are scored while they are still in the cache
 
@@ -30,7 +30,7 @@ class Level(NamedTuple):
     root: np.ndarray  # uint32 per node
 
 
-@kernel
+@lean_kernel
 def tally(rows: Rows, level: Level, out: Tallies, cells: np.ndarray, work: np.ndarray) -> int:
     """Fill one batch of the tallies that `out` names, and return how many that is.
 
@@ -38,24 +38,24 @@ def tally(rows: Rows, level: Level, out: Tallies, cells: np.ndarray, work: np.nd
     """
     # Entries are first listed as rows. Those of one column and root are then looked up in one long
     # loop, in which the reads from memory overlap however small the nodes are.
-    used = looked_up = np.int64(0)
-    listed_column = listed_root = done = np.int64(0)
+    used = looked_up = signed(0)
+    listed_column = listed_root = done = signed(0)
     for t in range(len(out.node) + 1):
         is_over = t == len(out.node)
         node, column = np.uint32(out.node[t - is_over]), np.uint32(out.column[t - is_over])
         own_list, start, root = level.list_of[column], level.start[node], level.root[node]
-        n, n_cells = np.int64(level.stop[node] - start), rows.n_codes[column] * rows.width
+        n, n_cells = signed(level.stop[node] - start), rows.n_codes[column] * rows.width
         by_cells = n_cells <= min(len(cells), n if own_list else 4 * n)
         is_over |= t > 0 and used + (n_cells if by_cells else n) > BATCH
         if is_over or by_cells or column != listed_column or root != listed_root:
             if looked_up < used:
                 _look_up(rows, listed_column, listed_root, out, looked_up, used)
-            looked_up, listed_column, listed_root = used, np.int64(column), np.int64(root)
+            looked_up, listed_column, listed_root = used, signed(column), signed(root)
         if is_over:
             break
         if by_cells:
             members, weights = level.lists[0, start : start + n], rows.weights[root]
-            used = _add_up(rows, rows.codes[column], weights, members, cells[:n_cells], out, used)
+            used = _add_up(rows, rows.codes[column], weights, members, cells, n_cells, out, used)
             looked_up = used
         elif own_list:
             for i in range(n):
@@ -69,7 +69,7 @@ def tally(rows: Rows, level: Level, out: Tallies, cells: np.ndarray, work: np.nd
             used += n
         done = t + 1
         out.first[done] = used
-    return int(done)
+    return done
 
 
 @helper
@@ -79,20 +79,27 @@ def _add_up(
     weights: np.ndarray,
     members: np.ndarray,
     cells: np.ndarray,
+    n_cells: int,
     out: Tallies,
     used: int,
 ) -> int:
     """One entry for each code and class that occurs."""
     width, is_regression = np.uint32(rows.width), len(rows.target) > 0
+    # Rows of one cell would wait for each other's sums, so a large node uses four sets in turn.
+    is_large = 16 * n_cells < min(len(members), len(cells))
+    stride = np.uint64(n_cells if is_large else 0)
     for i in range(len(members)):
         row = members[i]
         weight = weights[row] if len(weights) else 1.0
-        cell = codes[row] * width + rows.label[row]
+        cell = codes[row] * width + rows.label[row] + np.uint64(i & 3) * stride
         cells[cell] += weight
         if is_regression:
-            cells[cell + np.uint32(1)] += weight * rows.target[row]
+            cells[cell + np.uint64(1)] += weight * rows.target[row]
+    for cell in range(4 * n_cells - 1, n_cells - 1 if is_large else 4 * n_cells, -1):
+        cells[cell - n_cells] += cells[cell]
+        cells[cell] = 0.0
     at = np.uint64(used)
-    for code in range(len(cells) // width):
+    for code in range(n_cells // width):
         first = np.uint64(code * width)
         if is_regression:
             out.amount[at] = cells[first + np.uint64(1)]
@@ -102,7 +109,7 @@ def _add_up(
             cells[first + np.uint64(label)] = 0.0
             out.code[at], out.label[at], out.weight[at] = code, label, weight
             at += np.uint64(weight > 0)
-    return int(np.int64(at))
+    return signed(at)
 
 
 @helper
@@ -160,7 +167,7 @@ def _sort(
         members, ordered, spare = ordered, spare, ordered
 
 
-@kernel
+@lean_kernel
 def fill_lists(rows: Rows, level: Level, columns: np.ndarray, work: np.ndarray) -> None:
     """Sort the rows of each root into the lists of these columns."""
     for column in columns:

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from rulekit.kernels import kernel
+from rulekit.kernels import lean_kernel
 from rulekit.learners.trees.counting import Level, Rows
 from rulekit.learners.trees.routing import branch_of
-from rulekit.learners.trees.splits import GAP, Splits
+from rulekit.learners.trees.splits import GAP, Splits, signed
 
 
-@kernel
+@lean_kernel
 def send(
     rows: Rows,
     level: Level,
@@ -35,9 +35,9 @@ def send(
         for i in range(level.start[node], level.stop[node]):
             row = level.lists[0, i]
             if is_cut:
-                branch = np.int64(at_gap) if codes[row] == GAP else below + (codes[row] > cut)
+                branch = signed(at_gap) if codes[row] == GAP else below + (codes[row] > cut)
             elif is_listed:
-                branch = np.int64(by_code[codes[row]])
+                branch = signed(by_code[codes[row]])
             else:
                 branch = branch_of(splits, first_key, stop_key, is_nominal[column], codes[row])
             taken[root, row] = branch
@@ -49,7 +49,7 @@ def send(
                 totals[child, 1] += weight * rows.target[row]
 
 
-@kernel
+@lean_kernel
 def partition(
     lists: np.ndarray, children: Level, first_child: np.ndarray, taken: np.ndarray, work: np.ndarray
 ) -> None:
@@ -77,6 +77,6 @@ def partition(
                     branch = branches[run[i]]
                     work[places[branch]] = run[i]
                     places[branch] += 1
-            rest = run[n - np.int64(moved) :]
+            rest = run[n - signed(moved) :]
             for i in range(len(rest)):
                 rest[i] = work[i]

@@ -5,7 +5,7 @@ A node's draw depends only on its tree's seed and its path, not on what else is 
 
 import numpy as np
 
-from rulekit.kernels import kernel
+from rulekit.kernels import lean_kernel
 from rulekit.learners.trees.counting import Level, Rows
 from rulekit.learners.trees.splits import NO_COLUMN
 
@@ -31,7 +31,7 @@ def draw_columns(
     return drawn
 
 
-@kernel
+@lean_kernel
 def _draw(
     codes: np.ndarray,
     level: Level,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.kernels import kernel
+from rulekit.kernels import lean_kernel
 from rulekit.language.block import Block
 from rulekit.language.rules import Yields
 from rulekit.learners.trees.branches import BranchTests
@@ -64,7 +64,7 @@ def _lay_out(tree: Tree) -> _Rules:
     return _Rules(node[:n_rules], depth[:n_rules], split[:n_rules], rules.first)
 
 
-@kernel
+@lean_kernel
 def _order_rules(
     split: np.ndarray,
     first_child: np.ndarray,

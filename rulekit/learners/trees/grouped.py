@@ -105,7 +105,7 @@ class GroupCounter:
             found.label[order].astype(np.uint32),
             found.weight[order].astype(np.float64),
             np.empty(0) if found.amount is None else found.amount[order].astype(np.float64),
-        )  # type: ignore[call-arg]
+        )
 
     def count(
         self, nodes: np.ndarray, columns: np.ndarray, score: Callable[[Tallies], Splits]

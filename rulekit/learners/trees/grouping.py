@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from rulekit.kernels import helper, kernel
+from rulekit.kernels import helper, lean_kernel
 from rulekit.learners.trees.groups import Groups, form_groups, log_groupings, merge, write_groups
 from rulekit.learners.trees.impurity import ENTROPY, Scoring, floor_of, load_totals, xlogx
-from rulekit.learners.trees.splits import GAP, LARGEST, TIE, UNDECIDED, Splits, Tallies
+from rulekit.learners.trees.splits import GAP, LARGEST, TIE, UNDECIDED, Splits, Tallies, signed
 from rulekit.learners.trees.values import Values, list_values
 
 
@@ -18,7 +18,7 @@ def score_groupings(how: Scoring, totals: np.ndarray, tallies: Tallies) -> Split
     return out.trimmed()
 
 
-@kernel
+@lean_kernel
 def _score_groupings(
     tallies: Tallies,
     totals: np.ndarray,
@@ -35,7 +35,7 @@ def _score_groupings(
     table = how.table
     for t in range(len(tallies.node)):
         out.first_key[t + 1] = out.first_key[t]
-        start, stop = np.int64(tallies.first[t]), np.int64(tallies.first[t + 1])
+        start, stop = signed(tallies.first[t]), signed(tallies.first[t + 1])
         if tallies.code[start] == tallies.code[stop - 1]:
             continue
         weight, gaps = load_totals(totals, tallies.node[t], ENTROPY, known), 0.0

@@ -8,7 +8,7 @@ import numpy as np
 
 from rulekit.kernels import helper
 from rulekit.learners.trees.impurity import put_key
-from rulekit.learners.trees.splits import GAP, LARGEST, LAST, Splits, Tallies
+from rulekit.learners.trees.splits import GAP, LARGEST, LAST, Splits, Tallies, signed
 from rulekit.learners.trees.values import Values, order_values
 
 # Merging takes cubic time, so more values than this are first pooled with their like.
@@ -110,7 +110,7 @@ def write_groups(
 
     A branch for gaps alone comes first. `gap_branch` serves if GAP is not among the values.
     """
-    used, n_branches, branch_of = np.int64(out.first_key[t]), 0, values.order
+    used, n_branches, branch_of = signed(out.first_key[t]), 0, values.order
     has_gaps, shares_gaps = tallies.code[values.first[0]] == GAP, False
     if not has_gaps:
         used = put_key(out, used, GAP, gap_branch)

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from rulekit.kernels import kernel
+from rulekit.kernels import lean_kernel
 from rulekit.learners.trees.binning import write_cuts
 from rulekit.learners.trees.counter import Schema
-from rulekit.learners.trees.splits import GAP, LARGEST, LAST, TIE, Splits, Tallies, offsets
+from rulekit.learners.trees.splits import GAP, LARGEST, LAST, TIE, Splits, Tallies, offsets, signed
 
 
 def score_rule_sets(schema: Schema, least: float, totals: np.ndarray, tallies: Tallies) -> Splits:
@@ -45,7 +45,7 @@ def _write_values(out: Splits, t: int, codes: np.ndarray) -> None:
     out.n_branches[t] = len(codes)
 
 
-@kernel
+@lean_kernel
 def _mark_ends(
     code: np.ndarray,
     label: np.ndarray,
@@ -63,7 +63,7 @@ def _mark_ends(
     start = stop = 0
     earlier_best = -1
     while start < len(code):
-        best = np.int64(label[start])
+        best = signed(label[start])
         while stop < len(code):
             end, highest = stop, 0.0
             while end < len(code) and code[end] == code[stop]:
@@ -82,7 +82,7 @@ def _mark_ends(
                 if lead > TIE * interval[best] or (
                     lead >= -TIE * interval[best] and label[i] < best
                 ):
-                    best = np.int64(label[i])
+                    best = signed(label[i])
             stop = end
         if start:
             is_end[start - 1] = best != earlier_best

@@ -55,9 +55,7 @@ def grow_trees(
         outcome = np.empty(len(tree.split), np.int32)
         for nodes in ends:
             outcome[nodes] = np.arange(len(nodes))
-        rows = np.tile(np.arange(n_rows, dtype=np.uint32), len(batch))
-        reached = counter.descend(tree, rows, np.arange(len(batch)).repeat(n_rows))
-        return list(map(Grown, blocks, outcome[reached].reshape(len(batch), n_rows)))
+        return list(map(Grown, blocks, outcome[counter.leaves(tree)]))
 
     size = min(_BATCH_ROWS // n_rows, _BATCH_CELLS // (n_rows * n_columns))
     size = 1 if settings.grows_alone else max(size, 1)

@@ -1,36 +1,29 @@
 """The counter for a table in memory."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain, pairwise
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Sequence
+from itertools import chain
 
 import numpy as np
 
 from rulekit.errors import DataError
 from rulekit.learners.trees import counting, dividing
 from rulekit.learners.trees.counter import Schema
-from rulekit.learners.trees.counting import BATCH, Level, Rows
+from rulekit.learners.trees.counting import Level, Rows
 from rulekit.learners.trees.drawing import draw_columns
 from rulekit.learners.trees.folds import fold_weights
 from rulekit.learners.trees.routing import descend
 from rulekit.learners.trees.sorting import PARALLEL_CELLS, sorting_of
 from rulekit.learners.trees.splits import Splits, Tallies, offsets, ranges
-from rulekit.learners.trees.tree import Tree
+from rulekit.learners.trees.tree import LEAF, Tree
+from rulekit.learners.trees.workshop import Bench, Workshop
 from rulekit.table.training import Training
 from rulekit.threads import in_parallel, thread_count
 
-Result = TypeVar("Result")
-
 MAX_TARGET = 1e100  # so that sums of squares stay finite
-_FEW_CODES = 64  # up to this many, sorting a node's rows afresh beats keeping a sorted list
+# To sort a node's rows afresh beats keeping a sorted list of a column with few codes, or of one
+# that few nodes try.
+_FEW_CODES, _RARELY_TRIED = 128, 0.12
 _TALLY_COST = 20  # in rows, for sharing out work
-
-
-class _Workspace(NamedTuple):
-    entries: tuple[np.ndarray, ...]
-    cells: np.ndarray
-    work: np.ndarray
 
 
 class RowCounter:
@@ -53,26 +46,23 @@ class RowCounter:
         label, target = _answers(training)
         self._rows = Rows(sorting.codes, sorting.n_codes, label, target, weights, self.schema.width)
         self._n_rows = training.table.n_rows
-        self._spare: list[_Workspace] = []
 
     def start(self) -> np.ndarray:
         rows, n_roots = self._rows, len(self._rows.weights)
         members = [self._members(root) for root in range(n_roots)]
         first = offsets(np.array([len(run) for run in members])).astype(np.uint32)
-        listed = (rows.n_codes > _FEW_CODES) & ~self.schema.is_nominal & (self._share_tried > 0.12)
+        share = self._share_tried if self._share_tried > _RARELY_TRIED else 0
+        listed = (rows.n_codes * share > _FEW_CODES) & ~self.schema.is_nominal
         list_of = (listed.cumsum() * listed).astype(np.int32)
         lists = np.empty((1 + np.count_nonzero(listed), first[-1]), np.uint32)
         np.concatenate(members, out=lists[0], casting="unsafe")
         self._level = Level(lists, list_of, first[:-1], first[1:], np.arange(n_roots, dtype="u4"))
-        self._levels = [self._level]
+        self._levels, self._workshop = [self._level], Workshop(rows)
         self._taken = np.empty((n_roots, self._n_rows), np.uint32)
         self._n_current = 1  # how many of the lists are in order for this level
         self._first_child: np.ndarray | None = None
         self._runs: tuple[np.ndarray, np.ndarray] | None = None
-        totals = [
-            self._totals(root, run, np.zeros_like(run), 1) for root, run in enumerate(members)
-        ]
-        return np.concatenate(totals)
+        return np.concatenate([self._totals(root, slice(None), 0, 1) for root in range(n_roots)])
 
     def open(self, nodes: np.ndarray) -> None:
         self._catch_up(len(self._level.lists))
@@ -85,19 +75,19 @@ class RowCounter:
     def count(
         self, nodes: np.ndarray, columns: np.ndarray, score: Callable[[Tallies], Splits]
     ) -> list[Splits]:
-        def count_part(part: slice, space: _Workspace) -> list[Splits]:
+        def count_part(part: slice, bench: Bench) -> list[Splits]:
             found, node, column = [], nodes[part], columns[part]
             first = np.zeros(len(node) + 1, np.uint32)
             while len(node):
-                out = Tallies(node, column, first, *space.entries)
-                done = counting.tally(self._rows, self._level, out, space.cells, space.work)
-                batch = Tallies(node[:done], column[:done], first[: done + 1], *space.entries)
+                out = Tallies(node, column, first, *bench.entries)
+                done = counting.tally(self._rows, self._level, out, bench.cells, bench.work)
+                batch = Tallies(node[:done], column[:done], first[: done + 1], *bench.entries)
                 found.append(score(batch))
                 node, column = node[done:], column[done:]
             return found
 
         sizes = (self._level.stop - self._level.start)[nodes]
-        parts = self._share_out(count_part, sizes + _TALLY_COST, int(sizes.max()))
+        parts = self._workshop.share_out(count_part, sizes + _TALLY_COST, int(sizes.max()))
         return list(chain.from_iterable(parts))
 
     def weigh(self, splits: Splits) -> np.ndarray:
@@ -118,17 +108,13 @@ class RowCounter:
     def recount_raised(
         self, tree: Tree, nodes: np.ndarray, heirs: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        if self._runs is None:
-            starts, stops = zip(*((level.start, level.stop) for level in self._levels))
-            self._runs = np.concatenate(starts), np.concatenate(stops)
-        self._catch_up(1)
-        start, stop = self._runs
+        start, stop = self._final_runs()
         # A node's other rows lie on either side of its heir's.
         places, first = ranges(
             np.concatenate([start[nodes], stop[heirs]]), np.concatenate([start[heirs], stop[nodes]])
         )
         rows = self._level.lists[0, places]
-        reached = self.descend(tree, rows, np.concatenate([heirs, heirs]).repeat(np.diff(first)))
+        reached = self._descend(tree, rows, np.concatenate([heirs, heirs]).repeat(np.diff(first)))
         is_reached = np.zeros(len(tree.split), np.bool_)
         is_reached[reached] = True
         leaves = is_reached.nonzero()[0]
@@ -139,7 +125,7 @@ class RowCounter:
 
     def leaf_totals(self, tree: Tree) -> np.ndarray:
         rows = self._members(0)
-        reached = self.descend(tree, rows, np.zeros_like(rows))
+        reached = self._descend(tree, rows, np.zeros_like(rows))
         return self._totals(0, rows, reached.astype(np.intp), len(tree.split))
 
     def folds(self, k: int, seed: int) -> Sequence[tuple["RowCounter", "RowCounter"]]:
@@ -154,7 +140,33 @@ class RowCounter:
             for part in held_out
         ]
 
-    def descend(self, tree: Tree, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    def leaves(self, tree: Tree) -> np.ndarray:
+        """For each root of the tree just grown and pruned, the leaf of every row of the table."""
+        leaf = np.full((tree.n_roots, self._n_rows), LEAF, np.int32)
+        nodes = tree.nodes_under(np.arange(tree.n_roots))
+        is_leaf = tree.split[nodes] == LEAF
+        inner, ends = nodes[~is_leaf], nodes[is_leaf]
+        if (tree.splits.node[tree.split[inner]] == inner).all():  # no branch was raised
+            start, stop = self._final_runs()
+            places, first = ranges(start[ends], stop[ends])
+            sizes = np.diff(first)
+            cells = (tree.root[ends] * self._n_rows).repeat(sizes) + self._level.lists[0][places]
+            leaf.ravel()[cells] = ends.repeat(sizes)
+        cells = (leaf.ravel() == LEAF).nonzero()[0]
+        if len(cells):
+            roots, rows = np.divmod(cells, self._n_rows)
+            leaf.ravel()[cells] = self._descend(tree, rows, roots)
+        return leaf
+
+    def _final_runs(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where the rows of each node of the grown tree start and stop in the first list."""
+        if self._runs is None:
+            self._catch_up(1)
+            starts, stops = zip(*((level.start, level.stop) for level in self._levels))
+            self._runs = np.concatenate(starts), np.concatenate(stops)
+        return self._runs
+
+    def _descend(self, tree: Tree, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """The leaf that each of some rows reaches from the node given for it."""
         n_parts = thread_count() if len(rows) > PARALLEL_CELLS // 10 else 1
         if n_parts == 1:
@@ -167,23 +179,25 @@ class RowCounter:
         return (weights > 0).nonzero()[0] if len(weights) else np.arange(self._n_rows)
 
     def _totals(
-        self, roots: np.ndarray | int, rows: np.ndarray, groups: np.ndarray, n_groups: int
+        self, roots: np.ndarray | int, rows: np.ndarray | slice, groups: np.ndarray | int, n: int
     ) -> np.ndarray:
-        weights = self._rows.weights[roots, rows] if self._rows.weights.size else np.ones(len(rows))
+        """The totals of n groups of rows."""
+        labels = self._rows.label[rows].astype(np.intp)
+        weights = self.weights[roots, rows] if self.weights.size else np.ones(len(labels))
         amounts = weights * self._rows.target[rows] if self.schema.is_regression else None
-        return self.schema.totals(groups, n_groups, self._rows.label[rows], weights, amounts)
+        return self.schema.totals(groups, n, labels, weights, amounts)
 
     def _send(self, splits: Splits, first_child: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         totals = np.zeros((first_child[-1], self.schema.width))
         sizes = np.zeros(first_child[-1], np.uint32)
         routes = self.schema.is_nominal, first_child, self._taken, totals, sizes
 
-        def send(part: slice, space: _Workspace) -> None:
+        def send(part: slice, bench: Bench) -> None:
             dividing.send(
-                self._rows, self._level, splits, (part.start, part.stop), *routes, space.work
+                self._rows, self._level, splits, (part.start, part.stop), *routes, bench.work
             )
 
-        self._share_out(send, 4 * (self._level.stop - self._level.start)[splits.node], 1)
+        self._workshop.share_out(send, 4 * (self._level.stop - self._level.start)[splits.node])
         return totals, sizes
 
     def _catch_up(self, n_lists: int) -> None:
@@ -191,46 +205,18 @@ class RowCounter:
         level, first_child, done = self._level, self._first_child, self._n_current
         self._n_current = max(done, n_lists)
 
-        def update(part: slice, space: _Workspace) -> None:
+        def update(part: slice, bench: Bench) -> None:
             if first_child is None:
                 columns = level.list_of.nonzero()[0][part]
-                counting.fill_lists(self._rows, level, columns, space.work)
+                counting.fill_lists(self._rows, level, columns, bench.work)
             else:
                 lists = level.lists[done:][part]
-                dividing.partition(lists, level, first_child, self._taken, space.work)
+                dividing.partition(lists, level, first_child, self._taken, bench.work)
 
         sizes = level.stop - level.start
-        self._share_out(update, np.full(max(n_lists - done, 0), sizes.sum()), int(sizes.max()))
-
-    def _share_out(
-        self, work: Callable[[slice, _Workspace], Result], costs: np.ndarray, largest_node: int
-    ) -> list[Result]:
-        """Work through some tasks in order, in parts of about equal cost."""
-
-        def run(bounds: tuple[int, int]) -> Result:
-            with self._workspace() as space:
-                return work(slice(*bounds), space)
-
-        total = int(costs.sum())
-        n_parts = thread_count() if total > PARALLEL_CELLS else 1
-        if n_parts == 1:
-            return [run((0, len(costs)))] if total else []
-        # Each part needs room for the largest node, so many at once would outweigh the table.
-        n_parts = min(2 * n_parts, max(2, self._rows.codes.size // (5 * largest_node)))
-        bounds = offsets(costs).searchsorted(np.arange(n_parts + 1) * total // n_parts)
-        return in_parallel(run, pairwise(np.unique(bounds).tolist()))
-
-    @contextmanager
-    def _workspace(self) -> Iterator[_Workspace]:
-        try:
-            space = self._spare.pop()
-        except IndexError:
-            n, room = self._n_rows, max(self._n_rows, BATCH) + 1
-            amount = np.empty(room if self.schema.is_regression else 0)
-            entries = np.empty(room, np.uint32), np.zeros(room, np.uint32), np.empty(room), amount
-            space = _Workspace(entries, np.zeros(min(4 * n, BATCH)), np.empty(3 * n, np.uint32))
-        yield space
-        self._spare.append(space)
+        self._workshop.share_out(
+            update, np.full(max(n_lists - done, 0), sizes.sum()), int(sizes.max())
+        )
 
 
 def _answers(training: Training) -> tuple[np.ndarray, np.ndarray]:

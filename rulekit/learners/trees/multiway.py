@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from rulekit.kernels import kernel
+from rulekit.kernels import lean_kernel
 from rulekit.learners.trees.impurity import ENTROPY, Scoring, floor_of, load_totals, put_key, xlogx
-from rulekit.learners.trees.splits import GAP, LARGEST, LAST, UNDECIDED, Splits, Tallies
+from rulekit.learners.trees.splits import GAP, LARGEST, LAST, UNDECIDED, Splits, Tallies, signed
 
 
 def score_values(how: Scoring, totals: np.ndarray, tallies: Tallies) -> Splits:
@@ -13,7 +13,7 @@ def score_values(how: Scoring, totals: np.ndarray, tallies: Tallies) -> Splits:
     return out.trimmed()
 
 
-@kernel
+@lean_kernel
 def _score_values(
     tallies: Tallies, totals: np.ndarray, how: Scoring, out: Splits, work: np.ndarray
 ) -> None:
@@ -21,7 +21,7 @@ def _score_values(
     known, counts = work[0], work[1]
     for t in range(len(tallies.node)):
         out.first_key[t + 1] = out.first_key[t]
-        i, stop = np.int64(tallies.first[t]), np.int64(tallies.first[t + 1])
+        i, stop = signed(tallies.first[t]), signed(tallies.first[t + 1])
         if code[i] == code[stop - 1]:
             continue
         weight = load_totals(totals, tallies.node[t], ENTROPY, known)
@@ -30,7 +30,7 @@ def _score_values(
             known[label[i]] -= tallies.weight[i]
             gaps += tallies.weight[i]
             i += 1
-        used = put_key(out, np.int64(out.first_key[t]), GAP, UNDECIDED if gaps else LARGEST)
+        used = put_key(out, signed(out.first_key[t]), GAP, UNDECIDED if gaps else LARGEST)
         purity = sizes = 0.0
         n_branches = n_large = 0
         while i < stop:

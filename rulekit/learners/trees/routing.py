@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulekit.kernels import inlined, kernel
+from rulekit.kernels import inlined, lean_kernel
 from rulekit.learners.trees.counter import Schema
 from rulekit.learners.trees.splits import Splits
 from rulekit.learners.trees.tree import LEAF, Tree
@@ -38,7 +38,7 @@ def branch_of(splits: Splits, first_key: int, stop_key: int, is_nominal: bool, c
     return splits.branch[at]
 
 
-@kernel
+@lean_kernel
 def _look_up(
     splits: Splits, is_nominal: np.ndarray, which: np.ndarray, codes: np.ndarray, out: np.ndarray
 ) -> None:
@@ -48,7 +48,7 @@ def _look_up(
         out[i] = branch_of(splits, first_key, stop_key, nominal, codes[i])
 
 
-@kernel
+@lean_kernel
 def _descend(
     split: np.ndarray,
     splits: Splits,

@@ -5,7 +5,7 @@ index of its level, or of its value among the column's values in order.
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,9 @@ GAP = 0
 LAST = 2**31 - 1  # above every code
 
 NO_COLUMN = -1
+
+# In a kernel, this gives an index the one type that helpers are compiled for.
+signed: Callable[[Any], int] = np.int64  # type: ignore[assignment]
 
 # Stand-ins for a branch, which the grower replaces.
 LARGEST = -1  # no training row goes this way, so it follows the largest branch
@@ -32,7 +35,7 @@ class Tallies(NamedTuple):
     column: np.ndarray  # int32 per tally
     first: np.ndarray  # uint32 per tally, and one more: tally t has the entries [t] to [t + 1]
     code: np.ndarray  # uint32 per entry
-    label: np.ndarray  # uint32 per entry; 0 for a regressor
+    label: np.ndarray  # uint32 per entry; a regressor ignores it
     weight: np.ndarray  # float64 per entry, above zero
     amount: np.ndarray  # float64 per entry: weight times target. Empty for a classifier
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulekit.kernels import helper, kernel
+from rulekit.kernels import helper, lean_kernel
 from rulekit.learners.trees.impurity import (
     ENTROPY,
     NO_CUT,
@@ -13,7 +13,7 @@ from rulekit.learners.trees.impurity import (
     put_key,
     xlogx,
 )
-from rulekit.learners.trees.splits import GAP, LARGEST, LAST, TIE, Splits, Tallies
+from rulekit.learners.trees.splits import GAP, LARGEST, LAST, TIE, Splits, Tallies, signed
 from rulekit.learners.trees.values import Values, list_values, order_values
 
 # With three classes or more, every pair of sets is tried up to this many values.
@@ -29,7 +29,7 @@ def score_subsets(how: Scoring, totals: np.ndarray, tallies: Tallies) -> Splits:
     return out.trimmed()
 
 
-@kernel
+@lean_kernel
 def _score_subsets(
     tallies: Tallies,
     totals: np.ndarray,
@@ -40,8 +40,8 @@ def _score_subsets(
     work: np.ndarray,
 ) -> None:
     for t in range(len(tallies.node)):
-        out.first_key[t + 1] = used = np.int64(out.first_key[t])
-        start, stop = np.int64(tallies.first[t]), np.int64(tallies.first[t + 1])
+        out.first_key[t + 1] = used = signed(out.first_key[t])
+        start, stop = signed(tallies.first[t]), signed(tallies.first[t + 1])
         if tallies.code[start] == tallies.code[stop - 1]:
             continue
         weight = load_totals(totals, tallies.node[t], how.criterion, work[0])
@@ -51,7 +51,7 @@ def _score_subsets(
         else:
             order_values(tallies, values, n, work[0])
             _reorder(tallies, values, n, ordered)
-            gain, at, _ = best_cut(ordered, np.int64(0), stop - start, weight, how.least, how, work)
+            gain, at, _ = best_cut(ordered, signed(0), stop - start, weight, how.least, how, work)
             for rank in range(n if at != NO_CUT else 0):
                 values.group[values.order[rank]] = rank > ordered.code[at]
         if gain == -np.inf:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from rulekit.kernels import helper, kernel
+from rulekit.kernels import helper, lean_kernel
 from rulekit.learners.trees.impurity import (
     NO_CUT,
     VARIANCE,
@@ -14,7 +14,16 @@ from rulekit.learners.trees.impurity import (
     put_key,
     xlogx,
 )
-from rulekit.learners.trees.splits import GAP, LARGEST, LAST, TIE, UNDECIDED, Splits, Tallies
+from rulekit.learners.trees.splits import (
+    GAP,
+    LARGEST,
+    LAST,
+    TIE,
+    UNDECIDED,
+    Splits,
+    Tallies,
+    signed,
+)
 
 _MOST_ASKED = 25.0  # C4.5's cap on the weight that `least_share` asks for
 
@@ -25,14 +34,14 @@ def score_cuts(how: Scoring, totals: np.ndarray, tallies: Tallies) -> Splits:
     return out.trimmed()
 
 
-@kernel
+@lean_kernel
 def _score_cuts(
     tallies: Tallies, totals: np.ndarray, how: Scoring, out: Splits, work: np.ndarray
 ) -> None:
     code, used = tallies.code, 0
     for t in range(len(tallies.node)):
         out.first_key[t + 1] = used
-        start, stop = np.int64(tallies.first[t]), np.int64(tallies.first[t + 1])
+        start, stop = signed(tallies.first[t]), signed(tallies.first[t + 1])
         if code[start] == code[stop - 1]:
             continue
         weight = scored = load_totals(totals, tallies.node[t], how.criterion, work[0])

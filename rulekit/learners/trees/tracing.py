@@ -158,7 +158,7 @@ def _conditions(schema: Schema, splits: Splits, cut: np.ndarray, n_listed: np.nd
 def _contents(schema: Schema, totals: np.ndarray) -> str:
     if schema.is_regression:
         return f"{totals[0]:g} rows, mean {totals[1] / totals[0]:.6g}"
-    return ", ".join(f"{_label(schema, k)} {totals[k]:g}" for k in totals.nonzero()[0])
+    return ", ".join(f"{_label(schema, k)} {totals[k]:g}" for k in totals.nonzero()[0].tolist())
 
 
 def _label(schema: Schema, index: int) -> str:

@@ -19,8 +19,11 @@ from rulekit.learners.trees.splits import (
     offsets,
     ranges,
 )
+from rulekit.threads import in_parallel
 
 LEAF = -1
+
+_PARALLEL_CUTS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,15 +122,24 @@ def place_cuts(splits: Splits, schema: Schema) -> tuple[Splits, np.ndarray]:
     columns = splits.column[splits.split_of_key[at_cuts]]
     order = columns.argsort(kind="stable")
     used, starts = np.unique(columns[order], return_index=True)
-    for column, keys in zip(used.tolist(), np.split(at_cuts[order], starts[1:])):
+
+    def place(job: tuple[int, np.ndarray]) -> None:
+        column, keys = job
         lowest, highest = schema.bins(column)
         whole = schema.inputs[column].kind is Kind.DATE
-        values = short_cuts(highest[key[keys] - 1], lowest[splits.above[keys] - 1], whole)
-        key[keys] = below = highest.searchsorted(values, "right")
-        inside = lowest[below] <= values
+        low, high = key[keys], splits.above[keys]
+        values = short_cuts(highest[low - 1], lowest[high - 1], whole)
+        # In ascending order the searches share their reads from memory.
+        apart = (high - low > 1).nonzero()[0]
+        apart = apart[low[apart].argsort()]
+        low[apart] = highest.searchsorted(values[apart], "right")
+        inside = lowest[low] <= values
         if inside.any():  # a bin is never divided
-            values[inside] = short_cuts(highest[below[inside] - 1], lowest[below[inside]], whole)
-        cut[keys] = values
+            values[inside] = short_cuts(highest[low[inside] - 1], lowest[low[inside]], whole)
+        key[keys], cut[keys] = low, values
+
+    jobs = zip(used.tolist(), np.split(at_cuts[order], starts[1:]))
+    list((in_parallel if len(at_cuts) > _PARALLEL_CUTS else map)(place, jobs))
     return splits._replace(key=key), cut
 
 

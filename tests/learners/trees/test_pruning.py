@@ -9,6 +9,7 @@ from rulekit.language.values import Kind
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.trees import complexity
 from rulekit.learners.trees.emitting import to_blocks
+from rulekit.learners.trees.learner import build_tree
 from rulekit.learners.trees.memory import RowCounter
 from rulekit.learners.trees.tree import LEAF
 from rulekit.runtime.scoring import Scorer
@@ -103,7 +104,7 @@ def test_cross_validation_matches_pruning_and_scoring_each_fold(n_classes):
     assert (sum(held_out.weights for _, held_out in folds) == 1).all()
     parts = {fold: replace(training, weights=fold.weights[0]) for fold, _ in folds}
     alphas, losses = complexity.cross_validate(
-        strength, folds, lambda f: own_tree(parts[f], recipe)
+        strength, folds, lambda f: build_tree(f, recipe.settings, [0])
     )
 
     def loss_at(alpha):
