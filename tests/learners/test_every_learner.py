@@ -38,6 +38,8 @@ SETTINGS = {
     "vote": [{}, {"members": "stump,knn,perceptron", "voting": "hard", "weights": "2,1,1.5"}],
     "stack": [{"folds": 2}, {"members": "1r,knn", "top": "c45", "folds": 3}],
 }
+# Spark takes seconds over each query, so it gets a learner of each shape.
+ON_SPARK = ("forest", "mlp", "stack")
 
 
 def recipes(learner):
@@ -91,7 +93,7 @@ def sample():
 @pytest.mark.parametrize("engine", [engine for engine in ENGINES if engine not in ALWAYS])
 def test_on_the_other_engines(sample, engine):
     training, programs = sample
-    for program in programs.values():
+    for program in map(programs.get, ON_SPARK if engine == "spark" else MODULES):
         rows = rows_of(training)[:5] + edge_rows(program, 10)
         try:
             assert_sql_agrees(program, rows, engine, tolerance=tolerance_for(program))

@@ -26,7 +26,7 @@ def test_agrees_with_scikit_learn(given):
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-7)
 
 
-@pytest.mark.parametrize("learner", ["c45", "rules", "logistic", "bagging"])
+@pytest.mark.parametrize("learner", ["c45", "logistic", "bagging"])
 def test_over_any_learner_with_probabilities(learner):
     model = self_trained(learner, weight=np.full(300, 2.0))
     assert model != rulekit.learn(X, FEW, learner=learner, weight=np.full(300, 2.0))

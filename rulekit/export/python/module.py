@@ -1,5 +1,6 @@
 """Assemble the module: Python decides what is said, and the templates lay it out."""
 
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -85,7 +86,7 @@ def _sums(scope: Scope, line: Predict) -> dict[str, Any]:
     body, scores = arithmetic.write(circuit.result)
     body += tuple_lines("scores = ", scores, depth=1)
 
-    def returning(roots: Any) -> list[str]:
+    def returning(roots: Sequence[int]) -> list[str]:
         lines, texts = arithmetic.write(roots, depth=2)
         return [*lines, *tuple_lines("return scores, ", texts, depth=2)] if roots else []
 
