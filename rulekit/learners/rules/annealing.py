@@ -55,9 +55,9 @@ def _polish(rows: Rows, chain: Chain, scratch: Scratch, run: Any) -> float:
     draft = chain.rules[-1]
     saved = choose_place(rows, chain, scratch, run)
     # A revised test goes to the end, so counting down visits each one once.
-    for t in range(draft.size - 1, -2, -1):
-        if t >= 0 or draft.size < room_for_tests(run):
-            saved = revise(rows, chain, scratch, run, t if t >= 0 else draft.size, saved)
+    for t in range(draft.n_tests - 1, -2, -1):
+        if t >= 0 or draft.n_tests < room_for_tests(run):
+            saved = revise(rows, chain, scratch, run, t if t >= 0 else draft.n_tests, saved)
     return saved
 
 
@@ -75,7 +75,7 @@ def _seed(current: np.ndarray, members: np.ndarray, count: int, run: Any, stake:
 @helper
 def _price(chain: Chain, slot: int, run: Any) -> float:
     length = RULE_LENGTH
-    for t in range(chain.rules[slot].size):
+    for t in range(chain.rules[slot].n_tests):
         length += chain.tests[slot, t].length
     return run.price * length
 
@@ -83,5 +83,5 @@ def _price(chain: Chain, slot: int, run: Any) -> float:
 @helper
 def _copy(chain: Chain, source: int, target: int) -> None:
     chain.rules[target] = chain.rules[source]
-    for t in range(chain.rules[source].size):
+    for t in range(chain.rules[source].n_tests):
         chain.tests[target, t] = chain.tests[source, t]

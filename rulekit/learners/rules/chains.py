@@ -1,12 +1,15 @@
 """Run the kernel on a list, and read the list back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from rulekit.language.rules import Rule
 from rulekit.learners.rules.annealing import anneal
 from rulekit.learners.rules.chance import new_run
+from rulekit.learners.rules.features import Feature
 from rulekit.learners.rules.layout import (
     MAX_BINS,
     MAX_TESTS,
@@ -28,12 +31,20 @@ class BinnedList:
 
     @property
     def n_conditions(self) -> int:
-        return int(self.rules["size"].sum())
+        return int(self.rules["n_tests"].sum())
 
     @property
     def length(self) -> float:
-        used = np.arange(MAX_TESTS) < self.rules["size"][:, None]
+        used = np.arange(MAX_TESTS) < self.rules["n_tests"][:, None]
         return RULE_LENGTH * len(self.rules) + float(self.tests["length"][used].sum())
+
+    def written(self, features: Sequence[Feature]) -> list[Rule]:
+        """The list in the language, with its `else`."""
+        rules = []
+        for (label, size, _), slots in zip(self.rules.tolist(), self.tests.tolist()):
+            tests = (features[f].test(cut, mask, bool(no)) for f, cut, mask, no, _ in slots[:size])
+            rules.append(Rule(tuple(tests), label))
+        return [*rules, Rule((), self.fallback)]
 
 
 def only_else(label: int) -> BinnedList:
@@ -61,7 +72,7 @@ def improve(rows: Rows, start: BinnedList, terms: Round, random: np.random.Gener
     anneal(rows, chain, _scratch(rows, len(chain.rules)), runs, len(start.rules))
     slots = chain.order[: runs["n_rules"][0] + 1]
     # A rule that has lost all its tests is the new `else`.
-    end = int(np.argmin(chain.rules["size"][slots]))
+    end = int(np.argmin(chain.rules["n_tests"][slots]))
     return BinnedList(
         chain.rules[slots[:end]],
         chain.tests[slots[:end]],

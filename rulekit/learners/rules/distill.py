@@ -15,6 +15,7 @@ from rulekit.language.values import Kind
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.rules.fitting import fit_rules
 from rulekit.learners.rules.learner import RulesSettings
+from rulekit.learners.rules.smoothing import Teacher
 from rulekit.runtime.recount import fired
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.columns import Table
@@ -29,6 +30,7 @@ _MOST_HELD_OUT = 50_000
 _FEWEST_ROWS = 4
 # A source's labels are sharper than a forest's votes, so at one price its list would be longer.
 _STERNNESS = 2
+_LARGEST = 1e150  # of a regressor's answers, so that their squares are finite
 _BANDS = 16  # into which a regressor's answers are sorted
 
 
@@ -87,17 +89,22 @@ def distill(
             f"the table has {counted(table.n_rows, 'row')}; distill needs at least "
             f"{_FEWEST_ROWS}, since it holds some out"
         )
-    shuffled = np.random.default_rng(seed).permutation(table.n_rows)
-    parts = np.split(shuffled, [min(int(_HELD_OUT * table.n_rows), _MOST_HELD_OUT)])
-    held_out, fitted = (table.take(np.sort(rows)) for rows in parts)
-
     scorer = Scorer(source)
-    mimic = _mimic_labels if source.output.classes else _mimic_numbers
-    program = mimic(scorer, fitted, settings, seed)
-    wanted, found = (s.score(held_out).predictions for s in (scorer, Scorer(program)))
-    fidelity, by_class = _fidelity(source.output, wanted, found)
+    answers = scorer.score(table).predictions
+    if np.abs(answers).max() > _LARGEST:
+        raise DataError(f"the rules give answers beyond {_LARGEST:g}, too large to take means of")
+    shuffled = np.random.default_rng(seed).permutation(table.n_rows)
+    held_out, fitted = np.split(shuffled, [min(int(_HELD_OUT * table.n_rows), _MOST_HELD_OUT)])
+
+    # The source's costs are in its answers already.
+    output = Output(source.output.name, source.output.classes)
+    training = Training(table, output, answers).take(fitted)
+    mimic = fit_rules if output.classes else _fit_numbers
+    program = mimic(training, settings, seed, lambda rows: scorer.score(rows).predictions)
+    found = Scorer(program).score(table.take(held_out)).predictions
+    fidelity, by_class = _fidelity(output, answers[held_out], found)
     return Distillation(
-        program, source.n_conditions, fitted.n_rows, held_out.n_rows, fidelity, by_class
+        program, source.n_conditions, len(fitted), len(held_out), fidelity, by_class
     )
 
 
@@ -112,20 +119,11 @@ def _learnable(source: Program, data: Any, options: ReadOptions | None) -> Table
     return replace(table, columns=columns)
 
 
-def _mimic_labels(source: Scorer, table: Table, settings: RulesSettings, seed: int) -> Program:
-    def teacher(rows: Table) -> np.ndarray:
-        return source.score(rows).predictions
-
-    # The source's costs are in its labels already.
-    output = Output(source.program.output.name, source.program.output.classes)
-    return fit_rules(Training(table, output, teacher(table)), settings, seed, teacher)
-
-
-def _mimic_numbers(source: Scorer, table: Table, settings: RulesSettings, seed: int) -> Program:
+def _fit_numbers(
+    training: Training, settings: RulesSettings, seed: int, teacher: Teacher
+) -> Program:
     """Learn bands of the answers, with squared distances as costs; then take each rule's mean."""
-    answers = source.score(table).predictions
-    if not np.isfinite(answers).all():
-        raise DataError("the rules give an infinite answer on this table, which has no mean")
+    table, answers = training.table, training.target
     centres = np.unique(answers)
     if len(centres) > _BANDS:
         centres = _band_centres(np.sort(answers))
@@ -135,17 +133,17 @@ def _mimic_numbers(source: Scorer, table: Table, settings: RulesSettings, seed: 
 
     scaled = centres / (np.abs(centres).max() or 1)
     costs = tuple(Cost(a, p, (scaled[a] - scaled[p]) ** 2) for a, p in np.ndindex(2 * scaled.shape))
-    name = source.program.output.name
-    training = Training(table, Output(name, tuple(range(len(centres))), costs), band(answers))
-    banded = fit_rules(training, settings, seed, lambda rows: band(source.score(rows).predictions))
+    bands = replace(training.output, classes=tuple(range(len(centres))), costs=costs)
+    in_bands = Training(table, bands, band(answers))
+    banded = fit_rules(in_bands, settings, seed, lambda rows: band(teacher(rows)))
 
     block = banded.blocks[0]
     outcomes = fired(Scorer(banded), block, table)
     rules = []
     for index, rule in enumerate(block.rules):
         own = answers[outcomes == index]
-        rules.append(Rule(rule.tests, _short_mean(own, float(answers.std())), (float(len(own)),)))
-    return replace(banded, output=Output(name, None), result=Block.of(rules, Yields.NUMBER))
+        rules.append(Rule(rule.tests, _short_mean(own, float(np.ptp(answers))), (float(len(own)),)))
+    return replace(banded, output=training.output, result=Block.of(rules, Yields.NUMBER))
 
 
 def _band_centres(ordered: np.ndarray) -> np.ndarray:
@@ -156,7 +154,7 @@ def _band_centres(ordered: np.ndarray) -> np.ndarray:
 
 
 def _short_mean(values: np.ndarray, spread: float) -> float:
-    """Exact if the values are all alike, and else to a thousandth of the answers' spread."""
+    """Exact if the values are all alike, and else to four digits of the answers' range."""
     if not np.ptp(values):
         return float(values[0])
     return round(float(values.mean()), 3 - int(np.floor(np.log10(spread))))

@@ -11,6 +11,7 @@ from rulekit.learners.rules.listing import find_cover, list_members
 from rulekit.learners.rules.scans import best_cut, best_set, or_gaps_alone
 
 _ENOUGH_ROWS = 600  # of other classes, for growing a rule
+_NONE: Any = np.int64(-1)  # numba would compile a helper again for a plain constant
 _CERTAIN = 2.0**24  # a gain that no test will leave out
 
 
@@ -23,7 +24,7 @@ def room_for_tests(run: Any) -> int:
 def choose_place(rows: Rows, chain: Chain, scratch: Scratch, run: Any) -> float:
     """Move the draft to a good place, and return what it saves there."""
     draft, by_place = chain.rules[-1], scratch.by_place
-    find_cover(rows, chain.tests[-1], draft.size, scratch.words[0], scratch.words[1])
+    find_cover(rows, chain.tests[-1], draft.n_tests, scratch.words[0], scratch.words[1])
     count = list_members(scratch.words[0], scratch.members)
     run.work -= 4 * (count + run.n_rules)
     for place in range(run.n_rules + 1):
@@ -65,7 +66,7 @@ def _gather(
         count += gain != 0.0
         won += max(gain, 0.0)
         lost -= min(gain, 0.0)
-    run.work -= 4 * covered + len(rows.everyone) * (1 + draft.size)
+    run.work -= 4 * covered + len(rows.everyone) * (1 + draft.n_tests)
     return count, won, lost
 
 
@@ -75,7 +76,7 @@ def _find_test(
 ) -> tuple[float, float]:
     """Try some features on the gathered rows, and leave a good test in `found[0]`.
 
-    The favourite feature is tried, and the test holds for the seed row; either may be -1 for none.
+    The favourite feature is tried, and the test holds for the seed row; either may be _NONE.
     Return the test's gain, and its worth: the gain less its price, with jitter.
     """
     shuffled, sums, trial = scratch.shuffled, scratch.sums, scratch.found[1]
@@ -123,7 +124,7 @@ def _draw_features(shuffled: np.ndarray, favourite: int, run: Any) -> int:
 def grow(rows: Rows, chain: Chain, scratch: Scratch, run: Any, seed: int) -> None:
     """Make the draft a path down to one row, as a randomised tree would."""
     draft, tests, cover = chain.rules[-1], chain.tests[-1], scratch.words[0]
-    draft.label, draft.size = rows.cheapest[seed], 0
+    draft.label, draft.n_tests = rows.cheapest[seed], 0
     draft.place = chain.rules[chain.owner[seed]].place
     if uniform(run) < 0.5:
         draft.place = int(uniform(run) * (draft.place + 1))
@@ -133,8 +134,8 @@ def grow(rows: Rows, chain: Chain, scratch: Scratch, run: Any, seed: int) -> Non
     first_own = rows.class_start[draft.label] // 64
     last_own = rows.class_start[draft.label + 1] // 64
     rivals = len(rows.cheapest)
-    while draft.size < room_for_tests(run):
-        find_cover(rows, tests, draft.size, cover, scratch.words[1])
+    while draft.n_tests < room_for_tests(run):
+        find_cover(rows, tests, draft.n_tests, cover, scratch.words[1])
         # While the rule is broad, a sample of the other classes' rows is enough to steer by.
         stride = min(32, max(1, rivals // _ENOUGH_ROWS))
         if stride > 1:
@@ -150,11 +151,11 @@ def grow(rows: Rows, chain: Chain, scratch: Scratch, run: Any, seed: int) -> Non
         scale = min(stride, caution * won / lost)
         for k in range(count):
             scratch.gains[k] *= scale if scratch.gains[k] < 0.0 else 1.0
-        gain, _ = _find_test(rows, scratch, run, count, np.int64(-1), seed)
+        gain, _ = _find_test(rows, scratch, run, count, _NONE, seed)
         if gain <= won - scale * lost + 1e-3:
             break
-        tests[draft.size] = scratch.found[0]
-        draft.size += 1
+        tests[draft.n_tests] = scratch.found[0]
+        draft.n_tests += 1
 
 
 @helper
@@ -162,20 +163,20 @@ def revise(rows: Rows, chain: Chain, scratch: Scratch, run: Any, t: int, saved: 
     """Keep, drop or replace test `t`, or add one if there is none. Return the new saving."""
     draft, tests = chain.rules[-1], chain.tests[-1]
     favourite, keeping = -1, -np.inf
-    if t < draft.size:
-        draft.size -= 1
+    if t < draft.n_tests:
+        draft.n_tests -= 1
         scratch.found[0] = tests[t]
-        tests[t] = tests[draft.size]
-        tests[draft.size] = scratch.found[0]
-        favourite = tests[draft.size].feature
-        keeping = saved - run.price * tests[draft.size].length + jitter(run)
-    find_cover(rows, tests, draft.size, scratch.words[0], scratch.words[1])
+        tests[t] = tests[draft.n_tests]
+        tests[draft.n_tests] = scratch.found[0]
+        favourite = tests[draft.n_tests].feature
+        keeping = saved - run.price * tests[draft.n_tests].length + jitter(run)
+    find_cover(rows, tests, draft.n_tests, scratch.words[0], scratch.words[1])
     count, won, lost = _gather(rows, chain, scratch, run, 0.0)
     dropping = won - lost + jitter(run)
-    gain, replacing = _find_test(rows, scratch, run, count, favourite, np.int64(-1))
+    gain, replacing = _find_test(rows, scratch, run, count, favourite, _NONE)
     if dropping >= max(keeping, replacing):
         return won - lost
     if replacing > keeping:
-        tests[draft.size], saved = scratch.found[0], gain
-    draft.size += 1
+        tests[draft.n_tests], saved = scratch.found[0], gain
+    draft.n_tests += 1
     return saved

@@ -22,39 +22,35 @@ def with_exact_cuts(
         for t, test in enumerate(tests):
             if test.op in (Op.LE, Op.GT) and test.subject in marks:
                 chosen = members(judge.cover(tests[:t] + tests[t + 1 :], reaching))
-                column = judge.training.table.by_name[test.subject]
-                low, high = _window(marks[test.subject], test.operand)
-                values = column.values[chosen].astype(np.float64)
-                near = np.flatnonzero((values > low) & (values <= high))
-                gains = judge.gains(chosen[near], rule.outcome, answers)
-                tests[t] = _best_cut(
-                    test, values[near], gains, (low, high), column.kind is Kind.DATE
-                )
+                chosen = chosen[answers[chosen] != rule.outcome]
+                gains = judge.gains(chosen, rule.outcome, answers)
+                tests[t] = _best_cut(judge, test, marks[test.subject], chosen, gains)
         return rule._replace(tests=tuple(tests))
 
     return judge.revised(rules, refit)
 
 
-def _window(marks: np.ndarray, cut: float) -> tuple[float, float]:
-    at = int(np.searchsorted(marks, cut))
-    return marks[at - 1] if at else -np.inf, marks[at + 1] if at + 1 < len(marks) else np.inf
-
-
 def _best_cut(
-    test: Test, values: np.ndarray, gains: np.ndarray, window: tuple[float, float], whole: bool
+    judge: Judge, test: Test, marks: np.ndarray, chosen: np.ndarray, gains: np.ndarray
 ) -> Test:
-    """The test as it is, unless another cut saves more than chance would."""
-    distinct, index = np.unique(values[gains != 0], return_inverse=True)
-    gains = gains[gains != 0] * (1 if test.op == Op.LE else -1)
-    # Entry i is for a cut that has the i lowest values below it.
-    saved = np.append(0, np.cumsum(np.bincount(index, gains, len(distinct))))
-    spread = np.append(0, np.cumsum(np.bincount(index, gains**2, len(distinct))))
+    """The test as it is, unless another cut saves a standard deviation or more."""
+    column, at = judge.training.table.by_name[test.subject], np.searchsorted(marks, test.operand)
+    lowest, _, highest = np.pad(marks, 1, constant_values=(-np.inf, np.inf))[at : at + 3]
+    values = column.values[chosen].astype(np.float64)
+    near = np.flatnonzero((values > lowest) & (values <= highest))
+    distinct, index = np.unique(values[near], return_inverse=True)
+
+    def below_each_cut(amounts: np.ndarray) -> np.ndarray:
+        return np.append(0, np.cumsum(np.bincount(index, amounts, len(distinct))))
+
+    saved = below_each_cut(gains[near] if test.op == Op.LE else -gains[near])
+    variance = below_each_cut(gains[near] ** 2 / judge.copies[chosen[near]])
     now, best = np.searchsorted(distinct, test.operand, "right"), saved.argmax()
-    if best == now or (saved[best] - saved[now]) ** 2 < 0.999 * abs(spread[best] - spread[now]):
+    if (saved[best] - saved[now]) ** 2 <= 0.999 * abs(variance[best] - variance[now]):
         return test
-    ends = np.concatenate([window[:1], distinct, window[1:]])
-    low, high = ends[best], ends[best + 1]
-    return test._replace(operand=float(short_cuts(low, high, whole)[0]) if low < high else high)
+    low, high = np.concatenate([[lowest], distinct, [highest]])[best : best + 2]
+    cut = short_cuts(low, high, column.kind is Kind.DATE)[0] if low < high else high
+    return test._replace(operand=float(cut)) if np.isfinite(cut) else test
 
 
 def trimmed(judge: Judge, rules: Sequence[Rule]) -> list[Rule]:

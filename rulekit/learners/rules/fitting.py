@@ -1,24 +1,21 @@
 """The steps of the `rules` learner, from rows to a program."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from rulekit.language.program import Input, Program
+from rulekit.language.program import Program
 from rulekit.language.rules import Rule
 from rulekit.learners.rules.arranging import arranged
-from rulekit.learners.rules.chains import BinnedList
-from rulekit.learners.rules.features import Feature, features_of
+from rulekit.learners.rules.features import features_of
 from rulekit.learners.rules.finishing import trimmed, with_exact_cuts
 from rulekit.learners.rules.judging import Judge
 from rulekit.learners.rules.layout import MAX_RULES, MAX_TESTS
 from rulekit.learners.rules.learner import RulesSettings
+from rulekit.learners.rules.sampling import sample_of
 from rulekit.learners.rules.search import Objective, search
 from rulekit.learners.rules.smoothing import Teacher, smoothed
-from rulekit.learners.trees.sorting import filled
-from rulekit.progress import log, progress
+from rulekit.progress import progress
 from rulekit.table.training import Training
 
 _STRICTNESS = 0.26  # per unit of noise, for two classes and a penalty of 1
@@ -31,7 +28,7 @@ def fit_rules(
     training: Training, settings: RulesSettings, seed: int, teacher: Teacher | None = None
 ) -> Program:
     random, judge = np.random.default_rng(seed), Judge(training)
-    sample = _with_defaults(_sample(judge, random), training.inputs)
+    sample = sample_of(judge, _affordable_rows(training), random)
     features = features_of(sample.table)
     max_rules = min(settings.max_rules or MAX_RULES, MAX_RULES) - 1
     max_conditions = max_rules * MAX_TESTS
@@ -48,7 +45,7 @@ def fit_rules(
         objective = Objective(strictness, max_rules, max_conditions)
         found = search(rows, objective, settings.effort, random, advance)
     coarse = {feature.column.name: feature.marks for feature in features if feature.coarse}
-    return judge.program(trimmed(judge, with_exact_cuts(judge, _rules(found, features), coarse)))
+    return judge.program(trimmed(judge, with_exact_cuts(judge, found.written(features), coarse)))
 
 
 def _affordable_rows(training: Training) -> int:
@@ -62,35 +59,8 @@ def _n_made_up(sample: Training, effort: float) -> int:
     return min(max(400, int(wanted)), _affordable_rows(sample))
 
 
-def _sample(judge: Judge, random: np.random.Generator) -> Training:
-    """The rows that count, or a weighted sample of them that favours the small classes."""
-    training, rows = judge.training, np.flatnonzero(judge.weights)
-    size = _affordable_rows(training)
-    if len(rows) <= size:
-        return training if len(rows) == len(judge.weights) else training.take(rows)
-    labels, weights = judge.labels[rows], judge.weights[rows]
-    appeal = weights / np.sqrt(np.bincount(labels, weights)[labels])
-    chance = np.minimum(1, appeal * (size / appeal.sum()))
-    drawn = np.flatnonzero(random.random(len(rows)) < chance)
-    log.info(f"searching on {len(drawn):,} of the rows; the cuts and counts come from all of them")
-    return replace(training.take(rows[drawn]), weights=weights[drawn] / chance[drawn])
-
-
-def _with_defaults(sample: Training, inputs: Sequence[Input]) -> Training:
-    columns = tuple(map(filled, sample.table.columns, inputs))
-    return replace(sample, table=replace(sample.table, columns=columns))
-
-
 def _class_bits(training: Training) -> float:
     """The entropy of the classes, but at least 1. More classes need more tests to tell apart."""
     totals = np.bincount(training.target, training.weights)
     shares = totals[totals > 0] / totals.sum()
     return max(1.0, float(-np.sum(shares * np.log2(shares))))
-
-
-def _rules(found: BinnedList, features: Sequence[Feature]) -> list[Rule]:
-    rules = []
-    for (label, size, _), slots in zip(found.rules.tolist(), found.tests.tolist()):
-        tests = (features[f].test(cut, mask, bool(flip)) for f, cut, mask, flip, _ in slots[:size])
-        rules.append(Rule(tuple(tests), label))
-    return [*rules, Rule((), found.fallback)]

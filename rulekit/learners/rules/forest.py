@@ -137,7 +137,8 @@ def _split(
             k = k + 1 if k + 1 < len(rows) else 0
         feature = int(uniform(run) * len(soil.bins))
         line = soil.bins[feature]
-        low, high = np.int64(line[one]), np.int64(line[rows[k]])
+        low: Any = np.int64(line[one])
+        high: Any = np.int64(line[rows[k]])
         if low == high:
             continue
         if soil.nominal[feature] or low == GAP_BIN or high == GAP_BIN:

@@ -95,7 +95,9 @@ def _bounds(judge: Judge, counts: np.ndarray, label: int, confidence: float) -> 
 
 def _surest_first(judge: Judge, bounds: Mapping[Rule, float], confidence: float) -> Iterator[Rule]:
     """The rules in the order of their bounds on the rows that the ones before leave."""
-    waiting = sorted((bound, k, rule) for k, (rule, bound) in enumerate(bounds.items()) if rule.tests)
+    waiting = sorted(
+        (bound, k, rule) for k, (rule, bound) in enumerate(bounds.items()) if rule.tests
+    )
     left = judge.everyone
     while waiting:
         _, k, rule = heapq.heappop(waiting)

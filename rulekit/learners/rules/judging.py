@@ -15,6 +15,7 @@ from rulekit.table.training import Training
 
 _ORDERED = {Op.LT: np.less, Op.LE: np.less_equal, Op.GT: np.greater, Op.GE: np.greater_equal}
 _CACHED_BYTES = 2**28
+_LEAST_COUNT = 10  # whole weights are counts of rows if the smallest is at most this
 
 # Told a rule, the rows that reach it, and each row's label under the rules below it. Gives the
 # rule to put in its place, or None to drop it.
@@ -28,6 +29,9 @@ class Judge:
         self.training = training
         self.labels = training.target
         self.weights = np.ones(len(self.labels)) if training.weights is None else training.weights
+        counting = self.weights[self.weights > 0]
+        are_counts = counting.min() <= _LEAST_COUNT and not (counting % 1).any()
+        self.copies = self.weights if are_counts else np.ones(len(self.labels))  # of each row
         self.costs = training.output.cost_matrix()
         self.everyone = packed(self.weights > 0)
         self._defaults = {item.name: item.default for item in training.inputs}

@@ -15,41 +15,35 @@ GAP_BIN = 0
 OTHER_BIN = 1  # nominal features only: the values that no test names
 GAP, LOW = 1, 2  # the bits of an ordered feature's mask
 
-FEATURE = np.dtype(
-    [
-        ("first_set", np.int64),  # where its bit sets start
-        ("n_bins", np.int64),
-        ("nominal", np.int64),
-        ("length", np.float64),  # of a plain test on it
-    ]
+
+def _record(**fields: type) -> np.dtype:
+    """Its fields are attributes, in a kernel and in plain Python alike."""
+    return np.dtype((np.record, list(fields.items())))
+
+
+FEATURE = _record(
+    first_set=np.int64,  # where its bit sets start
+    n_bins=np.int64,
+    nominal=np.int64,
+    length=np.float64,  # of a plain test on it
 )
 
 # A test holds on the bins that its mask lists or, if it is negated, on all the others. For an
 # ordered feature the bit LOW lists every bin from 1 to `cut + 1`.
-TEST = np.dtype(
-    [
-        ("feature", np.int64),
-        ("cut", np.int64),
-        ("mask", np.int64),
-        ("negated", np.int64),
-        ("length", np.float64),
-    ]
-)
+TEST = _record(feature=np.int64, cut=np.int64, mask=np.int64, negated=np.int64, length=np.float64)
 
-RULE = np.dtype([("label", np.int64), ("size", np.int64), ("place", np.int64)])
+RULE = _record(label=np.int64, n_tests=np.int64, place=np.int64)
 
-RUN = np.dtype(
-    [
-        ("price", np.float64),  # the loss that one unit of length must save
-        ("heat", np.float64),
-        ("max_rules", np.int64),  # not counting the `else`
-        ("max_conditions", np.int64),
-        ("n_rules", np.int64),  # likewise
-        ("n_conditions", np.int64),
-        ("sweeps", np.float64),  # how many are left; a sweep is about one move for each rule
-        ("work", np.int64),  # how much is left, in cells read: a clock that load does not change
-        ("random", np.int64),
-    ]
+RUN = _record(
+    price=np.float64,  # the loss that one unit of length must save
+    heat=np.float64,
+    max_rules=np.int64,  # not counting the `else`
+    max_conditions=np.int64,
+    n_rules=np.int64,  # likewise
+    n_conditions=np.int64,
+    sweeps=np.float64,  # how many are left; a sweep is about one move for each rule
+    work=np.int64,  # how much is left, in cells read: a clock that load does not change
+    random=np.int64,
 )
 
 
@@ -81,7 +75,7 @@ class Scratch(NamedTuple):
     words: np.ndarray  # int64 (2, words); the first holds the latest cover
     members: np.ndarray  # uint32 per row
     gains: np.ndarray  # float64 per member
-    sums: np.ndarray  # float64 (features + 1, MAX_BINS)
+    sums: np.ndarray  # float64 (features, MAX_BINS)
     by_place: np.ndarray  # float64 per slot
     shuffled: np.ndarray  # uint32 per feature
-    found: np.ndarray  # TEST (2)
+    found: np.ndarray  # TEST: the best so far, and the one on trial

@@ -60,13 +60,13 @@ def insert(rows: Rows, chain: Chain, scratch: Scratch, run: Any) -> None:
     rules, order, cover = chain.rules, chain.order, scratch.words[0]
     slot = order[run.n_rules + 1]
     rule = rules[slot]
-    find_cover(rows, chain.tests[slot], rule.size, cover, scratch.words[1])
+    find_cover(rows, chain.tests[slot], rule.n_tests, cover, scratch.words[1])
     for place in range(run.n_rules + 1, rule.place, -1):
         order[place] = order[place - 1]
         rules[order[place]].place = place
     order[rule.place] = slot
     run.n_rules += 1
-    run.n_conditions += rule.size
+    run.n_conditions += rule.n_tests
     for w in range(len(cover)):
         chain.covers[w, slot] = cover[w]
     loss = rows.loss[rule.label]
@@ -86,7 +86,7 @@ def lift(rows: Rows, chain: Chain, members: np.ndarray, run: Any, place: int) ->
         rules[order[later]].place = later
     order[run.n_rules] = slot
     run.n_rules -= 1
-    run.n_conditions -= rules[slot].size
+    run.n_conditions -= rules[slot].n_tests
     saved, count = 0.0, 0
     for w in range(len(chain.covers)):
         covers = chain.covers[w]

@@ -19,7 +19,7 @@ _REAL_SHARE = 0.2  # of the loss; the made-up rows carry the rest
 _REACH = 4  # how far apart, in a tree's order of the rows, two partners may be
 _SPREAD = 0.5  # of the noise on a number, as a share of the distance between partners
 _STRAYS = 0.05  # the share of cells that come from any row at all
-_DOUBT = 0.2  # the share of a constant answer's mistakes that count as noise in any case
+_DOUBT = 0.2  # the share of a constant answer's mistakes that count as noise too
 _COSTLIEST = 1e9  # mistake, as a multiple of the median one: losses are kept in float32
 
 # Knows the right label of any row, and so takes the place of the forest.
@@ -76,7 +76,9 @@ def _noise(
     commonest = (np.bincount(labels, weights, len(costs))[:, None] * costs).sum(axis=0).argmin()
     of_forest = np.sum((weights * costs[labels, guesses]) ** 2)
     of_constant = np.sum((weights * costs[labels, commonest]) ** 2)
-    return float(np.sqrt(of_forest + _DOUBT * of_constant))
+    # A table that the forest gets all but right is taken to be free of noise.
+    doubt = min(_DOUBT * of_constant, 8 * of_forest + 30)
+    return float(np.sqrt(of_forest + doubt))
 
 
 def _expected_costs(shares: np.ndarray, costs: np.ndarray) -> np.ndarray:
