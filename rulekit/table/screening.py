@@ -37,8 +37,9 @@ def is_useful(column: Column) -> bool:
 
 
 def _text_fault(column: Column) -> str | None:
-    texts = [str(level) for level in (column.levels or ())[:200]]
-    n_levels, n_cells = len(column.levels or ()), int(np.count_nonzero(column.values >= 0))
+    levels = column.levels or ()
+    texts = [str(level) for level in levels[:: 1 + len(levels) // 200]]
+    n_levels, n_cells = len(levels), int(np.count_nonzero(column.values >= 0))
     spread = f"{n_levels:,} different values in {n_cells:,} cells"
     if n_levels > 10 and sum(bool(_NUMBER.fullmatch(text)) for text in texts) > 0.95 * len(texts):
         example = quoted(texts[len(texts) // 2])

@@ -71,6 +71,13 @@ def test_an_ambiguous_cell_is_named(column, cells, separator, doubt, option, val
     assert column(cells, separator, **option).stored() == values
 
 
+@pytest.mark.parametrize("row", ['1.234,"2,5",a', "1.234;2,5;a"])
+def test_one_column_shows_the_decimal_mark_of_another(tmp_path, row):
+    (tmp_path / "t.csv").write_text(row[5].join("xzy") + "\n" + row)
+    table = read_training(tmp_path / "t.csv", "y").table
+    assert [column.stored() for column in table.columns] == [[1234], [2.5]]
+
+
 def test_a_late_word_or_fraction_is_not_missed(column):
     whole = [str(i % 997) for i in range(60_000)]
     assert column([*whole, "2.7"]).values[-1] == 2.7

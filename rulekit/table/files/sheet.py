@@ -129,9 +129,13 @@ class Sheet(Frame):
     def _plain(self, index: int) -> pl.Series | None:
         """The column, if it holds only numbers as programs write them. Most columns do."""
         cells = self.series[index]
-        if self.options.missing or not self.spelling.takes_plain(index, self.cells):
+        head = cells.head(20)
+        if self.options.missing or numbers.plain_numbers(head).null_count() > head.null_count():
             return None
-        if numbers.plain_numbers(cells.head(20)).null_count() > cells.head(20).null_count():
+        if (
+            not self.spelling.takes_plain(index, self.cells)
+            and cells.str.contains(".", literal=True).any()
+        ):
             return None
         values = numbers.plain_numbers(cells)
         return values if values.null_count() == cells.null_count() else None

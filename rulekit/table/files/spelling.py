@@ -44,7 +44,8 @@ class Spelling:
         decimal = self.file.options.decimal or self._decimals.get(index)
         if decimal:
             return decimal == "."
-        return batch.separator in (",", "") or self._marks_in(batch) == {"."}
+        marks = self._marks_in(batch)
+        return "," not in marks and (batch.separator != ";" or "." in marks)
 
     def unpadded(self, texts: Sequence[str], declared: Input) -> list[str | None]:
         """Texts for scoring. Spaces around a known value are the file's layout, not its content."""
@@ -102,7 +103,9 @@ class Spelling:
         """The decimal marks that the first rows of the file prove."""
         if self._file_marks is None:
             head = batch.grid.head(max(10, 20_000 // batch.grid.width)).get_columns()
-            self._file_marks = numbers.shown_marks(pl.concat(head).str.strip_chars())
+            cells = pl.concat(head)
+            in_doubt = batch.separator == ";" or cells.str.contains("[0-9],[0-9]").any()
+            self._file_marks = numbers.shown_marks(cells.str.strip_chars()) if in_doubt else set()
         return self._file_marks
 
     def _days(self, index: int, cells: pl.Series) -> pl.Series:
