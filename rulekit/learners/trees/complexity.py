@@ -1,7 +1,6 @@
 """CART's pruning: charge alpha for each leaf, and choose alpha by cross-validation."""
 
 from collections.abc import Callable, Sequence
-from copy import copy
 
 import numpy as np
 
@@ -47,8 +46,7 @@ def cross_validate(
     with progress("Choosing how far to prune", len(folds)) as advance:
 
         def judge(fold: tuple[Counter, Counter]) -> np.ndarray:
-            # A copy does the growing, so that its sorted lists are freed afterwards.
-            losses = _held_out_losses(grow(copy(fold[0])), fold[1], typical)
+            losses = _held_out_losses(grow(fold[0]), fold[1], typical)
             advance(1)
             return losses
 

@@ -105,6 +105,9 @@ class Counter(Protocol):
     def divide(self, splits: Splits) -> np.ndarray:
         """Make the branches the current level, and return their totals."""
 
+    def finish(self) -> None:
+        """Let go of what only growing needs."""
+
     def recount_raised(
         self, tree: "Tree", nodes: np.ndarray, heirs: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -124,6 +124,9 @@ class GroupCounter:
         self._tallies = None
         return self._totals[-1]
 
+    def finish(self) -> None:
+        self._tallies = None
+
     def recount_raised(
         self, tree: Tree, nodes: np.ndarray, heirs: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -81,6 +81,7 @@ def grow(counter: Counter, roots: np.ndarray, method: Method, search: Search) ->
                 seeds = child_seeds(seeds[splits.node], offsets(splits.n_branches))
             if budget:
                 budget.offer(splits, weights)
+    counter.finish()
     tree = Tree.of(schema, totals, levels)
     return tree.with_leaves(tree.splits.node[~budget.kept]) if budget else tree
 

@@ -57,11 +57,10 @@ class RowCounter:
         lists = np.empty((1 + np.count_nonzero(listed), first[-1]), np.uint32)
         np.concatenate(members, out=lists[0], casting="unsafe")
         self._level = Level(lists, list_of, first[:-1], first[1:], np.arange(n_roots, dtype="u4"))
-        self._levels, self._workshop = [self._level], Workshop(rows)
+        self._level_runs, self._workshop = [(first[:-1], first[1:])], Workshop(rows)
         self._taken = np.empty((n_roots, self._n_rows), np.uint32)
         self._n_current = 1  # how many of the lists are in order for this level
         self._first_child: np.ndarray | None = None
-        self._runs: tuple[np.ndarray, np.ndarray] | None = None
         return np.concatenate([self._totals(root, slice(None), 0, 1) for root in range(n_roots)])
 
     def open(self, nodes: np.ndarray) -> None:
@@ -101,19 +100,26 @@ class RowCounter:
         start = (before[:-1] + shift).astype(np.uint32)
         root = level.root[splits.node].repeat(splits.n_branches)
         self._level = Level(level.lists, level.list_of, start, start + sizes, root)
-        self._levels.append(self._level)
+        self._level_runs.append((start, self._level.stop))
         self._first_child, self._n_current = first_child, 0
         return totals
+
+    def finish(self) -> None:
+        self._catch_up(1)
+        # The rows of every node of the tree are now one run of the first list.
+        self._order = self._level.lists[0].copy()
+        self._runs = tuple(map(np.concatenate, zip(*self._level_runs)))
+        del self._level, self._level_runs, self._workshop, self._taken
 
     def recount_raised(
         self, tree: Tree, nodes: np.ndarray, heirs: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        start, stop = self._final_runs()
+        start, stop = self._runs
         # A node's other rows lie on either side of its heir's.
         places, first = ranges(
             np.concatenate([start[nodes], stop[heirs]]), np.concatenate([start[heirs], stop[nodes]])
         )
-        rows = self._level.lists[0, places]
+        rows = self._order[places]
         reached = self._descend(tree, rows, np.concatenate([heirs, heirs]).repeat(np.diff(first)))
         is_reached = np.zeros(len(tree.split), np.bool_)
         is_reached[reached] = True
@@ -147,24 +153,16 @@ class RowCounter:
         is_leaf = tree.split[nodes] == LEAF
         inner, ends = nodes[~is_leaf], nodes[is_leaf]
         if (tree.splits.node[tree.split[inner]] == inner).all():  # no branch was raised
-            start, stop = self._final_runs()
+            start, stop = self._runs
             places, first = ranges(start[ends], stop[ends])
             sizes = np.diff(first)
-            cells = (tree.root[ends] * self._n_rows).repeat(sizes) + self._level.lists[0][places]
+            cells = (tree.root[ends] * self._n_rows).repeat(sizes) + self._order[places]
             leaf.ravel()[cells] = ends.repeat(sizes)
         cells = (leaf.ravel() == LEAF).nonzero()[0]
         if len(cells):
             roots, rows = np.divmod(cells, self._n_rows)
             leaf.ravel()[cells] = self._descend(tree, rows, roots)
         return leaf
-
-    def _final_runs(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where the rows of each node of the grown tree start and stop in the first list."""
-        if self._runs is None:
-            self._catch_up(1)
-            starts, stops = zip(*((level.start, level.stop) for level in self._levels))
-            self._runs = np.concatenate(starts), np.concatenate(stops)
-        return self._runs
 
     def _descend(self, tree: Tree, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
         """The leaf that each of some rows reaches from the node given for it."""

@@ -98,16 +98,37 @@ def _encode(column: Column, codes: np.ndarray) -> int:
     if column.levels is not None:
         np.add(column.values, 1, out=codes, casting="unsafe")
         return len(column.levels) + 1
-    values = np.ascontiguousarray(column.values)
+    values = np.ascontiguousarray(column.values, np.float64)
     gaps = np.isnan(values)
-    if gaps.any():  # numpy sorts much faster without them
+    if gaps.any():
         codes[gaps] = GAP
         present = (~gaps).nonzero()[0]
-        order = present[values[present].argsort()]
+        order, ordered = _in_order(values[present])
+        order = present[order]
     else:
-        order = values.argsort()
-    ordered = values[order]
+        order, ordered = _in_order(values)
     ranks = np.ones(len(order), np.uint32)
     ranks[1:] = ordered[1:] != ordered[:-1]
     codes[order] = np.add.accumulate(ranks, out=ranks)
     return int(ranks[-1]) + 1 if len(ranks) else 1
+
+
+def _in_order(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order that sorts some doubles, and the doubles in it.
+
+    numpy sorts several times faster than it argsorts, so each row's number rides in the lowest
+    bits of its value. Values that differ in those bits alone are put right afterwards.
+    """
+    bits, low_bits = values.view(np.int64), (1 << len(values).bit_length()) - 1
+    order = bits >> 63
+    order &= np.iinfo(np.int64).max
+    order ^= bits  # negative numbers now sort as integers too
+    order &= ~low_bits
+    order |= np.arange(len(values))
+    order.sort()
+    order &= low_bits
+    ordered = values[order]
+    if (ordered[1:] < ordered[:-1]).any():
+        mended = ordered.argsort(kind="stable")  # fast on what is nearly sorted
+        return order[mended], ordered[mended]
+    return order, ordered

@@ -55,4 +55,6 @@ class Workshop:
             room = max(n_rows, BATCH) + 1
             amount = np.empty(room if len(self._rows.target) else 0)
             entries = np.empty(room, np.uint32), np.zeros(room, np.uint32), np.empty(room), amount
-            return Bench(entries, np.zeros(min(4 * n_rows, BATCH)), np.empty(3 * n_rows, np.uint32))
+            return Bench(
+                entries, np.zeros(min(4 * n_rows, BATCH // 2)), np.empty(3 * n_rows, np.uint32)
+            )

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from rulekit.language.printer import to_text
+from rulekit.language.values import Kind
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.trees import sorting
 from rulekit.learners.trees.grouped import GroupCounter
@@ -14,7 +15,8 @@ from rulekit.learners.trees.many import grow_trees
 from rulekit.learners.trees.memory import RowCounter
 from rulekit.runtime.recount import recount
 from rulekit.runtime.scoring import Scorer
-from tests.support.trees import VARIANTS, NumpyCounts, fit, mixed_table, recipe_of
+from rulekit.table.columns import Column
+from tests.support.trees import VARIANTS, NumpyCounts, fit, mixed_table, recipe_of, training_of
 
 
 def table_for(variant, seed, n_rows, weights=None):
@@ -63,6 +65,15 @@ def test_the_file_is_the_same_on_any_number_of_threads(variant, monkeypatch):
         monkeypatch.setenv("RULEKIT_THREADS", threads)
         texts.add(to_text(recipe_of(variant).fit(table_for(variant, 1, 20_000, "real"))))
     assert len(texts) == 1
+
+
+def test_codes_tell_apart_numbers_that_differ_in_their_last_bit():
+    random = np.random.default_rng(0)
+    close = 1 + random.integers(50, size=300) * np.finfo(float).eps
+    values = random.permutation([*close, *-close, 0.0, -0.0, np.inf, -np.inf, 5e-324, np.nan])
+    training = training_of([Column("x", Kind.NUMBER, values)], np.zeros(len(values)), ("a",))
+    expected = np.where(np.isnan(values), 0, np.unique(values, return_inverse=True)[1] + 1)
+    assert sorting.sorting_of(training).codes[0].tolist() == expected.tolist()
 
 
 def test_folds_share_one_sorting(monkeypatch):
