@@ -63,7 +63,7 @@ def command(
     if program is not None:
         emit(to_text(program), output)
         counts = len(program.used_inputs), len(program.blocks), program.n_rules
-        log.info("imported. Inputs in use: {:,}; blocks: {:,}; rules: {:,}".format(*counts))
+        log.info("inputs in use: {:,}; blocks: {:,}; rules: {:,}".format(*counts))
     if report is not None and is_to_file:
         emit_finding(report, as_json)
     elif report is not None:

@@ -9,7 +9,6 @@ import numpy as np
 from rulekit.errors import DataError, RulekitError
 from rulekit.importers.boosters.saved import installed
 from rulekit.importers.draft import Draft
-from rulekit.importers.kinds import library_of
 from rulekit.importers.originals import Answers, Original
 from rulekit.importers.report import Difference, ImportReport
 from rulekit.language.program import Program
@@ -17,6 +16,7 @@ from rulekit.language.values import Kind
 from rulekit.runtime.scoring import Scorer, Scores
 from rulekit.table.columns import Column
 from rulekit.table.frames import Frame, as_floats
+from rulekit.table.libraries import library_of
 from rulekit.table.reading import inputs_of
 
 TOLERANCE, FLOAT32_TOLERANCE = 1e-9, 1e-6
@@ -41,7 +41,10 @@ def compare(
         raise DataError(
             f"{frame.source}: the original refuses these rows: {cause} Check on rows that it takes"
         ) from error
-    return _report(program, original.title, frame, ours, theirs, draft.sums_in_float32)
+    # Given float32 columns, scikit-learn scales and sums in float32.
+    has_float32 = any(column.values.dtype == np.float32 for column in table.columns)
+    is_single = draft.sums_in_float32 or (has_float32 and original.saved is None)
+    return _report(program, original.title, frame, ours, theirs, is_single)
 
 
 def _as_the_original_takes(

@@ -18,6 +18,7 @@ from rulekit.language import limits
 from rulekit.language.program import Input, Output, Predict, Program
 from rulekit.language.rules import Comments
 from rulekit.language.values import Kind, Label
+from rulekit.progress import log
 from rulekit.table.cells import kind_of, quoted
 from rulekit.table.frames import Frame, default_names
 
@@ -79,6 +80,9 @@ def _written(draft: Draft, original: Original, booleans: set[str]) -> Program:
     matrix = Matrix(tuple(_raw(draft, item.name, item.name in booleans) for item in draft.inputs))
     verdict = original.convert(Part(draft, tuple(range(draft.output.n_classes))), matrix)
     line = Predict(verdict.scores, verdict.probabilities, 0 if draft.output.classes else 0.0)
+    if draft.needs_numbers:
+        log.info("the original refuses a row that lacks a number; the rules give it their else")
+        line = replace(line, comments=Comments((" A row that lacks a number gets the else.",)))
     program = draft.finished(line, Comments((f" Imported from {original.title}.",)))
     # An array is matched by position, so its columns all stay. Others may have any type.
     stay = original.names is None or original.saved is not None
@@ -173,10 +177,10 @@ def _classes(original: Original, given: Sequence[Label] | None) -> tuple[Label, 
         )
     if labels is None:
         return None
+    if len(labels) > limits.MAX_CLASSES:
+        raise UnsupportedError(f"the model has more than {limits.MAX_CLASSES:,} classes, the limit")
     kinds = {kind_of(type(label)) for label in labels}
     kind = kinds.pop()
     if kinds or kind in (None, Kind.DATE) or (kind is Kind.NUMBER and any(c % 1 for c in labels)):
         raise UnsupportedError("the classes must be all text, all whole numbers or all booleans")
-    if len(labels) > limits.MAX_CLASSES:
-        raise UnsupportedError(f"the model has more than {limits.MAX_CLASSES:,} classes, the limit")
     return tuple(map({Kind.NUMBER: int, Kind.BOOLEAN: bool}.get(kind, str), labels))

@@ -32,11 +32,13 @@ class Draft(Combiner):
 
     def __init__(self, inputs: Iterable[Input], output: Output) -> None:
         super().__init__(inputs, output)
+        self.input_names = {item.name for item in self.inputs}
         self.reached: set[str] = set()  # the columns that no transformer dropped
         self.ordered: set[str] = set()  # those that are cut, or used in arithmetic
         self.category_dtypes: dict[str, list[Any]] = {}  # those that a booster takes by their codes
         self.none_for_gap: set[str] = set()  # those whose gaps the original knows as None, not NaN
         self.sums_in_float32 = False
+        self.needs_numbers = False  # an input that is missing makes the answer missing
         self._shared: dict[Hashable, Name] = {}
         self._kinds: dict[str, Kind] = {}
         self._known: dict[str, dict[Value, None]] = {}

@@ -83,19 +83,19 @@ TRANSFORMERS = _by_class(
 )
 
 
-def library_of(fitted: Any) -> str:
+def package_of(fitted: Any) -> str:
     return type(fitted).__module__.partition(".")[0]
 
 
-def kind_of(fitted: Any) -> str:
+def class_name(fitted: Any) -> str:
     """The name of a library's own class. A subclass may answer differently, so it has none."""
-    is_own = library_of(fitted) in ("sklearn", "lightgbm", "xgboost")
+    is_own = package_of(fitted) in ("sklearn", "lightgbm", "xgboost")
     return type(fitted).__name__ if is_own else ""
 
 
 def estimate(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
     """Write an estimator's steps, and return its answer."""
-    if kind_of(fitted) != "Pipeline":
+    if class_name(fitted) != "Pipeline":
         part.draft.reached.update(feature.source for feature in matrix.features)
     verdict: Verdict = _converted(ESTIMATORS, "estimator", part, fitted, matrix)
     return verdict
@@ -109,9 +109,9 @@ def transform(draft: Any, fitted: Any, matrix: Matrix) -> Matrix:
 
 
 def require_known(functions: Mapping[str, str], role: str, fitted: Any) -> None:
-    if kind_of(fitted) not in functions:
+    if class_name(fitted) not in functions:
         kind = type(fitted)
-        name = kind_of(fitted) or f"{kind.__module__}.{kind.__qualname__}"
+        name = class_name(fitted) or f"{kind.__module__}.{kind.__qualname__}"
         raise UnsupportedError(
             f"cannot import the {role} {name}: rulekit has no exact translation of it. "
             "docs/importing.md lists what it has"
@@ -122,14 +122,14 @@ def _converted(
     functions: Mapping[str, str], role: str, place: Any, fitted: Any, matrix: Matrix
 ) -> Any:
     require_known(functions, role, fitted)
-    module, _, function = functions[kind_of(fitted)].rpartition(".")
+    module, _, function = functions[class_name(fitted)].rpartition(".")
     convert = getattr(importlib.import_module(f"rulekit.importers.{module}"), function)
     try:
         return convert(place, fitted, matrix)
     except AttributeError as error:
-        if library_of(error.obj) != "sklearn":
+        if package_of(error.obj) != "sklearn":
             raise
         raise UnsupportedError(
-            f"cannot import {kind_of(fitted)}: it has no field {error.name}, so it is not fitted, "
-            "or comes from a version of scikit-learn that rulekit does not know"
+            f"cannot import {class_name(fitted)}: it has no field {error.name}, so it is not "
+            "fitted, or comes from a version of scikit-learn that rulekit does not know"
         ) from error

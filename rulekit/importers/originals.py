@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from rulekit.importers.boosters.estimators import saved_form
 from rulekit.importers.boosters.saved import Saved
 from rulekit.importers.draft import Part, Verdict
 from rulekit.importers.features import Matrix
-from rulekit.importers.kinds import ESTIMATORS, estimate, kind_of, library_of, require_known
+from rulekit.importers.kinds import ESTIMATORS, class_name, estimate, package_of, require_known
 from rulekit.progress import log
 
 NEWEST_SCIKIT_LEARN = (1, 10)
@@ -30,14 +30,14 @@ class Original(NamedTuple):
     title: str
     names: list[str] | None  # None if it was fitted on an array
     n_features: int
-    classes: list[Any] | None
+    classes: Sequence[Any] | None
     convert: Callable[[Part, Matrix], Verdict]
     answers: Callable[[Any], Answers]
     saved: Saved | None = None  # if it is a booster
 
 
 def of_saved(saved: Saved) -> Original:
-    classes = list(range(saved.n_classes)) or None
+    classes = range(saved.n_classes) or None
 
     def answers(rows: Any) -> Answers:
         found = np.asarray(saved.answers(rows), np.float64)
@@ -52,11 +52,11 @@ def of_saved(saved: Saved) -> Original:
 
 
 def of_fitted(fitted: Any, missing: float | None = None) -> Original:
-    if kind_of(fitted) == "Booster":
+    if class_name(fitted) == "Booster":
         return of_saved(saved_form(fitted, missing))
     require_known(ESTIMATORS, "model", fitted)
     last = fitted
-    while kind_of(last) == "Pipeline":
+    while class_name(last) == "Pipeline":
         last = last[-1]
     require_known(ESTIMATORS, "estimator", last)
     _require_fitted(last)
@@ -64,14 +64,14 @@ def of_fitted(fitted: Any, missing: float | None = None) -> Original:
     classes = getattr(last, "classes_", None)
     if isinstance(classes, list):
         raise UnsupportedError("the model has several outputs, and a rule file has one")
-    title, classes = kind_of(fitted), None if classes is None else list(classes)
+    title, classes = class_name(fitted), None if classes is None else list(classes)
     if last is not fitted:
-        title = f"a pipeline that ends in {kind_of(last)}"
+        title = f"a pipeline that ends in {class_name(last)}"
 
     def answers(rows: Any) -> Answers:
         return _answers(fitted, classes, rows)
 
-    if library_of(fitted) != "sklearn":
+    if package_of(fitted) != "sklearn":
         saved = saved_form(fitted)
         return of_saved(saved)._replace(title=title, classes=classes, answers=answers)
     first = _first_step(fitted)
@@ -88,7 +88,7 @@ def of_fitted(fitted: Any, missing: float | None = None) -> Original:
 
 def _first_step(fitted: Any) -> Any:
     """The one that saw the raw columns."""
-    while kind_of(fitted) == "Pipeline":
+    while class_name(fitted) == "Pipeline":
         fitted = next(step for _, step in fitted.steps if step not in (None, "passthrough"))
     if not hasattr(fitted, "n_features_in_"):
         raise UnsupportedError(
@@ -104,7 +104,9 @@ def _require_fitted(estimator: Any) -> None:
     try:
         check_is_fitted(estimator)
     except NotFittedError:
-        raise UnsupportedError(f"this {kind_of(estimator)} is not fitted; call fit first") from None
+        raise UnsupportedError(
+            f"this {class_name(estimator)} is not fitted; call fit first"
+        ) from None
 
 
 def _mention_newer_version() -> None:

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from rulekit.importers.draft import NEVER, Draft, Part, finite
-from rulekit.importers.features import Do, Feature, Lookup, Measure, Stage
+from rulekit.importers.features import Do, Feature, Lookup, Measure, Stage, applied
 from rulekit.importers.splits import membership
 from rulekit.importers.trees import Tree, add_trees
 from rulekit.language.block import Block, outcome_objects
@@ -30,6 +30,8 @@ def value_of(draft: Draft, feature: Feature) -> Name:
         key = feature.source, feature.keys, feature.numbers.tobytes()
         return draft.once(key, lambda: _found(draft, feature))
     draft.ordered.add(feature.source)
+    if feature.source in draft.input_names and np.isnan(applied(feature.stages, math.nan)):
+        draft.needs_numbers = True
     return draft.once(feature, lambda: _computed(draft, feature))
 
 

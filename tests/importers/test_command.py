@@ -131,6 +131,21 @@ def test_a_regressor_and_a_hard_vote_are_checked():
         rulekit.from_model(line, check=people(0))
 
 
+def test_float32_rows_are_allowed_the_rounding_of_float32():
+    table = people(0, gaps=False)[["age", "tiny"]].to_numpy(np.float32)
+    line = make_pipeline(StandardScaler(), LogisticRegression()).fit(
+        table, answers(table, "binary")
+    )
+    assert 1e-9 < rulekit.from_model(line, check=table).import_report.largest_distance < 1e-6
+    assert rulekit.from_model(line, check=table.astype(float)).import_report.tolerance == 1e-9
+
+
+def test_a_row_that_the_original_refuses_gets_the_else():
+    model = rulekit.from_model(LinearRegression().fit([[0], [1]], [5, 6]))
+    assert model.explain(np.array([[np.nan], [1]])).tolist() == ["else", "predict"]
+    assert "# A row that lacks a number gets the else." in model.to_text()
+
+
 def test_a_column_may_have_the_name_of_a_step():
     table = pd.DataFrame({"score": [0.0, 1, 2, 3], "margin": [1.0, 0, 0, 1]})
     model = rulekit.from_model(LogisticRegression().fit(table, [0, 0, 1, 1]), check=table)

@@ -143,6 +143,7 @@ def saved():
         ("text", "end of trees", "", "cut short"),
         ("dump", '"<="', '"<"', 'split "<"'),
         ("json", '"version":[3', '"version":[4', "XGBoost 4"),
+        ("json", '"enc"', '"unsaved"', 'categories of "b"'),
         ("json", "sum_hessian", "slopes", '"slopes"'),
         ("json", '"split_type":[', '"split_type":[2,', "split_type 2"),
         ("json", '"name":"gbtree"', '"name":"gbnet"', '"gbnet"'),

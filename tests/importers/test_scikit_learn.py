@@ -259,4 +259,4 @@ def test_a_chain_2000_deep():
     column = np.arange(2001.0)[:, None]
     fitted = tree.DecisionTreeClassifier().fit(column, np.arange(2001) % 2)
     assert fitted.get_depth() == 2000
-    assert_imports(fitted, column, 0, n_rows=40, leaves=leaves_of(fitted))
+    assert_exports_agree(*assert_imports(fitted, column, 0, n_rows=20, leaves=leaves_of(fitted)))

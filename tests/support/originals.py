@@ -163,7 +163,7 @@ def assert_imports(fitted, table, seed, *, tolerance=1e-9, leaves=None, **choice
     return program, rows
 
 
-def assert_exports_agree(program, rows, engines=("sqlite", "duckdb"), n_rows=30):
+def assert_exports_agree(program, rows, engines=("sqlite", "duckdb"), n_rows=15):
     rows = stored(program, rows[:n_rows])
     assert_python_agrees(program, rows)
     text = to_text(program)

@@ -11,7 +11,7 @@ from rulekit.importers.boosters.saved import Saved
 from rulekit.importers.boosters.xgboost import XGBoost
 from rulekit.importers.draft import Part, Verdict
 from rulekit.importers.features import Matrix
-from rulekit.importers.kinds import kind_of, library_of
+from rulekit.importers.kinds import class_name, package_of
 
 
 def converted(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
@@ -20,13 +20,13 @@ def converted(part: Part, fitted: Any, matrix: Matrix) -> Verdict:
 
 def saved_form(fitted: Any, missing: float | None = None) -> Saved:
     """`missing` is for a bare XGBoost booster. An estimator has its own."""
-    is_bare = kind_of(fitted) == "Booster"
+    is_bare = class_name(fitted) == "Booster"
     if callable(getattr(fitted, "objective", None)):
         raise UnsupportedError(
             f"cannot import the objective {getattr(fitted.objective, '__name__', 'function')}: "
             "it is Python code, so the model does not record how sums become answers"
         )
-    if library_of(fitted) == "lightgbm":
+    if package_of(fitted) == "lightgbm":
         # The text stops at the best iteration, as `predict` does.
         return LightGBM(read_text((fitted if is_bare else fitted.booster_).model_to_string()))
     if not is_bare:

@@ -77,10 +77,11 @@ class XGBoost:
         is_estimator = "scikit_learn" in attributes if is_estimator is None else is_estimator
         self.best: Any = attributes.get("best_iteration") if is_estimator else None
         self.missing = missing
-        self.names = learner.get("feature_names") or None
-        types = learner.get("feature_types", ())
-        self.booleans = [index for index, kind in enumerate(types) if kind == "i"]
+        self.names = list(map(str, learner.get("feature_names", ()))) or None
         self.n_features = int(self.parameters["num_feature"])
+        types = learner.get("feature_types", ())[: self.n_features]
+        self.booleans = [index for index, kind in enumerate(types) if kind == "i"]
+        self.categorical = [index for index, kind in enumerate(types) if kind == "c"]
         if int(self.parameters.get("num_target", 1)) > 1:
             raise UnsupportedError(
                 "cannot import a multilabel or multi-output model: a rule file gives one answer"
@@ -111,7 +112,7 @@ class XGBoost:
                 )
             model = booster.get("gbtree", booster)["model"]
             require_fields(LIBRARY, model, _MODEL_FIELDS)
-            matrix = with_categories(part.draft, matrix, _categories(part, model, matrix))
+            matrix = with_categories(part.draft, matrix, self.categories(part, model, matrix))
             if booster["name"] == "gblinear":
                 return self.linked(part, self.linear_sums(part, model, matrix))
             return self.linked(part, self.sums(part, model, booster.get("weight_drop"), matrix))
@@ -141,6 +142,15 @@ class XGBoost:
         table = np.array(model["weights"], np.float64).reshape(self.n_features + 1, 1)
         features = matrix.then(Stage(Do.FILL, 0.0)).features
         return [linear(part, features, table[:-1], table[-1] + self.starts())]
+
+    def categories(self, part: Part, model: dict[str, Any], matrix: Matrix) -> dict[int, list[Any]]:
+        """A model that was fitted on an array has none: its columns hold the codes."""
+        saved, found = model.get("cats", {}).get("enc"), {}
+        for index in self.categorical if saved or self.names else ():
+            feature = matrix.features[index]
+            if isinstance(feature, Measure) and feature.source not in part.draft.category_dtypes:
+                found[index] = _listed(feature.source, saved[index] if saved else None)
+        return found
 
     def n_trees(self, model: dict[str, Any]) -> int | None:
         if self.best is None:
@@ -210,26 +220,16 @@ def _tree(tree: dict[str, Any], weight: float) -> Tree:
     return Tree(left, right, feature, limit, gap_left, numbers * weight, codes)
 
 
-def _categories(part: Part, model: dict[str, Any], matrix: Matrix) -> dict[int, list[Any]]:
-    """The names of categories, which XGBoost saves since 3.1."""
-    found = {}
-    for index, column in enumerate(model.get("cats", {}).get("enc", ())):
-        feature = matrix.features[index]
-        if feature.source in part.draft.category_dtypes or not isinstance(feature, Measure):
-            continue
-        if column.get("offsets"):
-            found[index] = _words(feature.source, column["values"], column["offsets"])
-        elif column["values"]:
-            found[index] = column["values"]
-    return found
-
-
-def _words(column: str, letters: list[int], offsets: list[int]) -> list[str]:
-    if not all(0 <= letter < 128 for letter in letters):
-        # It counts characters and stores that many bytes, so the end of the list is lost.
-        raise UnsupportedError(
-            f"XGBoost does not save the categories of {quoted(column)} intact, as they are not "
-            f"ASCII; list them in order with categories={{{quoted(column)}: [...]}}, or "
-            "--categories FILE"
-        )
-    return [bytes(letters[start:stop]).decode() for start, stop in pairwise(offsets)]
+def _listed(column: str, saved: dict[str, Any] | None) -> list[Any]:
+    """The names of a column's categories, which XGBoost saves since 3.1."""
+    if saved and "offsets" not in saved:
+        return list(saved["values"])
+    letters = saved["values"] if saved else None
+    # It counts characters and stores that many bytes, so a list that is not ASCII loses its end.
+    if saved and letters and all(0 <= letter < 128 for letter in letters):
+        return [bytes(letters[start:stop]).decode() for start, stop in pairwise(saved["offsets"])]
+    raise UnsupportedError(
+        f"XGBoost has not saved the categories of {quoted(column)} intact, as happens before 3.1 "
+        f"or if they are not ASCII; list them in order with categories={{{quoted(column)}: [...]}}"
+        " or --categories FILE"
+    )

@@ -8,7 +8,7 @@ import numpy as np
 from rulekit.errors import UnsupportedError
 from rulekit.importers.draft import NEVER, Part, Verdict
 from rulekit.importers.features import Matrix, Measure
-from rulekit.importers.kinds import ESTIMATORS, estimate, kind_of
+from rulekit.importers.kinds import ESTIMATORS, class_name, estimate
 from rulekit.importers.links import with_softmax
 from rulekit.importers.scikit.trees import add_all, numbered, seen_by
 from rulekit.language.expressions import Call, Chain, Expression, Number, Pick
@@ -86,7 +86,7 @@ def members(
 def is_plain_tree(fitted: Any, n_classes: int) -> bool:
     """Such members can be converted together, which is much quicker."""
     return (
-        ESTIMATORS.get(kind_of(fitted)) == "scikit.trees.tree"
+        ESTIMATORS.get(class_name(fitted)) == "scikit.trees.tree"
         and getattr(fitted, "is_categorical_", None) is None
         and len(getattr(fitted, "classes_", ())) == n_classes
     )
