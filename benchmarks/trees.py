@@ -60,24 +60,23 @@ def race_chaid(rows: int) -> None:
     with warnings.catch_warnings(action="ignore"):  # about its drawing extras
         from CHAID import Tree
 
-    x, y = synthetic(rows // 4)
+    x, y = synthetic(rows // 10)
     x = np.column_stack([np.digitize(c, np.quantile(c, np.arange(1, 10) / 10)) for c in x.T])
     for kind, nominal in (("nominal", range(20)), ("ordinal", ())):
-        peer = Tree.from_numpy(x, y, 0.05, 4, 60, 30, variable_types=[kind] * 20)
-        settings = {"max_depth": 4, "min_samples_leaf": 30, "bonferroni": False}
+        peer = Tree.from_numpy(x, y, 0.05, 3, 60, 30, variable_types=[kind] * 20)
+        settings = {"max_depth": 3, "min_samples_leaf": 30, "bonferroni": False}
         ours = learning_time(x, y, learner="chaid", nominal=list(nominal), **settings)
-        work = f"chaid, depth 4, {len(y):,} x 20 {kind} columns of 10 values"
+        work = f"chaid, depth 3, {len(y):,} x 20 {kind} columns of 10 values"
         race(work, ours, "CHAID", best_time(peer.build_tree), 20)
 
 
 def race_shapes(rows: int) -> None:
     """scikit-learn has no categories, so it cuts their codes as numbers, which is less work."""
-    random = np.random.default_rng(0)
-    x, y = synthetic(rows // 4)
-    codes = random.integers(10_000, size=len(y))
-    y = np.where(codes % 3 == 0, codes // 3 % 3, y)
-    for title, (x, y), nominal in (  # noqa: B020
-        ("with a column of 10,000 categories", (np.column_stack([codes, x]), y), [0]),
+    plain, labels = synthetic(rows // 4)
+    codes = np.random.default_rng(0).integers(10_000, size=len(labels))
+    coded = np.column_stack([codes, plain]), np.where(codes % 3 == 0, codes // 3 % 3, labels)
+    for title, (x, y), nominal in (
+        ("with a column of 10,000 categories", coded, [0]),
         ("wide", synthetic(rows // 100, 2000), []),
         ("100 classes", synthetic(rows // 10, classes=100), []),
     ):

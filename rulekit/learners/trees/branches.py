@@ -18,7 +18,13 @@ class BranchTests:
     """
 
     def __init__(
-        self, schema: Schema, splits: Splits, cut: np.ndarray, split: np.ndarray, branch: np.ndarray
+        self,
+        schema: Schema,
+        splits: Splits,
+        cut: np.ndarray,
+        split: np.ndarray,
+        branch: np.ndarray,
+        sees_gaps: np.ndarray | bool = True,
     ) -> None:
         self._schema, self._column = schema, splits.column[split]
         self._names = tuple(item.name for item in schema.inputs)
@@ -39,7 +45,7 @@ class BranchTests:
 
         has_default = np.array([item.default is not None for item in schema.inputs], np.bool_)
         takes_gaps = (splits.branch[gap_key] == branch) & ~has_default[self._column]
-        self._or_missing = takes_gaps & (op < Op.MISSING)
+        self._or_missing = takes_gaps & sees_gaps & (op < Op.MISSING)
         self._stop = np.where(is_nominal, self._stop, self._start)
 
     def arrays(self, part: slice) -> TestArrays:

@@ -87,6 +87,18 @@ def test_gaps_are_mentioned_only_for_columns_that_had_some():
     assert set() < {test.subject for test in tests if test.or_missing} <= with_gaps
 
 
+def test_gaps_are_not_mentioned_where_none_can_arrive():
+    program = fit(mixed_table(1, 600), "cart", ccp_alpha=0)
+    tests = program.result.tests
+    rows = rows_of(mixed_table(1, 600))
+    assert tests.or_missing[tests.subject == 1].sum() > 5
+    for index in np.flatnonzero(tests.or_missing & (tests.subject == 1))[:5]:
+        silent = replace(tests, or_missing=tests.or_missing & (np.arange(len(tests)) != index))
+        changed = Interpreter(replace(program, result=replace(program.result, tests=silent)))
+        gapped, run = [{**row, "n1": None} for row in rows], Interpreter(program).run
+        assert any(changed.run(row).outcome != run(row).outcome for row in gapped)
+
+
 def test_a_declared_default_stands_in_for_gaps_in_training_too():
     training = mixed_table(1)
     defaults = {"n1": 0.4, "c1": "v2"}
