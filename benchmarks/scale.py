@@ -158,9 +158,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, first = Path(name), asked.rows[0]
         tables = {n_rows: write_table(folder, n_rows) for n_rows in asked.rows}
-        rulekit.learn(
-            tables[first], "y", options=ReadOptions(engine="duckdb"), **TREE | {"max_depth": 2}
-        )
+        warm = rulekit.learn(part(0), "y", **TREE)  # compile the kernels before any timing
+        accuracy(warm)
         if "growth" in asked.only:
             growth(tables, folder)
         if "traffic" in asked.only:

@@ -11,7 +11,7 @@ import numpy as np
 
 from rulekit.errors import DataError, suggestion
 from rulekit.language.program import Input
-from rulekit.language.values import Kind
+from rulekit.language.values import FIRST_DAY, LAST_DAY, Kind
 from rulekit.table.cells import NEEDS, cleaned, quoted, stored_value
 from rulekit.table.columns import Column
 from rulekit.table.levels import by_level, relevelled
@@ -49,11 +49,11 @@ class Frame:
 
     def column(self, index: int, nominal: bool = False) -> Column:
         """A column with the type that suits it. `nominal` says that it holds categories."""
-        return self.fetch(index)
+        return self._within_calendar(index)
 
     def answers(self, index: int, kind: Kind | None) -> Column:
         """A column of labels or weights. `kind` says what is expected, if that is known."""
-        return self.fetch(index)
+        return self._within_calendar(index)
 
     def column_as(self, index: int, declared: Input) -> Column:
         """A column as a program's input takes it."""
@@ -96,6 +96,15 @@ class Frame:
             hint = suggestion(name, self.names) or f"; its columns are {listed}"
             raise DataError(f"{self.source} has no column {quoted(name)}{hint}")
         return index
+
+    def _within_calendar(self, index: int) -> Column:
+        """Scoring can compare any day, but a rule file must be able to spell what it learns."""
+        column = self.fetch(index)
+        if column.kind is Kind.DATE:
+            days = as_floats(column)
+            if (outside := (days < FIRST_DAY) | (days > LAST_DAY)).any():
+                raise self.bad_cell(index, int(outside.argmax()), "the year is not 1 to 9999")
+        return column
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:

@@ -189,6 +189,12 @@ def test_json_lines_may_nest_and_vary_their_keys(tmp_path):
         read_training(tmp_path / "t.jsonl", "y")
 
 
+def test_a_bad_arff_value_is_located(tmp_path):
+    (tmp_path / "t.arff").write_text("@relation t\n@attribute y {a,b}\n@data\na\n'5%'\n")
+    with pytest.raises(DataError, match=r"5%.* line 5"):
+        read_training(tmp_path / "t.arff", "y")
+
+
 def test_limits_on_columns_and_classes():
     with pytest.raises(DataError, match="100,000 columns"):
         read_training(np.zeros((1, MAX_INPUTS + 1)), [0])

@@ -172,8 +172,11 @@ def _arff(file: File) -> Cells:
     with file.text() as stream:
         # The library lacks dates. As strings, they are typed like those of any other file.
         content = _ARFF_DATE.sub(r"\1string", "\n".join(stream.read().splitlines()))
-    with refusing(file, "ARFF", arff.ArffException, ValueError):
-        table = arff.loads(content)
+    with refusing(file, "ARFF", ValueError):
+        try:
+            table = arff.loads(content)
+        except arff.ArffException as error:  # whose `str` fails if the bad line holds a % sign
+            raise ValueError((error.message or "%d").replace("%d", str(error.line))) from None
     names = [name for name, _ in table["attributes"]]
     kinds = {
         index: Kind.TEXT if isinstance(declared, list) else Kind.NUMBER
