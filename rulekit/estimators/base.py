@@ -58,7 +58,7 @@ class Estimator(BaseEstimator):
             if self._sample is None:
                 shares = importance.by_impurity(program)
             else:
-                shares = importance.by_shuffling(program, self._sample, _SAMPLED_VALUES)
+                shares = importance.by_shuffling(program, self._sample)
             self._importances = np.array([shares.get(name, 0.0) for name in self._names])
         return self._importances
 

@@ -58,7 +58,7 @@ def _parameters(learner: Learner, is_regressor: bool) -> dict[str, tuple[Any, st
     if learner.is_tree:
         found["form"] = (
             "tree",
-            '"tree", "paths", or "simple" for a short list with the same labels.',
+            '"tree", "paths", or "simple" for a short list that labels alike.',
         )
     found["nominal"] = None, "The names or positions of numeric columns that hold categories."
     if not is_regressor:

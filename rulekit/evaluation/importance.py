@@ -42,21 +42,23 @@ def by_impurity(program: Program) -> dict[str, float]:
     return _as_shares(found)
 
 
-def by_shuffling(program: Program, table: Table, most_rows: int = 2000) -> dict[str, float]:
+def by_shuffling(program: Program, table: Table) -> dict[str, float]:
     """Each input's share of how far the answers move when one column at a time is shuffled."""
     random = np.random.default_rng(0)
+    # Each input costs a pass over all the others, so a wide model is tried on fewer rows.
+    n_rows = min(max(100_000 // max(len(program.used_inputs), 1), 100), 2_000)
     # A small table is repeated, so that the result does not hang on one lucky shuffle.
-    chosen = np.resize(random.permutation(table.n_rows), most_rows)
+    chosen = np.resize(random.permutation(table.n_rows), n_rows)
     used = tuple(table.by_name[item.name] for item in program.used_inputs)
     table = Table(used, table.n_rows).take(chosen)
-    scorer, order = Scorer(program), random.permutation(most_rows)
+    scorer, order = Scorer(program), random.permutation(n_rows)
     before = _answers(scorer, table)
     found = dict.fromkeys((item.name for item in program.inputs), 0.0)
     with progress("Weighing the inputs", len(used)) as advance:
         for index, column in enumerate(table.columns):
             columns = list(table.columns)
             columns[index] = replace(column, values=column.values[order])
-            after = _answers(scorer, Table(tuple(columns), most_rows))
+            after = _answers(scorer, Table(tuple(columns), n_rows))
             found[column.name] = float(np.abs(after - before).sum())
             advance(1)
     return _as_shares(found)

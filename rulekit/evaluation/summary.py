@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from rulekit.errors import RulekitError
 from rulekit.evaluation.evaluations import quality_on, sampled_from
 from rulekit.evaluation.folds import Plan
 from rulekit.evaluation.layout import paragraphs, percent, plain, rows_text, table
@@ -14,6 +15,7 @@ from rulekit.evaluation.validation import held_out_quality, run_folds
 from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.learners.recipe import Recipe
+from rulekit.progress import log
 from rulekit.table.training import Training
 
 _MAX_RULES = 20
@@ -88,19 +90,12 @@ class Summary:
 
 def summarise(program: Program, recipe: Recipe, training: Training, validate: bool) -> Summary:
     """To `validate` is to fit again without some rows, and to test on those."""
-    n_rows = training.table.n_rows
-    n_counting = n_rows if training.weights is None else int((training.weights > 0).sum())
-    method = held_out = None
-    if validate and n_counting >= _FEW_ROWS:
-        plan = Plan(5) if n_counting < _MANY_ROWS else Plan(holdout=0.25)
-        tests = plan.test_rows(training, recipe.seed)
-        held_out = held_out_quality(run_folds(recipe, training, tests), training, tests)
-        method = str(plan)
+    method, held_out = _held_out(recipe, training) if validate else (None, None)
     answers = tally(program, training)
     n_outcomes = program.result.n_outcomes if isinstance(program.result, Block) else 0
     return Summary(
         recipe.name,
-        n_rows,
+        training.table.n_rows,
         sampled_from(training),
         Size.of(program),
         n_outcomes,
@@ -109,6 +104,21 @@ def summarise(program: Program, recipe: Recipe, training: Training, validate: bo
         method,
         held_out,
     )
+
+
+def _held_out(recipe: Recipe, training: Training) -> tuple[str | None, Quality | None]:
+    weights = training.weights
+    n_rows = training.table.n_rows if weights is None else int((weights > 0).sum())
+    if n_rows < _FEW_ROWS:
+        return None, None
+    plan = Plan(5) if n_rows < _MANY_ROWS else Plan(holdout=0.25)
+    tests = plan.test_rows(training, recipe.seed)
+    try:
+        folds = run_folds(recipe, training, tests)
+    except RulekitError as error:  # the model itself is sound, and already written
+        log.warning("could not fit again with rows held out: %s", error)
+        return None, None
+    return str(plan), held_out_quality(folds, training, tests)
 
 
 def _headline(quality: Quality) -> list[str]:

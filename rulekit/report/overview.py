@@ -80,7 +80,9 @@ def _described(program: Program, step: Step) -> str:
     if isinstance(step, Examples):
         method = f"{step.method}({number_text(step.parameter)})"
         return f"{method} over {counted(len(step.values), 'example')}"
-    subjects = shortened(", ".join(map(name_text, step.subjects)), 56)
+    subjects = ", ".join(map(name_text, step.subjects))
+    if len(subjects) > 56:
+        subjects = counted(len(step.subjects), "input")
     return counted(step.n_outcomes, "rule") + (f" on {subjects}" if subjects else "")
 
 
@@ -92,7 +94,7 @@ def _decision(program: Program) -> list[tuple[str, str]]:
     yields = Yields.LABEL if output.classes else Yields.NUMBER
     return [
         *((word, shortened(expression_text(output, part))) for word, part in parts.items() if part),
-        ("else", outcome_text(output, yields, line.fallback)),
+        ("else", f"{outcome_text(output, yields, line.fallback)}, if a score is missing"),
     ]
 
 

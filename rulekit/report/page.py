@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from pathlib import PurePath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,13 +30,14 @@ from rulekit.report.rendering import colour, render
 from rulekit.report.tree import Tree, tree_of
 from rulekit.table.labels import Costs
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
-from rulekit.table.sources import is_url, open_frame
+from rulekit.table.sources import open_frame
 from rulekit.table.training import Training
 
 MAX_RULES = 2_000
 MAX_BRANCHES = 3_000
 MAX_DEPTH = 40
 MAX_INPUTS = 40
+MAX_SHUFFLED_INPUTS = 2_000
 MAX_MATRIX_CLASSES = 26
 
 
@@ -62,8 +63,9 @@ def page_for(
     """With `data` the figures are measured on it. The names are those of the rule files."""
     if data is None and (target is not None or weight is not None or costs):
         raise SettingError("a target, weights and costs describe a table; give one with --data")
-    is_file = isinstance(data, str | PurePath) and not is_url(data) and data != "-"
-    source = PurePath(data).name if is_file else "the table"
+    # Only a file's own name is shown: its folder is private, and a URL may hold a password.
+    is_file = isinstance(data, str | Path) and Path(data).is_file()
+    source = Path(data).name if is_file else "the table"
     if old is not None and isinstance(data, str) and data == "-":
         data = open_frame(data, options or DEFAULT_OPTIONS)  # it can be read only once
     rows = None if data is None else judged_rows(program, data, target, weight, costs, options)
@@ -178,7 +180,9 @@ def _script(program: Program, fields: list[form.Field] | None, tree: Tree | None
 def _inputs(program: Program, rows: Training | None) -> Inputs:
     shares: dict[str, float] = {}
     method = "Their importance is not shown, because no data was given (--data)."
-    if rows is not None:
+    if len(program.used_inputs) > MAX_SHUFFLED_INPUTS:
+        method = "There are too many for their importance to be measured."
+    elif rows is not None:
         shares = importance.by_shuffling(program, rows.table)
         method = "Importance is an input's share of how far the answers move when it is shuffled."
     elif importance.has_telling_counts(program):

@@ -25,7 +25,7 @@ def render(template: str, **values: Any) -> str:
 
 def _gradient(counts: np.ndarray) -> str:
     """A CSS bar with a stripe for each class that has a visible share."""
-    ends = np.cumsum(counts) / counts.sum()
+    ends = np.cumsum(counts) / (counts.sum() or 1)
     visible = np.flatnonzero(counts > counts.sum() / 200).tolist()
     stripes = ", ".join(f"{colour(c)} 0 {ends[c]:.1%}" for c in visible)
     return f"linear-gradient(90deg, {stripes})" if stripes else "none"

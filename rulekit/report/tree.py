@@ -20,6 +20,7 @@ from rulekit.table.training import Training
 
 _MAX_NESTED_RULES = 2_000  # a longer list is drawn as it stands
 _ON_A_SCREEN = 45
+_FEW_RULES = 8  # each gets a fork of its own
 
 
 @dataclass
@@ -72,21 +73,32 @@ def tree_of(
     most: float = np.inf,
     deepest: float = np.inf,
 ) -> Tree:
-    """A flat list becomes a tree that fires the same rule for every row.
+    """A tree that fires the same rule as the block, for every row.
 
     Drawing goes level by level, and stops after about `most` branches. With `rows`, the counts
     are theirs, and the block must be the result.
     """
-    drawn, origin = block, np.arange(block.n_outcomes)
-    if block.is_flat and block.n_outcomes <= _MAX_NESTED_RULES:
-        drawn, origin = nest(program, block)
-        if len(np.unique(origin)) < len(origin):  # a rule's rows are spread over several leaves
-            drawn = replace(drawn, counts=np.zeros_like(drawn.counts))
+    drawn, origin = _clearest(program, block)
     if rows is not None:
         outcomes = fired(Scorer(replace(program, result=drawn)), drawn, rows.table)
         drawn = replace(drawn, counts=tally(drawn, outcomes, rows))
     root = _Grower(program, drawn).grow(most, deepest)
     return Tree(drawn, [block.outcome_names[index] for index in origin], list(_depth_first(root)))
+
+
+def _clearest(program: Program, block: Block) -> tuple[Block, np.ndarray]:
+    """The block to draw, and the origin of each of its outcomes.
+
+    Nesting a list repeats rules. That pays if it repeats few, or if the list is too long to show.
+    """
+    n_rules = block.n_outcomes
+    if block.is_flat and n_rules <= _MAX_NESTED_RULES:
+        nested, origin = nest(program, block)
+        if len(np.unique(origin)) < len(origin):  # a rule's rows are spread over several leaves
+            nested = replace(nested, counts=np.zeros_like(nested.counts))
+        if len(origin) <= 1.3 * n_rules or n_rules > _ON_A_SCREEN:
+            return nested, origin
+    return block, np.arange(n_rules)
 
 
 class _Grower:
@@ -133,6 +145,8 @@ class _Grower:
                 cells = box.get(subject, self.space.possible[subject])
                 rest = self.space.outside(rest, subject, cells)
             position = int(self.block.next_rule[position])
+            if subject is None and self.block.n_outcomes <= _FEW_RULES:
+                break
         texts = self.narrowing(subject, rest, known)
         yield Branch(texts, self.first[position], parent.end, depth), position, rest
 

@@ -8,6 +8,7 @@ import duckdb
 import pytest
 
 import rulekit
+from rulekit.errors import DataError
 from rulekit.learners.registry import MODULES, learner_named
 from rulekit.learners.settings import declared
 
@@ -67,6 +68,16 @@ def test_no_validate_fits_once_and_says_so(cli, penguins, monkeypatch):
     summary = cli("learn", *penguins, "--learner", "c45", "--no-validate").stderr
     assert "no rows were held out" in summary
     assert "Held-out" not in summary
+
+
+def test_a_fold_that_cannot_be_fitted_does_not_fail_the_command(cli, penguins, monkeypatch):
+    def refuse(*_):
+        raise DataError("too few rows")
+
+    monkeypatch.setattr("rulekit.evaluation.summary.run_folds", refuse)
+    result = cli("learn", *penguins, "--learner", "stump")
+    assert (result.exit_code, rulekit.parse(result.stdout).n_rules) == (0, 2)
+    assert "rows held out: too few rows" in result.stderr
 
 
 def test_a_trace_covers_the_one_real_fit(cli, examples):
