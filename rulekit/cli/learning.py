@@ -85,7 +85,15 @@ class Task:
 
     def recipe(self, learner: str | None, **settings: Any) -> "Recipe":
         from rulekit.learners.recipe import Recipe
+        from rulekit.learners.registry import DEFAULT_LEARNER, learner_named
+        from rulekit.learners.settings import declared
 
+        own = declared(learner_named(learner or DEFAULT_LEARNER).settings)
+        if self.max_rules is not None and "max_rules" not in own:
+            raise SettingError(
+                f'the learner {learner} has no setting "max_rules"; leave out --learner to get '
+                "the best list of that length, or shorten its result with `rulekit distill`"
+            )
         return Recipe.of(learner, self.given_settings() | settings, self.form, self.seed or 0)
 
     def training(self, data: str, *recipes: "Recipe") -> "Training":
