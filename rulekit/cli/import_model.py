@@ -45,6 +45,7 @@ def command(
     from rulekit.importers.convert import convert
     from rulekit.importers.report import MismatchError
     from rulekit.language.printer import to_text
+    from rulekit.learners.knn import warn_of_rows
 
     is_to_file = output not in (None, "-")
     if as_json and not (is_to_file and given["check"]):
@@ -62,6 +63,7 @@ def command(
         program, report = None, error.report
     if program is not None:
         emit(to_text(program), output)
+        warn_of_rows(program)
         counts = len(program.used_inputs), len(program.blocks), program.n_rules
         log.info("inputs in use: {:,}; blocks: {:,}; rules: {:,}".format(*counts))
     if report is not None and is_to_file:

@@ -99,6 +99,8 @@ def _factor(part: Part, numbers: np.ndarray, absent: float = 0.0) -> Expression:
 
 def _signed(term: Expression) -> tuple[str, Expression]:
     match term:
+        case Number(value) if value < 0:
+            return "-", Number(-value)
         case Chain("*", (Number(factor), other)) if factor < 0:
             return "-", _times(-factor, other)
     return "+", term

@@ -9,7 +9,6 @@ from rulekit.language.program import Program
 from rulekit.learners.fitted.fitting import Fitted, FittedSettings, Rows, fit_with
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import setting
-from rulekit.progress import log
 from rulekit.table.training import Training
 
 MAX_RADIAL_ROWS = 100_000  # fitting takes at least the square of the rows
@@ -50,12 +49,7 @@ def _linear(settings: SvmSettings, rows: Rows) -> Fitted:
 def _radial(settings: SvmSettings, rows: Rows) -> Fitted:
     from sklearn.svm import SVC
 
-    estimator = SVC(C=settings.C, gamma=settings.gamma).fit(*rows)
-    log.warning(
-        f"the rule file holds {len(estimator.support_):,} training rows as support vectors; "
-        "share it only where you would share the data"
-    )
-    return Fitted(estimator)
+    return Fitted(SVC(C=settings.C, gamma=settings.gamma).fit(*rows))
 
 
 LEARNER = Learner("A support vector machine, linear or with an RBF kernel.", SvmSettings, fit)
