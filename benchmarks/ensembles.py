@@ -53,9 +53,10 @@ def fit_race(work: str, data, peer, target: float | None, **settings):
     return models[-1], theirs
 
 
-def default_forest(data):
+def default_forest(data, **settings):
     peer = RandomForestClassifier(n_jobs=thread_count(), random_state=0)
-    model, peer_fit = fit_race("a forest of 100", data, peer, 3, learner="forest")
+    work = "".join(["a forest of 100", *(f", {key}={value}" for key, value in settings.items())])
+    model, peer_fit = fit_race(work, data, peer, 3, learner="forest", **settings)
     name, table, encoded, _ = data
     model.predict(table)
     ours, theirs = timed(lambda: model.predict(table)), timed(lambda: peer.predict(encoded))
@@ -66,6 +67,8 @@ def default_forest(data):
 def forest() -> None:
     for data in (synthetic(1000), synthetic(20_000), public("letter")):
         default_forest(data)
+    # On this noisy table our default has larger leaves than the peer's; here they are equal.
+    default_forest(public("adult"), min_samples_leaf=1)
 
 
 def files() -> None:

@@ -64,9 +64,9 @@ class Database(ABC):
         return True
 
     @contextmanager
-    def temporary_table(self, columns: Mapping[str, Values]) -> Iterator[str]:
+    def temporary_table(self, columns: Mapping[str, Values], name: str = "") -> Iterator[str]:
         """Yield the name of a table that only this connection sees, and drop it afterwards."""
-        name = f"rulekit_{os.urandom(6).hex()}"
+        name = name or f"rulekit_{os.urandom(6).hex()}"
         typed = {
             column: Values(self.types[kind] if isinstance(kind, Kind) else kind, cells)
             for column, (kind, cells) in columns.items()

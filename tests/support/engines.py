@@ -51,12 +51,12 @@ def database(name):
     return opened
 
 
-def columns_of(program, rows, engine, types=None):
+def columns_of(program, rows, engine):
     """Rows of stored values as columns to load. What the engine cannot hold becomes NULL."""
     rows, holds = user_rows(program, rows), database(engine).holds
     return {
         item.name: Values(
-            (types or {}).get(item.name, item.kind),
+            item.kind,
             [row[item.name] if holds(row[item.name]) else None for row in rows],
         )
         for item in program.inputs
@@ -72,7 +72,8 @@ def stored_rows(program, columns):
         return cell if item.kind is Kind.TEXT else float(cell)
 
     cells = [[stored(item, c) for c in columns[item.name].cells] for item in program.inputs]
-    return [dict(zip((item.name for item in program.inputs), row)) for row in zip(*cells)]
+    names = [item.name for item in program.inputs]
+    return [dict(zip(names, row)) for row in zip(*cells)] if names else [{}]
 
 
 def keyed(columns, n_rows):
@@ -120,9 +121,12 @@ def assert_sql_agrees(program, rows=None, engines=EMBEDDED, *, tolerance=0.0, fu
     `tolerance=1e-12` for a program that uses exp or log.
     """
     rows = edge_rows(program) if rows is None else rows
-    proba = full and program.output.classes is not None
     for engine in [engines] if isinstance(engines, str) else engines:
         columns = columns_of(program, rows, engine)
-        found = run_sql(program, columns, engine, len(rows), proba=proba, explain=full, prefix="_")
-        held = stored_rows(program, columns) if program.inputs else rows
-        assert_answers(program, held, found, proba, full, tolerance)
+        assert_agrees_on_columns(program, columns, engine, tolerance=tolerance, full=full)
+
+
+def assert_agrees_on_columns(program, columns, engine, *, tolerance=0.0, full=True):
+    proba, rows = full and program.output.classes is not None, stored_rows(program, columns)
+    found = run_sql(program, columns, engine, len(rows), proba=proba, explain=full, prefix="_")
+    assert_answers(program, rows, found, proba, full, tolerance)

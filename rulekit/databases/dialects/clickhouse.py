@@ -32,6 +32,7 @@ DIALECT = Dialect(
     is_finite="isFinite({0})",
     sets_tell_zeros_apart=True,
     array_item="[{items}][{0}]",
+    # No `examples`: a correlated subquery here loses the rows in which a value is NULL.
     max_stages=45,
     max_bytes=256 * 2**10,
     max_elements=50_000,

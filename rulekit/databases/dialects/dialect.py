@@ -46,7 +46,7 @@ class Dialect:
     quoted: Callable[[str], str] = double_quoted
     folded: Callable[[str], str] = str.lower  # names that fold alike are one name
     longest_name: float = math.inf  # in bytes
-    not_in_names: str = r"\0"  # a regular expression
+    not_in_names: str = "(?!)"  # a regular expression; NUL is never allowed
 
     # Literals
     string: Callable[[str], str]
@@ -99,7 +99,7 @@ class Dialect:
     max_elements: float = math.inf  # names, literals and operators
 
     def quote(self, name: str) -> str:
-        if not name or re.search(self.not_in_names, name):
+        if not name or re.search(rf"[\0\ud800-\udfff]|{self.not_in_names}", name):
             problem = "cannot hold the name"
         elif len(name.encode()) > self.longest_name:
             problem = f"keeps only {self.longest_name} bytes of a name such as"

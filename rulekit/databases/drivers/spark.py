@@ -9,6 +9,7 @@ from rulekit.databases.drivers.arrow import arrow_table
 from rulekit.databases.urls import Address
 from rulekit.language.values import Kind
 
+_ERROR_LOG = "SQLQueryContextLogger"
 QUIET_AND_LOCAL = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
@@ -37,6 +38,8 @@ class Driver(Database):
         self.raw = session or sessions.getActiveSession()
         self.owns_session = self.raw is None
         if self.owns_session:
+            # It would print each error, with Java's stack, before we report it.
+            driver("pyspark.logger", "pyspark").PySparkLogger.getLogger(_ERROR_LOG).disabled = True
             with self.errors("cannot start (Spark needs Java 17 or later)"):
                 self.raw = sessions.builder.config(map=QUIET_AND_LOCAL).getOrCreate()
 

@@ -54,7 +54,8 @@ def _of_number(steps: Steps, line: Predict, explain: bool) -> list[Sql]:
 
 def _of_scores(steps: Steps, line: Predict, proba: bool, explain: bool) -> list[Sql]:
     labels, stages = _labels(steps), steps.stages
-    best = steps.arithmetic.highest([steps.values[node] for node in steps.circuit.result])
+    scores = [steps.values[node] for node in steps.circuit.result]
+    best = steps.arithmetic.highest(scores)._replace(may_be_null=any(s.may_be_null for s in scores))
     if proba or explain or len(labels) > 2:
         best = stages.shared(best, "v_best")
     # A missing score leaves `best` NULL, which falls to ELSE.
@@ -77,7 +78,9 @@ def _probabilities(steps: Steps, line: Predict, best: Sql) -> list[Sql]:
     if line.probabilities is None:
         return certain
     shares = [arithmetic.ready(steps.values[node], "v_p") for node in steps.circuit.probabilities]
-    doubtful = [best, *(share for share in shares if share.may_be_null)]
+    doubtful = [part for part in (best, *shares) if part.may_be_null]
+    if not doubtful:
+        return shares
     present = joined([f"{part.text} IS NOT NULL" for part in doubtful], " AND ")
     flag = made_of(f"CASE WHEN {present} THEN 1 ELSE 0 END", *doubtful)
     usable = steps.stages.shared(flag, "v_usable")

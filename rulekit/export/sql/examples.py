@@ -30,7 +30,7 @@ class ExampleTable:
         if isinstance(self.stages, OneExpression):
             raise self._refusal("an expression has no place for a table; export a SELECT")
         if self.dialect.examples is None:
-            raise self._refusal("it cannot search a table for each row in a subquery")
+            raise self._refusal("it cannot be relied on to search a table for each row")
         if len(table.subjects) > self.dialect.max_depth - 20:
             raise self._refusal(
                 f"a distance can have at most {self.dialect.max_depth - 20:,} terms"

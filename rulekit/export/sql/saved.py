@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from rulekit.databases.dialects import dialect_named
 from rulekit.errors import RulekitError
 from rulekit.export.sql import dbt
-from rulekit.export.sql.options import Options
+from rulekit.export.sql.options import SHAPES, Options
 from rulekit.export.sql.statement import source_text, view_text
 
 ROW_NUMBER = "rulekit_row_number"
@@ -55,10 +55,20 @@ def read_saved(text: str, source: str) -> SavedSql:
     try:
         if header is not None:
             options = Options(**json.loads(header[2]))
-            return SavedSql(source, header[1], options, text[header.end() :])
+            if _is_sound(options):
+                return SavedSql(source, header[1], options, text[header.end() :])
     except (ValueError, TypeError):
         pass
     raise RulekitError(
         f"{source}: the header that `rulekit export` writes is absent or damaged; "
         "keep its comment lines, which say what the SQL reads and gives"
     )
+
+
+def _is_sound(options: Options) -> bool:
+    """Whether the names in a header that may have been edited are still text."""
+    if not isinstance(options.columns, dict) or not isinstance(options.keep, list):
+        return False
+    names = [options.prefix, *options.keep, *options.columns.values()]
+    names += [*(options.table or ()), *(options.view or ())]
+    return options.shape in SHAPES and all(isinstance(name, str) for name in names)

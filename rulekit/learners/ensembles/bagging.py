@@ -81,7 +81,7 @@ class Bag:
         drawn = np.random.default_rng(seed).integers(n_rows, size=size)
         return np.bincount(drawn, minlength=n_rows)
 
-    def _weights(self, rows: Training, seed: int) -> np.ndarray:
+    def weights(self, rows: Training, seed: int) -> np.ndarray:
         copies = self._copies(rows.table.n_rows, seed)
         return copies * (1.0 if rows.weights is None else rows.weights)
 
@@ -90,7 +90,7 @@ class Bag:
             rows,
             self.recipe.settings,
             seeds,
-            lambda index: self._weights(rows, seeds[index]),
+            lambda index: self.weights(rows, seeds[index]),
             max_features=self.max_features,
         )
         return [Program(rows.inputs, rows.output, tree.block) for tree in grown]
@@ -99,7 +99,7 @@ class Bag:
         def fit(seed: int) -> Program:
             if self.recipe.learner.takes_weights:
                 # Not repeated rows, which a learner's own folds would put on both sides.
-                weights = self._weights(rows, seed)
+                weights = self.weights(rows, seed)
                 drawn = np.flatnonzero(weights)
                 sample = replace(take_sorted(rows, drawn), weights=weights[drawn])
             else:

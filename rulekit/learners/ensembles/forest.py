@@ -4,16 +4,27 @@ import math
 from dataclasses import dataclass, fields
 from typing import Literal
 
+import numpy as np
+
 from rulekit.errors import SettingError
 from rulekit.language.program import Program
 from rulekit.learners.ensembles.bagging import Bag, BagSettings, oob_setting
-from rulekit.learners.ensembles.members import size_setting
+from rulekit.learners.ensembles.members import for_members, size_setting
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import setting
 from rulekit.learners.trees.cart import CartSettings
 from rulekit.learners.trees.learner import max_depth_setting
+from rulekit.learners.trees.many import grow_trees
+from rulekit.progress import log
 from rulekit.table.training import Training
+from rulekit.threads import in_parallel
+
+# From this many rows, trees that fit every row of noise make a file that is slow to use.
+_LARGE = 10_000
+# Averaging smooths too, so a forest's leaves can be this many times smaller than a lone tree's.
+_SMOOTHING = 4
+_CLEAR_GAIN = 0.1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +38,11 @@ class ForestSettings(BagSettings):
     )
     criterion: Literal["gini", "entropy"] = setting("gini", "The impurity of a mix of classes.")
     max_depth: int | None = max_depth_setting()
-    min_samples_leaf: int = setting(1, "The least weight of rows in a leaf.", at_least=1)
+    min_samples_leaf: int | None = setting(
+        None,
+        "The least weight of rows in a leaf; none is 1, or more if a large table is noisy.",
+        at_least=1,
+    )
     min_samples_split: int = setting(2, "The least weight of rows in a node to split.", at_least=2)
     max_leaf_nodes: int | None = setting(None, "The most leaves in a tree.", at_least=2)
     oob_score: bool = oob_setting(False)
@@ -54,10 +69,46 @@ class ForestSettings(BagSettings):
 
 
 def fit_forest(training: Training, settings: ForestSettings, seed: int) -> Program:
+    leaf = settings.min_samples_leaf or _leaf_size(for_members(training), settings, seed)
+    return _bag(training, settings, leaf).fit(training, seed)
+
+
+def _bag(training: Training, settings: ForestSettings, leaf: int) -> Bag:
     shared = {field.name for field in fields(CartSettings)} & vars(settings).keys()
-    tree = CartSettings(ccp_alpha=0.0, **{name: getattr(settings, name) for name in shared})
-    bag = Bag(Recipe("cart", tree, "tree"), settings, settings.n_features(len(training.inputs)))
-    return bag.fit(training, seed)
+    given = {name: getattr(settings, name) for name in shared}
+    given["min_samples_leaf"] = leaf
+    recipe = Recipe("cart", CartSettings(ccp_alpha=0.0, **given), "tree")
+    return Bag(recipe, settings, settings.n_features(len(training.inputs)))
+
+
+def _leaf_size(rows: Training, settings: ForestSettings, seed: int) -> int:
+    """1, unless a trial tree with larger leaves does clearly better on the rows it did not see."""
+    n_rows = rows.table.n_rows
+    mean_weight = 1.0 if rows.weights is None else float(rows.weights.mean())
+    larger = round(mean_weight * math.sqrt(n_rows) / 20)
+    if n_rows < _LARGE or larger <= 1:
+        return 1
+
+    def loss(leaf: int) -> float:
+        bag = _bag(rows, settings, leaf)
+        weights = bag.weights(rows, seed)
+        ((block, reached),) = grow_trees(
+            rows,
+            bag.recipe.settings,
+            [seed],
+            lambda _: weights,
+            max_features=bag.max_features,
+            leaves=True,
+        )
+        apart = block.values[reached, 0] - rows.target
+        losses = (apart != 0 if rows.output.classes else apart**2) * (weights == 0)
+        return float(np.average(losses, weights=rows.weights))
+
+    with_small, with_large = in_parallel(loss, (1, _SMOOTHING * larger))
+    if with_large >= (1 - _CLEAR_GAIN) * with_small:
+        return 1
+    log.info(f"The target is noisy, so the trees grow with min_samples_leaf={larger}.")
+    return larger
 
 
 LEARNER = Learner(

@@ -21,34 +21,40 @@ def with_exact_cuts(
         tests = list(rule.tests)
         for t, test in enumerate(tests):
             if test.op in (Op.LE, Op.GT) and test.subject in marks:
-                chosen = members(judge.cover(tests[:t] + tests[t + 1 :], reaching))
+                window = _window(marks[test.subject], test)
+                near = judge.passing(window[1]) & ~judge.passing(window[0]) & reaching
+                chosen = members(judge.cover(tests[:t] + tests[t + 1 :], near))
                 chosen = chosen[answers[chosen] != rule.outcome]
                 gains = judge.gains(chosen, rule.outcome, answers)
-                tests[t] = _best_cut(judge, test, marks[test.subject], chosen, gains)
+                tests[t] = _best_cut(judge, test, window, chosen, gains)
         return rule._replace(tests=tuple(tests))
 
     return judge.revised(rules, refit)
 
 
+def _window(marks: np.ndarray, test: Test) -> list[Test]:
+    """`<=` at the cuts before and after the test's own."""
+    at = np.searchsorted(marks, test.operand)
+    ends = np.pad(marks, 1, constant_values=(-np.inf, np.inf))[[at, at + 2]]
+    return [Test(test.subject, Op.LE, end) for end in ends.tolist()]
+
+
 def _best_cut(
-    judge: Judge, test: Test, marks: np.ndarray, chosen: np.ndarray, gains: np.ndarray
+    judge: Judge, test: Test, window: Sequence[Test], chosen: np.ndarray, gains: np.ndarray
 ) -> Test:
     """The test as it is, unless another cut saves a standard deviation or more."""
-    column, at = judge.training.table.by_name[test.subject], np.searchsorted(marks, test.operand)
-    lowest, _, highest = np.pad(marks, 1, constant_values=(-np.inf, np.inf))[at : at + 3]
-    values = column.values[chosen].astype(np.float64)
-    near = np.flatnonzero((values > lowest) & (values <= highest))
-    distinct, index = np.unique(values[near], return_inverse=True)
+    column = judge.column(test.subject)
+    distinct, index = np.unique(column.values[chosen].astype(np.float64), return_inverse=True)
 
     def below_each_cut(amounts: np.ndarray) -> np.ndarray:
         return np.append(0, np.cumsum(np.bincount(index, amounts, len(distinct))))
 
-    saved = below_each_cut(gains[near] if test.op == Op.LE else -gains[near])
-    variance = below_each_cut(gains[near] ** 2 / judge.copies[chosen[near]])
+    saved = below_each_cut(gains if test.op == Op.LE else -gains)
+    variance = below_each_cut(gains**2 / judge.copies[chosen])
     now, best = np.searchsorted(distinct, test.operand, "right"), saved.argmax()
     if (saved[best] - saved[now]) ** 2 <= 0.999 * abs(variance[best] - variance[now]):
         return test
-    low, high = np.concatenate([[lowest], distinct, [highest]])[best : best + 2]
+    low, high = np.hstack([window[0].operand, distinct, window[1].operand])[best : best + 2]
     cut = short_cuts(low, high, column.kind is Kind.DATE)[0] if low < high else high
     return test._replace(operand=float(cut)) if np.isfinite(cut) else test
 

@@ -19,6 +19,7 @@ _VOTING_TREES = 64
 _ORDERING_TREES = 12
 _BATCHES = 4  # fixed, so that the order of the sums does not depend on the threads
 _HELD_OUT = 0.25  # of the rows, from each tree
+_MOST_ROWS = 40_000  # in each tree
 _MAX_DEPTH = 64
 _ATTEMPTS = 8  # for each split to try, since two rows may be alike in most features
 
@@ -69,8 +70,9 @@ class Forest:
         return votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
 
     def _resampled(self, random: np.random.Generator) -> np.ndarray:
-        kept = random.random(len(self.weights)) >= _HELD_OUT
-        return self.weights * kept * random.exponential(size=len(kept))
+        n_rows = len(self.weights)
+        kept = random.random(n_rows) >= max(_HELD_OUT, 1 - _MOST_ROWS / n_rows)
+        return self.weights * kept * random.exponential(size=n_rows)
 
     def _grow(
         self,

@@ -11,6 +11,7 @@ from rulekit.language.program import Program
 from rulekit.language.rules import Op, Rule, Test
 from rulekit.learners.rules.bitsets import members, packed
 from rulekit.passes.regions.space import Space
+from rulekit.table.columns import Column
 from rulekit.table.training import Training
 
 _ORDERED = {Op.LT: np.less, Op.LE: np.less_equal, Op.GT: np.greater, Op.GE: np.greater_equal}
@@ -35,7 +36,15 @@ class Judge:
         self.costs = training.output.cost_matrix()
         self.everyone = packed(self.weights > 0)
         self._defaults = {item.name: item.default for item in training.inputs}
+        self._columns: dict[str, Column] = {}
         self._passing: dict[Test, np.ndarray] = {}
+
+    def column(self, name: str) -> Column:
+        """With its values side by side, since it will be read many times."""
+        if name not in self._columns:
+            column = self.training.table.by_name[name]
+            self._columns[name] = replace(column, values=np.ascontiguousarray(column.values))
+        return self._columns[name]
 
     def passing(self, test: Test) -> np.ndarray:
         if test not in self._passing:
@@ -102,7 +111,7 @@ class Judge:
         return replace(program, result=Block.of(folded))
 
     def _holds(self, test: Test) -> np.ndarray:
-        column, default = self.training.table.by_name[test.subject], self._defaults[test.subject]
+        column, default = self.column(test.subject), self._defaults[test.subject]
         if column.levels is not None:
             by_code = [test.holds(level, default) for level in (*column.levels, None)]
             return np.array(by_code)[column.values]

@@ -5,7 +5,7 @@ from itertools import accumulate
 from operator import or_
 
 from rulekit.language.block import Block
-from rulekit.passes.regions.bits import below, sets_by_key, without
+from rulekit.passes.regions.bits import below, lowest, sets_by_key, without
 from rulekit.passes.regions.index import RuleIndex
 from rulekit.passes.regions.search import Budget, where_each_fires
 from rulekit.passes.regions.space import Box, Space
@@ -55,7 +55,9 @@ class Overlay:
 
     def meeting(self, piece: Node) -> int:
         """The new rules that may take rows of a piece."""
-        return self.index.meeting(piece.region) >> self.offset
+        rules = self.index.meeting(piece.region) >> self.offset
+        first = self.index.boxes[self.offset + lowest(rules)]
+        return rules if self.index.space.unsettled(first, piece.region) else rules & -rules
 
     def takers(
         self, piece: Node, wanted: int, budget: Budget
@@ -65,7 +67,7 @@ class Overlay:
         if not piece.exact:
             rules = without(rules, self.ruled_out[piece.rule]) | below(piece.rule)
         wanted <<= self.offset
-        if wanted & rules & self.index.meeting(piece.region):
+        if wanted & rules:
             view = self.index.view(piece.region, rules)
             for rule, regions in where_each_fires(self.index, view, wanted, budget):
                 yield rule - self.offset, regions

@@ -86,6 +86,16 @@ def test_forest_is_as_accurate_as_scikit_learns():
     assert (ours == y[500:]).mean() > (theirs == y[500:]).mean() - 0.02
 
 
+@pytest.mark.parametrize(("noise", "least"), [(0, 1), (0.3, 5)])
+def test_a_large_noisy_table_gets_larger_leaves(noise, least):
+    random = np.random.default_rng(0)
+    X = random.random((10_000, 2))
+    y = (np.sin(20 * X[:, 0]) > 2 * X[:, 1] - 1) ^ (random.random(10_000) < noise / 2)
+    for given, expected in ({}, least), ({"min_samples_leaf": 1}, 1):
+        (tree,) = rulekit.learn(X, y, learner="forest", n_estimators=1, **given).program.blocks
+        assert tree.counts.sum(axis=1).min() == expected
+
+
 def test_forest_of_numbers():
     X, y = make_friedman1(900, random_state=0)
     given = {"n_estimators": 20, "max_features": 0.5}

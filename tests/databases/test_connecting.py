@@ -1,0 +1,127 @@
+import datetime
+import math
+import socket
+import sqlite3
+import sys
+import traceback
+
+import pytest
+
+from rulekit.databases.connecting import connect, is_url
+from rulekit.databases.database import Values
+from rulekit.databases.urls import read_address, without_password
+from rulekit.errors import DatabaseError
+from rulekit.language.values import Kind
+from tests.support.engines import ENGINES, database, engine_url
+
+
+def failure(target):
+    """All that a user could see of the error, its causes included."""
+    with pytest.raises(DatabaseError) as caught:
+        connect(target)
+    return "".join(traceback.format_exception(caught.type, caught.value, None))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_rows_come_back_as_they_were_loaded(engine):
+    opened, day = database(engine), datetime.date(2024, 2, 29)
+    columns = {
+        "n": Values(Kind.NUMBER, [0.1, 5e-324, None]),
+        "50% `odd`": Values(Kind.TEXT, ["it's \\ %s 😀", "", None]),
+        "b": Values(Kind.BOOLEAN, [True, False, None]),
+        "d": Values(Kind.DATE, [day, None, None]),
+        "empty": Values(Kind.NUMBER, [None] * 3),
+    }
+    with opened.temporary_table(columns) as table:
+        names, rows = opened.run(f"SELECT * FROM {table}")
+    assert names == list(columns)
+    assert set(rows) == {
+        (0.1, "it's \\ %s 😀", True, str(day) if engine == "sqlite" else day, None),
+        (5e-324, "", False, None, None),
+        (None,) * 5,
+    }
+    with pytest.raises(DatabaseError, match=table):
+        opened.run(f"SELECT * FROM {table}")
+    assert opened.dialect.name == engine
+    assert opened.version.split(".")[0].isdecimal()
+
+
+@pytest.mark.parametrize(
+    ("engine", "kind", "cell"), [("mariadb", Kind.NUMBER, math.inf), ("postgres", Kind.TEXT, "\0")]
+)
+def test_what_an_engine_cannot_hold(engine, kind, cell):
+    opened = database(engine)
+    assert not opened.holds(cell)
+    loading = opened.temporary_table({"x": Values(kind, [cell])})
+    with pytest.raises(DatabaseError, match="cannot load"), loading:
+        pass
+
+
+@pytest.mark.parametrize("engine", ["postgres", "mariadb", "mysql"])
+def test_a_refused_login_shows_no_password(engine):
+    url = engine_url(engine)
+    message = failure(url.replace(read_address(url).password, "hunter%32"))
+    assert "cannot connect" in message and "rulekit:***@" in message
+    assert "hunter" not in message
+    assert read_address(url).password not in repr(database(engine)) + repr(read_address(url))
+
+
+@pytest.mark.parametrize("scheme", ["postgresql", "mysql+pymysql", "oracle"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        "{scheme}://ann:hunter@127.0.0.1:{port}/db",
+        "{scheme}://ann:a@hunter/b?c#hunter@127.0.0.1:{port}/db",
+        "{scheme}://127.0.0.1:{port}/db?password=a@hunter",
+        "{scheme}://ann:hunter/db",
+        "{scheme}:/ann:hunter@127.0.0.1:{port}/db",
+        "password=hunter host=127.0.0.1 port={port}",
+    ],
+)
+def test_no_address_shows_its_password(scheme, form):
+    # A port of our own that is bound and not listening refuses every connection.
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        assert "hunter" not in failure(form.format(scheme=scheme, port=closed.getsockname()[1]))
+
+
+def test_the_parts_of_an_address():
+    address = read_address("postgresql://a%40b:p@s/s%21@[::1]:5433/my%20db?sslmode=require")
+    parts = (address.user, address.password, address.host, address.port, address.path)
+    assert parts == ("a@b", "p@s/s!", "::1", 5433, "my db")
+    assert address.options == {"sslmode": "require"}
+    assert without_password("mysql://ann@host/db") == "mysql://ann@host/db"
+    assert is_url("sqlite:///a.db") and not is_url("a.csv") and not is_url("https://a/b.csv")
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+def test_a_file_is_never_created(engine, tmp_path):
+    assert "cannot open" in failure(f"{engine}:///{tmp_path / 'absent.db'}")
+    assert "three slashes" in failure(f"{engine}://absent.db")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_is_read_only_unless_asked(tmp_path):
+    path = tmp_path / "my #1.db"
+    sqlite3.connect(path).close()
+    with connect(f"sqlite:///{path}") as opened:
+        with opened.temporary_table({"x": Values(Kind.NUMBER, [1.0])}) as table:
+            assert opened.run(f"SELECT x FROM {table}").rows == [(1.0,)]
+        with pytest.raises(DatabaseError, match="readonly"):
+            opened.run("CREATE TABLE t (x)")
+    with connect(f"sqlite:///{path}", write=True) as opened:
+        opened.run("CREATE TABLE t (x)")
+
+
+def test_a_lost_connection_is_a_clear_error():
+    opened = connect(engine_url("postgres"))
+    table = opened.temporary_table({"x": Values(Kind.NUMBER, [1.0])})
+    with pytest.raises(DatabaseError, match="terminating connection"), opened, table:
+        opened.run("SELECT pg_terminate_backend(pg_backend_pid())")
+
+
+def test_an_unknown_engine_or_an_absent_driver_says_what_to_do(monkeypatch):
+    assert 'did you mean "duckdb"' in failure("duckdd")
+    assert "give its URL" in failure("postgres")
+    monkeypatch.setitem(sys.modules, "chdb.session", None)
+    assert "pip install chdb" in failure("clickhouse")
