@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import rulekit
-from rulekit.databases import source_rows
 from rulekit.databases.connecting import connect
+from rulekit.table.remote import rows as source_rows
 from rulekit.table.remote.relation import temporary_name
 from tests.support.engines import engine_url
 from tests.support.mixed_table import ROLES

@@ -7,19 +7,14 @@ _SORTED_SUM = (
     "(SELECT aggregate(sort_array(collect_list(struct(ORDER, {term} AS v))), 0e0, "
     "(total, one) -> total + one.v) FROM {rows})"
 )
-_string = escaping("'", also="$")
-
-
-def _quoted(name: str) -> str:
-    # Spark substitutes ${...} before it parses, even inside quotes. This way round needs 4.1.
-    return f"IDENTIFIER({_string(backticked(name))})" if "${" in name else backticked(name)
-
 
 DIALECT = Dialect(
     name="spark",
     title="Spark",
-    quoted=_quoted,
-    string=_string,
+    quoted=backticked,
+    # Spark substitutes ${...} before it parses, even inside quotes. Only a string can escape it.
+    not_in_names=r"\$\{",
+    string=escaping("'", also="$"),
     infinity="CAST('Infinity' AS DOUBLE)",
     text_type="STRING",
     read_number="nanvl(CAST({0} AS DOUBLE), NULL)",

@@ -70,7 +70,8 @@ class Arithmetic:
         if b.constant:
             a = self._unknown(a)
             return self.guards.by_size(_operation(a, "/", b), a, lambda size: size / nearest_zero)
-        a, b = self.stages.shared(a), self._unknown(b)
+        # The guard repeats both operands many times, so give each a column.
+        a, b = self.stages.pin(a) if a.constant is None else a, self.stages.pin(self.checked(b))
         return self.guards.quotient(_operation(a, "/", b), a, b)
 
     def sum(self, terms: Sequence[Sql]) -> Sql:

@@ -68,9 +68,9 @@ class Guards:
     def quotient(self, plain: Sql, a: Sql, b: Sql) -> Sql:
         """Division by zero counts as overflow."""
         number, shrinking = self.dialect.number, "{0}"
-        if self.dialect.underflow_raises and max(a.low, -a.high) < 2.0**-50:
+        if self.dialect.underflow_raises and max(a.low, -a.high) < 2.0**-51:
             shrinking = (
-                f"CASE WHEN ABS({{1}}) >= {number(2.0**-50)} THEN {{0}} "
+                f"CASE WHEN ABS({{1}}) >= {number(2.0**-51)} THEN {{0}} "
                 f"WHEN ABS({{1}}) * {number(2.0**537)} * {number(2.0**538)} <= ABS({{2}}) "
                 f"THEN {self.zero} ELSE {{0}} END"
             )

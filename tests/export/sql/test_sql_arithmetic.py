@@ -106,8 +106,11 @@ def test_thousands_of_examples(engine, method, yields):
     # Rounded rows tie with many examples, and match some exactly.
     rows = uniform_rows(program, 12)
     rows += [{name: x and round(x, 1) for name, x in row.items()} for row in rows]
-    rows += [dict.fromkeys(rows[0], x) for x in (None, 1e-170, 1e99, 1e308, math.inf)]
-    assert_sql_agrees(program, rows, engine, tolerance=1e-12 * (method is Method.RADIAL))
+    tolerance = 1e-12 * (method is Method.RADIAL)
+    assert_sql_agrees(program, rows, engine, tolerance=tolerance)
+    # These tie with every example.
+    rows = [dict.fromkeys(rows[0], x) for x in (None, 1e-170, 1e99, 1e308, math.inf)]
+    assert_sql_agrees(neighbours(200, method, yields, 3), rows, engine, tolerance=tolerance)
 
 
 @pytest.mark.parametrize(

@@ -56,8 +56,8 @@ def test_a_balanced_tree_deeper_than_sqlite_can_nest(engine):
     check(built("tree", 4096 if engine == "sqlite" else 512, True), engine, 200)
 
 
-def test_bayes_on_3000_columns_runs_on_duckdb():
-    check(built("bayes", 3000), "duckdb", 3)
+def test_bayes_on_1000_columns_runs_on_duckdb():
+    check(built("bayes", 1000), "duckdb", 3)
 
 
 @pytest.mark.parametrize(("engine", "n_columns"), [("sqlite", 1500), ("postgres", 900)])

@@ -44,15 +44,15 @@ AWKWARD += ["größe", "select", "rulekit_inputs", "x_select", "t", "rule_number
 WAREHOUSES = {"bigquery": "bigquery", "snowflake": "snowflake", "sqlserver": "tsql"}
 
 
-def awkward_program():
-    """Each text names an input, a value, a class and a rule."""
+def awkward_program(names=AWKWARD):
+    """Each text is a value and names a rule. Each of the names is an input's and a class's."""
     note = Comments((" */ {{ 1/0 }} \\",), " ${x}")
-    inputs = tuple(Input(text, Kind.TEXT, comments=note) for text in AWKWARD)
+    inputs = tuple(Input(name, Kind.TEXT, comments=note) for name in names)
     rules = [
-        Rule((RuleTest(text, Op.EQ, text),), label, name=text, comments=note)
+        Rule((RuleTest(names[label], Op.EQ, text),), label, name=text, comments=note)
         for label, text in enumerate(AWKWARD)
     ]
-    output = Output("\n" + " ".join(AWKWARD) + "\\", tuple(AWKWARD))
+    output = Output("\n" + " ".join(AWKWARD) + "\\", tuple(names))
     return Program(inputs, output, Block.of([*rules, Rule((), 0)]))
 
 
@@ -79,11 +79,12 @@ def in_order(engine, query):
 
 @pytest.mark.parametrize("engine", ENGINES)
 def test_awkward_text_stays_text(engine):
-    program = awkward_program()
-    with loaded(program, engine, AWKWARD_ROWS) as (table, rows):
-        query = to_sql(program, engine, table=table, keep=[KEY, *AWKWARD], proba=True, explain=True)
-        names, found = database(engine).run(query)
-    assert names == [KEY, *AWKWARD, "prediction", *(f"p_{text}" for text in AWKWARD), "rule"]
+    names = [text.replace("${", "$ {") if engine == "spark" else text for text in AWKWARD]
+    program, rows = awkward_program(names), [dict(zip(names, r.values())) for r in AWKWARD_ROWS]
+    with loaded(program, engine, rows) as (table, rows):
+        query = to_sql(program, engine, table=table, keep=[KEY, *names], proba=True, explain=True)
+        columns, found = database(engine).run(query)
+    assert columns == [KEY, *names, "prediction", *(f"p_{name}" for name in names), "rule"]
     found = [row[1 + len(AWKWARD) :] for row in sorted(found, key=lambda row: row[0])]
     assert_answers(program, rows, found)
 
@@ -215,8 +216,9 @@ def test_dbt_builds_the_model(tmp_path):
     columns = keyed(columns_of(program, AWKWARD_ROWS, "duckdb"), len(AWKWARD_ROWS))
     with connect(f"duckdb:///{path}", write=True) as shop, shop.temporary_table(columns) as table:
         shop.run(f"CREATE TABLE people AS FROM {table}")
+    quiet = "{send_anonymous_usage_stats: false}"
     files = {
-        "dbt_project.yml": "name: trial\nprofile: trial\nflags: {send_anonymous_usage_stats: false}",
+        "dbt_project.yml": f"{{name: trial, profile: trial, flags: {quiet}}}",
         "profiles.yml": "trial: {target: a, outputs: {a: {type: duckdb, path: shop.duckdb}}}",
         "models/sources.yml": "sources: [{name: raw, schema: main, tables: [{name: people}]}]",
         "models/staged.sql": "SELECT * FROM {{ source('raw', 'people') }}",
@@ -289,7 +291,13 @@ def test_bad_options(drinks, dialect, options, message):
 
 @pytest.mark.parametrize(
     ("dialect", "name"),
-    [("postgres", "é" * 32), ("mariadb", "a "), ("mysql", "😀"), ("sqlite", "\0")],
+    [
+        ("postgres", "é" * 32),
+        ("mariadb", "a "),
+        ("mysql", "😀"),
+        ("sqlite", "\0"),
+        ("spark", "${x}"),
+    ],
 )
 def test_a_name_that_the_engine_would_change_is_refused(drinks, dialect, name):
     with pytest.raises(UnsupportedError, match="rename it"):
