@@ -2,7 +2,9 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import islice, product
+from operator import or_
 
 from rulekit.audit.wording import OUT_OF_STEPS, TOO_LONG
 from rulekit.language.block import Block
@@ -63,6 +65,16 @@ def as_conditions(space: Space, boxes: list[Box]) -> Iterator[Box]:
         parts = (space.axes[name].writable_parts(cells) for name, cells in box.items())
         for cells in product(*parts):
             yield dict(zip(box, cells))
+
+
+def hull(space: Space, boxes: list[Box]) -> Box:
+    """A box around these, which one condition can say."""
+    around = {}
+    for name in boxes[0]:
+        cells = reduce(or_, (box.get(name, space.possible[name]) for box in boxes))
+        if cells != space.possible[name] and space.axes[name].written(cells) == cells:
+            around[name] = cells
+    return around
 
 
 def _joined(space: Space, boxes: list[Box]) -> list[Box]:

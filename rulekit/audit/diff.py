@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
-from rulekit.audit.changed_regions import ChangedRegions, as_conditions, changed_regions
+from rulekit.audit.changed_regions import ChangedRegions, as_conditions, changed_regions, hull
 from rulekit.audit.common_ground import CommonGround
 from rulekit.audit.difference import Change, Difference
 from rulekit.audit.sampling import Row, Sampler, as_read, steps_for_a_row
@@ -32,6 +32,8 @@ BUDGET = 2_000_000
 # Where arithmetic differs: how many rows are tried at random, and how many examples are kept.
 _TRIALS = 2_000
 _EXAMPLES = 5
+# A pair of rules with more regions than this is outlined as one.
+_FEW_REGIONS = 2
 
 
 def diff(
@@ -86,19 +88,23 @@ class _Comparison:
         changed = self._changed_steps()
         old, new = self.old.result, self.new.result
         changes: list[Change] = []
+        outline: list[Change] = []
         if isinstance(old, Block) and isinstance(new, Block):
-            changes = list(self._changes(old, new))
+            for exact, brief in self._changes(old, new):
+                changes += exact
+                outline += brief
         elif not self._is_same_line(old, new):
             what = listed(list(map(name_text, changed))) if changed else "the result"
             self.limit = f"they differ in {what}, and arithmetic can only be tried on rows"
         if self.limit and not changes:
-            changes = self._lucky_changes()
+            changes = outline = self._lucky_changes()
         verdict = "different" if changes else "undecided" if self.limit else "same"
         answer = (
             "label" if self.old.output.classes else "number"
         ) + " and probabilities" * self.proba
         rows = "row of known values" if self.closed else "possible row"
-        return Difference(verdict, f"{answer} on every {rows}", tuple(changes), self.limit)
+        compared = f"{answer} on every {rows}"
+        return Difference(verdict, compared, tuple(changes), tuple(outline), self.limit)
 
     def _changed_steps(self) -> list[str]:
         """Add each step that is proven the same to `shared`, and name the others."""
@@ -147,14 +153,18 @@ class _Comparison:
         space = Space(self.ground.program, [old, new], self.closed)
         return space, changed_regions(space, (old, new), answers, self.budget)
 
-    def _changes(self, old: Block, new: Block) -> Iterator[Change]:
+    def _changes(self, old: Block, new: Block) -> Iterator[tuple[list[Change], list[Change]]]:
+        """For each pair of rules, its changes and their outline."""
         space, found = self._regions(old, new, self.proba)
         self.limit = found.limit
         for outcomes, boxes in found.boxes.items():
-            for box in as_conditions(space, boxes):
-                change = self._change_in(space, box, outcomes)
-                if change:
-                    yield change
+            tried = (self._change_in(space, box, outcomes) for box in as_conditions(space, boxes))
+            changes = list(filter(None, tried))
+            if len(changes) <= _FEW_REGIONS:
+                yield changes, changes
+            else:
+                around = condition_text(self.ground.program, space.tests(hull(space, boxes)))
+                yield changes, [replace(changes[0], condition=around, n_regions=len(changes))]
 
     def _change_in(self, space: Space, box: Box, outcomes: tuple[int, int]) -> Change | None:
         numbers = [name for name in box if name not in self.ground.inputs]

@@ -21,6 +21,7 @@ class Change:
     telling: tuple[str, ...]  # the inputs that the change depends on
     old_probabilities: dict[Label, float] | None = None  # if probabilities were compared
     new_probabilities: dict[Label, float] | None = None
+    n_regions: int = 1  # if more, only some of the rows that meet the condition change
 
     def __str__(self) -> str:
         old = _answer_text(self.old, self.old_probabilities)
@@ -30,6 +31,9 @@ class Change:
         if self.condition is None:
             return f"{old} -> {new}\n    for example: {example}"
         start = f"if {self.condition} then" if self.condition else "on every row"
+        if self.n_regions > 1:
+            start = "on some rows" + f" with {self.condition}" * bool(self.condition) + ":"
+            rules += f", in {self.n_regions:,} regions"
         return f"{start} {old} -> {new}\n    {rules}" + f"; for example: {example}" * bool(example)
 
 
@@ -75,6 +79,7 @@ class Difference:
     verdict: str  # same, different or undecided
     compared: str  # what was compared, and on which rows
     changes: tuple[Change, ...] = ()
+    outline: tuple[Change, ...] = ()  # the same, with one entry for a pair of rules that has many
     limit: str | None = None  # why the verdict is undecided, or why there may be more changes
     data: Movement | None = None
 
@@ -95,7 +100,9 @@ class Difference:
             regions = sum(change.condition is not None for change in self.changes)
             where = f" in {'at least ' * bool(self.limit)}{counted(regions, 'region')}"
             heading = f"Different: the answer changes{where if regions else ' on some rows'}."
-            parts = [heading, "\n".join(first_few(list(map(str, self.changes))))]
+            parts = [heading, "\n".join(first_few(list(map(str, self.outline))))]
+            if len(self.outline) < len(self.changes):
+                parts.append("--json lists each region exactly.")
             parts += [f"There may be more: {self.limit}."] * bool(self.limit)
         return "\n\n".join(filter(None, [*parts, str(self.data or "")]))
 

@@ -14,7 +14,7 @@ from rulekit.audit.verification.coverage import Tracer
 from rulekit.audit.verification.margins import Margins
 from rulekit.audit.verification.report import EngineResult, Mismatch, Verification
 from rulekit.audit.verification.scorers import Given, Reply, Scorer, opened
-from rulekit.audit.verification.witnesses import Witnesses, usual_rows
+from rulekit.audit.verification.witnesses import Witnesses
 from rulekit.audit.wording import answer_of, natural_row
 from rulekit.errors import RulekitError, SettingError
 from rulekit.export.fingerprint import fingerprint
@@ -56,7 +56,7 @@ def verify(
     table = Table((), 0) if data is None else _raw_table(program, data, options)
     with ExitStack() as stack:
         trials = [_Trial(stack.enter_context(opened(program, e, file))) for e in engines]
-        found = Witnesses(program, rows or usual_rows(program))
+        found = Witnesses(program, rows)
         witnesses, fresh = found.rows, _fresh_text(trials[0].scorer) if file else None
         if fresh is not None:
             strange = found.with_constants(_strange_constants(trials[0].scorer.text, fresh))
@@ -88,7 +88,9 @@ class _Trial:
     n_rows: int = 0
     n_skipped: int = 0
     n_mismatches: int = 0
-    mismatches: list[Mismatch] = field(default_factory=list)
+    # The first rows with a wrong prediction or an error, and the first with a lesser fault.
+    grave: list[Mismatch] = field(default_factory=list)
+    lesser: list[Mismatch] = field(default_factory=list)
 
     def result(self, file: str | None, fingerprint: str, fresh: str | None) -> EngineResult:
         scorer = self.scorer
@@ -100,7 +102,7 @@ class _Trial:
             self.n_rows,
             self.n_skipped,
             self.n_mismatches,
-            tuple(self.mismatches),
+            (*self.grave, *self.lesser)[:LISTED],
             stale=scorer.fingerprint != fingerprint,
             edited=file is not None and scorer.text != fresh,
         )
@@ -133,9 +135,10 @@ class _Judge:
             faults = (self._faults(case, reply, trial.scorer.keeps_types) for reply in replies)
             if found := next(filter(None, faults), None):
                 trial.n_mismatches += 1
-                if len(trial.mismatches) < LISTED:
+                kept = trial.grave if found.keys() & {"prediction", "error"} else trial.lesser
+                if len(kept) < LISTED:
                     expected = {p: getattr(case.expected, p) for p in found if p != "error"}
-                    trial.mismatches.append(Mismatch(case.row, case.data_row, expected, found))
+                    kept.append(Mismatch(case.row, case.data_row, expected, found))
 
     def _reply(self, answer: Answer) -> Reply:
         rule = self.program.result.outcome_names[answer.outcome]

@@ -1,6 +1,8 @@
 """Tests and rules as objects: the convenient view of a block."""
 
+from collections.abc import Callable
 from enum import IntEnum, StrEnum
+from operator import eq, ge, gt, le, lt, ne
 from typing import Any, NamedTuple
 
 
@@ -59,17 +61,17 @@ class Test(NamedTuple):
 
 
 _MISSING = Op.MISSING
-_COMPARE = {
-    Op.LT: lambda x, cut: x < cut,
-    Op.LE: lambda x, cut: x <= cut,
-    Op.GT: lambda x, cut: x > cut,
-    Op.GE: lambda x, cut: x >= cut,
+_COMPARE: dict[Op, Callable[[Any, Any], Any]] = {
+    Op.LT: lt,
+    Op.LE: le,
+    Op.GT: gt,
+    Op.GE: ge,
     Op.LT_LT: lambda x, ends: ends[0] < x < ends[1],
     Op.LT_LE: lambda x, ends: ends[0] < x <= ends[1],
     Op.LE_LT: lambda x, ends: ends[0] <= x < ends[1],
     Op.LE_LE: lambda x, ends: ends[0] <= x <= ends[1],
-    Op.EQ: lambda x, value: x == value,
-    Op.NE: lambda x, value: x != value,
+    Op.EQ: eq,
+    Op.NE: ne,
     Op.IN: lambda x, values: x in values,
     Op.NOT_IN: lambda x, values: x not in values,
 }

@@ -181,11 +181,12 @@ def _apart(ours: Any, theirs: Any, scale: float | None) -> float:
 
 
 def _each(function: Callable[..., float], *operands: Any) -> Any:
-    """Apply to numbers, or class by class. A result that is not finite is missing."""
-    width = next((len(operand) for operand in operands if isinstance(operand, list)), None)
-    if width is None:
+    """Apply to one or two numbers, or class by class. A result that is not finite is missing."""
+    first, last = operands[0], operands[-1]
+    if not (isinstance(first, list) or isinstance(last, list)):
         result = function(*operands)
         return result if math.isfinite(result) else MISSING
+    width = len(first if isinstance(first, list) else last)
     columns = (operand if isinstance(operand, list) else [operand] * width for operand in operands)
     return [_each(function, *numbers) for numbers in zip(*columns)]
 

@@ -71,6 +71,15 @@ def test_the_regions_hold_each_changed_row_once_and_no_other(random):
     assert times == [int(a != b) for a, b in zip(told(old, rows, False), told(new, rows, False))]
 
 
+def test_the_many_regions_of_one_pair_of_rules_are_outlined_as_one():
+    inputs = " ".join(f"input {name}: number default 0" for name in "abcdx")
+    above = 'if a > 0 and b > 0 then "B" if c > 0 and d > 0 then "B"'
+    old, new = (program_of(inputs, f'{above} if x < {cut} then "B" else "A"') for cut in (1, 2))
+    found = diff(old, new)
+    assert [change.n_regions for change in found.outline] == [len(found.changes)] == [4]
+    assert 'on some rows with 1 <= x < 2: "A" -> "B"\n    rule 4 -> rule 3, in 4' in str(found)
+
+
 def test_an_edit_is_shown_as_a_rule_with_the_rows_that_moved(cli, tmp_path):
     for name, cut in ("old", 21), ("new", 25):
         rules = f'minor: if age < {cut} then "B" if age > 70 then "B" else "A"'

@@ -14,6 +14,7 @@ from rulekit.export.python import to_python
 from rulekit.export.sql import to_sql
 from rulekit.language.parser import parse
 from tests.support.engines import database, engine_url
+from tests.support.large_programs import boosted
 from tests.support.programs import combined_programs, programs
 from tests.support.small_worlds import every_row, outcomes, random_program, random_tree, randoms
 
@@ -114,6 +115,21 @@ def test_careless_handling_of_text_is_caught(loans, edit):
     program = parse(LOANS.replace('job == "temp"', 'job != "fixed"'))
     Path("m.sql").write_text(to_sql(program).replace(*edit))
     assert not verify(program, scorer="m.sql").passed
+
+
+def test_wrong_predictions_are_listed_before_lesser_faults():
+    text = "rulekit 1 input x: number output y: {0, 1} rules { if x == 7.5 then 1 else 0 }"
+    edited = parse(text.replace("7.5", "8.5").replace("else", "named: else"))
+    Path("m.py").write_text(to_python(edited))
+    (result,) = verify(parse(text), scorer="m.py").engines
+    grave = ["prediction" in mismatch.found for mismatch in result.mismatches]
+    assert grave == sorted(grave, reverse=True)
+    assert set(grave) == {True, False}
+
+
+def test_every_rule_and_cut_of_an_ensemble_is_covered_unasked():
+    coverage = verify(boosted(25, 31), on="sqlite").coverage
+    assert (coverage.rules_covered, coverage.cuts_covered) == (25 * 31, 25 * 30)
 
 
 def test_a_mismatch_in_the_data_gives_its_row(loans):

@@ -11,6 +11,7 @@ import pytest
 
 import rulekit
 from rulekit.cli import COMMANDS, main
+from tests.support.engines import engine_url
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -36,6 +37,8 @@ def test_every_block_runs(page, examples, tmp_path, monkeypatch):
         elif language == "python":
             exec(compile(code, page.name, "exec"), names)
         else:
+            if "$DATABASE_URL" in code:
+                monkeypatch.setenv("DATABASE_URL", engine_url("postgres"))
             result = subprocess.run(["bash", "-ec", code], capture_output=True, text=True)
             assert result.returncode == 0, f"{code}\n{result.stdout}\n{result.stderr}"
 

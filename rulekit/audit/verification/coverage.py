@@ -42,18 +42,25 @@ class _Trace:
     def __init__(self, targets: Targets) -> None:
         self.targets, self.rules = targets, targets.block.rules
         self.subjects = {name: axis.subject for name, axis in targets.space.axes.items()}
+        self.defaults = {name: subject.default for name, subject in self.subjects.items()}
         self.fired: set[int] = set()
-        # For each rule tried so far, its cuts with the sides that are still to be seen.
-        self.unseen: dict[int, dict[Test, set[Any]]] = {}
+        # For each rule, its cuts with the sides that are still to be seen.
+        self.unseen = [self._cuts(position) for position in range(len(self.rules))]
+        # Of an input, only these values can cover a cut.
+        self.on_cuts: dict[str, set[Any]] = {n: set() for n in self.subjects if n in targets.inputs}
+        for cut, sides in (pair for cuts in self.unseen for pair in cuts.items()):
+            self.on_cuts.get(cut.subject, set()).update(sides)
 
     def follow(self, values: Mapping[str, Any]) -> None:
-        position, subjects = 0, self.subjects
+        position, defaults, on_cuts = 0, self.defaults, self.on_cuts
         while True:
-            rule = self.rules[position]
-            failed = [
-                t for t in rule.tests if not t.holds(values[t.subject], subjects[t.subject].default)
-            ]
-            if len(failed) < 2:
+            rule, failed, is_news = self.rules[position], [], False
+            for test in rule.tests:
+                value, near = values[test.subject], on_cuts.get(test.subject)
+                is_news = is_news or near is None or value in near
+                if not test.holds(value, defaults[test.subject]):
+                    failed.append(test)
+            if is_news and len(failed) < 2:
                 self._note(position, failed, values)
             if failed:
                 position = self.targets.next_rule[position]
@@ -64,24 +71,20 @@ class _Trace:
                 return
 
     def counts(self) -> tuple[int, int, int, int, int]:
-        cuts = [sides for r in range(len(self.rules)) for sides in self._cuts(r).values()]
+        cuts = [sides for unseen in self.unseen for sides in unseen.values()]
         block, covered = self.targets.block, sum(not sides for sides in cuts)
         return block.n_outcomes, len(self.fired), len(self.targets.dead), len(cuts), covered
 
     def _note(self, position: int, failed: list[Test], values: Mapping[str, Any]) -> None:
         """A cut counts as tried only on a row that passes the rule's other tests."""
-        for cut, sides in self._cuts(position).items():
+        for cut, sides in self.unseen[position].items():
             value = values[cut.subject]
             if sides and value is not None and (not failed or cut in one_sided(failed[0])):
                 sides.discard(value if cut.subject in self.targets.inputs else cut.holds(value))
 
     def _cuts(self, position: int) -> dict[Test, set[Any]]:
-        if position not in self.unseen:
-            parts = (part for test in self.rules[position].tests for part in one_sided(test))
-            self.unseen[position] = {
-                cut: self._sides(position, cut) for cut in parts if cut.op in CUT_OPS
-            }
-        return self.unseen[position]
+        parts = (part for test in self.rules[position].tests for part in one_sided(test))
+        return {cut: self._sides(position, cut) for cut in parts if cut.op in CUT_OPS}
 
     def _sides(self, position: int, cut: Test) -> set[Any]:
         """For an input, the two values that the cut parts. For a named number, pass and fail."""

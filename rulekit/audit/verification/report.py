@@ -36,7 +36,7 @@ class EngineResult:
     n_rows: int
     n_skipped: int  # rows with a value that the engine cannot store
     n_mismatches: int
-    mismatches: tuple[Mismatch, ...]  # the first of them
+    mismatches: tuple[Mismatch, ...]  # the first of them, wrong predictions first
     stale: bool = False  # the file was exported from other rules
     edited: bool = False  # its text is not what an export gives now
 

@@ -20,7 +20,8 @@ from rulekit.runtime.effort import interpreting_a_row
 # Unless a number is asked for, there are as many rows as all of these allow.
 _MOST_ROWS = 100_000
 _MOST_CELLS = 3_000_000
-_MOST_SECONDS = 2.0  # of the reference interpreter, by estimate
+# Of the reference interpreter, by estimate: to cover every rule and cut, and for rows beyond that.
+_MOST_SECONDS, _SPARE_SECONDS = 30.0, 2.0
 _FEWEST_ROWS = 200
 
 _ROWS_FOR_A_TEST = 8
@@ -32,20 +33,25 @@ _VARIETY = 16
 _MOST_TRIALS = 600
 
 
-def usual_rows(program: Program) -> int:
-    most = _MOST_CELLS / (len(program.used_inputs) + 1), _MOST_SECONDS / interpreting_a_row(program)
-    return max(_FEWEST_ROWS, int(min(_MOST_ROWS, *most)))
+def _usual_rows(program: Program) -> int:
+    each = interpreting_a_row(program)
+    wanted = max(1.25 * sum(map(_rows_needed, program.blocks)), _SPARE_SECONDS / each)
+    most = _MOST_ROWS, _MOST_CELLS / (len(program.used_inputs) + 1), _MOST_SECONDS / each
+    return max(_FEWEST_ROWS, int(min(wanted, *most)))
 
 
 class Witnesses:
     """`rows` are the witnesses. `targets` has, for each block in use, what was learned of it."""
 
-    def __init__(self, program: Program, most_rows: int) -> None:
+    def __init__(self, program: Program, most_rows: int | None = None) -> None:
+        # As many rows may be tried out as were asked for.
+        spare = max(int(_SPARE_SECONDS / interpreting_a_row(program)), _FEWEST_ROWS)
+        self.budget = Budget(most_rows or min(spare, _usual_rows(program)))
+        most_rows = most_rows or _usual_rows(program)
         self.program, self.inputs, self.most_rows = program, program.used_inputs, most_rows
         self.sampler = Sampler(self.inputs, [program], closed=False)
         self.ordinary = self.sampler.ordinary()
-        # As many rows may be tried out as may be kept.
-        self.trials, self.budget = Trials(program, self.sampler), Budget(most_rows)
+        self.trials = Trials(program, self.sampler)
         self._rows: dict[tuple[Any, ...], Row] = {}
         self.targets: list[Targets] = []
         needed = program.needed_by(reads(program.result))
