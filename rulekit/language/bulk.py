@@ -35,6 +35,7 @@ WORTHWHILE_SIZE = 20_000
 _HEADING = re.compile(r"\n(rules|examples) [^\n#]*\{\n")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,20})(?:\.[0-9]+)?(?:e[+-][0-9]{1,2})?")
 _CELL = re.compile(r'("(?:[^"\\]|\\.)*"|[\w.+-]+), ')
+_COUNT = re.compile(rf'("(?:[^"\\]|\\.)*"|[\w-]+): ((?!-){_NUMBER.pattern}), ')
 _SET_TEST = re.compile(rf"((?:\w+|{QUOTED}) (?:not )?in \{{)(.*)(\}}(?: or missing)?)")
 _PLACEHOLDERS = {"rules": "else 0", "examples": "0 then 0"}
 
@@ -104,6 +105,7 @@ class _Pieces:
         self.condition, self.outcome = cache(self._condition), cache(self._outcome)
         self.line = cache(self._line)
         self.counts, self.cut_test = cache(self._counts), cache(self._cut_test)
+        self.class_of = cache(lambda label: self.outcome(label, Yields.LABEL))
 
     def block(self, lines: list[str], first_line: int, yields: Yields) -> Block:
         distinct = {line: index for index, line in enumerate(dict.fromkeys(lines))}
@@ -172,6 +174,11 @@ class _Pieces:
         return read_outcome(outcome, yields, self.scope)
 
     def _counts(self, text: str) -> tuple[float, ...]:
+        pairs = _COUNT.findall(text.removesuffix("]") + ", ")
+        if pairs and ", ".join(map(": ".join, pairs)) + "]" == text:
+            by_class = {self.class_of(label): float(count) for label, count in pairs}
+            if len(by_class) == len(pairs):
+                return tuple([by_class.get(c, 0.0) for c in range(self.scope.output.n_classes)])
         return read_counts(_parsed(f"0 [{text}", "outcome").children[1], self.scope)
 
 

@@ -8,7 +8,7 @@ from rulekit.language.examples import Examples
 from rulekit.language.expressions import names_in
 from rulekit.language.program import Let, Program
 
-_LOADING_NUMBA = 0.5
+_LOADING_NUMBA, _LOADING_KERNELS = 0.4, 0.1
 _INTERPRETED_STEP, _COMPILED_STEP = 4e-7, 1e-9
 _NESTING_A_TEST = 4e-5
 
@@ -33,8 +33,14 @@ def interpreting_a_row(program: Program) -> float:
 
 def starting_compiled(program: Program) -> float:
     """What the compiled interpreter takes to get ready, beyond what the reference takes."""
-    loading = 0.0 if "rulekit.runtime.compiled.machine" in sys.modules else _LOADING_NUMBA
-    return loading + 1e-3 + sum(3e-4 - 2e-6 * len(block.depth) for block in program.blocks)
+    return 1e-3 + sum(3e-4 - 2e-6 * len(block.depth) for block in program.blocks)
+
+
+def loading_compiled() -> float:
+    """What a process pays once, before its first compiled program."""
+    if "rulekit.runtime.compiled.machine" in sys.modules:
+        return 0.0
+    return _LOADING_KERNELS + _LOADING_NUMBA * ("numba" not in sys.modules)
 
 
 def compiled_call(program: Program) -> float:

@@ -24,6 +24,8 @@ _ONE_ROW_AS_A_TABLE = 1e-4  # seconds
 class Scorer:
     """Keep one for a program: it prepares itself once. A table needs only the inputs in use."""
 
+    _spent_by_all = 0.0  # so that many short-lived scorers, as in folds, pay for loading together
+
     def __init__(self, program: Program) -> None:
         self.program = program
         self._compiled: CompiledScorer | None = None
@@ -72,7 +74,9 @@ class Scorer:
             return None
         if self._compiled is None:
             self._spent += cost
-            if self._spent > effort.starting_compiled(self.program):
+            Scorer._spent_by_all += cost
+            starting = effort.starting_compiled(self.program)
+            if self._spent > starting and self._spent_by_all > starting + effort.loading_compiled():
                 from rulekit.runtime.compiled.scorer import CompiledScorer
 
                 self._compiled = CompiledScorer(self.program)

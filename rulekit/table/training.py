@@ -10,6 +10,9 @@ from rulekit.language.program import Input, Output
 from rulekit.table.columns import Table
 from rulekit.table.declaring import declare
 from rulekit.table.wanted import Remote
+from rulekit.threads import in_parallel
+
+_MANY_ROWS = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +37,8 @@ class Training:
 
         A learner must treat a missing value as the default, where there is one.
         """
-        return self.declared or tuple(declare(column) for column in self.table.columns)
+        run = in_parallel if self.table.n_rows > _MANY_ROWS else map
+        return self.declared or tuple(run(declare, self.table.columns))
 
     def take(self, rows: np.ndarray) -> Self:
         """Some of the rows, by their indices. The classes stay as they are."""

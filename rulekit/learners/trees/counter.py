@@ -60,7 +60,8 @@ class Schema:
         return totals.reshape(n_groups, self.width)
 
     def weights(self, totals: np.ndarray) -> np.ndarray:
-        return totals[:, 0] if self.is_regression else totals.sum(axis=1)
+        # Over so short an axis, einsum is several times as fast as sum.
+        return totals[:, 0] if self.is_regression else np.einsum("ij->i", totals)
 
     def answers(self, totals: np.ndarray) -> np.ndarray:
         """Each node's mean, or its cheapest class."""

@@ -34,7 +34,7 @@ class Level(NamedTuple):
 def tally(rows: Rows, level: Level, out: Tallies, cells: np.ndarray, work: np.ndarray) -> int:
     """Fill one batch of the tallies that `out` names, and return how many that is.
 
-    `cells` is zero before and after. `work` has three places for each row.
+    `cells` is zero before and after. `work` has two places for each row.
     """
     # Entries are first listed as rows. Those of one column and root are then looked up in one long
     # loop, in which the reads from memory overlap however small the nodes are.
@@ -144,7 +144,7 @@ def _sort(
     bits, widest = 1, 1
     while n_codes > 1 << bits:
         bits += 1
-    while n >= 1 << widest:
+    while n >= 1 << widest and len(places) >= 2 << widest:
         widest += 1
     n_passes = (bits + widest - 1) // widest
     digit = (bits + n_passes - 1) // n_passes

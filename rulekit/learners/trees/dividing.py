@@ -32,21 +32,28 @@ def send(
             by_code[splits.key[key]] = splits.branch[key]
         at_gap, below = splits.branch[first_key], splits.branch[first_key + 1]
         cut, codes, first = splits.key[first_key + 1], rows.codes[column], first_child[s]
-        for i in range(level.start[node], level.stop[node]):
-            row = level.lists[0, i]
-            if is_cut:
-                branch = signed(at_gap) if codes[row] == GAP else below + (codes[row] > cut)
-            elif is_listed:
-                branch = signed(by_code[codes[row]])
-            else:
-                branch = branch_of(splits, first_key, stop_key, is_nominal[column], codes[row])
-            taken[root, row] = branch
-            child = np.uint64(first + branch)
-            weight = rows.weights[root, row] if rows.weights.shape[1] else 1.0
-            sizes[child] += 1
-            totals[child, rows.label[row]] += weight
+        members, branches = level.lists[0, level.start[node] : level.stop[node]], taken[root]
+        if is_cut:
+            for i in range(len(members)):
+                code = codes[members[i]]
+                branches[members[i]] = at_gap if code == GAP else below + (code > cut)
+        elif is_listed:
+            for i in range(len(members)):
+                branches[members[i]] = by_code[codes[members[i]]]
+        else:
+            for i in range(len(members)):
+                code = codes[members[i]]
+                branches[members[i]] = branch_of(
+                    splits, first_key, stop_key, is_nominal[column], code
+                )
+        weights, own_totals, own_sizes = rows.weights[root], totals[first:], sizes[first:]
+        for i in range(len(members)):
+            row = members[i]
+            weight = weights[row] if len(weights) else 1.0
+            own_sizes[branches[row]] += 1
+            own_totals[branches[row], rows.label[row]] += weight
             if len(rows.target):
-                totals[child, 1] += weight * rows.target[row]
+                own_totals[branches[row], 1] += weight * rows.target[row]
 
 
 @lean_kernel

@@ -102,7 +102,7 @@ class GroupCounter:
             *np.divmod(np.arange(len(sizes), dtype=np.int32), n_columns),
             offsets(sizes),
             found.code[order].astype(np.uint32),
-            found.label[order].astype(np.uint32),
+            found.label[order].astype(np.uint16),
             found.weight[order].astype(np.float64),
             np.empty(0) if found.amount is None else found.amount[order].astype(np.float64),
         )

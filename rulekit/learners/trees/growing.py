@@ -1,5 +1,6 @@
 """The one grower: level by level, it asks a counter for tallies and a scorer for splits."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +13,7 @@ from rulekit.learners.trees.choosing import Merit, Offers, best_of, by_gain
 from rulekit.learners.trees.counter import Counter, Schema
 from rulekit.learners.trees.drawing import child_seeds
 from rulekit.learners.trees.impurity import entropy_of
+from rulekit.learners.trees.pairing import pair_up
 from rulekit.learners.trees.splits import (
     NO_COLUMN,
     NO_SPLITS,
@@ -21,13 +23,16 @@ from rulekit.learners.trees.splits import (
     Splits,
     first_best,
     offsets,
+    shares,
 )
 from rulekit.learners.trees.tree import Tree
 from rulekit.progress import progress
+from rulekit.threads import in_parallel, thread_count
 
 Draw = Callable[[Any, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
 
-_MAX_CANDIDATES = 1 << 18  # held at once
+_MAX_CANDIDATES = 1 << 18  # held at once by a thread
+_MANY_CANDIDATES = 1 << 14
 
 
 @dataclass(frozen=True)
@@ -95,7 +100,7 @@ def _open_nodes(
 ) -> np.ndarray:
     is_open = (weights >= method.least_parent * (1 - TIE)) & (weights > 0)
     if not schema.is_regression:
-        is_open &= (totals > 0).sum(axis=1) > 1
+        is_open &= schema.weights(np.sign(totals)) > 1
     if budget:
         is_open &= budget.in_reach
     return is_open.nonzero()[0].astype(np.int32)
@@ -112,14 +117,18 @@ class _Level:
 
     def best_splits(self, nodes: np.ndarray, seeds: np.ndarray) -> Splits:
         """The chosen split of each node that has one."""
-        pool, draw, found = self.search.columns, self.search.draw, []
+        pool, draw = self.search.columns, self.search.draw
         drawn = draw(self.counter, nodes, seeds[nodes], pool) if draw else None
-        step = max(_MAX_CANDIDATES // (len(pool) if drawn is None else drawn.shape[1]), 1)
-        for start in range(0, len(nodes), step):
-            some = nodes[start : start + step]
-            columns = pool[None].repeat(len(some), 0) if drawn is None else drawn[start:][:step]
-            found.append(self._choose(some, columns))
-        return Splits.joined(found)
+        columns = np.broadcast_to(pool, (len(nodes), len(pool))) if drawn is None else drawn
+        n_parts, costs = math.ceil(columns.size / _MAX_CANDIDATES), np.ones(len(nodes))
+        # Small nodes take as long to choose among as to count, so the threads do both.
+        threads = thread_count() if columns.size > _MANY_CANDIDATES and not self.search.watch else 1
+        if threads > 1:
+            weights = self.counter.schema.weights(self.totals)[nodes]
+            n_parts, costs = math.ceil(n_parts / threads) * threads, 1 + weights / weights.mean()
+        run = in_parallel if threads > 1 else map
+        found = run(lambda part: self._choose(nodes[part], columns[part]), shares(costs, n_parts))
+        return Splits.joined(list(found))
 
     def _choose(self, nodes: np.ndarray, columns: np.ndarray) -> Splits:
         parts, place = self._candidates(nodes, columns)
@@ -133,23 +142,14 @@ class _Level:
     def _candidates(
         self, nodes: np.ndarray, columns: np.ndarray
     ) -> tuple[list[Splits], np.ndarray]:
-        """The best split of each column of each node, in parts, and its place among them all.
-
-        They are counted column by column, so that a column's codes stay in the cache.
-        """
-        column, is_nominal = columns.ravel(), self.counter.schema.is_nominal
-        # numpy sorts 16 bits in linear time; columns that share them are merely interleaved.
-        order = column.astype(np.uint16).argsort(kind="stable")
-        kind = np.append(is_nominal, 2).astype(np.uint8)[column[order]]  # NO_COLUMN is the last
-        kinds = order[kind == 0], order[kind == 1]
-        parts = []
-        for scorer, asked in zip((self.method.ordered, self.method.nominal), kinds):
-            if len(asked):
-                pairs = nodes[asked // columns.shape[1]], column[asked]
-                parts += self.counter.count(*pairs, partial(scorer, self.totals))
-        asked, place = np.concatenate(kinds), np.full(len(column), -1, np.intp)
-        place[asked] = np.arange(len(asked))
-        return parts or [NO_SPLITS], place.reshape(columns.shape)
+        """The best split of each column of each node, in parts, and its place among them all."""
+        pairs, parts = pair_up(nodes, columns, self.counter.schema.is_nominal), []
+        kinds = slice(pairs.n_ordered), slice(pairs.n_ordered, None)
+        for scorer, kind in zip((self.method.ordered, self.method.nominal), kinds):
+            if len(pairs.node[kind]):
+                score = partial(scorer, self.totals)
+                parts += self.counter.count(pairs.node[kind], pairs.column[kind], score)
+        return parts or [NO_SPLITS], pairs.place
 
 
 def _route_gaps(counter: Counter, splits: Splits) -> Splits:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.kernels import helper, inlined
+from rulekit.kernels import inlined
 from rulekit.learners.trees.counter import Counter
 from rulekit.learners.trees.splits import TIE, Splits, Tallies
 
@@ -70,7 +70,7 @@ def floor_of(least: float, weight: float) -> float:
     return max(least - weight * 1e-12, weight * 1e-12)
 
 
-@helper
+@inlined
 def best_cut(
     tallies: Tallies,
     start: int,

@@ -58,7 +58,7 @@ class RowCounter:
         np.concatenate(members, out=lists[0], casting="unsafe")
         self._level = Level(lists, list_of, first[:-1], first[1:], np.arange(n_roots, dtype="u4"))
         self._level_runs, self._workshop = [(first[:-1], first[1:])], Workshop(rows)
-        self._taken = np.empty((n_roots, self._n_rows), np.uint32)
+        self._taken = np.empty((n_roots, self._n_rows), np.uint8)  # small, to stay in the cache
         self._n_current = 1  # how many of the lists are in order for this level
         self._first_child: np.ndarray | None = None
         return np.concatenate([self._totals(root, slice(None), 0, 1) for root in range(n_roots)])
@@ -188,6 +188,8 @@ class RowCounter:
     def _send(self, splits: Splits, first_child: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         totals = np.zeros((first_child[-1], self.schema.width))
         sizes = np.zeros(first_child[-1], np.uint32)
+        if splits.n_branches.max() > np.iinfo(self._taken.dtype).max:
+            self._taken = np.empty(self._taken.shape, np.uint32)
         routes = self.schema.is_nominal, first_child, self._taken, totals, sizes
 
         def send(part: slice, bench: Bench) -> None:

@@ -5,6 +5,7 @@ index of its level, or of its value among the column's values in order.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,7 +36,7 @@ class Tallies(NamedTuple):
     column: np.ndarray  # int32 per tally
     first: np.ndarray  # uint32 per tally, and one more: tally t has the entries [t] to [t + 1]
     code: np.ndarray  # uint32 per entry
-    label: np.ndarray  # uint32 per entry; a regressor ignores it
+    label: np.ndarray  # uint16 per entry; a regressor ignores it
     weight: np.ndarray  # float64 per entry, above zero
     amount: np.ndarray  # float64 per entry: weight times target. Empty for a classifier
 
@@ -144,6 +145,15 @@ def ranges(starts: np.ndarray, stops: np.ndarray) -> tuple[np.ndarray, np.ndarra
     sizes = stops - starts
     first = offsets(sizes)
     return np.arange(first[-1]) + (starts - first[:-1]).repeat(sizes), first
+
+
+def shares(costs: np.ndarray, n_parts: int) -> list[slice]:
+    """Some tasks in order, in at most so many parts of about equal cost."""
+    if n_parts == 1:
+        return [slice(0, len(costs))]
+    done = costs.cumsum()
+    ends = 1 + done.searchsorted(np.arange(1, n_parts) * (done[-1] / n_parts))
+    return [slice(*pair) for pair in pairwise(sorted({0, *ends.tolist(), len(costs)}))]
 
 
 def first_best(scores: np.ndarray, first: np.ndarray, tie: float = 0.0) -> np.ndarray:

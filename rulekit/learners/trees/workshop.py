@@ -1,14 +1,13 @@
 """Share out counting among threads, and lend each its scratch arrays."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from rulekit.learners.trees.counting import BATCH, Rows
 from rulekit.learners.trees.sorting import PARALLEL_CELLS
-from rulekit.learners.trees.splits import offsets
+from rulekit.learners.trees.splits import shares
 from rulekit.threads import in_parallel, thread_count
 
 Result = TypeVar("Result")
@@ -32,20 +31,19 @@ class Workshop:
     ) -> list[Result]:
         """Work through some tasks in order, in parts of about equal cost."""
 
-        def run(bounds: tuple[int, int]) -> Result:
+        def run(part: slice) -> Result:
             bench = self._lend()
-            result = work(slice(*bounds), bench)
+            result = work(part, bench)
             self._spare.append(bench)
             return result
 
         total = int(costs.sum())
         threads = thread_count() if total > PARALLEL_CELLS else 1
         if threads == 1:
-            return [run((0, len(costs)))] if total else []
+            return [run(slice(0, len(costs)))] if total else []
         # Each part needs room for the largest node, so many at once would outweigh the table.
         n_parts = min(2 * threads, max(2, self._rows.codes.size // (5 * largest_node)))
-        bounds = offsets(costs).searchsorted(np.arange(n_parts + 1) * total // n_parts)
-        return in_parallel(run, pairwise(np.unique(bounds).tolist()))
+        return in_parallel(run, shares(costs, n_parts))
 
     def _lend(self) -> Bench:
         try:
@@ -54,7 +52,7 @@ class Workshop:
             n_rows = len(self._rows.label)
             room = max(n_rows, BATCH) + 1
             amount = np.empty(room if len(self._rows.target) else 0)
-            entries = np.empty(room, np.uint32), np.zeros(room, np.uint32), np.empty(room), amount
+            entries = np.empty(room, np.uint32), np.zeros(room, np.uint16), np.empty(room), amount
             return Bench(
-                entries, np.zeros(min(4 * n_rows, BATCH // 2)), np.empty(3 * n_rows, np.uint32)
+                entries, np.zeros(min(4 * n_rows, BATCH // 2)), np.empty(2 * n_rows + 2, np.uint32)
             )

@@ -123,8 +123,9 @@ def search_tree(edges: np.ndarray) -> np.ndarray:
 
 def _runs(codes: tuple[int, ...]) -> np.ndarray:
     """The first codes, and the last codes, of each run of consecutive ones."""
-    breaks = np.flatnonzero(np.diff(codes) > 1)
-    return np.array(codes, np.float64)[[[0, *breaks + 1], [*breaks, -1]],]
+    have = set(codes)
+    ends = [c for c in codes if c - 1 not in have], [c for c in codes if c + 1 not in have]
+    return np.array(ends, np.float64)
 
 
 def _without_sets(checks: Checks, runs: Sequence[np.ndarray]) -> Checks:

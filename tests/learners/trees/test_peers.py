@@ -55,7 +55,7 @@ def test_cart_makes_scikit_learns_splits(kind, settings):
 
 def scored(counts, is_ordered=False, first_code=1, alpha=1.0, bonferroni=False):
     """CHAID's split of a table of counts."""
-    codes, labels = (indices.astype(np.uint32) for indices in counts.nonzero())
+    codes, labels = map(np.astype, counts.nonzero(), (np.uint32, np.uint16))
     first, zero = np.array([0, len(codes)], np.uint32), np.zeros(1, np.int32)
     entries = codes + first_code, labels, counts[counts > 0] * 1.0, np.empty(0)
     how = Merging(alpha, 0.0, bonferroni, is_ordered)
