@@ -1,6 +1,8 @@
 """Timing and reporting that every benchmark shares."""
 
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 
@@ -16,6 +18,31 @@ def best_time(work: Callable[[], object], repeats: int = 5, budget: float = 3.0)
         work()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def run_command(*arguments: object) -> tuple[float, float]:
+    """A command's wall time, and its peak resident memory in GB."""
+    # A process's peak includes that of the one that started it, so a small one goes between.
+    measure = (
+        "import resource, subprocess as s, sys; status = s.call(sys.argv[1:], stdout=s.DEVNULL); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss); sys.exit(status)"
+    )
+    command = [
+        sys.executable,
+        "-Sc",
+        measure,
+        sys.executable,
+        "-m",
+        "rulekit",
+        *map(str, arguments),
+    ]
+    start = time.perf_counter()
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode not in (0, 1) or "Traceback" in result.stderr:  # 1 is a finding
+        sys.exit(result.stderr)
+    return time.perf_counter() - start, int(result.stdout) / (
+        1e9 if sys.platform == "darwin" else 1e9 / 1024
+    )
 
 
 def duration(seconds: float) -> str:

@@ -9,8 +9,6 @@ Each command runs in a process of its own, whose peak memory the operating syste
 import argparse
 import logging
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -21,7 +19,7 @@ import numpy as np
 import polars as pl
 
 import rulekit
-from benchmarks.harness import duration, print_header, print_row, race, start_race
+from benchmarks.harness import duration, print_header, print_row, race, run_command, start_race
 from rulekit.table.options import ReadOptions
 
 COLUMNS, CLASSES, DEPTH = 20, 3, 8
@@ -52,23 +50,6 @@ def write_table(folder: Path, n_rows: int) -> Path:
     return path
 
 
-def run(*arguments: object) -> tuple[float, float]:
-    """A command's wall time, and its peak resident memory in GB."""
-    # A process's peak includes that of the one that started it, so a small one goes between.
-    measure = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-    )
-    command = [sys.executable, "-c", measure, sys.executable, "-m", "rulekit", *map(str, arguments)]
-    start = time.perf_counter()
-    result = subprocess.run(command, capture_output=True, text=True)
-    if result.returncode:
-        sys.exit(result.stderr)
-    return time.perf_counter() - start, int(result.stdout) / (
-        1e9 if sys.platform == "darwin" else 1e9 / 1024
-    )
-
-
 def timed(work: Callable[[], Any]) -> tuple[float, Any]:
     start = time.perf_counter()
     result = work()
@@ -91,7 +72,7 @@ def growth(tables: dict[int, Path], folder: Path) -> None:
             ["learn", path, *learn, "-o", rules],
             ["predict", rules, path, "-o", scored],
         ):
-            seconds, peak = run(*command)
+            seconds, peak = run_command(*command)
             cells += [duration(seconds), duration(seconds / n_rows), f"{peak:.2f} GB"]
         print_row([*cells, accuracy(rulekit.load(rules))])
     sample = pl.concat([part(1), part(2)])

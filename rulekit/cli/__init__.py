@@ -1,5 +1,6 @@
 """The command line. Each command is the `command` of the module that COMMANDS names."""
 
+import atexit
 import gc
 import importlib
 import os
@@ -42,7 +43,9 @@ class _LazyGroup(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> None:
-        gc.set_threshold(100_000)  # libraries and large rule files make many objects that stay
+        # Libraries and large rule files make many objects that stay to the end.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         try:
             with report_to_terminal():
                 super().invoke(ctx)

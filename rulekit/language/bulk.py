@@ -15,6 +15,7 @@ import numpy as np
 from lark import UnexpectedInput
 
 from rulekit.language.block import Block, TestArrays, spans
+from rulekit.language.lalr import grammar
 from rulekit.language.limits import MAX_BLOCK_DEPTH
 from rulekit.language.read_examples import Axis, Rows, read_rows
 from rulekit.language.read_rules import (
@@ -27,7 +28,7 @@ from rulekit.language.read_rules import (
 from rulekit.language.rules import CUT_OPS, Test, Yields
 from rulekit.language.scope import Scope
 from rulekit.language.spelling import QUOTED
-from rulekit.language.syntax import Syntax, first_token, grammar
+from rulekit.language.syntax import Syntax, first_token
 from rulekit.language.values import Kind
 
 WORTHWHILE_SIZE = 20_000

@@ -2,14 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterator
-from functools import cache
-from importlib.resources import files
 from itertools import islice, takewhile
 from typing import Any
 
-from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
+from lark import Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from rulekit.errors import Problem, suggestion
+from rulekit.language.lalr import grammar
 from rulekit.language.program import FORMAT_VERSION
 from rulekit.language.spelling import RESERVED
 
@@ -49,13 +48,6 @@ def first_token(node: Syntax) -> Syntax:
     while isinstance(node, Tree):
         node = next(child for child in node.children if child is not None)
     return node
-
-
-@cache
-def grammar(**options: Any) -> Lark:
-    text = files("rulekit.grammar").joinpath("rules.lark").read_text(encoding="utf-8")
-    starts = ["start", "condition", "outcome", "example"]
-    return Lark(text, parser="lalr", lexer="basic", start=starts, **options)
 
 
 def tokens(text: str) -> Iterator[Syntax]:

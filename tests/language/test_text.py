@@ -2,10 +2,10 @@ import re
 
 import pytest
 
+from rulekit.language.lalr import build_parser, grammar
 from rulekit.language.parser import parse, read_program
 from rulekit.language.printer import to_text
 from rulekit.language.spelling import RESERVED
-from rulekit.language.syntax import grammar
 from rulekit.runtime.reference import Interpreter
 
 MESSY = """# about the file
@@ -42,7 +42,7 @@ rules {  # opening
 
 
 def test_the_grammar_has_no_conflicts():
-    assert grammar(strict=True).parse("x < 1", "condition")
+    assert build_parser(strict=True).parse("x < 1", "condition")
 
 
 def test_the_printer_knows_every_reserved_word():
