@@ -46,6 +46,20 @@ def add_lookups(sources: int, n_totals: int, table: int, registers: int, size: i
 
 
 @helper
+def add_sparse(sources: int, table: int, registers: int, size: int, n: int) -> None:
+    source = pointer(sources, np.int64)
+    outcomes = pointer(registers + source[0] * size, np.uint32)
+    for i in range(n):
+        place = np.int64(outcomes[i])
+        while True:
+            entry = pointer(table + 24 * place, np.float64)
+            pointer(registers + source[int(entry[0]) + 1] * size, np.float64)[i] += entry[1]
+            place = np.int64(entry[2])
+            if not place:
+                break
+
+
+@helper
 def position(target: int, sources: int, n_sources: int, registers: int, size: int, n: int) -> None:
     found, source = pointer(target, np.float64), pointer(sources, np.int64)
     wanted = pointer(registers + source[0] * size, np.float64)

@@ -13,6 +13,7 @@ class Code(IntEnum):
     FILL = 0  # with numbers[0]
     ADD_TERMS = auto()  # to the target: each source times its number, in order
     ADD_LOOKUPS = auto()  # to each later source: its column of numbers, at the first source's row
+    ADD_SPARSE = auto()  # the same, from `sparse_rows`
     FINITE_OR = auto()  # the first source; the second where it is NaN; NaN for an infinity
     ENCODE = auto()  # a lane's code; numbers are a search tree of its members, details[0] of them
     BIN = auto()  # numbers are a search tree of edges
@@ -49,6 +50,21 @@ class Encoded(NamedTuple):
     sources: np.ndarray  # int64
     numbers: np.ndarray  # float64
     n_registers: int
+
+
+def sparse_rows(table: np.ndarray) -> np.ndarray:
+    """Entries of a column, its number, and the place of the row's next entry, or 0 after the last.
+
+    Entry r is the first of row r. Zeros are left out, since adding one changes no sum.
+    """
+    is_kept = table != 0
+    is_kept[:, 0] |= ~is_kept.any(axis=1)
+    rows, columns = is_kept.nonzero()
+    is_first = np.append(True, rows[1:] != rows[:-1])
+    places = np.where(is_first, rows, len(table) + np.cumsum(~is_first) - 1)
+    entries = np.empty((len(rows), 3))
+    entries[places] = np.column_stack([columns, table[is_kept], np.roll(places * ~is_first, -1)])
+    return entries
 
 
 def encode(instructions: Sequence[Instruction], n_fixed: int) -> Encoded:

@@ -3,7 +3,13 @@
 import numpy as np
 
 from rulekit.kernels import helper, kernel
-from rulekit.runtime.compiled.arithmetic import add_lookups, add_terms, elementwise, position
+from rulekit.runtime.compiled.arithmetic import (
+    add_lookups,
+    add_sparse,
+    add_terms,
+    elementwise,
+    position,
+)
 from rulekit.runtime.compiled.instructions import (
     CODE,
     DETAILS,
@@ -127,6 +133,8 @@ def _execute(instruction: int, all_tables: int, registers: int, size: int, n: in
             walk(starts, tables[NODES], words, registers, n, target, spare, spare + size)
     elif code == Code.ADD_LOOKUPS:
         add_lookups(sources, n_sources - 1, numbers, registers, size, n)
+    elif code == Code.ADD_SPARSE:
+        add_sparse(sources, numbers, registers, size, n)
     elif code == Code.ADD_TERMS:
         add_terms(target, sources, numbers, n_sources, registers, size, n)
     elif code == Code.BIN:

@@ -9,13 +9,14 @@ from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.passes.circuit import Circuit, Do
 from rulekit.runtime.compiled.checks import NO_SET, Lane, Lanes
-from rulekit.runtime.compiled.instructions import Code, Instruction
+from rulekit.runtime.compiled.instructions import Code, Instruction, sparse_rows
 from rulekit.runtime.compiled.sweeps import Sweep, build_sweeps, search_tree
 from rulekit.runtime.compiled.walking import build_walks
 
 # A block with the same answers, and for each of its outcomes the one of the original.
 Rewrite = Callable[[Block], tuple[Block, np.ndarray | None]]
 
+_SPARSE = 4  # columns for each number that is not zero, as in a forest of many classes
 _SAME_NAME = {do: Code[do.name] for do in Do if do.name in Code.__members__}
 
 
@@ -170,7 +171,11 @@ class Schedule:
     def _add_lookups(self, match: int, totals: list[int], lookups: list[np.ndarray]) -> None:
         table, origin = np.column_stack(lookups), self._origins[match]
         table = table if origin is None else table[origin]
-        self._emit(Code.ADD_LOOKUPS, 0, [self._registers[match], *totals], table.ravel())
+        is_sparse = len(totals) > _SPARSE * max(np.count_nonzero(table) / len(table), 1)
+        code, table = (
+            (Code.ADD_SPARSE, sparse_rows(table)) if is_sparse else (Code.ADD_LOOKUPS, table)
+        )
+        self._emit(code, 0, [self._registers[match], *totals], table.ravel())
 
     def _as_term(self, position: int) -> tuple[int | None, float]:
         """A node as another times a weight. None stands for the number 1."""
