@@ -7,6 +7,7 @@ scale.
 """
 
 import argparse
+import ctypes
 import logging
 import os
 import re
@@ -53,10 +54,11 @@ def measured(work):
     def megabytes(field: str) -> float:
         return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1e3
 
+    ctypes.CDLL(None).malloc_trim(0)  # or freed memory would be used again unseen
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     before, start = megabytes("VmRSS"), time.perf_counter()
     result = work()
-    return result, time.perf_counter() - start, megabytes("VmHWM") - before
+    return result, time.perf_counter() - start, max(megabytes("VmHWM") - before, 0)
 
 
 def stages(learner: str, table: pl.DataFrame) -> dict[str, str]:

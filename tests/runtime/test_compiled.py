@@ -14,7 +14,7 @@ from rulekit.language.parser import parse
 from rulekit.language.program import Input, Output, Predict, Program
 from rulekit.language.rules import Yields
 from rulekit.language.values import Kind
-from rulekit.runtime.compiled import scorer, sweeps
+from rulekit.runtime.compiled import schedule, scorer, sweeps
 from rulekit.runtime.compiled.scorer import CompiledScorer
 from rulekit.runtime.reference import Interpreter
 from rulekit.runtime.scoring import interpret, reference_scores
@@ -50,6 +50,12 @@ def test_one_block_by_every_route(program):
             assert_same_answers(program, table)
     with patch.object(scorer, "rows_worth_nesting", lambda block: 0):
         assert_same_answers(program, table)
+
+
+@given(combined_programs(exact=True))
+def test_sums_that_leave_out_zeros(program):
+    with patch.object(schedule, "_SPARSE", 0):
+        assert_same_answers(program, table_of(program, edge_rows(program)))
 
 
 @settings(max_examples=150)

@@ -15,7 +15,7 @@ from rulekit.table.training import Training
 from rulekit.threads import in_parallel, thread_count
 
 # Small trees grow side by side, up to this many rows and cells in all, to share the work in Python.
-_BATCH_ROWS, _BATCH_CELLS = 2_000_000, 30_000_000
+_BATCH_ROWS, _BATCH_CELLS = 1_200_000, 18_000_000
 
 
 class Grown(NamedTuple):

@@ -171,10 +171,9 @@ class Schedule:
     def _add_lookups(self, match: int, totals: list[int], lookups: list[np.ndarray]) -> None:
         table, origin = np.column_stack(lookups), self._origins[match]
         table = table if origin is None else table[origin]
-        is_sparse = len(totals) > _SPARSE * max(np.count_nonzero(table) / len(table), 1)
-        code, table = (
-            (Code.ADD_SPARSE, sparse_rows(table)) if is_sparse else (Code.ADD_LOOKUPS, table)
-        )
+        code = Code.ADD_LOOKUPS
+        if len(totals) > _SPARSE * max(np.count_nonzero(table) / len(table), 1):
+            code, table = Code.ADD_SPARSE, sparse_rows(table)
         self._emit(code, 0, [self._registers[match], *totals], table.ravel())
 
     def _as_term(self, position: int) -> tuple[int | None, float]:
