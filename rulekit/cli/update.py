@@ -2,7 +2,7 @@
 
 import click
 
-from rulekit.cli.learning import weight_option
+from rulekit.cli.editing import target_option, weight_option
 from rulekit.cli.reading import reading_options
 from rulekit.cli.terminal import emit, output_option
 from rulekit.table.options import ReadOptions
@@ -11,7 +11,7 @@ from rulekit.table.options import ReadOptions
 @click.command("update")
 @click.argument("rules")
 @click.argument("data")
-@click.option("--target", metavar="COL", help="The column of labels [the file's output].")
+@target_option
 @weight_option
 @output_option
 @reading_options

@@ -33,6 +33,14 @@ def rules(tmp_path):
     (tmp_path / "r.rules").write_text(RULES)
 
 
+def test_a_known_value_in_another_unicode_form_is_that_value(cli, tmp_path):
+    rules = RULES.replace('"temp"', '"caf\u00e9"').replace("is missing", '== "caf\u00e9"')
+    (tmp_path / "r.rules").write_text(rules, encoding="utf-8")
+    result = cli("predict", "r.rules", "-", input="job,age\ncafe\u0301,30\ncafe,30\n".encode())
+    assert result.stdout.split() == ["prediction", "bad", "good"]
+    assert "another Unicode form" in result.stderr
+
+
 def test_gives_kept_columns_prediction_probabilities_and_rule(cli):
     data = "id,job,age\n007,NA,30\n008,,\n009,temp,18\n"
     result = cli("predict", "r.rules", "-", "--keep", "id", "--proba", "--explain", input=data)

@@ -98,7 +98,7 @@ class Sheet(Frame):
         column = polars_column(declared.name, self.series[index])
         if not self.options.as_is or self.options.missing:
             texts = [str(level) for level in column.levels or ()]
-            column = relevelled(column, self.spelling.unpadded(texts, declared))
+            column = relevelled(column, self.spelling.as_known(texts, declared))
         return as_text(column, declared)
 
     def _text(self, index: int) -> Column:

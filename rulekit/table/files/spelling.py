@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
+from unicodedata import normalize
 
 import polars as pl
 
@@ -31,6 +32,7 @@ class Spelling:
         self._orders: dict[int, str] = {}
         self._file_marks: set[str] | None = None
         self._told_of_padding: set[str] = set()
+        self._told_of_accents: set[str] = set()
 
     def parsed(self, index: int, kind: Kind, cells: pl.Series, batch: "Cells") -> pl.Series:
         """Stored values, and null where a cell is missing or is not of this kind."""
@@ -47,14 +49,18 @@ class Spelling:
         marks = self._marks_in(batch)
         return "," not in marks and (batch.separator != ";" or "." in marks)
 
-    def unpadded(self, texts: Sequence[str], declared: Input) -> list[str | None]:
-        """Texts for scoring. Spaces around a known value are the file's layout, not its content."""
+    def as_known(self, texts: Sequence[str], declared: Input) -> list[str | None]:
+        """Texts for scoring. A known value's padding and Unicode form are only the file's layout."""
         options, known = self.file.options, set(declared.known or ())
+        composed = {normalize("NFC", str(value)): str(value) for value in declared.known or ()}
         found: list[str | None] = []
         for text in texts:
             bare = text if options.as_is or text in known else text.strip(TRIMMED)
             if bare != text and bare and not declared.trim:
                 self._tell_of_padding(declared.name, text, bare in known)
+            if not (options.as_is or bare in known) and normalize("NFC", bare) in composed:
+                bare = composed[normalize("NFC", bare)]
+                self._tell_of_accents(declared.name, bare)
             is_gap = bare in options.missing or not (bare or bare in known)
             found.append(None if is_gap else bare if bare in known else text)
         return found
@@ -66,6 +72,14 @@ class Spelling:
             log.warning(
                 f"{self.file.name}: {quoted(text)} in {quoted(name)} was {done}; declare the "
                 "input as `text trim` to drop them everywhere, in the exports too"
+            )
+
+    def _tell_of_accents(self, name: str, known: str) -> None:
+        if name not in self._told_of_accents:
+            self._told_of_accents.add(name)
+            log.warning(
+                f"{self.file.name}: {quoted(name)} has {quoted(known)} in another Unicode form, "
+                "which was read as the same value; exports compare bytes, so normalise their input"
             )
 
     def _numbers(self, index: int, cells: pl.Series, batch: "Cells") -> pl.Series:
