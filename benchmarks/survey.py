@@ -23,7 +23,7 @@ import rulekit
 from benchmarks.datasets import synthetic
 from benchmarks.harness import duration, print_header, print_row, run_command
 from rulekit.estimators import ESTIMATORS
-from rulekit.learners.registry import MODULES
+from rulekit.learners.registry import LEARNERS
 
 # Rows, columns, classes, and the values in each of the four columns of text.
 SHAPES = {
@@ -144,11 +144,11 @@ def first(folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["learners", "commands", "first"])
-    parser.add_argument("--only", action="append", choices=MODULES, metavar="LEARNER")
+    parser.add_argument("--only", action="append", choices=LEARNERS, metavar="LEARNER")
     asked = parser.parse_args()
     logging.disable(logging.WARNING)
     if "learners" in asked.parts:
-        learners(asked.only or list(MODULES))
+        learners(asked.only or list(LEARNERS))
     for part in (commands, first):
         if part.__name__ in asked.parts:
             with tempfile.TemporaryDirectory() as folder:

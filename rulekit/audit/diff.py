@@ -217,12 +217,14 @@ class _Comparison:
         sides = (self.old, old), (self.new, new)
         was, now = (answer_of(p, a.prediction) for p, a in sides)
         old_rule, new_rule = (p.result.outcome_names[a.outcome] for p, a in sides)
-        shares = (
+        old_shares, new_shares = (
             dict(zip(p.output.classes or (), a.probabilities)) if self.proba else None
             for p, a in sides
         )
         example = natural_row(self.inputs, row)
-        return Change(condition, was, now, old_rule, new_rule, example, tuple(telling), *shares)
+        return Change(
+            condition, was, now, old_rule, new_rule, example, tuple(telling), old_shares, new_shares
+        )
 
 
 def _typed(program: Program) -> list[tuple[type, Any]]:

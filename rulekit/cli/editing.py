@@ -11,7 +11,7 @@ budget_option = click.option(
 target_option = click.option(
     "--target", metavar="COL", help="The column of labels [the output's name]."
 )
-weight_option = click.option("--weight", metavar="COL", help="The column of row weights.")
+weight_option = click.option("--weight", metavar="COL", help="How much each row counts.")
 
 
 def refuse_without_data(data: str | None, **given: str | None) -> None:

@@ -11,6 +11,6 @@ from rulekit.cli.terminal import json_option
 def command(names: tuple[str, ...], everything: bool, as_json: bool) -> None:
     """List the learners, or explain the settings of those named."""
     from rulekit.learners.catalogue import Catalogue
-    from rulekit.learners.registry import MODULES
+    from rulekit.learners.registry import LEARNERS
 
-    emit_report(Catalogue(names or tuple(MODULES), bool(names) or everything), as_json, None)
+    emit_report(Catalogue(names or tuple(LEARNERS), bool(names) or everything), as_json, None)

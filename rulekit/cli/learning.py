@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rulekit.cli.editing import weight_option
 from rulekit.cli.reading import reading_options
 from rulekit.errors import SettingError
 
@@ -23,7 +24,6 @@ cv_option = click.option(
     "--cv", metavar="FOLDS", help="A number of folds, `loo`, or repeats and folds as in `5x2` [10]."
 )
 target_option = click.option("--target", metavar="COL", help="The column to predict.")
-weight_option = click.option("--weight", metavar="COL", help="How much each row counts.")
 cost_option = click.option(
     "--cost",
     "costs",

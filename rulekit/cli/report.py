@@ -2,7 +2,8 @@ from pathlib import Path
 
 import click
 
-from rulekit.cli.learning import cost_option, costs_from, target_option, weight_option
+from rulekit.cli.editing import weight_option
+from rulekit.cli.learning import cost_option, costs_from, target_option
 from rulekit.cli.reading import reading_options
 from rulekit.cli.terminal import emit, output_option
 from rulekit.errors import SettingError

@@ -3,21 +3,51 @@
 import json
 import logging
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import wraps
+from pathlib import Path
 from typing import Any, Protocol
 
 import click
 
+from rulekit.errors import SettingError
 from rulekit.files import write_text
 from rulekit.progress import Advance, log, show_progress_on
 
 FINDING, BAD_INPUT, UNDECIDED = 1, 2, 3
 
-output_option = click.option(
-    "-o", "--output", metavar="FILE", help="Write here instead of to standard output."
-)
+# The parameters that name files to read, and the commands whose result is their own rule file.
+_READ = ("data", "rules", "paths", "model_file", "check", "categories")
+_REWRITING = ("simplify", "refit", "update")
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+
+
+def output_option(command: Callable[..., None]) -> Callable[..., None]:
+    @wraps(command)
+    def guarded(**given: Any) -> None:
+        _refuse_to_lose_an_input(click.get_current_context())
+        command(**given)
+
+    text = "Write here instead of to standard output."
+    return click.option("-o", "--output", metavar="FILE", help=text)(guarded)
+
+
+def _refuse_to_lose_an_input(context: click.Context) -> None:
+    output = context.params["output"]
+    if output in (None, "-") or not Path(output).is_file():
+        return
+    for name in _READ:
+        paths = context.params.get(name) or ()
+        if name != "rules" or context.command.name not in _REWRITING:
+            for path in [paths] if isinstance(paths, str) else paths:
+                with suppress(OSError):
+                    if Path(output).samefile(path):
+                        raise SettingError(
+                            f"{output}: this command reads that file, and -o would replace it; "
+                            "name another"
+                        )
 
 
 class Finding(Protocol):

@@ -4,30 +4,15 @@ from typing import Any
 
 from rulekit.estimators.base import Classifier, Regressor, Updatable, WeakClassifier
 from rulekit.estimators.making import estimator_class
+from rulekit.learners.registry import LEARNERS
 
-# To add one, add a line.
+_SPECIAL = {"stump": WeakClassifier, "1r": WeakClassifier, "bayes": Updatable}
+
+# Each estimator's learner and base class.
 ESTIMATORS = {
-    "RulesClassifier": ("rules", Classifier),
-    "C45Classifier": ("c45", Classifier),
-    "ID3Classifier": ("id3", Classifier),
-    "CARTClassifier": ("cart", Classifier),
-    "CARTRegressor": ("cart", Regressor),
-    "CHAIDClassifier": ("chaid", Classifier),
-    "StumpClassifier": ("stump", WeakClassifier),
-    "OneRClassifier": ("1r", WeakClassifier),
-    "BayesClassifier": ("bayes", Updatable),
-    "KNNClassifier": ("knn", Classifier),
-    "PerceptronClassifier": ("perceptron", Classifier),
-    "MLPClassifier": ("mlp", Classifier),
-    "LogisticClassifier": ("logistic", Classifier),
-    "LDAClassifier": ("lda", Classifier),
-    "SVMClassifier": ("svm", Classifier),
-    "BaggingClassifier": ("bagging", Classifier),
-    "ForestClassifier": ("forest", Classifier),
-    "ForestRegressor": ("forest", Regressor),
-    "AdaBoostClassifier": ("adaboost", Classifier),
-    "VoteClassifier": ("vote", Classifier),
-    "StackClassifier": ("stack", Classifier),
+    name: (learner, Regressor if name.endswith("Regressor") else _SPECIAL.get(learner, Classifier))
+    for learner, (_, *names) in LEARNERS.items()
+    for name in names
 }
 __all__ = list(ESTIMATORS)
 

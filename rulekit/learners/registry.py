@@ -11,28 +11,28 @@ from rulekit.table.training import Training
 
 DEFAULT_LEARNER = "rules"
 
-# Each module is under rulekit.learners and defines LEARNER. Importing it must load neither numba
-# nor scikit-learn, because the help lists its settings.
-MODULES = {
-    "rules": "rules.learner",
-    "c45": "trees.c45",
-    "id3": "trees.id3",
-    "cart": "trees.cart",
-    "chaid": "trees.chaid",
-    "stump": "trees.stump",
-    "1r": "one_r",
-    "bayes": "bayes",
-    "knn": "knn",
-    "perceptron": "fitted.perceptron",
-    "mlp": "fitted.mlp",
-    "logistic": "fitted.logistic",
-    "lda": "fitted.lda",
-    "svm": "fitted.svm",
-    "bagging": "ensembles.bagging",
-    "forest": "ensembles.forest",
-    "adaboost": "ensembles.adaboost",
-    "vote": "ensembles.vote",
-    "stack": "ensembles.stack",
+# A learner's module, and then the names of its estimators. The module is under rulekit.learners and
+# defines LEARNER. It must load neither numba nor scikit-learn, because the help lists its settings.
+LEARNERS = {
+    "rules": ("rules.learner", "RulesClassifier"),
+    "c45": ("trees.c45", "C45Classifier"),
+    "id3": ("trees.id3", "ID3Classifier"),
+    "cart": ("trees.cart", "CARTClassifier", "CARTRegressor"),
+    "chaid": ("trees.chaid", "CHAIDClassifier"),
+    "stump": ("trees.stump", "StumpClassifier"),
+    "1r": ("one_r", "OneRClassifier"),
+    "bayes": ("bayes", "BayesClassifier"),
+    "knn": ("knn", "KNNClassifier"),
+    "perceptron": ("fitted.perceptron", "PerceptronClassifier"),
+    "mlp": ("fitted.mlp", "MLPClassifier"),
+    "logistic": ("fitted.logistic", "LogisticClassifier"),
+    "lda": ("fitted.lda", "LDAClassifier"),
+    "svm": ("fitted.svm", "SVMClassifier"),
+    "bagging": ("ensembles.bagging", "BaggingClassifier"),
+    "forest": ("ensembles.forest", "ForestClassifier", "ForestRegressor"),
+    "adaboost": ("ensembles.adaboost", "AdaBoostClassifier"),
+    "vote": ("ensembles.vote", "VoteClassifier"),
+    "stack": ("ensembles.stack", "StackClassifier"),
 }
 
 
@@ -46,10 +46,10 @@ class Learner:
 
 
 def learner_named(name: str) -> Learner:
-    if name not in MODULES:
+    if name not in LEARNERS:
         raise SettingError(
-            f'no learner is named "{name}"{suggestion(str(name), MODULES) or "."} '
-            f"The learners are: {', '.join(MODULES)}"
+            f'no learner is named "{name}"{suggestion(str(name), LEARNERS) or "."} '
+            f"The learners are: {', '.join(LEARNERS)}"
         )
-    learner: Learner = importlib.import_module(f"rulekit.learners.{MODULES[name]}").LEARNER
+    learner: Learner = importlib.import_module(f"rulekit.learners.{LEARNERS[name][0]}").LEARNER
     return learner

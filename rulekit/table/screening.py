@@ -109,6 +109,11 @@ def _described(column: Column) -> str:
 def point_out_oddities(training: Training) -> None:
     output = training.output
     _point_out_twins(output.name, output.classes or ())
+    if output.n_classes > _MANY_LEVELS and type((output.classes or ())[0]) is int:
+        log.warning(
+            f"each of the {output.n_classes:,} numbers in {quoted(output.name)} is a class of its "
+            "own; if it is a quantity, use --learner cart --set task=regression"
+        )
     for column in training.table.columns:
         _point_out_twins(column.name, column.levels or ())
         if _gives_away(column, training):

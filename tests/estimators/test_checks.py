@@ -4,7 +4,7 @@ import pytest
 from sklearn.utils import estimator_checks
 
 from rulekit import estimators
-from rulekit.learners.registry import MODULES
+from rulekit.learners.registry import LEARNERS
 
 # Smaller than the defaults, only to save time.
 QUICK = {
@@ -17,7 +17,7 @@ RESAMPLING = ("BaggingClassifier", "ForestClassifier", "ForestRegressor", "Stack
 
 
 def test_every_learner_has_an_estimator():
-    assert {learner for learner, _ in estimators.ESTIMATORS.values()} == set(MODULES)
+    assert {learner for learner, _ in estimators.ESTIMATORS.values()} == set(LEARNERS)
 
 
 @pytest.mark.parametrize("name", estimators.ESTIMATORS)

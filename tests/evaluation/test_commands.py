@@ -9,7 +9,7 @@ import pytest
 
 import rulekit
 from rulekit.errors import DataError
-from rulekit.learners.registry import MODULES, learner_named
+from rulekit.learners.registry import LEARNERS, learner_named
 from rulekit.learners.settings import declared
 
 
@@ -198,7 +198,7 @@ def test_compare_has_usual_learners(cli, penguins):
 
 def test_learners_lists_every_setting_with_a_default_that_can_be_typed(cli):
     listing, facts = cli("learners").stdout, json.loads(cli("learners", "--json").stdout)
-    for name in MODULES:
+    for name in LEARNERS:
         assert f"\n  {name} " in listing
         lines = cli("learners", name).stdout.splitlines()
         for item in declared(learner_named(name).settings).values():

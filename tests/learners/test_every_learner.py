@@ -12,7 +12,7 @@ from rulekit.language.examples import Examples
 from rulekit.language.parser import parse
 from rulekit.language.printer import to_text
 from rulekit.learners.recipe import Recipe
-from rulekit.learners.registry import MODULES
+from rulekit.learners.registry import LEARNERS
 from rulekit.runtime.compiled.scorer import CompiledScorer
 from rulekit.runtime.reference import Interpreter
 from rulekit.runtime.scoring import reference_scores
@@ -75,7 +75,7 @@ def assert_all_agree(program, training, engines):
 
 
 @pytest.mark.parametrize("engines", [EMBEDDED, ALWAYS[len(EMBEDDED) :]], ids="+".join)
-@pytest.mark.parametrize("learner", MODULES)
+@pytest.mark.parametrize("learner", LEARNERS)
 @settings(max_examples=6, phases=[Phase.generate])  # shrinking through fits takes minutes
 @given(data=st.data())
 def test_on_generated_tables(learner, engines, data):
@@ -87,13 +87,13 @@ def test_on_generated_tables(learner, engines, data):
 @pytest.fixture(scope="module")
 def sample():
     training = mixed_table(1, n_rows=40, n_classes=2, n_levels=(3,))
-    return training, {learner: fitted(recipes(learner)[0], training) for learner in MODULES}
+    return training, {learner: fitted(recipes(learner)[0], training) for learner in LEARNERS}
 
 
 @pytest.mark.parametrize("engine", [engine for engine in ENGINES if engine not in ALWAYS])
 def test_on_the_other_engines(sample, engine):
     training, programs = sample
-    for program in map(programs.get, ON_SPARK if engine == "spark" else MODULES):
+    for program in map(programs.get, ON_SPARK if engine == "spark" else LEARNERS):
         rows = rows_of(training)[:5] + edge_rows(program, 10)
         try:
             assert_sql_agrees(program, rows, engine, tolerance=tolerance_for(program))

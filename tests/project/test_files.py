@@ -1,7 +1,9 @@
 import os
+import shutil
 
 import pytest
 
+import rulekit
 from rulekit.errors import RulekitError
 from rulekit.files import replacing, write_text
 
@@ -32,3 +34,27 @@ def test_a_link_and_a_private_mode_survive(tmp_path):
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(RulekitError, match=r"absent.a\.rules: cannot write"):
         write_text(tmp_path / "absent" / "a.rules", "")
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "learn t.csv --target play -o t.csv",
+        "predict r.rules t.csv -o ./t.csv",
+        "predict r.rules t.csv -o r.rules",
+        "export r.rules --to sql -o r.rules",
+        "refit r.rules t.csv -o t.csv",
+        "evaluate r.rules t.csv -o t.csv",
+        "report r.rules -o r.rules",
+        "distill r.rules t.csv -o r.rules",
+    ],
+)
+def test_a_result_never_replaces_what_the_command_reads(cli, examples, tmp_path, command):
+    shutil.copy(examples / "golf.csv", "t.csv")
+    rulekit.learn("t.csv", "play", learner="1r").save("r.rules")
+    assert cli("refit", "r.rules", "t.csv", "-o", "r.rules").exit_code == 0
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    result = cli(*command.split())
+    assert result.exit_code == 2
+    assert "-o would replace it" in result.stderr
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -148,6 +148,12 @@ def test_any_cells_survive_wherever_the_batches_end(tmp_path_factory, rows, quot
     assert found == [tuple(cell or None for cell in row) for row in rows[1:]]
 
 
+@pytest.mark.parametrize(("n_classes", "is_told"), [(30, False), (31, True)])
+def test_a_target_of_many_whole_numbers_is_pointed_out(caplog, n_classes, is_told):
+    rulekit.learn({"x": [1.0] * n_classes, "y": list(range(n_classes))}, "y", learner="stump")
+    assert ("if it is a quantity" in caplog.text) == is_told
+
+
 def test_identifiers_and_free_text_are_left_out_and_leaks_pointed_out(caplog):
     rows = range(200)
     data = {

@@ -50,7 +50,7 @@ class Spelling:
         return "," not in marks and (batch.separator != ";" or "." in marks)
 
     def as_known(self, texts: Sequence[str], declared: Input) -> list[str | None]:
-        """Texts for scoring. A known value's padding and Unicode form are only the file's layout."""
+        """Texts for scoring. A known value's padding and Unicode form are the file's layout."""
         options, known = self.file.options, set(declared.known or ())
         composed = {normalize("NFC", str(value)): str(value) for value in declared.known or ()}
         found: list[str | None] = []

@@ -97,3 +97,11 @@ def test_the_command(cli, examples):
     assert rulekit.load("short.rules").to_text() == printed.stdout
     for slip in (["--json"], ["--max-rules", 0], ["--set", "depth=2"]):
         assert cli("distill", "bayes.rules", penguins, *slip).exit_code == 2
+
+
+def test_a_models_distill_gives_a_model_with_its_report(examples):
+    table = examples / "penguins.csv"
+    short = rulekit.learn(table, "species", learner="c45").distill(table, max_rules=3, effort=0.2)
+    assert short.n_rules == 3
+    assert short.distill_report.program == short.program
+    assert "Fidelity on 86 held-out rows" in str(short.distill_report)
