@@ -222,7 +222,8 @@ class Model:
         classes = self.program.output.classes
         if not classes or (type(classes[0]) is int and classes == tuple(range(len(classes)))):
             return None
-        return np.array(classes, object if isinstance(classes[0], str) else None)
+        labels = np.array(classes)
+        return labels if labels.dtype.kind in "bi" else np.array(classes, object)
 
     @cached_property
     def _row_inputs(self) -> list[tuple[str, bool, Input]]:

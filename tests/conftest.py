@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,13 @@ def shared_data():
 @pytest.fixture(scope="session")
 def examples():
     return Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def caplog(caplog):
+    """Importing pyspark turns the log's text into JSON for the rest of the process."""
+    caplog.handler.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
+    return caplog
 
 
 @pytest.fixture

@@ -4,11 +4,13 @@ import atexit
 import gc
 import importlib
 import os
+import re
 import sys
 
 import click
 
 from rulekit.cli.terminal import BAD_INPUT, report_to_terminal
+from rulekit.databases.urls import HIDDEN, passwords_in
 from rulekit.errors import RulekitError
 
 COMMANDS = {
@@ -31,6 +33,8 @@ COMMANDS = {
     "learners": "learners",
 }
 
+_PASSWORDS = "rulekit.passwords"
+
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -42,6 +46,11 @@ class _LazyGroup(click.Group):
         command: click.Command = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}").command
         return command
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # A URL in the wrong place would come back in a message, as a file or an extra argument.
+        ctx.meta[_PASSWORDS] = [password for word in args for password in passwords_in(word)]
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> None:
         # Libraries and large rule files make many objects that stay to the end.
         gc.set_threshold(100_000)
@@ -49,19 +58,28 @@ class _LazyGroup(click.Group):
         try:
             with report_to_terminal():
                 super().invoke(ctx)
+        except click.UsageError as error:
+            raise click.UsageError(_censored(ctx, error.format_message()), error.ctx) from None
         except RulekitError as error:
-            click.echo(f"error: {error}", err=True)
+            click.echo(_censored(ctx, f"error: {error}"), err=True)
             ctx.exit(BAD_INPUT)
         except BrokenPipeError:
             # The reader, such as `head`, has what it wanted. Stop the final flush from failing.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except OSError as error:
             place = f"{error.filename}: " if error.filename else ""
-            click.echo(f"error: {place}{error.strerror or error}", err=True)
+            click.echo(_censored(ctx, f"error: {place}{error.strerror or error}"), err=True)
             ctx.exit(BAD_INPUT)
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             ctx.exit(130)
+
+
+def _censored(ctx: click.Context, message: str) -> str:
+    for password in ctx.meta[_PASSWORDS]:
+        # Only after `:` or `=`, so that a password such as "postgres" spoils no other word.
+        message = re.sub(rf"(:|=\s*){re.escape(password)}", rf"\1{HIDDEN}", message)
+    return message
 
 
 @click.group("rulekit", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 import click
 
+from rulekit.databases.urls import read_address, scheme_of
 from rulekit.errors import SettingError
 from rulekit.files import write_text
 from rulekit.progress import Advance, log, show_progress_on
@@ -43,7 +44,7 @@ def _refuse_to_lose_an_input(context: click.Context) -> None:
         if name != "rules" or context.command.name not in _REWRITING:
             for path in [paths] if isinstance(paths, str) else paths:
                 with suppress(OSError):
-                    if Path(output).samefile(path):
+                    if Path(output).samefile(read_address(path).path if scheme_of(path) else path):
                         raise SettingError(
                             f"{output}: this command reads that file, and -o would replace it; "
                             "name another"

@@ -9,6 +9,7 @@ from rulekit.errors import DatabaseError
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9]+)(?:\+\w+)?://")
 _SECRET_OPTION = re.compile(r"([?&][\w-]*(?:password|passwd|pwd|secret|token)=)([^&]*)", re.I)
 _HOST = re.compile(r"(\[[^]]*\]|[^:]*)(?::([0-9]{1,5}))?")
+_PASSWORD = re.compile(r"://[^:/@]*:(.*)@|\b(?:password|passwd|pwd)\s*=\s*([^\s&;]*)", re.I | re.S)
 HIDDEN = "***"
 
 
@@ -50,6 +51,11 @@ def without_password(text: str) -> str:
     """Safe to print, even if the URL is malformed."""
     text = _SECRET_OPTION.sub(rf"\1{HIDDEN}", text)
     return re.sub(r"(?s)^((?:[^:/@]*://)?(?!//)[^:/]*:(?!//)).*@", rf"\1{HIDDEN}@", text)
+
+
+def passwords_in(text: str) -> list[str]:
+    """What may be a password in a URL, a JDBC URL or libpq's `key=value` pairs."""
+    return list(filter(None, (in_url or in_pair for in_url, in_pair in _PASSWORD.findall(text))))
 
 
 def read_address(url: str) -> Address:

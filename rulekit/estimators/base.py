@@ -97,14 +97,17 @@ class Estimator(BaseEstimator):
             del self.model_  # it must not outlive a fit that fails
         frame, regression = checked_frame(self, X, reset=True), isinstance(self, Regressor)
         self._names = frame.names
-        roles: dict[str, Any] = {"nominal": vars(self)["nominal"], "weight": weight, "costs": costs}
+        roles: dict[str, Any] = {"nominal": vars(self)["nominal"], "weight": weight}
         try:
-            return read_training(
+            training = read_training(
                 frame, checked_target(y), regression=regression, options=AS_IS, **roles
             )
         except DataError:
             refuse_odd_cells(X)
             raise
+        # A fold of cross-validation may lack a rare class.
+        known = labels.costs_of(costs, training.output.classes, lenient=True)
+        return replace(training, output=replace(training.output, costs=known))
 
     def _keep(self, program: Program, training: Training, y: Any) -> Self:
         self.model_ = Model(program)

@@ -1,18 +1,20 @@
 """Score rows where they are, with the exported SQL."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
+from rulekit.databases.dialects.dialect import name_parts
 from rulekit.errors import DataError, SettingError
 from rulekit.export.sql import to_sql
 from rulekit.language.program import Program
 from rulekit.language.values import Kind
 from rulekit.progress import progress
 from rulekit.table.cells import NEEDS, quoted
+from rulekit.table.frames import Frame
 from rulekit.table.options import ReadOptions
 from rulekit.table.remote.creating import create_table
 from rulekit.table.remote.relation import Relation, spark_relation, url_opener
-from rulekit.table.remote.rows import fetch_rows, heading, selection
+from rulekit.table.remote.rows import batches_of, fetch_rows, heading, selection
 from rulekit.table.sources import is_url
 
 _CHECKED_ROWS = 1000
@@ -40,7 +42,9 @@ def predict_into(
     if not is_url(url):
         raise SettingError("--into scores inside a database, so give its URL; for a file, use -o")
     with url_opener(url, options, write=True)() as relation, progress(f"Scoring into {table}"):
-        _check_first_rows(program, relation)
+        _check_cells(program, relation)
+        if replace and options.table is not None:
+            _spare_the_source(relation, options.table, table, keep)
         database = relation.database
         create_table(database, table, _scoring(program, relation, keep, columns), replace)
         return int(database.run(f"SELECT COUNT(*) FROM {database.dialect.table(table)}").rows[0][0])
@@ -79,9 +83,26 @@ def _scoring(program: Program, relation: Relation, keep: Sequence[str], columns:
     return query.rstrip().removesuffix(";")
 
 
-def _check_first_rows(program: Program, relation: Relation) -> None:
+def _spare_the_source(relation: Relation, source: str, table: str, keep: Sequence[str]) -> None:
+    folded, names = relation.database.dialect.folded, heading(relation)
+    parts = zip(reversed(name_parts(source)), reversed(name_parts(table)))
+    lost = set(range(len(names.names))) - set(map(names.position, keep))
+    if lost and all(folded(one) == folded(other) for one, other in parts):
+        raise SettingError(
+            f"--replace would lose the column {quoted(names.names[min(lost)])} of {source}, the "
+            "table that is scored; name another, or --keep every column"
+        )
+
+
+def _check_cells(program: Program, relation: Relation) -> None:
     """An engine would convert a column of the wrong type, where `predict` refuses it."""
     chosen = [heading(relation).position(item.name) for item in program.used_inputs]
-    rows = fetch_rows(relation, chosen, f"{selection(relation, chosen)} LIMIT {_CHECKED_ROWS}")
-    for index, item in zip(chosen, program.used_inputs):
-        rows.column_as(index, item)
+    batches: Iterable[Frame]
+    if relation.database.dialect.name == "sqlite":  # where each cell has a type of its own
+        batches = batches_of(relation, chosen)
+    else:
+        first = f"{selection(relation, chosen)} LIMIT {_CHECKED_ROWS}"
+        batches = [fetch_rows(relation, chosen, first)]
+    for rows in batches:
+        for index, item in zip(chosen, program.used_inputs):
+            rows.column_as(index, item)

@@ -1,5 +1,6 @@
 """Join a table to its target and its weights."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,6 +19,8 @@ from rulekit.table.libraries import any_column
 from rulekit.table.screening import counted
 from rulekit.table.training import Training
 
+_ROUNDED = 0.01  # shares in a file have lost some digits
+
 
 def answer_kind(output: Output) -> Kind:
     if output.classes is None:
@@ -25,10 +28,12 @@ def answer_kind(output: Output) -> Kind:
     return {str: Kind.TEXT, bool: Kind.BOOLEAN}.get(type(output.classes[0]), Kind.NUMBER)
 
 
-def answers_in(frame: Frame, given: Any, unnamed: str, kind: Kind | None) -> Column:
+def answers_in(
+    frame: Frame, given: Any, unnamed: str, kind: Kind | None, classes: Sequence[Label] = ()
+) -> Column:
     """The target or the weights, from a column's name or from an array."""
     if isinstance(given, str):
-        return frame.answers(frame.position(given), kind)
+        return frame.answers(frame.position(given), kind, classes)
     name = getattr(given, "name", None)
     name = name if isinstance(name, str) and name else unnamed
     while name in frame.names:
@@ -85,8 +90,30 @@ def with_answers(
         return replace(training, unlabelled=table.take(np.flatnonzero(~answered)))
     log.warning(
         f"left out {counted(n_left_out, 'row')} with no {quoted(output.name)} "
-        f"(first: {frame.place(int(answered.argmin()))})"
+        f"(first: {frame.place(int(answered.argmin()))})" + _about_mark(frame, output, answered)
     )
+    return training
+
+
+def _about_mark(frame: Frame, output: Output, answered: np.ndarray) -> str:
+    """A file's NA or None may be meant as a label."""
+    mark = frame.written(output.name, int(answered.argmin())).strip()
+    return f"; {quoted(mark)} means missing unless --as-is is given" if mark else ""
+
+
+def in_rows(training: Training) -> Training:
+    """Learners count a weight as so many rows, so shares of 1 are scaled up to the rows."""
+    if training.weights is None:
+        return training
+    total, n_rows = training.weights.sum(), np.count_nonzero(training.weights)
+    if n_rows > 1 and math.isclose(total, 1, rel_tol=_ROUNDED) and training.remote is None:
+        log.info("the weights add up to 1, so they are scaled to add up to the number of rows")
+        return replace(training, weights=training.weights * (n_rows / total))
+    if total < n_rows / 10:
+        log.warning(
+            f"the weights add up to {total:.3g} for {n_rows:,} rows, and a tree counts a weight "
+            "as that many rows, so it may stop early; scale them to a mean of about 1"
+        )
     return training
 
 

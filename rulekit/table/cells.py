@@ -13,7 +13,7 @@ from rulekit.language.values import TRIMMED, Kind, Value, day_number
 
 ZONE_REFUSED = (
     "a timestamp with a time zone falls on different days in different places; "
-    "convert it to a date, or to local time without a zone"
+    "convert it to a date or to local time without a zone or, in learning, --ignore it"
 )
 NEEDS = {
     Kind.NUMBER: "a number",

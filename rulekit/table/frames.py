@@ -1,7 +1,7 @@
 """A frame is a table as its source holds it. Its columns are converted only when asked for."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -51,8 +51,8 @@ class Frame:
         """A column with the type that suits it. `nominal` says that it holds categories."""
         return self._within_calendar(index)
 
-    def answers(self, index: int, kind: Kind | None) -> Column:
-        """A column of labels or weights. `kind` says what is expected, if that is known."""
+    def answers(self, index: int, kind: Kind | None, classes: Collection[object] = ()) -> Column:
+        """A column of labels or weights. `kind` and `classes` are what is expected, if known."""
         return self._within_calendar(index)
 
     def column_as(self, index: int, declared: Input) -> Column:
@@ -78,6 +78,10 @@ class Frame:
     def original(self, index: int) -> Any:
         """A column as a polars series, untouched, to be copied into results."""
         raise NotImplementedError("only files and databases are copied from")
+
+    def written(self, name: str, row: int) -> str:
+        """A cell's text, if the source is one of text."""
+        return ""
 
     def find(self, name: str) -> int | None:
         """The position of the column of this name, or else of one that is spelt nearly so."""

@@ -11,6 +11,7 @@ from rulekit.errors import DataError, SettingError, suggestion
 from rulekit.language.limits import MAX_CLASSES
 from rulekit.language.program import Cost
 from rulekit.language.values import Kind, Label, calendar_day
+from rulekit.progress import log
 from rulekit.table.cells import quoted
 from rulekit.table.columns import Column
 from rulekit.table.frames import as_floats
@@ -65,7 +66,10 @@ def find_label(given: Any, classes: Sequence[Label]) -> int | None:
     return texts.index(text) if text in texts else None
 
 
-def costs_of(costs: Costs | None, classes: Sequence[Label] | None) -> tuple[Cost, ...]:
+def costs_of(
+    costs: Costs | None, classes: Sequence[Label] | None, lenient: bool = False
+) -> tuple[Cost, ...]:
+    """If `lenient`, a cost that names an absent class is left out, with a warning."""
     if not costs:
         return ()
     if classes is None:
@@ -76,6 +80,9 @@ def costs_of(costs: Costs | None, classes: Sequence[Label] | None) -> tuple[Cost
             raise SettingError(f"write a cost as (actual, predicted): amount, not {pair!r}")
         if not isinstance(amount, numbers.Real) or not 0 <= float(amount) < math.inf:
             raise SettingError(f"the cost of {pair} cannot be {amount!r}; give a number, 0 or more")
+        if lenient and any(find_label(label, classes) is None for label in pair):
+            log.warning(f"the cost of {pair} is left out: it names a class that no row has")
+            continue
         actual, predicted = (_costed_class(label, classes) for label in pair)
         found[actual, predicted] = Cost(actual, predicted, float(amount))
     return tuple(sorted(found.values()))

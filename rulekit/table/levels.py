@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from rulekit.errors import DataError
+from rulekit.table.cells import quoted
 from rulekit.table.columns import Column
 
 
@@ -47,4 +49,10 @@ def nominal(column: Column) -> Column:
     column = categories(column)
     if column.kind == "text":
         return column
-    return relevelled(column, [float(level) for level in column.levels or ()])
+    codes = [float(level) for level in column.levels or ()]
+    if len(set(codes)) < len(codes):
+        raise DataError(
+            f"the column {quoted(column.name)} has codes too long for a number to tell apart; "
+            "convert it to text"
+        )
+    return relevelled(column, codes)

@@ -134,7 +134,10 @@ def pandas_column(name: str, series: Any) -> Column:
         return array_column(name, series.to_numpy())
     values = getattr(series, "array", series)
     if isinstance(dtype, pd.CategoricalDtype):
-        return coded_column(values.codes, pandas_column(name, values.categories.to_series()))
+        levels = values.categories
+        if isinstance(levels, pd.IntervalIndex | pd.PeriodIndex):  # as pandas.cut gives
+            levels = levels.astype(str)
+        return coded_column(values.codes, pandas_column(name, levels.to_series()))
     if isinstance(values, pd.arrays.ArrowExtensionArray):
         return arrow_column(name, values.__arrow_array__())
     _refuse_zone(name, getattr(dtype, "tz", None))

@@ -4,13 +4,15 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
+
 from rulekit.errors import DataError, SettingError
 from rulekit.language.limits import MAX_INPUTS
 from rulekit.language.program import Input, Output, Program
 from rulekit.language.values import Kind
 from rulekit.progress import log
 from rulekit.table import labels, levels, screening
-from rulekit.table.answers import against_classes, answer_kind, answers_in, with_answers
+from rulekit.table.answers import against_classes, answer_kind, answers_in, in_rows, with_answers
 from rulekit.table.cells import quoted
 from rulekit.table.columns import Column, Table
 from rulekit.table.frames import Frame, as_floats, default_names
@@ -46,6 +48,8 @@ def read_training(
     Where an engine holds the rows, they are `Training.remote`, and memory has a seeded sample.
     """
     options, kind = options or DEFAULT_OPTIONS, Kind.NUMBER if regression else None
+    if isinstance(target, int | np.integer):
+        target = str(target)  # pandas may name a column by a number
     if target is None:
         raise SettingError("name the column to predict, or give the labels as an array")
     wanted = Wanted(ignore=listed(ignore), nominal=listed(nominal), seed=seed)
@@ -65,7 +69,8 @@ def read_training(
     table = _learnable_table(sample, positions(frame, [*taken, *wanted.ignore]), wanted, options)
     output = Output(answers.name, classes, () if classes == () else labels.costs_of(costs, classes))
     training = with_answers(frame, table, output, values, weight, unlabelled)
-    training = _with_remote(training, sample, options)
+    training = in_rows(_with_remote(training, sample, options))
+    screening.point_out_marks(options.missing)
     screening.list_columns(training)
     if not (options.as_is or frame.nameless):
         screening.point_out_oddities(training)
@@ -106,14 +111,14 @@ def read_labelled(
     used = {item.name for item in program.used_inputs} if used is None else set(used)
     declared = tuple(item for item in program.inputs if item.name in used)
     wanted = Wanted([item.name for item in declared], declared=declared, target_kind=kind)
-    wanted = replace(wanted, has_classes=output.classes is not None)
+    wanted = replace(wanted, has_classes=output.classes is not None, classes=output.classes or ())
     sample = _sample(data, options, wanted, target, weight, sample_rows)
     frame = sample.frame
     columns = tuple(
         levels.nominal(column) if item.known or item.kind in (Kind.TEXT, Kind.BOOLEAN) else column
         for item, column in zip(declared, inputs_of(frame, program.inputs, used).columns)
     )
-    answers, classes = answers_in(frame, target, "y", kind), output.classes
+    answers, classes = answers_in(frame, target, "y", kind, wanted.classes), output.classes
     if classes is None:
         values = labels.numbers_of(answers, "target")
     else:
@@ -122,7 +127,7 @@ def read_labelled(
         classes, values = against_classes(frame, answers, classes, new_classes)
     table, output = Table(columns, frame.n_rows), replace(output, classes=classes)
     training = with_answers(frame, table, output, values, weight)
-    return _with_remote(replace(training, declared=declared), sample, options)
+    return in_rows(_with_remote(replace(training, declared=declared), sample, options))
 
 
 def inputs_of(frame: Frame, inputs: Sequence[Input], used: Collection[str] | None = None) -> Table:

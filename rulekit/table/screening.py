@@ -2,6 +2,7 @@
 
 import logging
 import re
+from collections.abc import Sequence
 from unicodedata import normalize
 
 import numpy as np
@@ -121,6 +122,15 @@ def point_out_oddities(training: Training) -> None:
                 f"{quoted(column.name)} alone gives {quoted(output.name)} away; if it is not "
                 "known at the time of predicting, leave it out with --ignore"
             )
+
+
+def point_out_marks(marks: Sequence[str]) -> None:
+    """A rule file records the marks of a text column, but a number is a number to it."""
+    for mark in filter(re.compile(r"[-+]?[\d.,]*\d").fullmatch, marks):
+        log.warning(
+            f"a rule file cannot say that the number {mark} is missing; give --missing {mark} to "
+            "every command, and turn it into NULL or None for the exports"
+        )
 
 
 def likeness(text: str) -> str:

@@ -57,7 +57,21 @@ def open_batches(source: str, options: ReadOptions, names: Sequence[str]) -> Ite
     return file_batches(source, options, wanted)
 
 
+def _is_typed(data: Any, options: ReadOptions) -> bool:
+    if not isinstance(data, str) or is_url(data):
+        return True
+    from rulekit.table.files.formats import is_parquet
+    from rulekit.table.files.opening import File
+
+    return is_parquet(File(data, options))
+
+
 def _opener(data: Any, options: ReadOptions, wanted: Wanted) -> "Opener | None":
+    if options.missing and _is_typed(data, options):
+        raise SettingError(
+            "--missing is for files of text; a database, a frame and Parquet have their own NULL, "
+            "so put that in place of the mark, as with NULLIF in --query"
+        )
     if is_url(data):
         from rulekit.table.remote.relation import url_opener
 

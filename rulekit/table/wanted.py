@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from rulekit.language.program import Input
-from rulekit.language.values import Kind
+from rulekit.language.values import Kind, Label
 from rulekit.table.columns import Column
 from rulekit.table.frames import Frame
 
@@ -26,6 +26,7 @@ class Wanted:
     seed: int = 0
     target: str = ""
     target_kind: Kind | None = None
+    classes: Sequence[Label] = ()  # if a program has declared them
     has_classes: bool = True
     weight: str | None = None
     nominal: Sequence[str | int] = ()

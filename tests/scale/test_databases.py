@@ -1,8 +1,10 @@
 """A database as a source of rows to score, and as their destination."""
 
 import io
+import sqlite3
 import threading
 import time
+from contextlib import closing
 
 import polars as pl
 import pytest
@@ -139,3 +141,81 @@ def test_a_password_appears_nowhere(cli, stored, model, caplog):
     assert [result.exit_code for result in results] == [0, 0, 2, 2, 2, 2]
     assert all(secret not in result.output for result in results)
     assert secret not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "verify m.rules postgresql://u:hunter2@127.0.0.1:1/x",
+        "predict postgresql://u:hunter2@127.0.0.1:1/x m.rules",
+        "export m.rules --to sql -o postgresql://u:hunter2@127.0.0.1:1/x",
+        "check m.rules --data jdbc:postgresql://127.0.0.1:1/x?user=u&password=hunter2",
+    ],
+)
+def test_a_url_in_the_wrong_place_shows_no_password(cli, model, command):
+    result = cli(*command.split())
+    assert result.exit_code == 2
+    assert "***" in result.output
+    assert "hunter2" not in result.output
+
+
+@pytest.fixture
+def one_input(cli, tmp_path):
+    rules = "rulekit 1 input x: number output y: {0, 1} rules { if x > 0 then 1 else 0 }"
+    (tmp_path / "r.rules").write_text(rules)
+
+
+@pytest.mark.parametrize(
+    ("kind", "cells"),
+    [
+        ("numeric", ["0." + "0" * 30 + "1", "25000000000.5"]),
+        ("numeric", ["1.5", "NaN"]),
+        ("numeric", ["1.50", "-2.25"]),
+        ("jsonb", ['{"a": 1}', "[1]"]),
+        ("inet", ["127.0.0.1"]),
+    ],
+)
+def test_a_kept_column_loses_nothing(cli, one_input, kind, cells):
+    query = " UNION ALL ".join(f"SELECT 1 AS x, '{cell}'::{kind} AS k" for cell in cells)
+    result = cli("predict", "r.rules", engine_url("postgres"), "--query", query, "--keep", "k")
+    assert pl.read_csv(io.StringIO(result.stdout), infer_schema=False)["k"].to_list() == cells
+
+
+@pytest.fixture
+def small_file(one_input, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "a.db")) as connection, connection:
+        connection.execute("CREATE TABLE t (id, x REAL)")
+        connection.executemany("INSERT INTO t VALUES (?, 1)", zip(range(1500)))
+    return "sqlite:///a.db"
+
+
+@pytest.mark.parametrize("more", ["-o a.db", "--into T --replace --keep id", "--missing 1"])
+def test_what_would_lose_or_misread_the_source_is_refused(cli, small_file, more):
+    assert cli("predict", "r.rules", small_file, "--table", "t", *more.split()).exit_code == 2
+    assert run(small_file, "SELECT COUNT(x) FROM t") == [(1500,)]
+
+
+def test_into_finds_a_late_bad_cell_in_sqlite(cli, small_file):
+    run(small_file, "INSERT INTO t VALUES (1500, '1,200.50')")
+    result = cli("predict", "r.rules", small_file, "--table", "t", "--into", "scored")
+    assert result.exit_code == 2
+    assert "1,200.50" in result.stderr
+
+
+def test_mariadb_reads_bits_and_keeps_a_view(cli, one_input):
+    url, name, view = engine_url("mariadb"), temporary_name(), temporary_name()
+    run(url, f"CREATE TABLE {name} (x BIT(1)) SELECT 1 AS x UNION ALL SELECT 0")
+    run(url, f"CREATE VIEW {view} AS SELECT 7 AS earlier")
+    predict = ["predict", "r.rules", url, "--table", name]
+    try:
+        assert cli(*predict).stdout.split() == ["prediction", "1", "0"]
+        assert "is a view" in cli(*predict, "--into", view, "--replace").stderr
+    finally:
+        run(url, f"DROP VIEW {view}")
+        run(url, f"DROP TABLE {name}")
+
+
+def test_duckdb_is_not_given_names_that_differ_only_in_case(cli):
+    pl.DataFrame({"Y": [1, 2], "y": ["p", "q"]}).write_parquet("t.parquet")
+    result = cli("learn", "t.parquet", "--target", "y", "--learner", "c45", "--engine", "duckdb")
+    assert 'cannot tell the columns "Y" and "y" apart' in result.stderr

@@ -183,3 +183,15 @@ frame = pandas.DataFrame({"x": ["b", None, "a"], "y": pandas.Categorical([1, 2, 
 assert read_training(frame, "y").table.columns[0].stored() == ["b", None, "a"]
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_the_intervals_of_pandas_cut_are_text():
+    frame = pd.DataFrame({"k": pd.cut([1, 1, 7, 7], [0, 5, 9]), "y": list("aabb")})
+    model = rulekit.learn(frame, "y", learner="stump")
+    assert model.program.inputs[0].known == ("(0, 5]", "(5, 9]")
+    assert model.predict(frame).tolist() == list("aabb")
+
+
+def test_codes_that_a_double_would_merge_are_refused():
+    with pytest.raises(rulekit.RulekitError, match="convert it to text"):
+        rulekit.learn({"k": [2**60, 2**60 + 1], "y": ["a", "b"]}, "y", nominal=["k"])

@@ -1,6 +1,7 @@
 """The type that each column of a file gets, and what is left out."""
 
 import csv
+import datetime
 import io
 
 import numpy as np
@@ -228,3 +229,24 @@ def test_raw_files_need_only_a_target(cli, shared_data, name, target, telling, a
     training = read_training(path, target)
     truth = np.array(training.output.classes)[training.target]
     assert (model.predict(path) == truth).mean() > accuracy
+
+
+def test_two_currencies_in_a_column_are_refused(tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n$5,a\n6,a\n€5,b\n", encoding="utf-8")
+    with pytest.raises(DataError, match=r'line 4, column "x": "€5" is in another currency'):
+        read_training(tmp_path / "t.csv", "y")
+    assert read_training(tmp_path / "t.csv", "y", nominal=["x"]).inputs[0].kind is Kind.TEXT
+
+
+def test_a_time_alone_in_a_workbook_is_text(tmp_path):
+    book = openpyxl.Workbook()
+    for row in ["t", "y"], [datetime.time(8), "a"], [datetime.time(20), "b"]:
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert read_training(tmp_path / "t.xlsx", "y").inputs[0].known == ("08:00:00", "20:00:00")
+
+
+def test_a_number_as_a_mark_is_pointed_out(tmp_path, caplog):
+    (tmp_path / "t.csv").write_text("x,y\n-999,a\n1,b\n")
+    read_training(tmp_path / "t.csv", "y", options=ReadOptions(missing=["-999"]))
+    assert "cannot say that the number -999 is missing" in caplog.text

@@ -149,7 +149,7 @@ def _workbook(file: File) -> Cells:
             book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype).to_polars()
             for dtype in ("string", "float")
         )
-    grid = pl.DataFrame([_with_all_digits(*pair) for pair in zip(texts, numbers)])
+    grid = pl.DataFrame([_as_typed(*pair) for pair in zip(texts, numbers)])
     head = grid.head(SAMPLE_ROWS + (file.options.header_line or 0)).fill_null("").rows()
     header = find_header(file, [Record(line, row) for line, row in enumerate(head, 1)])
     body = grid[header.n_records :, : len(header.names)].select(pl.all().replace("", None))
@@ -160,8 +160,9 @@ def _workbook(file: File) -> Cells:
     return Cells(header.names, body.filter(filled), lines, "row")
 
 
-def _with_all_digits(texts: pl.Series, numbers: pl.Series) -> pl.Series:
-    """As text, fastexcel rounds a number to nine decimals."""
+def _as_typed(texts: pl.Series, numbers: pl.Series) -> pl.Series:
+    """As text, fastexcel rounds a number to nine decimals, and gives a bare time a day."""
+    texts = texts.str.replace(r"^1899-12-31 (\d\d:\d\d:\d\d)", "${1}")
     rounded = (texts.cast(pl.Float64, strict=False) != numbers).fill_null(False)
     return numbers.cast(pl.String).zip_with(rounded, texts)
 

@@ -28,6 +28,13 @@ def written_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     return plain_numbers(plain).set(~is_valid.fill_null(False), None)
 
 
+def second_currency(cells: pl.Series) -> int | None:
+    """The first row whose currency sign is not that of the rows before it."""
+    signs = cells.str.extract(f"({_CURRENCY})")
+    firsts = (signs.is_first_distinct() & signs.is_not_null()).arg_true()
+    return firsts[1] if len(firsts) > 1 else None
+
+
 def shown_marks(cells: pl.Series) -> set[str]:
     """The decimal marks that some cell proves, because it is a number only with that mark."""
     cells = cells.filter(cells.str.contains("[.,]"))

@@ -1,6 +1,6 @@
 """A frame of text cells, as CSV files and spreadsheets give them. Whole columns get a type."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from types import MappingProxyType
 from typing import NamedTuple
@@ -71,6 +71,10 @@ class Sheet(Frame):
     def original(self, index: int) -> pl.Series:
         return self.series[index]
 
+    def written(self, name: str, row: int) -> str:
+        index = self.find(name)
+        return "" if index is None else self.series[index][row] or ""
+
     def column(self, index: int, nominal: bool = False) -> Column:
         kind = self.kinds.get(index)
         if kind is Kind.TEXT:
@@ -79,9 +83,9 @@ class Sheet(Frame):
             return self._typed(index, kind)
         return self._inferred(index, nominal) or self._text(index)
 
-    def answers(self, index: int, kind: Kind | None) -> Column:
+    def answers(self, index: int, kind: Kind | None, classes: Collection[object] = ()) -> Column:
         if kind is not None:
-            return self._text(index) if kind is Kind.TEXT else self._typed(index, kind)
+            return self._text(index, classes) if kind is Kind.TEXT else self._typed(index, kind)
         column = self.column(index, nominal=True)
         if column.kind is Kind.DATE:
             return self._text(index)
@@ -90,6 +94,10 @@ class Sheet(Frame):
         )
         if has_fractions and self.series[index].n_unique() <= _MAX_GRADES:
             return self._text(index)
+        if column.kind is Kind.NUMBER and not has_fractions:
+            # A label such as the rating 1- is not the number that it could spell.
+            has_signs = self._present(index).str.contains(r"[^0-9.,eE+-]|-$").any()
+            return self._text(index) if has_signs else column
         return column
 
     def column_as(self, index: int, declared: Input) -> Column:
@@ -101,13 +109,13 @@ class Sheet(Frame):
             column = relevelled(column, self.spelling.as_known(texts, declared))
         return as_text(column, declared)
 
-    def _text(self, index: int) -> Column:
+    def _text(self, index: int, values: Collection[object] = ()) -> Column:
         """Text, with a record of any cleaning, so that every back end can do the same."""
         column = polars_column(self.names[index], self.series[index])
         texts = [str(level) for level in column.levels or ()]
         bare = texts if self.options.as_is else [text.strip(TRIMMED) for text in texts]
         usual = () if self.options.as_is or index in self.cells.kinds else TEXT_MARKS
-        marks = tuple(sorted({*usual, *self.options.missing}.intersection(bare)))
+        marks = tuple(sorted({*usual, *self.options.missing}.intersection(bare).difference(values)))
         return as_text(column, Input(column.name, Kind.TEXT, trim=bare != texts, missing=marks))
 
     def _present(self, index: int) -> pl.Series:

@@ -87,6 +87,12 @@ class Spelling:
             values = numbers.plain_numbers(cells)
             if values.null_count() == cells.null_count():
                 return values
+        if (other := numbers.second_currency(cells)) is not None:
+            raise Ambiguous(
+                other,
+                f"{quoted(cells[other])} is in another currency than the cells above it; convert "
+                "the amounts to one, or read the column as text with --nominal",
+            )
         if decimal := self.file.options.decimal or self._decimals.get(index):
             return numbers.written_numbers(cells, decimal)
         readings = {mark: numbers.written_numbers(cells, mark) for mark in ".,"}

@@ -35,6 +35,8 @@ def _replace(database: Database, parts: list[str], query: str) -> None:
     draft, old = (dialect.table([*parts[:-1], temporary_name()]) for _ in range(2))
     create = f"CREATE TABLE {draft} AS\n{query}"
     if dialect.name in ("mysql", "mariadb"):  # no transactions for these, but one RENAME is atomic
+        if database.run(f"SHOW CREATE TABLE {table}").columns[0] == "View":
+            raise SettingError(f"{'.'.join(parts)} is a view, not a table; name another")
         steps = [create, f"RENAME TABLE {table} TO {old}, {draft} TO {table}", f"DROP TABLE {old}"]
         undo = f"DROP TABLE IF EXISTS {draft}"
     else:

@@ -8,10 +8,13 @@ from pathlib import Path
 import polars as pl
 
 from rulekit.databases.connecting import connect
+from rulekit.databases.dialects.duckdb import DIALECT
+from rulekit.errors import DataError
 from rulekit.language.program import Input
 from rulekit.language.values import Kind
+from rulekit.table.cells import quoted
 from rulekit.table.columns import Column
-from rulekit.table.files.formats import file_batches, is_parquet, parquet_parts
+from rulekit.table.files.formats import file_batches, is_parquet, parquet_parts, refusing
 from rulekit.table.files.opening import File
 from rulekit.table.frames import Frame
 from rulekit.table.remote.relation import Relation
@@ -30,6 +33,8 @@ class LargeFile:
         is_readable = is_parquet(file) and not file.compression and file.path != "-"
         self.is_partitioned = is_readable and Path(file.path).is_dir()
         self.parts = parquet_parts(file) if is_readable else list(self._converted(file, wanted))
+        with refusing(file, "Parquet"):
+            self._tell_apart(pl.scan_parquet(self.parts[0], glob=False).collect_schema().names())
 
     @contextmanager
     def __call__(self) -> Iterator[Relation]:
@@ -42,6 +47,16 @@ class LargeFile:
             yield Relation(
                 database, rows, self.name, "t.file_index, t.file_row_number", self.cleaning
             )
+
+    def _tell_apart(self, names: Sequence[str]) -> None:
+        """DuckDB would rename one of two such columns, and then take the other for it."""
+        seen: dict[str, str] = {}
+        for name in names:
+            if (other := seen.setdefault(DIALECT.folded(name), name)) != name:
+                raise DataError(
+                    f"{self.name}: DuckDB cannot tell the columns {quoted(other)} and "
+                    f"{quoted(name)} apart; rename one, or give --engine memory"
+                )
 
     def _converted(self, file: File, wanted: Wanted) -> Iterator[str]:
         kinds: dict[int, Kind] = {}
@@ -75,7 +90,7 @@ def _typed(frame: Frame, wanted: Wanted, kinds: dict[int, Kind]) -> Iterator[tup
         if index in declared:
             yield index, frame.column_as(index, declared[index])
         elif index == target:
-            yield index, frame.answers(index, kind or wanted.target_kind)
+            yield index, frame.answers(index, kind or wanted.target_kind, wanted.classes)
         elif kind is Kind.TEXT:
             yield index, frame.answers(index, kind)
         else:

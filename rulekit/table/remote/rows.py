@@ -24,11 +24,13 @@ BATCH_CELLS = 1_000_000
 
 _ZONED = "TIMESTAMP WITH TIME ZONE"  # DuckDB's driver cannot fetch one without pytz
 # Types whose values a driver would not give as the engine compares them: a float of four bytes
-# arrives as its shortest decimal, and CHAR(n) with its padding.
+# arrives as its shortest decimal, CHAR(n) with its padding, and BIT as bytes.
 _FETCHED_AS = {
     "postgres": {"700": "CAST({} AS float8)", "1042": "CAST({} AS text)"},
-    "mariadb": {"4": "CAST({} AS DOUBLE)"},
-    "mysql": {"4": "CAST({} AS DOUBLE)"},
+    **{
+        name: {"4": "CAST({} AS DOUBLE)", "16": "CAST({} AS UNSIGNED)"}
+        for name in ("mariadb", "mysql")
+    },
     "duckdb": {_ZONED: "CAST({} AS TEXT)"},
 }
 
@@ -52,9 +54,9 @@ class Rows(Frame):
         return self.column_as(index, Input(found.name, Kind.DATE)) if is_dated else found
 
     def original(self, index: int) -> Any:
-        import polars as pl
+        from rulekit.table.remote.keeping import kept_series
 
-        return pl.Series(self._values(index), strict=False)
+        return kept_series(self._values(index))
 
     def _column(self, index: int) -> Column:
         name, engine_type = self.types[index]
@@ -87,13 +89,16 @@ def selection(relation: Relation, chosen: Sequence[int], *more: str) -> str:
 def row_batches(opener: Opener, wanted: Wanted) -> Iterator[Frame]:
     """At least one frame. The engine keeps the rows that have not been asked for yet."""
     with opener() as relation, progress(f"Reading {relation.shown}"):
-        chosen = wanted.positions(heading(relation))
-        first_row, size = 1, max(1, BATCH_CELLS // max(1, len(chosen)))
-        with relation.database.errors(), _cursor(relation.database) as cursor:
-            cursor.execute(selection(relation, chosen))
-            while (rows := cursor.fetchmany(size)) or first_row == 1:
-                yield Rows(relation, _by_column(chosen, rows), len(rows), first_row)
-                first_row += len(rows) or 1
+        yield from batches_of(relation, wanted.positions(heading(relation)))
+
+
+def batches_of(relation: Relation, chosen: Sequence[int]) -> Iterator[Frame]:
+    first_row, size = 1, max(1, BATCH_CELLS // max(1, len(chosen)))
+    with relation.database.errors(), _cursor(relation.database) as cursor:
+        cursor.execute(selection(relation, chosen))
+        while (rows := cursor.fetchmany(size)) or first_row == 1:
+            yield Rows(relation, _by_column(chosen, rows), len(rows), first_row)
+            first_row += len(rows) or 1
 
 
 def fetch_rows(relation: Relation, chosen: Sequence[int], query: str) -> Frame:
