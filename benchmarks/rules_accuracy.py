@@ -1,6 +1,6 @@
 """Ten-fold accuracy and size of the `rules` learner beside C5.0's rules, and its cost under a cap.
 
-All of it takes about four minutes of CPU. Name some sets, or pass --quick to leave out the two
+All of it takes about two minutes on two cores. Name some sets, or pass --quick to leave out the two
 largest. --others uses tables from elsewhere, on which C5.0 is run afresh.
 """
 

@@ -1,6 +1,6 @@
 """Fit time of the `rules` learner beside JRip and C5.0, and its growth with the rows.
 
-JRip needs some minutes. `--only growth` needs no peer.
+JRip needs about a minute. `--only growth` needs no peer.
 """
 
 import argparse

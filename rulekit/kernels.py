@@ -14,6 +14,8 @@ from numba.core.caching import FunctionCache
 from numba.core.dispatcher import Dispatcher
 from numba.core.runtime import rtsys
 
+from rulekit.progress import explain_wait
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # No fastmath: NaN and the order of sums are part of our answers.
@@ -60,7 +62,9 @@ class _SharedCache(FunctionCache):
         # numba's own version first imports all that compiling needs, which is slow.
         rtsys.initialize(target_context)
         with suppress(OSError), self._lock():
-            return self._load_overload(sig, target_context)
+            if (compiled := self._load_overload(sig, target_context)) is not None:
+                return compiled
+        explain_wait("Compiling for this machine. It takes some seconds, the first time only.")
         return None
 
     def save_overload(self, sig: Any, data: Any) -> None:

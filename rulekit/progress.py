@@ -5,9 +5,11 @@ unless logging is set up otherwise.
 """
 
 import logging
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import cache
 
 log = logging.getLogger("rulekit")
 
@@ -21,6 +23,13 @@ _showing = threading.Lock()
 def show_progress_on(display: Display | None) -> None:
     global _display
     _display = display
+
+
+@cache
+def explain_wait(reason: str) -> None:
+    """Tell someone who is watching a terminal, once."""
+    if _display is not None:
+        print(reason, file=sys.stderr)
 
 
 @contextmanager

@@ -10,16 +10,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulekit.kernels import helper, kernel
+from rulekit.kernels import helper, lean_kernel
 from rulekit.learners.rules.chance import new_run, uniform
 from rulekit.learners.rules.layout import GAP_BIN
 from rulekit.threads import in_parallel
 
 _VOTING_TREES = 64
 _ORDERING_TREES = 12
+_MANY_ROWS = 20_000
 _BATCHES = 4  # fixed, so that the order of the sums does not depend on the threads
 _HELD_OUT = 0.25  # of the rows, from each tree
 _MOST_ROWS = 40_000  # in each tree
+_SCORED_ROWS = 600  # in a node: more would rank its random splits little better
 _MAX_DEPTH = 64
 _ATTEMPTS = 8  # for each split to try, since two rows may be alike in most features
 
@@ -57,10 +59,12 @@ class Forest:
     def shares(self, bins: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """Each row's share of the votes for each class, among the trees that did not see it."""
         unlabelled = np.arange(len(self.labels), bins.shape[1])
+        # Over many rows, the noise in each one's votes evens out.
+        n_trees = _VOTING_TREES if len(self.labels) < _MANY_ROWS else _VOTING_TREES // 2
 
         def poll(random: np.random.Generator) -> np.ndarray:
             votes = np.zeros((bins.shape[1], self.n_classes), np.float32)
-            for _ in range(_VOTING_TREES // _BATCHES):
+            for _ in range(n_trees // _BATCHES):
                 weights = self._resampled(random)
                 riders = np.append(np.flatnonzero(weights == 0), unlabelled).astype(np.uint32)
                 self._grow(bins, weights, riders, votes, random)
@@ -88,7 +92,7 @@ class Forest:
         _vote(soil, grown, riders, votes, sums, stack, new_run(random))
 
 
-@kernel
+@lean_kernel
 def _vote(
     soil: _Soil,
     grown: np.ndarray,
@@ -99,16 +103,14 @@ def _vote(
     runs: np.ndarray,
 ) -> None:
     """Grow one tree on `grown`. Sort `riders` by leaf, and add each one's leaf to its votes."""
-    total, labels, weights = sums[0], soil.labels, soil.weights
+    total, labels = sums[0], soil.labels
     start, stop, first, last, depth = 0, len(grown), 0, len(riders), 0
     while depth >= 0:
-        rows, weight, mixed = grown[start:stop], 0.0, False
-        for label in range(len(total)):
-            total[label] = 0.0
+        rows, mixed = grown[start:stop], False
         for k in range(len(rows)):
-            total[labels[rows[k]]] += weights[rows[k]]
-            weight += weights[rows[k]]
-            mixed |= labels[rows[k]] != labels[rows[0]]
+            if labels[rows[k]] != labels[rows[0]]:
+                mixed = True
+                break
         if mixed and first < last and depth < len(stack):
             feature, low, high = _split(soil, rows, total, sums[1], runs[0])
             if feature >= 0:
@@ -118,6 +120,7 @@ def _vote(
                 stack[depth, 2], stack[depth, 3] = between, last
                 stop, last, depth = middle, between, depth + 1
                 continue
+        weight = _add_up(soil, rows, np.uint64(1), total)
         for label in range(len(total)):
             if total[label] > 0:
                 for k in range(first, last):
@@ -133,6 +136,8 @@ def _split(
 ) -> tuple[int, int, int]:
     """The purest of some random ranges of bins, each of which parts two rows of unlike class."""
     labels, best, chosen, left = soil.labels, 0.0, (-1, 0, 0), soil.tries
+    step = np.uint64(1 + len(rows) // _SCORED_ROWS)
+    _add_up(soil, rows, step, total)
     for _ in range(soil.tries * _ATTEMPTS):
         one, k = rows[int(uniform(run) * len(rows))], int(uniform(run) * len(rows))
         while labels[rows[k]] == labels[one]:
@@ -150,8 +155,8 @@ def _split(
             low = int(uniform(run) * 2)  # gaps go either way
         for label in range(len(inside)):
             inside[label] = 0.0
-        for k in range(len(rows)):
-            row = rows[k]
+        for k in range(len(rows) // np.int64(step)):
+            row = rows[np.uint64(k) * step]
             inside[labels[row]] += soil.weights[row] * ((low <= line[row]) & (line[row] <= high))
         weight_in = weight_out = 1e-100
         squares_in = squares_out = 0.0
@@ -166,6 +171,19 @@ def _split(
         if left == 0:
             break
     return chosen
+
+
+@helper
+def _add_up(soil: _Soil, rows: np.ndarray, step: Any, total: np.ndarray) -> float:
+    """The weight of one row in each `step`: by class, and in all."""
+    weight = 0.0
+    for label in range(len(total)):
+        total[label] = 0.0
+    for k in range(len(rows) // np.int64(step)):
+        row = rows[np.uint64(k) * step]
+        total[soil.labels[row]] += soil.weights[row]
+        weight += soil.weights[row]
+    return weight
 
 
 @helper
