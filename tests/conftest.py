@@ -1,4 +1,3 @@
-import logging
 from pathlib import Path
 
 import pytest
@@ -32,9 +31,9 @@ def examples():
 
 
 @pytest.fixture
-def caplog(caplog):
-    """Importing pyspark turns the log's text into JSON for the rest of the process."""
-    caplog.handler.setFormatter(logging.Formatter("%(levelname)s %(message)s"))
+def caplog(caplog, monkeypatch):
+    """The messages as they are: once it has started, pyspark makes pytest's handler write JSON."""
+    monkeypatch.setattr(type(caplog), "text", property(lambda log: "\n".join(log.messages)))
     return caplog
 
 
