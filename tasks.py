@@ -1,8 +1,8 @@
 """Set up an environment in .venv, then run the example, the tests or a benchmark.
 
-python tasks.py demo
-python tasks.py test [--engines] [PYTEST ARGUMENTS]
-python tasks.py benchmark NAME [ARGUMENTS]
+python3 tasks.py demo
+python3 tasks.py test [--engines] [PYTEST ARGUMENTS]
+python3 tasks.py benchmark NAME [ARGUMENTS]
 
 --engines also installs the large engines: Spark, ClickHouse and dbt.
 """

@@ -25,7 +25,8 @@ rules {
   else "good"
 }
 """
-PREDICT = [sys.executable, "-m", "rulekit", "predict", "r.rules"]
+# -B, because on the full disk below Python would leave its bytecode cut short.
+PREDICT = [sys.executable, "-B", "-m", "rulekit", "predict", "r.rules"]
 
 
 @pytest.fixture(autouse=True)
