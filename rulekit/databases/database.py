@@ -29,6 +29,10 @@ class Values(NamedTuple):
     cells: Sequence[Any]
 
 
+def temporary_name() -> str:
+    return f"rulekit_{os.urandom(6).hex()}"
+
+
 class Database(ABC):
     """Use one in a `with` block. Every statement commits by itself."""
 
@@ -66,7 +70,7 @@ class Database(ABC):
     @contextmanager
     def temporary_table(self, columns: Mapping[str, Values], name: str = "") -> Iterator[str]:
         """Yield the name of a table that only this connection sees, and drop it afterwards."""
-        name = name or f"rulekit_{os.urandom(6).hex()}"
+        name = name or temporary_name()
         typed = {
             column: Values(self.types[kind] if isinstance(kind, Kind) else kind, cells)
             for column, (kind, cells) in columns.items()

@@ -42,9 +42,9 @@ def predict_into(
     if not is_url(url):
         raise SettingError("--into scores inside a database, so give its URL; for a file, use -o")
     with url_opener(url, options, write=True)() as relation, progress(f"Scoring into {table}"):
-        _check_cells(program, relation)
         if replace and options.table is not None:
             _spare_the_source(relation, options.table, table, keep)
+        _check_cells(program, relation)
         database = relation.database
         create_table(database, table, _scoring(program, relation, keep, columns), replace)
         return int(database.run(f"SELECT COUNT(*) FROM {database.dialect.table(table)}").rows[0][0])

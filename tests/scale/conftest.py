@@ -4,7 +4,7 @@ import duckdb
 import pytest
 
 from rulekit.databases.connecting import connect
-from rulekit.table.remote.relation import temporary_name
+from rulekit.databases.database import temporary_name
 from tests.support.engines import engine_url
 from tests.support.mixed_table import as_values, mixed_table
 

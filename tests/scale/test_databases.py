@@ -11,8 +11,8 @@ import pytest
 
 import rulekit
 from rulekit.databases.connecting import connect
+from rulekit.databases.database import temporary_name
 from rulekit.table.remote import rows as source_rows
-from rulekit.table.remote.relation import temporary_name
 from tests.support.engines import engine_url
 from tests.support.mixed_table import ROLES
 

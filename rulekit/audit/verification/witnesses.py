@@ -33,25 +33,24 @@ _VARIETY = 16
 _MOST_TRIALS = 600
 
 
-def _usual_rows(program: Program) -> int:
+def _usual_sizes(program: Program) -> tuple[int, int]:
+    """How many rows to keep, and how many to try out."""
     each = interpreting_a_row(program)
     wanted = max(1.25 * sum(map(_rows_needed, program.blocks)), _SPARE_SECONDS / each)
     most = _MOST_ROWS, _MOST_CELLS / (len(program.used_inputs) + 1), _MOST_SECONDS / each
-    return max(_FEWEST_ROWS, int(min(wanted, *most)))
+    rows = max(_FEWEST_ROWS, int(min(wanted, *most)))
+    return rows, min(rows, max(_FEWEST_ROWS, int(_SPARE_SECONDS / each)))
 
 
 class Witnesses:
     """`rows` are the witnesses. `targets` has, for each block in use, what was learned of it."""
 
     def __init__(self, program: Program, most_rows: int | None = None) -> None:
-        # As many rows may be tried out as were asked for.
-        spare = max(int(_SPARE_SECONDS / interpreting_a_row(program)), _FEWEST_ROWS)
-        self.budget = Budget(most_rows or min(spare, _usual_rows(program)))
-        most_rows = most_rows or _usual_rows(program)
+        most_rows, most_trials = (most_rows, most_rows) if most_rows else _usual_sizes(program)
         self.program, self.inputs, self.most_rows = program, program.used_inputs, most_rows
         self.sampler = Sampler(self.inputs, [program], closed=False)
         self.ordinary = self.sampler.ordinary()
-        self.trials = Trials(program, self.sampler)
+        self.trials, self.budget = Trials(program, self.sampler), Budget(most_trials)
         self._rows: dict[tuple[Any, ...], Row] = {}
         self.targets: list[Targets] = []
         needed = program.needed_by(reads(program.result))

@@ -3,7 +3,7 @@
 import csv
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from rulekit.databases.dialects.spelling import double_quoted, with_exponent
@@ -109,6 +109,14 @@ class Dialect:
             f"{self.title} {problem} {string_text(name)}; rename it, or read an input from a "
             "column with another name, as in --column INPUT=COLUMN"
         )
+
+    def first_clash(self, names: Iterable[str]) -> tuple[str, str] | None:
+        """Two different names that the engine takes for one."""
+        seen: dict[str, str] = {}
+        for name in names:
+            if (other := seen.setdefault(self.folded(name), name)) != name:
+                return other, name
+        return None
 
     def table(self, name: str | Sequence[str]) -> str:
         return ".".join(map(self.quote, name_parts(name)))

@@ -61,9 +61,6 @@ class Options:
 
 
 def _tell_apart(names: Iterable[str], dialect: Dialect, remedy: str) -> None:
-    seen: dict[str, str] = {}
-    for name in names:
-        other = seen.setdefault(dialect.folded(name), name)
-        if other != name:
-            both = f"{string_text(other)} and {string_text(name)}"
-            raise SettingError(f"{dialect.title} takes {both} for one column; {remedy}")
+    if clash := dialect.first_clash(names):
+        both = " and ".join(map(string_text, clash))
+        raise SettingError(f"{dialect.title} takes {both} for one column; {remedy}")

@@ -2,10 +2,9 @@
 
 from contextlib import suppress
 
-from rulekit.databases.database import Database
+from rulekit.databases.database import Database, temporary_name
 from rulekit.databases.dialects.dialect import name_parts
 from rulekit.errors import DatabaseError, SettingError
-from rulekit.table.remote.relation import temporary_name
 
 
 def create_table(database: Database, name: str, query: str, replace: bool) -> None:

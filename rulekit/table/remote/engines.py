@@ -7,8 +7,9 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from rulekit.databases.database import temporary_name
 from rulekit.progress import log
-from rulekit.table.remote.relation import Relation, temporary_name
+from rulekit.table.remote.relation import Relation
 
 _WORD_BITS = 63
 

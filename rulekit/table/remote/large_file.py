@@ -34,7 +34,13 @@ class LargeFile:
         self.is_partitioned = is_readable and Path(file.path).is_dir()
         self.parts = parquet_parts(file) if is_readable else list(self._converted(file, wanted))
         with refusing(file, "Parquet"):
-            self._tell_apart(pl.scan_parquet(self.parts[0], glob=False).collect_schema().names())
+            names = pl.scan_parquet(self.parts[0], glob=False).collect_schema().names()
+        # DuckDB would rename one of the two, and then take the other for it.
+        if clash := DIALECT.first_clash(names):
+            raise DataError(
+                f"{self.name}: DuckDB cannot tell the columns {' and '.join(map(quoted, clash))} "
+                "apart; rename one, or give --engine memory"
+            )
 
     @contextmanager
     def __call__(self) -> Iterator[Relation]:
@@ -47,16 +53,6 @@ class LargeFile:
             yield Relation(
                 database, rows, self.name, "t.file_index, t.file_row_number", self.cleaning
             )
-
-    def _tell_apart(self, names: Sequence[str]) -> None:
-        """DuckDB would rename one of two such columns, and then take the other for it."""
-        seen: dict[str, str] = {}
-        for name in names:
-            if (other := seen.setdefault(DIALECT.folded(name), name)) != name:
-                raise DataError(
-                    f"{self.name}: DuckDB cannot tell the columns {quoted(other)} and "
-                    f"{quoted(name)} apart; rename one, or give --engine memory"
-                )
 
     def _converted(self, file: File, wanted: Wanted) -> Iterator[str]:
         kinds: dict[int, Kind] = {}

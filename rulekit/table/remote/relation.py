@@ -1,6 +1,5 @@
 """Rows that an engine holds: a table or a query at a URL, or a Spark frame."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -8,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from rulekit.databases.connecting import connect, is_url
-from rulekit.databases.database import Database
+from rulekit.databases.database import Database, temporary_name
 from rulekit.databases.urls import without_password
 from rulekit.errors import SettingError
 from rulekit.language.program import Input
@@ -41,10 +40,6 @@ class Relation:
 
 
 Opener = Callable[[], AbstractContextManager[Relation]]
-
-
-def temporary_name() -> str:
-    return f"rulekit_{os.urandom(6).hex()}"
 
 
 def url_opener(url: str, options: ReadOptions, write: bool = False) -> Opener:
