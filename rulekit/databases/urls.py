@@ -7,9 +7,10 @@ from urllib.parse import parse_qsl, unquote
 from rulekit.errors import DatabaseError
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9]+)(?:\+\w+)?://")
-_SECRET_OPTION = re.compile(r"([?&][\w-]*(?:password|passwd|pwd|secret|token)=)([^&]*)", re.I)
+_SECRET_KEY = "(?:password|passwd|pwd|secret|token)"  # how an option's name ends
+_SECRET_OPTION = re.compile(rf"([?&][\w-]*{_SECRET_KEY}=)([^&]*)", re.I)
 _HOST = re.compile(r"(\[[^]]*\]|[^:]*)(?::([0-9]{1,5}))?")
-_PASSWORD = re.compile(r"://[^:/@]*:(.*)@|\b(?:password|passwd|pwd)\s*=\s*([^\s&;]*)", re.I | re.S)
+_PASSWORD = re.compile(rf"://[^:/@]*:(.*)@|{_SECRET_KEY}\s*=\s*([^\s&;]*)", re.I | re.S)
 HIDDEN = "***"
 
 

@@ -150,6 +150,8 @@ def test_a_password_appears_nowhere(cli, stored, model, caplog):
         "predict postgresql://u:hunter2@127.0.0.1:1/x m.rules",
         "export m.rules --to sql -o postgresql://u:hunter2@127.0.0.1:1/x",
         "check m.rules --data jdbc:postgresql://127.0.0.1:1/x?user=u&password=hunter2",
+        "verify m.rules postgresql://127.0.0.1:1/x?sslpassword=hunter2",
+        "verify m.rules postgresql://127.0.0.1:1/x?token=hunter2",
     ],
 )
 def test_a_url_in_the_wrong_place_shows_no_password(cli, model, command):
