@@ -1,7 +1,9 @@
 """A file saved by a release keeps its answers and its fingerprint, and its exports still verify."""
 
 import datetime
+import importlib.util
 import json
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -11,9 +13,23 @@ import pytest
 
 import rulekit
 from rulekit.export.fingerprint import fingerprint
+from tests.support.engines import ENGINES, engine_url
+from tests.support.needs import require
 
 FILES = sorted(Path(__file__).parent.glob("*/*.rules"))
 each_file = pytest.mark.parametrize("path", FILES, ids=lambda p: f"{p.parent.name}-{p.stem}")
+TOOLS = {"mjs": "node", "java": "javac", "c": "cc", "pmml": "javac"}
+
+
+def saved_exports():
+    """Each export as its rule file and its suffix, such as `duckdb.sql`."""
+    for archive in sorted(Path(__file__).parent.glob("*/exports.zip")):
+        with zipfile.ZipFile(archive) as exports:
+            names = exports.namelist()
+        for stem, suffix in (name.split(".", 1) for name in names):
+            if suffix not in ("rules", "dbt.sql"):  # only dbt can run a dbt model
+                path = archive.with_name(f"{stem}.rules")
+                yield pytest.param(path, suffix, id=f"{archive.parent.name}-{stem}-{suffix}")
 
 
 def exported(path, suffix):
@@ -22,7 +38,8 @@ def exported(path, suffix):
 
 
 def test_the_corpus_is_whole():
-    assert len(FILES) == 40
+    assert len(FILES) == 40 + 19
+    assert len(list(saved_exports())) == 120 + 79
 
 
 @each_file
@@ -38,13 +55,18 @@ def test_a_released_file_keeps_its_meaning(path):
     assert model.predict(rows).tolist() == saved["predictions"]
     assert model.explain(rows).tolist() == saved["rules"]
     if model.classes:
-        np.testing.assert_allclose(model.predict_proba(rows), saved["probabilities"], rtol=1e-12)
+        probabilities = np.array(saved["probabilities"], float)
+        np.testing.assert_allclose(model.predict_proba(rows), probabilities, rtol=1e-12)
 
 
-@each_file
-@pytest.mark.parametrize("suffix", ["py", "sqlite.sql", "duckdb.sql"])
+@pytest.mark.parametrize(("path", "suffix"), list(saved_exports()))
 def test_a_released_export_still_verifies(path, suffix, tmp_path):
-    scorer = tmp_path / f"scorer.{suffix}"
+    if suffix in TOOLS:
+        require(shutil.which(TOOLS[suffix]), f"{TOOLS[suffix]} is not installed")
+    if suffix == "pmml":
+        require(importlib.util.find_spec("jpmml_evaluator"), "jpmml-evaluator is not installed")
+    on = [engine_url(part) for part in suffix.split(".") if part in ENGINES]
+    scorer = tmp_path / f"Scorer.{suffix}"
     scorer.write_text(exported(path, suffix))
-    result = rulekit.load(path).verify(scorer=scorer, rows=200)
+    result = rulekit.load(path).verify(scorer=scorer, on=on, rows=200)
     assert result.passed, str(result)
