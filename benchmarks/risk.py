@@ -22,8 +22,8 @@ from benchmarks import datasets
 from benchmarks.harness import geometric_mean, print_header, print_row
 from benchmarks.rules_accuracy import cross_validate
 from rulekit.audit.claims import prove
-from rulekit.learners.folds import deal_folds
 from rulekit.learners.recipe import Recipe
+from rulekit.learners.shared.folds import deal_folds
 from rulekit.runtime.scoring import Scorer
 from rulekit.statistics import auc
 from rulekit.table.reading import read_training

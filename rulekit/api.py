@@ -83,8 +83,8 @@ def learn(
 
 def fitted(recipe: "Recipe", training: "Training") -> Program:
     """A program to keep: the fit to rows that the recipe has prepared, and its provenance."""
-    from rulekit.learners.profile import with_profile
-    from rulekit.learners.provenance import with_provenance
+    from rulekit.learners.records.profile import with_profile
+    from rulekit.learners.records.provenance import with_provenance
 
     program = recipe.fit(training)
     used = program.tested_names.union(*(claim.subjects for claim in program.claims))

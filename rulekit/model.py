@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from rulekit.audit.verification.report import Verification
     from rulekit.evaluation.evaluations import ModelEvaluation
     from rulekit.importers.check import ImportReport
-    from rulekit.learners.distill import Distillation
+    from rulekit.learners.teaching.distill import Distillation
     from rulekit.monitoring.drift import Drift
     from rulekit.runtime.reasons import Contributions, Reason, Reasons
     from rulekit.table.labels import Costs
@@ -212,7 +212,7 @@ class Model:
         options: ReadOptions | None = None,
     ) -> Model:
         """A naive Bayes model that has also seen these labelled rows."""
-        from rulekit.learners.bayes import update_from
+        from rulekit.learners.bayes.learner import update_from
 
         return Model(update_from(self.program, data, target=target, weight=weight, options=options))
 
@@ -229,7 +229,7 @@ class Model:
 
         Any other keyword is a setting of the learner, as in `learn`.
         """
-        from rulekit.learners.distill import distill
+        from rulekit.learners.teaching.distill import distill
 
         report = distill(
             self.program, data, learner=learner, seed=seed, options=options, **settings

@@ -15,8 +15,8 @@ from rulekit.errors import SettingError
 from rulekit.export.fingerprint import fingerprint
 from rulekit.language.block import Block
 from rulekit.language.program import Program
-from rulekit.learners.profile import scale_of, with_profile
-from rulekit.learners.provenance import is_edited, with_provenance
+from rulekit.learners.records.profile import scale_of, with_profile
+from rulekit.learners.records.provenance import is_edited, with_provenance
 from rulekit.passes.simplify import probabilities_used, simplify
 from rulekit.progress import log
 from rulekit.table.labels import costs_of
@@ -44,7 +44,7 @@ def refit(
 
     With `points`, a scorecard's bands get new points first.
     """
-    from rulekit.learners.cutoff import policy_end, with_policy
+    from rulekit.learners.decisions.cutoff import policy_end, with_policy
     from rulekit.learners.recipe import cutoff_goal
 
     goal, output = cutoff_goal(threshold, flag), program.output
@@ -128,8 +128,8 @@ def _with_event(program: Program, event: int | None) -> Program:
 
 
 def _refitted(program: Program, training: Training, but: Collection[str | None] = ()) -> Program:
-    from rulekit.learners.cutoff import by_threshold, with_cutoff
-    from rulekit.learners.policy import with_old_estimates, with_policy_in_order
+    from rulekit.learners.decisions.cutoff import by_threshold, with_cutoff
+    from rulekit.learners.decisions.policy import with_old_estimates, with_policy_in_order
     from rulekit.learners.pushdown.recounting import recount_whole
 
     fresh = recount_whole(program, training, but)
@@ -149,7 +149,7 @@ def _refitted(program: Program, training: Training, but: Collection[str | None] 
 
 
 def _follows_its_cutoff(program: Program) -> bool:
-    from rulekit.learners.cutoff import by_threshold
+    from rulekit.learners.decisions.cutoff import by_threshold
 
     result, cut = program.result, program.about.get("threshold")
     has_own_risks = isinstance(result, Block) and result.score is None and program.event is not None
@@ -203,7 +203,7 @@ def _without(about: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
 
 def _split_policy(program: Program) -> tuple[Block | None, Program]:
     """The program without the rules of its policy."""
-    from rulekit.learners.cutoff import policy_end
+    from rulekit.learners.decisions.cutoff import policy_end
 
     block, start = program.result, policy_end(program)
     if not (start and isinstance(block, Block)):

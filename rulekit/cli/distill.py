@@ -44,7 +44,7 @@ def command(
     """
     from rulekit.language.parser import read_program
     from rulekit.language.printer import to_text
-    from rulekit.learners.distill import distill
+    from rulekit.learners.teaching.distill import distill
 
     if as_json and output in (None, "-"):
         raise SettingError("--json takes standard output, so name a file for the rules with -o")

@@ -54,7 +54,7 @@ def command(
     from rulekit.evaluation.summary import summarise
     from rulekit.export.targets import warn_of_rows
     from rulekit.language.printer import to_text
-    from rulekit.learners.provenance import with_held_out
+    from rulekit.learners.records.provenance import with_held_out
 
     saved = None if output == "-" else output
     if as_json and saved is None:
@@ -96,7 +96,7 @@ def _changes(program: Program, recipe: Recipe, training: Training) -> str | None
     import numpy as np
 
     from rulekit.audit.diff import diff
-    from rulekit.learners.policy import old_labels
+    from rulekit.learners.decisions.policy import old_labels
     from rulekit.runtime.scoring import Scorer
 
     is_moved = old_labels(old, training) != Scorer(program).score(training.table).predictions

@@ -51,7 +51,7 @@ def command(
     from rulekit.audit.refit import refit
     from rulekit.language.parser import read_program
     from rulekit.language.printer import to_text
-    from rulekit.learners.cutoff import policy_end
+    from rulekit.learners.decisions.cutoff import policy_end
 
     before = read_program(rules)
     with editing.broken_claim_as_finding():

@@ -30,7 +30,7 @@ def command(
     """
     from rulekit.language.parser import read_program
     from rulekit.language.printer import to_text
-    from rulekit.learners.bayes import update_from
+    from rulekit.learners.bayes.learner import update_from
 
     program = update_from(read_program(rules), data, target=target, weight=weight, options=options)
     emit(to_text(program), output)

@@ -205,7 +205,7 @@ class WeakClassifier(Classifier):
 class Updatable(Classifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows. The first call may name `classes` that its own rows lack."""
-        from rulekit.learners.bayes import update
+        from rulekit.learners.bayes.learner import update
 
         if not hasattr(self, "model_"):
             recipe = self._recipe()

@@ -27,8 +27,8 @@ from rulekit.evaluation.validation import (
 from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.spelling import plain
-from rulekit.learners.provenance import is_training_table
 from rulekit.learners.recipe import Recipe, RuleSource, Share
+from rulekit.learners.records.provenance import is_training_table
 from rulekit.statistics import effective_rows
 from rulekit.table.columns import Column
 from rulekit.table.labels import Costs, costs_of

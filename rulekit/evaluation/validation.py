@@ -15,8 +15,8 @@ from rulekit.evaluation.metrics import Tally, part_of, pooled, tally
 from rulekit.evaluation.quality import Quality, quality_of
 from rulekit.evaluation.structure import Size
 from rulekit.language.values import Kind
-from rulekit.learners.folds import deal_folds, stratified
 from rulekit.learners.recipe import Recipe
+from rulekit.learners.shared.folds import deal_folds, stratified
 from rulekit.learners.trees.sorting import take_sorted
 from rulekit.progress import held_notices, log, progress
 from rulekit.statistics import effective_rows

@@ -10,16 +10,16 @@ from rulekit.files import PathLike
 from rulekit.language.claims import Monotone, Requirement
 from rulekit.language.program import Program
 from rulekit.language.values import Kind
-from rulekit.learners.cutoff import policy_end, with_cutoff
-from rulekit.learners.policy import (
+from rulekit.learners.decisions.cutoff import policy_end, with_cutoff
+from rulekit.learners.decisions.policy import (
     fit_under,
     policy_of,
     voters,
     with_marks_of,
     with_policy_in_order,
 )
+from rulekit.learners.ensembles.self_training import SelfTraining, self_labelled, split_settings
 from rulekit.learners.registry import DEFAULT_LEARNER, LEARNERS, Learner, learner_named
-from rulekit.learners.self_training import SelfTraining, self_labelled, split_settings
 from rulekit.learners.settings import changed_settings, declared, resolve
 from rulekit.progress import log
 from rulekit.table.columns import Table

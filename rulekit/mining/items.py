@@ -14,8 +14,8 @@ from rulekit.language.printer import condition_text
 from rulekit.language.program import Input, Output, Program
 from rulekit.language.rules import Op, Rule, Test, Yields
 from rulekit.language.values import Kind
-from rulekit.learners.binning import quantile_cuts
-from rulekit.learners.bitsets import packed, sets_by_code
+from rulekit.learners.shared.binning import quantile_cuts
+from rulekit.learners.shared.bitsets import packed, sets_by_code
 from rulekit.table.columns import Column, Table, categories, level_counts
 from rulekit.table.labels import answer_kind
 from rulekit.table.training import Training

@@ -16,7 +16,7 @@ from rulekit.language.printer import to_text
 from rulekit.language.program import Program
 from rulekit.language.rules import Comments, Rule, Yields
 from rulekit.language.spelling import name_text
-from rulekit.learners.bitsets import members, packed
+from rulekit.learners.shared.bitsets import members, packed
 from rulekit.mining.items import Items
 from rulekit.mining.ranking import Ranked
 from rulekit.mining.search import CONDITION, HITS, LOG_P, ROWS

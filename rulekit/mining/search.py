@@ -11,7 +11,7 @@ import numpy as np
 from numba.extending import intrinsic, overload
 
 from rulekit.kernels import helper, inlined, lean_kernel
-from rulekit.learners.bitsets import list_members, lowest_bit, packed
+from rulekit.learners.shared.bitsets import list_members, lowest_bit, packed
 from rulekit.mining.significance import bennett, fisher, log_choose, moments
 
 LEVERAGE, LIFT, CONFIDENCE = range(3)

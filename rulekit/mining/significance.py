@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rulekit.kernels import helper, inlined
-from rulekit.learners.bitsets import lowest_bit
+from rulekit.learners.shared.bitsets import lowest_bit
 
 
 def critical_value(alpha: float, families: np.ndarray, n_outcomes: int, length: int) -> float:

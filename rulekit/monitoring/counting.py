@@ -11,7 +11,7 @@ from rulekit.evaluation.groups import group_keys, refuse_many_groups
 from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.values import Kind, Value
-from rulekit.learners.profile import Profile, answers_for, score_column
+from rulekit.learners.records.profile import Profile, answers_for, score_column
 from rulekit.monitoring.sample import Sample
 from rulekit.runtime.scoring import Scorer, Scores
 from rulekit.statistics import Ranking

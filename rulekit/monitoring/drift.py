@@ -12,9 +12,9 @@ from rulekit.evaluation.ranking import Band, bands, bands_table
 from rulekit.language.program import Program
 from rulekit.language.spelling import plain
 from rulekit.language.values import Kind
-from rulekit.learners.histograms import MISSING, Bins
-from rulekit.learners.profile import Profile, answers_for, scale_of, score_column
-from rulekit.learners.provenance import is_edited
+from rulekit.learners.records.histograms import MISSING, Bins
+from rulekit.learners.records.profile import Profile, answers_for, scale_of, score_column
+from rulekit.learners.records.provenance import is_edited
 from rulekit.monitoring.counting import Census, Counts
 from rulekit.monitoring.stability import Bin, Limits, Stability, differs, judge
 from rulekit.runtime.scoring import Scorer

@@ -8,8 +8,8 @@ import numpy as np
 
 from rulekit.export.in_engine import scored_rows
 from rulekit.language.program import Input
-from rulekit.learners.histograms import Bins
-from rulekit.learners.profile import scale_of
+from rulekit.learners.records.histograms import Bins
+from rulekit.learners.records.profile import scale_of
 from rulekit.monitoring.counting import EXACT_ROWS, LEAST_RISK, STEPS, Census, label_position
 from rulekit.progress import progress
 from rulekit.runtime.scoring import Scores

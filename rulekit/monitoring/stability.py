@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.language.values import Kind, Value
-from rulekit.learners.histograms import ABOVE, BELOW, INNER, MISSING, UNSEEN, Bins
+from rulekit.learners.records.histograms import ABOVE, BELOW, INNER, MISSING, UNSEEN, Bins
 from rulekit.statistics import homogeneity, psi
 from rulekit.table.columns import look_alikes
 from rulekit.wording import amount, listed, percent, quoted

@@ -95,7 +95,7 @@ class Watch:
         return found + [ordered[place] for place in is_odd.nonzero()[0]]
 
     def _judge(self, sample: Sample, suspects: list[Input]) -> None:
-        from rulekit.learners.profile import Profile
+        from rulekit.learners.records.profile import Profile
         from rulekit.monitoring.stability import GROSS, judge
 
         try:

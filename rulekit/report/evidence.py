@@ -10,7 +10,7 @@ from rulekit.evaluation.evaluations import judged_rows, quality_on, sampled_from
 from rulekit.evaluation.metrics import Tally, recorded, tally
 from rulekit.evaluation.quality import Classification, Figure, Quality, quality_of
 from rulekit.language.program import Program
-from rulekit.learners.provenance import is_edited, is_training_table
+from rulekit.learners.records.provenance import is_edited, is_training_table
 from rulekit.learners.scorecard.card import Card
 from rulekit.progress import log
 from rulekit.report.overview import has_stale_counts

@@ -17,7 +17,7 @@ from rulekit.language.printer import claim_text, condition_text, expression_text
 from rulekit.language.program import Let, Predict, Program, Step
 from rulekit.language.rules import Yields
 from rulekit.language.spelling import name_text, number_text, plain
-from rulekit.learners.provenance import is_edited
+from rulekit.learners.records.provenance import is_edited
 from rulekit.report.rendering import render
 from rulekit.wording import count, counted, paragraphs, percent, shortened, table
 

@@ -21,8 +21,8 @@ from rulekit.language.printer import step_text
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Comments
 from rulekit.language.spelling import plain
-from rulekit.learners.cutoff import break_even
-from rulekit.learners.profile import Profile
+from rulekit.learners.decisions.cutoff import break_even
+from rulekit.learners.records.profile import Profile
 from rulekit.learners.scorecard.card import Card
 from rulekit.monitoring.drift import Drift
 from rulekit.monitoring.drift import drift as measure_drift

@@ -8,7 +8,7 @@ from rulekit.audit.check import check
 from rulekit.audit.refit import refit, simplify_and_refit
 from rulekit.language.parser import parse, read_program
 from rulekit.language.printer import to_text
-from rulekit.learners.provenance import is_edited
+from rulekit.learners.records.provenance import is_edited
 
 RULES = """rulekit 1
 

@@ -13,7 +13,7 @@ from rulekit.errors import DataError, SettingError
 from rulekit.language.parser import parse
 from rulekit.language.printer import to_text
 from rulekit.language.program import Cost
-from rulekit.learners.bayes import read_scorecard, update
+from rulekit.learners.bayes.learner import read_scorecard, update
 from rulekit.learners.recipe import Recipe
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.reading import AS_IS

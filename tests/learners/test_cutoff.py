@@ -6,8 +6,8 @@ import pytest
 
 import rulekit
 from rulekit.errors import SettingError
-from rulekit.learners.cutoff import by_threshold
-from rulekit.learners.provenance import is_edited
+from rulekit.learners.decisions.cutoff import by_threshold
+from rulekit.learners.records.provenance import is_edited
 
 POLICY = """# Credit policy
 rulekit 1

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import rulekit
 from rulekit.language.values import Kind
-from rulekit.learners.histograms import ABOVE, BELOW, Bins
+from rulekit.learners.records.histograms import ABOVE, BELOW, Bins
 from rulekit.table.columns import Column
 
 

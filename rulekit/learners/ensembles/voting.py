@@ -18,10 +18,10 @@ from rulekit.learners.ensembles.members import (
     mean_of,
     require_classifier,
 )
-from rulekit.learners.folds import deal_folds
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import setting
+from rulekit.learners.shared.folds import deal_folds
 from rulekit.learners.trees.sorting import take_sorted
 from rulekit.passes.combining import Combiner
 from rulekit.runtime.scoring import Scorer

@@ -12,7 +12,7 @@ import numpy as np
 from rulekit.errors import DataError
 from rulekit.language.program import Input
 from rulekit.language.values import Kind, Value
-from rulekit.learners.binning import quantile_cuts
+from rulekit.learners.shared.binning import quantile_cuts
 from rulekit.table.columns import Column
 from rulekit.table.frames import Remote
 from rulekit.table.labels import answer_kind

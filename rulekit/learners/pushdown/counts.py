@@ -11,7 +11,7 @@ import numpy as np
 from rulekit.language.examples import FARTHEST
 from rulekit.language.program import Input
 from rulekit.language.values import Kind
-from rulekit.learners.bayes_statistics import (
+from rulekit.learners.bayes.statistics import (
     ColumnStatistics,
     LevelCounts,
     Moments,

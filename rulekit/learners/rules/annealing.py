@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 
 from rulekit.kernels import helper, lean_kernel
-from rulekit.learners.binning import GAP_BIN, OTHER_BIN
-from rulekit.learners.bitsets import list_members
 from rulekit.learners.rules.chain import (
     DRAFTS_LOSS,
     EVENTS,
@@ -37,6 +35,8 @@ from rulekit.learners.rules.chain import (
     set_share,
     uniform,
 )
+from rulekit.learners.shared.binning import GAP_BIN, OTHER_BIN
+from rulekit.learners.shared.bitsets import list_members
 
 RULE_LENGTH = 0.25  # of a rule, beyond that of its tests
 VALUE_LENGTH = 0.25  # of each value in a set after the first, and of `or missing`

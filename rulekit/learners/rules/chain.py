@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulekit.kernels import helper
-from rulekit.learners.bitsets import list_members, lowest_bit
+from rulekit.learners.shared.bitsets import list_members, lowest_bit
 
 MAX_RULES = 2048
 MAX_TESTS = 16  # in one rule

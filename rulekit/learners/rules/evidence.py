@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.learners.binning import Feature, binned
 from rulekit.learners.rules.forest import Forest
 from rulekit.learners.rules.judging import Judge
-from rulekit.learners.teacher import label_share, teach
+from rulekit.learners.shared.binning import Feature, binned
+from rulekit.learners.teaching.teacher import label_share, teach
 from rulekit.learners.trees.sorting import filled
 from rulekit.progress import log
 from rulekit.table.columns import Column, Table

@@ -9,10 +9,10 @@ import numpy as np
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Op, Rule, Test
 from rulekit.language.values import Kind
-from rulekit.learners.binning import round_cuts
-from rulekit.learners.bitsets import members, packed
 from rulekit.learners.rules.chain import RISKIER, SAFER
 from rulekit.learners.rules.judging import Judge
+from rulekit.learners.shared.binning import round_cuts
+from rulekit.learners.shared.bitsets import members, packed
 from rulekit.passes.combining import cheapest
 from rulekit.passes.lowering import OPPOSITE
 

@@ -10,14 +10,14 @@ from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.rules import Op, Rule, Test
 from rulekit.language.values import Kind
-from rulekit.learners.binning import OTHER_BIN, Feature, features_of
-from rulekit.learners.cutoff import break_even
+from rulekit.learners.decisions.cutoff import break_even
 from rulekit.learners.rules.chain import GAP, MAX_RULES, MAX_TESTS, RowSets
 from rulekit.learners.rules.evidence import Evidence, Rehearsal, Source, sample_of
 from rulekit.learners.rules.finishing import Grading, leanings_of, trimmed, with_exact_cuts
 from rulekit.learners.rules.judging import Judge
 from rulekit.learners.rules.retraining import OldList, moved_share, too_many_moved
 from rulekit.learners.rules.search import BinnedList, Objective, Pinned, arrange, search, settle
+from rulekit.learners.shared.binning import OTHER_BIN, Feature, features_of
 from rulekit.progress import Advance, progress
 from rulekit.runtime.vectorised import holds
 from rulekit.table.columns import Column, Table

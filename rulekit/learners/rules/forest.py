@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rulekit.kernels import helper, lean_kernel
-from rulekit.learners.binning import GAP_BIN
 from rulekit.learners.rules.chain import new_run, uniform
+from rulekit.learners.shared.binning import GAP_BIN
 from rulekit.threads import in_parallel
 
 _VOTING_TREES = 64

@@ -9,9 +9,9 @@ import numpy as np
 from rulekit.errors import SettingError
 from rulekit.language.program import Program
 from rulekit.language.rules import Rule, Test, one_sided
-from rulekit.learners.bitsets import members
 from rulekit.learners.rules.finishing import trimmed
 from rulekit.learners.rules.judging import Judge
+from rulekit.learners.shared.bitsets import members
 from rulekit.learners.trees.pruning import binomial_bound
 from rulekit.passes.regions.space import Space
 from rulekit.progress import progress

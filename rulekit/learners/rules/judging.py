@@ -10,8 +10,8 @@ from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.rules import Op, Rule, Test
 from rulekit.language.values import Kind
-from rulekit.learners.bitsets import members, packed
-from rulekit.learners.folds import are_counts
+from rulekit.learners.shared.bitsets import members, packed
+from rulekit.learners.shared.folds import are_counts
 from rulekit.passes.regions.space import Space
 from rulekit.runtime.vectorised import holds
 from rulekit.table.columns import Column

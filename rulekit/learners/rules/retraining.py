@@ -11,8 +11,8 @@ from rulekit.errors import SettingError
 from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.rules import Rule, Test
-from rulekit.learners.cutoff import with_cutoff
-from rulekit.learners.policy import classes_in, read_as, with_numbers
+from rulekit.learners.decisions.cutoff import with_cutoff
+from rulekit.learners.decisions.policy import classes_in, read_as, with_numbers
 from rulekit.learners.rules.chain import LOW, MAX_TESTS
 from rulekit.learners.rules.finishing import Grading
 from rulekit.learners.rules.search import BinnedList

@@ -9,8 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.language.values import Kind
-from rulekit.learners.binning import MAX_BINS, Feature, excess_digits
-from rulekit.learners.bitsets import packed, sets_by_code
 from rulekit.learners.rules.annealing import FEW_TESTS, RULE_LENGTH, SURPLUS_LENGTH, anneal
 from rulekit.learners.rules.chain import (
     FEATURE,
@@ -24,6 +22,8 @@ from rulekit.learners.rules.chain import (
     new_run,
 )
 from rulekit.learners.rules.evidence import Evidence
+from rulekit.learners.shared.binning import MAX_BINS, Feature, excess_digits
+from rulekit.learners.shared.bitsets import packed, sets_by_code
 from rulekit.progress import Advance
 from rulekit.threads import in_parallel
 

@@ -13,8 +13,8 @@ from rulekit.language.program import Input
 from rulekit.language.rules import RANGE_OPS, Op, Rule, Test, Yields
 from rulekit.language.spelling import name_text
 from rulekit.language.values import Kind
-from rulekit.learners.binning import GAP_BIN, MAX_BINS, OTHER_BIN, Feature, features_of
 from rulekit.learners.scorecard.terms import Design, Side, Term, Weights, steps
+from rulekit.learners.shared.binning import GAP_BIN, MAX_BINS, OTHER_BIN, Feature, features_of
 from rulekit.passes.reasons import POINTS
 from rulekit.table.columns import Column, Table, as_floats, level_counts
 

@@ -11,8 +11,7 @@ from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, sum_of
 from rulekit.language.program import Let, Program, Step
 from rulekit.language.rules import Op, Rule, Test
-from rulekit.learners.binning import binned
-from rulekit.learners.cutoff import break_even, by_threshold
+from rulekit.learners.decisions.cutoff import break_even, by_threshold
 from rulekit.learners.rules.evidence import Source, sample_of
 from rulekit.learners.rules.judging import Judge
 from rulekit.learners.scorecard.blocks import Translator, card_features
@@ -20,7 +19,8 @@ from rulekit.learners.scorecard.card import Scale, ScorecardSettings
 from rulekit.learners.scorecard.search import Tariff, search
 from rulekit.learners.scorecard.smoothing import smooth
 from rulekit.learners.scorecard.terms import Design, Weights, gram, ridges, whole
-from rulekit.learners.teacher import label_share, teach
+from rulekit.learners.shared.binning import binned
+from rulekit.learners.teaching.teacher import label_share, teach
 from rulekit.passes.combining import Combiner
 from rulekit.passes.reasons import POINTS
 from rulekit.progress import progress

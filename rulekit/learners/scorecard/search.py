@@ -12,7 +12,6 @@ from itertools import combinations
 import numpy as np
 
 from rulekit.language.values import Kind
-from rulekit.learners.binning import GAP_BIN, excess_digits
 from rulekit.learners.scorecard.terms import (
     RIDGE,
     Design,
@@ -24,6 +23,7 @@ from rulekit.learners.scorecard.terms import (
     steps,
     totals,
 )
+from rulekit.learners.shared.binning import GAP_BIN, excess_digits
 
 _ROUNDS = 12  # the most, once the card has grown
 _FIRST_GROWTH = 6  # conditions in the first round; the card may then double in each

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.learners.binning import GAP_BIN, Feature
 from rulekit.learners.scorecard.terms import log_loss, sigmoid
+from rulekit.learners.shared.binning import GAP_BIN, Feature
 
 _SWEEPS = 8
 _USUAL_SIZE = 0.1  # of a feature's prior, which counts as one degree of freedom of evidence

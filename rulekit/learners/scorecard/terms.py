@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.kernels import lean_kernel
-from rulekit.learners.binning import GAP_BIN, Feature
-from rulekit.learners.bitsets import lowest_bit, packed
+from rulekit.learners.shared.binning import GAP_BIN, Feature
+from rulekit.learners.shared.bitsets import lowest_bit, packed
 
 RIDGE = 0.5  # on each weight but the intercept, in log odds
 

@@ -15,14 +15,14 @@ from rulekit.language.program import Program
 from rulekit.language.rules import Rule
 from rulekit.language.spelling import name_text
 from rulekit.language.values import Kind
-from rulekit.learners.bitsets import sets_by_code
-from rulekit.learners.policy import classes_in, read_as, with_numbers
+from rulekit.learners.decisions.policy import classes_in, read_as, with_numbers
 from rulekit.learners.rules.judging import Judge
 from rulekit.learners.rules.retraining import moved_share, too_many_moved
 from rulekit.learners.scorecard.card import Card, Scale, ScorecardSettings
 from rulekit.learners.scorecard.fitting import Fit, checked, labelled, with_points
 from rulekit.learners.scorecard.search import search
 from rulekit.learners.scorecard.terms import Term, Weights, gram, scores_of, sigmoid, totals
+from rulekit.learners.shared.bitsets import sets_by_code
 from rulekit.runtime.recount import fired, recount
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.training import Training

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from rulekit.kernels import lean_kernel
-from rulekit.learners.binning import quantile_ends
+from rulekit.learners.shared.binning import quantile_ends
 from rulekit.learners.trees.counter import Counter
 from rulekit.learners.trees.splits import (
     GAP,

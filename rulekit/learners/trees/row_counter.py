@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from rulekit.errors import DataError
-from rulekit.learners.folds import fold_weights
+from rulekit.learners.shared.folds import fold_weights
 from rulekit.learners.trees import row_kernels
 from rulekit.learners.trees.row_kernels import BATCH, CodedRows, NodeRuns
 from rulekit.learners.trees.sorting import PARALLEL_CELLS, sorting_of

@@ -10,7 +10,7 @@ import numpy as np
 from rulekit.kernels import inlined, lean_kernel
 from rulekit.language.program import Input, Output
 from rulekit.language.values import Kind, Value
-from rulekit.learners.cuts import short_cuts
+from rulekit.learners.shared.cuts import short_cuts
 from rulekit.learners.trees.splits import (
     GAP,
     LARGEST,

@@ -8,7 +8,7 @@ import rulekit
 from rulekit.errors import DataError
 from rulekit.language.parser import parse
 from rulekit.language.printer import to_text
-from rulekit.learners.distill import distill
+from rulekit.learners.teaching.distill import distill
 from rulekit.table.reading import AS_IS
 from tests.support.programs import combined_programs, edge_rows, programs, user_rows
 from tests.support.rule_lists import body

@@ -8,13 +8,13 @@ import sys
 import numpy as np
 import pytest
 
-from rulekit.learners.binning import binned, features_of
 from rulekit.learners.rules import fitting
 from rulekit.learners.rules.annealing import VALUE_LENGTH, best_cut, best_set, or_gaps_alone
 from rulekit.learners.rules.chain import FEATURE, TEST
 from rulekit.learners.rules.evidence import Evidence
 from rulekit.learners.rules.forest import Forest
 from rulekit.learners.rules.search import BinnedList, Objective, arrange, improve
+from rulekit.learners.shared.binning import binned, features_of
 from tests.support.trees import mixed_table, rows_of
 
 

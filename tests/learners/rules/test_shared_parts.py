@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rulekit.language.values import day_number
-from rulekit.learners.binning import binned, features_of, quantile_cuts, round_cuts
-from rulekit.learners.bitsets import members, packed, sets_by_code
-from rulekit.learners.teacher import teach
+from rulekit.learners.shared.binning import binned, features_of, quantile_cuts, round_cuts
+from rulekit.learners.shared.bitsets import members, packed, sets_by_code
+from rulekit.learners.teaching.teacher import teach
 from rulekit.table.reading import read_training
 
 

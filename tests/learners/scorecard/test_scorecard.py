@@ -8,11 +8,11 @@ import pytest
 
 import rulekit
 from rulekit.errors import SettingError
-from rulekit.learners.binning import binned
 from rulekit.learners.scorecard.blocks import card_features
 from rulekit.learners.scorecard.card import Card
 from rulekit.learners.scorecard.search import Tariff, search
 from rulekit.learners.scorecard.terms import Design, Side, whole
+from rulekit.learners.shared.binning import binned
 from rulekit.table.options import ReadOptions
 from tests.support.cards import applicants, learn_card, risks_of
 from tests.support.trees import mixed_table

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import rulekit
 from rulekit.errors import DataError
 from rulekit.language.values import Kind
-from rulekit.learners.cuts import short_cuts
+from rulekit.learners.shared.cuts import short_cuts
 from rulekit.table.columns import Column
 from rulekit.table.reading import AS_IS
 from tests.support.engines import assert_sql_agrees

@@ -12,9 +12,9 @@ from rulekit.language.program import Cost, Output, Program
 from rulekit.language.rules import Rule, Yields
 from rulekit.language.spelling import label_text
 from rulekit.language.values import Kind
-from rulekit.learners.profile import with_profile
-from rulekit.learners.provenance import with_provenance
 from rulekit.learners.recipe import Recipe
+from rulekit.learners.records.profile import with_profile
+from rulekit.learners.records.provenance import with_provenance
 from rulekit.learners.rules.fitting import fit_rules
 from rulekit.learners.rules.judging import Judge
 from rulekit.learners.rules.learner import RulesSettings

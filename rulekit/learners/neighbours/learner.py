@@ -11,9 +11,9 @@ from rulekit.language.examples import Examples, Method
 from rulekit.language.program import Output, Program
 from rulekit.language.rules import Comments, Rule, Yields
 from rulekit.language.values import Kind
-from rulekit.learners.folds import stratified
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import setting
+from rulekit.learners.shared.folds import stratified
 from rulekit.learners.trees.sorting import filled
 from rulekit.passes.combining import Combiner, cheapest
 from rulekit.progress import log

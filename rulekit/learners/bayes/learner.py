@@ -12,7 +12,7 @@ from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, PerClass, sum_of
 from rulekit.language.program import Input, Let, Program, Step
 from rulekit.language.rules import Comments, Op, Rule, Test, Yields
-from rulekit.learners.bayes_statistics import (
+from rulekit.learners.bayes.statistics import (
     BinCounts,
     ColumnStatistics,
     LevelCounts,

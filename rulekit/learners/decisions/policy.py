@@ -14,7 +14,7 @@ from rulekit.language.program import Input, Predict, Program
 from rulekit.language.rules import Rule, Yields
 from rulekit.language.spelling import label_text, name_text
 from rulekit.language.values import Kind
-from rulekit.learners.cutoff import break_even, by_threshold, policy_end, with_policy
+from rulekit.learners.decisions.cutoff import break_even, by_threshold, policy_end, with_policy
 from rulekit.runtime.recount import recount
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.columns import Column, Table

@@ -12,7 +12,7 @@ from rulekit.language.block import Block
 from rulekit.language.examples import Examples
 from rulekit.language.program import Input, Program
 from rulekit.language.values import Kind, Value, calendar_day, day_number
-from rulekit.learners.histograms import ABOVE, BELOW, INNER, MISSING, RARE, Bins
+from rulekit.learners.records.histograms import ABOVE, BELOW, INNER, MISSING, RARE, Bins
 from rulekit.runtime.scoring import Scorer, Scores
 from rulekit.table.columns import Column, Table
 from rulekit.table.training import Training

@@ -140,7 +140,7 @@ def discretised(
     lowest: np.ndarray, highest: np.ndarray, counts: np.ndarray, kind: Kind
 ) -> BinCounts:
     """Join fine bins, each with its lowest and highest value, by Fayyad and Irani's rule."""
-    from rulekit.learners.cuts import short_cuts
+    from rulekit.learners.shared.cuts import short_cuts
 
     starts = np.array(sorted(_boundaries(counts)), np.intp)
     if not len(starts):

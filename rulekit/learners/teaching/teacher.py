@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.kernels import helper, lean_kernel
-from rulekit.learners.binning import GAP_BIN, MAX_BINS, Feature
-from rulekit.learners.folds import deal_folds
+from rulekit.learners.shared.binning import GAP_BIN, MAX_BINS, Feature
+from rulekit.learners.shared.folds import deal_folds
 from rulekit.threads import in_parallel
 
 _MEMBERS = 4  # each is boosted without one fold of the rows

@@ -1,0 +1,1 @@
+"""The `bayes` learner: naive Bayes, written as a sum of points."""

@@ -1,0 +1,1 @@
+"""The `knn` learner: nearest neighbours."""

@@ -1,0 +1,1 @@
+"""What several learners use: bins, cuts, folds and sets of rows."""

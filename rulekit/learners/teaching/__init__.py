@@ -1,0 +1,1 @@
+"""Fit a short model to the probabilities of a larger one."""
