@@ -1,4 +1,4 @@
-"""Write a file whole or not at all."""
+"""Write a file whole or not at all, and find the files that ship with the package."""
 
 import os
 import shutil
@@ -10,6 +10,12 @@ from typing import BinaryIO
 from rulekit.errors import RulekitError
 
 PathLike = str | os.PathLike[str]
+
+
+def shipped_folder(name: str) -> Path:
+    """`grammar` or `templates`: inside the package once installed, and beside it in a checkout."""
+    package = Path(__file__).parent
+    return package / name if (package / name).is_dir() else package.parent / name
 
 
 def is_stream(path: PathLike) -> bool:

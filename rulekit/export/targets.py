@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from rulekit.errors import SettingError, suggestion
+from rulekit.files import shipped_folder
 from rulekit.progress import log
 
 if TYPE_CHECKING:
@@ -140,7 +141,7 @@ def templates_for(target: str) -> "jinja2.Environment":
     import jinja2
 
     return jinja2.Environment(
-        loader=jinja2.PackageLoader("rulekit.templates", target),
+        loader=jinja2.FileSystemLoader(shipped_folder("templates") / target),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

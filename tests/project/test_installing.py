@@ -37,7 +37,8 @@ def source(tmp_path):
 
 
 def wheel(source):
-    run(sys.executable, "-m", "build", "--wheel", "--no-isolation", cwd=source)
+    """It is built from the sdist, so that must be whole too."""
+    run(sys.executable, "-m", "build", "--no-isolation", cwd=source)
     return str(next(source.glob("dist/*.whl")))
 
 
@@ -60,7 +61,7 @@ def test_an_installed_copy_is_whole_and_runs_the_main_job(package, source, examp
         environment = os.environ | {"PYTHONPATH": str(site)}
         return run(sys.executable, *arguments, cwd=tmp_path, env=environment)
 
-    assert installed("-c", "import rulekit.grammar as g; print(g.__file__)").startswith(str(site))
+    assert installed("-c", "import rulekit; print(rulekit.__file__)").startswith(str(site))
     command, table = site / "bin" / "rulekit", examples / "penguins.csv"
     if package is wheel:  # learning compiles the kernels afresh, so do it once
         installed(command, "learn", table, "--target", "species", "-o", "a.rules")

@@ -1,1 +1,0 @@
-"""Layouts of the exports and the report."""
