@@ -1,47 +1,79 @@
-"""What a user may say about how to read a table."""
+"""What a user may say about how to read a table, and what scoring is to give."""
 
 import codecs
 import datetime
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from rulekit.errors import SettingError
 from rulekit.language.program import Input
 from rulekit.language.values import Kind, Value, day_number
+from rulekit.options import option, options_in, pair_in
 
-CHOICES = {
-    "decimal": (".", ","),
-    "date_order": ("dmy", "mdy", "ymd"),
-    "ragged": ("fill", "skip"),
-    "engine": ("memory", "duckdb"),
-}
 SAMPLE_ROWS = 100_000
-MAX_BINS = 10_000
+BINS, MAX_BINS = 255, 10_000
+
+# Headings in the help.
+CELLS = "Reading the table"
+FILES = "How the file is written"
+DATABASES = "Reading from a database"
+ENGINES = "Large tables"
+RESULT = "Columns of the result"
+
+
+def columns_option(heading: str) -> Mapping[str, str]:
+    """The command line pairs these itself, since only a rule file can tell where an input ends."""
+    text, python = "Read an input from a column with another name.", "As {input: column}."
+    return option({}, text, "INPUT=COL", heading, flag="--column", parse=tuple, python=python)
+
+
+def _types(texts: Sequence[str]) -> dict[str, str]:
+    return dict(pair_in(text, "--type zip=text") for text in texts)
 
 
 @dataclass(frozen=True)
 class ReadOptions:
     """None means: work it out from the table, and stop if it is ambiguous."""
 
-    as_is: bool = False  # keep every column, clean no text; only an empty cell is missing
-    format: str | None = None  # in place of the file's extension, as in "csv" or "tsv.gz"
-    encoding: str = "utf-8-sig"
-    separator: str | None = None
-    header_line: int | None = None  # counted from 1; 0 if there is no header
-    sheet: str | None = None
-    decimal: str | None = None
-    date_order: str | None = None
-    ragged: str | None = None
-    missing: Sequence[str | float] = ()  # marks for a missing value, beside the usual ones
-    types: Mapping[str, str] = field(default_factory=dict)  # for learning
-    columns: Mapping[str, str] = field(default_factory=dict)  # an input's column, if named apart
-    table: str | None = None  # these two choose the rows of a database
-    query: str | None = None
-    engine: str | None = None  # where to count; by default, where the rows are
-    bins: int = 255  # for each number that an engine counts
-    sample: int | None = None  # how many of an engine's rows to bring into memory
+    as_is: bool = option(
+        False, "Keep every column and clean no text; only an empty cell is missing.", None, CELLS
+    )
+    format: str | None = option(
+        None, "Read the file as if its name ended so, as in csv.gz or xlsx.", "EXT", FILES
+    )
+    encoding: str = option("utf-8-sig", "The encoding of the text [utf-8].", "NAME", FILES)
+    separator: str | None = option(None, "What separates cells; `tab` for a tab.", "CHAR", FILES)
+    header_line: int | None = option(None, "The header's line, from 1; 0 for none.", "N", FILES)
+    sheet: str | None = option(None, "The sheet of a workbook [the first].", "NAME", FILES)
+    decimal: str | None = option(None, "The decimal mark.", (".", ","), FILES)
+    date_order: str | None = option(None, "How to read 01/02/03.", ("dmy", "mdy", "ymd"), FILES)
+    ragged: str | None = option(
+        None, "Fill or skip rows of the wrong width, instead of stopping.", ("fill", "skip"), FILES
+    )
+    missing: Sequence[str | float] = option(
+        (), "A word, number or date that means missing.", "TEXT", CELLS
+    )
+    types: Mapping[str, str] = option(
+        {},
+        "Read a column as number, text, boolean or date.",
+        "COL=TYPE",
+        CELLS,
+        flag="--type",
+        parse=_types,
+    )
+    columns: Mapping[str, str] = columns_option(CELLS)
+    table: str | None = option(None, "The table to read at a database's URL.", "NAME", DATABASES)
+    query: str | None = option(None, "Or the query that gives the rows.", "SQL", DATABASES)
+    engine: str | None = option(
+        None,
+        "Bring every row into memory, or count a file's rows in DuckDB [by size].",
+        ("memory", "duckdb"),
+        ENGINES,
+    )
+    bins: int = option(BINS, f"The most bins for a number in an engine [{BINS}].", "N", ENGINES)
+    sample: int | None = option(None, "How many rows to take from an engine.", "N", ENGINES)
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -89,5 +121,19 @@ class ReadOptions:
         return replace(item, missing=tuple(sorted({*item.missing, *self.marks(item.kind)})))
 
 
+@dataclass(frozen=True, kw_only=True)
+class OutputOptions:
+    """What scoring gives for each row, beside the prediction."""
+
+    proba: bool = option(False, "Add each class's probability, as p_<class>.", None, RESULT)
+    explain: bool = option(False, "Add the rule that fired.", None, RESULT)
+    reasons: int = option(0, "Add this many reasons, the weightiest first.", "N", RESULT)
+    emit: Sequence[str] = option((), "Add a named number, such as points.", "NAME", RESULT)
+    fingerprint: bool = option(False, "Add the model's fingerprint.", None, RESULT)
+    keep: Sequence[str] = option((), "Copy a column of the table into the result.", "COL", RESULT)
+    prefix: str = option("", "Start the new columns' names with this.", "TEXT", RESULT)
+
+
+CHOICES = {n: o.takes for n, o in options_in(ReadOptions).items() if isinstance(o.takes, tuple)}
 DEFAULT_OPTIONS = ReadOptions()
 AS_IS = ReadOptions(as_is=True)

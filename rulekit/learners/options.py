@@ -1,0 +1,192 @@
+"""What a user may say about what to learn. `Recipe` checks it and acts on it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, Self
+
+from rulekit.errors import SettingError
+from rulekit.options import option, options_in, pair_in
+
+if TYPE_CHECKING:
+    from rulekit.files import PathLike
+    from rulekit.language.program import Program
+    from rulekit.language.values import Label
+    from rulekit.table.data import ColumnData
+    from rulekit.table.labels import Costs
+
+    class _Model(Protocol):
+        program: Program
+
+    RuleSource = PathLike | Program | _Model
+
+Share = float | str  # as in 0.1 or "10%"
+
+# Headings in the help. A command that takes a whole heading gets each option that is added to it.
+CUTOFF = "The event and the cut-off"
+COLUMNS = "Columns"
+WEIGHTS = "Weights"
+POLICY = "Policy"
+RETRAINING = "Retraining"
+LEARNER = "The learner"
+
+FORMS = ("tree", "paths", "simple")
+_POLICY_OR_MODEL = "A Model, or the path of a rule file."
+
+
+def assignments(texts: Iterable[str]) -> dict[str, str]:
+    """Settings written as KEY=VALUE."""
+    pairs = (pair_in(text, "--set max_depth=4", left=()) for text in texts)
+    return {name.strip().replace("-", "_"): value.strip() for name, value in pairs}
+
+
+def _directions(texts: Sequence[str]) -> dict[str, str]:
+    directions: dict[str, str] = {}
+    for text in texts:
+        name, direction = map(str.strip, pair_in(text, f"--monotone {text}=up or {text}=down"))
+        if directions.setdefault(name, direction.lower()) != direction.lower():
+            raise SettingError(f'--monotone gives "{name}" two directions; keep one')
+    return directions
+
+
+def _costs(texts: Sequence[str]) -> dict[str, float]:
+    """Amounts by ACTUAL:PREDICTED. Only the classes can tell which colon parts the two labels."""
+    costs = {}
+    for text in texts:
+        pair, _, amount = text.rpartition("=")
+        try:
+            costs[pair] = float(amount if ":" in pair else "")
+        except ValueError:
+            raise SettingError(
+                f'--cost cannot be "{text}"; write ACTUAL:PREDICTED=N, as in bad:good=5'
+            ) from None
+    return costs
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class LearnOptions:
+    learner: str | None = option(
+        None, "How to learn [rules]; `rulekit learners` lists the choices.", "NAME"
+    )
+    max_rules: int | None = option(None, "At most this many rules, `else` included.", "N")
+
+    positive: Label | None = option(
+        None,
+        "The event: the class whose risk is ranked.",
+        "CLASS",
+        CUTOFF,
+        estimators="classifiers",
+    )
+    threshold: Share | None = option(
+        None,
+        "Flag a row whose probability of the event is at least this.",
+        "P",
+        CUTOFF,
+        estimators="classifiers",
+    )
+    flag: Share | None = option(
+        None,
+        "Flag the riskiest rows, at most this share of them, as in 5%.",
+        "SHARE",
+        CUTOFF,
+        estimators="classifiers",
+    )
+    costs: Costs | None = option(
+        None,
+        "What an error costs; the others cost 1.",
+        "ACTUAL:PREDICTED=N",
+        CUTOFF,
+        flag="--cost",
+        parse=_costs,
+        python="As {(actual, predicted): amount}.",
+        estimators="classifiers",
+    )
+
+    ignore: Iterable[str] | None = option((), "Leave a column out.", "COL", COLUMNS)
+    nominal: Iterable[str] | None = option(
+        (),
+        "Take a column's numbers as categories.",
+        "COL",
+        COLUMNS,
+        python="Names, or positions.",
+        estimators="all",
+    )
+    weight: ColumnData | None = option(
+        None, "How much each row counts.", "COL", WEIGHTS, python="A column's name, or an array."
+    )
+
+    monotone: Mapping[str, str] | None = option(
+        None,
+        "The risk only rises, or only falls, as an input rises.",
+        "COL=up|down",
+        POLICY,
+        parse=_directions,
+        python='As {name: "up" or "down"}.',
+        estimators="with goals",
+    )
+    under: RuleSource | None = option(
+        None,
+        "Keep this policy's rules first, and learn the rest.",
+        "POLICY",
+        POLICY,
+        python=_POLICY_OR_MODEL,
+        estimators="classifiers",
+    )
+
+    start: RuleSource | None = option(
+        None,
+        "Stay close to this old model.",
+        "OLD",
+        RETRAINING,
+        flag="--from",
+        python=_POLICY_OR_MODEL,
+        estimators="with goals",
+    )
+    max_moved: Share | None = option(
+        None,
+        "Change the old model's label on at most this share of the rows.",
+        "SHARE",
+        RETRAINING,
+        estimators="with goals",
+    )
+
+    settings: Mapping[str, object] | None = option(
+        None,
+        "A setting of the learner; `rulekit learners NAME` explains them.",
+        "KEY=VALUE",
+        LEARNER,
+        flag="--set",
+        parse=assignments,
+        python="As {name: value}. Any other keyword is a setting too.",
+    )
+    form: str | None = option(
+        None,
+        "Write a tree nested (tree, the default), as a rule for each leaf (paths), or as a short "
+        "list with the same labels (simple).",
+        FORMS,
+        LEARNER,
+        estimators="trees",
+    )
+    unlabelled: str | None = option(
+        None,
+        "Leave out rows with no label (drop, the default), or let the model label those that it is "
+        "sure of (self-train).",
+        ("drop", "self-train"),
+        LEARNER,
+    )
+    seed: int = option(0, "Fixes every random choice [0].", "N", LEARNER)
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any], but: Collection[str] = ()) -> Self:
+        """From a function's keywords. One that is no option of it is a setting of the learner."""
+        own = options_in(cls, but)
+        given = {name: value for name, value in keywords.items() if name in own}
+        settings = {name: value for name, value in keywords.items() if name not in own}
+        settings = {**(given.pop("settings", None) or {}), **settings}
+        for name in ("max_rules", "unlabelled"):  # settings that have an option of their own
+            if (value := given.pop(name, None)) is not None:
+                if name in settings:
+                    raise SettingError(f"give {own[name].flag} or --set {name}, not both")
+                settings[name] = value
+        return cls(**given, settings=settings)
