@@ -15,6 +15,7 @@ import numpy as np
 
 from rulekit.export.branches import If, Return
 from rulekit.language.rules import Op, Test, constants_of
+from rulekit.passes.blocks import LoweredBlock
 
 BATCH = 16  # trees whose masks are together
 # De Bruijn sequences: the top bits of one times a power of two tell which power it was.
@@ -46,8 +47,22 @@ class NodeTable:
         self._offsets: dict[bytes, int] = {}
         self._intervals: dict[Test, _Intervals] = {}
 
-    def add(self, statements: Iterable[If | Return], table: np.ndarray) -> int:
+    def add(self, block: LoweredBlock | Iterable[If | Return], table: np.ndarray) -> int:
         """Add a block whose outcomes are the rows of the table, and return its index."""
+        if not isinstance(block, LoweredBlock):
+            return self._add_statements(block, table)
+        block = block.nested() if block.is_long_list else block
+        found = {~leaf: self._leaf(row) for leaf, row in enumerate(table[block.outcomes])}
+        for branch, links in reversed(list(enumerate(block.links.tolist()))):
+            failed, passed = map(found.pop, links)
+            for test in reversed(block.conditions[branch]):
+                passed = self._test(test, passed, failed)
+            found[branch] = passed
+        root = found[block.root]
+        self.roots.append(root if root >= 0 else self._node(0, 0.0, root, root))
+        return len(self.roots) - 1
+
+    def _add_statements(self, statements: Iterable[If | Return], table: np.ndarray) -> int:
         pending: list[int] = []
         for statement in reversed(list(statements)):
             if isinstance(statement, Return):

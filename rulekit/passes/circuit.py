@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from rulekit.language.expressions import EXP_HIGHEST, EXP_LOWEST
 from rulekit.language.program import Input
+from rulekit.passes.blocks import LoweredBlock
 
 LARGEST = sys.float_info.max
 
@@ -26,7 +27,7 @@ class Do(IntEnum):
 
     CONSTANT = 0  # the number
     INPUT = auto()  # a name: its value, or else its default; infinity is missing
-    MATCH = auto()  # a Block: the index of the outcome that fires; see `lower_block`
+    MATCH = auto()  # a LoweredBlock: the index of the outcome that fires
     LOOKUP = auto()  # an array: its entry at the operand, a MATCH
     COMPARE = auto()  # an Examples table: its value, a vector that only COLUMN reads
     COLUMN = auto()  # an index into the operand, a COMPARE
@@ -65,6 +66,13 @@ class Node(NamedTuple):
     high: float
     may_be_missing: bool
     may_overflow: bool
+    lowered: LoweredBlock | None = None
+
+    @property
+    def block(self) -> LoweredBlock:
+        """What a MATCH runs."""
+        assert self.lowered is not None
+        return self.lowered
 
 
 class AnswerNodes(NamedTuple):
@@ -101,7 +109,7 @@ class Circuit:
 
 def node_with_bounds(do: Do, operands: tuple[int, ...], detail: Any, nodes: list[Node]) -> Node:
     known = [nodes[operand] for operand in operands]
-    low, high, undefined = _range(do, known, detail)
+    low, high, undefined = value_range(do, known, detail)
     may_overflow = not (low >= -LARGEST and high <= LARGEST)
     if may_overflow:
         low, high = (low if low > -LARGEST else -LARGEST), (high if high < LARGEST else LARGEST)
@@ -112,7 +120,15 @@ def node_with_bounds(do: Do, operands: tuple[int, ...], detail: Any, nodes: list
     )
 
 
-def _range(do: Do, operands: list[Node], detail: Any) -> tuple[float, float, bool]:
+class Bounded(Protocol):
+    @property
+    def low(self) -> float: ...
+
+    @property
+    def high(self) -> float: ...
+
+
+def value_range(do: Do, operands: Sequence[Bounded], detail: Any) -> tuple[float, float, bool]:
     """Bounds on the result, and whether present operands can leave it undefined.
 
     Rounding is monotonic, so working on the bounds in the same order needs no margin.

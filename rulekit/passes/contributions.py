@@ -11,8 +11,8 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, partial
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,10 @@ from rulekit.errors import UnsupportedError
 from rulekit.language.block import Block
 from rulekit.language.examples import Method
 from rulekit.language.rules import Rule, Test, Yields
+from rulekit.language.values import Value
+from rulekit.passes.blocks import SHORT_LIST, LoweredBlock
 from rulekit.passes.circuit import LARGEST, Do, Node, operate
-from rulekit.passes.lowering import SHORT_LIST, Builder, lower_block
+from rulekit.passes.lowering import Builder
 from rulekit.passes.regions.space import Space
 
 MAX_CELLS = 50_000_000  # in the tables of all the blocks
@@ -41,7 +43,7 @@ class Sources:
         self.worded = {line.name for line in self.program.reasons}
         self.names: list[tuple[str, ...]] = []  # of the reasons behind each node: the first few
         self.figures: set[int] = set()  # named numbers that are reasons in their own right
-        self.typical: list[Any] = []
+        self.typical: list[float] = []  # as numpy's, which divide by 0 without raising
         self._centres = self._input_centres()
         numbers = [name for name, own in builder.named.items() if len(own) == 1]
         titles = {
@@ -86,11 +88,11 @@ class Sources:
             return (node.detail if node.do is Do.INPUT else node.detail.name,)
         parts: Iterable[Iterable[str]] = (self.names[operand] for operand in node.operands)
         if node.do is Do.MATCH:
-            own = self.worded_outcomes(node.detail).values()
-            parts = [*map(self.of_subject, node.detail.subjects), own]
+            own = self.worded_outcomes(node.block.source).values()
+            parts = [*map(self.of_subject, node.block.subjects), own]
         return tuple(dict.fromkeys(name for part in parts for name in part))[: _FEW_INPUTS + 1]
 
-    def _input_centres(self) -> dict[str, Any]:
+    def _input_centres(self) -> dict[str, Value]:
         """Each input's default, or else the number that the file centres it on or fills it with."""
         found: dict[str, list[float]] = defaultdict(list)
         for node in self.nodes:
@@ -103,25 +105,25 @@ class Sources:
         centres = {name: sum(numbers) / len(numbers) for name, numbers in found.items()}
         return centres | {i.name: i.default for i in self.program.inputs if i.default is not None}
 
-    def _typical(self, node: Node) -> Any:
+    def _typical(self, node: Node) -> float:
         match node.do:
             case Do.CONSTANT:
                 return node.detail
             case Do.INPUT:
-                return self._centres.get(node.detail, 0.0)
+                return float(self._centres.get(node.detail, 0.0))
             case Do.MATCH | Do.COMPARE:
                 return 0.0
             case Do.LOOKUP:
-                block = self.nodes[node.operands[0]].detail
+                block = self.nodes[node.operands[0]].block
                 has_centre = len(block.subjects) == 1 and block.subjects[0] in self._centres
-                if has_centre and not block.counts.any():
-                    return node.detail[outcome_for(block, self._centres)]
-                return outcome_weights(block) @ node.detail
+                if has_centre and not block.source.counts.any():
+                    return node.detail[block.outcome_for(self._centres)]
+                return outcome_weights(block.source) @ node.detail
             case Do.COLUMN:
                 table = self.nodes[node.operands[0]].detail
                 outcomes = table.outcomes(self.builder.n_classes)[:, node.detail]
                 return 0.0 if table.method is Method.RADIAL else outcomes.mean()
-        return operate(node, (self.typical[operand] for operand in node.operands))
+        return float(operate(node, (self.typical[operand] for operand in node.operands)))
 
 
 class Attribution:
@@ -229,16 +231,15 @@ class Attribution:
         return is_inner and is_unary and not self.sources.is_single(position)
 
     def _block(self, position: int) -> None:
-        builder, block = self.builder, self.nodes[position].detail
+        builder, block = self.builder, self.nodes[position].block
         groups = list(self._outcomes[position])
         values = np.column_stack(list(self._outcomes[position].values()))
-        weights, worded = outcome_weights(block), self.sources.worded_outcomes(block)
+        weights, worded = outcome_weights(block.source), self.sources.worded_outcomes(block.source)
         best = self.best if groups == [None] else 0
-        origin = np.arange(block.n_outcomes)
-        if block.is_flat and block.n_outcomes > SHORT_LIST:
-            block, origin = lower_block(builder.program, block, "rule")
-            block = replace(block, name=f"{block.name or 'rules'} as a tree")
-            position = builder.over_subjects(Do.MATCH, block)
+        if block.is_long_list:
+            name, block = f"{block.name or 'rules'} as a tree", block.nested()
+            position = builder.match(replace(block.source, name=name))
+        origin = block.outcomes
         weights = (weights / np.maximum(np.bincount(origin, minlength=len(weights)), 1))[origin]
         sides = _sides(block, values[origin], weights, best)
         for by, expected in zip(groups, sides[0].before if sides else values[origin[0]]):
@@ -250,12 +251,13 @@ class Attribution:
                 f"this model's reasons would take tables of over {MAX_CELLS:,} numbers, one for "
                 "each leaf, input and class; use fewer or smaller trees, or a shorter list"
             )
-        is_tree = not block.is_flat and n_causes <= len(block.subjects) + SHORT_LIST
-        share_out: Any = _shapley_credits if is_tree and not best else _credits_in_order
-        is_small = len(origin) <= _FEW_LEAVES and all(len(r.tests) <= 1 for r in block.rules)
-        if share_out is _shapley_credits and is_small and sides:
-            share_out = partial(_credits_by_pairs, Space(builder.program, [block]), block)
-        credits = share_out(sides, values[origin])
+        is_tree = not block.source.is_flat and n_causes <= len(block.subjects) + SHORT_LIST
+        if best or not is_tree:
+            credits = _credits_in_order(sides, values[origin])
+        elif 0 < len(block.tests) == len(block.links) < _FEW_LEAVES:
+            credits = _credits_by_pairs(block, sides, values[origin])
+        else:
+            credits = _shapley_credits(sides, values[origin])
         for outcome, name in worded.items():
             is_own = (origin == outcome)[:, None]
             whole = sum(table * is_own for table in credits.values())
@@ -271,7 +273,7 @@ class Attribution:
                         amount = amount if share is None else builder.times(share, amount)
                         self._credit_subject(subject, by, amount)
 
-    def _blame(self, tests: Sequence[Test]) -> list[tuple[str, Any]]:
+    def _blame(self, tests: Sequence[Test]) -> list[tuple[str, int | None]]:
         """Each subject's share in the failure of a rule: equal among those whose tests fail."""
         builder, fails = self.builder, {}
         for subject in dict.fromkeys(test.subject for test in tests):
@@ -324,19 +326,6 @@ def outcome_weights(block: Block) -> np.ndarray:
     return np.asarray(rows / rows.sum())
 
 
-def outcome_for(block: Block, values: Mapping[str, Any]) -> int:
-    """The outcome that fires for values of which none is missing."""
-    position = 0
-    while True:
-        rule = block.rules[position]
-        if not all(test.holds(values[test.subject]) for test in rule.tests):
-            position = block.next_rule[position]
-        elif rule.outcome is None:
-            position += 1
-        else:
-            return int(np.count_nonzero(block.is_leaf[:position]))
-
-
 class _Side(NamedTuple):
     """The rows that pass a rule, or those that fail it."""
 
@@ -350,31 +339,25 @@ class _Side(NamedTuple):
     opposite: np.ndarray  # and on its other side
 
 
-def _sides(block: Block, values: np.ndarray, weights: np.ndarray, best: int) -> list[_Side]:
-    """Both sides of each rule. Each comes after those that hold it."""
-    sides, next_rule, start = [], block.next_rule.tolist(), block.n_outcomes
-    # For the rows that get to a rule: their weight, their expected values, and their outcomes' end.
-    reaching: dict[int, tuple[float, np.ndarray, int]] = {}
-    for r, rule in reversed(list(enumerate(block.rules))):
-        if rule.outcome is None:
-            reaching[r] = reaching.pop(r + 1)
-        else:
-            start -= 1
-            reaching[r] = weights[start], values[start], start + 1
-        if not rule.tests:
-            continue
-        (passed, yes, middle), (failed, no, end) = reaching[r], reaching.pop(next_rule[r])
+def _sides(block: LoweredBlock, values: np.ndarray, weights: np.ndarray, best: int) -> list[_Side]:
+    """Both sides of each branch. Each comes after those that hold it."""
+    sides = []
+    # For the rows that follow a link: their weight, their expected values, and their leaves' end.
+    reaching = {~leaf: (weights[leaf], values[leaf], leaf + 1) for leaf in range(len(values))}
+    for branch, tests in reversed(list(enumerate(block.conditions))):
+        (failed, no, end), (passed, yes, middle) = map(reaching.pop, block.links[branch].tolist())
+        start = block.first_leaves[branch, 1]
         weight = passed + failed
         before = (
             best * np.maximum(best * yes, best * no)
             if best
             else yes + (no - yes) * (failed / weight)
         )
-        subjects = list(dict.fromkeys(test.subject for test in rule.tests))
-        failing: Sequence[Cause] = subjects if len(subjects) == 1 else [rule.tests]
+        subjects = list(dict.fromkeys(test.subject for test in tests))
+        failing: Sequence[Cause] = subjects if len(subjects) == 1 else [tests]
         sides.append(_Side(failing, slice(middle, end), failed / weight, no, before, yes))
         sides.append(_Side(subjects, slice(start, middle), passed / weight, yes, before, no))
-        reaching[r] = weight, before, end
+        reaching[branch] = weight, before, end
     return sides[::-1]
 
 
@@ -417,16 +400,17 @@ def _shapley_credits(sides: Sequence[_Side], values: np.ndarray) -> dict[Cause, 
 
 
 def _credits_by_pairs(
-    space: Space, block: Block, sides: Sequence[_Side], values: np.ndarray
+    block: LoweredBlock, sides: Sequence[_Side], values: np.ndarray
 ) -> dict[Cause, np.ndarray]:
     """Shapley values in which what a leaf says of a subject settles its tests off the path too.
 
     Each rule has one test. For each pair of leaves and each subject, `known` is the chance that a
     row of the first passes the second's tests, and `unknown` is that of any row.
     """
+    space = Space(block.program, [block.source])
     places = {name: n for n, name in enumerate(space.axes)}
     regions = []
-    for (test,) in (rule.tests for rule in block.rules if rule.tests):
+    for test in block.source.tests.objects():
         name, cells = test.subject, space.axes[test.subject].cells(test)
         regions += [(name, cells), (name, ~cells)]
     allowed = {name: [cells] * len(values) for name, cells in space.possible.items()}

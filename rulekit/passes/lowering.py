@@ -1,18 +1,18 @@
 """Work out once what a program means, for every back end but the reference interpreter.
 
 `lower` gives its arithmetic and its answer as a Circuit: the same operations in the same order.
-`lower_block` gives a block whose tests say for themselves what a missing value does.
+Each block in it is a `LoweredBlock`.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from rulekit.errors import SettingError, suggestion
-from rulekit.language.block import Block, TestArrays
+from rulekit.language.block import Block
 from rulekit.language.examples import Examples
 from rulekit.language.expressions import (
     EXP_HIGHEST,
@@ -25,21 +25,12 @@ from rulekit.language.expressions import (
     Pick,
 )
 from rulekit.language.program import Input, Let, Predict, Program, Step
-from rulekit.language.rules import CUT_OPS, Op, Test, Yields
+from rulekit.language.rules import Yields
+from rulekit.passes.blocks import OPPOSITE, SHORT_LIST, LoweredBlock, negated
 from rulekit.passes.circuit import AnswerNodes, Circuit, Do, Node, node_with_bounds
 from rulekit.wording import as_list, listed, quoted
 
-# A list of up to this many rules is exported as it is written, and a longer one as a tree.
-SHORT_LIST = 30
-
-_PAIRS = (
-    (Op.LT, Op.GE),
-    (Op.LE, Op.GT),
-    (Op.EQ, Op.NE),
-    (Op.IN, Op.NOT_IN),
-    (Op.MISSING, Op.PRESENT),
-)
-OPPOSITE = {**dict(_PAIRS), **{second: first for first, second in _PAIRS}}  # all but the ranges
+__all__ = ["OPPOSITE", "SHORT_LIST", "Builder", "inputs_for", "lower", "lower_block", "negated"]
 
 Nodes = tuple[int, ...]  # one node for a number, or one for each class
 
@@ -62,60 +53,9 @@ def lower(program: Program, emit: Iterable[str] = ()) -> Circuit:
     return Builder(program, emit).circuit
 
 
-def lower_block(
-    program: Program, block: Block, nested: Literal["rule", "label"] | None = None
-) -> tuple[Block, np.ndarray]:
-    """The block with settled tests, and for each of its outcomes the index of the original one.
-
-    If `nested`, a list becomes a tree that keeps each row's rule, or only its label: see `nest`.
-    """
-    origin = np.arange(block.n_outcomes)
-    if nested:
-        from rulekit.passes.nest import nest
-
-        block, origin = nest(program, block, nested)
-    tests = settled(program, block.tests)
-    return (block if tests is block.tests else replace(block, tests=tests)), origin
-
-
-def settled(program: Program, tests: TestArrays) -> TestArrays:
-    """The tests with defaults worked in: `or_missing` alone says if one holds on a missing value.
-
-    Values reach a test trimmed, and with their marks read as missing, as their `Input` says.
-    """
-    holds = tests.or_missing | (tests.op == Op.MISSING)
-    defaults = defaults_of(program, tests)
-    if any(default is not None for default in defaults):
-        numbers = np.array([None if isinstance(d, str) else d for d in defaults], np.float64)
-        x, cut = numbers[tests.subject], tests.cut
-        for op, passes in zip(CUT_OPS, (x < cut, x <= cut, x > cut, x >= cut)):
-            holds |= passes & (tests.op == op)
-        others, which = distinct_tests(tests)
-        passing = [test.holds(None, program.subject(test.subject).default) for test in others]
-        holds[~tests.is_cut] = np.array(passing, bool)[which]
-    return tests if np.array_equal(holds, tests.or_missing) else replace(tests, or_missing=holds)
-
-
-def defaults_of(program: Program, tests: TestArrays) -> list[Any]:
-    """The default of each of their subjects, or None."""
-    return [getattr(program.named.get(name), "default", None) for name in tests.subjects]
-
-
-def negated(test: Test) -> Test:
-    """The settled test that holds wherever this one fails. A range has none."""
-    return Test(test.subject, OPPOSITE[test.op], test.operand, not test.or_missing)
-
-
-def distinct_tests(tests: TestArrays) -> tuple[list[Test], np.ndarray]:
-    """The different tests other than cuts, and which of them each such test is."""
-    is_other = ~tests.is_cut
-    if not is_other.any():
-        return [], np.empty(0, int)
-    others = tests[is_other]
-    key = others.operand.astype(np.int64) * len(tests.subjects) + others.subject
-    key = (key * len(Op) + others.op) * 2 + others.or_missing
-    _, first, which = np.unique(key, return_index=True, return_inverse=True)
-    return others[first].objects(), which
+def lower_block(program: Program, block: Block) -> tuple[Block, np.ndarray]:
+    lowered = LoweredBlock(program, block)
+    return replace(block, tests=lowered.tests), lowered.outcomes
 
 
 def inputs_for(program: Program, emit: Iterable[str] = ()) -> tuple[Input, ...]:
@@ -167,7 +107,7 @@ class Builder:
         self.circuit = Circuit(self.nodes, inputs, answer, emitted, self.named, scores, shares)
 
     def block_answer(self, block: Block) -> tuple[int, int, Nodes]:
-        match = self.over_subjects(Do.MATCH, block)
+        match = self.match(block)
         prediction = self.lookup(match, block.values[:, 0])
         if not self.n_classes:
             return match, prediction, ()
@@ -231,6 +171,13 @@ class Builder:
     def constant(self, value: float) -> int:
         return self.add(Do.CONSTANT, detail=float(value))
 
+    def match(self, block: Block) -> int:
+        position = self.over_subjects(Do.MATCH, block)
+        if self.nodes[position].lowered is None:
+            lowered = LoweredBlock(self.program, block)
+            self.nodes[position] = self.nodes[position]._replace(lowered=lowered)
+        return position
+
     def over_subjects(self, do: Do, step: Block | Examples) -> int:
         operands = (self.named[name][0] for name in step.subjects if name in self.named)
         return self.add(do, *operands, detail=step)
@@ -241,7 +188,7 @@ class Builder:
         return self.add(Do.LOOKUP, match, detail=np.ascontiguousarray(table, np.float64))
 
     def lookups(self, block: Block, table: np.ndarray) -> Nodes:
-        match = self.over_subjects(Do.MATCH, block)
+        match = self.match(block)
         return tuple(self.lookup(match, column) for column in table.T)
 
     def step(self, step: Step) -> Nodes:

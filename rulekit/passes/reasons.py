@@ -12,7 +12,7 @@ from rulekit.language.block import Block
 from rulekit.language.claims import ReasonText
 from rulekit.language.program import Program
 from rulekit.passes.circuit import Circuit, Do, operate
-from rulekit.passes.contributions import Attribution, Sources, Weight, outcome_for
+from rulekit.passes.contributions import Attribution, Sources, Weight
 from rulekit.passes.lowering import Builder
 
 SMALLEST = 1e-12  # a reason is larger than this, which rounding alone can leave
@@ -182,7 +182,7 @@ def _bottlenecks(sources: Sources, root: int) -> list[int]:
         if node.do in (Do.INPUT, Do.COMPARE):
             break
         if node.do is Do.MATCH:
-            if any(len(sources.of_subject(name)) == 1 for name in node.detail.subjects):
+            if any(len(sources.of_subject(name)) == 1 for name in node.block.subjects):
                 break
         elif not frontier and position != root:
             found.append(position)
@@ -208,9 +208,9 @@ def _direction(sources: Sources, root: int, score: int) -> int:
                 values.get(o, np.full(len(grid), sources.typical[o])) for o in node.operands
             ]
             if node.do is Do.MATCH:
-                subjects = [name for name in node.detail.subjects if name in named]
+                subjects = [name for name in node.block.subjects if name in named]
                 rows = (dict(zip(subjects, row)) for row in zip(*operands))
-                values[position] = np.array([outcome_for(node.detail, row) for row in rows])
+                values[position] = np.array([node.block.outcome_for(row) for row in rows])
             elif node.do is Do.LOOKUP:
                 values[position] = node.detail[operands[0]]
             else:

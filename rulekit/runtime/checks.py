@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.language.block import Block, TestArrays, spans
+from rulekit.language.block import TestArrays, spans
 from rulekit.language.program import Program
 from rulekit.language.rules import Op, Test, one_sided
 from rulekit.language.values import Kind, Value
-from rulekit.passes.lowering import distinct_tests
+from rulekit.passes.blocks import LoweredBlock, distinct_tests
 from rulekit.table.columns import Column
 
 NO_SET = -1
 MISSING_CODE = 0
 
-# `next` is for outside and for inside. A negative one is an outcome, with its bits inverted.
+# `next` is for outside and for inside. A negative one is the complement of a leaf.
 NODE = np.dtype(
     [("low", "f8"), ("high", "f8"), ("register", "i4"), ("first_word", "i4"), ("next", "i4", 2)]
 )
@@ -47,9 +47,9 @@ class Lane(NamedTuple):
 
 
 class Checks(NamedTuple):
-    """The checks in the order of the rules. A rule matches if all of its checks pass."""
+    """The checks in the order of the branches. A row passes a branch if all of its checks pass."""
 
-    rule: np.ndarray
+    branch: np.ndarray
     lane: np.ndarray
     low: np.ndarray  # NaN makes an empty interval
     high: np.ndarray
@@ -58,9 +58,9 @@ class Checks(NamedTuple):
 
 
 class Lanes:
-    """What some blocks with settled tests read, and the checks that they make of it."""
+    """What some blocks read, and the checks that they make of it."""
 
-    def __init__(self, program: Program, blocks: Sequence[Block]) -> None:
+    def __init__(self, program: Program, blocks: Sequence[LoweredBlock]) -> None:
         self.program = program
         self.lanes: list[Lane] = []
         self.code_sets: list[tuple[int, ...]] = []
@@ -75,11 +75,11 @@ class Lanes:
             self.lanes.append(Lane(subject, self._members.get(subject, {}) if coded else None))
         return self._positions[subject, coded]
 
-    def checks(self, block: Block) -> Checks:
+    def checks(self, block: LoweredBlock) -> Checks:
         tests = block.tests
-        rule = np.repeat(np.arange(len(block.depth)), np.diff(block.first_test))
+        branch = np.repeat(np.arange(len(block.links)), np.diff(block.first_test))
         is_cut = tests.is_cut
-        cuts = self._of_cuts(rule[is_cut], tests[is_cut])
+        cuts = self._of_cuts(branch[is_cut], tests[is_cut])
         distinct, which = self._distinct[id(block)]
         if not distinct:
             return cuts
@@ -87,12 +87,12 @@ class Lanes:
         table = np.array([check for checks in made for check in checks])
         sizes = np.array([len(checks) for checks in made])
         chosen, owner = spans(np.cumsum(sizes)[which] - sizes[which], sizes[which])
-        others = (rule[~is_cut][owner], *table[chosen].T)
+        others = (branch[~is_cut][owner], *table[chosen].T)
         merged = [np.append(a, b.astype(a.dtype)) for a, b in zip(cuts, others)]
         order = np.argsort(merged[0], kind="stable")
         return Checks(*(column[order] for column in merged))
 
-    def _of_cuts(self, rule: np.ndarray, tests: TestArrays) -> Checks:
+    def _of_cuts(self, branch: np.ndarray, tests: TestArrays) -> Checks:
         lanes = np.zeros(len(tests.subjects), int)
         for s in np.flatnonzero(np.bincount(tests.subject)).tolist():
             lanes[s] = self.position(tests.subjects[s], coded=False)
@@ -108,8 +108,8 @@ class Lanes:
             np.where(is_below, -np.inf, above_starts),
             np.where(is_below, below_ends, np.inf),
         )
-        no_sets = np.full(len(rule), NO_SET)
-        return Checks(rule, lanes[tests.subject], low, high, no_sets, passes_inside)
+        no_sets = np.full(len(branch), NO_SET)
+        return Checks(branch, lanes[tests.subject], low, high, no_sets, passes_inside)
 
     def _of_test(self, test: Test) -> list[tuple[int, float, float, int, bool]]:
         if test not in self._known:
@@ -162,38 +162,30 @@ class Walks(NamedTuple):
     first_nodes: list[int]
 
 
-def build_walks(lanes: Lanes, blocks: Sequence[Block], checks: Sequence[Checks]) -> Walks:
+def build_walks(lanes: Lanes, blocks: Sequence[LoweredBlock], checks: Sequence[Checks]) -> Walks:
     """`register` is the lane: scale it by the size of a register before use."""
-    nodes = np.empty(sum(len(own.rule) for own in checks), NODE)
+    nodes = np.empty(sum(len(own.branch) for own in checks), NODE)
     words, first_words = _set_words(lanes, checks)
     entries, first_nodes, start = [], [], 0
     for block, own in zip(blocks, checks):
-        part = nodes[start : start + len(own.rule)]
-        entry, on_pass, on_fail = _links(block, own.rule, start)
+        part = nodes[start : start + len(own.branch)]
+        on_fail, on_pass = _links(block, own.branch, start)
         part["low"], part["high"], part["register"] = own.low, own.high, own.lane
         part["first_word"] = first_words[own.code_set]
         part["next"][:, 0] = np.where(own.passes_inside, on_fail, on_pass)
         part["next"][:, 1] = np.where(own.passes_inside, on_pass, on_fail)
-        entries.append(entry)
+        entries.append(start if len(part) else block.root)
         first_nodes.append(start)
         start += len(part)
     return Walks(nodes, words, entries, first_nodes)
 
 
-def _links(block: Block, rule: np.ndarray, start: int) -> tuple[int, np.ndarray, np.ndarray]:
-    """The block's first node, and where each check leads when it passes and when it fails."""
-    n_rules = len(block.depth)
-    n_checks = np.bincount(rule, minlength=n_rules)
-    after_checks = start + np.cumsum(n_checks)
-    outcome = ~(np.cumsum(block.is_leaf) - 1)
-    # An `else` that opens a block does nothing itself: go on to the first rule that does.
-    acts = np.where((n_checks > 0) | block.is_leaf, np.arange(n_rules), n_rules)
-    acting = np.minimum.accumulate(acts[::-1])[::-1]
-    entry = np.where(n_checks > 0, after_checks - n_checks, outcome)[acting]
-    matched = np.where(block.is_leaf, outcome, np.append(entry[1:], 0))
-    following = start + np.arange(1, len(rule) + 1)
-    on_pass = np.where(following == after_checks[rule], matched[rule], following)
-    return int(entry[0]), on_pass, entry[block.next_rule[rule]]
+def _links(block: LoweredBlock, branch: np.ndarray, start: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each check leads when it fails, and when it passes. The first is node `start`."""
+    first_node = start + np.searchsorted(branch, np.arange(len(block.links)))
+    links = np.where(block.links < 0, block.links, first_node[np.maximum(block.links, 0)])[branch]
+    is_last = np.diff(branch, append=-1) != 0
+    return links[:, 0], np.where(is_last, links[:, 1], start + 1 + np.arange(len(branch)))
 
 
 def _set_words(lanes: Lanes, checks: Sequence[Checks]) -> tuple[np.ndarray, np.ndarray]:

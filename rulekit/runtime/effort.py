@@ -1,7 +1,6 @@
 """Rough costs in seconds, to choose how to score. They change no answer."""
 
 import math
-import sys
 from typing import NamedTuple
 
 from rulekit.language.block import Block
@@ -9,12 +8,11 @@ from rulekit.language.examples import Examples
 from rulekit.language.expressions import names_in
 from rulekit.language.program import Let, Program
 
-_LOADING_NUMBA, _LOADING_KERNELS = 0.4, 0.1
+LOADING_COMPILED = 0.5  # numba and the kernels, once for a process
 _INTERPRETED_STEP, _COMPILED_STEP = 4e-7, 1e-9
 _NUMPY_CALL, _NUMPY_CELL = 1e-6, 2e-9
 _CALLS_FOR_A_LEVEL = 15  # of a tree
 _NESTING_A_TEST = 4e-5
-_MANY_CELLS, _MANY_SETS = 1_000_000, 60
 
 
 class Costs(NamedTuple):
@@ -52,18 +50,6 @@ def costs_of(program: Program) -> Costs:
     )
 
 
-def suits_partition(program: Program, n_rows: int) -> bool:
-    """Whether a first call had best run the result unprepared. That is not worth loading numba."""
-    block = program.result
-    return (
-        isinstance(block, Block)
-        and not (program.steps or program.abstentions)
-        and "rulekit.kernels" in sys.modules
-        and 0 < n_rows * (len(program.inputs) + len(block.tests.operands)) < _MANY_CELLS
-        and (len(block.tests.operands) < _MANY_SETS or block.is_flat)
-    )
-
-
 def typical_steps(block: Block) -> float:
     """How many tests a row meets: part of a list, or the height of a tree."""
     if block.is_flat:
@@ -73,13 +59,6 @@ def typical_steps(block: Block) -> float:
 
 def interpreting_a_row(program: Program) -> float:
     return costs_of(program).interpreted_row
-
-
-def loading_compiled() -> float:
-    """What a process pays once, before its first compiled program."""
-    if "rulekit.runtime.compiled.machine" in sys.modules:
-        return 0.0
-    return _LOADING_KERNELS + _LOADING_NUMBA * ("numba" not in sys.modules)
 
 
 def rows_worth_nesting(block: Block) -> float:

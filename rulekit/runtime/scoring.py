@@ -10,11 +10,11 @@ import numpy as np
 from rulekit.language.block import Block
 from rulekit.language.program import Input, Program
 from rulekit.language.values import Value
+from rulekit.passes.blocks import SHORT_LIST
 from rulekit.passes.circuit import Circuit
-from rulekit.passes.lowering import SHORT_LIST
 from rulekit.runtime import effort
 from rulekit.runtime.reference import Answer, Interpreter, Row
-from rulekit.runtime.vectorised import CircuitScorer, Scores, first_match
+from rulekit.runtime.vectorised import CircuitScorer, Scores
 from rulekit.table.columns import Column, Matrix, Table
 
 __all__ = ["Scorer", "Scores", "interpret", "reference_scores"]
@@ -33,11 +33,7 @@ class Scorer:
         """`circuit` is the program's, if it has been lowered with more nodes than its own."""
         self.program, self._circuit = program, circuit
         self._compiled: CircuitScorer | None = None
-        self._spent, self._is_new = 0.0, True
-        if effort.suits_partition(program, 1):
-            from rulekit.runtime.compiled.partition import load_kernel
-
-            load_kernel()
+        self._spent = 0.0
 
     @cached_property
     def interpreter(self) -> Interpreter:
@@ -55,17 +51,11 @@ class Scorer:
         return prediction if has_answer else None
 
     def score(self, table: Table | Matrix, *, proba: bool = False, rule: bool = False) -> Scores:
-        is_new, self._is_new = self._is_new, False
-        is_direct = not self._compiled and effort.suits_partition(self.program, table.n_rows)
-        if is_direct and is_new:
-            return self._partitioned(table, proba, rule)
         costs = self._costs
         by_rows = table.n_rows * costs.interpreted_row
         if by_rows > costs.compiled_call:
             by_columns = costs.vectorised(table.n_rows)
             runner = self._compiled_after(min(by_rows, by_columns))
-            if is_direct and not runner:
-                return self._partitioned(table, proba, rule)
             if runner or by_columns < by_rows:
                 return (runner or self._vectorised).score(table, proba, rule)
         predictions, probabilities, outcomes = reference_scores(self.interpreter, table)
@@ -89,23 +79,10 @@ class Scorer:
 
     def outcomes(self, table: Table, name: str) -> np.ndarray:
         """The index of the outcome that fires in a named block, for each row."""
-        named = self.program.named
-        block = named[name]
-        assert isinstance(block, Block)
-        is_short = block.is_flat and block.n_outcomes <= SHORT_LIST
-        if is_short and all(isinstance(named[subject], Input) for subject in block.subjects):
-            found = first_match(self.program, block, table.by_name.__getitem__, table.n_rows)
-            return found.astype(np.int64)
-        return self._runner(table).outcomes(table, name)
-
-    def _partitioned(self, table: Table | Matrix, proba: bool, rule: bool) -> Scores:
-        from rulekit.runtime.compiled.partition import outcomes_of
-
-        (block,), n_classes = self.program.blocks, self.program.output.n_classes
-        outcomes = outcomes_of(self.program, block, table)
-        values = block.values[:, 0].astype(np.int64) if n_classes else block.values[:, 0]
-        shares = block.probabilities(n_classes).take(outcomes, 0) if proba and n_classes else None
-        return Scores(values.take(outcomes), shares, outcomes if rule else None)
+        block = self.program.named[name]
+        # The costs are the whole program's, and would overstate those of one short list.
+        is_short = isinstance(block, Block) and block.is_flat and block.n_outcomes <= SHORT_LIST
+        return (self._vectorised if is_short else self._runner(table)).outcomes(table, name)
 
     @cached_property
     def _costs(self) -> effort.Costs:
@@ -125,7 +102,7 @@ class Scorer:
             self._spent += cost
             Scorer._spent_by_all += cost
             starting = self._costs.starting_compiled
-            if self._spent > starting and self._spent_by_all > starting + effort.loading_compiled():
+            if self._spent > starting and self._spent_by_all > starting + effort.LOADING_COMPILED:
                 from rulekit.runtime.compiled.scorer import CompiledScorer
 
                 self._compiled = CompiledScorer(self.program, self._vectorised.circuit)
@@ -157,7 +134,7 @@ def _with_hashed_sets(block: Block) -> Block:
     return replace(block, tests=replace(block.tests, operands=hashed))
 
 
-def _is_large_set(operand: Any) -> bool:
+def _is_large_set(operand: object) -> bool:
     return isinstance(operand, tuple) and len(operand) > _FEW_MEMBERS
 
 

@@ -1,19 +1,18 @@
 """Run a circuit on whole columns with numpy alone, which takes no time to start."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial, reduce
-from itertools import pairwise
+from functools import cache, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rulekit.language.block import Block
 from rulekit.language.examples import Examples
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import RANGE_OPS, Op, Test
 from rulekit.language.values import Kind
+from rulekit.passes.blocks import LoweredBlock
 from rulekit.passes.circuit import Circuit, Do, Node, operate
-from rulekit.passes.lowering import lower, lower_block
+from rulekit.passes.lowering import lower
 from rulekit.runtime.checks import MISSING_CODE, Lane, Lanes, build_walks
 from rulekit.runtime.reference import Interpreter
 from rulekit.table.columns import Column, Matrix, Table
@@ -39,7 +38,7 @@ class CircuitScorer:
 
     def __init__(self, program: Program, circuit: Circuit | None = None) -> None:
         self.program, self.circuit = program, circuit or lower(program)
-        self._matchers: dict[int, Callable[[Columns, int], np.ndarray]] = {}
+        self._walks: dict[int, _Walk] = {}
 
     def score(self, table: Table | Matrix, proba: bool, rule: bool) -> Scores:
         answer, is_classifier = self.circuit.answer, self.program.output.classes is not None
@@ -65,7 +64,7 @@ class CircuitScorer:
 
     def outcomes(self, table: Table | Matrix, name: str) -> np.ndarray:
         nodes = enumerate(self.circuit.nodes)
-        match = next(p for p, node in nodes if node.do is Do.MATCH and node.detail.name == name)
+        match = next(p for p, node in nodes if node.do is Do.MATCH and node.block.name == name)
         return self.run(table, (), (match,))[1][0]
 
     def run(
@@ -123,10 +122,12 @@ class CircuitScorer:
                 default = self.program.subject(node.detail).default
                 x = x if default is None else np.where(np.isnan(x), default, x)
                 return x + (x - x)
+            case Do.MATCH if node.block.source.is_flat:
+                return _first_match(node.block, column, n_rows)
             case Do.MATCH:
-                if position not in self._matchers:
-                    self._matchers[position] = _matcher(self.program, node.detail)
-                return self._matchers[position](column, n_rows)
+                if position not in self._walks:
+                    self._walks[position] = _Walk(node.block)
+                return self._walks[position].run(column, n_rows)
             case Do.COMPARE:
                 return self._compared(node.detail, column, n_rows)
             case Do.COLUMN:
@@ -141,19 +142,14 @@ class CircuitScorer:
         return np.array(found, np.float64).reshape(n_rows, width)
 
 
-def _matcher(program: Program, block: Block) -> Callable[[Columns, int], np.ndarray]:
-    """A function that gives the outcome of each row."""
-    return partial(first_match, program, block) if block.is_flat else _Walk(program, block).run
-
-
-def first_match(program: Program, block: Block, column: Columns, n_rows: int) -> np.ndarray:
+def _first_match(block: LoweredBlock, column: Columns, n_rows: int) -> np.ndarray:
     """A list: every rule is tried on every row."""
-    column = cache(column)
-    passes = cache(lambda test: holds(test, program.subject(test.subject), column(test.subject)))
-    tests, is_left = block.tests.objects(), np.ones(n_rows, bool)
+    column, subject = cache(column), block.program.subject
+    passes = cache(lambda test: holds(test, subject(test.subject), column(test.subject)))
     outcomes = np.zeros(n_rows, np.min_scalar_type(block.n_outcomes))
-    for start, stop in pairwise(block.first_test[:-1].tolist()):
-        is_left &= ~reduce(np.logical_and, map(passes, tests[start:stop]))
+    is_left = np.ones(n_rows, bool)
+    for tests in block.conditions:
+        is_left &= ~reduce(np.logical_and, map(passes, tests))
         outcomes += is_left.view(np.uint8)
     return outcomes
 
@@ -161,9 +157,8 @@ def first_match(program: Program, block: Block, column: Columns, n_rows: int) ->
 class _Walk:
     """A tree: all the rows take one step at a time. An outcome leads to itself."""
 
-    def __init__(self, program: Program, block: Block) -> None:
-        block, _ = lower_block(program, block)
-        lanes = Lanes(program, [block])
+    def __init__(self, block: LoweredBlock) -> None:
+        lanes = Lanes(block.program, [block])
         nodes, self.words, (self.entry,), _ = build_walks(lanes, [block], [lanes.checks(block)])
         self.lanes = lanes.lanes
         ends = np.zeros(block.n_outcomes, nodes.dtype)

@@ -15,7 +15,6 @@ from rulekit.language.program import Input, Output, Predict, Program
 from rulekit.language.rules import Yields
 from rulekit.language.values import Kind
 from rulekit.runtime.compiled import schedule, scorer, sweeps
-from rulekit.runtime.compiled.partition import outcomes_of
 from rulekit.runtime.compiled.scorer import CompiledScorer
 from rulekit.runtime.reference import Interpreter
 from rulekit.runtime.scoring import Scorer, interpret, reference_scores
@@ -98,8 +97,9 @@ def test_many_rows_in_any_memory_layout(layout, threads, monkeypatch):
     for runner in (CompiledScorer(program), CircuitScorer(program)):
         np.testing.assert_array_equal(runner.score(table, False, False)[0], expected)
     for rows in (slice(None), slice(1), slice(None, None, 3)):
-        found = outcomes_of(program, program.result, Matrix(matrix[rows], {"a": 0, "b": 1}))
-        np.testing.assert_array_equal(found, expected[rows])
+        for runner in (CompiledScorer(program), CircuitScorer(program)):
+            found = runner.score(Matrix(matrix[rows], {"a": 0, "b": 1}), False, False)
+            np.testing.assert_array_equal(found.predictions, expected[rows])
     assert matrix.flags.writeable
 
 

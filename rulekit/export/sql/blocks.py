@@ -1,34 +1,20 @@
 """A block of rules as a CASE.
 
-Each question has two sides. One goes under WHEN, and the other continues the same CASE, so only
+Each branch has two sides. One goes under WHEN, and the other continues the same CASE, so only
 the first nests. A short program keeps its order. In a longer one the side under WHEN is the one
 that missing values do not take, which needs no test for NULL, unless it would nest too deeply.
 """
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from rulekit.databases.dialects import Dialect
 from rulekit.export.sql.conditions import Conditions
 from rulekit.export.sql.options import comment_text
 from rulekit.export.sql.stages import Sql, case, made_of
-from rulekit.language.block import Block
-from rulekit.language.rules import Test
+from rulekit.passes.blocks import Branch, Leaf, LoweredBlock
 
-Present = frozenset[str]  # the subjects that the questions so far have shown to be present
-
-
-class Leaf(NamedTuple):
-    text: str
-    need: int = 0
-
-
-class Fork(NamedTuple):
-    tests: tuple[Test, ...]
-    yes: "Fork | Leaf"
-    no: "Fork | Leaf"
-    need: int  # the least nesting that can say this without repeating a test
+Present = frozenset[str]  # the subjects that the branches so far have shown to be present
 
 
 class BlockWriter:
@@ -40,38 +26,26 @@ class BlockWriter:
         self.as_written = as_written
         self.one_line = one_line
         self.least_room = 0
+        self.texts: Sequence[str] = ()  # of the outcomes of the block that is being written
 
-    def write(self, block: Block, outcomes: Sequence[str]) -> Sql:
+    def write(self, block: LoweredBlock, outcomes: Sequence[str]) -> Sql:
         """A CASE that gives the text of the outcome that fires."""
-        root = self._tree(block, outcomes)
+        self.texts = outcomes
+        if self.as_written:
+            names = map(comment_text, block.source.outcome_names)
+            self.texts = [f"{text}  -- rule {name}" for text, name in zip(outcomes, names)]
+        root = block.tree(self.texts)
         if isinstance(root, Leaf):
-            return Sql(outcomes[0] if self.as_written else root.text)
+            return Sql(outcomes[root.outcome])
         self.conditions.read = {}
         self.least_room = self.max_nesting
         text = self._case(root, self.max_nesting, frozenset())
         nesting = self.max_nesting - self.least_room + 1
         return made_of(text, *self.conditions.read.values(), nesting=nesting, depth=nesting + 4)
 
-    def _tree(self, block: Block, outcomes: Sequence[str]) -> Fork | Leaf:
-        if self.as_written:
-            names = map(comment_text, block.outcome_names)
-            outcomes = [f"{text}  -- rule {name}" for text, name in zip(outcomes, names)]
-        rules, next_rule = block.rules, block.next_rule.tolist()
-        leaves = map(Leaf, reversed(outcomes))
-        nodes: dict[int, Fork | Leaf] = {}
-        for r in reversed(range(len(rules))):
-            node = nodes.pop(r + 1) if rules[r].outcome is None else next(leaves)
-            if rules[r].tests:
-                no = nodes.pop(next_rule[r])
-                if node.need or no.need or node != no:
-                    need = max(node.need, no.need) + (node.need == no.need)
-                    node = Fork(rules[r].tests, node, no, need)
-            nodes[r] = node
-        return nodes[0]
-
-    def _case(self, fork: Fork, room: int, present: Present) -> str:
+    def _case(self, branch: Branch, room: int, present: Present) -> str:
         self.least_room = min(self.least_room, room)
-        pairs, otherwise = self._chain(fork, room, present)
+        pairs, otherwise = self._chain(branch, room, present)
         whens = [f"WHEN {condition} THEN {result}" for condition, result in pairs]
         return (
             f"CASE {' '.join(whens)} ELSE {otherwise} END"
@@ -80,15 +54,15 @@ class BlockWriter:
         )
 
     def _chain(
-        self, node: Fork | Leaf, room: int, present: Present
+        self, node: Branch | Leaf, room: int, present: Present
     ) -> tuple[list[tuple[str, str]], str]:
         """The WHENs and the ELSE of one CASE.
 
-        Each call within spends a level of `room`, or else takes the side with the smaller need,
+        Each call within spends a level of `room`, or else takes the side that nests less,
         so recursion is bounded by the room plus log2 of the outcomes.
         """
         pairs = []
-        while isinstance(node, Fork):
+        while isinstance(node, Branch):
             tests = node.tests
             on_missing = [test.or_missing for test in tests]
             negated = self._turns(node, room, present, on_missing)
@@ -98,26 +72,28 @@ class BlockWriter:
             sides = [(node.yes, if_yes), (node.no, if_no)]
             (inner, within), (node, present) = sides[::-1] if negated else sides
             if isinstance(inner, Leaf):
-                pairs.append((condition, inner.text))
+                pairs.append((condition, self.texts[inner.outcome]))
             elif room > 1:
                 pairs.append((condition, self._case(inner, room - 1, within)))
             else:
                 deeper, last = self._chain(inner, room, within)
                 pairs += [(f"{condition} AND {also}", result) for also, result in deeper]
                 pairs.append((condition, last))
-        return pairs, node.text
+        return pairs, self.texts[node.outcome]
 
-    def _turns(self, fork: Fork, room: int, present: Present, on_missing: list[bool]) -> bool:
+    def _turns(self, branch: Branch, room: int, present: Present, on_missing: list[bool]) -> bool:
         """Whether the side that fails the tests goes under WHEN."""
-        if self.as_written or len(fork.tests) > 1:
+        if self.as_written or len(branch.tests) > 1:
             wish = False
-        elif fork.tests[0].subject in present:
-            wish = fork.no.need < fork.yes.need
+        elif branch.tests[0].subject in present:
+            wish = branch.no.nesting < branch.yes.nesting
         else:
             wish = on_missing[0]
-        if (fork.no if wish else fork.yes).need < room or fork.no.need == fork.yes.need:
+        if (
+            branch.no if wish else branch.yes
+        ).nesting < room or branch.no.nesting == branch.yes.nesting:
             return wish
-        return fork.no.need < fork.yes.need
+        return branch.no.nesting < branch.yes.nesting
 
 
 _LEVELS = 6

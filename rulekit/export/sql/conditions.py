@@ -10,8 +10,8 @@ from rulekit.export.sql.stages import Sql, Stages, filled, joined
 from rulekit.language.program import Input
 from rulekit.language.rules import Op, Test, one_sided
 from rulekit.language.values import Kind, Value
+from rulekit.passes.blocks import OPPOSITE
 from rulekit.passes.circuit import LARGEST
-from rulekit.passes.lowering import OPPOSITE
 
 _SYMBOLS = {Op.LT: "<", Op.LE: "<=", Op.GT: ">", Op.GE: ">=", Op.EQ: "=", Op.NE: "<>"}
 
@@ -37,7 +37,7 @@ class Conditions:
         self.read: dict[str, Sql] = {}  # the values that conditions have used; callers reset it
 
     def write(self, tests: Sequence[Test], negated: bool, present: frozenset[str]) -> str:
-        """That all these settled tests hold or, if negated, that one fails. AND may follow it.
+        """That all these lowered tests hold or, if negated, that one fails. AND may follow it.
 
         `present` names subjects that cannot be missing here.
         """

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,11 +12,10 @@ from rulekit.export.sql.blocks import BlockWriter, Lookups
 from rulekit.export.sql.conditions import Conditions, Subject, as_number, read_subjects
 from rulekit.export.sql.examples import ExampleTable
 from rulekit.export.sql.stages import OneExpression, Sql, Stages, case, filled, made_of
-from rulekit.language.block import Block
 from rulekit.language.examples import Examples
 from rulekit.language.program import Program
+from rulekit.passes.blocks import SHORT_LIST, LoweredBlock
 from rulekit.passes.circuit import LARGEST, Circuit, Do, Node
-from rulekit.passes.lowering import SHORT_LIST, lower_block
 
 _TOO_MANY_TO_READ = 1000  # rules; beyond this, each block takes one line
 _BYTES_A_RULE = 300
@@ -59,7 +58,6 @@ class Steps:
         self.uses: Counter[int] = Counter()
         self.values: dict[int, Sql] = {}
         self.tables: dict[int, list[Sql]] = {}
-        self.lowered: dict[tuple[int, str | None], tuple[Block, np.ndarray]] = {}
 
     def results(self, columns: Sequence[ResultColumn]) -> list[Sql]:
         abstains = self.circuit.answer.abstains
@@ -88,7 +86,7 @@ class Steps:
         for position in needed:
             node = self.circuit.nodes[position]
             if node.do is Do.MATCH:
-                self._prepare(node.detail)
+                self._prepare(node.block)
             elif node.do is Do.COMPARE:
                 self._prepare(node.detail)
                 n_classes = self.program.output.n_classes
@@ -127,19 +125,16 @@ class Steps:
 
     def _case(self, match: int, texts: Sequence[str]) -> Sql:
         """The text of the outcome that fires."""
-        block = self.circuit.nodes[match].detail
-        nested: Literal["rule", "label"] | None = None
+        block = self.circuit.nodes[match].block
         if block.n_outcomes > SHORT_LIST:
-            values = list(map(tuple, block.values.tolist()))
-            nested = "label" if len(set(zip(values, texts))) == len(set(values)) else "rule"
-        if (match, nested) not in self.lowered:
-            self.lowered[match, nested] = lower_block(self.program, block, nested)
-        block, origin = self.lowered[match, nested]
-        return self.writer.write(block, [texts[outcome] for outcome in origin.tolist()])
+            values = list(map(tuple, block.source.values.tolist()))
+            by_label = len(set(zip(values, texts))) == len(set(values))
+            block = block.nested("label" if by_label else "rule")
+        return self.writer.write(block, texts)
 
     def _lookup(self, match: int, texts: Sequence[str], are_numbers: bool) -> Sql:
         """Walk the block for each value that it gives, or else once, for its rule's number."""
-        block, is_result = self.circuit.nodes[match].detail, match == self.circuit.answer.outcome
+        block, is_result = self.circuit.nodes[match].block, match == self.circuit.answer.outcome
         walks = 1 if is_result or self.dialect.array_item else 2
         is_cheap = self.uses[match] <= walks or (block.n_outcomes <= 3 and not is_result)
         # Where a column is written out at each use, a rule's number only makes a query larger.
@@ -164,7 +159,7 @@ class Steps:
         texts = [self.cut.format(text) if text[0] == "(" else text for text in texts]
         return [texts[index] for index in position.tolist()]
 
-    def _prepare(self, step: Block | Examples) -> None:
+    def _prepare(self, step: LoweredBlock | Examples) -> None:
         """Let tests see the steps that this one reads."""
         for name in step.subjects:
             if name not in self.conditions.subjects:

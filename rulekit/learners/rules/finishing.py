@@ -13,8 +13,8 @@ from rulekit.learners.rules.chain import RISKIER, SAFER
 from rulekit.learners.rules.judging import Judge
 from rulekit.learners.shared.binning import round_cuts
 from rulekit.learners.shared.bitsets import members, packed
+from rulekit.passes.blocks import OPPOSITE
 from rulekit.passes.combining import cheapest
-from rulekit.passes.lowering import OPPOSITE
 
 _CLEAR_GAIN = 5.0  # of log loss, for which a grade's cut leaves its round number
 _NO_GAIN = 1.5  # of log loss: cuts this close to the best cannot be told from it

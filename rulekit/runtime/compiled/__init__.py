@@ -1,6 +1,5 @@
 """The compiled interpreter, for large batches.
 
 A program's circuit is scheduled as instructions over registers, each of which holds one value for
-a chunk of rows. One kernel runs them, so nothing is compiled for a particular model. A first
-call on one block is over sooner with `partition`, which schedules nothing.
+a chunk of rows. One kernel runs them, so nothing is compiled for a particular model.
 """

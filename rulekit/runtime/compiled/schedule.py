@@ -6,15 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.language.block import Block
 from rulekit.language.program import Program
+from rulekit.passes.blocks import LoweredBlock
 from rulekit.passes.circuit import Circuit, Do
 from rulekit.runtime.checks import NO_SET, Lane, Lanes, build_walks
 from rulekit.runtime.compiled.machine import WIDTH, Code
 from rulekit.runtime.compiled.sweeps import Sweep, build_sweeps, search_tree
 
-# As `lower_block`: the block to run, and for each of its outcomes the one of the original.
-Rewrite = Callable[[Block], tuple[Block, np.ndarray]]
+Rewrite = Callable[[LoweredBlock], LoweredBlock]  # gives the block itself, or a nested form
 
 _SPARSE = 4  # columns for each number that is not zero, as in a forest of many classes
 _SAME_NAME = {do: Code[do.name] for do in Do if do.name in Code.__members__}
@@ -56,12 +55,11 @@ class Schedule:
         self._emit(code, 0, [self._register(position)], details=[place])
 
     def _prepare_blocks(self, matches: list[int], rewrite: Rewrite) -> None:
-        rewritten = [rewrite(self.nodes[position].detail) for position in matches]
-        blocks = [block for block, _ in rewritten]
+        blocks = [rewrite(self.nodes[position].block) for position in matches]
         lanes = Lanes(self.program, blocks)
         self._checks = [lanes.checks(block) for block in blocks]
         self._block_index = {position: index for index, position in enumerate(matches)}
-        self._origins = {position: origin for position, (_, origin) in zip(matches, rewritten)}
+        self._outcomes = {position: block.outcomes for position, block in zip(matches, blocks)}
         self.lanes = lanes.lanes
         self.walks = build_walks(lanes, blocks, self._checks)
         self.sweeps = build_sweeps(lanes, blocks, self._checks, self.walks.first_nodes)
@@ -177,7 +175,7 @@ class Schedule:
             self._emit(Code.ADD_TERMS, target, sources, weights)
 
     def _add_lookups(self, match: int, totals: list[int], lookups: list[np.ndarray]) -> None:
-        table = np.column_stack(lookups)[self._origins[match]]
+        table = np.column_stack(lookups)[self._outcomes[match]]
         code = Code.ADD_LOOKUPS
         if len(totals) > _SPARSE * max(np.count_nonzero(table) / len(table), 1):
             code, table = Code.ADD_SPARSE, sparse_rows(table)
@@ -201,7 +199,7 @@ class Schedule:
             return self._constant(node.detail)
         if node.do is Do.MATCH:
             target = self._filled(0.0)
-            self._add_lookups(position, [target], [np.arange(node.detail.n_outcomes, dtype=float)])
+            self._add_lookups(position, [target], [np.arange(node.block.n_outcomes, dtype=float)])
             return target
         if position not in self._registers:
             target = self._filled(0.0)

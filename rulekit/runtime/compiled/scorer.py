@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.language.block import Block
 from rulekit.language.examples import Examples
 from rulekit.language.program import Program
+from rulekit.passes.blocks import LoweredBlock
 from rulekit.passes.circuit import Circuit, Do
-from rulekit.passes.lowering import lower_block
 from rulekit.runtime.checks import Lane
 from rulekit.runtime.compiled import machine
 from rulekit.runtime.compiled.machine import ADDRESS, FORMAT, REGISTER, STRIDE, Code
@@ -49,15 +48,14 @@ class CompiledScorer(CircuitScorer):
             self._plans = {}
         key = numbers, indices, by_label
         if (plan := self._plans.get(key)) is None:
-            rewrite = partial(self._lowered, by_label)
+            rewrite = partial(self._nested, by_label)
             plan = self._plans[key] = RunPlan(self.program, self.circuit, numbers, indices, rewrite)
         return plan.run(table)
 
-    def _lowered(self, by_label: bool, block: Block) -> tuple[Block, np.ndarray]:
-        if rows_worth_nesting(block) > self._rows_seen:
-            return lower_block(self.program, block)
-        loosely = by_label and block is self.program.result
-        return lower_block(self.program, block, "label" if loosely else "rule")
+    def _nested(self, by_label: bool, block: LoweredBlock) -> LoweredBlock:
+        if rows_worth_nesting(block.source) > self._rows_seen:
+            return block
+        return block.nested("label" if by_label and block.source is self.program.result else "rule")
 
 
 class RunPlan:

@@ -1,8 +1,8 @@
 """Make the busiest checks of a block on every row at once. The walk does what is left.
 
 Each lane is first reduced to 16-bit bins, so one vector instruction checks many rows. A row's state
-is the first outcome that it can still reach. When a row is at a rule's first outcome and fails one
-of that rule's checks, it moves to the first outcome of the next rule.
+is the first leaf that it can still reach. When a row is at a branch's first leaf and fails one of
+that branch's checks, it moves to the first leaf of the failing side.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.kernels import helper, inlined
-from rulekit.language.block import Block, spans
+from rulekit.language.block import spans
+from rulekit.passes.blocks import LoweredBlock
 from rulekit.runtime.checks import NO_SET, Checks, Lanes, step
 from rulekit.runtime.compiled.pointers import pointer
 
@@ -29,7 +30,7 @@ _MOVE_COST, _STEP_COST, _RESUME_COST, _HALVING_COST = 0.055, 2.0, 2.0, 0.5
 class Sweep(NamedTuple):
     first_move: int
     n_moves: int
-    first_place: int  # into Sweeps.places; or -1 if the final state is the outcome
+    first_place: int  # into Sweeps.places; or -1 if the final state is the leaf
 
 
 class Sweeps(NamedTuple):
@@ -40,7 +41,10 @@ class Sweeps(NamedTuple):
 
 
 def build_sweeps(
-    lanes: Lanes, blocks: Sequence[Block], checks: Sequence[Checks], first_nodes: Sequence[int]
+    lanes: Lanes,
+    blocks: Sequence[LoweredBlock],
+    checks: Sequence[Checks],
+    first_nodes: Sequence[int],
 ) -> Sweeps:
     """`first_nodes` are the places of each block's first check among the nodes of the walks."""
     nothing = Sweeps(np.empty(0, MOVE), np.empty(0, np.int32), {}, {})
@@ -63,13 +67,13 @@ def build_sweeps(
     moves = _moves(every, first_bin, last_bin)
     by_block, places, n_moved, n_places = {}, [nothing.places], 0, 0
     for index, own in chosen.items():
-        part, is_busy = moves[n_moved : n_moved + len(own.rule)], busy[index][0]
+        part, is_busy = moves[n_moved : n_moved + len(own.branch)], busy[index][0]
         left = np.flatnonzero(~is_busy)
-        states = _set_states(part, blocks[index], own.rule, compact=bool(len(left)))
+        states = _set_states(part, blocks[index], own.branch, compact=bool(len(left)))
         by_block[index] = Sweep(n_moved, len(part), n_places if len(left) else -1)
         n_moved += len(part)
         if len(left):
-            starts = _first_outcomes(blocks[index])[checks[index].rule[left]]
+            starts = blocks[index].first_leaves[checks[index].branch[left], 1]
             found = np.minimum(np.searchsorted(starts, states), len(left) - 1)
             places.append(
                 np.where(starts[found] == states, first_nodes[index] + left[found], ~states)
@@ -84,38 +88,36 @@ def _halvings(n_edges: np.ndarray) -> float:
     return float(np.where(heights <= _HIGHEST_COUNTED, 2**heights / 12, heights + 1).sum())
 
 
-def _busy_checks(block: Block, checks: Checks, n_moves: np.ndarray) -> tuple[np.ndarray, float]:
+def _busy_checks(
+    block: LoweredBlock, checks: Checks, n_moves: np.ndarray
+) -> tuple[np.ndarray, float]:
     """The checks that so many rows reach that sweeping beats walking, and the time saved."""
-    moves = np.bincount(checks.rule, n_moves, len(block.depth)) * _MOVE_COST
-    rows = block.counts.sum(axis=1) / (block.counts.max(initial=0) * block.n_outcomes or 1) + 1e-9
+    moves = np.bincount(checks.branch, n_moves, len(block.links)) * _MOVE_COST
+    counts = block.source.counts
+    rows = counts.sum(axis=1) / (counts.max(initial=0) * block.n_outcomes or 1) + 1e-9
     before = np.append(0, np.cumsum(rows)) * (_STEP_COST / rows.sum())
-    first, is_busy = _first_outcomes(block), np.zeros(len(moves), bool)
-    gain, pending = -_RESUME_COST, [(0, block.n_outcomes)]
+    is_busy = np.zeros(len(moves), bool)
+    gain, pending = -_RESUME_COST, [(block.root, block.n_outcomes)]
     while pending:
-        rule, end = pending.pop()
-        saved = before[end] - before[first[rule]] - moves[rule]
-        if saved >= 0:
-            is_busy[rule], gain = True, gain + saved
-            if block.first_test[rule] < block.first_test[rule + 1]:
-                pending.append((block.next_rule[rule], end))
-                end = first[block.next_rule[rule]]
-            if not block.is_leaf[rule]:
-                pending.append((rule + 1, end))
+        branch, end = pending.pop()
+        if branch >= 0:
+            middle, start = block.first_leaves[branch]
+            saved = before[end] - before[start] - moves[branch]
+            if saved >= 0:
+                is_busy[branch], gain = True, gain + saved
+                pending += zip(block.links[branch], (end, middle))
     rest = moves[~is_busy].sum()
     if rest <= 2 * _RESUME_COST and block.n_outcomes < _MOST_BINS:
         is_busy[:], gain = True, gain + _RESUME_COST - rest
     is_worthwhile = gain > 0 and is_busy.sum() < _MOST_BINS
-    return is_busy[checks.rule] & is_worthwhile, gain * is_worthwhile
+    return is_busy[checks.branch] & is_worthwhile, gain * is_worthwhile
 
 
-def _first_outcomes(block: Block) -> np.ndarray:
-    return np.asarray(np.cumsum(block.is_leaf) - block.is_leaf)
-
-
-def _set_states(moves: np.ndarray, block: Block, rule: np.ndarray, compact: bool) -> np.ndarray:
-    """Fill in where the moves start and end, and return the outcome that each state stands for."""
-    first = _first_outcomes(block)
-    at, to = first[rule], first[block.next_rule[rule]]
+def _set_states(
+    moves: np.ndarray, block: LoweredBlock, branch: np.ndarray, compact: bool
+) -> np.ndarray:
+    """Fill in where the moves start and end, and return the leaf that each state stands for."""
+    to, at = block.first_leaves[branch].T
     states = np.union1d(0, to) if compact else np.arange(block.n_outcomes)
     moves["at"] = np.searchsorted(states, at)
     moves["jump"] *= (np.searchsorted(states, to) - moves["at"]).astype(np.int16)

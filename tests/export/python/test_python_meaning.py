@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rulekit.export.branches import SHALLOW, SHORT_LIST, If, branches
+from rulekit.export.branches import SHALLOW, If, statements
 from rulekit.export.python import to_python
 from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Name, sum_of
@@ -14,6 +14,7 @@ from rulekit.language.program import Input, Let, Output, Predict, Program
 from rulekit.language.rules import Op, Rule, Yields
 from rulekit.language.rules import Test as RuleTest
 from rulekit.language.values import Kind
+from rulekit.passes.blocks import SHORT_LIST, LoweredBlock
 from tests.support.exported import assert_python_agrees, python_scorer
 from tests.support.programs import combined_programs, edge_rows, programs
 
@@ -51,7 +52,7 @@ def test_steps(program):
 def test_blocks_written_as_large_ones_are(program, lazy):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("rulekit.export.branches.SHALLOW", 0)
-        patch.setattr("rulekit.export.branches.SHORT_LIST", 0)
+        patch.setattr("rulekit.passes.blocks.SHORT_LIST", 0)
         patch.setattr("rulekit.export.imperative.SHORT_LIST", 0)
         assert_python_agrees(program, lazy=lazy)
 
@@ -88,8 +89,8 @@ def test_a_long_list_is_nested_so_that_a_row_meets_few_tests():
     cuts = range(10 * SHORT_LIST, 0, -1)
     rules = [Rule(above(0, cut), cut % 2) for cut in cuts]
     program = Program(numbers(1), OUTPUT, Block.of([*rules, Rule((), 0)]))
-    statements = list(branches(program, program.result))
-    assert sum(isinstance(s, If) and s.depth == 0 for s in statements) < 20
+    lines = statements(LoweredBlock(program, program.result))
+    assert sum(isinstance(s, If) and s.depth == 0 for s in lines) < 20
     assert_python_agrees(program, edge_rows(program, 300))
 
 
@@ -103,7 +104,8 @@ def test_a_chain_2000_deep(through):
         pairs = [(Rule(above(0, -d), d % 2, (), d), Rule((), None, (), d)) for d in depths]
         rules = [*(rule for pair in pairs for rule in pair), Rule((), 0, (), 2000)]
     program = Program(numbers(1), OUTPUT, Block.of(rules))
-    assert max(statement.depth for statement in branches(program, program.result)) <= SHALLOW
+    lines = statements(LoweredBlock(program, program.result))
+    assert max(line.depth for line in lines) <= SHALLOW
     assert_python_agrees(program)
 
 

@@ -1,0 +1,169 @@
+"""A block as every back end but the reference interpreter sees it: a binary tree of branches.
+
+Defaults, `else` lines and nesting are worked out here, once. Outcomes are only indices, so a
+block is lowered in the same way whatever it gives.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from rulekit.language.block import Block, TestArrays
+from rulekit.language.program import Program
+from rulekit.language.rules import CUT_OPS, Op, Test
+from rulekit.language.values import Value
+
+# A list of up to this many rules is exported as it is written, and a longer one as a tree.
+SHORT_LIST = 30
+
+_PAIRS = (
+    (Op.LT, Op.GE),
+    (Op.LE, Op.GT),
+    (Op.EQ, Op.NE),
+    (Op.IN, Op.NOT_IN),
+    (Op.MISSING, Op.PRESENT),
+)
+OPPOSITE = {**dict(_PAIRS), **{second: first for first, second in _PAIRS}}  # all but the ranges
+
+
+class Leaf(NamedTuple):
+    outcome: int
+    nesting: int = 0
+
+
+class Branch(NamedTuple):
+    tests: tuple[Test, ...]
+    yes: "Branch | Leaf"
+    no: "Branch | Leaf"
+    nesting: int  # the least depth of `if` statements that can say this, by swapping sides
+
+
+class LoweredBlock:
+    """A branch for each rule that has tests, and a leaf for each that has an outcome.
+
+    Both are numbered in the order of the text. A link is a branch's number, or else the complement
+    of a leaf's. Each part is worked out when it is first used.
+    """
+
+    def __init__(self, program: Program, source: Block, outcomes: np.ndarray | None = None) -> None:
+        """`outcomes` has the outcome of each leaf, if `source` is a rewriting of another block."""
+        self.program, self.source = program, source
+        self.name, self.subjects, self.n_outcomes = source.name, source.subjects, source.n_outcomes
+        self.outcomes = np.arange(source.n_outcomes) if outcomes is None else outcomes
+        self.root = 0 if len(source.tests) else ~0
+        self._nested: dict[str, LoweredBlock] = {}
+
+    @property
+    def is_long_list(self) -> bool:
+        return self.source.is_flat and self.n_outcomes > SHORT_LIST
+
+    def nested(self, keep: Literal["rule", "label"] = "rule") -> "LoweredBlock":
+        """The list as a tree that keeps each row's rule, or only its label: see `nest`."""
+        if keep not in self._nested:
+            from rulekit.passes.nest import nest
+
+            self._nested[keep] = LoweredBlock(self.program, *nest(self.program, self.source, keep))
+        return self._nested[keep]
+
+    @cached_property
+    def tests(self) -> TestArrays:
+        """With defaults worked in: `or_missing` alone says if a test holds on a missing value.
+
+        Values reach a test trimmed, and with their marks read as missing, as their `Input` says.
+        """
+        tests, named = self.source.tests, self.program.named
+        holds = tests.or_missing | (tests.op == Op.MISSING)
+        defaults = [getattr(named.get(name), "default", None) for name in tests.subjects]
+        if any(default is not None for default in defaults):
+            numbers = np.array([None if isinstance(d, str) else d for d in defaults], np.float64)
+            x, cut = numbers[tests.subject], tests.cut
+            for op, passes in zip(CUT_OPS, (x < cut, x <= cut, x > cut, x >= cut)):
+                holds |= passes & (tests.op == op)
+            others, which = distinct_tests(tests)
+            passing = [t.holds(None, self.program.subject(t.subject).default) for t in others]
+            holds[~tests.is_cut] = np.array(passing, bool)[which]
+        return replace(tests, or_missing=holds)
+
+    @cached_property
+    def first_test(self) -> np.ndarray:
+        """Branch b has the tests from entry b up to entry b + 1. A row passes if all hold."""
+        return np.append(self.source.first_test[:-1][self._is_branch], len(self.source.tests))
+
+    @cached_property
+    def conditions(self) -> list[tuple[Test, ...]]:
+        """The tests of each branch, as objects."""
+        tests = self.tests.objects()
+        return [tuple(tests[start:stop]) for start, stop in pairwise(self.first_test.tolist())]
+
+    @cached_property
+    def links(self) -> np.ndarray:
+        """(branches, 2): where a row goes if it fails the branch, and if it passes."""
+        is_leaf, is_branch = self.source.is_leaf, self._is_branch
+        leaf, n_rules = ~self._first_leaf, len(is_leaf)
+        # An `else` that opens a block does nothing itself: go on to the first rule that does.
+        acts = np.where(is_branch | is_leaf, np.arange(n_rules), n_rules)
+        acting = np.minimum.accumulate(acts[::-1])[::-1]
+        entry = np.where(is_branch, np.cumsum(is_branch) - 1, leaf)[acting]
+        passed = np.where(is_leaf, leaf, np.append(entry[1:], 0))
+        return np.column_stack([entry[self.source.next_rule], passed])[is_branch]
+
+    @cached_property
+    def first_leaves(self) -> np.ndarray:
+        """(branches, 2): the first leaf down each link. The passing side's leaves come first."""
+        first = self._first_leaf
+        return np.column_stack([first[self.source.next_rule], first])[self._is_branch]
+
+    @cached_property
+    def _is_branch(self) -> np.ndarray:
+        return np.asarray(self.source.first_test[1:] > self.source.first_test[:-1])
+
+    @cached_property
+    def _first_leaf(self) -> np.ndarray:
+        return np.asarray(np.cumsum(self.source.is_leaf) - self.source.is_leaf)
+
+    def tree(self, labels: Sequence[str] | None = None) -> Branch | Leaf:
+        """The branches as objects. One between two outcomes with the same label is left out."""
+        nodes: dict[int, Branch | Leaf] = {
+            ~n: Leaf(o) for n, o in enumerate(self.outcomes.tolist())
+        }
+        for branch, (failed, passed) in reversed(list(enumerate(self.links.tolist()))):
+            yes, no = nodes.pop(passed), nodes.pop(failed)
+            if (
+                labels
+                and isinstance(yes, Leaf)
+                and isinstance(no, Leaf)
+                and labels[yes.outcome] == labels[no.outcome]
+            ):
+                nodes[branch] = yes
+            else:
+                nesting = max(yes.nesting, no.nesting) + (yes.nesting == no.nesting)
+                nodes[branch] = Branch(self.conditions[branch], yes, no, nesting)
+        return nodes[self.root]
+
+    def outcome_for(self, values: Mapping[str, Value | None]) -> int:
+        link = self.root
+        while link >= 0:
+            passes = all(test.holds(values[test.subject]) for test in self.conditions[link])
+            link = self.links[link, int(passes)]
+        return int(self.outcomes[~link])
+
+
+def negated(test: Test) -> Test:
+    """The lowered test that holds wherever this one fails. A range has none."""
+    return Test(test.subject, OPPOSITE[test.op], test.operand, not test.or_missing)
+
+
+def distinct_tests(tests: TestArrays) -> tuple[list[Test], np.ndarray]:
+    """The different tests other than cuts, and which of them each such test is."""
+    is_other = ~tests.is_cut
+    if not is_other.any():
+        return [], np.empty(0, int)
+    others = tests[is_other]
+    key = others.operand.astype(np.int64) * len(tests.subjects) + others.subject
+    key = (key * len(Op) + others.op) * 2 + others.or_missing
+    _, first, which = np.unique(key, return_index=True, return_inverse=True)
+    return others[first].objects(), which
