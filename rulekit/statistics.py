@@ -55,6 +55,16 @@ class Ranking(NamedTuple):
         """A row whose score is NaN is left out."""
         return cls.of_groups(scores, *_sides(is_event, weights))
 
+    @property
+    def sizes(self) -> np.ndarray:
+        return self.events + self.others
+
+    def event_rate(self) -> float:
+        return float(self.events.sum() / self.sizes.sum())
+
+    def mean_score(self) -> float:
+        return float(self.scores @ self.sizes / self.sizes.sum())
+
     def roc(self) -> tuple[np.ndarray, np.ndarray] | None:
         """False and true positive rates at each cut-off. None if either side has no rows."""
         false, true = (np.append(0, side.cumsum()) for side in (self.others, self.events))

@@ -1,18 +1,24 @@
 """Counts, shares, lists, tables and users' values, as messages and reports write them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from rulekit.errors import SettingError
 
 UNDEFINED = "-"
 
+Columns = dict[str, list[str]]  # the cells of a table, under each heading
+
 
 class Printed:
-    """A result that a notebook shows as its text."""
+    """A result, as a dataclass, that a notebook shows as its text."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)  # type: ignore[call-overload]
 
     # IPython would prefer a dataclass's own __repr__ to an inherited _repr_pretty_.
-    def _repr_mimebundle_(self, **unused: Any) -> dict[str, str]:
+    def _repr_mimebundle_(self, **unused: object) -> dict[str, str]:
         return {"text/plain": str(self)}
 
 
@@ -86,7 +92,7 @@ def listed(items: Iterable[str], most: int | None = 6, word: str = "and") -> str
     return f" {word} ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
-def quoted(value: Any) -> str:
+def quoted(value: object) -> str:
     """A value for a message: short, on one line, and with nothing that a terminal would obey."""
     if not isinstance(value, str):
         return str(value)[:60]
@@ -121,9 +127,15 @@ def table(rows: Sequence[Sequence[str]], align: str) -> str:
     return "\n".join(line.rstrip().replace("\n", hanging) for line in lines)
 
 
-def defined_columns(columns: Mapping[str, Sequence[str]]) -> list[list[str]]:
-    """Each column under its heading, but for those that have no figure at all."""
-    return [[name, *cells] for name, cells in columns.items() if set(cells) != {UNDEFINED}]
+def column_table(columns: Columns, first: str = "<", last: str = ">") -> str:
+    """A table whose inner columns hold numbers. `first` and `last` align the outer ones."""
+    rows = [list(columns), *zip(*columns.values())]
+    return table(rows, first + ">" * (len(columns) - 2) + last)
+
+
+def defined_columns(columns: Columns) -> Columns:
+    """Without those that have no figure at all."""
+    return {name: cells for name, cells in columns.items() if set(cells) != {UNDEFINED}}
 
 
 def rows_text(n_rows: int, sampled_from: int | None) -> str:

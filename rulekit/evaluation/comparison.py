@@ -4,7 +4,7 @@ import math
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,9 @@ from scipy.special import fdtrc, stdtr
 
 from rulekit.errors import DataError, SettingError, suggestion
 from rulekit.evaluation import metrics
-from rulekit.evaluation.evaluations import (
-    LearnerEvaluation,
-    evaluate_folds,
-    rows_for,
-)
-from rulekit.evaluation.metrics import Tally
-from rulekit.evaluation.quality import Figure
+from rulekit.evaluation.evaluations import LearnerEvaluation, evaluate_folds, rows_for
+from rulekit.evaluation.quality import METRICS, Classification, Figure, Regression, metrics_of
+from rulekit.evaluation.tally import Tally, pooled
 from rulekit.evaluation.validation import Plan, run_folds
 from rulekit.language.program import Output
 from rulekit.language.spelling import plain
@@ -32,9 +28,6 @@ from rulekit.wording import Printed, count, counted, listed, paragraphs, quoted,
 
 USUAL_LEARNERS = ("rules", "c45", "cart", "1r", "bayes", "logistic", "forest")
 LEVEL = 0.05
-# Each metric's name in a report.
-CLASSIFIER_METRICS = {"auc": "AUC", "log_loss": "log loss", "accuracy": "accuracy", "cost": "cost"}
-REGRESSOR_METRICS = {"rmse": "squared error", "mae": "absolute error"}
 
 Entrant = str | tuple[str, Mapping[str, Any]]
 
@@ -45,9 +38,6 @@ class Comparison(Printed):
     test: str
     learners: list[LearnerEvaluation]  # the best first
     p_values: dict[str, float]  # each of the others against the best, adjusted by Holm's method
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
     def __str__(self) -> str:
         best = self.learners[0]
@@ -153,53 +143,50 @@ def entrants(
 def compare_recipes(
     recipes: Mapping[str, Recipe], training: Training, plan: Plan, metric: str | None = None
 ) -> Comparison:
-    metric, output = _metric_for(training.output, metric), training.output
+    metric = _metric_for(training.output, metric)
     tests = plan.test_rows(training, next(iter(recipes.values())).seed)
     entries = []
     for title, recipe in recipes.items():
         folds = run_folds(recipe, training, tests)
-        result = evaluate_folds(title, recipe.seed, folds, training, plan, tests)
         tallies = [fold.tally for fold in folds]
-        sizes = [metrics.answered(tally, output) for tally in tallies]
+        answers = pooled(tallies, plan.repeats)
+        result = evaluate_folds(title, recipe.seed, folds, answers, training, plan)
+        sizes = [tally.answered for tally in tallies]
         if not all(sizes):
             raise DataError(f"{title} abstains on every row of a fold; ask for fewer folds")
-        losses = fold_losses(metric, tallies, output)
+        losses = fold_losses(metric, tallies)
         # Rounded, so that learners with the same errors in other folds tie, and keep their order.
         entries.append((float(f"{np.average(losses, weights=sizes):.12g}"), losses, result))
     entries.sort(key=lambda entry: entry[0])
     (_, least, _), *others = entries
     p_values = holm([p_value(losses - least, plan) for _, losses, _ in others])
     return Comparison(
-        (CLASSIFIER_METRICS | REGRESSOR_METRICS)[metric],
+        METRICS[metric].loss_name or metric,
         name_of_test(plan),
         [result for *_, result in entries],
         {result.learner: p for (*_, result), p in zip(others, p_values)},
     )
 
 
-def fold_losses(metric: str, tallies: Sequence[Tally], output: Output) -> np.ndarray:
+def fold_losses(metric: str, tallies: Sequence[Tally]) -> np.ndarray:
     """A loss for each fold. Weighted by the folds' rows, their mean is that of the pooled rows."""
     if metric == "auc":
-        return 1 - _fold_areas(tallies, output)
-    if metric == "log_loss":
-        return np.array([metrics.log_loss(tally) for tally in tallies])
-    if metric == "mae":
-        return np.array([t.actual[:, 3].sum() / t.actual[:, 0].sum() for t in tallies])
-    charged = replace(output, costs=()) if metric == "accuracy" else output
-    return np.array([metrics.mean_loss(tally, charged) for tally in tallies])
+        return 1 - _fold_areas(tallies)
+    loss = METRICS[metric].loss or METRICS[metric].measure
+    return np.array([loss(tally) for tally in tallies])
 
 
-def _fold_areas(tallies: Sequence[Tally], output: Output) -> np.ndarray:
+def _fold_areas(tallies: Sequence[Tally]) -> np.ndarray:
     """The pooled AUC, moved by how each fold's rows rank among all the held-out rows.
 
     Unlike a fold's own AUC, this is defined for a fold that has no event.
     """
-    together, areas = metrics.pooled(tallies), []
+    together, areas = pooled(tallies), []
     starts = np.cumsum([0, *(len(tally.actual) for tally in tallies[:-1])])
-    sizes = together.actual.sum(axis=1)
+    sizes = together.sizes
     shares = np.add.reduceat(sizes, starts) / sizes.sum()
-    for label in range(output.n_classes) if output.event is None else [output.event]:
-        ranking, hits = metrics.ranking(together, label), together.actual[:, label]
+    for label in metrics.ranked_classes(together):
+        ranking, hits = together.ranking(label), together.actual[:, label]
         if (area := ranking.auc()) is not None:
             as_event, as_other = ranking.placements_of(together.probabilities[:, label]) - area
             pull = as_event * hits / hits.sum() + as_other * (sizes - hits) / (sizes - hits).sum()
@@ -210,7 +197,8 @@ def _fold_areas(tallies: Sequence[Tally], output: Output) -> np.ndarray:
 
 
 def _metric_for(output: Output, asked: str | None) -> str:
-    offered = REGRESSOR_METRICS if output.classes is None else CLASSIFIER_METRICS
+    kind = Regression if output.classes is None else Classification
+    offered = [key for key, entry in metrics_of(kind).items() if entry.loss_name]
     if asked is None:
         if output.classes is None:
             return "rmse"

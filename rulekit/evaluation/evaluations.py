@@ -2,26 +2,24 @@
 
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from rulekit.errors import SettingError
 from rulekit.evaluation import metrics
-from rulekit.evaluation.groups import GroupFigures, Part, group_figures, group_tables, rows_by_group
-from rulekit.evaluation.metrics import Tally, part_of, tally
+from rulekit.evaluation.groups import GroupFigures, group_figures, group_tables, groups_of
 from rulekit.evaluation.quality import Quality, quality_of
 from rulekit.evaluation.rule_figures import RuleFigures, rule_figures, rule_table
 from rulekit.evaluation.structure import Size
+from rulekit.evaluation.tally import Tally, pooled, tally
 from rulekit.evaluation.validation import (
     Fold,
     Plan,
     beside,
-    held_out_parts,
-    held_out_quality,
     pass_on_warnings,
-    periods,
+    period_names,
     run_folds,
 )
 from rulekit.language.block import Block
@@ -29,8 +27,6 @@ from rulekit.language.program import Program
 from rulekit.language.spelling import plain
 from rulekit.learners.recipe import Recipe, RuleSource, Share
 from rulekit.learners.records.provenance import is_training_table
-from rulekit.statistics import effective_rows
-from rulekit.table.columns import Column
 from rulekit.table.labels import Costs, costs_of
 from rulekit.table.reading import ReadOptions, read_labelled, read_training
 from rulekit.table.training import Training
@@ -51,9 +47,6 @@ class ModelEvaluation(Printed):
     is_training_table: bool = False
     by: str | None = None
     groups: list[GroupFigures] = field(default_factory=list)
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
     def __str__(self) -> str:
         heading = f"The model on {rows_text(self.rows, self.sampled_from)}\n  {self.size}"
@@ -88,9 +81,6 @@ class LearnerEvaluation(Printed):
     @property
     def design(self) -> str:
         return f"{self.method} of {rows_text(self.rows, self.sampled_from)}, seed {self.seed}"
-
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
 
     def __str__(self) -> str:
         heading = f"{self.learner} on held-out rows: {self.design}"
@@ -165,31 +155,20 @@ def evaluate_model(
     options: ReadOptions | None = None,
 ) -> ModelEvaluation:
     """Judge a model on labelled rows. `costs` and `positive` replace any that its file records."""
-    rows = judged_rows(program, data, target, weight, costs, options, by)
-    return evaluate_program(program, rows if positive is None else rows.with_event(positive), by)
-
-
-def evaluate_program(program: Program, rows: Training, by: str | None = None) -> ModelEvaluation:
+    rows = labelled_rows(program, data, target, weight, costs, options, by)
+    rows = rows if positive is None else rows.with_event(positive)
     answers, block = tally(program, rows), program.result
     return ModelEvaluation(
         rows.table.n_rows,
         sampled_from(rows),
-        quality_on(answers, rows),
+        quality_of(answers),
         Size.of(program),
-        rule_figures(program, answers, event=rows.output.event),
+        rule_figures(program, answers),
         isinstance(block, Block) and block.score is None,
         "data" in program.about and is_training_table(program, rows),
         by,
-        [] if by is None else figures_by_group(answers, rows, beside(rows, by)),
+        [] if by is None else group_figures(answers, *groups_of(beside(rows, by))),
     )
-
-
-def figures_by_group(answers: Tally, rows: Training, column: Column) -> list[GroupFigures]:
-    parts = [
-        Part(name, part_of(answers, rows, chosen), _effective_rows(rows, chosen))
-        for name, chosen in rows_by_group(column).items()
-    ]
-    return group_figures(parts, rows.output)
 
 
 def evaluate_recipe(
@@ -201,45 +180,39 @@ def evaluate_recipe(
                 "self-training would learn from later rows; leave it out with --time"
             )
         training = _without_input(training, beside(training, plan.time).name)
-    groups = {} if by is None else rows_by_group(beside(training, by))
+    groups = None if by is None else groups_of(beside(training, by))
     tests = plan.test_rows(training, recipe.seed)
     folds = run_folds(recipe, training, tests, plan.time)
-
-    def figures(groups: Mapping[str, np.ndarray]) -> list[GroupFigures]:
-        parts = held_out_parts(folds, training, tests, groups) if groups else []
-        return group_figures(parts, training.output)
-
-    spans = {} if plan.time is None else periods(training, tests, plan.time)
-    result = evaluate_folds(recipe.name, recipe.seed, folds, training, plan, tests)
-    by_period = [replace(period, ratio=None) for period in figures(spans)]
-    return replace(result, periods=by_period, by=by, groups=figures(groups))
+    answers = pooled([fold.tally for fold in folds], plan.repeats)
+    result = evaluate_folds(recipe.name, recipe.seed, folds, answers, training, plan)
+    if plan.time is not None:
+        codes = np.repeat(np.arange(len(tests)), [len(rows) for rows in tests])
+        names = period_names(training, tests, plan.time)
+        result = replace(result, periods=group_figures(answers, codes, names, with_ratio=False))
+    if groups is None:
+        return result
+    codes, names = groups
+    return replace(
+        result, by=by, groups=group_figures(answers, codes[np.concatenate(tests)], names)
+    )
 
 
 def evaluate_folds(
-    name: str,
-    seed: int,
-    folds: Sequence[Fold],
-    training: Training,
-    plan: Plan,
-    tests: Sequence[np.ndarray],
+    name: str, seed: int, folds: Sequence[Fold], answers: Tally, training: Training, plan: Plan
 ) -> LearnerEvaluation:
+    """`answers` are those of all the folds, pooled."""
     pass_on_warnings(name, folds)
-    output = training.output
     return LearnerEvaluation(
         name,
         str(plan),
         seed,
         training.table.n_rows,
         sampled_from(training),
-        held_out_quality(folds, training, tests),
+        quality_of(answers),
         Size.mean([fold.size for fold in folds]),
         statistics.median(fold.seconds for fold in folds),
-        [metrics.mean_loss(f.tally, output) for f in folds if metrics.answered(f.tally, output)],
+        [metrics.mean_loss(fold.tally) for fold in folds if fold.tally.answered],
     )
-
-
-def quality_on(answers: Tally, rows: Training) -> Quality:
-    return quality_of(answers, rows.output, effective_rows(rows.weights, len(rows.target)))
 
 
 def rows_for(recipes: Sequence[Recipe], data: Any, target: Any, **roles: Any) -> Training:
@@ -254,7 +227,7 @@ def rows_for(recipes: Sequence[Recipe], data: Any, target: Any, **roles: Any) ->
     )
 
 
-def judged_rows(
+def labelled_rows(
     program: Program,
     data: Any,
     target: Any,
@@ -289,10 +262,6 @@ def columns_beside(*names: str | None) -> list[str]:
 
 def sampled_from(rows: Training) -> int | None:
     return rows.remote.n_rows if rows.remote and rows.is_sample else None
-
-
-def _effective_rows(rows: Training, chosen: np.ndarray) -> float:
-    return effective_rows(None if rows.weights is None else rows.weights[chosen], len(chosen))
 
 
 def _without_input(training: Training, name: str) -> Training:

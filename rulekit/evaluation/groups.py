@@ -1,23 +1,23 @@
 """Figures for each group of rows, such as each region or month, with their intervals."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rulekit.errors import DataError
 from rulekit.evaluation import metrics
-from rulekit.evaluation.metrics import Tally
-from rulekit.language.program import Output
+from rulekit.evaluation.tally import Tally
 from rulekit.language.spelling import plain, value_text
 from rulekit.language.values import Kind
 from rulekit.statistics import Z_95, ratio, wilson
 from rulekit.table.columns import Column, categories
 from rulekit.wording import (
     UNDEFINED,
+    Columns,
     amount,
+    column_table,
     count,
     decimal,
     defined_columns,
@@ -25,12 +25,12 @@ from rulekit.wording import (
     percent,
     quoted,
     span,
-    table,
 )
 
 MAX_GROUPS = 500
 MISSING_GROUP = "(missing)"
 _MAX_NUMBERS = 30  # a column of more distinct numbers is cut into fifths
+_SECOND_TABLE = "Predicted", "Observed", "False positive rate", "False negative rate"
 
 
 @dataclass(frozen=True)
@@ -56,14 +56,6 @@ class GroupFigures:
     false_negative_rate: Estimate | None = None  # of events, the share not flagged
     error_rate: Estimate | None = None
     rmse: float | None = None
-
-
-class Part(NamedTuple):
-    """The answers for one group."""
-
-    name: str
-    tally: Tally
-    effective_rows: float
 
 
 def rate(share: float | None, n_rows: float) -> Estimate | None:
@@ -96,89 +88,107 @@ def refuse_many_groups(name: str, n_groups: int) -> None:
         )
 
 
-def rows_by_group(column: Column) -> dict[str, np.ndarray]:
-    """The rows of each value or month, or of each fifth of a column of many numbers."""
+def rows_by_code(codes: np.ndarray) -> dict[int, np.ndarray]:
+    """The rows of each code that occurs, in order, and last those of -1."""
+    order = codes.astype(np.int16).argsort(kind="stable")
+    gaps, *others = np.split(order, np.bincount(codes + 1).cumsum()[:-1])
+    return {code: rows for code, rows in [*enumerate(others), (-1, gaps)] if len(rows)}
+
+
+def groups_of(column: Column) -> tuple[np.ndarray, list[str]]:
+    """Each row's group, and their names: values, months, or the fifths of many numbers."""
     codes, keys = group_keys(column)
     if column.kind is Kind.NUMBER and len(keys) > _MAX_NUMBERS:
         tops = np.quantile(codes[codes >= 0], np.arange(1, 6) / 5, method="inverted_cdf")
         tops = np.unique(tops).astype(int)
         spans = zip([0, *(tops[:-1] + 1)], tops)
         names = [span_name(column.kind, keys[low], keys[high]) for low, high in spans]
-        codes = np.where(codes < 0, -1, np.searchsorted(tops, codes))
-    else:
-        refuse_many_groups(column.name, len(keys))
-        names = [group_name(column.kind, key) for key in keys]
-    gaps, *members = np.split(codes.argsort(kind="stable"), np.bincount(codes + 1).cumsum()[:-1])
-    return dict(zip(names, members)) | ({MISSING_GROUP: gaps} if len(gaps) else {})
+        return np.where(codes < 0, -1, np.searchsorted(tops, codes)), names
+    refuse_many_groups(column.name, len(keys))
+    return codes, [group_name(column.kind, key) for key in keys]
 
 
 def span_name(kind: Kind, first: str | float, last: str | float) -> str:
     return span(group_name(kind, key) for key in (first, last))
 
 
-def group_figures(parts: Sequence[Part], output: Output) -> list[GroupFigures]:
-    matrices = [_in_rows(part, output) for part in parts]
-    total = np.sum(matrices, axis=0)
-    return [_figures(part, own, total - own, output) for part, own in zip(parts, matrices)]
+def group_figures(
+    tally: Tally, codes: np.ndarray, names: Sequence[str], with_ratio: bool = True
+) -> list[GroupFigures]:
+    """`codes` has an index into `names`, or -1, for each of the tally's rows."""
+    names = [*names, MISSING_GROUP]
+    parts = {code: tally.part(rows) for code, rows in rows_by_code(codes).items()}
+    groups = [_figures(names[code], part) for code, part in parts.items()]
+    if not with_ratio or tally.output.event is None:
+        return groups
+    # For each group, its flagged rows and all its rows.
+    matrices = np.array([_in_rows(part) for part in parts.values()])
+    own = np.column_stack(
+        [matrices[..., tally.output.event].sum(axis=1), matrices.sum(axis=(1, 2))]
+    )
+    return [
+        replace(group, ratio=_risk_ratio(*rows, *others)) if group.rows else group
+        for group, rows, others in zip(groups, own, own.sum(axis=0) - own)
+    ]
+
+
+def group_columns(
+    groups: Sequence[GroupFigures], write: Callable[..., str], is_labelled: bool = True
+) -> Columns:
+    """Those in which some group has a figure. `write` takes an estimate and its decimal places."""
+    columns = {
+        "Rows": [count(g.rows) for g in groups],
+        "No answer": [count(g.unanswered or None) for g in groups],
+        "Flagged": [write(g.flagged) for g in groups],
+        "Ratio to the others": [write(g.ratio, 2) for g in groups],
+        "Predicted": [percent(g.predicted) for g in groups],
+    }
+    if is_labelled:
+        columns |= {
+            "Observed": [percent(g.event_rate) for g in groups],
+            "AUC": [write(g.auc, 3) for g in groups],
+            "False positive rate": [write(g.false_positive_rate) for g in groups],
+            "False negative rate": [write(g.false_negative_rate) for g in groups],
+            "Error rate": [write(None if g.flagged else g.error_rate) for g in groups],
+            "RMSE": [amount(g.rmse) for g in groups],
+        }
+    return defined_columns(columns)
 
 
 def group_tables(title: str, groups: Sequence[GroupFigures]) -> str:
-    """The columns in which some group has a figure, in tables narrow enough for a terminal."""
-    decisions = {
-        "Rows": [count(g.rows) for g in groups],
-        "No answer": [count(g.unanswered or None) for g in groups],
-        "Flagged": [_shown(g.flagged) for g in groups],
-        "Ratio to the others": [_shown(g.ratio, 2) for g in groups],
-        "AUC": [_shown(g.auc, 3) for g in groups],
-        "Error rate": [_shown(None if g.flagged else g.error_rate) for g in groups],
-        "RMSE": [amount(g.rmse) for g in groups],
-    }
-    errors = {
-        "Predicted": [percent(g.predicted) for g in groups],
-        "Observed": [percent(g.event_rate) for g in groups],
-        "False positive rate": [_shown(g.false_positive_rate) for g in groups],
-        "False negative rate": [_shown(g.false_negative_rate) for g in groups],
-    }
-    tables = []
-    for columns in (decisions, errors):
-        if kept := defined_columns(columns):
-            names = ["", *(plain(group.name) for group in groups)]
-            tables.append(table(list(zip(names, *kept)), "<" + ">" * len(kept)))
+    """The columns, in up to two tables that are narrow enough for a terminal."""
+    first, names = group_columns(groups, _shown), {"": [plain(group.name) for group in groups]}
+    second = {heading: first.pop(heading) for heading in _SECOND_TABLE if heading in first}
+    tables = (column_table(names | columns) for columns in (first, second) if columns)
     return f"{title}, with 95% intervals\n{paragraphs(*tables)}"
 
 
-def _in_rows(part: Part, output: Output) -> np.ndarray:
-    """The confusion matrix, scaled to add up to the effective number of rows with an answer."""
-    if output.classes is None:
-        return np.zeros((1, 1))
-    matrix = metrics.confusion(part.tally)
-    return matrix * (ratio(part.effective_rows, matrix.sum() + part.tally.unanswered) or 0)
+def _in_rows(part: Tally) -> np.ndarray:
+    """The confusion matrix, scaled to add up to the effective number of rows."""
+    return part.confusion * (ratio(part.effective_rows, part.answered) or 0)
 
 
-def _figures(part: Part, own: np.ndarray, others: np.ndarray, output: Output) -> GroupFigures:
-    tally, event = part.tally, output.event
-    rows = metrics.answered(tally, output)
-    size = part.name, rows, tally.unanswered
-    if not rows:
-        return GroupFigures(*size)
-    if output.classes is None:
-        return GroupFigures(*size, rmse=math.sqrt(metrics.mean_loss(tally, output)))
-    error_rate = _share(own.sum() - own.trace(), own.sum())
+def _figures(name: str, part: Tally) -> GroupFigures:
+    group, event = GroupFigures(name, part.answered, part.unanswered), part.output.event
+    if not part.answered:
+        return group
+    if part.output.classes is None:
+        return replace(group, rmse=metrics.rmse(part))
+    own = _in_rows(part)
+    group = replace(group, error_rate=_share(own.sum() - own.trace(), own.sum()))
     if event is None:
-        return GroupFigures(*size, error_rate=error_rate)
-    ranking = metrics.ranking(tally, event)
-    area, interval = ranking.auc(), ranking.auc_interval(own.sum())
+        return group
+    ranking = part.ranking(event)
+    area, interval = ranking.auc(), ranking.auc_interval(part.effective_rows)
     flagged, events, caught = own[:, event].sum(), own[event].sum(), own[event, event]
-    return GroupFigures(
-        *size,
+    return replace(
+        group,
         flagged=_share(flagged, own.sum()),
-        ratio=_risk_ratio(flagged, own.sum(), others[:, event].sum(), others.sum()),
         auc=None if area is None or interval is None else Estimate(area, *interval),
-        predicted=float(np.average(ranking.scores, weights=ranking.events + ranking.others)),
-        event_rate=float(events / own.sum()),
+        predicted=ranking.mean_score(),
+        event_rate=ranking.event_rate(),
         false_positive_rate=_share(flagged - caught, np.delete(own, event, 0).sum()),
         false_negative_rate=_share(events - caught, events),
-        error_rate=error_rate,
     )
 
 

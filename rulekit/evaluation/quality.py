@@ -1,19 +1,25 @@
-"""How good a set of answers is, beside the best that a constant answer can do."""
+"""The table of metrics: how good a set of answers is, beside the best constant answer.
+
+A field declared with `metric(...)` is measured, is an attribute and a key in JSON, is recorded with
+a file's held-out figures, and has its place in every table of figures and in the report.
+"""
 
 import math
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rulekit.errors import DataError
 from rulekit.evaluation import metrics
-from rulekit.evaluation.metrics import Tally
 from rulekit.evaluation.ranking import Band, Gain, bands, bands_table, gains, gains_table
+from rulekit.evaluation.tally import Tally
 from rulekit.language.program import Output
 from rulekit.language.spelling import plain
 from rulekit.language.values import Label
-from rulekit.statistics import ratio, wilson
+from rulekit.statistics import Interval, Ranking, ratio, wilson
 from rulekit.wording import (
     Printed,
     amount,
@@ -30,14 +36,46 @@ MAX_MATRIX_CLASSES = 12
 MAX_LISTED_CLASSES = 40
 GAINS_TITLE = "Gains from flagging the riskiest rows"
 
+Measure = Callable[[Tally], float | None]
+
 
 class Figure(NamedTuple):
-    """One measure, ready to show."""
+    """One metric, ready to show."""
 
     name: str
     value: str
     baseline: str
     note: str = ""
+    meaning: str = ""
+
+
+@dataclass(frozen=True)
+class Metric:
+    """An attribute named `KEY_interval` is taken as its 95% interval."""
+
+    title: str | None  # with None, it is recorded but is in no table
+    measure: Measure
+    write: Callable[[float | None], str] = decimal
+    baseline: float | str | None = None  # a constant answer's, or the attribute that holds it
+    meaning: str = ""  # for the report's glossary, where it follows the title
+    of_labels: bool = False  # whether it judges the labels, and not the probabilities
+    always_shown: bool = False  # even if it is undefined
+    loss_name: str | None = None  # with one, `compare` can rank by it
+    loss: Measure | None = None  # for `compare`, if that is not the metric itself
+
+
+def metric(title: str | None, measure: Measure, **facts: Any) -> Any:
+    return field(metadata={"metric": Metric(title, measure, **facts)})
+
+
+def _of_ranking(measure: Callable[[Ranking], float | None]) -> Measure:
+    """A metric of how the event is ranked."""
+    return lambda t: None if t.output.event is None else measure(t.ranking(t.output.event))
+
+
+def _of_labels(measure: Callable[[np.ndarray, int], float | None]) -> Measure:
+    """A metric of the confusion matrix and the event's place in it."""
+    return lambda t: None if t.output.event is None else measure(t.confusion, t.output.event)
 
 
 @dataclass(frozen=True)
@@ -60,45 +98,112 @@ class Baseline:
     cost: float | None
 
 
-@dataclass(frozen=True)
-class Classification(Printed):
-    accuracy: float
-    interval: tuple[float, float]  # 95%
-    auc: float | None  # the mean over the classes, each against the rest
-    log_loss: float
+@dataclass(frozen=True, kw_only=True)
+class Quality(Printed):
+    unanswered: float  # rows that got no answer; no other figure counts them
+
+    def figures(self) -> list[Figure]:
+        values = {key: getattr(self, key) for key in metrics_of(type(self))}
+        shown = [key for key in values if values[key] is not None or METRICS[key].always_shown]
+        return [self._figure(key) for key in _in_order(shown)]
+
+    def recorded(self) -> dict[str, float | list[float]]:
+        """The metrics and their intervals in short, for a rule file."""
+        kept: dict[str, float | list[float]] = {}
+        for key in metrics_of(type(self)):
+            if (value := getattr(self, key)) is not None:
+                kept[key] = float(f"{value:.4g}")
+            if ends := getattr(self, f"{key}_interval", None):
+                kept[f"{key}_interval"] = [float(f"{end:.4g}") for end in ends]
+        return kept
+
+    def __str__(self) -> str:
+        return self.text()
+
+    def text(self, rules: str | None = None, has_grades: bool = False) -> str:
+        """With a table of `rules`. If those are the grades, they stand in for the bands."""
+        return paragraphs(self._table(), rules)
+
+    def unanswered_note(self) -> str:
+        """A further line, if there is something to say."""
+        rows = counted(self.unanswered, "row")
+        return f"\n  The figures leave out {rows} with no answer." if self.unanswered else ""
+
+    def _table(self) -> str:
+        rows = [("", "Model", "Baseline", ""), *(figure[:4] for figure in self.figures())]
+        return table(rows, "<>><") + self.unanswered_note()
+
+    def _figure(self, key: str) -> Figure:
+        entry, value = METRICS[key], getattr(self, key)
+        base = entry.baseline
+        base = attrgetter(base)(self) if isinstance(base, str) else base
+        baseline = "" if base is None else entry.write(None if value is None else base)
+        ends = getattr(self, f"{key}_interval", None)
+        note = interval_text(ends) if ends else self._notes().get(key, "")
+        return Figure(entry.title or "", entry.write(value), baseline, note, entry.meaning)
+
+    def _notes(self) -> dict[str, str]:
+        return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Classification(Quality):
+    auc: float | None = metric("AUC", metrics.auc, baseline=0.5, always_shown=True, loss_name="AUC")
+    gini: float | None = metric(
+        "Gini", _of_ranking(metrics.gini), baseline=0, meaning="is twice the AUC, less 1"
+    )
+    ks: float | None = metric(
+        "KS",
+        _of_ranking(Ranking.ks),
+        baseline=0,
+        meaning="is the widest gap between the shares of events and of other rows that a cut-off "
+        "flags",
+    )
+    log_loss: float = metric(
+        "Log loss",
+        metrics.log_loss,
+        baseline="baseline.log_loss",
+        meaning="judges the probabilities; lower is better",
+        loss_name="log loss",
+    )
+    accuracy: float = metric(
+        "Accuracy",
+        metrics.accuracy,
+        write=percent,
+        baseline="baseline.accuracy",
+        of_labels=True,
+        loss_name="accuracy",
+        loss=lambda tally: 1 - metrics.accuracy(tally),
+    )
+    cost: float | None = metric(
+        "Cost per row",
+        lambda tally: metrics.mean_loss(tally) if tally.output.costs else None,
+        write=amount,
+        baseline="baseline.cost",
+        of_labels=True,
+        loss_name="cost",
+    )
+    # The share of rows that are labelled as the event, and the share of events that are.
+    flagged: float | None = metric(None, _of_labels(lambda m, e: ratio(m[:, e].sum(), m.sum())))
+    caught: float | None = metric(None, _of_labels(lambda m, e: ratio(m[e, e], m[e].sum())))
+
+    interval: Interval  # of the accuracy
     ruled_out: float  # rows whose class was given no probability at all
-    cost: float | None  # for each row, if there are costs
     baseline: Baseline
     classes: list[ClassFigures]
     confusion: list[list[float]]  # [actual][predicted]
-    unanswered: float = 0.0  # rows that got no answer; no other figure counts them
     # The rest is for two classes, one of which is the event.
     event: Label | None = None
     event_rate: float | None = None
     predicted: float | None = None  # the mean probability of the event
-    auc_interval: tuple[float, float] | None = None
-    gini: float | None = None
-    ks: float | None = None
-    flagged: float | None = None  # the share of rows that are labelled as the event
-    caught: float | None = None  # the share of events that are
+    auc_interval: Interval | None = None
     gains: list[Gain] = field(default_factory=list)
     bands: list[Band] = field(default_factory=list)
 
-    def figures(self) -> list[Figure]:
-        """The most telling first: how well it ranks an event, or else its accuracy."""
-        base = self.baseline
+    def _notes(self) -> dict[str, str]:
         sure = f"{count(self.ruled_out)} of the rows had probability 0" if self.ruled_out else ""
-        note = "95% interval {} to {}".format(*map(percent, self.interval))
-        labels = [Figure("Accuracy", percent(self.accuracy), percent(base.accuracy), note)]
-        if self.cost is not None:
-            labels.append(Figure("Cost per row", amount(self.cost), amount(base.cost)))
-        note = interval_text(self.auc_interval) if self.auc_interval else ""
-        auc = Figure("AUC", decimal(self.auc), decimal(None if self.auc is None else 0.5), note)
-        log_loss = Figure("Log loss", decimal(self.log_loss), decimal(base.log_loss), sure)
-        if self.gini is None:
-            return [*labels, auc, log_loss]
-        gini = Figure("Gini", decimal(self.gini), decimal(0))
-        return [auc, gini, Figure("KS", decimal(self.ks), decimal(0)), log_loss, *reversed(labels)]
+        interval = "95% interval {} to {}".format(*map(percent, self.interval))
+        return {"accuracy": interval, "log_loss": sure}
 
     def commonest_errors(self, most: int = 10) -> list[tuple[Label, Label, float]]:
         errors = np.array(self.confusion)
@@ -132,100 +237,92 @@ class Classification(Printed):
         matrix = table([["Actual \\ Predicted", *labels], *rows], "<" + ">" * len(labels))
         return f"Confusion matrix\n{matrix}"
 
-    def __str__(self) -> str:
-        return self.text()
-
     def text(self, rules: str | None = None, has_grades: bool = False) -> str:
-        """With a table of `rules`. If those are the grades, they stand in for the bands."""
         labels = self.class_table(), self.confusion_table()
         if self.event is None:
-            return paragraphs(figure_table(self), *labels, rules)
+            return paragraphs(self._table(), *labels, rules)
         event = f"  The event is {plain(self.event)}: {percent(self.event_rate)} of the rows"
-        figures = f"{event}, against {percent(self.predicted)} predicted.\n\n{figure_table(self)}"
+        figures = f"{event}, against {percent(self.predicted)} predicted.\n\n{self._table()}"
         banded = f"Predicted against observed\n{bands_table(self.bands)}"
         gained = f"{GAINS_TITLE}\n{gains_table(self.gains)}" if self.gains else None
         return paragraphs(figures, rules, None if has_grades else banded, gained, *labels[::-1])
 
 
-@dataclass(frozen=True)
-class Regression(Printed):
-    rmse: float
-    mae: float
-    r2: float | None
+@dataclass(frozen=True, kw_only=True)
+class Regression(Quality):
+    rmse: float = metric(
+        "RMSE",
+        metrics.rmse,
+        write=amount,
+        baseline="baseline_rmse",
+        loss_name="squared error",
+        loss=metrics.mean_loss,
+    )
+    mae: float = metric("MAE", metrics.mae, write=amount, loss_name="absolute error")
+    r2: float | None = metric("R²", metrics.r2, baseline=0, always_shown=True)
+
     baseline_rmse: float  # of always predicting the mean
-    unanswered: float = 0.0
-
-    def figures(self) -> list[Figure]:
-        return [
-            Figure("RMSE", amount(self.rmse), amount(self.baseline_rmse)),
-            Figure("MAE", amount(self.mae), ""),
-            Figure("R²", decimal(self.r2), decimal(None if self.r2 is None else 0)),
-        ]
-
-    def __str__(self) -> str:
-        return self.text()
-
-    def text(self, rules: str | None = None, has_grades: bool = False) -> str:
-        return paragraphs(figure_table(self), rules)
 
 
-Quality = Classification | Regression
+def metrics_of(kind: type[Quality]) -> dict[str, Metric]:
+    return {item.name: item.metadata["metric"] for item in fields(kind) if item.metadata}
 
 
-def figure_table(quality: Quality) -> str:
-    figures = table([("", "Model", "Baseline", ""), *quality.figures()], "<>><")
-    return figures + unanswered_note(quality)
+METRICS = metrics_of(Classification) | metrics_of(Regression)
 
 
-def unanswered_note(quality: Quality) -> str:
-    """A further line, if there is something to say."""
-    rows = counted(quality.unanswered, "row")
-    return f"\n  The figures leave out {rows} with no answer." if quality.unanswered else ""
+def recorded_figures(
+    numbers: Mapping[str, float], intervals: Mapping[str, Sequence[float]]
+) -> list[Figure]:
+    """The figures that a rule file records, by the keys of their metrics."""
+    notes = {key: interval_text(ends) for key, ends in intervals.items()}
+    entries = ((key, METRICS[key]) for key in _in_order(numbers))
+    return [
+        Figure(entry.title or "", entry.write(numbers[key]), "", notes.get(key, ""), entry.meaning)
+        for key, entry in entries
+    ]
 
 
-def quality_of(tally: Tally, output: Output, n_rows: float) -> Quality:
-    """`n_rows` is how many independent rows stand behind the tally; it sets the interval."""
-    weight = metrics.answered(tally, output)
-    if not weight:
+def _in_order(keys: Collection[str]) -> list[str]:
+    """The most telling first: how well an event is ranked, or else the accuracy."""
+    shown = [key for key, entry in METRICS.items() if key in keys and entry.title]
+    labels = [key for key in shown if METRICS[key].of_labels]
+    others = [key for key in shown if key not in labels]
+    return [*others, *reversed(labels)] if "gini" in keys else [*labels, *others]
+
+
+def quality_of(tally: Tally) -> Quality:
+    if not tally.answered:
         raise DataError("the model abstains on every row, so there are no answers to judge")
+    output = tally.output
+    kind = Regression if output.classes is None else Classification
+    found: dict[str, Any] = {key: entry.measure(tally) for key, entry in metrics_of(kind).items()}
+    found["unanswered"] = tally.unanswered
     if output.classes is None:
-        return _regression(tally)
-    n_rows *= weight / (weight + tally.unanswered)
-    matrix = metrics.confusion(tally)
+        return Regression(**found, baseline_rmse=math.sqrt(metrics.variance(tally)))
+    matrix = tally.confusion
     actual, predicted, right = matrix.sum(axis=1), matrix.sum(axis=0), matrix.diagonal()
-    accuracy = float(right.sum() / actual.sum())
-    areas = metrics.areas(tally)
-    defined = [area for area in areas if area is not None]
+    areas = (tally.ranking(label).auc() for label in range(output.n_classes))
     quality = Classification(
-        accuracy,
-        wilson(accuracy, n_rows),
-        ratio(sum(defined), len(defined)),
-        metrics.log_loss(tally),
-        float(tally.actual[tally.probabilities <= 0].sum()),
-        metrics.mean_loss(tally, output) if output.costs else None,
-        _baseline(actual / actual.sum(), output, output.classes),
-        [
+        **found,
+        interval=wilson(found["accuracy"], tally.effective_rows),
+        ruled_out=float(tally.actual[tally.probabilities <= 0].sum()),
+        baseline=_baseline(actual / actual.sum(), output, output.classes),
+        classes=[
             ClassFigures(label, float(a), ratio(r, p), ratio(r, a), ratio(2 * r, a + p), area)
             for label, a, p, r, area in zip(output.classes, actual, predicted, right, areas)
         ],
-        matrix.tolist(),
-        tally.unanswered,
+        confusion=matrix.tolist(),
     )
     if output.event is None:
         return quality
-    event, area = output.event, areas[output.event]
-    ranking = metrics.ranking(tally, event)
+    ranking = tally.ranking(output.event)
     return replace(
         quality,
-        event=output.classes[event],
-        event_rate=float(actual[event] / weight),
-        predicted=float(ranking.scores @ (ranking.events + ranking.others) / weight),
-        auc=area,
-        auc_interval=ranking.auc_interval(n_rows),
-        gini=None if area is None else 2 * area - 1,
-        ks=ranking.ks(),
-        flagged=float(predicted[event] / weight),
-        caught=ratio(right[event], actual[event]),
+        event=output.classes[output.event],
+        event_rate=ranking.event_rate(),
+        predicted=ranking.mean_score(),
+        auc_interval=ranking.auc_interval(tally.effective_rows),
         gains=gains(ranking),
         bands=bands(ranking),
     )
@@ -238,20 +335,4 @@ def _baseline(shares: np.ndarray, output: Output, classes: tuple[Label, ...]) ->
         float(shares.max()),
         abs(float((present * np.log(present)).sum())),
         float((shares @ output.cost_matrix()).min()) if output.costs else None,
-    )
-
-
-def _regression(tally: Tally) -> Regression:
-    weight, mean, squared, absolute = tally.actual.T
-    total = weight.sum()
-    # A group's scatter about its own mean is its squared error less the part due to its bias.
-    within = np.maximum(squared - weight * (mean - tally.predictions) ** 2, 0).sum()
-    scatter = within + (weight * (mean - np.average(mean, weights=weight)) ** 2).sum()
-    unexplained = ratio(squared.sum(), scatter) if scatter > 1e-12 * squared.sum() else None
-    return Regression(
-        math.sqrt(squared.sum() / total),
-        float(absolute.sum() / total),
-        None if unexplained is None else 1 - unexplained,
-        math.sqrt(scatter / total),
-        tally.unanswered,
     )

@@ -40,7 +40,7 @@ class Band:
 
 def gains(ranking: Ranking, shares: Sequence[float] = _GAINS_SHARES) -> list[Gain]:
     """A line for each cut-off that leaves some rows unflagged, or for those at `shares`."""
-    scores, sizes = ranking.scores, ranking.events + ranking.others
+    scores, sizes = ranking.scores, ranking.sizes
     rows, events, expected = (part.cumsum() for part in (sizes, ranking.events, sizes * scores))
     return [
         Gain(
@@ -58,11 +58,11 @@ def gains(ranking: Ranking, shares: Sequence[float] = _GAINS_SHARES) -> list[Gai
 
 def bands(ranking: Ranking) -> list[Band]:
     """Each grade, or else each tenth of the rows, the riskiest first."""
-    scores, sizes = ranking.scores, ranking.events + ranking.others
+    scores, sizes = ranking.scores, ranking.sizes
     ends = sorted({*_ends(sizes, _DECILES), len(scores) - 1})
     starts = [0, *(end + 1 for end in ends[:-1])]
     sums = (np.add.reduceat(x, starts).tolist() for x in (sizes, sizes * scores, ranking.events))
-    rate = ranking.events.sum() / sizes.sum()
+    rate = ranking.event_rate()
     return [
         Band(float(low), float(high), rows, stated / rows, seen / rows, ratio(seen / rows, rate))
         for low, high, rows, stated, seen in zip(scores[ends], scores[starts], *sums)

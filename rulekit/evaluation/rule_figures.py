@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from rich.cells import cell_len
 
-from rulekit.evaluation.metrics import Tally, by_rule
 from rulekit.evaluation.structure import paths_to
+from rulekit.evaluation.tally import Tally
 from rulekit.language.block import Block
 from rulekit.language.printer import condition_text
 from rulekit.language.program import Program
@@ -16,7 +16,16 @@ from rulekit.language.rules import Test
 from rulekit.language.spelling import label_text, plain
 from rulekit.language.values import Label
 from rulekit.statistics import ratio
-from rulekit.wording import amount, count, counted, decimal, percent, shortened, table
+from rulekit.wording import (
+    Columns,
+    amount,
+    column_table,
+    count,
+    counted,
+    decimal,
+    percent,
+    shortened,
+)
 
 
 @dataclass(frozen=True)
@@ -44,43 +53,36 @@ class RuleFigures:
 
 
 def rule_figures(
-    program: Program, tally: Tally | None, most: int | None = None, event: int | None = None
+    program: Program, tally: Tally | None, most: int | None = None
 ) -> list[RuleFigures]:
     """The outcomes of the last block, in order: all of them, or the `most` with the most rows."""
     block = program.result
     if not isinstance(block, Block):
         return []
-    classes, event = program.output.classes, program.event if event is None else event
-    chosen = np.arange(block.n_outcomes)
-    if tally is not None:
-        tally = by_rule(tally, block)
-        sizes = tally.actual[:, 0] if classes is None else tally.actual.sum(axis=1)
-        totals = tally.actual.sum(axis=0)
-        chosen = np.argsort(-sizes, kind="stable")
+    classes, tally = program.output.classes, tally and tally.by_rule(block)
+    chosen = np.argsort(-tally.sizes, kind="stable") if tally else np.arange(block.n_outcomes)
     rules = []
     for index, tests in paths_to(program, block, chosen[:most]).items():
         value = float(block.values[index, 0])
         prediction = value if classes is None else classes[int(value)]
         name = block.outcome_names[index]
         rule = RuleFigures(index + 1, name, texts_of(program, tests), prediction)
-        rules.append(rule if tally is None else _measured(rule, tally, totals, event))
+        rules.append(rule if tally is None else _measured(rule, tally))
     return rules
 
 
-def _measured(
-    rule: RuleFigures, tally: Tally, totals: np.ndarray, event: int | None
-) -> RuleFigures:
-    index, is_regressor = rule.number - 1, isinstance(rule.prediction, float)
-    actual = tally.actual[index]
-    rows, total = (float(sums[0] if is_regressor else sums.sum()) for sums in (actual, totals))
-    rule = replace(rule, rows=rows, support=ratio(rows, total + tally.unanswered))
+def _measured(rule: RuleFigures, tally: Tally) -> RuleFigures:
+    index, event = rule.number - 1, tally.output.event
+    actual, rows = tally.actual[index], float(tally.sizes[index])
+    rule = replace(rule, rows=rows, support=ratio(rows, tally.answered + tally.unanswered))
     if not rows:
         return rule
-    if is_regressor:
+    if tally.output.classes is None:
         return rule if math.isnan(actual[2]) else replace(rule, rmse=math.sqrt(actual[2] / rows))
 
     def rate_and_lift(label: int) -> tuple[float, float | None]:
-        return float(actual[label] / rows), ratio(actual[label] / rows, totals[label] / total)
+        rate = float(actual[label] / rows)
+        return rate, ratio(rate, tally.class_sizes[label] / tally.answered)
 
     confidence, lift = rate_and_lift(tally.predictions[index])
     rule = replace(rule, confidence=confidence, lift=lift)
@@ -91,10 +93,8 @@ def _measured(
     return replace(rule, predicted=predicted, event_rate=rate, event_lift=lift)
 
 
-def rule_table(rules: Sequence[RuleFigures], n_rules: int, width: int = 100) -> str:
-    """`rules` may be some of a block's `n_rules`."""
+def rule_columns(rules: Sequence[RuleFigures]) -> Columns:
     columns = {
-        "#": [plain(rule.name) for rule in rules],
         "Rows": [count(rule.rows) for rule in rules],
         "Support": [percent(rule.support) for rule in rules],
     }
@@ -107,9 +107,15 @@ def rule_table(rules: Sequence[RuleFigures], n_rules: int, width: int = 100) -> 
     else:
         columns["Confidence"] = [percent(rule.confidence) for rule in rules]
         columns["Lift"] = [decimal(rule.lift, 2) for rule in rules]
+    return columns
+
+
+def rule_table(rules: Sequence[RuleFigures], n_rules: int, width: int = 100) -> str:
+    """`rules` may be some of a block's `n_rules`."""
+    columns = {"#": [plain(rule.name) for rule in rules], **rule_columns(rules)}
     taken = 2 + sum(2 + max(map(cell_len, [title, *cells])) for title, cells in columns.items())
     columns["Rule"] = [_wrapped(rule, max(width - taken, 36)) for rule in rules]
-    text = table([list(columns), *zip(*columns.values())], ">" * (len(columns) - 1) + "<")
+    text = column_table(columns, ">", "<")
     if len(rules) == n_rules:
         return text
     rest = percent(max(1 - sum(rule.support or 0 for rule in rules), 0))

@@ -1,23 +1,22 @@
 """What `learn` says when it has finished."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
 
 from rulekit.errors import RulekitError
-from rulekit.evaluation.evaluations import quality_on, sampled_from
-from rulekit.evaluation.metrics import tally
-from rulekit.evaluation.quality import GAINS_TITLE, Classification, Figure, Quality, unanswered_note
+from rulekit.evaluation.evaluations import sampled_from
+from rulekit.evaluation.quality import GAINS_TITLE, Classification, Figure, Quality, quality_of
 from rulekit.evaluation.ranking import gains_table, nearest
 from rulekit.evaluation.rule_figures import RuleFigures, rule_figures, rule_table
 from rulekit.evaluation.structure import Size
-from rulekit.evaluation.validation import Plan, held_out_quality, run_folds
+from rulekit.evaluation.tally import pooled, tally
+from rulekit.evaluation.validation import Plan, run_folds
 from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.spelling import plain
 from rulekit.learners.recipe import Recipe
 from rulekit.progress import log
 from rulekit.table.training import Training
-from rulekit.wording import paragraphs, percent, rows_text, table
+from rulekit.wording import Printed, paragraphs, percent, rows_text, table
 
 _MAX_RULES = 20
 _LEADING_RULES = 8  # of a model that has more than that
@@ -25,14 +24,10 @@ _MAX_CLASSES = 8
 _FEW_ROWS = 10  # fewer cannot be split to any purpose
 _MANY_ROWS = 2_000  # from here, one hold-out is large enough
 _GAINS_SHARES = (0.02, 0.05, 0.1, 0.2, 0.5)
-_RECORDED = (
-    *("auc", "auc_interval", "gini", "ks", "log_loss", "accuracy", "cost", "flagged", "caught"),
-    *("rmse", "mae", "r2"),
-)
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(Printed):
     learner: str
     rows: int
     sampled_from: int | None
@@ -44,16 +39,11 @@ class Summary:
     held_out: Quality | None
     description: str | None = None  # the learner's own view of its model
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
-    def recorded(self) -> dict[str, Any] | None:
+    def recorded(self) -> dict[str, object] | None:
         """The held-out figures in short, for the rule file's `about` section."""
         if self.held_out is None:
             return None
-        figures = asdict(self.held_out)
-        kept = {name: figures[name] for name in _RECORDED if figures.get(name) is not None}
-        return {"method": self.method} | {name: _rounded(value) for name, value in kept.items()}
+        return {"method": self.method, **self.held_out.recorded()}
 
     def __str__(self) -> str:
         return self.text()
@@ -89,7 +79,7 @@ class Summary:
         trained = [seen.get(figure.name, "") for figure in leading]
         rows.append(["Training rows", *trained, "optimistic: the model has seen them"])
         rows.append(["Baseline", *(figure.baseline for figure in leading), _constant(judged)])
-        figures = table(rows, "<" + ">" * len(leading) + "<") + unanswered_note(judged)
+        figures = table(rows, "<" + ">" * len(leading) + "<") + judged.unanswered_note()
         if isinstance(judged, Classification) and judged.gini is not None:
             return f"{title}\n{figures}{_flags(judged)}"
         return paragraphs(f"{title}\n{figures}", self._classes())
@@ -138,7 +128,7 @@ def summarise(program: Program, recipe: Recipe, training: Training, validate: bo
         Size.of(program),
         n_outcomes,
         rule_figures(program, answers, _LEADING_RULES if n_outcomes > _MAX_RULES else None),
-        quality_on(answers, training),
+        quality_of(answers),
         method,
         held_out,
         describe(program) if (describe := recipe.learner.describe) else None,
@@ -158,7 +148,7 @@ def _held_out(recipe: Recipe, training: Training) -> tuple[str | None, Quality |
         log.warning("could not fit again with rows held out: %s", error)
         return None, None
     seen = ", which the old model may have seen" if recipe.goal.start else ""
-    return f"{plan}{seen}", held_out_quality(folds, training, tests)
+    return f"{plan}{seen}", quality_of(pooled([fold.tally for fold in folds]))
 
 
 def _headline(quality: Quality) -> list[Figure]:
@@ -185,7 +175,3 @@ def _flags(quality: Classification) -> str:
         return ""
     flagged, caught, accuracy = map(percent, (quality.flagged, quality.caught, quality.accuracy))
     return f"\n  It flags {flagged} of rows and catches {caught} of events. Accuracy is {accuracy}."
-
-
-def _rounded(value: Any) -> Any:
-    return [_rounded(end) for end in value] if isinstance(value, tuple) else float(f"{value:.4g}")

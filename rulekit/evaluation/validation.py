@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import NamedTuple, Self
@@ -10,16 +10,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rulekit.errors import DataError, SettingError
-from rulekit.evaluation.groups import Part, span_name
-from rulekit.evaluation.metrics import Tally, part_of, pooled, tally
-from rulekit.evaluation.quality import Quality, quality_of
+from rulekit.evaluation.groups import span_name
 from rulekit.evaluation.structure import Size
+from rulekit.evaluation.tally import Tally, tally
 from rulekit.language.values import Kind
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.shared.folds import deal_folds, stratified
 from rulekit.learners.trees.sorting import take_sorted
 from rulekit.progress import held_notices, log, progress
-from rulekit.statistics import effective_rows
 from rulekit.table.columns import Column, categories
 from rulekit.table.training import Training
 from rulekit.threads import in_parallel
@@ -158,61 +156,29 @@ def run_folds(
                 kept = np.delete(np.arange(len(training.target)), rows)
             else:
                 kept = np.flatnonzero((times >= 0) & (times < times[rows].min()))
-            fold = _run_fold(recipe, training, kept, rows)
+            with held_notices() as warnings:
+                start = perf_counter()
+                program = recipe.fit(take_sorted(training, kept))
+                seconds = perf_counter() - start
+            answers = tally(program, training.take(rows))
             advance(1)
-            return fold
+            return Fold(answers, Size.of(program), seconds, warnings)
 
         return in_parallel(run, tests)
 
 
-def held_out_quality(
-    folds: Sequence[Fold], training: Training, tests: Sequence[np.ndarray]
-) -> Quality:
-    together, n_rows = _pool([fold.tally for fold in folds], training, tests)
-    return quality_of(together, training.output, n_rows)
-
-
-def held_out_parts(
-    folds: Sequence[Fold],
-    training: Training,
-    tests: Sequence[np.ndarray],
-    groups: Mapping[str, np.ndarray],
-) -> list[Part]:
-    """The held-out answers of each group that has some."""
-    group_of = np.full(len(training.target), -1)
-    for number, rows in enumerate(groups.values()):
-        group_of[rows] = number
-    held = [(fold.tally, training.take(rows), group_of[rows]) for fold, rows in zip(folds, tests)]
-    parts = []
-    for number, name in enumerate(groups):
-        tested = [rows[group_of[rows] == number] for rows in tests]
-        if any(map(len, tested)):
-            tallies = [part_of(t, rows, np.flatnonzero(of == number)) for t, rows, of in held]
-            parts.append(Part(name, *_pool(tallies, training, tested)))
-    return parts
-
-
-def periods(training: Training, tests: Sequence[np.ndarray], time: str) -> dict[str, np.ndarray]:
-    """The test rows of a plan by time, each under its first and last time."""
+def period_names(training: Training, tests: Sequence[np.ndarray], time: str) -> list[str]:
+    """The first and last time of each set of test rows."""
     times = time_order(beside(training, time))
     levels = times.levels or ()
     spans = ((levels[times.values[rows].min()], levels[times.values[rows].max()]) for rows in tests)
-    return {span_name(times.kind, *span): rows for span, rows in zip(spans, tests)}
+    return [span_name(times.kind, *span) for span in spans]
 
 
 def pass_on_warnings(name: str, folds: Sequence[Fold], most: int = 3) -> None:
     messages = Counter(message for fold in folds for message in dict.fromkeys(fold.warnings))
     for message, times in messages.most_common(most):
         log.warning("%s, in %d of %d fits: %s", name, times, len(folds), message)
-
-
-def _pool(
-    tallies: Sequence[Tally], training: Training, tests: Sequence[np.ndarray]
-) -> tuple[Tally, float]:
-    """One tally and its effective rows. A row that was tested several times counts once."""
-    times = np.bincount(np.concatenate(tests), minlength=len(training.target))
-    weights = None if training.weights is None else training.weights[times > 0]
-    return pooled(tallies, int(times.max())), effective_rows(weights, int(np.count_nonzero(times)))
 
 
 def time_order(column: Column) -> Column:
@@ -230,11 +196,3 @@ def time_order(column: Column) -> Column:
     order = sorted(range(len(texts)), key=keys.__getitem__)
     codes = np.append(np.argsort(order), -1)[column.values]
     return replace(column, values=codes, levels=tuple(texts[index] for index in order))
-
-
-def _run_fold(recipe: Recipe, training: Training, kept: np.ndarray, test_rows: np.ndarray) -> Fold:
-    with held_notices() as warnings:
-        start = perf_counter()
-        program = recipe.fit(take_sorted(training, kept))
-        seconds = perf_counter() - start
-    return Fold(tally(program, training.take(test_rows)), Size.of(program), seconds, warnings)

@@ -1,7 +1,7 @@
 """Compare new rows with a model's reference, and name the input that explains a shift."""
 
 from collections import Counter
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +24,9 @@ from rulekit.table.libraries import library_of
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.reading import is_url
 from rulekit.wording import (
+    Columns,
     Printed,
+    column_table,
     counted,
     decimal,
     defined_columns,
@@ -95,9 +97,6 @@ class Drift(Period, Printed):
     groups: list[Period]
     notes: list[str]
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
-
     def __str__(self) -> str:
         heading = [f"Drift of {counted(self.rows, 'row')} from {self.reference}", *self.notes]
         parts = self._answers(), self._inputs(), self._outcomes(), self._groups()
@@ -116,14 +115,22 @@ class Drift(Period, Printed):
 
     def _inputs(self) -> str:
         shown = self.inputs[: max(_LISTED_INPUTS, sum(item.breach for item in self.inputs))]
-        rows = [["", "PSI", "Missing", "(expected)", "Out of range", "Unseen", "Look-alikes", ""]]
-        for item in shown:
-            shares = item.missing, item.expected_missing, item.out_of_range, item.unseen
-            cells = (percent(share or None) for share in (*shares, item.look_alikes))
-            rows.append([plain(item.name), decimal(item.psi), *cells, _mark(item.breach)])
+        columns = {"": [plain(item.name) for item in shown], **self.input_columns(shown)}
+        columns[" "] = [_mark(item.breach) for item in shown]
         rest = len(self.inputs) - len(shown)
         steadier = f"\n  and {counted(rest, 'steadier input')}" if rest else ""
-        return f"Inputs\n{table(rows, '<>>>>>><')}{steadier}"
+        return f"Inputs\n{column_table(columns, last='<')}{steadier}"
+
+    @staticmethod
+    def input_columns(inputs: list[Stability]) -> Columns:
+        return {
+            "PSI": [decimal(item.psi) for item in inputs],
+            "Missing": [percent(item.missing or None) for item in inputs],
+            "(expected)": [percent(item.expected_missing or None) for item in inputs],
+            "Out of range": [percent(item.out_of_range or None) for item in inputs],
+            "Unseen": [percent(item.unseen or None) for item in inputs],
+            "Look-alikes": [percent(item.look_alikes or None) for item in inputs],
+        }
 
     def _outcomes(self) -> str | None:
         if (found := self.outcomes) is None:
@@ -140,19 +147,21 @@ class Drift(Period, Printed):
     def _groups(self) -> str | None:
         if self.by is None:
             return None
+        columns = {"": [plain(group.name) for group in self.groups], **self.group_columns()}
+        columns["Breach"] = [listed(self.breaches(group), 4) for group in self.groups]
+        return f"By {plain(self.by)}\n{column_table(columns, last='<')}"
+
+    def group_columns(self) -> Columns:
         groups = self.groups
         columns = {
-            "": [plain(g.name) for g in groups],
             "Rows": [f"{g.rows:,}" for g in groups],
             "PSI": [decimal(g.score.psi if g.score else None) for g in groups],
             "Flagged": [percent(g.flagged.observed if g.flagged else None) for g in groups],
             "AUC": [decimal(g.outcomes.auc if g.outcomes else None) for g in groups],
             "Predicted": [percent(g.outcomes.predicted if g.outcomes else None) for g in groups],
             "Observed": [percent(g.outcomes.observed if g.outcomes else None) for g in groups],
-            "Breach": [listed(self.breaches(g), 4) for g in groups],
         }
-        kept = defined_columns(columns)
-        return f"By {plain(self.by)}\n{table(list(zip(*kept)), '<' + '>' * (len(kept) - 2) + '<')}"
+        return defined_columns(columns)
 
     def breaches(self, period: Period) -> list[str]:
         """What breaches in all the rows, or in one group."""

@@ -6,11 +6,10 @@ from typing import NamedTuple
 
 from rulekit.audit.diff import diff
 from rulekit.audit.difference import Difference
-from rulekit.evaluation.evaluations import quality_on
-from rulekit.evaluation.metrics import tally
-from rulekit.evaluation.quality import Quality
+from rulekit.evaluation.quality import Quality, quality_of
 from rulekit.evaluation.rule_figures import RuleFigures, rule_figures
 from rulekit.evaluation.structure import Size
+from rulekit.evaluation.tally import tally
 from rulekit.language.printer import to_text
 from rulekit.language.program import Output, Program
 from rulekit.report.evidence import GivenTable
@@ -55,8 +54,7 @@ def changes_since(
     else:
         difference = diff(old, new, given.data, target=given.target, options=given.options)
         if given.is_labelled:
-            rows = given.rows(old)
-            quality = quality_on(tally(old, rows), rows)
+            quality = quality_of(tally(old, given.rows(old)))
     lines = _changed_lines(old, new)
     return Changes(name, old, Size.of(old), quality, difference, _edits(old, new), lines)
 

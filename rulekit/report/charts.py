@@ -9,9 +9,9 @@ import numpy as np
 
 from rulekit.evaluation import metrics
 from rulekit.evaluation.groups import MISSING_GROUP, GroupFigures
-from rulekit.evaluation.metrics import Tally
 from rulekit.evaluation.quality import Classification, Quality
 from rulekit.evaluation.ranking import Gain, gains
+from rulekit.evaluation.tally import Tally
 from rulekit.language.program import Output
 from rulekit.language.spelling import number_text, plain
 from rulekit.report.rendering import N_COLOURS
@@ -19,9 +19,8 @@ from rulekit.wording import amount, counted, decimal, percent, shortened
 
 Ticks = list[tuple[float, str]]
 
-_CUT_OFF_SHARES = np.append(
-    np.arange(1, 20) / 1000, np.arange(4, 200) / 200
-)  # finer for rare events
+# The steps are finer at the start, for rare events.
+_CUT_OFF_SHARES = np.append(np.arange(1, 20) / 1000, np.arange(4, 200) / 200)
 _FIRST_SHARE = 0.1  # where the cut-off starts, for a model that flags no row
 
 
@@ -71,24 +70,21 @@ class Gains(NamedTuple):
     start: int
 
 
-def charts(tally: Tally, quality: Quality, event: int | None) -> list[Chart]:
+def charts(tally: Tally, quality: Quality) -> list[Chart]:
     if not isinstance(quality, Classification):
         return [_fit(tally)]
-    by_rows = sorted(range(len(quality.classes)), key=lambda c: -quality.classes[c].rows)
-    found = [_calibration(tally, quality)]
-    if quality.auc is not None:
-        found.insert(0, _roc(tally, quality, by_rows if event is None else [event]))
-    return found
+    by_rows = sorted(metrics.ranked_classes(tally), key=lambda c: -quality.classes[c].rows)
+    roc = [] if quality.auc is None else [_roc(tally, quality, by_rows)]
+    return [*roc, _calibration(tally, quality)]
 
 
-def gains_chart(
-    tally: Tally, quality: Quality, output: Output, threshold: float | None
-) -> Gains | None:
+def gains_chart(tally: Tally, quality: Quality, threshold: float | None) -> Gains | None:
     """None unless there are events and other rows, and a cut-off that would part them."""
+    output = tally.output
     if not isinstance(quality, Classification) or output.event is None or quality.auc is None:
         return None
     own = quality.flagged or 0.0, quality.caught or 0.0
-    ranking = metrics.ranking(tally, output.event)
+    ranking = tally.ranking(output.event)
     lines = gains(ranking, [*_CUT_OFF_SHARES, own[0]])
     if not lines:
         return None
@@ -167,10 +163,9 @@ def period_charts(periods: Sequence[GroupFigures], column: str) -> list[Chart]:
 
 
 def _roc(tally: Tally, quality: Classification, labels: list[int]) -> Chart:
-    sizes = tally.actual.sum(axis=1)
     curves: dict[int, Curve] = {}  # by colour, so that no two look alike
     for label in labels:
-        if label % N_COLOURS not in curves and (rates := metrics.roc(tally, label, sizes)):
+        if label % N_COLOURS not in curves and (rates := tally.ranking(label).roc()):
             points = np.unique(np.column_stack(rates).round(3), axis=0)
             figures = quality.classes[label]
             title = f"{plain(figures.label)} (AUC {decimal(figures.auc)})"
@@ -211,14 +206,9 @@ def _fit(tally: Tally, n_bins: int = 20) -> Chart:
     order = np.argsort(tally.predictions, kind="stable")
     predicted, (weight, mean) = tally.predictions[order], tally.actual[order, :2].T
     place = ((weight.cumsum() - weight) / weight.sum() * n_bins).astype(int)
-    sums = np.column_stack([np.bincount(place, weight * term) for term in (predicted, mean, 1.0)])
-    sums = sums[sums[:, 2] > 0]
-    means = sums[:, :2] / sums[:, 2:]
-    titles = [
-        f"{counted(n, 'row')}: predicted {amount(x)}, actual {amount(y)}"
-        for (x, y), n in zip(means, sums[:, 2])
-    ]
-    low, span = means.min(), np.ptp(means) or 1.0
+    bins = metrics.bin_means(place, weight * predicted, weight * mean, weight)
+    titles = [f"{counted(n, 'row')}: predicted {amount(x)}, actual {amount(y)}" for x, y, n in bins]
+    low, span = bins[:, :2].min(), np.ptp(bins[:, :2]) or 1.0
     ticks = [(step / 4, amount(low + span * step / 4)) for step in range(5)]
     return Chart(
         "Predicted and actual",
@@ -226,7 +216,7 @@ def _fit(tally: Tally, n_bins: int = 20) -> Chart:
         "Predicted",
         "Actual",
         [],
-        _dots(np.column_stack([(means - low) / span, sums[:, 2]]), titles),
+        _dots((bins - [low, low, 0]) / [span, span, 1], titles),
         ticks,
         ticks,
     )

@@ -1,14 +1,14 @@
 """The rows and counts that a report's figures come from, and how far each can be trusted."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rulekit.evaluation.evaluations import judged_rows, quality_on, sampled_from
-from rulekit.evaluation.metrics import Tally, recorded, tally
-from rulekit.evaluation.quality import Classification, Figure, Quality, quality_of
+from rulekit.evaluation.evaluations import labelled_rows, sampled_from
+from rulekit.evaluation.quality import Classification, Figure, Quality, quality_of, recorded_figures
+from rulekit.evaluation.tally import Tally, recorded, tally
 from rulekit.language.program import Program
 from rulekit.learners.records.provenance import is_edited, is_training_table
 from rulekit.learners.scorecard.card import Card
@@ -20,20 +20,7 @@ from rulekit.table.labels import Costs, answer_kind
 from rulekit.table.options import ReadOptions
 from rulekit.table.reading import answers_in, open_batches, open_frame
 from rulekit.table.training import Training
-from rulekit.wording import amount, decimal, interval_text, percent, quoted, rows_text
-
-# The figures of `about["held_out"]`, under the names that `Quality.figures` gives them.
-_RECORDED: dict[str, tuple[str, Callable[[float], str]]] = {
-    "auc": ("AUC", decimal),
-    "gini": ("Gini", decimal),
-    "ks": ("KS", decimal),
-    "log_loss": ("Log loss", decimal),
-    "cost": ("Cost per row", amount),
-    "accuracy": ("Accuracy", percent),
-    "rmse": ("RMSE", amount),
-    "mae": ("MAE", amount),
-    "r2": ("R²", decimal),
-}
+from rulekit.wording import quoted, rows_text
 
 
 @dataclass(frozen=True)
@@ -50,7 +37,7 @@ class GivenTable:
 
     def rows(self, program: Program, beside: Sequence[str] = ()) -> Training:
         roles = self.target, self.weight, self.costs
-        return judged_rows(program, self.data, *roles, self.options, *beside)
+        return labelled_rows(program, self.data, *roles, self.options, *beside)
 
 
 def given_table(
@@ -144,7 +131,7 @@ def evidence_for(
     if given is None:
         counts, quality = None if is_stale else recorded(program), None
         if counts is not None and program.output.classes:
-            quality = quality_of(counts, program.settled_output, counts.actual.sum())
+            quality = quality_of(counts)
         is_training = True if "learner" in program.about else None
         source = "the training rows" if is_training else "the rows that the rule file counts"
         return ReportEvidence(
@@ -152,7 +139,7 @@ def evidence_for(
         )
     rows = given.rows(program, beside)
     answers = tally(program, rows)
-    quality = quality_on(answers, rows) if given.is_labelled else None
+    quality = quality_of(answers) if given.is_labelled else None
     is_training = _is_training(program, rows, edited) if given.is_labelled else None
     source = f"{rows_text(rows.table.n_rows, sampled_from(rows))} of {given.name}"
     if rows.weights is not None:
@@ -194,12 +181,7 @@ def _held_out(program: Program, with_cost: bool) -> HeldOut | None:
             interval = [low, high]
         case _:
             interval = []
-    notes = {"auc": interval_text(interval)} if interval else {}
-    order = _RECORDED if "gini" in numbers else dict.fromkeys(["accuracy", "cost", *_RECORDED])
-    figures = [
-        Figure(_RECORDED[key][0], _RECORDED[key][1](numbers[key]), "", notes.get(key, ""))
-        for key in order
-        if key in numbers and (with_cost or key != "cost")
-    ]
+    shown = {key: number for key, number in numbers.items() if with_cost or key != "cost"}
+    figures = recorded_figures(shown, {"auc": interval} if interval else {})
     method = str(facts.get("method", "rows that were held out"))
     return HeldOut(method, figures, numbers, interval) if figures else None

@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 
 from rulekit.evaluation.importance import by_impurity, has_telling_counts
-from rulekit.evaluation.metrics import recorded
-from rulekit.evaluation.rule_figures import rule_figures
+from rulekit.evaluation.rule_figures import rule_columns, rule_figures
 from rulekit.evaluation.structure import Size
+from rulekit.evaluation.tally import recorded
 from rulekit.language.block import Block
 from rulekit.language.examples import Examples
 from rulekit.language.printer import claim_text, condition_text, expression_text, outcome_text
@@ -19,7 +19,7 @@ from rulekit.language.rules import Yields
 from rulekit.language.spelling import name_text, number_text, plain
 from rulekit.learners.records.provenance import is_edited
 from rulekit.report.rendering import render
-from rulekit.wording import count, counted, paragraphs, percent, shortened, table
+from rulekit.wording import count, counted, defined_columns, paragraphs, percent, shortened, table
 
 _MAX_STEPS = 12
 _MAX_INPUTS = 8
@@ -74,7 +74,7 @@ def notebook_html(program: Program) -> str:
         size=overview.size,
         lines=overview.steps + (_abstentions(program) if rules else overview.decision),
         rules=rules,
-        has_counts=counts is not None,
+        columns=defined_columns(rule_columns(rules)) if rules else {},
         is_stale=is_stale and recorded(program) is not None,
     )
 

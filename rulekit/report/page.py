@@ -10,8 +10,8 @@ import numpy as np
 from rulekit.audit.claims import prove
 from rulekit.errors import SettingError
 from rulekit.evaluation import importance
-from rulekit.evaluation.evaluations import columns_beside, figures_by_group
-from rulekit.evaluation.groups import GroupFigures
+from rulekit.evaluation.evaluations import columns_beside
+from rulekit.evaluation.groups import GroupFigures, group_figures, groups_of
 from rulekit.evaluation.quality import Classification, Quality
 from rulekit.evaluation.rule_figures import RuleFigures, rule_figures, texts_of
 from rulekit.evaluation.validation import beside, time_order
@@ -175,8 +175,8 @@ def _model_parts(program: Program, evidence: ReportEvidence) -> dict[str, Any]:
         "threshold": threshold,
         "tree": tree,
         "matrix": output.n_classes <= MAX_MATRIX_CLASSES,
-        "charts": charts(answers, quality, program.event) if answers and quality else [],
-        "gains": gains_chart(answers, quality, output, threshold) if answers and quality else None,
+        "charts": charts(answers, quality) if answers and quality else [],
+        "gains": gains_chart(answers, quality, threshold) if answers and quality else None,
         "grade_rules": _grade_rules(program, rules, quality),
         "grade_points": _grade_points(card, quality),
         "inputs": _inputs(program, evidence),
@@ -202,10 +202,10 @@ def _sections(program: Program, parts: dict[str, Any]) -> list[tuple[str, str]]:
     return [(name, _HEADINGS[name]) for name in names]
 
 
-def _groups(evidence: ReportEvidence, name: str) -> list[GroupFigures]:
+def _groups(evidence: ReportEvidence, name: str, with_ratio: bool = True) -> list[GroupFigures]:
     if evidence.rows is None or evidence.tally is None:
         return []
-    return figures_by_group(evidence.tally, evidence.rows, beside(evidence.rows, name))
+    return group_figures(evidence.tally, *groups_of(beside(evidence.rows, name)), with_ratio)
 
 
 def _periods(evidence: ReportEvidence, name: str | None) -> list[GroupFigures]:
@@ -214,7 +214,8 @@ def _periods(evidence: ReportEvidence, name: str | None) -> list[GroupFigures]:
         return []
     levels = time_order(beside(evidence.rows, name)).levels or ()
     places = {level: place for place, level in enumerate(levels)}
-    return sorted(_groups(evidence, name), key=lambda period: places.get(period.name, len(places)))
+    periods = _groups(evidence, name, with_ratio=False)
+    return sorted(periods, key=lambda period: places.get(period.name, len(places)))
 
 
 def _drift(

@@ -1,8 +1,7 @@
 """The templates, and the formats and colours that they share."""
 
 import re
-from functools import cache
-from typing import Any
+from functools import cache, partial
 
 import jinja2
 import numpy as np
@@ -10,7 +9,7 @@ from markupsafe import Markup, escape
 
 from rulekit import wording
 from rulekit.audit.messages import shown
-from rulekit.evaluation.groups import Estimate, rate
+from rulekit.evaluation.groups import Estimate, group_columns, rate
 from rulekit.export.targets import templates_for
 from rulekit.language.spelling import QUOTED, plain, unquoted, value_text
 from rulekit.language.values import Label
@@ -28,7 +27,7 @@ def colour(label: int, event: int | None = None) -> str:
     return _COLOURS[1 - label if event == 0 and label < 2 else label % N_COLOURS]
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
     return _environment().get_template(template).render(values)
 
 
@@ -94,6 +93,7 @@ def _environment() -> jinja2.Environment:
     figures = amount, decimal, percent, _apart, _interval, rate
     for function in (*words, *figures, colour, _as_typed, _class_name, _gradient):
         environment.filters[function.__name__.lstrip("_")] = function
+    environment.filters["group_columns"] = partial(group_columns, write=_interval)
     environment.filters["spelt"] = lambda value, kind: value_text(kind, value)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment

@@ -10,7 +10,7 @@ from sklearn.calibration import calibration_curve
 
 import rulekit
 from rulekit.evaluation import metrics
-from rulekit.evaluation.metrics import tally
+from rulekit.evaluation.tally import tally
 from rulekit.statistics import wilson
 from rulekit.table.reading import read_labelled
 
@@ -96,7 +96,7 @@ def test_the_curves(rows, body):
     (data, _), model = rows, rulekit.parse(HEAD + body)
     answers = tally(model.program, read_labelled(data, model.program))
     is_a, share = data["y"] == "a", model.predict_proba(data)[:, 0]
-    ours = np.unique(np.transpose(metrics.roc(answers, 0, answers.actual.sum(axis=1))), axis=0)
+    ours = np.unique(np.transpose(answers.ranking(0).roc()), axis=0)
     np.testing.assert_allclose(ours.T, sk.roc_curve(is_a, share, drop_intermediate=False)[:2])
     seen, stated = calibration_curve(is_a, share, n_bins=10)
     np.testing.assert_allclose(metrics.calibration(answers, 0).T[:2], [stated, seen])

@@ -12,7 +12,9 @@ from sklearn import metrics as sk
 import rulekit
 from rulekit.errors import DataError, SettingError
 from rulekit.evaluation.comparison import fold_losses
-from rulekit.evaluation.validation import Plan, held_out_quality, run_folds
+from rulekit.evaluation.quality import quality_of
+from rulekit.evaluation.tally import pooled
+from rulekit.evaluation.validation import Plan, run_folds
 from rulekit.learners.recipe import Recipe
 from rulekit.table.reading import read_training
 
@@ -126,8 +128,9 @@ def test_the_folds_shares_of_auc_add_up_even_without_an_event_in_each(data, n_fo
     training = read_training(data, "y").with_event()
     tests = Plan(n_folds).test_rows(training, 0)
     folds = run_folds(Recipe.of("bayes"), training, tests)
-    areas = 1 - fold_losses("auc", [fold.tally for fold in folds], training.output)
-    assert areas.mean() == pytest.approx(held_out_quality(folds, training, tests).auc)
+    tallies = [fold.tally for fold in folds]
+    areas = 1 - fold_losses("auc", tallies)
+    assert areas.mean() == pytest.approx(quality_of(pooled(tallies)).auc)
     if n_folds == 5:
         own = [sk.roc_auc_score(f.tally.actual[:, 0], f.tally.probabilities[:, 0]) for f in folds]
         assert areas == pytest.approx(own, abs=0.01)

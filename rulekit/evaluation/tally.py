@@ -1,0 +1,163 @@
+"""A program's answers, counted against the truth. Every figure of quality comes from a tally."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rulekit.language.block import Block
+from rulekit.language.program import Output, Program
+from rulekit.runtime import recount
+from rulekit.runtime.scoring import Scorer
+from rulekit.statistics import Ranking, effective_rows, ratio
+from rulekit.table.training import Training
+
+
+class Rows(NamedTuple):
+    """The rows behind a tally, with an entry for each."""
+
+    groups: np.ndarray  # -1 if the row has no answer
+    target: np.ndarray
+    weights: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """Groups of rows that got the same answer: the rows of one rule, or else single rows.
+
+    For a classifier, `actual` is the weight of each class in the group. For a regressor it is the
+    group's weight, its mean target, and its weighted sums of squared and of absolute errors.
+    """
+
+    output: Output
+    predictions: np.ndarray
+    probabilities: np.ndarray  # (groups, classes)
+    actual: np.ndarray
+    effective_rows: float  # how many independent rows the groups are worth; it sets intervals
+    unanswered: float = 0.0  # the weight of the rows that got no answer, and are in no group
+    rows: Rows | None = None  # None if the counts are a rule file's own
+    repeats: int = 1  # how often `rows` holds each row, which still counts once
+    outcomes: np.ndarray | None = None  # each group's rule, if rules decide but are not the groups
+    _rankings: dict[int, Ranking] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        """The weight of each group."""
+        return self.actual.sum(axis=1) if self.output.classes else self.actual[:, 0]
+
+    @cached_property
+    def class_sizes(self) -> np.ndarray:
+        return self.actual.sum(axis=0)
+
+    @cached_property
+    def answered(self) -> float:
+        return float(self.sizes.sum())
+
+    @cached_property
+    def confusion(self) -> np.ndarray:
+        """Weights by [actual, predicted]."""
+        n_classes = self.actual.shape[1]
+        return np.array([np.bincount(self.predictions, c, n_classes) for c in self.actual.T])
+
+    def ranking(self, label: int) -> Ranking:
+        """The rows by their probability of one class, which is set against all the others."""
+        if label not in self._rankings:
+            shares, hits = self.probabilities[:, label], self.actual[:, label]
+            self._rankings[label] = Ranking.of_groups(shares, hits, self.sizes - hits)
+        return self._rankings[label]
+
+    def part(self, chosen: np.ndarray) -> "Tally":
+        """The tally of some of the rows, without scoring them again."""
+        assert self.rows is not None
+        groups, target, weights = (column[chosen] for column in self.rows)
+        used = np.unique(groups[groups >= 0])
+        rows = Rows(np.where(groups < 0, -1, np.searchsorted(used, groups)), target, weights)
+        answers = self.predictions[used], self.probabilities[used]
+        return _counted(self.output, *answers, rows, self.repeats)
+
+    def by_rule(self, block: Block) -> "Tally":
+        """A group for each of the result's rules, with the mean probabilities of its rows."""
+        if self.outcomes is None:
+            return self
+        actual, expected = np.zeros((2, block.n_outcomes, self.actual.shape[1]))
+        np.add.at(actual, self.outcomes, self.actual)
+        np.add.at(expected, self.outcomes, self.probabilities * self.sizes[:, None])
+        sizes = actual.sum(axis=1, keepdims=True)
+        means = expected / np.where(sizes > 0, sizes, 1)
+        return Tally(self.output, block.labels, means, actual, self.effective_rows, self.unanswered)
+
+
+def tally(program: Program, rows: Training) -> Tally:
+    """If the rules hold the probabilities, they are the groups. The rows may have more classes."""
+    block, n_classes, outcomes = program.result, rows.output.n_classes, None
+    if isinstance(block, Block) and block.score is None:
+        groups = recount.fired(Scorer(program), block, rows.table)
+        groups = np.where(groups < block.n_outcomes, groups, -1) if program.guard else groups
+        predictions, probabilities = _answers(program, block)
+    else:
+        predictions, shares, fired = Scorer(program).score(
+            rows.table, proba=bool(n_classes), rule=True
+        )
+        has_answer = np.asarray(fired) < len(block.outcome_names)
+        groups = np.where(has_answer, has_answer.cumsum() - 1, -1)
+        predictions = predictions[has_answer]
+        probabilities = np.empty((len(predictions), 0)) if shares is None else shares[has_answer]
+        outcomes = np.asarray(fired)[has_answer] if isinstance(block, Block) else None
+    if new_classes := n_classes - probabilities.shape[1]:
+        probabilities = np.pad(probabilities, ((0, 0), (0, new_classes)))
+    weights = np.ones(len(rows.target)) if rows.weights is None else rows.weights
+    scored = Rows(groups.astype(np.int64), rows.target, weights)
+    return replace(_counted(rows.output, predictions, probabilities, scored), outcomes=outcomes)
+
+
+def recorded(program: Program) -> Tally | None:
+    """The tally that a file's own brackets hold, if it has any. A regressor's errors are NaN."""
+    block = program.result
+    if not isinstance(block, Block) or block.score is not None or not block.counts.any():
+        return None
+    actual = block.counts
+    if program.output.classes is None:
+        actual = np.column_stack([actual, block.values, np.full((len(actual), 2), np.nan)])
+    return Tally(program.settled_output, *_answers(program, block), actual, block.counts.sum())
+
+
+def pooled(tallies: Sequence[Tally], repeats: int = 1) -> Tally:
+    """The tallies of several folds as one, with their rows in the same order."""
+    parts, start = [], 0
+    for fold in tallies:
+        assert fold.rows is not None
+        groups = np.where(fold.rows.groups < 0, -1, fold.rows.groups + start)
+        parts.append((fold.predictions, fold.probabilities, *fold.rows._replace(groups=groups)))
+        start += len(fold.predictions)
+    predictions, probabilities, *rows = map(np.concatenate, zip(*parts))
+    return _counted(tallies[0].output, predictions, probabilities, Rows(*rows), repeats)
+
+
+def _answers(program: Program, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    if program.output.classes is None:
+        return block.values[:, 0], np.empty((block.n_outcomes, 0))
+    return block.labels, block.probabilities(program.output.n_classes)
+
+
+def _counted(
+    output: Output, predictions: np.ndarray, probabilities: np.ndarray, rows: Rows, repeats: int = 1
+) -> Tally:
+    (n_groups, n_classes), has_answer = probabilities.shape, rows.groups >= 0
+    group, target, weights = (column[has_answer] for column in rows)
+    if n_classes:
+        cells = np.bincount(group * n_classes + target, weights, n_groups * n_classes)
+        actual = cells.reshape(-1, n_classes) / repeats
+    else:
+        errors = target - predictions[group]
+        weight, total, squared, absolute = (
+            np.bincount(group, weights * term, n_groups) / repeats
+            for term in (1.0, errors, errors * errors, np.abs(errors))
+        )
+        bias = np.divide(total, weight, out=np.zeros(n_groups), where=weight > 0)
+        actual = np.column_stack([weight, predictions + bias, squared, absolute])
+    unanswered = float(rows.weights[~has_answer].sum()) / repeats
+    share = ratio(weights.sum(), rows.weights.sum()) or 0.0
+    n_rows = effective_rows(rows.weights, len(rows.weights)) / repeats * share
+    return Tally(output, predictions, probabilities, actual, n_rows, unanswered, rows, repeats)
