@@ -212,7 +212,7 @@ def test_an_edited_bayes_file_shows_its_changed_line(visit, examples):
 
 
 def test_a_file_of_the_first_release_says_what_it_cannot_know(visit):
-    model = rulekit.load(next(Path(__file__).parents[1].glob("corpus/**/*.rules")))
+    model = rulekit.load(next(Path(__file__).parents[1].glob("corpus/0.1.0/**/*.rules")))
     assert "does not record how it was made" in visit(model.report()).inner_text("#record")
 
 
