@@ -1,27 +1,30 @@
 """Bounds on what a program answers in a region, and on how that changes as one input rises."""
 
 import math
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.audit.intervals import ABSENT, Bounds, Gaps, Interval, IntervalArithmetic, unknown
+from rulekit.audit.intervals import ABSENT, Interval, Missing, Span, transfer_for, unknown
 from rulekit.language.block import Block
-from rulekit.language.program import Input, Let, Predict, Program, reads
+from rulekit.language.program import Input
 from rulekit.language.rules import Op, Rule, Test, Yields
 from rulekit.language.values import Kind
-from rulekit.passes.regions.axes import GAP, OrderedAxis
+from rulekit.passes.circuit import Do
+from rulekit.passes.lowering import Builder
+from rulekit.passes.regions.axes import GAP, Axis, OrderedAxis
 from rulekit.passes.regions.bits import below, each, highest, lowest, without
 from rulekit.passes.regions.search import Budget, RuleIndex, firings, unmatched
 from rulekit.passes.regions.space import Box, Space, overlap
-from rulekit.runtime.reference import Interpreter
 
 # Arithmetic is bounded on numbers of these sizes, and 0. Beyond them, most formulas overflow.
 SMALLEST, LARGEST = 1e-100, 1e100
 # Equal shares of different counts can be rounded apart by this part of themselves.
 _SAME_SHARE = 1e-14
+# The operations that read the row, or a table of examples.
+_READING = (Do.INPUT, Do.LOOKUP, Do.COMPARE, Do.COLUMN)
 
 
 class Rise(NamedTuple):
@@ -44,28 +47,28 @@ class Crossing(NamedTuple):
     box: Box
 
 
-class Scene(NamedTuple):
-    """What is known in one region."""
+class RegionBounds(NamedTuple):
+    """What is known of the rows of one region, or of pairs of them."""
 
     region: Box  # with the cells that the named numbers can reach
-    values: dict[Any, Bounds]
     rise: Rise | None
+    nodes: dict[int, Interval]  # by their position in the circuit
+    subjects: dict[str, Interval]  # the named numbers that are tested, and the input that rises
 
 
 class BlockBounds:
-    """One block's outcomes as rows of numbers, and the questions that a proof asks about them."""
+    """Bounds the numbers that are looked up by a block's outcome. Each table is a LOOKUP node's."""
 
-    def __init__(
-        self, space: Space, block: Block, columns: np.ndarray, inputs: Container[str]
-    ) -> None:
-        self.space, self.subjects, self.inputs = space, block.subjects, inputs
+    def __init__(self, space: Space, block: Block, tables: dict[int, np.ndarray]) -> None:
+        self.space, self.subjects = space, block.subjects
         self.tolerance = _SAME_SHARE if block.yields is Yields.LABEL else 0.0
-        self.columns: list[list[float]] = columns.T.tolist()
-        self.is_whole = (columns == np.round(columns)).all(axis=0).tolist()
+        self.tables: dict[int, list[float]] = {node: t.tolist() for node, t in tables.items()}
+        self.is_whole = {node: bool((t == np.round(t)).all()) for node, t in tables.items()}
         self.boxes = [place.box for place in space.leaves(block)]
         self.index = RuleIndex(space, self.boxes)
         self._cuts: dict[str, tuple[RuleIndex, list[tuple[int, int, int]]]] = {}
-        self._found: dict[tuple[Any, ...], Any] = {}
+        self._extremes: dict[tuple[int | None, ...], dict[int, Span]] = {}
+        self._crossed: dict[tuple[str | int | None, ...], Crossing] = {}
 
     def own(self, region: Box) -> Box:
         return {name: region[name] for name in self.subjects if name in region}
@@ -79,71 +82,63 @@ class BlockBounds:
         found = firings(self.index, self.index.view(self.own(region)), wanted, budget)
         return next((box for _, box in found), None)
 
-    def question(self, scene: Scene) -> tuple[str, int] | None:
+    def question(self, known: RegionBounds, inputs: Container[str]) -> tuple[str, int] | None:
         """An input whose value the block still needs to know, and the cells that it asks about."""
-        rising = scene.rise.name if scene.rise else None
-        for region in self.sides(scene):
+        rising = known.rise.name if known.rise else None
+        for region in self.sides(known):
             for outcome in each(self.possible(region)):
                 for name, cells in self.space.unsettled(self.index.boxes[outcome], region).items():
-                    if name != rising and name in self.inputs:
+                    if name != rising and name in inputs:
                         return name, cells
         return None
 
-    def bounds(self, scene: Scene, budget: Budget) -> list[Interval]:
-        """For each column, its range and its change."""
-        sides = [self.extremes(region, budget) for region in self.sides(scene)]
-        moving = self._moving(scene)
-        found = []
-        for column, ((low, high), (new_low, new_high)) in enumerate(zip(sides[0], sides[-1])):
-            least = most = 0.0
-            if moving:
-                fall, rise = (self.change(scene, column, way, budget).size for way in (-1, 1))
-                # One unit in the last place covers the rounding of these differences.
-                error = (
-                    0.0 if self.is_whole[column] else math.ulp(max(-low, high, -new_low, new_high))
-                )
-                least = max(-fall - error if fall else 0.0, new_low - high - error)
-                most = min(rise + error if rise else 0.0, new_high - low + error)
-            ends = min(low, new_low), max(high, new_high)
-            found.append(Interval(*ends, least, most, is_whole=self.is_whole[column]))
-        return found
+    def bounds(self, known: RegionBounds, node: int, budget: Budget) -> Interval:
+        sides = [self._extremes_in(region, budget)[node] for region in self.sides(known)]
+        (low, high), (new_low, new_high), is_whole = sides[0], sides[-1], self.is_whole[node]
+        least = most = 0.0
+        if self._moving(known):
+            fall, rise = (self.change(known, node, way, budget).size for way in (-1, 1))
+            # One unit in the last place covers the rounding of these differences.
+            error = 0.0 if is_whole else math.ulp(max(-low, high, -new_low, new_high))
+            least = max(-fall - error if fall else 0.0, new_low - high - error)
+            most = min(rise + error if rise else 0.0, new_high - low + error)
+        return Interval(min(low, new_low), max(high, new_high), (least, most), is_whole=is_whole)
 
-    def extremes(self, region: Box, budget: Budget) -> list[tuple[float, float]]:
-        key = tuple(map(region.get, self.subjects))
-        if key not in self._found:
-            outcomes = list(each(self.possible(region)))
-            budget.spend(2 + len(key) // 2 + len(outcomes) * len(self.columns) // 16)
-            values = ([column[outcome] for outcome in outcomes] for column in self.columns)
-            self._found[key] = [(min(numbers), max(numbers)) for numbers in values]
-        found: list[tuple[float, float]] = self._found[key]
-        return found
-
-    def change(self, scene: Scene, column: int, way: int, budget: Budget) -> Crossing:
-        """The most that a column can rise (`way` is 1) or fall (-1), and where it does."""
-        moving, worst = self._moving(scene), Crossing(0.0, {})
+    def change(self, known: RegionBounds, node: int, way: int, budget: Budget) -> Crossing:
+        """The most that a number can rise (`way` is 1) or fall (-1), and where it does."""
+        moving, worst = self._moving(known), Crossing(0.0, {})
         for name, moves in moving.items():
-            if moves.gaps is Gaps.EITHER:
+            if moves.missing is Missing.EITHER:
                 return Crossing(math.inf, {})
-            for direction, extent in (1, moves.most_change), (-1, -moves.least_change):
+            for direction, extent in (1, moves.change[1]), (-1, -moves.change[0]):
                 if extent > 0:
-                    found = self._crossings(scene.region, name, column, way * direction, budget)
+                    found = self._crossings(known.region, name, node, way * direction, budget)
                     worst = max([worst, *found], key=lambda crossing: crossing.size)
         # Several crossings in one move can add up.
-        is_one = scene.rise and scene.rise.is_step and list(moving) == [scene.rise.name]
+        is_one = known.rise and known.rise.is_step and list(moving) == [known.rise.name]
         return worst if is_one or not worst.size else worst._replace(size=math.inf)
 
-    def _moving(self, scene: Scene) -> dict[str, Interval]:
-        values: Any = scene.values
-        return {n: values[n] for n in self.subjects if n in values and values[n].moves}
-
-    def sides(self, scene: Scene) -> list[Box]:
-        rise = scene.rise
+    def sides(self, known: RegionBounds) -> list[Box]:
+        """The region of each row of the pair, or just one if the block cannot tell them apart."""
+        rise = known.rise
         if rise is None or rise.name not in self.subjects:
-            return [scene.region]
-        return [scene.region | {rise.name: cells} for cells in (rise.before, rise.after)]
+            return [known.region]
+        return [known.region | {rise.name: cells} for cells in (rise.before, rise.after)]
+
+    def _extremes_in(self, region: Box, budget: Budget) -> dict[int, Span]:
+        key = tuple(map(region.get, self.subjects))
+        if key not in self._extremes:
+            outcomes = list(each(self.possible(region)))
+            budget.spend(2 + len(key) // 2 + len(outcomes) * len(self.tables) // 16)
+            values = ([table[outcome] for outcome in outcomes] for table in self.tables.values())
+            self._extremes[key] = {n: (min(v), max(v)) for n, v in zip(self.tables, values)}
+        return self._extremes[key]
+
+    def _moving(self, known: RegionBounds) -> dict[str, Interval]:
+        return {n: x for n, x in known.subjects.items() if n in self.subjects and x.moves}
 
     def _crossings(
-        self, region: Box, name: str, column: int, way: int, budget: Budget
+        self, region: Box, name: str, node: int, way: int, budget: Budget
     ) -> Iterator[Crossing]:
         """The largest change in one direction at each of the region's cuts on a subject."""
         others = self.own(region)
@@ -151,24 +146,24 @@ class BlockBounds:
         index, cuts = self._cuts_on(name)
         for pair, before, after in cuts:
             if cells & pair == pair:
-                key = name, pair, column, way, *map(others.get, self.subjects)
-                if key not in self._found:
+                key = name, pair, node, way, *map(others.get, self.subjects)
+                if key not in self._crossed:
                     near = index.meeting(others)
                     sides = before & near, after & near
-                    self._found[key] = self._largest(index, others, sides, column, way, budget)
-                yield self._found[key]
+                    self._crossed[key] = self._largest(index, others, sides, node, way, budget)
+                yield self._crossed[key]
 
     def _largest(
         self,
         index: RuleIndex,
         region: Box,
         sides: tuple[int, int],
-        column: int,
+        node: int,
         way: int,
         budget: Budget,
     ) -> Crossing:
         """Where an outcome changes, a rule ends or starts, and a later one has the other side."""
-        (before, after), values = sides, self.columns[column]
+        (before, after), values = sides, self.tables[node]
         pairs = []
         for rule in each(before ^ after):
             ends = before >> rule & 1
@@ -177,7 +172,7 @@ class BlockBounds:
             for other in each(without(others, below(rule + 1))):
                 first, second = (rule, other) if ends else (other, rule)
                 size = way * (values[second] - values[first])
-                if size > self.tolerance * values[first]:
+                if size > self.tolerance * abs(values[first]):
                     pairs.append((size, first, second))
         for size, first, second in sorted(pairs, reverse=True):
             budget.spend(2)
@@ -199,31 +194,48 @@ class BlockBounds:
         return self._cuts[name]
 
 
-class Bounder:
-    """Bounds each step of a program in a region, for a claim that makes these tests."""
+class CircuitBounds:
+    """Bounds the `wanted` nodes of a circuit in a region, for a claim that makes these tests.
 
-    def __init__(self, program: Program, tests: Sequence[Test], closed: bool) -> None:
-        self.program = program
+    `searched` are further nodes, about which the caller will ask their blocks directly.
+    """
+
+    def __init__(
+        self,
+        builder: Builder,
+        wanted: Iterable[int],
+        searched: Iterable[int],
+        tests: Sequence[Test],
+        closed: bool,
+    ) -> None:
+        program, circuit, nodes = builder.program, builder.circuit, builder.nodes
+        self.program, self.nodes = program, nodes
         asked = [test.subject for test in tests]
         needed = program.needed | program.needed_by(asked)
-        self.interpreter = Interpreter(program, asked)
-        self.arithmetic = IntervalArithmetic(self.interpreter)
-        self.steps = self.interpreter.steps
         self.inputs = {item.name: item for item in program.inputs if item.name in needed}
-        parts = [*self.steps, program.result, program.guard]
-        blocks = [part for part in parts if isinstance(part, Block)]
-        formulas = [part for part in parts if part is not None and not isinstance(part, Block)]
+        roots = [*wanted, *(circuit.named[name][0] for name in asked if name in circuit.named)]
+        used = circuit.needed_by([*roots, *searched])
+        blocks = {p: nodes[p].block.source for p in used if nodes[p].do is Do.MATCH}
+        read = {nodes[p].detail for p in used if nodes[p].do is Do.INPUT}
+        read.update(n for p in used if nodes[p].do is Do.COMPARE for n in nodes[p].detail.subjects)
         # The inputs whose values matter, and not just their cells.
-        read = {name for formula in formulas for name in reads(formula)}
         self.computed = dict.fromkeys(name for name in self.inputs if name in read)
-        tested = dict.fromkeys([*asked, *(name for block in blocks for name in block.subjects)])
+        tested = dict.fromkeys([*asked, *(name for b in blocks.values() for name in b.subjects)])
         extra = [*tests, *(t for name in [*tested, *self.computed] for t in self._ordering(name))]
         cuts = Block.of([Rule(tuple(extra), 0), Rule((), 0)])
-        self.space = Space(program, [*blocks, cuts], closed, coarse=True)
-        self.outcomes = {id(block): self._outcomes(block) for block in blocks}
-        self._cost = 10 + sum(
-            2 * len(list(reads(part))) if isinstance(part, Let | Predict) else 1 for part in parts
-        )
+        self.space = Space(program, [*blocks.values(), cuts], closed, coarse=True)
+        tables: dict[int, dict[int, np.ndarray]] = {match: {} for match in blocks}
+        for position in (p for p in used if nodes[p].do is Do.LOOKUP):
+            tables[nodes[position].operands[0]][position] = nodes[position].detail
+        self.blocks = {m: BlockBounds(self.space, block, tables[m]) for m, block in blocks.items()}
+        # The names under which each node is tested.
+        self._names: dict[int, list[str]] = {}
+        for name in (name for name in tested if name in circuit.named):
+            self._names.setdefault(circuit.named[name][0], []).append(name)
+        self._order = [p for p in circuit.needed_by([*roots, *self._names]) if p not in blocks]
+        arithmetic = (p for p in self._order if nodes[p].do not in _READING)
+        self._transfers = {p: transfer_for(nodes, builder.links, p) for p in arithmetic}
+        self._cost = 10 + sum(1 + len(nodes[position].operands) for position in self._order)
 
     def _ordering(self, name: str) -> list[Test]:
         """Tests that give a named number an order, and part a computed input at zero."""
@@ -236,75 +248,65 @@ class Bounder:
             return [Test(name, Op.MISSING)]
         return [Test(name, Op.GE, 0.0), Test(name, Op.GT, 0.0)]
 
-    def _outcomes(self, block: Block) -> BlockBounds:
-        """A block of labels has a column for each class's vote, then one for its probability."""
-        columns, n_classes = block.values, self.program.output.n_classes
-        if block.yields is Yields.LABEL:
-            columns = np.hstack([columns == np.arange(n_classes), block.probabilities(n_classes)])
-        return BlockBounds(self.space, block, columns, self.inputs)
-
-    def scene(self, region: Box, rise: Rise | None, budget: Budget) -> Scene | None:
+    def within(self, region: Box, rise: Rise | None, budget: Budget) -> RegionBounds | None:
         """None if no row can be in the region."""
         budget.spend(self._cost)
-        scene, axes = Scene(dict(region), {}, rise), self.space.axes
-        for name in self.computed:
-            scene.values[name] = self._input(self.inputs[name], region.get(name))
+        known, axes = RegionBounds(dict(region), rise, {}, {}), self.space.axes
         if rise:
-            scene.region[rise.name] = cells = rise.span & axes[rise.name].values
-            low, high, _, _, gaps, _ = self._input(self.inputs[rise.name], cells)
-            gaps = Gaps.EITHER if gaps and rise.name in self.computed else Gaps.NEITHER
-            scene.values[rise.name] = Interval(low, high, 0.0, math.inf, gaps)
-        for step in self.steps:
-            name = step.name or ""
-            scene.values[name] = value = self._step(step, scene, budget)
-            if isinstance(axis := axes.get(name), OrderedAxis):
-                cells = _cells_of(axis, value) & region.get(name, axis.possible)
+            known.region[rise.name] = rise.span & axes[rise.name].values
+            known.subjects[rise.name] = Interval(-math.inf, math.inf, (0.0, math.inf))
+        for position in self._order:
+            known.nodes[position] = value = self._node(position, known, budget)
+            for name in self._names.get(position, ()):
+                cells = _cells_of(axes[name], value) & region.get(name, axes[name].possible)
                 if not cells:
                     return None
-                scene.region[name] = cells
-        return scene
+                known.region[name], known.subjects[name] = cells, value
+        return known
 
-    def _step(self, step: Any, scene: Scene, budget: Budget) -> Any:
-        n_classes = self.program.output.n_classes
-        if isinstance(step, Let):
-            return self.arithmetic.bounds(step.expression, scene.values)
-        if isinstance(step, Block):
-            found = self.outcomes[id(step)].bounds(scene, budget)
-            if step.yields is Yields.LABEL:
-                scene.values["vote", step.name], found = found[:n_classes], found[n_classes:]
-        else:
-            values: Any = scene.values
-            found = [unknown(any(values[name].moves for name in step.subjects))] * max(n_classes, 1)
-        return found[0] if step.yields is Yields.NUMBER else found
+    def _node(self, position: int, known: RegionBounds, budget: Budget) -> Interval:
+        node = self.nodes[position]
+        if position in self._transfers:
+            transfer, operands = self._transfers[position]
+            return transfer([known.nodes[operand] for operand in operands])
+        if node.do is Do.LOOKUP:
+            return self.blocks[node.operands[0]].bounds(known, position, budget)
+        rising = known.rise.name if known.rise else None
+        if node.do is not Do.INPUT:
+            reads_rising = node.do is Do.COMPARE and rising in node.detail.subjects
+            return unknown(reads_rising or any(known.nodes[p].moves for p in node.operands))
+        value = self._input(self.inputs[node.detail], known.region.get(node.detail))
+        if node.detail != rising or value.is_absent:
+            return value
+        missing = Missing.EITHER if value.missing else Missing.NEITHER
+        return value._replace(change=(0.0, value.high - value.low), missing=missing)
 
     def _input(self, item: Input, cells: int | None) -> Interval:
-        if item.kind is Kind.TEXT:
-            return unknown(moves=False)
         cells = cells or self.space.possible[item.name]
-        numbers: list[Any] = list(self.ends(item.name, cells)) if cells != GAP else []
+        numbers = list(self.ends(item.name, cells)) if cells != GAP else []
         if cells & GAP and item.default is not None:
-            numbers.append(item.default)
+            numbers.append(float(item.default))
         if not numbers:
             return ABSENT
         if not all(map(math.isfinite, numbers)):
             return ABSENT if len(set(numbers)) == 1 else unknown(moves=False)
-        gaps = Gaps.BOTH if cells & GAP and item.default is None else Gaps.NEITHER
-        return Interval(min(numbers), max(numbers), gaps=gaps)
+        missing = Missing.BOTH if cells & GAP and item.default is None else Missing.NEITHER
+        return Interval(min(numbers), max(numbers), missing=missing)
 
-    def ends(self, name: str, cells: int) -> tuple[float, float]:
+    def ends(self, name: str, cells: int) -> Span:
         """The least and greatest value of some cells, within the sizes that arithmetic is given."""
-        axis: Any = self.space.axes[name]
+        axis = self.space.axes[name]
         cells &= axis.values
-        if not isinstance(axis, OrderedAxis):
-            return axis.example(cells & -cells), axis.example(1 << highest(cells))
+        if not isinstance(axis, OrderedAxis):  # a boolean
+            return float(not cells & axis.cell_of(0.0)), float(bool(cells & axis.cell_of(1.0)))
         low, high = axis.ends(cells)
         least = SMALLEST if 0 < low < SMALLEST else max(low, -LARGEST)
         greatest = -SMALLEST if -SMALLEST < high < 0 else min(high, LARGEST)
         return (least, greatest) if least <= greatest else (low, high)
 
 
-def _cells_of(axis: OrderedAxis, value: Interval) -> int:
+def _cells_of(axis: Axis, value: Interval) -> int:
     if value.is_absent:
         return GAP
     first, last = axis.cell_of(value.low), axis.cell_of(value.high)
-    return (2 * last - first) | (GAP if value.gaps else 0)
+    return (2 * last - first) | (GAP if value.missing else 0)

@@ -3,40 +3,33 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
 
 import numpy as np
 
 from rulekit.audit.claims import Proof, claims_from, prove
-from rulekit.audit.messages import (
-    OUT_OF_STEPS,
-    TOO_LONG,
-    first_few,
-    plain_data,
-    rule_text,
-    shown,
-)
-from rulekit.audit.prover import Broken, DeadRuleProver
-from rulekit.audit.sampling import Row, Sampler, as_read, steps_for_a_row
+from rulekit.audit.messages import OUT_OF_STEPS, TOO_LONG, Report, first_few, rule_text, shown
+from rulekit.audit.prover import DeadRuleProver, is_searchable
+from rulekit.audit.trials import MeteredInterpreter
 from rulekit.language.block import Block
 from rulekit.language.printer import condition_text
 from rulekit.language.program import Program
 from rulekit.language.rules import NO_COMMENTS
 from rulekit.language.spelling import name_text
+from rulekit.passes.probes import Row, RowGenerator, Values
 from rulekit.passes.regions.partition import Reach, guarded_result
 from rulekit.passes.regions.search import MAX_RULES, Budget, OutOfBudget
 from rulekit.passes.regions.space import Box, Place, Space
 from rulekit.progress import log, progress
 from rulekit.runtime.recount import fired, tally
-from rulekit.runtime.reference import Interpreter
 from rulekit.runtime.scoring import Scorer
+from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Wanted
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.reading import inputs_of, open_frame, read_labelled
-from rulekit.wording import Printed, counted, listed, paragraphs
+from rulekit.wording import counted, listed, paragraphs
 
 # The steps of search for a whole file, and the part of what is left that one question may take.
 BUDGET = 2_000_000
@@ -62,7 +55,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Findings(Printed):
+class Findings(Report):
     findings: tuple[Finding, ...]
     n_rules: int
     n_rows: int | None = None  # if there was data
@@ -94,8 +87,8 @@ class Findings(Printed):
     def of_kind(self, kind: str) -> list[Finding]:
         return [finding for finding in self.findings if finding.kind == kind]
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"verdict": self.verdict, **plain_data(asdict(self))}
+    def to_dict(self) -> dict[str, object]:
+        return {"verdict": self.verdict, **super().to_dict()}
 
     def __str__(self) -> str:
         lines = [line for kind in KINDS for line in first_few(list(map(str, self.of_kind(kind))))]
@@ -113,9 +106,7 @@ class Findings(Printed):
         return paragraphs("\n".join(map(str, self.proofs)), "\n".join(lines), summary)
 
 
-def about_rule(
-    kind: str, block: Block, position: int, outcome: int, says: str, hidden_by: tuple[str, ...] = ()
-) -> Finding:
+def about_rule(kind: str, block: Block, position: int, outcome: int, says: str) -> Finding:
     """A finding about the rule at a position. `outcome` is its own, or the first inside it."""
     name = (
         block.outcome_names[outcome] if block.is_leaf[position] else block.rule_names.get(position)
@@ -125,19 +116,19 @@ def about_rule(
     if block.name is not None:
         subject += f" of {name_text(block.name)}"
     line = None if block.lines is None else int(block.lines[position])
-    return Finding(kind, f"{subject} {says}", name, block.name, line, hidden_by)
+    return Finding(kind, f"{subject} {says}", name, block.name, line)
 
 
 def check(
     program: Program,
-    data: Any = None,
+    data: Data | None = None,
     *,
     monotone: Mapping[str, str] | None = None,
     require: str | Iterable[str] = (),
     closed: bool = False,
     budget: int | None = None,
-    target: Any = None,
-    weight: Any = None,
+    target: ColumnData | None = None,
+    weight: ColumnData | None = None,
     options: ReadOptions | None = None,
 ) -> Findings:
     """Prove the claims, given here or in the file, and examine the rules, on a table if given.
@@ -193,126 +184,121 @@ class _BlockChecker:
         self.dead: set[int] = set()
 
     def dead_rules(self) -> Iterator[Finding]:
-        for position, outcome, place in self._places():
-            if place.rule.outcome is None or outcome - self.n_guards in self.seen_firing:
+        for place in self._places():
+            outcome = place.outcome - self.n_guards
+            if place.rule.outcome is None or outcome in self.seen_firing:
                 continue
             try:
-                budget = self.budget.share(_SHARES)
-                regions = self.reach.regions(place, place.box, outcome, budget)
-                region = next(regions, None)
-                if region is None:
-                    self.dead.add(outcome - self.n_guards)
-                    yield self._dead(position, outcome, place)
-                elif (names := self.numbers.intersection(region)) and not any(
-                    self._holds_a_real_row(box, outcome, budget)
-                    for box in [region, *islice(regions, _REGIONS_TRIED - 1)]
-                ):
-                    yield from self._unseen(position, outcome, names, budget)
+                finding = self._why_unfired(place, outcome, self.budget.share(_SHARES))
             except OutOfBudget:
-                says = f"may never fire: {self._limit()}"
-                yield about_rule("undecided", self.block, position, outcome, says)
+                finding = self._about(place, "undecided", f"may never fire: {self._limit()}")
+            if finding:
+                self.dead.update([outcome] if finding.kind == "dead" else [])
+                yield finding
 
-    def _unseen(
-        self, position: int, outcome: int, names: set[str], budget: Budget
-    ) -> Iterator[Finding]:
-        """A rule that tests named numbers, and that no row has fired so far."""
-        numbers, own = listed(sorted(map(name_text, names))), outcome - self.n_guards
-        is_short = all(block.n_outcomes <= MAX_RULES for block in self.program.blocks)
-        if self.own is self.program.result and is_short:
-            try:
-                is_dead = not DeadRuleProver(self.program, own, self.closed).run(budget)
-            except Broken:
-                return
-            if is_dead:
-                self.dead.add(own)
+    def _why_unfired(self, place: Place, outcome: int, budget: Budget) -> Finding | None:
+        """None if some row fires the rule."""
+        regions = self.reach.regions(place, place.box, budget)
+        region = next(regions, None)
+        if region is None:
+            return self._shadowed(place)
+        # A region that tests named numbers may hold no real row.
+        names = self.numbers.intersection(region)
+        tried = chain([region], islice(regions, _REGIONS_TRIED - 1))
+        if any(self._holds_a_real_row(box, outcome, budget) for box in tried):
+            return None
+        numbers = listed(sorted(map(name_text, names)))
+        if self.own is self.program.result and is_searchable(self.program):
+            verdict = DeadRuleProver(self.program, outcome, self.closed).run(budget)
+            if verdict.counterexample:
+                return None
+            if verdict.is_proved:
                 says = f"can never fire: no row that gets to it has such values of {numbers}"
-                yield about_rule("dead", self.block, position, outcome, says)
-                return
+                return self._about(place, "dead", says)
         says = f"fires only for some values of {numbers}, and no row was found that gives them"
-        yield about_rule("undecided", self.block, position, outcome, says)
+        return self._about(place, "undecided", says)
 
     def needless_tests(self) -> Iterator[Finding]:
         unfinished = 0
-        for position, outcome, place in self._places():
-            is_dead = place.rule.outcome is not None and outcome - self.n_guards in self.dead
+        for place in self._places():
+            is_dead = place.rule.outcome is not None and place.outcome - self.n_guards in self.dead
             if is_dead or not place.rule.tests:
                 continue
             try:
-                tests = self.reach.needless_tests(place, outcome, self.budget.share(_SHARES))
+                tests = self.reach.needless_tests(place, self.budget.share(_SHARES))
             except OutOfBudget:
                 unfinished += 1
                 continue
             if tests:
                 says = f"need not test {condition_text(self.program, tests)}"
                 says += ": its other tests and the rules before it settle that"
-                yield about_rule("needless", self.block, position, outcome, says)
+                yield self._about(place, "needless", says)
         if unfinished:
             message = f"{unfinished:,} of the rules may have needless tests: {self._limit()}"
             yield Finding("undecided", message, block=self.block.name)
 
-    def _places(self) -> Iterator[tuple[int, int, Place]]:
-        outcome = 0
-        for position, place in enumerate(self.space.places(self.block)):
-            if position >= self.n_guards:
-                yield position, outcome, place
-            outcome += place.rule.outcome is not None
+    def _places(self) -> Iterator[Place]:
+        return islice(self.space.places(self.block), self.n_guards, None)
+
+    def _about(self, place: Place, kind: str, says: str) -> Finding:
+        return about_rule(kind, self.block, place.position, place.outcome, says)
 
     def _limit(self) -> str:
         return TOO_LONG if self.block.n_outcomes > MAX_RULES else OUT_OF_STEPS
 
-    def _dead(self, position: int, outcome: int, place: Place) -> Finding:
-        hiders: tuple[str, ...] = ()
+    def _shadowed(self, place: Place) -> Finding:
+        """A rule that no region reaches, with the cause."""
+        earlier: tuple[str, ...] = ()
         cause = "earlier rules take all its rows"
+        groups = ([t for t in place.rule.tests if t.subject == name] for name in self.space.axes)
         with suppress(OutOfBudget):
             if self.space.box(place.rule.tests, {}) is None:
-                cause = self._contradiction(place)
-            elif self.reach.boxes[outcome] is None:
+                tests = next(tests for tests in groups if self.space.box(tests, {}) is None)
+                condition = condition_text(self.program, tests)
+                cause = f"its tests are contradictory, since no row has {condition}"
+            elif self.reach.boxes[place.outcome] is None:
                 cause = "no row passes both its tests and those of the branches around it"
             else:
-                found = self.reach.hiders(outcome, self.budget.share(_SHARES))
-                hiders = tuple(dict.fromkeys(self.block.outcome_names[rule] for rule in found))
-                names = listed(map(rule_text, hiders))
-                cause = f"rules {names} hide it" if hiders[1:] else f"rule {names} hides it"
-        return about_rule("dead", self.block, position, outcome, f"can never fire: {cause}", hiders)
-
-    def _contradiction(self, place: Place) -> str:
-        groups = ([t for t in place.rule.tests if t.subject == name] for name in self.space.axes)
-        tests = next(tests for tests in groups if self.space.box(tests, {}) is None)
-        return (
-            f"its tests are contradictory, since no row has {condition_text(self.program, tests)}"
-        )
+                found = self.reach.shadowing(place.outcome, self.budget.share(_SHARES))
+                earlier = tuple(dict.fromkeys(self.block.outcome_names[rule] for rule in found))
+                names = listed(map(rule_text, earlier))
+                cause = f"rules {names} hide it" if earlier[1:] else f"rule {names} hides it"
+        return replace(self._about(place, "dead", f"can never fire: {cause}"), hidden_by=earlier)
 
     def _holds_a_real_row(self, region: Box, outcome: int, budget: Budget) -> bool:
-        def values_of(row: Row) -> dict[str, Any]:
-            budget.spend(steps)
-            answer = self._interpreter.run(as_read(self.program.inputs, row))
+        def values_of(row: Row) -> Values:
+            answer = self._interpreter.answer(row, budget)
             if not (self.n_guards and answer.prediction is None):
                 self.seen_firing.add(self._interpreter.first_match(self.own, answer.values)[1])
             return answer.values
 
         if self.numbers.isdisjoint(region):
             return True
-        steps = steps_for_a_row(self.program)
-        for row in self._sampler.aimed_at(self.space, region, values_of):
+        for row in self._generator.aimed_at(self.space, region, values_of):
             values_of(row)
-            if outcome - self.n_guards in self.seen_firing:
+            if outcome in self.seen_firing:
                 return True
         return False
 
     @cached_property
-    def _interpreter(self) -> Interpreter:
-        return Interpreter(self.program, self.numbers)
+    def _interpreter(self) -> MeteredInterpreter:
+        return MeteredInterpreter(self.program, self.block.subjects)
 
     @cached_property
-    def _sampler(self) -> Sampler:
-        return Sampler(self.program.inputs, [self.program], self.closed)
+    def _generator(self) -> RowGenerator:
+        return RowGenerator(self.program.inputs, [self.program], self.closed)
 
 
 class Usage:
     """How the rows of a table use a program's rules."""
 
     def __init__(
-        self, program: Program, data: Any, target: Any, weight: Any, options: ReadOptions | None
+        self,
+        program: Program,
+        data: Data,
+        target: ColumnData | None,
+        weight: ColumnData | None,
+        options: ReadOptions | None,
     ) -> None:
         frame = open_frame(data, options or DEFAULT_OPTIONS, Wanted.by(program, only=False))
         used = program.tested_names

@@ -1,20 +1,26 @@
 """Claims about a program, and their proofs: a direction, or a label for a region."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from rulekit.audit.messages import (
     TOO_LONG,
+    Prediction,
+    Report,
     answer_of,
     answer_text,
     natural_row,
-    plain_data,
     row_text,
     rule_text,
     shown,
 )
-from rulekit.audit.prover import Broken, MonotoneProver, Prover, RequirementProver
+from rulekit.audit.prover import (
+    Counterexample,
+    MonotoneProver,
+    Prover,
+    RequirementProver,
+    is_searchable,
+)
 from rulekit.errors import ClaimError, SettingError, suggestion
 from rulekit.language.block import Block
 from rulekit.language.claims import Claim, Monotone
@@ -22,10 +28,12 @@ from rulekit.language.parser import parse_requirement
 from rulekit.language.printer import claim_text
 from rulekit.language.program import Input, Program
 from rulekit.language.spelling import name_text
-from rulekit.language.values import Kind, Label
-from rulekit.passes.regions.search import MAX_RULES, Budget
+from rulekit.language.values import Kind
+from rulekit.passes.regions.search import Budget
 from rulekit.progress import log
-from rulekit.wording import Printed, as_list, listed, quoted
+from rulekit.runtime.reference import Answer
+from rulekit.table.data import Cell
+from rulekit.wording import as_list, listed, quoted
 
 # The steps of search for each claim.
 BUDGET = 2_000_000
@@ -39,24 +47,24 @@ _SHOWN_INPUTS = 8
 class Case:
     """A row, and what the program makes of it."""
 
-    row: dict[str, Any]  # as `predict_one` takes it
-    answer: Label | float | None
+    row: dict[str, Cell]  # as `predict_one` takes it
+    answer: Prediction
     probability: float | None  # of the event
     rule: str
 
+    def __str__(self) -> str:
+        risk = "" if self.probability is None else f", at a risk of {self.probability:.6g}"
+        return answer_text(self.answer) + risk
+
 
 @dataclass(frozen=True)
-class Proof(Printed):
+class Proof(Report):
     claim: str  # as in a rule file
     verdict: str  # proved, broken or undecided
     cases: tuple[Case, ...] = ()  # one row that breaks a requirement, or two that break a direction
     at_fault: tuple[str, ...] = ()  # the rules that give those answers
     telling: tuple[str, ...] = ()  # the inputs to show
     limit: str | None = None  # why it is undecided
-
-    def to_dict(self) -> dict[str, Any]:
-        found: dict[str, Any] = plain_data(asdict(self))
-        return found
 
     def __str__(self) -> str:
         lines = [f"{self.verdict}: {self.claim}"]
@@ -67,16 +75,11 @@ class Proof(Printed):
             varied = [name for name in first if first[name] != last[name]]
             for case in self.cases:
                 row = row_text({name: case.row[name] for name in varied or self.telling})
-                lines.append(f"{row or 'any row'} gets {_case_text(case)}")
+                lines.append(f"{row or 'any row'} gets {case}")
             if varied and (fixed := {n: first[n] for n in self.telling if n not in varied}):
                 lines.append(f"both with {row_text(fixed)}")
             lines.append(f"at fault: {listed(self.at_fault, 5)}")
         return "\n    ".join(lines)
-
-
-def _case_text(case: Case) -> str:
-    text = answer_text(case.answer)
-    return text if case.probability is None else f"{text}, at a risk of {case.probability:.6g}"
 
 
 def prove(
@@ -90,40 +93,35 @@ def _proof(program: Program, claim: Claim, closed: bool, budget: Budget) -> Proo
     text = claim_text(program, claim)
     if isinstance(claim, Monotone) and claim.subject not in program.needed:
         return Proof(text, "proved")
-    if any(block.n_outcomes > MAX_RULES for block in program.blocks):
+    if not is_searchable(program):
         return Proof(text, "undecided", limit=TOO_LONG)
     prover: Prover
     if isinstance(claim, Monotone):
         prover = MonotoneProver(program, claim, closed)
     else:
         prover = RequirementProver(program, claim, closed)
-    try:
-        limit = prover.run(budget)
-    except Broken as broken:
-        return _refutation(text, prover, broken)
+    found, limit = prover.run(budget)
+    if found:
+        return _refutation(text, prover, found)
     return Proof(text, "undecided" if limit else "proved", limit=limit)
 
 
-def _refutation(text: str, prover: Prover, broken: Broken) -> Proof:
-    program, inputs = prover.program, list(prover.inputs.values())
+def _refutation(text: str, prover: Prover, found: Counterexample) -> Proof:
+    program, inputs, event = prover.program, list(prover.inputs.values()), prover.program.event
     cases = []
-    for row, answer in broken.evidence:
-        has_risk = program.event is not None and answer.prediction is not None
-        risk = answer.probabilities[program.event or 0] if has_risk else None
-        rule = program.outcome_names[answer.outcome]
-        cases.append(
-            Case(natural_row(inputs, row), answer_of(program, answer.prediction), risk, rule)
-        )
+    for row, answer in zip(found.rows, found.answers):
+        risk = None if event is None or answer.prediction is None else answer.probabilities[event]
+        given, rule = answer_of(program, answer.prediction), program.outcome_names[answer.outcome]
+        cases.append(Case(natural_row(inputs, row), given, risk, rule))
     is_long_list = len(inputs) > _SHOWN_INPUTS and isinstance(program.result, Block)
     shows_all = not is_long_list or program.steps
-    telling = tuple(item.name for item in inputs if shows_all or item.name in broken.region)
-    return Proof(text, "broken", tuple(cases), tuple(_at_fault(prover, broken)), telling)
+    telling = tuple(item.name for item in inputs if shows_all or item.name in found.region)
+    return Proof(text, "broken", tuple(cases), tuple(_at_fault(prover, found.answers)), telling)
 
 
-def _at_fault(prover: Prover, broken: Broken) -> Iterator[str]:
+def _at_fault(prover: Prover, answers: Sequence[Answer]) -> Iterator[str]:
     """The rule that answers a row. For two rows, the rules that change between them."""
-    program, interpreter = prover.program, prover.bounder.interpreter
-    answers = [answer for _, answer in broken.evidence]
+    program, interpreter = prover.program, prover.interpreter
     first, last = answers[0], answers[-1]
     names = [program.outcome_names[answer.outcome] for answer in answers]
     if len(answers) == 1 or first.outcome != last.outcome:
@@ -226,7 +224,7 @@ def reversal(program: Program) -> Reversal | None:
             if up and down:
                 found.append(Reversal(item.name, up, down))
 
-    def size(cases: Any) -> float:
-        return float(abs(cases[0].probability - cases[1].probability))
+    def size(cases: tuple[Case, ...]) -> float:
+        return abs((cases[0].probability or 0.0) - (cases[1].probability or 0.0))
 
     return max(found, key=lambda r: min(size(r.rising), size(r.falling)), default=None)

@@ -3,31 +3,24 @@
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import chain, islice, product
-from operator import or_
-from typing import TYPE_CHECKING, Any
 
 from rulekit.audit.difference import Change, Difference, StepChange, movement
-from rulekit.audit.messages import (
-    OUT_OF_STEPS,
-    TOO_LONG,
-    answer_of,
-    natural_row,
-    wants_probabilities,
-)
-from rulekit.audit.prover import Broken, DeadRuleProver
-from rulekit.audit.sampling import Row, Sampler, as_read, steps_for_a_row
-from rulekit.errors import RulekitError, SettingError
+from rulekit.audit.messages import OUT_OF_STEPS, TOO_LONG, Prediction, answer_of, natural_row
+from rulekit.audit.prover import DeadRuleProver, Verdict, is_searchable
+from rulekit.audit.trials import MeteredInterpreter
+from rulekit.errors import RulekitError
 from rulekit.language.block import Block
 from rulekit.language.examples import Examples
 from rulekit.language.expressions import Number
 from rulekit.language.printer import condition_text
 from rulekit.language.program import ABSTAIN, Input, Let, Predict, Program, Step, reads
-from rulekit.language.rules import NO_COMMENTS, Op, Rule, Test, Yields, constants_of
+from rulekit.language.rules import Op, Rule, Test, Yields, constants_of
 from rulekit.language.spelling import name_text
-from rulekit.language.values import TRIMMED, Kind
+from rulekit.language.values import TRIMMED, Kind, Label, Value
 from rulekit.passes.combining import renamed_step
+from rulekit.passes.probes import Row, RowGenerator, Values
 from rulekit.passes.regions.axes import Axis, OrderedAxis, read_as
 from rulekit.passes.regions.bits import sets_by_key, without
 from rulekit.passes.regions.partition import Overlay, guarded_result
@@ -35,11 +28,10 @@ from rulekit.passes.regions.search import MAX_RULES, Budget, OutOfBudget
 from rulekit.passes.regions.space import Box, Space
 from rulekit.passes.simplify import probabilities_used
 from rulekit.progress import progress
-from rulekit.runtime.reference import Answer, Interpreter
+from rulekit.runtime.reference import Answer
+from rulekit.table.data import ColumnData, Data
+from rulekit.table.options import ReadOptions
 from rulekit.wording import listed
-
-if TYPE_CHECKING:
-    from rulekit.table.options import ReadOptions
 
 # The steps of search for a pair of files.
 BUDGET = 2_000_000
@@ -59,28 +51,26 @@ _FEW_STEP_CHANGES = 200
 Answers = tuple[Sequence[tuple[Hashable, Hashable]], Sequence[tuple[Hashable, Hashable]]]
 # Stands for a named number, of which only the name matters.
 _OPAQUE = Number(0.0)
+_ALWAYS = Block.of([Rule((), 0)])
 
 
 def diff(
     old: Program,
     new: Program,
-    data: Any = None,
+    data: Data | None = None,
     *,
     closed: bool = False,
     labels_only: bool = False,
-    proba: bool | None = None,
     budget: int | None = None,
-    target: Any = None,
-    options: "ReadOptions | None" = None,
+    target: ColumnData | None = None,
+    options: ReadOptions | None = None,
 ) -> Difference:
     """`same` is proven, `different` comes with a row that shows it, and all else is `undecided`."""
     if (old.output.classes is None) != (new.output.classes is None):
         raise RulekitError(
             "one file predicts a label and the other a number; compare like with like"
         )
-    if proba and old.output.classes is None:
-        raise SettingError("these files predict a number, so they have no probabilities to compare")
-    proba = wants_probabilities(labels_only, proba, "--proba") and bool(old.output.classes)
+    proba = not labels_only and bool(old.output.classes)
     with progress("comparing"):
         found = _Differ(old, new, closed, proba, Budget.of(budget, BUDGET)).difference()
     if data is None:
@@ -98,15 +88,14 @@ class _Differ:
         # A copy, so that the two sides can be told apart even if they are one program.
         self.old, self.new = old, replace(new)
         self.closed, self.proba, self.budget = closed, proba, budget
-        self.ground = CommonGround(self.old, self.new, closed)
-        self.inputs = list(self.ground.inputs.values())
-        self.sampler = Sampler(self.inputs, [old, new], closed)
-        self.interpreters = Interpreter(old), Interpreter(new)
-        self.row_steps = steps_for_a_row(old) + steps_for_a_row(new)
+        self.common = SharedSubjects(self.old, self.new, closed)
+        self.inputs = list(self.common.inputs.values())
+        self.generator = RowGenerator(self.inputs, [old, new], closed)
+        self.interpreters = MeteredInterpreter(old), MeteredInterpreter(new)
         # The names that stand for the same value in both, and boxes in which a step differs.
-        self.shared = set(self.ground.inputs) - self.ground.read_differently
+        self.shared = set(self.common.inputs) - self.common.read_differently
         self.shared -= {step.name for step in (*old.steps, *new.steps)}
-        self.leads: list[tuple[Space, Box]] = []
+        self.suspects: list[tuple[Space, Box]] = []
         self.edited: list[tuple[Block, Block, Space, ChangedRegions]] = []
         self.limit: str | None = None
 
@@ -127,7 +116,7 @@ class _Differ:
             what = listed(map(name_text, changed)) if changed else "the result"
             self.limit = f"they differ in {what}, and arithmetic can only be tried on rows"
         if self.limit and not changes:
-            changes = outline = self._lucky_changes()
+            changes = outline = self._sampled_changes()
         verdict = "different" if changes else "undecided" if self.limit else "same"
         answer = "label" if self.old.output.classes else "number"
         answer = "label and probabilities" if self.proba else answer
@@ -157,17 +146,14 @@ class _Differ:
         return answers(self.old), answers(self.new)
 
     def _step_changes(self) -> Iterator[StepChange]:
-        if (
-            sum(len(b) for *_, found in self.edited for b in found.boxes.values())
-            > _FEW_STEP_CHANGES
-        ):
+        n_changes = sum(len(b) for *_, found in self.edited for b in found.boxes.values())
+        if n_changes > _FEW_STEP_CHANGES:
             return
         for old, new, space, found in self.edited:
             for (was, now), boxes in found.boxes.items():
                 values = old.values.item(was), new.values.item(now)
                 for box in as_conditions(space, boxes):
-                    condition = condition_text(self.ground.program, space.tests(box))
-                    yield StepChange(new.name or "", condition, *values)
+                    yield StepChange(new.name or "", self._condition(space, box), *values)
 
     def _changed_steps(self) -> list[str]:
         """Add each step that is proven the same to `shared`, and name the others."""
@@ -189,13 +175,12 @@ class _Differ:
             space, found = self._regions(old, new, answers)
             if found.boxes and old.yields is new.yields is Yields.NUMBER:
                 self.edited.append((old, new, space, found))
-            self.leads += [(space, boxes[0]) for boxes in found.boxes.values()]
+            self.suspects += [(space, boxes[0]) for boxes in found.boxes.values()]
             return not (found.limit or found.boxes) and self._has_same_classes(new.yields)
         if not self.shared.issuperset(reads(new)) or not self._has_same_classes(Yields.SCORES):
             return False
         if isinstance(old, Examples) and isinstance(new, Examples):
-            bare: Any = {"comments": NO_COMMENTS, "row_comments": {}}
-            return replace(old, **bare) == replace(new, **bare)
+            return replace(old, comments=new.comments, row_comments=new.row_comments) == new
         return isinstance(old, Let) and isinstance(new, Let) and old.expression == new.expression
 
     def _is_same_arithmetic(self, old: Block | Predict, new: Block | Predict) -> bool:
@@ -208,8 +193,9 @@ class _Differ:
             return is_shared and same_event and self._has_same_classes(Yields.SCORES)
         if not (isinstance(old, Predict) and isinstance(new, Predict)):
             return False
-        ignored: Any = {"comments": NO_COMMENTS} | ({} if self.proba else {"probabilities": None})
-        old, new = replace(old, **ignored), replace(new, **ignored)
+        old = replace(old, comments=new.comments)
+        if not self.proba:
+            old, new = (replace(line, probabilities=None) for line in (old, new))
         same_reading = self.shared.issuperset(reads(new)) and self._has_same_classes(Yields.SCORES)
         return old == new and same_reading
 
@@ -217,11 +203,11 @@ class _Differ:
         return yields is Yields.NUMBER or _typed(self.old) == _typed(self.new)
 
     def _regions(self, old: Block, new: Block, answers: Answers) -> tuple[Space, "ChangedRegions"]:
-        old = self.ground.restated(self.old, old, self.shared)
-        new = self.ground.restated(self.new, new, self.shared)
+        old = self.common.restated(self.old, old, self.shared)
+        new = self.common.restated(self.new, new, self.shared)
         if answers[0] == answers[1] and _shape(old) == _shape(new):
-            return Space(self.ground.program, []), ChangedRegions(has_all_labels=True)
-        space = Space(self.ground.program, [old, new], self.closed, self.ground.axes, coarse=True)
+            return Space(self.common.program, []), ChangedRegions(has_all_labels=True)
+        space = Space(self.common.program, [old, new], self.closed, self.common.axes, coarse=True)
         return space, changed_regions(space, (old, new), answers, self.budget)
 
     def _changes(
@@ -234,90 +220,85 @@ class _Differ:
             if len(changes) <= _FEW_REGIONS:
                 yield changes, changes
             else:
-                around = condition_text(self.ground.program, space.tests(hull(space, boxes)))
+                around = self._condition(space, space.hull(boxes))
                 yield changes, [replace(changes[0], condition=around, n_regions=len(changes))]
 
     def _change_in(self, space: Space, box: Box, outcomes: tuple[int, int]) -> Change | None:
-        numbers = [name for name in box if name not in self.ground.inputs]
-        rows: Iterable[Row]
+        numbers = [name for name in box if name not in self.common.inputs]
+        rows: Iterable[Row] = [self.generator.example(space, box)]
         if numbers:
-            rows = self.sampler.aimed_at(space, box, self._values)
-            try:
-                if self._is_empty(space, box):
-                    return None
-            except Broken as found:
-                rows = [self.sampler.ordinary() | found.evidence[0][0]]
-        else:
-            rows = [self._example(space, box)]
+            verdict = self._search(space, box)
+            if verdict.is_proved:
+                return None
+            rows = self.generator.aimed_at(space, box, self._values)
+            if verdict.counterexample:
+                rows = [self.generator.ordinary | verdict.counterexample.rows[0]]
         with suppress(OutOfBudget):
             for row in rows:
                 old, new = self._run(row, metered=bool(numbers))
                 if _fired(self.old, old, outcomes[0]) and _fired(self.new, new, outcomes[1]):
-                    condition = condition_text(self.ground.program, space.tests(box))
-                    return self._change(
-                        row, old, new, condition, self.ground.inputs if numbers else box
-                    )
+                    telling = self.common.inputs if numbers else box
+                    return self._change(row, old, new, self._condition(space, box), telling)
         names = listed(map(name_text, numbers))
         self.limit = self.limit or f"they differ for values of {names} that some row may give"
         return None
 
-    def _is_empty(self, space: Space, box: Box) -> bool:
-        """Whether no row gives the box's named numbers. Raises Broken with a row that does."""
-        if self._joint is None:
-            return False
+    def _search(self, space: Space, box: Box) -> Verdict:
+        """Prove that no row gives the box's named numbers, or find one that does."""
         # Two sums that share most terms part only where a block was edited, so look there too.
-        edits = (lead_space.tests(lead) for lead_space, lead in self.leads[:3])
+        edits = (its_space.tests(region) for its_space, region in self.suspects[:3])
         for edit in chain([()], edits):
+            if self._joint is None:
+                break
             asking = Block.of([Rule((*space.tests(box), *edit), 0), Rule((), 0)])
             prover = DeadRuleProver(replace(self._joint, result=asking), 0, self.closed)
-            if prover.run(self.budget.share(_SHARES)) is None and not edit:
-                return True
-        return False
+            verdict = prover.run(self.budget.share(_SHARES))
+            if verdict.counterexample or (verdict.is_proved and not edit):
+                return verdict
+        return Verdict(limit=OUT_OF_STEPS)
 
     @cached_property
     def _joint(self) -> Program | None:
         """The steps of both files in one program, if the two read a row alike."""
-        steps = self.old.steps + self.new.steps
         if (
-            self.ground.read_differently
+            self.common.read_differently
             or not self._has_same_classes(Yields.SCORES)
-            or any(isinstance(step, Examples) for step in steps)
-            or any(isinstance(step, Block) and step.n_outcomes > MAX_RULES for step in steps)
+            or any(isinstance(step, Examples) for step in self.old.steps + self.new.steps)
         ):
             return None
-        new, old = (self.ground.steps_of(p, self.shared) for p in (self.new, self.old))
+        new, old = (self.common.steps_of(p, self.shared) for p in (self.new, self.old))
         steps = (*new, *(step for step in old if step.name not in self.shared))
-        return replace(self.ground.program, steps=steps, abstentions=())
+        joint = replace(self.common.program, steps=steps, abstentions=(), result=_ALWAYS)
+        return joint if is_searchable(joint) else None
 
-    def _example(self, space: Space, box: Box) -> Row:
-        inputs = (name for name in box if name in self.ground.inputs)
-        return self.sampler.ordinary() | {n: space.axes[n].example(box[n]) for n in inputs}
+    def _condition(self, space: Space, box: Box) -> str:
+        return condition_text(self.common.program, space.tests(box))
 
-    def _lucky_changes(self) -> list[Change]:
+    def _sampled_changes(self) -> list[Change]:
         """Rows that differ, tried first where a step differs and then anywhere."""
-        plain = (self._example(*lead) for lead in self.leads)
-        led = chain(plain, (self.sampler.draw_in(*lead) for _ in range(20) for lead in self.leads))
-        anywhere = (self.sampler.draw() for _ in range(_TRIALS))
-        changes: dict[tuple[Any, Any], Change] = {}
+        plain = (self.generator.example(*region) for region in self.suspects)
+        near = chain(
+            plain,
+            (self.generator.draw_in(*region) for _ in range(20) for region in self.suspects),
+        )
+        anywhere = (self.generator.draw() for _ in range(_TRIALS))
+        changes: dict[tuple[Prediction, Prediction], Change] = {}
         with suppress(OutOfBudget):
-            for row in chain(islice(led, _TRIALS), anywhere):
-                change = self._change(row, *self._run(row), None, self.ground.inputs)
-                was = _told(change.old, change.old_probabilities)
-                if was != _told(change.new, change.new_probabilities):
+            for row in chain(islice(near, _TRIALS), anywhere):
+                change = self._change(row, *self._run(row), None, self.common.inputs)
+                was = _comparable(change.old, change.old_probabilities)
+                if was != _comparable(change.new, change.new_probabilities):
                     changes.setdefault((change.old, change.new), change)
                 if len(changes) == _EXAMPLES:
                     break
         return sorted(changes.values(), key=lambda change: change.old == change.new)
 
     def _run(self, row: Row, metered: bool = True) -> tuple[Answer, Answer]:
-        old, new = self.interpreters
-        self.budget.spend(self.row_steps * metered)
-        return old.run(as_read(self.old.used_inputs, row)), new.run(
-            as_read(self.new.used_inputs, row)
-        )
+        old, new = (i.answer(row, self.budget if metered else None) for i in self.interpreters)
+        return old, new
 
-    def _values(self, row: Row) -> dict[str, Any]:
-        answers, numbers = self._run(row), self.ground.numbers
+    def _values(self, row: Row) -> Values:
+        answers, numbers = self._run(row), self.common.numbers
         return {label: answers[is_new].values[name] for label, (name, is_new) in numbers.items()}
 
     def _change(
@@ -338,11 +319,13 @@ class _Differ:
         )
 
 
-def _typed(program: Program) -> list[tuple[type, Any]]:
+def _typed(program: Program) -> list[tuple[type, Label]]:
     return [(type(label), label) for label in program.output.classes or ()]
 
 
-def _told(answer: Any, probabilities: dict[Any, float] | None) -> tuple[Hashable, Hashable]:
+def _comparable(
+    answer: Prediction, probabilities: dict[Label, float] | None
+) -> tuple[Hashable, Hashable]:
     """An answer in a form that compares across files, whose classes may differ."""
     shares = frozenset((c, p) for c, p in (probabilities or {}).items() if p)
     return (type(answer).__name__, answer), shares
@@ -354,9 +337,9 @@ def _answers(program: Program, block: Block, with_shares: bool) -> list[tuple[Ha
     if block.yields is not Yields.LABEL:
         return [((block.yields, outcome), None) for outcome in outcomes]
     if not with_shares:
-        return [_told(classes[outcome], None) for outcome in outcomes]
+        return [_comparable(classes[outcome], None) for outcome in outcomes]
     shares = block.probabilities(len(classes)).tolist()
-    return [_told(classes[o], dict(zip(classes, row))) for o, row in zip(outcomes, shares)]
+    return [_comparable(classes[o], dict(zip(classes, row))) for o, row in zip(outcomes, shares)]
 
 
 def _fired(program: Program, answer: Answer, outcome: int) -> bool:
@@ -367,7 +350,7 @@ def _fired(program: Program, answer: Answer, outcome: int) -> bool:
     return isinstance(program.result, Predict) or answer.outcome == outcome
 
 
-def _shape(block: Block) -> list[tuple[Any, int]]:
+def _shape(block: Block) -> list[tuple[tuple[Test, ...], int]]:
     return [(rule.tests, rule.depth) for rule in block.rules]
 
 
@@ -430,16 +413,6 @@ def as_conditions(space: Space, boxes: list[Box]) -> Iterator[Box]:
             yield dict(zip(box, cells))
 
 
-def hull(space: Space, boxes: list[Box]) -> Box:
-    """A box around these, which one condition can say."""
-    around = {}
-    for name in boxes[0]:
-        cells = reduce(or_, (box.get(name, space.possible[name]) for box in boxes))
-        if cells != space.possible[name] and space.axes[name].written(cells) == cells:
-            around[name] = cells
-    return around
-
-
 def _joined(space: Space, boxes: list[Box]) -> list[Box]:
     """Join boxes that differ in one subject, for as long as any do."""
     before = len(boxes) + 1
@@ -452,16 +425,15 @@ def _joined(space: Space, boxes: list[Box]) -> list[Box]:
                 rest = frozenset(item for item in box.items() if item[0] != name)
                 cells = box.get(name, everything) | by_rest.get(rest, {}).get(name, 0)
                 by_rest[rest] = {**box, name: cells}
-            boxes = [_without_whole(box, name, everything) for box in by_rest.values()]
+            boxes = list(map(space.tidy, by_rest.values()))
     return boxes
 
 
-def _without_whole(box: Box, name: str, everything: int) -> Box:
-    return {n: cells for n, cells in box.items() if (n, cells) != (name, everything)}
+class SharedSubjects:
+    """Puts two programs' tests in common terms: `program` declares the subjects of both.
 
-
-class CommonGround:
-    """`program` declares the subjects of both. An input read in two ways is declared as given."""
+    An input that they read in different ways is declared without its default, marks or trimming.
+    """
 
     def __init__(self, old: Program, new: Program, closed: bool) -> None:
         self.old, self.new, self.closed = old, new, closed
@@ -469,7 +441,7 @@ class CommonGround:
         # Each named number's own name, and whether it is to be looked up in the new file.
         self.numbers: dict[str, tuple[str, bool]] = {}
         # Where marks or trimming differ: values as given, which stand for all that can be given.
-        self.raw_values: dict[str, list[Any]] = {}
+        self.raw_values: dict[str, Sequence[Value]] = {}
         self.axes: dict[str, Axis] = {}
         inputs = {item.name: item for item in old.used_inputs}
         for item in new.used_inputs:
@@ -550,9 +522,9 @@ class CommonGround:
         return Test(test.subject, Op.NOT_IN if on_others else Op.IN, exceptions, on_gap)
 
 
-def _words(tests: Iterable[Test], known: Iterable[Any]) -> list[str]:
+def _words(tests: Iterable[Test], known: Iterable[Value]) -> list[str]:
     """Each text that is named, and one padded form of it to stand for all others."""
-    words = {*known, *(word for test in tests for word in constants_of(test))}
+    words = {*map(str, known), *(word for test in tests for word in constants_of(test))}
     for word in {word.strip(TRIMMED) for word in words}:
         words.add(word)
         while word in words:

@@ -1,15 +1,16 @@
 """What `diff` reports: the regions that changed, and the rows of a table that moved."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from rulekit.audit.messages import (
+    Prediction,
+    Report,
     answer_of,
     answer_text,
     first_few,
-    plain_data,
     row_text,
     rule_text,
     shown,
@@ -20,11 +21,12 @@ from rulekit.language.values import Label
 from rulekit.runtime.scoring import Scorer
 from rulekit.statistics import auc_change
 from rulekit.table.columns import Table
+from rulekit.table.data import Cell, ColumnData, Data
 from rulekit.table.frames import Wanted
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.reading import inputs_of, open_frame, read_labelled
 from rulekit.table.training import Training
-from rulekit.wording import Printed, counted, listed, paragraphs, percent
+from rulekit.wording import counted, listed, paragraphs, percent
 
 _MOST_MOVES = 1_000
 _MOST_ROW_NUMBERS = 100_000
@@ -35,11 +37,11 @@ class Change:
     """Rows that get another answer. Where arithmetic hides their region, only one is known."""
 
     condition: str | None  # as in a rule file; empty if it is every row
-    old: Label | float | None  # None is no answer
-    new: Label | float | None
+    old: Prediction
+    new: Prediction
     old_rule: str
     new_rule: str
-    example: dict[str, Any]  # a whole row, as `predict_one` takes it
+    example: dict[str, Cell]  # a whole row, as `predict_one` takes it
     telling: tuple[str, ...]  # the inputs that the change depends on
     old_probabilities: dict[Label, float] | None = None  # if probabilities were compared
     new_probabilities: dict[Label, float] | None = None
@@ -83,8 +85,8 @@ class Move:
 
     old_rule: str
     new_rule: str
-    old: Label | float | None
-    new: Label | float | None
+    old: Prediction
+    new: Prediction
     rows: int
     old_risk: float | None = None  # their mean probability of the event
     new_risk: float | None = None
@@ -143,7 +145,7 @@ class Movement:
 
 
 @dataclass(frozen=True)
-class Difference(Printed):
+class Difference(Report):
     verdict: str  # same, different or undecided
     compared: str  # what was compared, and on which rows
     changes: tuple[Change, ...] = ()  # changes of label first
@@ -156,10 +158,6 @@ class Difference(Printed):
     @property
     def moves(self) -> tuple[Move, ...]:
         return self.data.moves if self.data else ()
-
-    def to_dict(self) -> dict[str, Any]:
-        found: dict[str, Any] = plain_data(asdict(self))
-        return found
 
     def __str__(self) -> str:
         steps = "\n".join(first_few(list(map(str, self.steps))))
@@ -183,7 +181,7 @@ class Difference(Printed):
         return f"Different: the answer changes {where}."
 
 
-def _rule_with(rule: str, answer: Label | float | None) -> str:
+def _rule_with(rule: str, answer: Prediction) -> str:
     text = answer_text(answer)
     return f"rule {rule_text(rule)} {text if isinstance(answer, str) else f'({text})'}"
 
@@ -192,12 +190,16 @@ def _start(condition: str) -> str:
     return f"if {condition} then" if condition else "on every row"
 
 
-def _answer_text(answer: Any, probabilities: dict[Label, float] | None, digits: int) -> str:
+def _answer_text(answer: Prediction, probabilities: dict[Label, float] | None, digits: int) -> str:
     shares = {label: share for label, share in (probabilities or {}).items() if share}
     if not shares or shares == {answer: 1.0}:
         return answer_text(answer)
     parts = (f"{shown(label)}: {share:.{digits}g}" for label, share in shares.items())
     return f"{shown(answer)} [{', '.join(parts)}]"
+
+
+# The old and the new outcome, and the old and the new prediction.
+_Key = tuple[int, int, float, float]
 
 
 class _Answers(NamedTuple):
@@ -210,7 +212,12 @@ class _Answers(NamedTuple):
 
 
 def movement(
-    old: Program, new: Program, data: Any, proba: bool, target: Any, options: ReadOptions | None
+    old: Program,
+    new: Program,
+    data: Data,
+    proba: bool,
+    target: ColumnData | None,
+    options: ReadOptions | None,
 ) -> Movement:
     """Which rows of a table two programs answer differently, and how each fares on its labels."""
     inputs = (*new.inputs, *(item for item in old.inputs if item.name not in new.named))
@@ -283,7 +290,7 @@ def _changed(before: _Answers, after: _Answers, proba: bool) -> np.ndarray:
     return changed
 
 
-def _groups(before: _Answers, after: _Answers, chosen: np.ndarray) -> list[tuple[Any, np.ndarray]]:
+def _groups(before: _Answers, after: _Answers, chosen: np.ndarray) -> list[tuple[_Key, np.ndarray]]:
     """The chosen rows by their two rules and two predictions, the largest groups first."""
     rows = np.flatnonzero(chosen)
     columns = [c[rows] for c in (before.outcomes, after.outcomes, before.labels, after.labels)]

@@ -1,20 +1,33 @@
-"""What the audits share: how they write rows, answers and limits, and their common options."""
+"""What the audits share: how they write rows, answers and limits."""
 
 import datetime
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import asdict, dataclass
 
 from rulekit.errors import SettingError
 from rulekit.language.program import Input, Program
 from rulekit.language.spelling import label_text, name_text, number_text
 from rulekit.language.values import Label, Value, natural
 from rulekit.passes.regions.search import MAX_RULES
+from rulekit.table.data import Cell
+from rulekit.wording import Printed
 
 # How many items of one kind a report prints. Its JSON has them all.
 SHOWN = 20
 OUT_OF_STEPS = "the search ran out of steps; a larger --budget gives it more"
 TOO_LONG = f"a block of over {MAX_RULES:,} rules is too long to search"
+
+
+# A label, a regressor's number, or None for no answer.
+Prediction = Label | float | None
+
+
+@dataclass(frozen=True)
+class Report(Printed):
+    def to_dict(self) -> dict[str, object]:
+        """What `--json` prints."""
+        return {name: _plain_data(value) for name, value in asdict(self).items()}
 
 
 def wants_probabilities(labels_only: bool, proba: bool | None, option: str) -> bool:
@@ -24,32 +37,29 @@ def wants_probabilities(labels_only: bool, proba: bool | None, option: str) -> b
     return not labels_only and proba is not False
 
 
-def natural_row(inputs: Sequence[Input], row: Mapping[str, Value | None]) -> dict[str, Any]:
+def natural_row(inputs: Sequence[Input], row: Mapping[str, Value | None]) -> dict[str, Cell]:
     """A row as a user would pass it to `predict_one`."""
     values = ((item, row[item.name]) for item in inputs)
     return {item.name: None if v is None else natural(item.kind, v) for item, v in values}
 
 
-def answer_of(program: Program, prediction: Any) -> Label | float | None:
+def answer_of(program: Program, prediction: float | None) -> Prediction:
     """The label or number for a prediction, from the interpreter or from an array of scores."""
-    if (
-        prediction is None
-        or prediction != prediction
-        or (program.output.classes and prediction < 0)
-    ):
+    classes = program.output.classes
+    if prediction is None or prediction != prediction or (classes and prediction < 0):
         return None
-    return program.output.classes[prediction] if program.output.classes else float(prediction)
+    return classes[int(prediction)] if classes else float(prediction)
 
 
-def answer_text(answer: Label | float | None) -> str:
+def answer_text(answer: Prediction) -> str:
     return "no answer" if answer is None else shown(answer)
 
 
-def row_text(row: Mapping[str, Any]) -> str:
+def row_text(row: Mapping[str, Cell]) -> str:
     return ", ".join(f"{name_text(name)} = {shown(value)}" for name, value in row.items())
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     """A value, a label or a number, as a rule file would have it."""
     if value is None:
         return "missing"
@@ -69,12 +79,12 @@ def first_few(items: Sequence[str], indent: str = "") -> list[str]:
     return [*items[:SHOWN], f"{indent}... and {rest:,} more, which --json lists"]
 
 
-def plain_data(value: Any) -> Any:
+def _plain_data(value: object) -> object:
     """What JSON can hold: dates and numbers that are not finite become text."""
     if isinstance(value, Mapping):
-        return {k if isinstance(k, str) else shown(k): plain_data(v) for k, v in value.items()}
+        return {k if isinstance(k, str) else shown(k): _plain_data(v) for k, v in value.items()}
     if isinstance(value, list | tuple):
-        return [plain_data(item) for item in value]
+        return [_plain_data(item) for item in value]
     if isinstance(value, datetime.date) or (isinstance(value, float) and not math.isfinite(value)):
         return str(value)
     return value

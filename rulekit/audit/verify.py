@@ -6,11 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import islice
-from typing import Any
 
-from rulekit.audit.sampling import Sampler
-from rulekit.audit.verification.comparing import JudgedRow, Referee, Trial, rows_of
-from rulekit.audit.verification.coverage import Tracer
+from rulekit.audit.verification.comparing import Expectation, Oracle, ScorerRun, rows_of
+from rulekit.audit.verification.coverage import CoverageTracker
 from rulekit.audit.verification.own_table import OwnTable
 from rulekit.audit.verification.report import Verification
 from rulekit.audit.verification.scorers import SqlScorer, opened
@@ -21,7 +19,9 @@ from rulekit.export.targets import ExportedScorer
 from rulekit.files import PathLike
 from rulekit.language.program import Program
 from rulekit.language.values import Value
+from rulekit.passes.probes import RowGenerator
 from rulekit.progress import progress
+from rulekit.table.data import Data
 from rulekit.table.frames import Wanted
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.reading import inputs_of, is_url, open_frame
@@ -33,7 +33,7 @@ _CONSTANT = re.compile(r"""'([^'\n]*)'|"([^"\n]*)"|(?<![\w.])(-?\d+\.?\d*(?:[eE]
 
 def verify(
     program: Program,
-    data: Any = None,
+    data: Data | None = None,
     *,
     on: str | Iterable[str] = (),
     scorer: PathLike | None = None,
@@ -67,44 +67,46 @@ def verify(
         raise SettingError("a saved scorer is checked on all it gives; leave out --emit, --reasons")
     asked["columns"] = own and own.columns
     with ExitStack() as stack:
-        trials = [Trial(stack.enter_context(opened(program, e, file, **asked))) for e in engines]
+        trials = [
+            ScorerRun(stack.enter_context(opened(program, e, file, **asked))) for e in engines
+        ]
         tables = {t: OwnTable(t, own) for t in trials if own and isinstance(t.scorer, SqlScorer)}
         found = Witnesses(program, rows)
-        referee = Referee(program, Tracer(program, found.aims), [t.scorer for t in trials])
+        oracle = Oracle(program, CoverageTracker(program, found.goals), [t.scorer for t in trials])
         witnesses, fresh = found.rows, _fresh_text(trials[0].scorer) if file else None
         if fresh is not None:
             strange = found.with_constants(_strange_constants(trials[0].scorer.text, fresh))
             witnesses += islice(strange, found.most_rows)
         # An emitted number may read inputs that the answer does not.
-        others = [item for item in referee.inputs if item.name not in program.needed]
-        draw = Sampler(others, [program], closed=False).draw
+        others = [item for item in oracle.inputs if item.name not in program.needed]
+        draw = RowGenerator(others, [program], closed=False).draw
         witnesses = [row | draw() for row in witnesses] if others else witnesses
-        n_data_rows, data_cases = _data_cases(referee, data, options)
+        n_data_rows, data_cases = _data_cases(oracle, data, options)
         # A user who may not even create a temporary table can still have their own rows checked.
         loading = [t for t in trials if t not in tables or tables[t].takes_rows]
         if loading:
             with progress("verifying", (len(witnesses) + n_data_rows) * len(loading)) as advance:
-                for batches in (referee.batches(witnesses), data_cases):
+                for batches in (oracle.batches(witnesses), data_cases):
                     for batch in batches:
                         for trial in loading:
-                            trial.run(referee, batch)
+                            trial.run(oracle, batch)
                             advance(len(batch))
         for own_table in tables.values():
-            own_table.verify(referee, witnesses, all_rows)
+            own_table.verify(oracle, witnesses, all_rows)
     ours = fingerprint(program)
     return Verification(
         ours,
         len(witnesses) if loading else 0,
         n_data_rows if loading else 0,
-        referee.tracer.coverage(),
+        oracle.tracker.coverage(),
         tuple(trial.result(file, ours, fresh) for trial in trials),
-        referee.n_ties,
-        tuple(referee.ties),
+        oracle.n_ties,
+        tuple(oracle.ties),
     )
 
 
 def _own_rows(
-    data: Any, options: ReadOptions, table: str | None, query: str | None
+    data: Data | None, options: ReadOptions, table: str | None, query: str | None
 ) -> tuple[ReadOptions, ReadOptions | None]:
     """The options for `data`, and those that choose each database's own rows, if any do."""
     if table is not None or query is not None:
@@ -115,15 +117,15 @@ def _own_rows(
 
 
 def _data_cases(
-    referee: Referee, data: Any, options: ReadOptions
-) -> tuple[int, Iterator[list[JudgedRow]]]:
+    oracle: Oracle, data: Data | None, options: ReadOptions
+) -> tuple[int, Iterator[list[Expectation]]]:
     """A scorer gets each cell as it is, and must answer as `predict` does for the same table."""
     if data is None:
         return 0, iter(())
-    inputs, used = referee.program.inputs, [item.name for item in referee.inputs]
+    inputs, used = oracle.program.inputs, [item.name for item in oracle.inputs]
     frame = open_frame(data, options, Wanted(inputs, used, only=True))
     given, read = (inputs_of(frame, inputs, used, exact) for exact in (True, False))
-    return frame.n_rows, referee.batches(rows_of(given), rows_of(read), first_row=1)
+    return frame.n_rows, oracle.batches(rows_of(given), rows_of(read), first_row=1)
 
 
 def _fresh_text(scorer: ExportedScorer) -> str:

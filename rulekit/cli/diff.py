@@ -13,7 +13,6 @@ from rulekit.table.options import ReadOptions
 @click.argument("new")
 @editing.closed_option
 @editing.labels_only_option
-@click.option("--proba", is_flag=True, help="Compare the probabilities, as by default.")
 @click.option("--data", metavar="DATA", help="Also count the rows of this table that move.")
 @editing.target_option
 @editing.budget_option
@@ -24,7 +23,6 @@ def command(
     new: str,
     closed: bool,
     labels_only: bool,
-    proba: bool,
     data: str | None,
     target: str | None,
     budget: int | None,
@@ -46,7 +44,6 @@ def command(
         data,
         closed=closed,
         labels_only=labels_only,
-        proba=proba or None,
         budget=budget,
         target=target,
         options=options,

@@ -10,13 +10,15 @@ import numpy as np
 from rulekit.errors import DataError, UnsupportedError
 from rulekit.importers.boosters.saved import CannotCompareError, installed
 from rulekit.importers.draft import Draft
+from rulekit.importers.features import highest_within
 from rulekit.importers.originals import Answers, Original, ask
-from rulekit.importers.samples import generated_rows
 from rulekit.language.block import Block
 from rulekit.language.printer import condition_text
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Test
-from rulekit.language.values import Kind
+from rulekit.language.values import Kind, Label
+from rulekit.passes.probe_values import beside, constants_in
+from rulekit.passes.probes import RowGenerator
 from rulekit.progress import log
 from rulekit.runtime.reference import Interpreter
 from rulekit.runtime.scoring import Scorer
@@ -32,6 +34,9 @@ TOLERANCE, FLOAT32_TOLERANCE = 1e-9, 1e-6
 # Generated rows combine values as no real row does, so the libraries round more on them.
 GENERATED_TOLERANCE, GENERATED_FLOAT32_TOLERANCE = 1e-6, 1e-5
 _DOUBLE_ROUNDING = 1e-13
+_N_GENERATED, _N_REFUSED = 200, 12
+_N_CUTS = 40  # of each column
+_HUGE = 1e30  # beyond this, the libraries' own arithmetic loses its digits
 _MAX_TRIED = 50  # a library refuses a whole table for one row, so each takes a call
 
 
@@ -39,8 +44,8 @@ _MAX_TRIED = 50  # a library refuses a whole table for one row, so each takes a 
 class Disagreement:
     row: int  # counted from 0
     place: str
-    original: Any
-    imported: Any  # None for no answer
+    original: Label | float
+    imported: Label | float | None  # None for no answer
     distance: float  # between the probabilities, or between the numbers
 
     def __str__(self) -> str:
@@ -69,7 +74,7 @@ class ImportReport(Printed):
     def agrees(self) -> bool:
         return not self.differences
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {"agrees": self.agrees, **asdict(self)}
 
     def __str__(self) -> str:
@@ -105,7 +110,7 @@ class MismatchError(UnsupportedError):
 
 def check_itself(program: Program, draft: Draft, original: Original) -> ImportReport | None:
     """Compare on generated rows. None if the original cannot be run."""
-    rows = generated_rows(program, draft)
+    rows = _generated_rows(program, draft)
     frame = open_frame(rows, DEFAULT_OPTIONS)
     frame.source = "the generated rows"
     try:
@@ -122,6 +127,25 @@ def check_itself(program: Program, draft: Draft, original: Original) -> ImportRe
         return replace(found, place=listed(cells, 12))
 
     return replace(report, differences=tuple(map(with_values, report.differences)))
+
+
+def _generated_rows(program: Program, draft: Draft) -> dict[str, np.ndarray]:
+    """The original's inputs: on and beside their cuts, and at typical values for arithmetic."""
+    generator = RowGenerator(map(draft.typed, draft.inputs), [program], closed=False)
+    cuts, numbers = constants_in(program.blocks), {}
+    for name in draft.ordered:
+        numbers[name] = beside(Kind.NUMBER, sorted(cuts[name])[:: len(cuts[name]) // _N_CUTS + 1])
+    if typical := draft.domain.typical:
+        chain = np.repeat(np.arange(len(typical)), list(map(len, typical.values())))
+        chains, features = [feature.stages for feature in typical], list(typical)
+        raw = highest_within(chains, chain, np.concatenate(list(typical.values())))
+        for index, value in zip(chain.tolist(), raw.tolist()):
+            numbers.setdefault(features[index].source, []).append(value)
+    numbers = {name: [v for v in own if abs(float(v)) < _HUGE] for name, own in numbers.items()}
+    return {
+        name: np.array(cells, object if generator.inputs[name].kind is Kind.TEXT else np.float64)
+        for name, cells in generator.columns(numbers, _N_GENERATED, _N_REFUSED).items()
+    }
 
 
 def compare(
@@ -204,7 +228,7 @@ def position_of(frame: Frame, name: str) -> int | None:
     return None if frame.nameless else frame.find(frame.options.columns.get(name, name))
 
 
-def _taken(rows: Any, chosen: Any) -> Any:
+def _taken(rows: Any, chosen: np.ndarray | list[int]) -> Any:
     """Some rows of an array or a pandas frame."""
     return rows if len(chosen) == len(rows) else getattr(rows, "iloc", rows)[chosen]
 
@@ -302,5 +326,5 @@ def _are_level(
     return np.abs(scores[rows, predictions] - scores[rows, theirs.predictions]) <= tolerance
 
 
-def _labels(predictions: np.ndarray, classes: Sequence[Any] | None) -> list[Any]:
+def _labels(predictions: np.ndarray, classes: Sequence[Label] | None) -> list[Label | float]:
     return [classes[p] if classes else p for p in predictions.tolist()]

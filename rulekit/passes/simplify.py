@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Chain, Expression, Name, PerClass, Pick
 from rulekit.language.program import Let, Predict, Program
 from rulekit.language.rules import Op, Rule, Test, Yields
+from rulekit.language.values import Value
 from rulekit.passes.regions.axes import n_conditions
 from rulekit.passes.regions.bits import each, sets_by_key
 from rulekit.passes.regions.partition import Overlay
@@ -44,8 +45,8 @@ def simplify(
     with progress("simplifying", len(program.blocks)) as advance:
         for block in program.blocks:
             shares = block.name in fixed and block.yields is Yields.LABEL and block.score is None
-            job = _Job(program, block, closed, shares, keep_counts or shares)
-            blocks.append(job.shortened(Budget.of(budget, BUDGET)))
+            simplifier = _Simplifier(program, block, closed, shares, keep_counts or shares)
+            blocks.append(simplifier.shortened(Budget.of(budget, BUDGET)))
             advance(1)
     return program.with_blocks(blocks)
 
@@ -69,7 +70,7 @@ def probabilities_used(program: Program) -> Iterator[str | None]:
                 pending.extend(operands)
 
 
-class _Job:
+class _Simplifier:
     """Shortens one block. With `keep_shares`, an answer is a label with its probabilities."""
 
     def __init__(
@@ -78,19 +79,16 @@ class _Job:
         self.program, self.block, self.closed = program, block, closed
         self.keep_counts = keep_counts and bool(block.counts.any())
         self.shares = block.probabilities(program.output.n_classes) if keep_shares else None
-        told = block.values if self.shares is None else np.hstack([block.values, self.shares])
-        found = np.unique(told[:, 0] if told.shape[1] == 1 else told + 0.0, True, True, axis=0)
+        given = block.values if self.shares is None else np.hstack([block.values, self.shares])
+        found = np.unique(given[:, 0] if given.shape[1] == 1 else given + 0.0, True, True, axis=0)
         self.model_of, self.answers = found[1], found[2].reshape(-1)
 
     def shortened(self, budget: Budget) -> Block:
         block = self.block
-        if block.n_outcomes > _MANY_RULES and (
-            lines := with_categories_grouped(block, self.answers)
-        ):
-            keeps = self.shares is not None, self.keep_counts
-            return _Job(self.program, self._from_lines(lines), self.closed, *keeps).shortened(
-                budget
-            )
+        is_large = block.n_outcomes > _MANY_RULES
+        if is_large and (lines := with_categories_grouped(block, self.answers)):
+            grouped, keeps = self._from_lines(lines), (self.shares is not None, self.keep_counts)
+            return _Simplifier(self.program, grouped, self.closed, *keeps).shortened(budget)
         if block.n_outcomes > MAX_RULES:
             log.info("a block of over %s rules keeps its shape when simplified", f"{MAX_RULES:,}")
             if not (self.answers[1:] == self.answers[:-1]).any():
@@ -104,7 +102,7 @@ class _Job:
         return self._as_list(space, budget)
 
     def _in_shape(self, space: Space | None) -> Block:
-        lines = without_dead_weight(space, self.block) if space else lines_of(self.block)
+        lines = without_settled(space, self.block) if space else lines_of(self.block)
         return self._from_lines(with_leaves_merged(lines, self.answers.tolist()))
 
     def _from_lines(self, lines: "list[Line]") -> Block:
@@ -164,11 +162,11 @@ def with_categories_grouped(block: Block, answers: np.ndarray) -> list[Line] | N
     if not (block.tests.op == Op.EQ).any():
         return None
     lines: list[Line] = []
-    members: dict[int, list[Any]] = {}  # by the position of a group's line
+    members: dict[int, list[Value | None]] = {}  # by the position of a group's line
     # By depth, the split so far: its subject, its values, and where each answer's line is.
-    splits: list[tuple[str | None, set[Any], dict[int, int]]] = []
-    outcomes, answer_of = (block.is_leaf.cumsum() - 1).tolist(), answers.tolist()
-    for rule, outcome in zip(block.rules, outcomes):
+    splits: list[tuple[str | None, set[Value | None], dict[int, int]]] = []
+    answer_of = answers.tolist()
+    for rule, (outcome,) in lines_of(block):
         test = rule.tests[0] if len(rule.tests) == 1 else None
         is_branch = test is not None and test.op is Op.EQ and not test.or_missing
         subject, value = (test.subject, test.operand) if test and is_branch else (None, None)
@@ -192,14 +190,13 @@ def with_categories_grouped(block: Block, answers: np.ndarray) -> list[Line] | N
     return lines if len(lines) < len(block.rules) else None
 
 
-def without_dead_weight(space: Space, block: Block) -> Iterator[Line]:
+def without_settled(space: Space, block: Block) -> Iterator[Line]:
     """Drop the rules and the tests that the rules around them and before them settle."""
-    places = space.places(block)
     kept = _holding_authored(block.rules)
     # By depth: whether the last rule was dropped, and whether its block has had its `else`.
     dropped, ended = [False], [False]
     next_rule = block.next_rule.tolist()
-    for position, ((rule, context, box, _), line) in enumerate(zip(places, lines_of(block))):
+    for rule, position, outcome, context, box, _ in space.places(block):
         depth = rule.depth
         is_dead = box is None and position not in kept and bool(rule.tests)
         drop = dropped[depth] or ended[depth] or is_dead
@@ -211,9 +208,9 @@ def without_dead_weight(space: Space, block: Block) -> Iterator[Line]:
             asked = {name: cells for name, cells in own.items() if box[name] != context.get(name)}
             tests = min(rule.tests, space.tests(asked, context), key=n_conditions)
             if tests or kept.isdisjoint(_later_siblings(block.rules, next_rule, position)):
-                line = line._replace(rule=rule._replace(tests=tests))
+                rule = rule._replace(tests=tests)
                 ended[depth] = not tests
-        yield line
+        yield Line(rule, [outcome])
 
 
 def with_leaves_merged(lines: Iterable[Line], answers: Sequence[int]) -> list[Line]:

@@ -9,10 +9,10 @@ import rulekit
 from rulekit.audit.check import check
 from rulekit.audit.claims import ClaimError, prove, reversal
 from rulekit.audit.refit import refit, simplify_and_refit
-from rulekit.audit.sampling import as_read
 from rulekit.language.claims import Monotone, Requirement
 from rulekit.language.parser import parse
 from rulekit.language.values import Kind
+from rulekit.passes.probes import as_read
 from rulekit.runtime.reference import Interpreter
 from rulekit.table.columns import stored_value
 from tests.support.programs import combined_programs, edge_rows, edge_values

@@ -53,7 +53,7 @@ def test_a_difference_is_found_exactly_when_there_is_one(random):
     # Closed rows are those that either file reads as given, so neither may clean its text.
     closed = closed and not any(i.trim or i.missing for i in (*old.inputs, *new.inputs))
     rows = every_row(old, closed)
-    found = diff(old, new, closed=closed, proba=proba)
+    found = diff(old, new, closed=closed, labels_only=not proba)
     assert found.verdict == (
         "same" if told(old, rows, proba) == told(new, rows, proba) else "different"
     )
@@ -128,7 +128,7 @@ def test_labels_are_compared_by_value_and_type():
     def of(classes, label):
         return parse(f"rulekit 1 output y: {{{classes}}} rules {{ else {label} }}")
 
-    assert diff(of('"A", "B"', '"B"'), of('"B", "C"', '"B"'), proba=True).verdict == "same"
+    assert diff(of('"A", "B"', '"B"'), of('"B", "C"', '"B"')).verdict == "same"
     assert diff(of("0, 1", "1"), of("false, true", "true")).verdict == "different"
     with pytest.raises(rulekit.RulekitError, match="label and the other a number"):
         diff(of("0, 1", "1"), parse("rulekit 1 output y: number rules { else 1 }"))
@@ -191,7 +191,7 @@ def test_ensembles_are_compared_block_by_block(cut, scores, verdict):
 @settings(max_examples=30)
 @given(combined_programs(format_2=True))
 def test_a_simplified_program_of_several_blocks_is_never_called_different(program):
-    assert diff(program, program, proba=bool(program.output.classes)).verdict == "same"
+    assert diff(program, program).verdict == "same"
     assert diff(program, simplify(program, keep_proba=True), budget=3000).verdict != "different"
     assert diff(program, simplify(program), labels_only=True, budget=3000).verdict != "different"
 
@@ -218,11 +218,9 @@ def test_probabilities_are_compared_unless_only_labels_are_wanted(cli):
     Path("new").write_text(RISKS.format(2, 6))
     result = cli("diff", "old", "new")
     assert result.exit_code == 1
-    assert result.stdout == cli("diff", "old", "new", "--proba").stdout
     assert "no label changes" in result.stdout
     assert '"bad" ["good": 0.1, "bad": 0.9] -> "bad" ["good": 0.4, "bad": 0.6]' in result.stdout
     assert cli("diff", "old", "new", "--labels-only").exit_code == 0
-    assert cli("diff", "old", "new", "--labels-only", "--proba").exit_code == 2
 
 
 def test_data_gives_the_change_in_auc_and_the_event_rates_of_those_who_moved():
@@ -262,7 +260,7 @@ def test_risk_models_are_never_wrongly_called_the_same_or_different(random):
     new = random.choice([old.with_blocks(blocks), with_abstention(random, old)])
     rows, proba = every_row(old), random.random() < 0.7
     is_same = told(old, rows, proba) == told(new, rows, proba)
-    assert diff(old, new, proba=proba, budget=20_000).verdict != (
+    assert diff(old, new, labels_only=not proba, budget=20_000).verdict != (
         "different" if is_same else "same"
     )
     assert diff(old, simplify(old, keep_proba=True)).verdict == "same"

@@ -26,7 +26,8 @@ def test_a_box_is_empty_exactly_when_no_row_meets_its_tests(random):
         matching = [row for row in rows if holds(program, rule.tests, row)]
         assert (box is None) == (not matching)
         if box is not None:
-            assert holds(program, rule.tests, space.example(box))
+            row = {n: axis.example(box.get(n, axis.possible)) for n, axis in space.axes.items()}
+            assert holds(program, rule.tests, row)
             assert [row for row in rows if holds(program, space.tests(box), row)] == matching
 
 

@@ -45,7 +45,7 @@ def test_the_command_line_gives_a_tree_that_diff_finds_equal(cli, table, stored,
     typed = ["--type", "w=boolean"]  # SQLite has no booleans
     cli("learn", "t.parquet", *learn, "memory.rules")
     cli("learn", url, "--query", f"SELECT * FROM {name} -- all;", *typed, *learn, "engine.rules")
-    assert cli("diff", "memory.rules", "engine.rules", "--proba").exit_code == 0
+    assert cli("diff", "memory.rules", "engine.rules").exit_code == 0
 
 
 @pytest.mark.parametrize("engine", COUNTING)

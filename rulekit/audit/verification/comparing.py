@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rulekit.audit.messages import answer_of, natural_row
-from rulekit.audit.sampling import Row, as_read
-from rulekit.audit.verification.coverage import Tracer, table_of
-from rulekit.audit.verification.report import EngineResult, Mismatch, TableResult
+from rulekit.audit.verification.coverage import CoverageTracker, table_of
+from rulekit.audit.verification.report import EngineResult, Mismatch, Part, TableResult
 from rulekit.export.fingerprint import fingerprint
 from rulekit.export.targets import ExportedScorer, Given, Reply
 from rulekit.language.examples import Examples, Method
@@ -19,6 +18,7 @@ from rulekit.language.expressions import Call, Chain, Expression, Name, PerClass
 from rulekit.language.program import Let, Predict, Program, Step
 from rulekit.language.rules import constants_of
 from rulekit.passes.lowering import inputs_for
+from rulekit.passes.probes import Row, as_read
 from rulekit.runtime.reference import Answer, Interpreter
 from rulekit.table.columns import Table
 
@@ -29,7 +29,7 @@ _BATCH_CELLS = 1_000_000
 _ROUNDED = ("exp", "log", "sigmoid", "tanh", "softmax")
 
 
-class JudgedRow(NamedTuple):
+class Expectation(NamedTuple):
     row: Given
     expected: Reply
     is_near_tie: bool
@@ -38,11 +38,13 @@ class JudgedRow(NamedTuple):
     place: str | None = None
 
 
-class Referee:
+class Oracle:
     """Works out what each row's answer is, in all the parts that any of the scorers gives."""
 
-    def __init__(self, program: Program, tracer: Tracer, scorers: Iterable[ExportedScorer]) -> None:
-        self.program, self.tracer = program, tracer
+    def __init__(
+        self, program: Program, tracker: CoverageTracker, scorers: Iterable[ExportedScorer]
+    ) -> None:
+        self.program, self.tracker = program, tracker
         parts = {part for scorer in scorers for part in scorer.gives}
         numbers = {step.name or "" for step in program.steps} - program.score_steps
         self.emitted = sorted(parts & numbers)
@@ -60,7 +62,7 @@ class Referee:
 
     def batches(
         self, given: Iterable[Row], read: Iterable[Row] | None = None, first_row: int | None = None
-    ) -> Iterator[list[JudgedRow]]:
+    ) -> Iterator[list[Expectation]]:
         """The same as `cases`, a part at a time. `first_row` numbers those of the user's data."""
         size = _BATCH_CELLS // (len(self.inputs) + 10) + 1
         given, read = iter(given), None if read is None else iter(read)
@@ -73,7 +75,7 @@ class Referee:
 
     def cases(
         self, given: Sequence[Row], read: Sequence[Row] | None = None, is_new: bool = True
-    ) -> list[JudgedRow]:
+    ) -> list[Expectation]:
         """A scorer is `given` rows. `read` has them as `predict` reads them, if that may differ."""
         inputs, cases = self.inputs, []
         plain = [as_read(inputs, row) for row in given]
@@ -85,23 +87,23 @@ class Referee:
             changed = [] if seen is usual else [i for i in inputs if seen[i.name] != usual[i.name]]
             expected, is_tie = self._reply(answer, reasons), self.margins.is_near_tie(answer)
             cases.append(
-                JudgedRow(natural_row(inputs, row), expected, is_tie, natural_row(changed, seen))
+                Expectation(natural_row(inputs, row), expected, is_tie, natural_row(changed, seen))
             )
         if is_new:
-            self.tracer.follow([answer.values for answer in answers])
+            self.tracker.follow([answer.values for answer in answers])
             ties = [case.row for case in cases if case.is_near_tie]
             self.n_ties += len(ties)
             self.ties += ties[: LISTED - len(self.ties)]
         return cases
 
-    def faults(self, case: JudgedRow, reply: Reply, keeps_types: bool) -> dict[str, Any]:
+    def faults(self, case: Expectation, reply: Reply, keeps_types: bool) -> dict[str, Part]:
         """The parts of a reply that are wrong."""
         if reply.error is not None:
             return {"error": reply.error}
         if case.is_near_tie:
             return {}
         ours, margins, prediction = case.expected, self.margins, _plain(reply.prediction)
-        faults: dict[str, Any] = {}
+        faults: dict[str, Part] = {}
         if self.program.output.classes is None and ours.prediction is not None:
             is_right = margins.same_number(ours.prediction, prediction)
         else:
@@ -146,32 +148,32 @@ class Referee:
 
 
 @dataclass(eq=False)
-class Trial:
+class ScorerRun:
     """What one scorer has got right and wrong."""
 
     scorer: ExportedScorer
     n_rows: int = 0
     n_skipped: int = 0
     n_mismatches: int = 0
-    # The first rows with a wrong prediction or an error, and the first with a lesser fault.
-    grave: list[Mismatch] = field(default_factory=list)
-    lesser: list[Mismatch] = field(default_factory=list)
+    # The first rows with a wrong prediction or an error, and the first with a minor fault.
+    serious: list[Mismatch] = field(default_factory=list)
+    minor: list[Mismatch] = field(default_factory=list)
     table: TableResult | None = None
     misfits: list[str] = field(default_factory=list)
 
-    def run(self, referee: Referee, batch: Sequence[JudgedRow]) -> None:
+    def run(self, oracle: Oracle, batch: Sequence[Expectation]) -> None:
         cases = [case for case in batch if self.scorer.holds(case.row)]
         self.n_rows += len(cases)
         self.n_skipped += len(batch) - len(cases)
         if cases:
             for case, replies in zip(cases, self.scorer.replies([case.row for case in cases])):
-                self.judge(referee, case, replies)
+                self.compare(oracle, case, replies)
 
-    def judge(self, referee: Referee, case: JudgedRow, replies: Iterable[Reply]) -> None:
-        faults = (referee.faults(case, reply, self.scorer.keeps_types) for reply in replies)
+    def compare(self, oracle: Oracle, case: Expectation, replies: Iterable[Reply]) -> None:
+        faults = (oracle.faults(case, reply, self.scorer.keeps_types) for reply in replies)
         if found := next(filter(None, faults), None):
             self.n_mismatches += 1
-            kept = self.grave if found.keys() & {"prediction", "error"} else self.lesser
+            kept = self.serious if found.keys() & {"prediction", "error"} else self.minor
             if len(kept) < LISTED:
                 parts = case.expected._asdict() | dict(case.expected.more)
                 expected = {part: parts.get(part) for part in found if part != "error"}
@@ -189,7 +191,7 @@ class Trial:
             self.n_rows,
             self.n_skipped,
             self.n_mismatches,
-            (*self.grave, *self.lesser)[:LISTED],
+            (*self.serious, *self.minor)[:LISTED],
             stale=scorer.fingerprint != fingerprint,
             edited=file is not None and scorer.text != fresh,
             table=self.table,
@@ -205,7 +207,7 @@ def rows_of(table: Table) -> Iterator[Row]:
         yield from ({name: cells[r] for name, cells in columns.items()} for r in range(part.n_rows))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> str | float | None:
     """A value that a report can hold, whatever a scorer gave."""
     if isinstance(value, Decimal):
         return float(value)
@@ -251,15 +253,15 @@ class Margins:
                 return True
         return False
 
-    def same_number(self, ours: float, theirs: Any) -> bool:
+    def same_number(self, ours: float, theirs: object) -> bool:
         return _is_same(ours, theirs, self.loose_number, MARGIN)
 
-    def same_emitted(self, name: str, ours: float | None, theirs: Any) -> bool:
+    def same_emitted(self, name: str, ours: float | None, theirs: object) -> bool:
         if ours is None:
             return theirs is None or theirs != theirs
         return _is_same(ours, theirs, name in self.inexact, MARGIN)
 
-    def same_share(self, ours: float, theirs: Any) -> bool:
+    def same_share(self, ours: float, theirs: object) -> bool:
         return _is_same(ours, theirs, self.loose_shares, MARGIN / 100)
 
     def _gives_inexact(self, step: Step) -> bool:
@@ -289,7 +291,7 @@ def _is_near(one: float, other: float, floor: float = MARGIN) -> bool:
     return math.isclose(one, other, rel_tol=MARGIN, abs_tol=floor)
 
 
-def _is_same(ours: float, theirs: Any, is_loose: bool, floor: float) -> bool:
+def _is_same(ours: float, theirs: object, is_loose: bool, floor: float) -> bool:
     return bool(ours == theirs) or (
         is_loose and isinstance(theirs, float) and _is_near(ours, theirs, floor)
     )

@@ -10,8 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rulekit.audit.sampling import Row, as_read
-from rulekit.audit.verification.comparing import Referee, Trial, rows_of
+from rulekit.audit.verification.comparing import Oracle, ScorerRun, rows_of
 from rulekit.audit.verification.report import TableResult
 from rulekit.audit.verification.scorers import SqlScorer, reply
 from rulekit.databases.database import Database, Values
@@ -21,6 +20,7 @@ from rulekit.export.sql.saved import ROW_NUMBER, SavedSql
 from rulekit.language.program import Input
 from rulekit.language.rules import constants_of
 from rulekit.language.values import Kind, Value, natural
+from rulekit.passes.probes import Row, as_read
 from rulekit.progress import progress
 from rulekit.table.columns import Table, look_alikes
 from rulekit.table.frames import Frame
@@ -40,7 +40,7 @@ SAMPLE = 10_000
 
 
 class OwnTable:
-    def __init__(self, trial: Trial, options: ReadOptions) -> None:
+    def __init__(self, trial: ScorerRun, options: ReadOptions) -> None:
         assert isinstance(trial.scorer, SqlScorer)
         self.trial, self.scorer, self.options = trial, trial.scorer, options
         self.database, self.program = self.scorer.database, self.scorer.program
@@ -57,7 +57,7 @@ class OwnTable:
         """Whether this user may create a temporary table."""
         return _stores(self.database, Kind.NUMBER, [0.0])
 
-    def verify(self, referee: Referee, witnesses: Sequence[Row], all_rows: bool) -> None:
+    def verify(self, oracle: Oracle, witnesses: Sequence[Row], all_rows: bool) -> None:
         trial, n_scored, n_witnesses = self.trial, 0, 0
         trial.misfits += self._name_misfits() or self._type_misfits()
         fits = not trial.misfits
@@ -66,12 +66,12 @@ class OwnTable:
             step = 1 if all_rows else max(math.ceil(n_rows / (self.options.sample or SAMPLE)), 1)
             if fits:
                 with progress(f"Scoring {self.relation.shown}"):
-                    n_scored = self._score(referee, self.relation.sql, n_rows, step, is_own=True)
+                    n_scored = self._score(oracle, self.relation.sql, n_rows, step, is_own=True)
         trial.misfits += self._spelling_misfits()
         if fits and self.takes_rows and self.columns:
             with self.database.temporary_table(self._typed(witnesses)) as table:
                 n_witnesses = self._score(
-                    referee, table, self.database.count(table), 1, is_own=False
+                    oracle, table, self.database.count(table), 1, is_own=False
                 )
         trial.table = TableResult(
             self.relation.shown, n_rows, n_scored, n_witnesses, self.takes_rows
@@ -124,7 +124,7 @@ class OwnTable:
                     f"the rules know: {listed(map(quoted, known), 3)}"
                 )
 
-    def _score(self, referee: Referee, source: str, n_rows: int, step: int, is_own: bool) -> int:
+    def _score(self, oracle: Oracle, source: str, n_rows: int, step: int, is_own: bool) -> int:
         """Compare every so many rows of a source, and return how many that was."""
         trial, n_wanted, n_scored = self.trial, math.ceil(n_rows / step), 0
         for query in self.scorer.queries:
@@ -132,7 +132,7 @@ class OwnTable:
             n_back = total = 0
             try:
                 for frame in self._frames(query, source, step, is_own):
-                    numbers = self._compare(referee, query, frame, is_own, is_first)
+                    numbers = self._compare(oracle, query, frame, is_own, is_first)
                     n_back, total = n_back + len(numbers), total + sum(numbers)
             except (DatabaseError, DataError) as error:
                 trial.misfits.append(f"the scorer fails on its rows: {error}")
@@ -167,7 +167,7 @@ class OwnTable:
             yield fetch_rows(scored, everything, selection(scored, everything))
 
     def _compare(
-        self, referee: Referee, query: SavedSql, frame: Any, is_own: bool, is_first: bool
+        self, oracle: Oracle, query: SavedSql, frame: Any, is_own: bool, is_first: bool
     ) -> Sequence[int]:
         """Returns the numbers of the frame's rows."""
         inputs = list(self.columns)
@@ -179,10 +179,10 @@ class OwnTable:
             for item in (item for item in inputs if item.kind is Kind.TEXT):
                 self.texts[item].update(t for row in read if (t := row[item.name]) is not None)
         results = zip(*(frame.cells[at] for at in range(len(inputs) + 1, len(frame.names))))
-        cases = referee.cases(given, read, is_new=is_first)
+        cases = oracle.cases(given, read, is_new=is_first)
         for case, result in zip(cases, results):
             place = self.relation.shown if is_own else "a witness in its column types"
-            self.trial.judge(referee, case._replace(place=place), [reply(query, result)])
+            self.trial.compare(oracle, case._replace(place=place), [reply(query, result)])
         numbers: Sequence[int] = frame.cells[0]
         return numbers
 

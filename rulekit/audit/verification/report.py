@@ -1,23 +1,25 @@
 """What `verify` reports."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from dataclasses import dataclass, field
 
-from rulekit.audit.messages import SHOWN, plain_data, row_text, shown
+from rulekit.audit.messages import SHOWN, Report, row_text, shown
 from rulekit.audit.verification.coverage import Coverage
-from rulekit.table.screening import counted
-from rulekit.wording import Printed, listed, quoted
+from rulekit.table.data import Cell
+from rulekit.wording import counted, listed
+
+# A part of an answer: a label, a number, a text, or the probabilities.
+Part = str | float | list[str | float | None] | None
 
 
 @dataclass(frozen=True)
 class Mismatch:
     """`expected` is the reference interpreter's, and `found` the scorer's, where they differ."""
 
-    row: dict[str, Any]
+    row: dict[str, Cell]
     data_row: int | None  # counted from 1, if it is one of the user's
-    expected: dict[str, Any]
-    found: dict[str, Any]
-    read_as: dict[str, Any] = field(default_factory=dict)  # what `predict` takes some cells for
+    expected: dict[str, Part]
+    found: dict[str, Part]
+    read_as: dict[str, Cell] = field(default_factory=dict)  # what `predict` takes some cells for
     place: str | None = None  # if it is a row in a database
 
     def __str__(self) -> str:
@@ -99,21 +101,21 @@ class EngineResult:
 
 
 @dataclass(frozen=True)
-class Verification(Printed):
+class Verification(Report):
     fingerprint: str
     n_witnesses: int
     n_data_rows: int
     coverage: Coverage
     engines: tuple[EngineResult, ...]
     n_near_ties: int = 0
-    near_ties: tuple[dict[str, Any], ...] = ()  # the first of those rows
+    near_ties: tuple[dict[str, Cell], ...] = ()  # the first of those rows
 
     @property
     def passed(self) -> bool:
         return all(engine.passed for engine in self.engines)
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"passed": self.passed, "verdict": self.verdict, **plain_data(asdict(self))}
+    def to_dict(self) -> dict[str, object]:
+        return {"passed": self.passed, "verdict": self.verdict, **super().to_dict()}
 
     def __str__(self) -> str:
         data = f" and {counted(self.n_data_rows, 'row')} of data" if self.n_data_rows else ""
@@ -148,7 +150,7 @@ class Verification(Printed):
         return f"Verified: {what}, on {on}.{'' if file else ' No saved file was checked.'}"
 
 
-def _part_text(value: Any) -> str:
+def _part_text(value: Part) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_part_text, value))}]"
-    return shown(value) if isinstance(value, str | int | float | None) else quoted(value)
+    return shown(value)

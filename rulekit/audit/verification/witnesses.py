@@ -1,24 +1,24 @@
 """Build witness rows: those on which a faulty scorer would give a wrong answer."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
-from typing import Any
 
-from rulekit.audit.sampling import Row, Sampler, as_read, is_under
-from rulekit.audit.verification.coverage import Aim, Aims
-from rulekit.audit.verification.probes import beside, every_combination, extremes, sides_of
+from rulekit.audit.trials import MeteredInterpreter
+from rulekit.audit.verification.coverage import BlockGoals, Goal
 from rulekit.language.block import Block
 from rulekit.language.program import Predict, Program
 from rulekit.language.rules import Rule, Test
 from rulekit.language.values import Kind, Value
 from rulekit.passes.nest import nest
+from rulekit.passes.probe_values import beside, extremes, sides_of
+from rulekit.passes.probes import Row, RowGenerator, Values, is_under
 from rulekit.passes.regions.search import Budget, OutOfBudget
 from rulekit.passes.regions.space import Box, Space
 from rulekit.progress import progress
 from rulekit.runtime.effort import interpreting_a_row
-from rulekit.runtime.reference import Answer, Interpreter
+from rulekit.runtime.reference import Answer
 
 # Unless a number is asked for, there are as many rows as all of these allow.
 _MOST_ROWS = 100_000
@@ -33,7 +33,7 @@ _ROWS_FOR_A_TEST = 8
 _RANDOM_ROWS = 200
 _BASE_ROWS = 4
 _MOST_COMBINATIONS = 10_000
-# The most rows for one aim in a member of an ensemble, and the most that are tried for it.
+# The most rows for one goal in a member of an ensemble, and the most that are tried for it.
 _VARIETY = 16
 _MOST_TRIALS = 600
 
@@ -48,27 +48,27 @@ def _usual_sizes(program: Program) -> tuple[int, int]:
 
 
 class Witnesses:
-    """`rows` are the witnesses. `aims` has, for each block in use, what was learned of it."""
+    """`rows` are the witnesses. `goals` has, for each block in use, what was learned of it."""
 
     def __init__(self, program: Program, most_rows: int | None = None) -> None:
         most_rows, most_trials = (most_rows, most_rows) if most_rows else _usual_sizes(program)
         self.program, self.inputs, self.most_rows = program, program.used_inputs, most_rows
-        self.sampler = Sampler(self.inputs, [program], closed=False)
-        self.ordinary = self.sampler.ordinary()
-        self.trials, self.budget = Trials(program, self.sampler), Budget(most_trials)
+        self.generator = RowGenerator(self.inputs, [program], closed=False)
+        self.ordinary = self.generator.ordinary
+        self.search, self.budget = RowSearch(program, self.generator), Budget(most_trials)
         self.searching = Budget(_SEARCH_STEPS * max(most_rows // _USUAL_ROWS, 1))
-        self._rows: dict[tuple[Any, ...], Row] = {}
-        self.aims: list[Aims] = []
+        self._rows: dict[tuple[Value | None, ...], Row] = {}
+        self.goals: list[BlockGoals] = []
         blocks = [b for b in program.blocks if b.name is None or b.name in program.needed]
         blocks = [program.guard, *blocks] if program.guard else blocks
         self._add_general_rows(most_rows // 4 if blocks else most_rows)
         if any(block.name for block in blocks):
-            self._add(*every_combination(program, blocks, min(most_rows // 4, _MOST_COMBINATIONS)))
+            self._add(*self.generator.combinations(blocks, min(most_rows // 4, _MOST_COMBINATIONS)))
         wanted = sum(map(_rows_needed, blocks))
         with progress("building rows", len(blocks)) as advance:
             for block in blocks:
-                plenty = (most_rows - len(self._rows)) / wanted
-                self._add_block(block, plenty, self.budget.steps // wanted)
+                room = (most_rows - len(self._rows)) / wanted
+                self._add_block(block, room, self.budget.steps // wanted)
                 wanted -= _rows_needed(block)
                 advance(1)
 
@@ -78,72 +78,74 @@ class Witnesses:
 
     def with_constants(self, constants: Sequence[Value]) -> Iterator[Row]:
         """Witnesses with values put in that the program does not mention."""
-        bases = self.sampler.random.choices(self.rows, k=2 * _BASE_ROWS)
+        bases = self.generator.random.choices(self.rows, k=2 * _BASE_ROWS)
         for constant in constants:
             kind = Kind.TEXT if isinstance(constant, str) else Kind.NUMBER
             names = [item.name for item in self.inputs if item.kind is kind]
-            yield from (b | {n: v} for v in beside(kind, constant) for n in names for b in bases)
+            yield from (b | {n: v} for v in beside(kind, [constant]) for n in names for b in bases)
 
     def _add(self, *rows: Row) -> None:
         for row in rows:
             if len(self._rows) < self.most_rows:
                 self._rows.setdefault(tuple(row.values()), row)
 
-    def _add_general_rows(self, room: int) -> None:
+    def _add_general_rows(self, spare: int) -> None:
         """Extreme values of each input, rows at random, and rows at the edge of a decision."""
-        program, random, draw = self.program, self.sampler.random, self.sampler.draw
+        program, random, draw = self.program, self.generator.random, self.generator.draw
         self._add(self.ordinary, dict.fromkeys(self.ordinary))
         bases = [self.ordinary, *(draw() for _ in range(_BASE_ROWS if program.steps else 0))]
         changes = [(b, i.name, value) for b in bases for i in self.inputs for value in extremes(i)]
-        for base, name, value in random.sample(changes, min(len(changes), room // 2)):
+        for base, name, value in random.sample(changes, min(len(changes), spare // 2)):
             self._add(base | {name: value})
-        drawn = [draw() for _ in range(min(_RANDOM_ROWS, room // 4))]
+        drawn = [draw() for _ in range(min(_RANDOM_ROWS, spare // 4))]
         self._add(*drawn)
         if isinstance(program.result, Predict) and program.output.classes:
             budget = self.budget.share(2)
             for pair in pairwise(drawn):
-                self._add(*self.trials.decision_between(*pair, budget))
+                self._add(*self.search.decision_between(*pair, budget))
 
-    def _add_block(self, block: Block, plenty: float, trials: int) -> None:
-        """`plenty` is the room for each row that the block needs, and `trials` the tries for it."""
-        aims = Aims(self.program, block, self.searching)
-        stop = len(self._rows) + plenty * _rows_needed(block)
-        self.aims.append(aims)
-        self.trials.forced.force(block)
-        for aim in aims.of_rules(plenty):
+    def _add_block(self, block: Block, room: float, trials: int) -> None:
+        """`room` and `trials` are the rows to keep and to try, for each that the block needs."""
+        goals = BlockGoals(self.program, block, self.searching)
+        stop = len(self._rows) + room * _rows_needed(block)
+        self.goals.append(goals)
+        self.search.forced.force(block)
+        for goal in goals.of_rules(room):
             if block.name is None:
-                self._add_plainly(aims.space, aim)
+                self._add_plainly(goals.space, goal)
             else:
-                self._add_for_member(aims.space, aim, int(min(plenty, _VARIETY)), trials)
+                self._add_for_member(goals.space, goal, int(min(room, _VARIETY)), trials)
         if len(self._rows) + _rows_needed(block) < stop:
             # Exports turn a long list into a tree, whose tests have other rows to part.
             for tree, _ in (nest(self.program, block, keep) for keep in ("rule", "label")):
                 if tree is not block:
-                    aims, room = Aims(self.program, tree, self.searching), stop - len(self._rows)
-                    for aim in aims.of_rules(room / _rows_needed(tree)):
-                        self._add_plainly(aims.space, aim)
+                    goals, spare = (
+                        BlockGoals(self.program, tree, self.searching),
+                        stop - len(self._rows),
+                    )
+                    for goal in goals.of_rules(spare / _rows_needed(tree)):
+                        self._add_plainly(goals.space, goal)
 
-    def _add_plainly(self, space: Space, aim: Aim) -> None:
-        if self._tests_numbers(aim):
+    def _add_plainly(self, space: Space, goal: Goal) -> None:
+        if self._tests_numbers(goal):
             budget = Budget(_MOST_TRIALS, self.budget)
-            self._add(*self.trials.rows_for(space, aim._replace(outcomes=None), 1, budget))
+            self._add(*self.search.rows_for(space, goal._replace(outcomes=None), 1, budget))
         else:
-            examples = {name: space.axes[name].example(cells) for name, cells in aim.box.items()}
-            self._add(self.ordinary | examples | aim.values)
+            self._add(self.generator.example(space, goal.box) | goal.values)
 
-    def _add_for_member(self, space: Space, aim: Aim, variety: int, trials: int) -> None:
-        """What a member says shows only if the others let it, so it gets rows of many kinds."""
+    def _add_for_member(self, space: Space, goal: Goal, variety: int, trials: int) -> None:
+        """Other members of an ensemble can mask this one's outcome, so it gets varied rows."""
         each, budget = max(variety // 2, 1), Budget(min(trials, _MOST_TRIALS), self.budget)
-        rows = self.trials.rows_for(space, aim, each, budget)
-        if variety > 1 and aim.tried is not None:
-            rows += self.trials.rows_for(space, Aim(aim.tried, aim.values), each, budget)
-        if not rows and self._tests_numbers(aim):
-            self._add_plainly(space, aim)
+        rows = self.search.rows_for(space, goal, each, budget)
+        if variety > 1 and goal.tried is not None:
+            rows += self.search.rows_for(space, Goal(goal.tried, goal.values), each, budget)
+        if not rows and self._tests_numbers(goal):
+            self._add_plainly(space, goal)
         else:
-            self._add(*rows or [self.sampler.draw_in(space, aim.box) | aim.values])
+            self._add(*rows or [self.generator.draw_in(space, goal.box) | goal.values])
 
-    def _tests_numbers(self, aim: Aim) -> bool:
-        return not aim.box.keys() <= self.ordinary.keys()
+    def _tests_numbers(self, goal: Goal) -> bool:
+        return not goal.box.keys() <= self.ordinary.keys()
 
 
 def _rows_needed(block: Block) -> int:
@@ -156,13 +158,13 @@ _DRAWS, _PAIRS = 60, 4
 _HALVINGS = 20
 
 
-class _Forced(Interpreter):
+class _Forced(MeteredInterpreter):
     """Answers as if one block's outcome were another."""
 
     block: Block | None = None
     outcome = 0
 
-    def first_match(self, block: Block, values: Any) -> tuple[Rule, int]:
+    def first_match(self, block: Block, values: Mapping[str, Value | None]) -> tuple[Rule, int]:
         if block is not self.block:
             return super().first_match(block, values)
         return self.leaves[self.outcome], self.outcome
@@ -171,55 +173,58 @@ class _Forced(Interpreter):
         self.block, self.leaves = block, [rule for rule in block.rules if rule.outcome is not None]
 
 
-class Trials:
-    """Each call has a budget, of which one row takes one step, and returns what it has found."""
+class RowSearch:
+    """Finds rows by trial. A row takes one step of a call's budget, and what is found is kept."""
 
-    def __init__(self, program: Program, sampler: Sampler) -> None:
-        self.inputs, self.sampler = program.used_inputs, sampler
-        self.interpreter, self.forced = Interpreter(program), _Forced(program)
+    def __init__(self, program: Program, generator: RowGenerator) -> None:
+        self.generator = generator
+        self.interpreter, self.forced = (
+            MeteredInterpreter(program, cost=1),
+            _Forced(program, cost=1),
+        )
         self.budget = Budget(0)
 
     def decision_between(self, one: Row, other: Row, budget: Budget) -> tuple[Row, ...]:
         """Two close rows with different labels, if these two have different labels."""
 
-        def label(row: Row) -> Any:
+        def label(row: Row) -> Hashable:
             return self._run(row).prediction
 
         self.budget = budget
         with suppress(OutOfBudget):
             if label(one) != label(other):
-                return self.sampler.edge(one, other, label, _HALVINGS)
+                return self.generator.edge(one, other, label, _HALVINGS)
         return ()
 
-    def rows_for(self, space: Space, aim: Aim, variety: int, budget: Budget) -> list[Row]:
-        """Up to so many rows of an aim on which the program's steps differ.
+    def rows_for(self, space: Space, goal: Goal, variety: int, budget: Budget) -> list[Row]:
+        """Up to so many rows of a goal on which the program's steps differ.
 
-        If the aim has outcomes, the first row is one whose label they sway, where there is one.
+        If the goal has outcomes, the first row is one whose label they decide, where there is one.
         """
         self.budget = budget
         found: dict[str, Row] = {}
-        swaying: list[Row] = []
+        deciding: list[Row] = []
         near: list[Row] = []
         with suppress(OutOfBudget):
-            for row, values in self._rows_in(space, aim):
+            for row, values in self._rows_in(space, goal):
                 steps = str([values[step.name or ""] for step in self.interpreter.steps])
-                if found.setdefault(steps, row) is row and aim.outcomes and not swaying:
-                    swaying = [found.pop(steps)] if self._sways(row, aim.outcomes) else []
-                if len(found) + len(swaying) >= variety and (swaying or not aim.outcomes):
+                if found.setdefault(steps, row) is row and goal.outcomes and not deciding:
+                    deciding = [found.pop(steps)] if self._decides_label(row, goal.outcomes) else []
+                if len(found) + len(deciding) >= variety and (deciding or not goal.outcomes):
                     break
-            for row in [*swaying, *found.values()][:1]:
-                near += self._at_cut(space, aim.box, aim.cut, row) if aim.cut else ()
-        return [*swaying, *found.values()][:variety] + near
+            for row in [*deciding, *found.values()][:1]:
+                near += self._at_cut(space, goal.box, goal.cut, row) if goal.cut else ()
+        return [*deciding, *found.values()][:variety] + near
 
-    def _rows_in(self, space: Space, aim: Aim) -> Iterator[tuple[Row, dict[str, Any]]]:
-        def values_of(row: Row) -> dict[str, Any]:
-            return self._run(row | aim.values).values
+    def _rows_in(self, space: Space, goal: Goal) -> Iterator[tuple[Row, Values]]:
+        def values_of(row: Row) -> Values:
+            return self._run(row | goal.values).values
 
-        numbers = [name for name in aim.box if name not in self.sampler.inputs]
-        for row in self.sampler.aimed_at(space, aim.box, values_of):
+        numbers = [name for name in goal.box if name not in self.generator.inputs]
+        for row in self.generator.aimed_at(space, goal.box, values_of):
             values = values_of(row)
-            if all(space.axes[name].cell_of(values[name]) & aim.box[name] for name in numbers):
-                yield row | aim.values, values
+            if all(space.axes[name].cell_of(values[name]) & goal.box[name] for name in numbers):
+                yield row | goal.values, values
 
     def _at_cut(self, space: Space, box: Box, cut: Test, row: Row) -> Iterator[Row]:
         """Rows whose named number is as near to a cut as the inputs can bring it."""
@@ -227,20 +232,19 @@ class Trials:
         side_of = is_under(lambda row: self._run(row).values, cut.subject, bound)
         side, pairs = side_of(row), 0
         for _ in range(_DRAWS if math.isfinite(bound) else 0):
-            other = self.sampler.draw_in(space, box)
+            other = self.generator.draw_in(space, box)
             value = self._run(other).values[cut.subject]
             if value is not None and (value < bound) != side:
-                yield from self.sampler.edge(other, row, side_of)
+                yield from self.generator.edge(other, row, side_of)
                 if (pairs := pairs + 1) == _PAIRS:
                     return
 
-    def _sways(self, row: Row, outcomes: tuple[int, int]) -> bool:
+    def _decides_label(self, row: Row, outcomes: tuple[int, int]) -> bool:
         labels = set()
         for outcome in outcomes:
             self.forced.outcome = outcome
-            labels.add(self._run(row, self.forced).prediction)
+            labels.add(self.forced.answer(row, self.budget).prediction)
         return len(labels) > 1
 
-    def _run(self, row: Row, interpreter: Interpreter | None = None) -> Answer:
-        self.budget.spend()
-        return (interpreter or self.interpreter).run(as_read(self.inputs, row))
+    def _run(self, row: Row) -> Answer:
+        return self.interpreter.answer(row, self.budget)

@@ -9,7 +9,6 @@ from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import count
-from typing import Any
 
 from rulekit.language.program import Input
 from rulekit.language.rules import RANGE_BY_SIDES, RANGE_OPS, Op, Test, constants_of, one_sided
@@ -143,7 +142,7 @@ class Axis(ABC):
         """Ways to split `within` by one question that keep `cells`, a part of it, on one side."""
 
     @abstractmethod
-    def _cells_of(self, members: Iterable[Any]) -> int: ...
+    def _cells_of(self, members: Iterable[Value]) -> int: ...
 
     @abstractmethod
     def _value_tests(self, wanted: int, unwanted: int) -> list[Test]: ...
@@ -163,7 +162,7 @@ def read_as(subject: Input, value: Value | None) -> Value | None:
     return None if value in subject.missing or value != value else value
 
 
-def members_of(tests: Iterable[Test]) -> Iterator[Any]:
+def members_of(tests: Iterable[Test]) -> Iterator[Value]:
     return (member for test in tests if test.op not in ORDERED_OPS for member in constants_of(test))
 
 
@@ -180,18 +179,20 @@ class NominalAxis(Axis):
         is_boolean = subject.kind is Kind.BOOLEAN
         named = {0.0, 1.0} if is_boolean else {*members_of(tests), *(subject.known or ())}
         seen = [member for member in named if read_as(subject, member) == member]
-        self.members: list[list[Any]] = [[member] for member in sorted(named)]
+        self.members: list[list[Value]] = [[member] for member in sorted(named)]
         if coarse and len(named) > _MANY_VALUES:
             sets = [seen, subject.known or (), *map(constants_of, tests)]
             self.members = _alike_in(sets, sorted(named))
-        self.position = {m: p for p, members in enumerate(self.members, 1) for m in members}
+        self.position: dict[Value | None, int] = {
+            m: p for p, members in enumerate(self.members, 1) for m in members
+        }
         self.others = 0 if is_boolean else 1 << len(self.members) + 1
         super().__init__(subject, closed, self._cells_of(seen) | self.others)
 
     def halves(self, cells: int, within: int) -> list[int]:
         return [cells] if cells != within else []
 
-    def _cells_of(self, members: Iterable[Any]) -> int:
+    def _cells_of(self, members: Iterable[Value]) -> int:
         other = len(self.members) + 1
         return set_of(list({self.position.get(member, other) for member in members}))
 
@@ -214,13 +215,13 @@ class NominalAxis(Axis):
         return next(v for v in fresh if v not in self.position and v not in self.subject.missing)
 
 
-def _alike_in(sets: Iterable[Iterable[Any]], members: Iterable[Any]) -> list[list[Any]]:
+def _alike_in(sets: Iterable[Iterable[Value]], members: Iterable[Value]) -> list[list[Value]]:
     """The members, grouped by which of the sets hold them."""
-    holders: dict[Any, list[int]] = {member: [] for member in members}
+    holders: dict[Value, list[int]] = {member: [] for member in members}
     for position, held in enumerate(sets):
         for member in held:
             holders[member].append(position)
-    groups: dict[tuple[int, ...], list[Any]] = {}
+    groups: dict[tuple[int, ...], list[Value]] = {}
     for member, positions in holders.items():
         groups.setdefault(tuple(positions), []).append(member)
     return list(groups.values())
@@ -289,8 +290,8 @@ class OrderedAxis(Axis):
         lower = (2 << rank(self.starts, test.operand)) - 2
         return self._all ^ lower if is_upper else lower
 
-    def _cells_of(self, members: Iterable[Any]) -> int:
-        return set_of([bisect_right(self.starts, member) for member in set(members)])
+    def _cells_of(self, members: Iterable[Value]) -> int:
+        return set_of([bisect_right(self.starts, member) for member in set(map(float, members))])
 
     def _value_tests(self, wanted: int, unwanted: int) -> list[Test]:
         name, low, high = self.subject.name, lowest(wanted), highest(wanted)
@@ -315,9 +316,8 @@ class OrderedAxis(Axis):
 
     def _example(self, cells: int) -> Value:
         least, greatest = self.ends(first_run(cells))
-        default: Any = self.subject.default
-        is_usable = isinstance(default, float) and default not in self.subject.missing
-        if is_usable and least <= default <= greatest:
+        default, marks = self.subject.default, self.subject.missing
+        if isinstance(default, float) and default not in marks and least <= default <= greatest:
             return default
         value = self._unmarked(least, greatest)
         assert value is not None

@@ -23,7 +23,7 @@ from rulekit.passes.regions.search import (
 from rulekit.passes.regions.space import Box, Place, Space, overlap
 from rulekit.passes.regions.splitting import SplitNode, Splitter
 
-_MOST_HIDERS = 20
+_MOST_SHADOWING = 20
 
 
 def guarded_result(program: Program) -> Block:
@@ -43,8 +43,8 @@ def guarded_result(program: Program) -> Block:
 
 def own_tree(space: Space, block: Block) -> list[SplitNode] | None:
     """The block's own tree without its dead branches, if each rule asks about one subject."""
-    nodes, outcome = [], 0
-    for rule, context, box, exact in space.places(block):
+    nodes = []
+    for rule, _, outcome, context, box, exact in space.places(block):
         if context is not None and box is not None:
             if not exact:
                 return None
@@ -53,7 +53,6 @@ def own_tree(space: Space, block: Block) -> list[SplitNode] | None:
                 nodes.append(SplitNode(context, True, asked))
             if rule.outcome is not None:
                 nodes.append(SplitNode(box, True, {}, outcome))
-        outcome += rule.outcome is not None
     return nodes
 
 
@@ -107,12 +106,12 @@ def _identity(box: Box | None) -> frozenset[tuple[str, int]] | None:
 
 
 class Reach:
-    """Each question is about a place of the block, and the first outcome at or after it."""
+    """Finds the rows that get past a block's earlier rules to a given one."""
 
     def __init__(self, space: Space, block: Block) -> None:
         self.space, self.block = space, block
 
-    def regions(self, place: Place, box: Box | None, outcome: int, budget: Budget) -> Iterator[Box]:
+    def regions(self, place: Place, box: Box | None, budget: Budget) -> Iterator[Box]:
         """Boxes of rows, in a part of a place's context, on which its rule is tried.
 
         There is one if any such row exists. Past the first, a row may be in several.
@@ -122,14 +121,14 @@ class Reach:
             return
         # The block's tree answers most questions at once. The search is for its tangled parts.
         pieces = self._pieces
-        earlier = below(bisect_left(pieces, outcome, key=lambda piece: piece.rule))
+        earlier = below(bisect_left(pieces, place.outcome, key=lambda piece: piece.rule))
         later = without(self._piece_index.meeting(box), earlier)
         for piece in each(later & self._exact_pieces):
             yield overlap(box, pieces[piece].region) or {}
         if without(later, self._exact_pieces):
-            yield from unmatched(self.index, self.index.view(box, below(outcome)), budget)
+            yield from unmatched(self.index, self.index.view(box, below(place.outcome)), budget)
 
-    def needless_tests(self, place: Place, outcome: int, budget: Budget) -> list[Test]:
+    def needless_tests(self, place: Place, budget: Budget) -> list[Test]:
         """Tests that can all go together, because every row that is asked them passes."""
         if place.context is None or place.box is None:
             return []
@@ -143,19 +142,19 @@ class Reach:
                 if other != position and tests[other].subject == name:
                     others &= its_cells
             failing = without(others, cells[position])
-            rows = self.regions(place, {**box, name: failing} if failing else None, outcome, budget)
+            rows = self.regions(place, {**box, name: failing} if failing else None, budget)
             if next(rows, None) is None:
                 needless.append(test)
                 box, cells[position] = {**box, name: others}, axes[name].possible
         return needless
 
-    def hiders(self, outcome: int, budget: Budget) -> list[int]:
+    def shadowing(self, outcome: int, budget: Budget) -> list[int]:
         """For a dead outcome, an earlier one that takes all its rows, or some that share them."""
         view = self.index.view(self.index.boxes[outcome], below(outcome))
         if certain := view.certain():
             return [lowest(certain)]
         takers = firings(self.index, view, view.rules, budget)
-        return [rule for rule, _ in islice(takers, _MOST_HIDERS)]
+        return [rule for rule, _ in islice(takers, _MOST_SHADOWING)]
 
     @cached_property
     def boxes(self) -> list[Box | None]:

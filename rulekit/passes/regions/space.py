@@ -1,12 +1,13 @@
 """Boxes: sets of rows that one condition can describe, and where each rule of a block applies."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 from rulekit.language.block import Block
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Rule, Test
-from rulekit.language.values import Value
 from rulekit.passes.regions.axes import ORDERED_OPS, Axis, NominalAxis, OrderedAxis
 from rulekit.passes.regions.bits import without
 
@@ -19,6 +20,8 @@ class Place(NamedTuple):
     """Where one rule applies."""
 
     rule: Rule
+    position: int  # among the block's rules
+    outcome: int  # its own, or else the first inside it
     context: Box | None  # holds every row on which the rule is tried
     box: Box | None  # the part of that in which its tests hold
     exact: bool  # whether the rule is tried on every row of `context`
@@ -83,18 +86,25 @@ class Space:
         axes, known = self.axes, (within or {}).get
         return tuple(t for name, cells in box.items() for t in axes[name].tests(cells, known(name)))
 
-    def example(self, box: Box) -> dict[str, Value | None]:
-        """A row of the box, with a value for each axis."""
-        return {n: axis.example(box.get(n, axis.possible)) for n, axis in self.axes.items()}
+    def tidy(self, box: Box) -> Box:
+        """Without the subjects that may be anything."""
+        return {name: cells for name, cells in box.items() if cells != self.possible[name]}
+
+    def hull(self, boxes: Sequence[Box]) -> Box:
+        """The least box around these that one condition can say."""
+        shared = (name for name in boxes[0] if all(name in box for box in boxes))
+        unions = {name: reduce(or_, (box[name] for box in boxes)) for name in shared}
+        return self.tidy({name: self.axes[name].written(cells) for name, cells in unions.items()})
 
     def places(self, block: Block) -> Iterator[Place]:
         """Each rule's place. An earlier rule about one subject is taken out of the context."""
         contexts: list[tuple[Box | None, bool]] = [({}, True)]
-        for rule in block.rules:
+        outcome = 0
+        for position, rule in enumerate(block.rules):
             del contexts[rule.depth + 1 :]
             context, exact = contexts[-1]
             box = self.box(rule.tests, context)
-            yield Place(rule, context, box, exact)
+            yield Place(rule, position, outcome, context, box, exact)
             if box is not None and context is not None:
                 asked = {t.subject for t in rule.tests}
                 asked = {name for name in asked if box.get(name) != context.get(name)}
@@ -105,6 +115,8 @@ class Space:
                     contexts[-1] = next(rest, None), exact
             if rule.outcome is None:
                 contexts.append((box, exact))
+            else:
+                outcome += 1
 
     def boxes(self, block: Block) -> list[Box | None]:
         """The block as a flat list: each outcome's own tests, with those of the rules around it."""

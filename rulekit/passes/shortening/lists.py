@@ -66,7 +66,7 @@ def entries_of(space: Space, block: Block, answers: Sequence[int]) -> list[Entry
     return entries
 
 
-class Landmarks:
+class KnownRegions:
     """Boxes in which the answer is known. One look at them refutes most steps, with no search."""
 
     def __init__(
@@ -85,7 +85,7 @@ class Landmarks:
 
 class _Ordered(NamedTuple):
     entries: list[Entry]
-    landmarks: Landmarks
+    known: KnownRegions
 
 
 def shortest_list(
@@ -97,15 +97,15 @@ def shortest_list(
     tree = None if block.is_flat or any(map(is_authored, leaves)) else own_tree(space, block)
     if tree:
         blanks = [Entry(None, (), answer, leaf) for answer, leaf in zip(answers, leaves)]
-        start, landmarks = _ordered(space, tree, blanks, answers)
+        start, known = _ordered(space, tree, blanks, answers)
     else:
-        start, landmarks = entries_of(space, block, answers), Landmarks(space)
+        start, known = entries_of(space, block, answers), KnownRegions(space)
         if len(start) > _SHORT and (other := _reordered(space, start)):
-            landmarks = other.landmarks
+            known = other.known
             start = other.entries if _is_better(other.entries, start, most_rules) else start
-    if landmarks.boxes and _POLISHING_STEPS * size_of(start).conditions > budget.steps:
+    if known.boxes and _POLISHING_STEPS * size_of(start).conditions > budget.steps:
         return start
-    best = polish(space, start, landmarks, budget)
+    best = polish(space, start, known, budget)
     if tree and best == start:
         return best
     # A polished list has another tree, which may have a better order still.
@@ -153,30 +153,30 @@ def _ordered(
     ]
     leaves = [node for node in tree if not node.question]
     answers = [entries[leaf.rule].answer for leaf in leaves]
-    return _Ordered(ordered, Landmarks(space, [leaf.region for leaf in leaves], answers))
+    return _Ordered(ordered, KnownRegions(space, [leaf.region for leaf in leaves], answers))
 
 
 def polish(
-    space: Space, entries: Sequence[Entry], landmarks: Landmarks, budget: Budget
+    space: Space, entries: Sequence[Entry], known: KnownRegions, budget: Budget
 ) -> list[Entry]:
     """Merge rules and drop rules and tests until none can go, or the budget is spent."""
-    polisher = _Polisher(space, entries, landmarks, budget)
+    search = _LocalSearch(space, entries, known, budget)
     with suppress(OutOfBudget):
-        polisher.run()
-    return [entry for rule, entry in enumerate(polisher.entries) if rule not in polisher.gone]
+        search.run()
+    return [entry for rule, entry in enumerate(search.entries) if rule not in search.gone]
 
 
-class _Polisher:
+class _LocalSearch:
     def __init__(
-        self, space: Space, entries: Sequence[Entry], landmarks: Landmarks, budget: Budget
+        self, space: Space, entries: Sequence[Entry], known: KnownRegions, budget: Budget
     ) -> None:
-        self.space, self.landmarks, self.budget = space, landmarks, budget
+        self.space, self.known, self.budget = space, known, budget
         self.entries = list(entries)
         self.index = RuleIndex(space, [entry.box for entry in entries])
         self.authored = set_of([r for r, entry in enumerate(entries) if entry.is_authored])
         self.gone = {r for r, e in enumerate(entries) if e.box is None and not e.is_authored}
         self.alike = sets_by_key([entry.answer for entry in entries])
-        # During a sweep down the list, the landmarks that no rule so far has met.
+        # During a sweep down the list, the known regions that no rule so far has met.
         self.unmet = 0
 
     def run(self) -> None:
@@ -234,23 +234,23 @@ class _Polisher:
 
     def _sweep(self) -> Iterator[int]:
         """The rules before the `else`, skipping any that go on the way."""
-        self.unmet = self.landmarks.index.rules
+        self.unmet = self.known.index.rules
         for rule in each(self.index.rules):
             if rule not in self.gone and rule != highest(self.index.rules):
                 yield rule
             if rule not in self.gone:
-                self.unmet = without(self.unmet, self._landmarks_in(self.index.boxes[rule]))
+                self.unmet = without(self.unmet, self._known_in(self.index.boxes[rule]))
 
-    def _landmarks_in(self, box: Box) -> int:
-        """Those with rows in the box that get as far as the sweep has."""
-        return self.unmet and self.landmarks.index.meeting(box) & self.unmet
+    def _known_in(self, box: Box) -> int:
+        """The known regions that meet a box, and that no rule so far in the sweep has met."""
+        return self.unmet and self.known.index.meeting(box) & self.unmet
 
     def _drop_test(self, rule: int, name: str) -> bool:
         box = self.index.boxes[rule]
         for cells in self.space.axes[name].loosened(box[name]) if name in box else ():
-            wider = self._tidy({**box, name: cells})
+            wider = self.space.tidy({**box, name: cells})
             if (
-                not self._spoils_a_landmark(rule, wider)
+                not self._contradicts_known(rule, wider)
                 and self._may_take(rule, wider)
                 and self._widen(rule, wider)
             ):
@@ -261,11 +261,10 @@ class _Polisher:
         """Put one rule that holds them both in the place of either."""
         if first in self.gone or second in self.gone:
             return False
-        one, other, axes = self.index.boxes[first], self.index.boxes[second], self.space.axes
-        hull = self._tidy({n: axes[n].written(c | other[n]) for n, c in one.items() if n in other})
+        hull = self.space.hull([self.index.boxes[first], self.index.boxes[second]])
         if not hull:
             return False
-        if not self._spoils_a_landmark(first, hull) and self._may_take(first, hull):
+        if not self._contradicts_known(first, hull) and self._may_take(first, hull):
             kept, lost = first, second
         elif self._may_leave(first, below(second)) and self._may_take(second, hull):
             kept, lost = second, first
@@ -278,10 +277,10 @@ class _Polisher:
         self._remove(lost)
         return True
 
-    def _spoils_a_landmark(self, rule: int, box: Box) -> bool:
+    def _contradicts_known(self, rule: int, box: Box) -> bool:
         self.budget.spend()
-        ours = self.landmarks.giving.get(self.entries[rule].answer, 0)
-        return bool(without(self._landmarks_in(box), ours))
+        ours = self.known.giving.get(self.entries[rule].answer, 0)
+        return bool(without(self._known_in(box), ours))
 
     def _may_take(self, rule: int, box: Box) -> bool:
         """Whether a rule can have a wider box. It takes no row from an authored rule."""
@@ -292,8 +291,8 @@ class _Polisher:
         """Whether none of these rules would give another answer to the rows of this one."""
         rivals = without(without(among, below(rule)), self._alike(rule))
         box, others = self.index.boxes[rule], self.index.rules ^ 1 << rule
-        if met := self._landmarks_in(box):
-            rows = overlap(box, self.landmarks.boxes[lowest(met)]) or {}
+        if met := self._known_in(box):
+            rows = overlap(box, self.known.boxes[lowest(met)]) or {}
             if rivals >> lowest(self.index.meeting(rows) & others) & 1:
                 return False
         return self._none_fires(box, others, rivals)
@@ -327,6 +326,3 @@ class _Polisher:
 
     def _alike(self, rule: int) -> int:
         return self.alike[self.entries[rule].answer]
-
-    def _tidy(self, box: Box) -> Box:
-        return {name: cells for name, cells in box.items() if cells != self.space.possible[name]}

@@ -49,12 +49,12 @@ def shortest_order(
     space: Space, nodes: Iterable[SplitNode], answers: Sequence[int]
 ) -> list[tuple[Box, int]]:
     """Boxes with their answers, for a tree whose questions are each about one subject."""
-    forest = _Forest(space)
-    root = forest.plant(nodes, answers)
-    return list(_Costs(forest.subtrees, forest.leaves).best_list(space, root))
+    shared = _SharedSubtrees(space)
+    root = shared.add(nodes, answers)
+    return list(_Costs(shared.subtrees, shared.leaves).best_list(space, root))
 
 
-class _Forest:
+class _SharedSubtrees:
     """Subtrees, each after its parts. Equal ones are one, so branches to them can be merged."""
 
     def __init__(self, space: Space) -> None:
@@ -63,7 +63,7 @@ class _Forest:
         self.numbers: dict[_Subtree, int] = {}
         self.leaves: Counter[int] = Counter()
 
-    def plant(self, nodes: Iterable[SplitNode], answers: Sequence[int]) -> int:
+    def add(self, nodes: Iterable[SplitNode], answers: Sequence[int]) -> int:
         forks: list[_Fork] = []
         for node in nodes:
             if node.question:

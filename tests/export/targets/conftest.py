@@ -6,8 +6,8 @@ from importlib.util import find_spec
 import pytest
 from hypothesis import given, settings
 
-from rulekit.audit.verification.comparing import Referee, Trial
-from rulekit.audit.verification.coverage import Tracer
+from rulekit.audit.verification.comparing import Oracle, ScorerRun
+from rulekit.audit.verification.coverage import CoverageTracker
 from rulekit.language.printer import to_text
 from tests.support.needs import require
 from tests.support.programs import combined_programs, programs
@@ -36,10 +36,13 @@ class Target:
         found = []
         with self.chain.run_all([(program, text) for program, text, _ in cases]) as scorers:
             for scorer, (program, _, rows) in zip(scorers, cases):
-                referee, trial = Referee(program, Tracer(program, []), [scorer]), Trial(scorer)
-                trial.run(referee, referee.cases(rows, is_new=False))
+                oracle, trial = (
+                    Oracle(program, CoverageTracker(program, []), [scorer]),
+                    ScorerRun(scorer),
+                )
+                trial.run(oracle, oracle.cases(rows, is_new=False))
                 assert trial.n_rows == len(rows)
-                found.append([*trial.grave, *trial.lesser])
+                found.append([*trial.serious, *trial.minor])
         return found
 
     def assert_agrees(self, cases):

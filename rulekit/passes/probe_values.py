@@ -1,18 +1,20 @@
-"""The values on which a scorer is most likely to go wrong."""
+"""The values of one input on which a scorer is most likely to go wrong."""
 
 import math
 import sys
 import unicodedata
-from collections.abc import Iterator
-from itertools import product
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
-from rulekit.audit.sampling import Row
+import numpy as np
+
 from rulekit.language.block import Block
-from rulekit.language.program import Input, Program
+from rulekit.language.program import Input
 from rulekit.language.rules import Op, Test, constants_of
 from rulekit.language.values import FIRST_DAY, LAST_DAY, TRIMMED, Kind, Value
 
+# Of more tests than this, only a sample is read for the values that they name.
+_MOST_TESTS = 10_000
 # So many members of a set get look-alikes of their own. All are tried as they are.
 _DISGUISED = 2
 _EXTREMES = {
@@ -21,6 +23,16 @@ _EXTREMES = {
     Kind.BOOLEAN: (0.0, 1.0),
     Kind.TEXT: ("", " ", "0", "NULL", "nan", "never seen"),
 }
+
+
+def constants_in(blocks: Sequence[Block]) -> defaultdict[str, set[Value]]:
+    """For each subject, the values that its tests name."""
+    found: defaultdict[str, set[Value]] = defaultdict(set)
+    stride = sum(len(block.tests) for block in blocks) // _MOST_TESTS + 1
+    for index, block in enumerate(blocks):
+        for test in block.tests[np.arange(index % stride, len(block.tests), stride)].objects():
+            found[test.subject].update(constants_of(test))
+    return found
 
 
 def probes(subject: Input, test: Test) -> list[Value | None]:
@@ -33,27 +45,21 @@ def probes(subject: Input, test: Test) -> list[Value | None]:
 
 def extremes(subject: Input) -> list[Value | None]:
     """The values to try on an input whatever its tests are."""
-    marks = (near for mark in subject.missing for near in beside(subject.kind, mark))
+    marks = beside(subject.kind, subject.missing)
     usual = () if subject.default is None else around(subject.kind, subject.default)
     return [*gaps(subject), *_EXTREMES[subject.kind], *usual, *marks]
 
 
-def every_combination(program: Program, blocks: list[Block], most: int) -> Iterator[Row]:
-    """All rows of the values in and beside the blocks' tests, or none if they are too many."""
-    values = {item.name: dict.fromkeys(gaps(item)) for item in program.used_inputs}
-    for block in blocks:
-        for test in (t for rule in block.rules for t in rule.tests if t.subject in values):
-            kind = program.subject(test.subject).kind
-            near = (value for named in constants_of(test) for value in beside(kind, named))
-            values[test.subject].update(dict.fromkeys(near))
-        if math.prod(map(len, values.values())) > most:
-            return
-    yield from (dict(zip(values, row)) for row in product(*values.values()))
+def beside(kind: Kind, values: Iterable[Value]) -> list[Value]:
+    """These values, each with its two nearest neighbours."""
+    return list(dict.fromkeys(near for value in values for near in around(kind, value)[:3]))
 
 
-def beside(kind: Kind, value: Any) -> list[Value]:
-    """A value, and no more than two others."""
-    return around(kind, value)[:3]
+def unseen(kind: Kind, known: Sequence[Value]) -> Value:
+    """A value that is not among the known ones."""
+    if kind is Kind.TEXT:
+        return max(map(str, known), key=len, default="") + " (unseen)"
+    return max(map(float, known)) + 1 if known else math.inf
 
 
 def gaps(subject: Input) -> list[Value | None]:
@@ -63,9 +69,9 @@ def gaps(subject: Input) -> list[Value | None]:
     return [None, *nan, *subject.missing, *padded]
 
 
-def around(kind: Kind, value: Any) -> list[Value]:
+def around(kind: Kind, value: Value) -> list[Value]:
     """A value, and those most easily taken for it."""
-    if kind is Kind.TEXT:
+    if isinstance(value, str):
         return list(dict.fromkeys([value, *_look_alikes(value)]))
     if kind is Kind.BOOLEAN:
         return [value, 1.0 - value]
