@@ -1,20 +1,22 @@
 """A short digest of what a program answers, for the header of each export.
 
 It covers the inputs in use, the classes, every step that the result needs, the probabilities, the
-names of the rules, the event and the reasons' texts. It ignores comments, layout, known values,
-costs, claims, `about`, the order of the inputs and of a set's members, and whatever is unused.
+names of the rules, the event, a scorecard's total and baseline, and the reasons' texts. It ignores
+comments, layout, known values, costs, claims, the marks of policy, the `cutoff` line, `about`, the
+order of the inputs and of a set's members, and whatever is unused.
 Programs that agree by different rules differ.
 """
 
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from rulekit.language.block import Block, TestArrays
+from rulekit.language.claims import Baseline
 from rulekit.language.examples import Examples
+from rulekit.language.formats import implied_total
 from rulekit.language.printer import expression_text
 from rulekit.language.program import Let, Predict, Program, Step
 from rulekit.language.rules import Yields
@@ -32,10 +34,10 @@ def fingerprint(program: Program) -> str:
     return digest.hexdigest()[:32]
 
 
-def _parts(program: Program) -> Iterator[Any]:
+def _parts(program: Program) -> Iterator[object]:
     yield program.output.classes
     for item in sorted(program.used_inputs, key=lambda item: item.name):
-        marks = sorted(set(_plain(item.missing)))
+        marks = _plain(tuple(sorted(set(item.missing))))
         yield item.name, item.kind, _plain(item.default), item.trim, marks
     for step in (*(step for step in program.steps if step.name in program.needed), program.result):
         yield from _step_parts(program, step)
@@ -47,9 +49,14 @@ def _parts(program: Program) -> Iterator[Any]:
         yield "event", program.output.event
     for reason in sorted(program.reasons, key=lambda reason: reason.name):
         yield "reason", reason.name, reason.code, reason.wording
+    # Likewise a scorecard counts only where it is not the one that format 2 would imply.
+    card, implied = program.scorecard, implied_total(program)
+    declared = (card.total, card.baseline) if card else None
+    if declared != (implied and (implied, Baseline.BEST)):
+        yield "scorecard", declared
 
 
-def _step_parts(program: Program, step: Step | Predict) -> Iterator[Any]:
+def _step_parts(program: Program, step: Step | Predict) -> Iterator[object]:
     output = program.output
     match step:
         case Let(name, expression):
@@ -75,7 +82,7 @@ def _step_parts(program: Program, step: Step | Predict) -> Iterator[Any]:
                 yield step.outcome_names
 
 
-def _test_parts(tests: TestArrays) -> Iterator[Any]:
+def _test_parts(tests: TestArrays) -> Iterator[object]:
     has_operand, is_set = ~tests.is_cut, tests.is_set
     yield from (tests.op, tests.or_missing, tests.cut[~has_operand])
     yield from _by_rank(tests.subjects, tests.subject)
@@ -86,7 +93,7 @@ def _test_parts(tests: TestArrays) -> Iterator[Any]:
     yield from _by_rank(members, tests.operand[is_set])
 
 
-def _by_rank(items: Sequence[Any], chosen: np.ndarray) -> Iterator[Any]:
+def _by_rank(items: Sequence[object], chosen: np.ndarray) -> Iterator[object]:
     """The chosen items, in a form that does not depend on how they were listed."""
     if not len(chosen):
         yield from ([], chosen)
@@ -98,7 +105,7 @@ def _by_rank(items: Sequence[Any], chosen: np.ndarray) -> Iterator[Any]:
     yield np.array([rank[text] for text in texts])[position]
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: tuple | float | str | None) -> list | float | str | None:
     if isinstance(value, tuple):
         return [_plain(part) for part in value]
     return value if value is None or isinstance(value, str) else float(value) + 0.0

@@ -1,20 +1,22 @@
-"""Validate the lines that may follow the result: claims, reasons and `about`."""
+"""Validate the lines that may follow the result, from `scorecard` to `about`."""
 
+import math
 from dataclasses import replace
-from typing import Any
 
 from lark import Tree
 
 from rulekit.errors import suggestion
+from rulekit.language.about import Datum, read_about
 from rulekit.language.bodies import read_condition
-from rulekit.language.claims import Claim, Monotone, ReasonText, Requirement
+from rulekit.language.claims import Baseline, Claim, Cutoff, Monotone, ReasonText, Requirement, Scale, Scorecard
 from rulekit.language.limits import MAX_ABOUT_DEPTH
 from rulekit.language.program import Program
-from rulekit.language.scope import Scope, is_name, read_name, read_value, read_word
+from rulekit.language.scales import actual_scale
+from rulekit.language.scope import Scope, is_name, read_finite, read_name, read_value, read_word
 from rulekit.language.syntax import Fault, Syntax, first_token
 from rulekit.language.values import Kind
 
-ANNOTATIONS = ("monotone", "require", "reason", "about")
+ANNOTATIONS = ("scorecard", "cutoff", "monotone", "require", "reason", "about")
 
 
 def annotated(program: Program, nodes: list[Syntax], scope: Scope) -> Program:
@@ -31,17 +33,70 @@ def annotated(program: Program, nodes: list[Syntax], scope: Scope) -> Program:
                 reason = _read_reason(node, scope)
                 if reasons.setdefault(reason.name, reason) is not reason:
                     raise Fault(node, f"{node.children[1]} has two reason lines; remove one")
-            elif program.about:
-                raise Fault(node, "a rule file has one about section; remove one")
+            elif node is not next(other for other in nodes if other.data == node.data):
+                what = "about section" if node.data == "about" else f"{node.data} line"
+                raise Fault(node, f"a rule file has one {what}; remove one")
+            elif node.data == "about":
+                provenance, profile, facts = read_about(_read_facts(node.children[1:], 0))
+                program = replace(program, provenance=provenance, profile=profile, facts=facts)
+                program = replace(program, about_comments=scope.comments.of(node))
+            elif program.output.n_classes != 2:
+                raise Fault(node, f"a {node.data} line needs an output of two classes; remove it")
+            elif node.data == "scorecard":
+                program = replace(program, scorecard=_read_scorecard(node, program, scope))
             else:
-                about = _read_facts(node.children[1:], 0)
-                program = replace(program, about=about, about_comments=scope.comments.of(node))
+                program = replace(program, cutoff=_read_cutoff(node, scope))
     return replace(program, claims=tuple(claims), reasons=tuple(reasons.values()))
 
 
 def read_requirement(node: Syntax, scope: Scope) -> Requirement:
     _, condition, label = node.children
     return Requirement(read_condition(condition, scope), scope.label(label))
+
+
+def _read_scorecard(node: Syntax, program: Program, scope: Scope) -> Scorecard:
+    token = node.children[1]
+    scope.meaning(token)
+    if (total := read_name(token)) not in scope.steps:
+        raise Fault(token, f"{token} is an input; name the sum of the points, which a let defines")
+    parts = _read_parts(node, [*Scale._fields, "baseline"])
+    baseline = read_word(parts.pop("baseline", "average"), "baseline", list(Baseline))
+    scale = _read_scale(node, parts) if parts else None
+    if scale and not ((actual := actual_scale(program, total)) and actual.agrees_with(scale)):
+        found = "does not fall with the points in that way"
+        if actual:
+            points = actual.offset + actual.pdo * math.log2(scale.base_odds)
+            found = f"has base_points {points:.6g} and pdo {actual.pdo:g} at those odds"
+        raise Fault(node, f"the file's probability {found}; change its arithmetic, or this scale")
+    return Scorecard(total, scale, Baseline(baseline), scope.comments.of(node))
+
+
+def _read_scale(node: Syntax, parts: dict[str, Syntax]) -> Scale:
+    if len(parts) < len(Scale._fields):
+        raise Fault(node, "a scale has three parts, as in: base_points 600 base_odds 50 pdo 20")
+    scale = Scale(*(read_finite(parts[word], word) for word in Scale._fields))
+    if min(scale.base_odds, scale.pdo) <= 0:
+        raise Fault(node, "base_odds and pdo must be above zero")
+    return scale
+
+
+def _read_cutoff(node: Syntax, scope: Scope) -> Cutoff:
+    share = _read_parts(node, ["flag"]).get("flag")
+    flag = None if share is None else read_finite(share, "flag", signed=False)
+    if flag is not None and flag > 1:
+        raise Fault(share, "flag is a share of the rows, such as 0.1")
+    threshold = read_finite(node.children[1], "a cutoff", signed=False)
+    return Cutoff(threshold, flag, scope.comments.of(node))
+
+
+def _read_parts(node: Syntax, words: list[str]) -> dict[str, Syntax]:
+    """The pairs of a word and a value that end a line."""
+    parts: dict[str, Syntax] = {}
+    for word, value in zip(node.children[2::2], node.children[3::2]):
+        if word in parts:
+            raise Fault(word, f"this {node.data} has its {word} twice; remove one")
+        parts[read_word(word, f"part of a {node.data}", words)] = value
+    return parts
 
 
 def _read_monotone(node: Syntax, program: Program, scope: Scope) -> Monotone:
@@ -56,21 +111,17 @@ def _read_monotone(node: Syntax, program: Program, scope: Scope) -> Monotone:
 
 
 def _read_reason(node: Syntax, scope: Scope) -> ReasonText:
-    _, token, *parts = node.children
+    token = node.children[1]
     name = read_name(token)
     if name not in scope.names and name not in scope.rule_names:
         near = suggestion(name, [*scope.names, *scope.rule_names]) or "; remove this line"
         raise Fault(token, f'no input, number or rule is named "{name}"{near}')
-    texts: dict[str, str] = {}
-    for word, text in zip(parts[::2], parts[1::2]):
-        if word in texts:
-            raise Fault(word, f"this reason has its {word} twice; remove one")
-        part = read_word(word, "part of a reason", ["code", "wording"])
-        texts[part] = str(read_value(text, Kind.TEXT, part))
+    parts = _read_parts(node, ["code", "wording"])
+    texts = {word: str(read_value(text, Kind.TEXT, word)) for word, text in parts.items()}
     return ReasonText(name, texts.get("code"), texts.get("wording"), scope.comments.of(node))
 
 
-def _read_facts(facts: list[Syntax], depth: int) -> dict[str, Any]:
+def _read_facts(facts: list[Syntax], depth: int) -> dict[str, Datum]:
     found = {}
     for key, datum in (fact.children for fact in facts):
         name = read_name(key) if is_name(key) else str(read_value(key, Kind.TEXT, "a key"))
@@ -78,7 +129,7 @@ def _read_facts(facts: list[Syntax], depth: int) -> dict[str, Any]:
     return found
 
 
-def _read_datum(node: Syntax, depth: int) -> Any:
+def _read_datum(node: Syntax, depth: int) -> Datum:
     if depth > MAX_ABOUT_DEPTH:
         raise Fault(node, f"the about section can nest at most {MAX_ABOUT_DEPTH} deep")
     if isinstance(node, Tree) and node.data == "record":

@@ -98,6 +98,7 @@ class Block:
     lines: Sequence[int] | None = None  # each rule's line, if it was read from text
     prior: tuple[float, ...] = ()  # for each class, added to the counts of a rule that has some
     score: str | None = None  # in a result: the step that gives the probabilities
+    policy_end: int = 0  # in a result: the rules before this position are policy
 
     @classmethod
     def of(
@@ -110,6 +111,7 @@ class Block:
         rules = list(rules)
         leaves = [rule for rule in rules if rule.outcome is not None]
         none = (0.0,) * max(len(leaf.counts) for leaf in leaves)
+        others = (r for r, rule in enumerate(rules) if not (rule.is_policy or rule.depth))
         return cls(
             yields,
             np.array([rule.depth for rule in rules], np.int32),
@@ -122,6 +124,7 @@ class Block:
             {r: rule.name for r, rule in enumerate(rules) if rule.name is not None},
             {r: rule.comments for r, rule in enumerate(rules) if rule.comments != NO_COMMENTS},
             comments,
+            policy_end=0 if name else next(others, len(rules)),
         )
 
     def with_rules(self, rules: Iterable[Rule]) -> "Block":
@@ -147,6 +150,7 @@ class Block:
                     self.rule_names.get(r),
                     has_counts and r in self.approximate,
                     self.rule_comments.get(r, NO_COMMENTS),
+                    self.name is None and r < self.policy_end,
                 )
             )
         return tuple(rules)

@@ -43,7 +43,7 @@ def read_body(body: Syntax, yields: Yields, scope: Scope) -> Block | None:
         with scope.noting_faults():
             check_size(node, len(rules), scope)
             rules.append(_read_rule(node, depth, yields, scope))
-            lines.append(node.children[1].line)
+            lines.append(node.children[2].line)
             width = width or len(rules[-1].counts)
             if len(rules[-1].counts) not in (0, width):
                 raise Fault(node, "give the counts of a block all by class, or all as one number")
@@ -96,20 +96,34 @@ def _rules_of(body: Syntax, depth: int, scope: Scope) -> list[tuple[Syntax, int]
     if depth > MAX_BLOCK_DEPTH:
         raise Fault(body, f"blocks can nest at most {MAX_BLOCK_DEPTH:,} deep")
     with scope.noting_faults():
-        keywords = [rule.children[1] for rule in rules]
+        keywords = [rule.children[2] for rule in rules]
         if "else" not in keywords:
             raise Fault(closing, 'end this block with an "else", so that every row gets an answer')
         if (after := keywords.index("else") + 1) < len(rules):
             raise Fault(rules[after], 'no row gets past the "else"; move this rule above it')
+        _check_policy(rules, depth)
     return [(rule, depth) for rule in reversed(rules)]
 
 
+def _check_policy(rules: list[Syntax], depth: int) -> None:
+    for above, rule in zip([None, *rules], rules):
+        if rule.children[0] is None:
+            continue
+        if depth:
+            raise Fault(rule, "only an outermost rule is marked as policy; move the word there")
+        if rule.children[2] == "else":
+            raise Fault(rule, 'an "else" cannot be policy; remove the word')
+        if above is not None and above.children[0] is None:
+            raise Fault(
+                above, 'policy rules come first; write "policy" before this rule, or move it down'
+            )
+
+
 def _read_rule(node: Syntax, depth: int, yields: Yields, scope: Scope) -> Rule:
-    name, _, *condition, ending = node.children
+    policy, name, _, *condition, ending = node.children
     tests = read_condition(condition[0], scope) if condition else ()
-    rule = Rule(
-        tests, None, (), depth, _read_rule_name(name, scope), False, scope.comments.of(node)
-    )
+    name, comments = _read_rule_name(name, scope), scope.comments.of(node)
+    rule = Rule(tests, None, (), depth, name, comments=comments, is_policy=policy is not None)
     if ending.data == "body":
         return rule
     outcome, counts = ending.children

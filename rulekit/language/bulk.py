@@ -40,7 +40,7 @@ _CELL = re.compile(r'("(?:[^"\\]|\\.)*"|[\w.+-]+), ')
 _COUNT = re.compile(rf'("(?:[^"\\]|\\.)*"|[\w-]+): ((?!-){_NUMBER.pattern}), ')
 _TOTAL = re.compile(rf"(?!-){_NUMBER.pattern}\]")
 _SET_TEST = re.compile(rf"((?:\w+|{QUOTED}) (?:not )?in \{{)(.*)(\}}(?: or missing)?)")
-_NAMED_RULE = re.compile(r": (?:if|else) ")
+_NAMED_RULE = re.compile(r"(?::|policy) (?:if|else) ")
 _PLACEHOLDERS = {"rules": "else 0", "examples": "0 then 0"}
 
 
@@ -193,7 +193,7 @@ class _Pieces:
 
 
 def _is_plain(keyword: str, body: str) -> bool:
-    """Whether a body has no comment, named rule or estimate, which only the grammar reads."""
+    """Whether a body has no comment, name, policy or estimate, which only the grammar reads."""
     if "  ~[" in body or (keyword == "rules" and _NAMED_RULE.search(body)):
         return False
     return "#" not in body or "#" not in re.sub(QUOTED, "", body)

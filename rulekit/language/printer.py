@@ -2,14 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
+from rulekit.language.about import Datum
 from rulekit.language.block import Block, outcome_objects
 from rulekit.language.claims import Claim, Monotone, ReasonText
 from rulekit.language.examples import Examples
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, PerClass, Pick
+from rulekit.language.formats import earliest_format
 from rulekit.language.program import Input, Let, Output, Predict, Program, Step
 from rulekit.language.rules import NO_COMMENTS, RANGE_OPS, Comments, Op, Outcome, Test, Yields
 from rulekit.language.spelling import (
@@ -33,7 +34,7 @@ _INDENTS = ["  " * level for level in range(1, 41)]
 def to_text(program: Program) -> str:
     printer = _Printer(program)
     sections = [
-        _commented(f"rulekit {program.format_version}", program.header),
+        _commented(f"rulekit {earliest_format(program)}", program.header),
         "\n".join(_commented(_input_text(item), item.comments) for item in program.inputs),
         _commented(_output_text(program.output), program.output.comments),
         *printer.steps(),
@@ -42,6 +43,7 @@ def to_text(program: Program) -> str:
             for line in program.abstentions
         ),
         printer.step(program.result),
+        "\n".join(_scoring_lines(program)),
         "\n".join(_commented(claim_text(program, c), c.comments) for c in program.claims),
         "\n".join(_commented(_reason_text(line), line.comments) for line in program.reasons),
         _about_text(program),
@@ -173,6 +175,8 @@ class _Printer:
                     line += "  ~" + brackets if r in block.approximate else "  " + brackets
             if r in block.rule_names:
                 line = f"{name_text(block.rule_names[r])}: {line}"
+            if r < block.policy_end and not depth and block.name is None:
+                line = "policy " + line
             if r in block.rule_comments:
                 yield _commented(line, block.rule_comments[r], indents[depth])
             else:
@@ -265,6 +269,17 @@ def _output_text(output: Output) -> str:
     return f"{text} costs {_set_text(costs)}" if costs else text
 
 
+def _scoring_lines(program: Program) -> Iterator[str]:
+    if card := program.scorecard:
+        numbers = card.scale._asdict() if card.scale else {}
+        scale = "".join(f" {word} {number_text(number)}" for word, number in numbers.items())
+        text = f"scorecard {name_text(card.total)}{scale} baseline {card.baseline}"
+        yield _commented(text, card.comments)
+    if cutoff := program.cutoff:
+        flag = "" if cutoff.flag is None else f" flag {number_text(cutoff.flag)}"
+        yield _commented(f"cutoff {number_text(cutoff.threshold)}{flag}", cutoff.comments)
+
+
 def _reason_text(reason: ReasonText) -> str:
     parts = {"code": reason.code, "wording": reason.wording}
     texts = [f"{word} {string_text(text)}" for word, text in parts.items() if text is not None]
@@ -272,10 +287,10 @@ def _reason_text(reason: ReasonText) -> str:
 
 
 def _about_text(program: Program) -> str:
-    if not program.about:
+    if not (about := program.about):
         return ""
     lines = [_commented("about {", program.about_comments)]
-    for key, datum in program.about.items():
+    for key, datum in about.items():
         line = f"  {_fact_text(key, datum)}"
         if isinstance(datum, Mapping) and len(line) > _WIDTH:
             facts = "".join(f"    {_fact_text(*fact)},\n" for fact in datum.items())
@@ -284,7 +299,7 @@ def _about_text(program: Program) -> str:
     return "\n".join([*lines, "}"])
 
 
-def _fact_text(key: str, datum: Any) -> str:
+def _fact_text(key: str, datum: Datum) -> str:
     return f"{_key_text(key)}: {_datum_text(datum)}"
 
 
@@ -292,14 +307,14 @@ def _key_text(key: str) -> str:
     return key if name_text(key) == key else string_text(key)
 
 
-def _datum_text(datum: Any) -> str:
+def _datum_text(datum: Datum) -> str:
     if isinstance(datum, Mapping):
         return _set_text(_fact_text(*fact) for fact in datum.items())
-    if isinstance(datum, list | tuple):
+    if isinstance(datum, str | int):
+        return label_text(datum)
+    if isinstance(datum, Sequence):
         return f"[{', '.join(map(_datum_text, datum))}]"
-    if datum is None or datum != datum:
-        return "missing"
-    return label_text(datum) if isinstance(datum, str | int) else number_text(datum)
+    return "missing" if datum is None or datum != datum else number_text(datum)
 
 
 def _test_text(test: Test, kind: Kind) -> str:

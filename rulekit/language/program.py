@@ -1,21 +1,23 @@
 """The Program: what every learner and importer makes, and every back end consumes."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from rulekit.language.about import Facts, Provenance, TrainingProfile, about_section
 from rulekit.language.block import Block
-from rulekit.language.claims import Claim, ReasonText
+from rulekit.language.claims import Claim, Cutoff, ReasonText, Scorecard
 from rulekit.language.examples import Examples
 from rulekit.language.expressions import Expression, is_scores, names_in
 from rulekit.language.rules import NO_COMMENTS, Comments, Rule, Test, Yields
 from rulekit.language.values import Kind, Label, Value
 
-FORMAT_VERSION = 2
 ABSTAIN = "abstain"  # the rule that is reported for a row with no answer
+# Classes whose names say which is the event: the second.
+_USUAL_PAIRS = (("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y"), ("good", "bad"))
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,16 @@ class Output:
     @property
     def n_classes(self) -> int:
         return len(self.classes or ())
+
+    @property
+    def usual_event(self) -> int | None:
+        """The event of classes such as no and yes, in any case and order."""
+        if self.n_classes != 2:
+            return None
+        first, second = (str(label).lower() for label in self.classes or ())
+        if (first, second) in _USUAL_PAIRS:
+            return 1
+        return 0 if (second, first) in _USUAL_PAIRS else None
 
     def cost_matrix(self) -> np.ndarray:
         """Costs by [actual, predicted]. An error that is not listed costs 1."""
@@ -105,30 +117,52 @@ class Program:
     abstentions: tuple[Abstention, ...] = ()
     claims: tuple[Claim, ...] = ()
     reasons: tuple[ReasonText, ...] = ()
-    # How the model was made, as plain data. It changes no answer.
-    about: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    scorecard: Scorecard | None = None
+    cutoff: Cutoff | None = None
+    # The `about` section. It changes no answer.
+    provenance: Provenance = field(default=Provenance(), compare=False)
+    profile: TrainingProfile = field(default=TrainingProfile(), compare=False)
+    facts: Facts = field(default_factory=dict, compare=False)  # the user's own
     about_comments: Comments = field(default=NO_COMMENTS, compare=False)
 
     @property
-    def format_version(self) -> int:
-        """The earliest format that can hold this program."""
-        has_classes = self.output.n_classes > 1
-        needs_format_2 = (
-            any(item.missing and item.kind is not Kind.TEXT for item in self.inputs),
-            any(block.prior or block.score is not None for block in self.blocks),
-            has_classes and any(b.counts.shape[1] == 1 and b.counts.any() for b in self.blocks),
-            self.output.event is not None,
-            self.abstentions or self.claims or self.reasons or self.about,
-        )
-        return 2 if any(needs_format_2) else 1
+    def about(self) -> Facts:
+        """The `about` section as it is written, to show to people."""
+        return about_section(self.provenance, self.profile, self.facts)
+
+    def without_about(self) -> Self:
+        return replace(self, provenance=Provenance(), profile=TrainingProfile(), facts={})
+
+    @property
+    def block(self) -> Block | None:
+        """The result, unless it is a predict line."""
+        return self.result if isinstance(self.result, Block) else None
+
+    @property
+    def score(self) -> str | None:
+        """The step that gives the probabilities, where a block gives the labels."""
+        return self.block.score if self.block else None
+
+    @property
+    def policy_end(self) -> int:
+        """The position, among the result's rules, of the first that is not policy."""
+        return self.block.policy_end if self.block else 0
 
     @cached_property
-    def event(self) -> int | None:
-        """Of two classes: the declared event, or else the rarer by the counts, or else the last."""
+    def known_event(self) -> int | None:
+        """Of two classes: the declared event, the rarer by the counts, or the usual one."""
         if self.output.event is not None or self.output.n_classes != 2:
             return self.output.event
         counted = [block.counts.sum(axis=0) for block in self.blocks if block.counts.shape[1] == 2]
-        return rarer(counted[-1]) if counted else 1
+        return rarer(counted[-1]) if counted else self.output.usual_event
+
+    @cached_property
+    def event(self) -> int | None:
+        """The known event, or else the last of two classes."""
+        return 1 if self.known_event is None and self.output.n_classes == 2 else self.known_event
+
+    def with_event(self, event: int | None) -> Self:
+        return replace(self, output=replace(self.output, event=event))
 
     @property
     def settled_output(self) -> Output:

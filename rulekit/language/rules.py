@@ -149,3 +149,4 @@ class Rule(NamedTuple):
     name: str | None = None
     approximate: bool = False  # the counts are estimates
     comments: Comments = NO_COMMENTS
+    is_policy: bool = False  # no command moves it, or changes its tests or its label

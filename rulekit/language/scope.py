@@ -41,6 +41,8 @@ def read_name(token: Syntax) -> str:
 
 
 def read_word(token: Syntax, what: str, choices: list[str]) -> str:
+    if isinstance(token, Tree):
+        raise Fault(token, f"unknown {what}. Choose from: {', '.join(choices)}")
     if token not in choices:
         near = suggestion(token, choices) or "."
         raise Fault(token, f"unknown {what} {token}{near} Choose from: {', '.join(choices)}")

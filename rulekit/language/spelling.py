@@ -12,7 +12,9 @@ _KEYWORDS = """
 """
 RESERVED = frozenset(_KEYWORDS.split())
 # Keywords only in their place, so that files which have them as names stay valid.
-SOFT_KEYWORDS = frozenset({"about", "abstain", "event", "monotone", "reason", "require"})
+SOFT_KEYWORDS = frozenset(
+    {"about", "abstain", "cutoff", "event", "monotone", "policy", "reason", "require", "scorecard"}
+)
 
 # Matches text in quotes, or a name in backticks.
 QUOTED = r'"(?:[^"\\\n]|\\.)*"|`(?:[^`\\\n]|\\.)*`'

@@ -18,7 +18,7 @@ from lark import Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from rulekit.errors import Problem, RulekitError, suggestion
 from rulekit.files import replacing
-from rulekit.language.program import FORMAT_VERSION
+from rulekit.language.formats import FORMAT_VERSION
 from rulekit.language.rules import NO_COMMENTS, Comments
 from rulekit.language.spelling import RESERVED, SOFT_KEYWORDS
 from rulekit.wording import listed
@@ -184,7 +184,7 @@ def _described(terminal: str) -> str:
 
 _LINE_END = re.compile(r"[\r\n]")
 _ITEMS = {"start", "input", "output", "let", "block", "rule", "examples", "example", "predict"}
-_ITEMS |= {"abstain", "monotone", "require", "reason", "about"}
+_ITEMS |= {"abstain", "scorecard", "cutoff", "monotone", "require", "reason", "about"}
 
 
 class CommentIndex:

@@ -27,6 +27,7 @@ from rulekit.language.expressions import (
     PerClass,
     Pick,
 )
+from rulekit.language.formats import FORMAT_VERSION
 from rulekit.language.limits import MAX_CLASSES, MAX_EXPRESSION_DEPTH, MAX_INPUTS
 from rulekit.language.program import (
     ABSTAIN,
@@ -51,6 +52,7 @@ from rulekit.language.scope import (
 )
 from rulekit.language.spelling import label_text, name_text
 from rulekit.language.syntax import Fault, Syntax
+from rulekit.language.upgrade import upgraded
 from rulekit.language.values import Kind, Value
 
 
@@ -63,7 +65,7 @@ class Readers(NamedTuple):
 
 def validate(tree: Syntax, scope: Scope, readers: Readers) -> Program | None:
     """The program, or None with its problems in `scope`. A fault that ends the search is raised."""
-    first, _, *items = tree.children
+    first, version, *items = tree.children
     inputs = []
     for item in items:
         if item.data == "input":
@@ -87,7 +89,9 @@ def validate(tree: Syntax, scope: Scope, readers: Readers) -> Program | None:
         tuple(inputs), scope.output, result, tuple(filter(None, steps)), header, footer, abstentions
     )
     program = annotated(program, [item for item in items if item.data in ANNOTATIONS], scope)
-    return None if scope.problems else program
+    if scope.problems:
+        return None
+    return upgraded(program) if int(version) < FORMAT_VERSION else program
 
 
 def _read_abstention(node: Syntax, scope: Scope) -> Abstention:
@@ -147,6 +151,8 @@ def _read_block(node: Syntax, yields: Yields, scope: Scope, readers: Readers) ->
         return None
     if prior and math.isinf(sum(prior) + float(block.counts.sum(axis=1).max())):
         raise Fault(clause, "the prior and the counts add up to more than a double can hold")
+    if block.policy_end and (name is not None or yields is not Yields.LABEL):
+        raise Fault(body, "only the last block can have policy rules, and it must give labels")
     prior = prior if any(prior) else ()
     return replace(block, name=name, comments=scope.comments.of(node), prior=prior, score=score)
 

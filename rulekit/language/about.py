@@ -1,0 +1,109 @@
+"""A file's `about` section: how the model was made, its training rows, and the user's own facts."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, fields
+from typing import TypeAlias
+
+Datum: TypeAlias = "bool | int | float | str | Sequence[Datum] | Mapping[str, Datum] | None"
+Facts: TypeAlias = Mapping[str, Datum]
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """How a model was made, and which table its counts come from. It changes no answer."""
+
+    learner: str | None = None
+    settings: Facts | None = None  # those that differ from the learner's defaults
+    form: str | None = None
+    max_moved: float | None = None
+    seed: int | None = None
+    weighted: bool = False
+    distilled: bool = False
+    rows: int | None = None
+    data: str | None = None  # a checksum of the table
+    fingerprint: str | None = None  # of the rules as they were when the rows were counted
+    refitted: bool = False
+    edited: bool = False  # by hand, before a refit
+    held_out: Facts | None = None  # the method, and figures by name
+
+    @property
+    def held_out_figures(self) -> dict[str, float]:
+        """People edit the file, so whatever is not a number is passed over."""
+        facts = (self.held_out or {}).items()
+        return {name: float(fact) for name, fact in facts if isinstance(fact, int | float)}
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Training rows between edges or by value, as the file writes them. A date is its text."""
+
+    type: str | None = None  # None for a number
+    edges: Sequence[float | str] | None = None
+    values: Sequence[float | str] | None = None
+    rows: Sequence[float] = ()
+    missing: float = 0
+    below: float = 0  # the first edge
+    above: float = 0
+    unseen: float = 0
+    rare: float = 0
+    once: int = 0  # how many values had one row
+    flagged: float | None = None  # of the answers: the rows labelled as the event
+
+
+@dataclass(frozen=True)
+class TrainingProfile:
+    inputs: Mapping[str, Histogram] = field(default_factory=dict)
+    score: Histogram | None = None
+
+
+# The types that a fact needs to be read as the field of its name.
+_NUMBER = (int, float)
+_PROVENANCE = {
+    **dict.fromkeys(("learner", "form", "data", "fingerprint"), (str,)),
+    **dict.fromkeys(("weighted", "distilled", "refitted", "edited"), (bool,)),
+    **dict.fromkeys(("settings", "held_out"), (dict,)),
+    **dict.fromkeys(("seed", "rows"), (int,)),
+    "max_moved": _NUMBER,
+}
+_HISTOGRAM = {"type": (str,), **dict.fromkeys(("edges", "values", "rows"), (list,))}
+
+
+def read_about(about: Facts) -> tuple[Provenance, TrainingProfile, Facts]:
+    """The provenance, the profile and the rest. A fact of another type than ours is the user's."""
+    rest = dict(about)
+    ours: dict = {
+        key: rest.pop(key) for key, fact in about.items() if type(fact) in _PROVENANCE.get(key, ())
+    }
+    inputs, score = {}, None
+    with suppress(TypeError):
+        if isinstance(histograms := rest.get("profile"), dict):
+            inputs = {name: _histogram(facts) for name, facts in histograms.items()}
+            del rest["profile"]
+        score = _histogram(rest.get("score_profile"))
+        del rest["score_profile"]
+    return Provenance(**ours), TrainingProfile(inputs, score), rest
+
+
+def about_section(provenance: Provenance, profile: TrainingProfile, own: Facts) -> Facts:
+    """All that the section holds, with the user's facts first."""
+    about = {**own, **written(provenance)}
+    if profile.inputs:
+        about["profile"] = {name: written(item) for name, item in profile.inputs.items()}
+    if profile.score:
+        about["score_profile"] = written(profile.score)
+    return about
+
+
+def written(record: Provenance | Histogram) -> dict[str, Datum]:
+    """The fields that do not have their defaults."""
+    values = ((item, getattr(record, item.name)) for item in fields(record))
+    return {item.name: value for item, value in values if value != item.default}
+
+
+def _histogram(facts: Datum) -> Histogram:
+    if not isinstance(facts, dict) or not all(
+        isinstance(fact, _HISTOGRAM.get(key, _NUMBER)) for key, fact in facts.items()
+    ):
+        raise TypeError
+    return Histogram(**facts)

@@ -1,0 +1,42 @@
+"""The formats of a rule file, and the meaning that formats 1 and 2 gave to names."""
+
+from rulekit.language.block import Block
+from rulekit.language.program import Program
+from rulekit.language.rules import Yields
+from rulekit.language.values import Kind
+
+FORMAT_VERSION = 3
+
+
+def earliest_format(program: Program) -> int:
+    """The first format in which this program's text has its meaning."""
+    declares = program.policy_end or program.scorecard or program.cutoff or program.about
+    would_imply = implied_total(program) or (program.block and after_added_rules(program.block, 0))
+    if declares or would_imply:
+        return 3
+    has_classes = program.output.n_classes > 1
+    needs_format_2 = (
+        any(item.missing and item.kind is not Kind.TEXT for item in program.inputs),
+        any(block.prior or block.score is not None for block in program.blocks),
+        has_classes and any(b.counts.shape[1] == 1 and b.counts.any() for b in program.blocks),
+        program.output.event is not None,
+        program.abstentions or program.claims or program.reasons,
+    )
+    return 2 if any(needs_format_2) else 1
+
+
+def implied_total(program: Program) -> str | None:
+    """Before format 3, a step named `points` was a scorecard's total."""
+    is_step = any(step.name == "points" for step in program.steps)
+    is_card = is_step and program.output.n_classes == 2 and "points" in program.needed
+    return "points" if is_card else None
+
+
+def after_added_rules(block: Block, end: int) -> int:
+    """Before format 3, the policy went on over named rules that lacked the others' counts."""
+    while end in block.rule_names and block.yields is Yields.LABEL and block.counts.any():
+        rules = block.rules[end : block.next_rule[end]]
+        if not rules[0].tests or any(rule.counts for rule in rules):
+            break
+        end += len(rules)
+    return end
