@@ -92,8 +92,7 @@ def fitted(recipe: "Recipe", training: "Training") -> Program:
     program = replace(program, inputs=inputs)
     if program.claims:
         _prove_claims(program)
-    facts = recipe.facts | ({} if training.weights is None else {"weighted": True})
-    return with_profile(with_provenance(program, training, facts), training)
+    return with_profile(with_provenance(program, training, recipe.provenance), training)
 
 
 def _prove_claims(program: Program) -> None:

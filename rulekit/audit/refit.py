@@ -3,7 +3,7 @@
 Each keeps the file's claims true, and its `about` section honest.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -13,8 +13,9 @@ from rulekit.audit.claims import keep_claims
 from rulekit.audit.messages import wants_probabilities
 from rulekit.errors import SettingError
 from rulekit.export.fingerprint import fingerprint
-from rulekit.language.block import Block
+from rulekit.language.about import Provenance
 from rulekit.language.program import Program
+from rulekit.language.rules import Rule
 from rulekit.learners.records.profile import scale_of, with_profile
 from rulekit.learners.records.provenance import is_edited, with_provenance
 from rulekit.passes.simplify import probabilities_used, simplify
@@ -44,7 +45,6 @@ def refit(
 
     With `points`, a scorecard's bands get new points first.
     """
-    from rulekit.learners.decisions.cutoff import policy_end, with_policy
     from rulekit.learners.recipe import cutoff_goal
 
     goal, output = cutoff_goal(threshold, flag), program.output
@@ -57,11 +57,10 @@ def refit(
     if positive is not None:
         training = training.with_event(positive)
         after = _with_event(program, training.event)
-    elif program.claims:
-        after = _with_event(program, program.event)  # or else new counts could turn it round
-    if program.about.get("weighted") and training.weights is None:
+    elif program.known_event is not None:
+        training = replace(training, output=replace(training.output, event=program.event))
+    if program.provenance.weighted and training.weights is None:
         log.warning("the old counts were weighted, and these rows are not; --weight names a column")
-    after = with_policy(after, policy_end(after))
     if points:
         from rulekit.learners.scorecard.updating import with_new_points
 
@@ -88,11 +87,14 @@ def simplify_and_refit(
     if keep_proba and data is not None:
         raise SettingError("recounting on data changes the probabilities; give one of the two")
     keeps = wants_probabilities(labels_only, keep_proba, "--keep-proba")
-    policy, rest = _split_policy(program)
+    policy = program.blocks[-1].rules[: program.policy_end] if program.policy_end else ()
+    rest = _with_rules(program, program.blocks[-1].rules[len(policy) :]) if policy else program
     # Even before a recount the old counts stay, for any rule that no row then reaches.
-    short = _under_policy(policy, simplify(rest, closed=closed, keep_proba=keeps, budget=budget))
+    short = simplify(rest, closed=closed, keep_proba=keeps, budget=budget)
+    if policy:
+        short = _with_rules(short, [*policy, *short.blocks[-1].rules])
     if short != program:
-        short = replace(short, about=_about_simplified(program, short, keeps and not closed))
+        short = _restamped_simplified(program, short, keeps and not closed)
     if data is not None:
         training = _read(short, data, target, weight, options)
         training = replace(training, output=replace(short.output, costs=()))
@@ -119,100 +121,84 @@ def _read(
 
 
 def _with_event(program: Program, event: int | None) -> Program:
-    score = program.result.score if isinstance(program.result, Block) else None
+    score = program.score
     if event != program.event and score and score not in program.score_steps:
         raise SettingError(
             f"--positive cannot change this file's event: {score} is its probability"
         )
-    return replace(program, output=replace(program.output, event=event))
+    return program.with_event(event)
 
 
 def _refitted(program: Program, training: Training, but: Collection[str | None] = ()) -> Program:
-    from rulekit.learners.decisions.cutoff import by_threshold, with_cutoff
-    from rulekit.learners.decisions.policy import with_old_estimates, with_policy_in_order
+    from rulekit.learners.decisions.cutoff import by_threshold, follows_cutoff, with_cutoff
+    from rulekit.learners.decisions.policy import (
+        check_added_rules,
+        with_old_estimates,
+        with_policy_in_order,
+    )
     from rulekit.learners.pushdown.recounting import recount_whole
 
     fresh = recount_whole(program, training, but)
     after = fresh.with_blocks(map(with_old_estimates, program.blocks, fresh.blocks))
+    if program.known_event is not None and after.event != program.event:
+        after = after.with_event(program.event)  # the new counts would have turned it round
     goal = training.goal
     if goal.flag is not None and after.result != fresh.result:
         # The estimates stand for no row of this table, so they take no part of the budget.
         chosen = with_cutoff(replace(after, result=fresh.result), training)
-        after = by_threshold(replace(chosen, result=after.result), chosen.about["threshold"])
+        assert chosen.cutoff is not None
+        after = by_threshold(replace(chosen, result=after.result), chosen.cutoff.threshold)
     elif goal.flag is not None or goal.threshold is not None or training.output.costs:
         after = with_cutoff(after, training)
-    elif not _follows_its_cutoff(after):
-        cut = after.about["threshold"]
+    elif after.cutoff and not follows_cutoff(after):
+        cut = after.cutoff.threshold
         log.warning("some labels no longer follow the cut-off; --threshold %s sets them again", cut)
-        after = replace(after, about=_without(after.about, ["threshold", "flag"]))
+        after = replace(after, cutoff=None)
+    elif after.cutoff and after.result != program.result:
+        after = replace(after, cutoff=replace(after.cutoff, flag=None))  # a share of other rows
+    check_added_rules(program, after)
     return _restamped(program, with_policy_in_order(after), training)
-
-
-def _follows_its_cutoff(program: Program) -> bool:
-    from rulekit.learners.decisions.cutoff import by_threshold
-
-    result, cut = program.result, program.about.get("threshold")
-    has_own_risks = isinstance(result, Block) and result.score is None and program.event is not None
-    if not has_own_risks or not isinstance(cut, int | float):
-        return True
-    return by_threshold(program, cut).result == result
 
 
 def _restamped(before: Program, after: Program, training: Training) -> Program:
     """Record that the counts are this table's. Held-out figures were those of another model."""
-    if after.about.keys() <= {"policy"}:
+    old = before.provenance
+    if not (before.about or after.cutoff):
         return after
-    weighted = {} if training.weights is None else {"weighted": True}
-    after = replace(after, about=_without(after.about, ["weighted"]) | weighted)
-    stamped = with_profile(with_provenance(after, training, {}), training)
-    if all(stamped.about.get(key) == before.about.get(key) for key in ("fingerprint", "data")):
+    stamped = with_profile(with_provenance(after, training, Provenance()), training)
+    new = stamped.provenance
+    if (new.fingerprint, new.data) == (old.fingerprint, old.data):
         return stamped
-    held_out = before.about.get("held_out")
-    is_same_table = stamped.about.get("data") == before.about.get("data") and not is_edited(before)
-    if is_same_table and isinstance(held_out, dict) and _has_same_risks(before, after):
-        figures = _without(held_out, _LABEL_FIGURES)
-        return replace(stamped, about={**stamped.about, "held_out": figures})
-    about = _without(stamped.about, ["held_out"]) | {"refitted": True}
-    return replace(stamped, about=about | {"edited": True} if is_edited(before) else about)
+    is_same_table = new.data == old.data and not is_edited(before)
+    if is_same_table and old.held_out and _has_same_risks(before, after):
+        figures = {name: fact for name, fact in old.held_out.items() if name not in _LABEL_FIGURES}
+        return replace(stamped, provenance=replace(new, held_out=figures))
+    new = replace(new, held_out=None, refitted=True, edited=old.edited or is_edited(before))
+    return replace(stamped, provenance=new)
 
 
 def _has_same_risks(before: Program, after: Program) -> bool:
     """Whether a refit changed the labels at most."""
     if before.event != after.event or after.steps[: len(before.steps)] != before.steps:
         return False
-    old, new = before.result, after.result
-    if isinstance(old, Block) and isinstance(new, Block) and old.score is None:
+    old, new = before.block, after.block
+    if old and new and old.score is None:
         return np.array_equal(old.counts, new.counts)
     return True
 
 
-def _about_simplified(before: Program, after: Program, same_answers: bool) -> dict[str, Any]:
+def _restamped_simplified(before: Program, after: Program, same_answers: bool) -> Program:
     """The counts are as fresh as they were. Figures stay only if the answers do."""
-    stale = [] if same_answers else ["held_out", "score_profile"]
-    if before.result != after.result and "grades" in (scale_of(before), scale_of(after)):
-        stale.append("score_profile")  # it goes by the rules' numbers
-    about = _without(before.about, stale)
-    if "fingerprint" in about and not is_edited(before):
-        about["fingerprint"] = fingerprint(after)
-    return about
+    provenance, profile = before.provenance, before.profile
+    is_renumbered = before.result != after.result and "grades" in map(scale_of, (before, after))
+    if not same_answers:
+        provenance = replace(provenance, held_out=None)
+    if not same_answers or is_renumbered:
+        profile = replace(profile, score=None)
+    if provenance.fingerprint and not is_edited(before):
+        provenance = replace(provenance, fingerprint=fingerprint(after))
+    return replace(after, provenance=provenance, profile=profile)
 
 
-def _without(about: Mapping[str, Any], keys: Collection[str]) -> dict[str, Any]:
-    return {key: fact for key, fact in about.items() if key not in keys}
-
-
-def _split_policy(program: Program) -> tuple[Block | None, Program]:
-    """The program without the rules of its policy."""
-    from rulekit.learners.decisions.cutoff import policy_end
-
-    block, start = program.result, policy_end(program)
-    if not (start and isinstance(block, Block)):
-        return None, program
-    policy, rest = map(block.with_rules, (block.rules[:start], block.rules[start:]))
-    return policy, replace(program, result=rest)
-
-
-def _under_policy(policy: Block | None, program: Program) -> Program:
-    if policy is None or not isinstance(program.result, Block):
-        return program
-    return replace(program, result=policy.with_rules([*policy.rules, *program.result.rules]))
+def _with_rules(program: Program, rules: Iterable[Rule]) -> Program:
+    return replace(program, result=program.blocks[-1].with_rules(rules))

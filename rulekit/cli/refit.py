@@ -51,7 +51,6 @@ def command(
     from rulekit.audit.refit import refit
     from rulekit.language.parser import read_program
     from rulekit.language.printer import to_text
-    from rulekit.learners.decisions.cutoff import policy_end
 
     before = read_program(rules)
     with editing.broken_claim_as_finding():
@@ -70,7 +69,7 @@ def command(
     emit(to_text(after), output)
     recounted = after.blocks[: len(before.blocks)]
     # A policy's estimates keep it in a direction's order; the others are for want of rows.
-    ranked = sum(r < policy_end(after) for r in after.blocks[-1].approximate) if after.blocks else 0
+    ranked = sum(r < after.policy_end for r in after.blocks[-1].approximate) if after.blocks else 0
     estimated = sum(len(block.approximate) for block in recounted) - ranked
     empty = estimated + sum(int((~block.counts.any(axis=1)).sum()) for block in recounted)
     unreached = f"; no row reaches {empty:,} of them" if empty else ""
@@ -81,5 +80,5 @@ def command(
         log.info("the old counts stay, marked ~, on %s", counted(estimated, "such rule"))
     if ranked:
         log.info("the counts are estimates, marked ~, on %s", counted(ranked, "policy rule"))
-    if (threshold or flag or costs) and (cut := after.about.get("threshold")) is not None:
-        log.info("a row is flagged if its probability is at least %s", cut)
+    if (threshold or flag or costs) and after.cutoff:
+        log.info("a row is flagged if its probability is at least %s", after.cutoff.threshold)

@@ -18,6 +18,7 @@ class Provenance:
     form: str | None = None
     max_moved: float | None = None
     seed: int | None = None
+    iterations: int | None = None  # that the solver took
     weighted: bool = False
     distilled: bool = False
     rows: int | None = None
@@ -63,7 +64,7 @@ _PROVENANCE = {
     **dict.fromkeys(("learner", "form", "data", "fingerprint"), (str,)),
     **dict.fromkeys(("weighted", "distilled", "refitted", "edited"), (bool,)),
     **dict.fromkeys(("settings", "held_out"), (dict,)),
-    **dict.fromkeys(("seed", "rows"), (int,)),
+    **dict.fromkeys(("seed", "iterations", "rows"), (int,)),
     "max_moved": _NUMBER,
 }
 _HISTOGRAM = {"type": (str,), **dict.fromkeys(("edges", "values", "rows"), (list,))}

@@ -8,7 +8,16 @@ from lark import Tree
 from rulekit.errors import suggestion
 from rulekit.language.about import Datum, read_about
 from rulekit.language.bodies import read_condition
-from rulekit.language.claims import Baseline, Claim, Cutoff, Monotone, ReasonText, Requirement, Scale, Scorecard
+from rulekit.language.claims import (
+    Baseline,
+    Claim,
+    Cutoff,
+    Monotone,
+    ReasonText,
+    Requirement,
+    Scale,
+    Scorecard,
+)
 from rulekit.language.limits import MAX_ABOUT_DEPTH
 from rulekit.language.program import Program
 from rulekit.language.scales import actual_scale

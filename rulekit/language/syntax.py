@@ -7,7 +7,6 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
-from importlib.resources import files
 from importlib.util import cache_from_source
 from itertools import chain, islice, takewhile
 from pathlib import Path
@@ -17,7 +16,7 @@ import lark
 from lark import Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from rulekit.errors import Problem, RulekitError, suggestion
-from rulekit.files import replacing
+from rulekit.files import replacing, shipped_folder
 from rulekit.language.formats import FORMAT_VERSION
 from rulekit.language.rules import NO_COMMENTS, Comments
 from rulekit.language.spelling import RESERVED, SOFT_KEYWORDS
@@ -50,7 +49,7 @@ def build_parser(strict: bool = False) -> lark.Lark:
 
 
 def _source() -> str:
-    return files("rulekit.grammar").joinpath("rules.lark").read_text(encoding="utf-8")
+    return (shipped_folder("grammar") / "rules.lark").read_text(encoding="utf-8")
 
 
 Syntax = Any  # a lark Tree or Token; the grammar gives the shape of each

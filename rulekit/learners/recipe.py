@@ -7,11 +7,13 @@ from typing import Any, Self
 
 from rulekit.errors import SettingError, suggestion
 from rulekit.files import PathLike
+from rulekit.language.about import Provenance
 from rulekit.language.claims import Monotone, Requirement
 from rulekit.language.program import Program
 from rulekit.language.values import Kind
-from rulekit.learners.decisions.cutoff import policy_end, with_cutoff
+from rulekit.learners.decisions.cutoff import follows_cutoff, with_cutoff
 from rulekit.learners.decisions.policy import (
+    check_added_rules,
     fit_under,
     policy_of,
     voters,
@@ -83,9 +85,10 @@ class Recipe:
             if isinstance(claim, Monotone)
         }
         has_old_cutoff = old is not None and threshold is None and flag is None
-        if old and has_old_cutoff:
-            flag = old.about.get("flag")
-            threshold = old.about.get("threshold") if flag is None else None
+        # Where a rule cuts a score, a cut that was moved by hand outranks the `cutoff` line.
+        if old and old.cutoff and has_old_cutoff and (not old.score or follows_cutoff(old)):
+            flag = old.cutoff.flag
+            threshold = old.cutoff.threshold if flag is None else None
         goal = replace(
             cutoff_goal(threshold, flag),
             monotone=claimed | read_directions(monotone or {}),
@@ -99,8 +102,8 @@ class Recipe:
             asked = "start from an old model" if old else "keep a direction"
             raise SettingError(f"the learner {name} cannot {asked}; use {able}")
         self_training, own = split_settings(settings or {})
-        if old and old.about.get("learner") == name:
-            earlier, keys = old.about.get("settings", {}), declared(found.settings)
+        if old and old.provenance.learner == name:
+            earlier, keys = old.provenance.settings or {}, declared(found.settings)
             own = {key: value for key, value in earlier.items() if key in keys} | own
         if self_training and policy:
             raise SettingError("self-training cannot run under a policy; leave one of them out")
@@ -140,17 +143,17 @@ class Recipe:
 
     def positive(self, given: Any) -> Any:
         """The event: the class that the user names, or else that of the old model or the policy."""
-        for output in (source.output for source in (self.goal.start, self.policy) if source):
-            if given is None and output.classes and output.event is not None:
-                given = output.classes[output.event]
+        for source in filter(None, (self.goal.start, self.policy)):
+            is_meant = source is self.goal.start or _has_direction(source)
+            event = source.known_event if is_meant else source.output.event
+            if given is None and source.output.classes and event is not None:
+                given = source.output.classes[event]
         return given
 
     @property
-    def facts(self) -> dict[str, Any]:
-        """The recipe, for a rule file's `about` section."""
-        facts: dict[str, Any] = {"learner": self.name, "settings": changed_settings(self.settings)}
-        facts |= {"form": self.form, "max_moved": self.goal.max_moved}
-        return {key: fact for key, fact in facts.items() if fact} | {"seed": self.seed}
+    def provenance(self) -> Provenance:
+        settings = changed_settings(self.settings)
+        return Provenance(self.name, settings, self.form, self.goal.max_moved, self.seed)
 
     def prepared(self, training: Training) -> Training:
         """The rows as the policy and the old model read them, for the fit and for its figures."""
@@ -164,7 +167,7 @@ class Recipe:
                     "(an `input` line in the old file lets a column in)"
                 )
                 table = Table(tuple(c for c in table.columns if c.name in names), table.n_rows)
-        if old and old.about.get("weighted") and training.weights is None:
+        if old and old.provenance.weighted and training.weights is None:
             log.warning("the old model was learned with row weights, and these rows have none")
         for source in filter(None, (self.policy, old)):
             table = with_marks_of(source, table)
@@ -178,6 +181,7 @@ class Recipe:
         if training.weights is not None and not self.learner.takes_weights:
             raise SettingError(f"the learner {self.name} takes no row weights; leave them out")
         _check_goal(self.goal, training)
+        self._check_event(training)
         goal, old = self.goal, self.goal.start
         if old and self.has_old_cutoff and training.output.costs not in ((), old.output.costs):
             goal = replace(goal, threshold=None, flag=None)
@@ -189,7 +193,26 @@ class Recipe:
             program = fit_under(self.policy, self._fit_with_cutoff, training)
             if training.is_sample:
                 program = _cut(self._on_all_rows(program, training), training)
+        if old:
+            check_added_rules(old, program)
+        for source in filter(None, (self.policy, old)):
+            facts = {**source.facts, **program.facts}
+            program = replace(program, facts=facts, about_comments=source.about_comments)
         return with_policy_in_order(_with_claims(program, self.goal))
+
+    def _check_event(self, training: Training) -> None:
+        """A direction or a cut-off that a file states would mean its opposite for another event."""
+        has_cutoff = self.has_old_cutoff and (self.goal.threshold, self.goal.flag) != (None, None)
+        for source in filter(None, (self.goal.start, self.policy)):
+            if source.known_event is None or training.event is None:
+                continue
+            was = (source.output.classes or ())[source.known_event]
+            is_other = was != (training.output.classes or ())[training.event]
+            if is_other and (_has_direction(source) or (has_cutoff and source.cutoff)):
+                raise SettingError(
+                    f"the file's monotone and cutoff lines are about the risk of {quoted(was)}; "
+                    "leave out --positive, or take those lines out of the file"
+                )
 
     def fit_unshaped(self, training: Training) -> Program:
         return self.learner.fit(training, self.settings, self.seed)
@@ -249,7 +272,7 @@ class Recipe:
             return recount(program)
         from rulekit.learners.rules.finishing import with_directions_kept
 
-        return with_directions_kept(program, self.goal.monotone, recount, policy_end(program))
+        return with_directions_kept(program, self.goal.monotone, recount, program.policy_end)
 
 
 def cutoff_goal(threshold: Share | None, flag: Share | None) -> Goal:
@@ -291,6 +314,10 @@ def _learner_of(old: Program | None) -> str:
     from rulekit.learners.scorecard.card import Card
 
     return "scorecard" if Card.of(old) else DEFAULT_LEARNER
+
+
+def _has_direction(program: Program) -> bool:
+    return any(isinstance(claim, Monotone) for claim in program.claims)
 
 
 def _check_goal(goal: Goal, training: Training) -> None:

@@ -16,7 +16,6 @@ from rulekit.language.rules import Yields, constants_of
 from rulekit.language.spelling import plain, value_text
 from rulekit.language.values import Kind, Value, natural
 from rulekit.learners.scorecard.card import Card
-from rulekit.passes.reasons import POINTS
 from rulekit.report.rendering import colour
 from rulekit.report.tree import Diagram
 from rulekit.table.columns import Table, declare
@@ -52,8 +51,8 @@ def form_for(
     named = _named_words(program)
     fields = [_field(item, named[item.name], _typical(item, table)) for item in program.used_inputs]
     scored, leaf = _with_leaf(program, tree)
-    has_points = POINTS in program.needed and POINTS not in program.score_steps
-    points = POINTS if has_points and not isinstance(program.named[POINTS], Input) else None
+    total = program.scorecard and program.scorecard.total
+    points = total if total in program.needed and total not in program.score_steps else None
     emit = list(filter(None, (leaf, points)))
     try:
         scorer = export(scored, "javascript", emit=emit, reasons=N_REASONS)

@@ -48,9 +48,10 @@ class Training:
 
     @property
     def event(self) -> int | None:
-        """Of two classes, the one whose risk is ranked: the rarer, unless the output says."""
+        """Of two classes, the one whose risk is ranked: as declared, the usual, or the rarer."""
         if self.output.event is None and self.output.n_classes == 2:
-            return rarer(self.class_totals)
+            usual = self.output.usual_event
+            return rarer(self.class_totals) if usual is None else usual
         return self.output.event
 
     def with_event(self, positive: Any = None) -> Self:

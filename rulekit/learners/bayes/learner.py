@@ -8,6 +8,7 @@ import numpy as np
 
 from rulekit.errors import DataError, SettingError
 from rulekit.export.fingerprint import fingerprint
+from rulekit.language.about import Provenance, TrainingProfile
 from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, PerClass, sum_of
 from rulekit.language.program import Input, Let, Program, Step
@@ -37,8 +38,6 @@ IMPOSSIBLE = -1e9
 _DECIMALS = 9
 _LEAST_VARIANCE = 1e-200
 _OLD_SETTINGS = " Naive Bayes:"  # format 1 has no `about`, and keeps them in this comment
-# In `about`, once rows are added.
-_OUTDATED = ("data", "held_out", "profile", "score_profile", "flag")
 _GUIDE = (
     " Naive Bayes. Each input gives each class points: the log of how likely its value is there.",
     " The brackets hold the rows behind the points; `rulekit update` adds new rows to them.",
@@ -72,8 +71,8 @@ def scorecard(statistics: Statistics, settings: BayesSettings) -> Program:
     score = combiner.let("score", sum_of(terms))
     fallback = int(cheapest(statistics.output, weights))
     line = combiner.predict(score, Call("softmax", (score,)), fallback)
-    about = {"learner": "bayes", "settings": asdict(settings)}
-    return replace(combiner.program(line, Comments(_GUIDE)), about=about)
+    provenance = Provenance("bayes", asdict(settings))
+    return replace(combiner.program(line, Comments(_GUIDE)), provenance=provenance)
 
 
 def _points(counts: np.ndarray, alpha: float) -> np.ndarray:
@@ -157,8 +156,8 @@ def read_scorecard(program: Program) -> tuple[Statistics, BayesSettings] | None:
 
 
 def _recorded_settings(program: Program) -> dict[str, Any]:
-    settings = program.about.get("settings")
-    if program.output.classes and isinstance(settings, dict) and "alpha" in settings:
+    settings = program.provenance.settings
+    if program.output.classes and settings and "alpha" in settings:
         return {name: value for name, value in settings.items() if name in declared(BayesSettings)}
     for line in program.header.above:
         if program.output.classes and line.startswith(_OLD_SETTINGS):
@@ -269,14 +268,20 @@ def _updated(
     both = merged(old, count(rows, cuts=cuts))
     log.info(f"{old.class_weights.sum():,.12g} rows before, {both.class_weights.sum():,.12g} now.")
     card = scorecard(both if classes == known else with_sorted_classes(both), settings)
-    about = {key: fact for key, fact in program.about.items() if key not in _OUTDATED}
-    about.update(card.about)
-    if isinstance(about.get("rows"), int):
-        about["rows"] += training.table.n_rows
+    was, made = program.provenance, card.provenance
     card = _with_additions(card, program, scorecard(old, settings))
-    if "fingerprint" in about:
-        about["fingerprint"] = fingerprint(card)
-    return replace(card, about=about)
+    provenance = replace(
+        was,
+        learner=made.learner,
+        settings=made.settings,
+        rows=was.rows and was.rows + training.table.n_rows,
+        data=None,
+        fingerprint=was.fingerprint and fingerprint(card),
+        held_out=None,
+    )
+    cutoff = program.cutoff and len(classes) == 2 and replace(program.cutoff, flag=None)
+    card = replace(card, cutoff=cutoff or None, facts=program.facts)
+    return replace(card, provenance=provenance, profile=TrainingProfile())
 
 
 def _with_additions(card: Program, program: Program, plain: Program) -> Program:

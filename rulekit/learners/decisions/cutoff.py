@@ -8,8 +8,8 @@ import numpy as np
 
 from rulekit.errors import SettingError
 from rulekit.language.block import Block
+from rulekit.language.claims import Cutoff
 from rulekit.language.expressions import Name, Pick
-from rulekit.language.printer import condition_text
 from rulekit.language.program import Let, Output, Predict, Program, reads
 from rulekit.language.rules import Op, Rule, Test
 from rulekit.passes.circuit import Do
@@ -27,34 +27,42 @@ _MOST_POINTS = 2**40
 def with_cutoff(program: Program, training: Training) -> Program:
     """Label by the goal's `threshold` or `flag`, or else by the costs of `training.output`.
 
-    Rules of a policy keep their labels. `about` records the threshold.
+    Rules of a policy keep their labels. The `cutoff` line records the threshold.
     """
     goal, costs = training.goal, training.output.costs
     if goal.threshold is None and goal.flag is None and not costs:
         return program
     if isinstance(program.result, Predict) and program.result.probabilities is None:
         raise SettingError("a cut-off needs probabilities, and this model gives none")
-    about = {key: fact for key, fact in program.about.items() if key not in ("threshold", "flag")}
+    line = program.cutoff or Cutoff(0.0)
     output = replace(program.output, costs=costs or program.output.costs)
-    program = replace(program, output=output, about=about)
+    program = replace(program, output=output, cutoff=None)
     if goal.threshold is None and goal.flag is None:
         return _recounted(_by_costs(program), training)
     if output.n_classes != 2:
         raise SettingError("--threshold and --flag need two classes; for more, use --cost")
-    program = _with_event(program, training.event if output.event is None else output.event)
+    program = program.with_event(training.event if output.event is None else output.event)
     if goal.flag is None:
         threshold = goal.threshold or 0.0
     else:
         threshold = _threshold_within(goal.flag, *_risks(program, training))
-        about = {**about, "flag": goal.flag}
-    program = replace(by_threshold(program, threshold), about={**about, "threshold": threshold})
-    return _recounted(program, training)
+    line = replace(line, threshold=threshold, flag=goal.flag)
+    return _recounted(replace(by_threshold(program, threshold), cutoff=line), training)
+
+
+def follows_cutoff(program: Program) -> bool:
+    """Whether the labels are those that the `cutoff` line gives. An edit or a recount ends that."""
+    if program.cutoff is None:
+        return True
+    try:
+        return by_threshold(program, program.cutoff.threshold).result == program.result
+    except SettingError:
+        return False
 
 
 def _recounted(program: Program, training: Training) -> Program:
     """Moving a cut on a score moves rows between the result's rules."""
-    block = program.result
-    if not isinstance(block, Block) or block.score is None or not block.counts.any():
+    if program.score is None or not program.blocks[-1].counts.any():
         return program
     from rulekit.learners.pushdown.recounting import recount_whole
 
@@ -65,7 +73,7 @@ def by_threshold(program: Program, threshold: float) -> Program:
     """Flag the rows whose probability of the event is at least the threshold."""
     event, block = program.event or 0, program.result
     if isinstance(block, Predict):
-        return _cut_scores(_with_event(program, event), block, threshold)
+        return _cut_scores(program.with_event(event), block, threshold)
     if block.score is not None:
         return _move_cut(program, block, block.score, threshold)
     is_flagged = block.probabilities(2)[:, event] >= threshold
@@ -78,10 +86,6 @@ def break_even(output: Output, event: int) -> float:
     needless = max(cost[other, event] - cost[other, other], 0.0)
     missed = max(cost[event, other] - cost[event, event], 0.0)
     return float(needless / (needless + missed)) if needless + missed else 0.5
-
-
-def _with_event(program: Program, event: int | None) -> Program:
-    return replace(program, output=replace(program.output, event=event))
 
 
 def _by_costs(program: Program) -> Program:
@@ -106,48 +110,15 @@ def _combiner(program: Program) -> Combiner:
 
 
 def _relabelled(program: Program, block: Block, labels: np.ndarray) -> Program:
-    labels = np.where(_is_policy(program, block), block.labels, labels)
+    labels = np.where(_is_policy(block), block.labels, labels)
     # A rule with no counts is certain of its label, so that label is its probability too.
     labels = np.where(block.counts.any(axis=1), labels, block.labels)
     return replace(program, result=replace(block, values=labels.astype(np.float64)[:, None]))
 
 
-def policy_end(program: Program) -> int:
-    """The position, among the result's rules, of the first that is not policy.
-
-    The policy runs to the last rule that `about` lists, by name or by condition. It goes on over
-    named rules that were added by hand, which lack the counts that the others have.
-    """
-    block, listed = program.result, program.about.get("policy")
-    if not isinstance(block, Block):
-        return 0
-    end = 0
-    if isinstance(listed, list):
-        for position in np.flatnonzero(block.depth == 0)[:-1].tolist():
-            rule = block.rules[position]
-            if rule.name in listed or condition_text(program, rule.tests) in listed:
-                end = int(block.next_rule[position])
-    while end in block.rule_names and block.counts.any():
-        rules = block.rules[end : block.next_rule[end]]
-        if not rules[0].tests or any(rule.counts for rule in rules):
-            break
-        end += len(rules)
-    return end
-
-
-def with_policy(program: Program, end: int) -> Program:
-    """Record in `about` that the result's rules before this position are policy."""
-    if not end:
-        return program
-    assert isinstance(program.result, Block)
-    top = (rule for rule in program.result.rules[:end] if not rule.depth)
-    listed = [rule.name or condition_text(program, rule.tests) for rule in top]
-    return replace(program, about={**program.about, "policy": listed})
-
-
-def _is_policy(program: Program, block: Block) -> np.ndarray:
+def _is_policy(block: Block) -> np.ndarray:
     """For each outcome, whether it belongs to the policy."""
-    return np.flatnonzero(block.is_leaf) < policy_end(program)
+    return np.flatnonzero(block.is_leaf) < block.policy_end
 
 
 def _risks(program: Program, training: Training) -> tuple[np.ndarray, np.ndarray]:
@@ -155,10 +126,10 @@ def _risks(program: Program, training: Training) -> tuple[np.ndarray, np.ndarray
 
     Infinity stands for rows that are flagged whatever the cut-off, and -1 for those that never are.
     """
-    block, event = program.result, program.event or 0
-    if isinstance(block, Block) and block.score is None and block.counts.any():
+    block, event = program.block, program.event or 0
+    if block and block.score is None and block.counts.any():
         fixed = np.where(block.labels == event, np.inf, -1.0)
-        risks = np.where(_is_policy(program, block), fixed, block.probabilities(2)[:, event])
+        risks = np.where(_is_policy(block), fixed, block.probabilities(2)[:, event])
         return risks, block.counts.sum(axis=1)
     scores = Scorer(by_threshold(program, 0.0)).score(training.table, proba=True)
     always = Scorer(by_threshold(program, 2.0)).score(training.table).predictions == event
@@ -201,7 +172,7 @@ def _cut_scores(program: Program, line: Predict, threshold: float) -> Program:
 def _move_cut(program: Program, block: Block, score: str, threshold: float) -> Program:
     """Rewrite the last rule that cuts the score, on its points if that is what it tests."""
     rules, event = list(block.rules), program.event or 0
-    for position in reversed(range(len(rules))):
+    for position in reversed(range(block.policy_end, len(rules))):
         rule = rules[position]
         if len(rule.tests) == 1 and not rule.depth and rule.outcome == event:
             test = _moved_test(program, rule.tests[0], score, threshold)

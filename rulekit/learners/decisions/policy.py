@@ -14,7 +14,7 @@ from rulekit.language.program import Input, Predict, Program
 from rulekit.language.rules import Rule, Yields
 from rulekit.language.spelling import label_text, name_text
 from rulekit.language.values import Kind
-from rulekit.learners.decisions.cutoff import break_even, by_threshold, policy_end, with_policy
+from rulekit.learners.decisions.cutoff import break_even, by_threshold
 from rulekit.runtime.recount import recount
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.columns import Column, Table
@@ -24,19 +24,24 @@ from rulekit.wording import listed, percent, quoted
 
 def fit_under(policy: Program, fit: Callable[[Training], Program], training: Training) -> Program:
     """The policy's rules, less its `else`, and then what `fit` learns from the other rows."""
-    if not isinstance(policy.result, Block) or policy.output.classes is None:
+    block = policy.block
+    if block is None or policy.output.classes is None:
         raise SettingError("a policy ends in a block of rules that give labels; this file does not")
     training = read_as(policy, training)
     classes = classes_in(policy, training)
-    end = int(np.flatnonzero(policy.result.depth == 0)[-1])
+    end = int(np.flatnonzero(block.depth == 0)[-1])
     rules = [
-        rule._replace(outcome=None if rule.outcome is None else classes[rule.outcome], counts=())
-        for rule in policy.result.rules[:end]
+        rule._replace(
+            outcome=None if rule.outcome is None else classes[rule.outcome],
+            counts=(),
+            is_policy=True,
+        )
+        for rule in block.rules[:end]
     ]
-    n_outcomes = int(policy.result.is_leaf[:end].sum())
+    n_outcomes = int(block.is_leaf[:end].sum())
     scores = Scorer(policy).score(training.table, rule=True)
     outcomes = np.asarray(scores.outcomes)
-    left = np.flatnonzero((outcomes >= n_outcomes) & (outcomes < policy.result.n_outcomes))
+    left = np.flatnonzero((outcomes >= n_outcomes) & (outcomes < block.n_outcomes))
     if not len(left):
         raise SettingError("the policy decides every row, so nothing is left to learn from")
     labels, old = np.array([*classes, -1])[scores.predictions], training.goal.start
@@ -72,18 +77,36 @@ def voters(program: Program) -> set[str | None]:
 
 def policy_of(old: Program) -> Program | None:
     """The policy that a model holds above its learned rules, with its abstentions."""
-    block, end = old.result, policy_end(old)
-    if not isinstance(block, Block) or not (end or old.abstentions):
+    block, end = old.block, old.policy_end
+    if block is None or not (end or old.abstentions):
         return None
     result = Block.of([*block.rules[:end], Rule((), 0)])
-    policy = replace(old, result=replace(result, comments=block.comments), about={})
+    policy = replace(old, result=replace(result, comments=block.comments))
     if block.score is None:
         return policy
-    if not policy.needed.isdisjoint([block.score, "points"]):
+    if block.score in policy.needed or (old.scorecard and old.scorecard.total in policy.needed):
         return None  # these rules cannot be run before the score is learned
     bands = old.needed_by([block.score]).intersection(b.name for b in old.blocks) - policy.needed
     steps = (step for step in old.steps if bands.isdisjoint(old.needed_by([step.name or ""])))
     return replace(policy, steps=tuple(steps))
+
+
+def check_added_rules(before: Program, after: Program) -> None:
+    """Stop rather than change the label of a rule that was added by hand to counted ones."""
+    old, new = before.block, after.block
+    if not (old and new and old.counts.any()) or old.counts.any(axis=1).all():
+        return
+    labels = {rule.tests: rule.outcome for rule in reversed(new.rules) if not rule.depth}
+    for rule in old.rules[old.policy_end : -1]:
+        if rule.counts or rule.depth or rule.outcome is None or not before.output.classes:
+            continue
+        label, now = before.output.classes[rule.outcome], labels.get(rule.tests)
+        if now is not None and (after.output.classes or ())[now] != label:
+            raise SettingError(
+                f"the rule `if {condition_text(before, rule.tests)}` was added by hand, and would "
+                f'lose its label {label_text(label)}; to keep that, write "policy" before the rule, '
+                "and to let it go, first refit without a cut-off or costs"
+            )
 
 
 def with_policy_in_order(program: Program) -> Program:
@@ -92,13 +115,13 @@ def with_policy_in_order(program: Program) -> Program:
     A row that comes to meet `if late >= 3 then "bad"` must not get less risky, whatever few rows
     the rule has. Where its true counts would do that, it gets an estimate, marked `~`.
     """
-    block, event = program.result, program.event
+    block, event = program.block, program.event
     directed = {claim.subject for claim in program.claims if isinstance(claim, Monotone)}
-    if not directed or not isinstance(block, Block) or block.score or event is None:
+    if not directed or block is None or block.score or event is None:
         return program
     leaves, prior = np.flatnonzero(block.is_leaf).tolist(), block.prior or (0.0, 0.0)
     tops = np.cumsum(block.depth == 0)
-    for outcome in reversed(range(int(np.searchsorted(leaves, policy_end(program))))):
+    for outcome in reversed(range(int(np.searchsorted(leaves, block.policy_end)))):
         group = (block.rules[r] for r in np.flatnonzero(tops == tops[leaves[outcome]]))
         tested = program.needed_by(test.subject for rule in group for test in rule.tests)
         label = int(block.labels[outcome])
@@ -248,19 +271,19 @@ def old_labels(old: Program, training: Training) -> np.ndarray:
 
 def _beneath(policy: Program, rules: list[Rule], old: Program) -> Program:
     """An earlier model without the policy, as the learner would have made it."""
-    if not isinstance(old.result, Block):
+    if old.block is None:
         return old
     conditions = {condition_text(policy, rule.tests) for rule in rules if not rule.depth}
     kept, is_policy = [], False
-    for rule in old.result.rules[policy_end(old) :]:
+    for rule in old.block.rules[old.policy_end :]:
         is_policy = is_policy if rule.depth else condition_text(old, rule.tests) in conditions
         if not is_policy:
             kept.append(rule)
     numbers = [old.subject(step.name or "") for step in old.steps if step.name in policy.named]
     steps = tuple(step for step in old.steps if step.name not in policy.named)
-    result = old.result.with_rules(kept)
+    result = old.block.with_rules(kept)
     inputs = (*old.inputs, *numbers)
-    return replace(old, inputs=inputs, steps=steps, result=result, abstentions=(), about={})
+    return replace(old, inputs=inputs, steps=steps, result=result, abstentions=()).without_about()
 
 
 def _joined(
@@ -281,10 +304,7 @@ def _joined(
         raise SettingError(f"the learner needs the name {name}; rename it in the policy")
     block = learned.result.with_rules([*rules, *learned.result.rules])
     names = {*training.table.by_name, *ours}
-    about = dict(learned.about)
-    if training.goal.flag is not None:
-        about["flag"] = training.goal.flag
-    joined = replace(
+    return replace(
         learned,
         inputs=training.inputs,
         output=replace(learned.output, comments=policy.output.comments),
@@ -299,6 +319,5 @@ def _joined(
             if names.issuperset(claim.subjects)
         ),
         reasons=(*(line for line in policy.reasons if line.name in names), *learned.reasons),
-        about=about,
+        cutoff=learned.cutoff and replace(learned.cutoff, flag=training.goal.flag),
     )
-    return with_policy(joined, len(rules))

@@ -3,12 +3,12 @@
 import datetime
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
 import numpy as np
 
 from rulekit.errors import DataError
-from rulekit.language.block import Block
+from rulekit.language.about import Histogram, TrainingProfile
 from rulekit.language.examples import Examples
 from rulekit.language.program import Input, Program
 from rulekit.language.values import Kind, Value, calendar_day, day_number
@@ -40,19 +40,20 @@ class Profile:
     @classmethod
     def recorded(cls, program: Program, with_score: bool) -> Self:
         """What the file holds for the inputs that are still in use, and of the same type."""
-        about = program.about
+        written, score = program.profile.inputs, program.profile.score
         try:
-            facts = about.get("profile", {})
+            if "profile" in program.facts:  # it could not be read as one
+                raise ValueError
             inputs = {
-                item.name: _read_bins(item, facts[item.name])
+                item.name: _read_bins(item, written[item.name])
                 for item in program.used_inputs
-                if item.name in facts and facts[item.name].get("type", "number") == item.kind
+                if item.name in written and (written[item.name].type or "number") == item.kind
             }
-            if not with_score or (score := about.get("score_profile")) is None:
+            if not with_score or score is None:
                 return cls(inputs)
             bins = _read_bins(Input("", Kind.NUMBER), score, _answer_names(program))
-            return cls(inputs, bins, float(score["flagged"]) if "flagged" in score else None)
-        except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
+            return cls(inputs, bins, score.flagged)
+        except (TypeError, ValueError, OverflowError):
             raise DataError(
                 "the profile in the rule file's about section is damaged; restore it, or give "
                 "--reference a table to compare with"
@@ -61,29 +62,27 @@ class Profile:
 
 def with_profile(program: Program, training: Training) -> Program:
     """Record a histogram of each input in use, and of the answers. Weights play no part."""
-    about = {key: fact for key, fact in program.about.items() if not key.endswith("profile")}
     used = tuple(training.table.by_name[item.name] for item in program.used_inputs)
     table = Table(used, training.table.n_rows)
     if table.n_rows < MIN_ROWS or not used:
-        return replace(program, about=about)
+        return replace(program, profile=TrainingProfile())
     sample = _some_rows(table, _MAX_ROWS)
-    inputs = _input_bins(program, sample)
-    about["profile"] = {name: _written(bins) for name, bins in inputs.items()}
+    inputs = {name: _written(bins) for name, bins in _input_bins(program, sample).items()}
     remembers = any(isinstance(step, Examples) for step in program.steps)
     if scale_of(program) != "grades" and (
         remembers or program.n_conditions * _ROWS_FOR_A_CONDITION > table.n_rows
     ):
-        return replace(program, about=about)
+        return replace(program, profile=TrainingProfile(inputs))
     score, flagged = _counted_grades(program, training) or _score_bins(program, sample)
-    facts = {key: fact for key, fact in _written(score).items() if key not in ("type", "values")}
-    about["score_profile"] = facts if flagged is None else {**facts, "flagged": int(flagged)}
-    return replace(program, about=about)
+    n_flagged = None if flagged is None else int(flagged)
+    answers = replace(_written(score), type=None, values=None, flagged=n_flagged)
+    return replace(program, profile=TrainingProfile(inputs, answers))
 
 
 def scale_of(program: Program) -> Scale:
     """How a program's answers are binned: by rule, by probability or number, or by class."""
-    block = program.result
-    if isinstance(block, Block) and block.score is None and block.n_outcomes <= _MAX_GRADES:
+    block = program.block
+    if block and block.score is None and block.n_outcomes <= _MAX_GRADES:
         return "grades"
     return "classes" if program.output.classes and program.event is None else "score"
 
@@ -138,8 +137,8 @@ def _score_bins(program: Program, table: Table) -> tuple[Bins, float | None]:
 
 def _counted_grades(program: Program, training: Training) -> tuple[Bins, float | None] | None:
     """From the rules' own counts, if those are of whole rows, which saves scoring any."""
-    block, event = program.result, program.event
-    if scale_of(program) != "grades" or not isinstance(block, Block):
+    block, event = program.block, program.event
+    if scale_of(program) != "grades" or block is None:
         return None
     rows = block.counts.sum(axis=1)
     n_rows = training.remote.n_rows if training.remote else training.table.n_rows
@@ -154,36 +153,36 @@ def _counted_grades(program: Program, training: Training) -> tuple[Bins, float |
     return bins, None if event is None else float(rows[block.labels == event].sum())
 
 
-def _written(bins: Bins) -> dict[str, Any]:
+def _written(bins: Bins) -> Histogram:
     rows = bins.rows.astype(np.int64).tolist()
-    facts: dict[str, Any] = {} if bins.kind is Kind.NUMBER else {"type": str(bins.kind)}
-    facts["edges" if bins.edges else "values"] = _plain(bins.kind, bins.edges or bins.values)
-    ends = {"below": rows[BELOW], "above": rows[ABOVE]}
-    if not bins.edges:
-        ends = {"unseen": rows[BELOW], "rare": rows[RARE], "once": bins.once}
-    others = {"missing": rows[MISSING], **ends}
-    return facts | {"rows": rows[INNER]} | {key: n_rows for key, n_rows in others.items() if n_rows}
+    kind = None if bins.kind is Kind.NUMBER else str(bins.kind)
+    common = Histogram(kind, rows=rows[INNER], missing=rows[MISSING])
+    marks = _plain(bins.kind, bins.edges or bins.values)
+    if bins.edges:
+        return replace(common, edges=marks, below=rows[BELOW], above=rows[ABOVE])
+    return replace(common, values=marks, unseen=rows[BELOW], rare=rows[RARE], once=bins.once)
 
 
-def _plain(kind: Kind, values: Sequence[Any]) -> list[Any]:
+def _plain(kind: Kind, values: Sequence[Value]) -> list[Value]:
     if kind is Kind.NUMBER:
-        return [int(value) if value % 1 == 0 and abs(value) < 1e15 else value for value in values]
+        return [int(x) if x % 1 == 0 and abs(x) < 1e15 else x for x in map(float, values)]
     if kind is Kind.DATE:
-        return [calendar_day(value).isoformat() for value in values]
+        return [calendar_day(float(value)).isoformat() for value in values]
     return list(map(bool, values) if kind is Kind.BOOLEAN else values)
 
 
-def _read_bins(item: Input, facts: Mapping[str, Any], values: tuple[Value, ...] = ()) -> Bins:
-    def stored(value: Any) -> Any:
+def _read_bins(item: Input, own: Histogram, values: tuple[Value, ...] = ()) -> Bins:
+    def number(value: Value) -> float:
         if item.kind is Kind.DATE:
-            return day_number(datetime.date.fromisoformat(value))
-        return str(value) if item.kind is Kind.TEXT else float(value)
+            return day_number(datetime.date.fromisoformat(str(value)))
+        return float(value)
 
-    edges = tuple(map(stored, facts.get("edges", ())))
-    values = values or tuple(map(stored, facts.get("values", ())))
-    keys = ("missing", "below", "above") if edges else ("missing", "unseen", "rare")
-    missing, first, last = (facts.get(key, 0) for key in keys)
-    rows = np.array([missing, first, *facts["rows"], last], np.float64)
+    edges = tuple(map(number, own.edges or ()))
+    values = values or tuple(
+        str(value) if item.kind is Kind.TEXT else number(value) for value in own.values or ()
+    )
+    first, last = (own.below, own.above) if edges else (own.unseen, own.rare)
+    rows = np.array([own.missing, first, *own.rows, last], np.float64)
     is_sound = len(rows) == (len(edges) + 2 if edges else len(values) + 3) and len(edges) != 1
     if not (
         is_sound and rows.min() >= 0 and 0 < rows.sum() < np.inf and list(edges) == sorted(edges)
@@ -191,5 +190,5 @@ def _read_bins(item: Input, facts: Mapping[str, Any], values: tuple[Value, ...] 
         raise ValueError
     # Without a list of known values, the common ones are all there are unless some were rare.
     known = item.known or (None if last or item.kind is Kind.BOOLEAN else values)
-    once = int(facts.get("once", 0))
-    return Bins(item.kind, edges, values, None if known is None else frozenset(known), rows, once)
+    known_values = None if known is None else frozenset(known)
+    return Bins(item.kind, edges, values, known_values, rows, int(own.once))

@@ -1,13 +1,13 @@
-"""What a rule file's `about` section says of how it was made, and whether that still holds."""
+"""Record how a model was made, and tell whether that record still holds."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from rulekit.export.fingerprint import fingerprint
+from rulekit.language.about import Facts, Provenance, written
 from rulekit.language.program import Program
 from rulekit.language.values import Kind
 from rulekit.table.columns import Column
@@ -15,50 +15,51 @@ from rulekit.table.training import Training
 from rulekit.threads import in_parallel
 
 _MANY_RULES = 5_000
-_ABOUT_THE_ANSWERS = ("held_out", "score_profile")
 _BLOCK = 1 << 15  # rows; a matrix's columns are then read from the cache
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
-def with_provenance(program: Program, training: Training, facts: Mapping[str, Any]) -> Program:
-    """Record the facts, the table that the counts come from, and the rules as they now stand."""
-    about = {**facts, **program.about}
-    if "settings" in facts:
-        about["settings"] = {**facts["settings"], **program.about.get("settings", {})}
-    about["rows"] = training.remote.n_rows if training.remote else training.table.n_rows
-    about.pop("data", None)
-    if not training.is_sample:
-        about["data"] = table_digest(training, (item.name for item in program.used_inputs))
-    about.pop("fingerprint", None)
+def with_provenance(program: Program, training: Training, made: Provenance) -> Program:
+    """Record the table that the counts come from, and the rules as they now stand.
+
+    `made` fills in what the learner has not recorded itself.
+    """
+    own = program.provenance
+    names = (item.name for item in program.used_inputs)
     # It would slow the fit of a forest by a quarter, so there it only guards recorded figures.
-    if program.n_rules <= _MANY_RULES or "held_out" in about:
-        about["fingerprint"] = fingerprint(program)
-    if about.get("fingerprint") != program.about.get("fingerprint"):
-        about = {key: fact for key, fact in about.items() if key not in _ABOUT_THE_ANSWERS}
-    return replace(program, about=about)
+    stamp = fingerprint(program) if program.n_rules <= _MANY_RULES or own.held_out else None
+    is_same = stamp == own.fingerprint
+    provenance = replace(
+        replace(made, **written(own)),  # type: ignore[arg-type]
+        settings={**(made.settings or {}), **(own.settings or {})} or None,
+        weighted=training.weights is not None,
+        rows=training.remote.n_rows if training.remote else training.table.n_rows,
+        data=None if training.is_sample else table_digest(training, names),
+        fingerprint=stamp,
+        held_out=own.held_out if is_same else None,
+    )
+    profile = program.profile if is_same else replace(program.profile, score=None)
+    return replace(program, provenance=provenance, profile=profile)
 
 
-def with_held_out(program: Program, figures: Mapping[str, Any]) -> Program:
+def with_held_out(program: Program, figures: Facts) -> Program:
     """Record the figures of a program that has just been learned."""
-    stamp = program.about.get("fingerprint") or fingerprint(program)
-    return replace(program, about={**program.about, "fingerprint": stamp, "held_out": figures})
+    stamp = program.provenance.fingerprint or fingerprint(program)
+    provenance = replace(program.provenance, fingerprint=stamp, held_out=figures)
+    return replace(program, provenance=provenance)
 
 
 def is_edited(program: Program) -> bool:
-    """Whether the rules changed after `about` was written, which makes counts and figures stale."""
-    recorded = program.about.get("fingerprint")
+    """Whether the rules changed after they were counted, which makes counts and figures stale."""
+    recorded = program.provenance.fingerprint
     return recorded is not None and recorded != fingerprint(program)
 
 
 def is_training_table(program: Program, training: Training) -> bool:
     """An edit may have changed the inputs in use; the profile still lists those of the fit."""
-    profile = program.about.get("profile")
-    choices = (
-        [item.name for item in program.used_inputs],
-        profile if isinstance(profile, dict) else (),
-    )
+    choices = [item.name for item in program.used_inputs], list(program.profile.inputs)
     return any(
-        program.about.get("data") == table_digest(training, names)
+        program.provenance.data == table_digest(training, names)
         for names in choices
         if all(name in training.table.by_name for name in names)
     )

@@ -4,11 +4,12 @@ import math
 import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
-from typing import Any, NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from rulekit.language.block import Block
+from rulekit.language.claims import Scale
 from rulekit.language.expressions import Chain, Name, Number
 from rulekit.language.printer import condition_text
 from rulekit.language.program import Input, Let, Program
@@ -16,8 +17,6 @@ from rulekit.language.rules import Op, Test, Yields
 from rulekit.language.spelling import label_text, name_text
 from rulekit.language.values import Kind, Value
 from rulekit.learners.settings import setting
-from rulekit.passes.reasons import POINTS
-from rulekit.runtime.reference import Interpreter
 from rulekit.wording import amount, count, decimal, percent, table
 
 _WIDTH = 52  # of a band's words in print
@@ -45,24 +44,9 @@ class ScorecardSettings:
         50.0, "The odds against the event at `base_points`.", at_least=1e-6, at_most=1e6
     )
 
-
-class Scale(NamedTuple):
-    """How points stand for odds."""
-
-    pdo: float  # the points that double the odds against the event
-    offset: float  # the points at even odds
-
-    @classmethod
-    def of(cls, pdo: float, base_points: float, base_odds: float) -> "Scale":
-        return cls(pdo, base_points - pdo * math.log2(base_odds))
-
     @property
-    def unit(self) -> float:
-        """The log odds of the event that one more point adds."""
-        return -math.log(2) / self.pdo
-
-    def risk(self, points: float) -> float:
-        return 0.5 + 0.5 * math.tanh((points - self.offset) * self.unit / 2)
+    def scale(self) -> Scale:
+        return Scale(float(self.base_points), float(self.base_odds), float(self.pdo))
 
 
 @dataclass(frozen=True)
@@ -94,24 +78,22 @@ class Card:
 
     @classmethod
     def of(cls, program: Program) -> Self | None:
-        """None, unless `points` adds up blocks and the probability is its logistic function."""
-        parts = _parts(program)
-        if parts is None or program.event is None or program.output.classes is None:
+        """None, unless the file declares a scorecard with a scale, whose total adds up blocks."""
+        line = program.scorecard
+        parts = line and _parts(program, line.total)
+        if not (line and line.scale and parts and program.output.classes) or program.event is None:
             return None
         base, blocks = parts
-        scale = _scale(program, base + sum(float(block.values.mean()) for block in blocks))
-        if scale is None:
-            return None
         items = tuple(_item(program, block, program.event) for block in blocks)
-        return cls(base, scale, items, label_text(program.output.classes[program.event]))
+        return cls(base, line.scale, items, label_text(program.output.classes[program.event]))
 
     def blocks(self, program: Program) -> list[Block]:
         return [
             block for item in self.items if isinstance(block := program.named[item.name], Block)
         ]
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"scale": self.scale._asdict()}
+    def to_dict(self) -> dict[str, object]:
+        return asdict(self) | {"scale": self.scale._asdict() | {"offset": self.scale.offset}}
 
     def __str__(self) -> str:
         lines: list[tuple[str, ...]] = [("Band", "Rows", "Event rate", "WoE", "Points", "IV")]
@@ -131,9 +113,9 @@ class Card:
         )
 
 
-def _parts(program: Program) -> tuple[float, list[Block]] | None:
-    """The constant and the blocks that `points` adds up."""
-    step = program.named.get(POINTS)
+def _parts(program: Program, name: str) -> tuple[float, list[Block]] | None:
+    """The constant and the blocks that a step adds up."""
+    step = program.named.get(name)
     if not isinstance(step, Let):
         return None
     total = step.expression
@@ -149,31 +131,6 @@ def _parts(program: Program) -> tuple[float, list[Block]] | None:
             return None
     is_card = all(block.yields is Yields.NUMBER for block in blocks.values())
     return (base, list(blocks.values())) if is_card else None
-
-
-def _scale(program: Program, typical: float) -> Scale | None:
-    """Work the probability out for a few sums, and see whether its log odds lie on a line."""
-    score = program.result.score if isinstance(program.result, Block) else None
-    if score is None or score in program.score_steps:
-        return None
-    between = program.needed_by([score]) - program.needed_by([POINTS])
-    lets = [step for step in program.steps if step.name in between and isinstance(step, Let)]
-    interpreter, risks = Interpreter(program), []
-    for points in (typical - 1, typical, typical + 3):
-        values = {POINTS: points}
-        try:
-            for let in lets:
-                values[let.name] = interpreter.evaluate(let.expression, values)
-            risks.append(values[score])
-        except KeyError:  # it reads something else as well
-            return None
-    if not all(isinstance(risk, float) and 0 < risk < 1 for risk in risks):
-        return None
-    before, at, after = (math.log(risk / (1 - risk)) for risk in risks)
-    if before <= at or not math.isclose(3 * (before - at), at - after, rel_tol=1e-6):
-        return None
-    pdo = float(f"{4 * math.log(2) / (before - after):.8g}")
-    return Scale(pdo, typical + at * pdo / math.log(2))
 
 
 def _item(program: Program, block: Block, event: int) -> Characteristic:

@@ -8,6 +8,7 @@ import numpy as np
 
 from rulekit.errors import SettingError
 from rulekit.language.block import Block
+from rulekit.language.claims import Baseline, Scale, Scorecard
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, sum_of
 from rulekit.language.program import Let, Program, Step
 from rulekit.language.rules import Op, Rule, Test
@@ -15,14 +16,13 @@ from rulekit.learners.decisions.cutoff import break_even, by_threshold
 from rulekit.learners.rules.evidence import Source, sample_of
 from rulekit.learners.rules.judging import Judge
 from rulekit.learners.scorecard.blocks import Translator, card_features
-from rulekit.learners.scorecard.card import Scale, ScorecardSettings
+from rulekit.learners.scorecard.card import ScorecardSettings
 from rulekit.learners.scorecard.search import Tariff, search
 from rulekit.learners.scorecard.smoothing import smooth
 from rulekit.learners.scorecard.terms import Design, Weights, gram, ridges, whole
 from rulekit.learners.shared.binning import binned
 from rulekit.learners.teaching.teacher import label_share, teach
 from rulekit.passes.combining import Combiner
-from rulekit.passes.reasons import POINTS
 from rulekit.progress import progress
 from rulekit.runtime.recount import recount
 from rulekit.table.training import Training
@@ -45,9 +45,8 @@ def fit_card(
     training = checked(training)
     with progress("Learning a scorecard", 1):
         fit = Fit(training, settings, seed, source)
-        scale = Scale.of(settings.pdo, settings.base_points, settings.base_odds)
         weights, _ = search(fit.rows, fit.objective, {})
-        base, blocks = fit.translator.written(fit.points(weights, {}, scale), {})
+        base, blocks = fit.translator.written(fit.points(weights, {}, settings.scale), {})
         program = with_points(_blank(training, settings), base, blocks)
         return recount(labelled(program), training)
 
@@ -62,11 +61,6 @@ def checked(training: Training) -> Training:
         raise SettingError(
             f"{quoted(output.name)} has {counted(output.n_classes, 'class', 'classes')}. "
             "Only binary classification is supported. Use the learner rules, not scorecard"
-        )
-    if POINTS in training.table.by_name:
-        raise SettingError(
-            f"a scorecard calls its sum {POINTS}, which is an input too; rename that column, or "
-            "leave it out with --ignore"
         )
     return training.with_event()
 
@@ -152,13 +146,14 @@ def _entropy(risks: np.ndarray, weights: np.ndarray) -> float:
 def _blank(training: Training, settings: ScorecardSettings) -> Program:
     """A card with no blocks yet."""
     combiner, event = Combiner(training.inputs, training.output), training.event or 0
-    points = combiner.let(POINTS, Number(0.0))
+    points = combiner.let("points", Number(0.0))
     shortfall = Chain("-", (Number(float(settings.base_points)), points))
     doublings = Chain("/*", (shortfall, Number(float(settings.pdo)), Call("log", (Number(2.0),))))
     log_odds = Chain("-", (doublings, Call("log", (Number(float(settings.base_odds)),))))
     risk = combiner.let("risk", Call("sigmoid", (log_odds,)))
-    result = Block.of([Rule((Test(POINTS, Op.LE, 0.0),), event), Rule((), 1 - event)])
-    return combiner.program(replace(result, score=risk.name))
+    result = Block.of([Rule((Test(points.name, Op.LE, 0.0),), event), Rule((), 1 - event)])
+    card = Scorecard(points.name, settings.scale, Baseline.BEST)
+    return replace(combiner.program(replace(result, score=risk.name)), scorecard=card)
 
 
 def labelled(program: Program) -> Program:
@@ -176,12 +171,13 @@ def with_points(
     combiner = Combiner(map(program.subject, program.named), program.output)
     added = [replace(block, name=combiner.free_name(str(block.name))) for block in added]
     names = [*sorted(kept, key=places.__getitem__), *(block.name for block in added)]
-    total: list[Expression] = [Number(base), *(Name(str(name)) for name in names)]
-    others = replace(program, steps=tuple(s for s in program.steps if s.name != POINTS))
+    terms: list[Expression] = [Number(base), *(Name(str(name)) for name in names)]
+    total = program.scorecard and program.scorecard.total
+    others = replace(program, steps=tuple(s for s in program.steps if s.name != total))
     steps: list[Step] = []
     for step in program.steps:
-        if isinstance(step, Let) and step.name == POINTS:
-            steps += [*added, replace(step, expression=sum_of(total))]
+        if isinstance(step, Let) and step.name == total:
+            steps += [*added, replace(step, expression=sum_of(terms))]
         elif step.name not in places or step.name in kept or step.name in others.needed:
             steps.append(kept.get(step.name, step))
     return replace(program, steps=tuple(steps))

@@ -18,7 +18,7 @@ from rulekit.language.values import Kind
 from rulekit.learners.decisions.policy import classes_in, read_as, with_numbers
 from rulekit.learners.rules.judging import Judge
 from rulekit.learners.rules.retraining import moved_share, too_many_moved
-from rulekit.learners.scorecard.card import Card, Scale, ScorecardSettings
+from rulekit.learners.scorecard.card import Card, ScorecardSettings
 from rulekit.learners.scorecard.fitting import Fit, checked, labelled, with_points
 from rulekit.learners.scorecard.search import search
 from rulekit.learners.scorecard.terms import Term, Weights, gram, scores_of, sigmoid, totals
@@ -48,7 +48,8 @@ def retrained(old: Program, training: Training, settings: ScorecardSettings, see
         settings = replace(settings, max_conditions=max(settings.max_conditions - others, 1))
     fit = Fit(with_numbers(numbers, training), settings, seed, old=blocks)
     output = replace(training.output, comments=old.output.comments)
-    frame = replace(old, inputs=training.inputs, output=output, about={}, claims=(), reasons=())
+    frame = replace(old, inputs=training.inputs, output=output, claims=(), reasons=())
+    frame = replace(frame.without_about(), cutoff=None)
     allowed = training.goal.max_moved
     for base, revised in _revisions(fit, card, blocks):
         program = with_points(frame, base, revised, blocks)
@@ -70,10 +71,7 @@ def _old_card(old: Program, training: Training, settings: ScorecardSettings) -> 
             f"the old card ranks the risk of {card.event}; keep that event, and list the card's "
             "classes in the table's order"
         )
-    asked, usual = (
-        Scale.of(s.pdo, s.base_points, s.base_odds) for s in (settings, ScorecardSettings())
-    )
-    if asked != usual and not np.allclose(asked, card.scale):
+    if settings.scale != ScorecardSettings().scale and not settings.scale.agrees_with(card.scale):
         raise SettingError(
             "a card keeps its scale when it is learned again; leave out pdo, base_points and "
             "base_odds, or leave out --from"
@@ -112,8 +110,8 @@ def with_new_points(program: Program, training: Training) -> Program:
     card = Card.of(program)
     if card is None:
         raise SettingError(
-            "--points needs a scorecard: a file whose `points` adds up blocks of numbers, and "
-            "whose probability is a sigmoid that falls with them"
+            "--points needs a scorecard: a file whose `scorecard` line gives a scale, and names a "
+            "sum of blocks of numbers"
         )
     if not training.class_totals.all():
         raise DataError("the table has rows of one class only, so it cannot give points")

@@ -20,7 +20,6 @@ from rulekit.learners.rules.judging import Judge
 from rulekit.learners.rules.learner import RulesSettings
 from rulekit.learners.scorecard.card import ScorecardSettings
 from rulekit.learners.scorecard.fitting import fit_card
-from rulekit.passes.reasons import POINTS
 from rulekit.runtime.recount import fired
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.columns import Table, nominal
@@ -125,8 +124,8 @@ def distill(
     output = Output(source.output.name, source.output.classes, event=source.event)
     training = Training(table, output, answers).take(fitted)
     program = fits[learner](training, scorer, recipe.settings, seed)
-    facts = recipe.facts | {"distilled": True}
-    program = with_profile(with_provenance(program, training, facts), training)
+    made = replace(recipe.provenance, distilled=True)
+    program = with_profile(with_provenance(program, training, made), training)
     tested, has_classes = table.take(held_out), bool(output.classes)
     wanted, found = (s.score(tested, proba=has_classes) for s in (scorer, Scorer(program)))
     report = Distillation(
@@ -180,7 +179,8 @@ def _fit_card(
         return _shares(scorer.score(rows, proba=True).probabilities)
 
     program, table = fit_card(training, settings, seed, probabilities), training.table
-    points, place = np.unique(Scorer(program).values(table, [POINTS])[0], return_inverse=True)
+    total = program.blocks[-1].subjects  # all that the cut-off tests
+    points, place = np.unique(Scorer(program).values(table, total)[0], return_inverse=True)
     agreement = np.bincount(place.ravel(), np.where(training.target == program.event, 1, -1))
     cut = np.r_[points[0] - 1, points][np.r_[0, agreement.cumsum()].argmax()]
     flags, rest = program.blocks[-1].rules
