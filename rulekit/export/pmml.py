@@ -39,7 +39,6 @@ from rulekit.language.rules import Yields
 from rulekit.language.values import TRIMMED, Kind
 from rulekit.passes.circuit import LARGEST, Do, Node
 from rulekit.passes.lowering import lower_block
-from rulekit.passes.reasons import POINTS
 from rulekit.wording import quoted
 
 _CARD_REASONS = 4  # a scorecard has so many without being asked
@@ -48,8 +47,8 @@ _ZERO, _ONE = constant(0.0), constant(1.0)
 
 
 def to_pmml(program: Program, *, emit: str | Iterable[str] = (), reasons: int = 0) -> str:
-    if POINTS in program.needed and program.event is not None and not reasons:
-        reasons = 0 if isinstance(program.named[POINTS], Input) else _CARD_REASONS
+    if program.scorecard and not reasons:
+        reasons = _CARD_REASONS
     request = Request(program, emit, reasons, ranked=True)
     environment = templates_for("pmml")
     environment.filters["xml"] = spelled
@@ -332,8 +331,10 @@ class _Document:
     def _sum(self, position: int, node: Node) -> _Segment:
         terms = [self.nodes[operand] for operand in node.operands]
         blocks = [self.nodes[t.operands[0]].detail if t.operands else None for t in terms]
-        if self._titles.get(position) == POINTS and all(b is None or b.is_flat for b in blocks):
-            return self._scorecard(node, terms, blocks)
+        card = self.request.program.scorecard
+        is_total = card is not None and self._titles.get(position) == card.total
+        if is_total and all(b is None or b.is_flat for b in blocks):
+            return self._scorecard(self._titles[position], node, terms, blocks)
         members = [
             self._tree(block, term.detail)
             if block
@@ -345,9 +346,9 @@ class _Document:
         model.reads.update((name, None) for member in members for name in member.reads)
         return model
 
-    def _scorecard(self, node: Node, terms: list[Node], blocks: list[Any]) -> _Segment:
+    def _scorecard(self, name: str, node: Node, terms: list[Node], blocks: list[Any]) -> _Segment:
         """Each block is a characteristic, whose baseline is its best band."""
-        model, why = self._start("scorecard", POINTS), self.request.why
+        model, why = self._start("scorecard", name), self.request.why
         best = self.nodes[why.reference].high if why else node.high
         more_is_better = node.high - best <= best - node.low
         codes = {line.name: line.code or line.name for line in self.program.reasons}

@@ -9,7 +9,7 @@ import numpy as np
 
 from rulekit.errors import SettingError
 from rulekit.language.block import Block
-from rulekit.language.claims import ReasonText
+from rulekit.language.claims import Baseline, ReasonText
 from rulekit.language.program import Program
 from rulekit.passes.circuit import Circuit, Do, operate
 from rulekit.passes.contributions import Attribution, Sources, Weight
@@ -18,7 +18,6 @@ from rulekit.passes.lowering import Builder
 SMALLEST = 1e-12  # a reason is larger than this, which rounding alone can leave
 POLICY = 1e300  # the size of a policy rule that fires
 MAX_REASONS = 100
-POINTS = "points"  # a score of this name is a scorecard's, and is measured from the best bands
 
 _STEPS = 2.0 ** np.arange(-20, 21, 0.25)
 _LINEAR = (Do.SUM, Do.NEGATE, Do.MULTIPLY, Do.DIVIDE)
@@ -65,7 +64,8 @@ def lower_with_reasons(
     builder = Builder(program, emit)
     sources = Sources(builder)
     weights, direction, chain = _score(sources)
-    is_card = direction and set(weights) == set(builder.named.get(POINTS, ()))
+    is_from_best = program.scorecard is not None and program.scorecard.baseline is Baseline.BEST
+    is_card = is_from_best and direction and set(weights) == set(_card_total(builder))
     score = _weighted(builder, weights, {node: node for node in weights})
     typical = {node: builder.constant(sources.typical[node]) for node in weights}
     reference = _weighted(builder, weights, typical)
@@ -98,6 +98,11 @@ def lower_with_reasons(
         reference,
         {name: found.contributions[name] for name in names if name in found.contributions},
     )
+
+
+def _card_total(builder: Builder) -> Sequence[int]:
+    card = builder.program.scorecard
+    return builder.named.get(card.total, ()) if card else ()
 
 
 def _whole_points(builder: Builder, position: int) -> int:
@@ -133,7 +138,7 @@ def _score(sources: Sources) -> tuple[dict[int, Weight], int, set[int]]:
     scores, own = builder.links.get(node, ((), 0))
     if scores:
         return _lead(scores[own], scores[1 - own]), direction, {*chain, *scores}
-    if node not in builder.named.get(POINTS, ()) and _is_linear(sources, chain, node):
+    if node not in _card_total(builder) and _is_linear(sources, chain, node):
         node, direction = chain[0], 1  # a mean of probabilities keeps its own units
     return {node: {None: 1.0}}, direction, set(chain)
 
@@ -186,7 +191,7 @@ def _bottlenecks(sources: Sources, root: int) -> list[int]:
                 break
         elif not frontier and position != root:
             found.append(position)
-        if position in sources.figures or position in sources.builder.named.get(POINTS, ()):
+        if position in sources.figures or position in _card_total(sources.builder):
             break
         for operand in set(sources.varying(node)) - seen:
             seen.add(operand)

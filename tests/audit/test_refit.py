@@ -113,7 +113,7 @@ def test_a_cutoff_chooses_the_labels_and_leaves_the_probabilities(choice, labels
 def test_about_tells_fresh_counts_from_stale_figures(examples):
     loans = examples / "penguins.csv"
     learned = rulekit.learn(loans, "species", learner="cart", max_depth=2).program
-    learned = replace(learned, about={**learned.about, "held_out": {"accuracy": 0.9}})
+    learned = replace(learned, provenance=replace(learned.provenance, held_out={"accuracy": 0.9}))
     assert refit(learned, loans).about == learned.about
     for labels_only in False, True:
         short = simplify_and_refit(learned, labels_only=labels_only)

@@ -13,6 +13,7 @@ import pytest
 
 import rulekit
 from rulekit.export.fingerprint import fingerprint
+from rulekit.language.claims import Baseline, Cutoff, Scale, Scorecard
 from tests.support.engines import ENGINES, engine_url
 from tests.support.needs import require
 
@@ -51,12 +52,27 @@ def test_a_released_file_keeps_its_meaning(path):
         if item.kind == "date":
             rows[item.name] = [day and datetime.date.fromisoformat(day) for day in rows[item.name]]
     assert fingerprint(model.program) == saved["fingerprint"]
-    assert model.to_text() == exported(path, "rules")
+    again = rulekit.parse(model.to_text())
+    assert (again.program, again.program.about) == (model.program, model.program.about)
+    assert fingerprint(again.program) == saved["fingerprint"]
+    if "rulekit 3" not in model.to_text():
+        assert model.to_text() == exported(path, "rules")
+    assert rulekit.parse(exported(path, "rules")).to_text() == model.to_text()
     assert model.predict(rows).tolist() == saved["predictions"]
     assert model.explain(rows).tolist() == saved["rules"]
     if model.classes:
         probabilities = np.array(saved["probabilities"], float)
         np.testing.assert_allclose(model.predict_proba(rows), probabilities, rtol=1e-12)
+
+
+def test_an_old_policy_and_card_load_as_typed_ones():
+    path = Path(__file__).parent / "0.2.0" / "learned-card-policy.rules"
+    program = rulekit.load(path).program
+    assert [rule.is_policy for rule in program.result.rules] == [True, True, True, False, False]
+    assert program.scorecard == Scorecard("points", Scale(600, 50, 20), Baseline.BEST)
+    assert program.cutoff == Cutoff(0.58, 0.2)
+    assert program.provenance.learner == "scorecard" and program.profile.inputs
+    assert not program.facts
 
 
 @pytest.mark.parametrize(("path", "suffix"), list(saved_exports()))

@@ -10,7 +10,7 @@ from rulekit.language.parser import parse, parse_requirement
 from rulekit.language.printer import to_text
 from rulekit.runtime.reference import Interpreter
 
-SCORED = """rulekit 2
+SCORED = """rulekit 3
 
 input debt: number missing {-999}
 input reports: number

@@ -129,7 +129,7 @@ def test_updates_of_categories_give_the_same_file(cli, examples, tmp_path):
 def test_a_file_of_format_1_keeps_its_settings_in_a_comment():
     rows, recipe = mixed_table(0), Recipe.of("bayes", {"alpha": 0.5})
     comment = "# Naive Bayes: alpha=0.5 prior_alpha=0.0 var_smoothing=0.001 discretise=false\n"
-    old = parse(comment + to_text(replace(recipe.fit(rows), about={})))
+    old = parse(comment + to_text(recipe.fit(rows).without_about()))
     updated = update(old, rows)
     assert updated == update(recipe.fit(rows), rows)
     assert updated.about["settings"]["alpha"] == 0.5
@@ -145,7 +145,7 @@ def test_an_update_keeps_the_cut_off(costs):
     ours, whole = (Scorer(p).score(rows.table, proba=True) for p in (updated, recipe.fit(rows)))
     np.testing.assert_allclose(ours.probabilities, whole.probabilities, atol=1e-6)
     assert ours.predictions.tolist() == whole.predictions.tolist()
-    assert updated.about["threshold"] == 0.2
+    assert updated.cutoff.threshold == 0.2
     with pytest.raises(DataError, match="a new class"):
         update(updated, mixed_table(0, n_classes=3))
 

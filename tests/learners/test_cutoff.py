@@ -47,7 +47,7 @@ def test_a_threshold_changes_labels_and_no_probability(loans, learner):
     assert np.array_equal(risk, plain.predict_proba(loans)[:, 0])
     assert np.array_equal(cut.predict(loans) == "bad", risk >= 0.2)
     assert (cut.predict(loans) != plain.predict(loans)).any()
-    assert rulekit.parse(cut.to_text()).program.about["threshold"] == 0.2
+    assert rulekit.parse(cut.to_text()).program.cutoff.threshold == 0.2
 
 
 @pytest.mark.parametrize("learner", ["rules", "cart", "bayes"])

@@ -155,7 +155,7 @@ def test_an_old_rule_that_no_new_row_reaches_keeps_its_risk():
 def test_new_costs_replace_the_old_cutoff(learner):
     old = learned(learner, flag="10%")
     new = rulekit.learn(NEW, "y", start=old, costs={("bad", "good"): 9})
-    assert "flag" not in new.program.about
+    assert new.program.cutoff is None
     assert new.evaluate(NEW).quality.flagged > 0.4
 
 

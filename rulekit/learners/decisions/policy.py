@@ -104,8 +104,8 @@ def check_added_rules(before: Program, after: Program) -> None:
         if now is not None and (after.output.classes or ())[now] != label:
             raise SettingError(
                 f"the rule `if {condition_text(before, rule.tests)}` was added by hand, and would "
-                f'lose its label {label_text(label)}; to keep that, write "policy" before the rule, '
-                "and to let it go, first refit without a cut-off or costs"
+                f'lose its label {label_text(label)}; write "policy" before it to keep that, or '
+                "first refit without a cut-off or costs to let it go"
             )
 
 
