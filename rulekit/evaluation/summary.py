@@ -10,6 +10,7 @@ from rulekit.evaluation.rule_figures import RuleFigures, rule_figures, rule_tabl
 from rulekit.evaluation.structure import Size
 from rulekit.evaluation.tally import pooled, tally
 from rulekit.evaluation.validation import Plan, run_folds
+from rulekit.language.about import Facts
 from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.spelling import plain
@@ -39,7 +40,7 @@ class Summary(Printed):
     held_out: Quality | None
     description: str | None = None  # the learner's own view of its model
 
-    def recorded(self) -> dict[str, object] | None:
+    def recorded(self) -> Facts | None:
         """The held-out figures in short, for the rule file's `about` section."""
         if self.held_out is None:
             return None

@@ -120,5 +120,5 @@ def _lines(program: Program, with_counts: bool) -> list[str]:
     if not with_counts:
         bare = (replace(block, counts=block.counts[:, :0]) for block in program.blocks)
         program = program.with_blocks(bare)
-    lines = to_text(replace(program, about={})).split("\n")
+    lines = to_text(program.without_about()).split("\n")
     return [line for line in lines if not line.startswith("rulekit ")]

@@ -242,11 +242,10 @@ def _drift(
 
 def _threshold(program: Program, evidence: ReportEvidence) -> float | None:
     """The risk from which a row is labelled as the event, by the file's cut-off or its costs."""
-    recorded = program.about.get("threshold")
     if program.event is None:
         return None
-    if isinstance(recorded, int | float):
-        return None if evidence.is_edited else float(recorded)
+    if program.cutoff:
+        return None if evidence.is_edited else program.cutoff.threshold
     return break_even(program.output, program.event) if program.output.costs else None
 
 

@@ -15,7 +15,6 @@ from rulekit.language.spelling import name_text
 from rulekit.language.values import Kind
 from rulekit.learners.scorecard.terms import Design, Side, Term, Weights, steps
 from rulekit.learners.shared.binning import GAP_BIN, MAX_BINS, OTHER_BIN, Feature, features_of
-from rulekit.passes.reasons import POINTS
 from rulekit.table.columns import Column, Table, as_floats, level_counts
 
 _BINS = 64  # the most for a number, beside an old card's cuts
@@ -162,7 +161,7 @@ class Translator:
             if was and before is not None and np.array_equal(effect, before):
                 blocks.append(was)
             elif len(rules := list(self._bands(f, effect, is_new=not was))) > 1:
-                name = f"{self.rows.features[f].column.name}_{POINTS}"
+                name = f"{self.rows.features[f].column.name}_points"
                 blocks.append(_continued(was, rules, name))
             else:
                 base += rules[0].outcome
