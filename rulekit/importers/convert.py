@@ -1,11 +1,10 @@
 """Turn a fitted model, or its file, into a program over the raw columns."""
 
 import math
-import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +12,14 @@ from rulekit.errors import DataError, SettingError, UnsupportedError, suggestion
 from rulekit.importers.check import ImportReport, MismatchError, check_itself, compare, position_of
 from rulekit.importers.draft import Draft, DraftPart
 from rulekit.importers.features import Feature, Features, Lookup, Measure
-from rulekit.importers.originals import Original, of_fitted, read_model
+from rulekit.importers.loading import load_original
+from rulekit.importers.originals import Original
 from rulekit.language import limits
 from rulekit.language.program import Input, Output, Predict, Program, rarer
 from rulekit.language.rules import Comments
 from rulekit.language.values import Kind, Label
 from rulekit.table.columns import kind_of
+from rulekit.table.data import Data
 from rulekit.table.frames import Frame, Wanted, default_names
 from rulekit.table.labels import class_named, find_label
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
@@ -38,14 +39,14 @@ class Conversion(NamedTuple):
 
 
 def convert(
-    fitted: Any,
-    check: Any = None,
+    fitted: object,
+    check: Data | bool | None = None,
     *,
     target: str = "y",
     positive: Label | None = None,
     names: Sequence[str] | None = None,
     classes: Sequence[Label] | None = None,
-    categories: Mapping[str, Sequence[Any]] | None = None,
+    categories: Mapping[str, Sequence[Label]] | None = None,
     booleans: Iterable[str] = (),
     missing: float | None = None,
     allow_pickle: bool = False,
@@ -60,9 +61,8 @@ def convert(
     and the classes, the `positive` class, a booster's `categories` in the order of their codes,
     the columns that are `booleans`, and the number that XGBoost read as `missing`.
     """
-    is_path = isinstance(fitted, str | os.PathLike)
-    original = read_model(fitted, allow_pickle, missing) if is_path else of_fitted(fitted, missing)
-    _require_applicable(original, categories, missing)
+    original = load_original(fitted, allow_pickle, missing)
+    _require_applicable(original, bool(categories), missing)
     options = options or DEFAULT_OPTIONS
     frame = None
     if check is not None and not isinstance(check, bool):
@@ -103,19 +103,21 @@ def _written(draft: Draft, original: Original, booleans: set[str]) -> Program:
         abstentions = (replace(abstentions[0], comments=why), *abstentions[1:])
     program = replace(program, abstentions=abstentions).without_unused_steps()
     # An array is matched by position, so its columns all stay. Others may have any type.
-    stay = original.names is None or original.saved is not None
+    stay = original.names is None or bool(original.library)
     reached = draft.reached | program.needed
     return replace(program, inputs=tuple(item for item in inputs if stay or item.name in reached))
 
 
-def _event(output: Output, positive: Any, original: Original, frame: Frame | None) -> int | None:
+def _event(
+    output: Output, positive: Label | None, original: Original, frame: Frame | None
+) -> int | None:
     """`positive`, else the rarer class by the model or by the check table, else the second."""
-    if positive is not None:
-        if output.classes is None or len(output.classes) != 2:
-            raise SettingError("--positive needs a model of two classes")
-        return class_named(positive, output.classes)
     if output.classes is None or len(output.classes) != 2:
+        if positive is not None:
+            raise SettingError("--positive needs a model of two classes")
         return None
+    if positive is not None:
+        return class_named(positive, output.classes)
     if original.event is not None:
         return original.event
     position = None if frame is None else position_of(frame, output.name)
@@ -153,13 +155,13 @@ def _raw(draft: Draft, name: str, is_boolean: bool) -> Feature:
     return Lookup(name, (draft.stored(name, True),), np.array([1.0, 0.0, math.nan]))
 
 
-def _require_applicable(original: Original, categories: Any, missing: float | None) -> None:
-    if categories and (original.saved is None or original.saved.library == "CatBoost"):
+def _require_applicable(original: Original, has_categories: bool, missing: float | None) -> None:
+    if has_categories and original.library not in ("LightGBM", "XGBoost"):
         raise SettingError(
             "categories are for LightGBM and XGBoost; put an encoder in the pipeline instead"
         )
     is_given = missing is not None and not math.isnan(missing)
-    if is_given and getattr(original.saved, "missing", None) != missing:
+    if is_given and original.missing != missing:
         raise SettingError("missing is for XGBoost's boosters and files, which do not record it")
 
 
@@ -198,7 +200,7 @@ def _as_the_table_spells(names: list[str] | None, count: int, frame: Frame) -> l
 
 
 def _booleans(original: Original, inputs: Sequence[Input], frame: Frame | None) -> set[str]:
-    found = {inputs[index].name for index in (original.saved.booleans if original.saved else ())}
+    found = {inputs[index].name for index in original.booleans}
     if frame is not None and not frame.nameless:
         places = {item.name: position_of(frame, item.name) for item in inputs}
         found |= {n for n, at in places.items() if at is not None and _is_boolean(frame, at)}
@@ -231,6 +233,10 @@ def _classes(original: Original, given: Sequence[Label] | None) -> tuple[Label, 
         raise UnsupportedError(f"the model has more than {limits.MAX_CLASSES:,} classes, the limit")
     kinds = {kind_of(type(label)) for label in labels}
     kind = kinds.pop()
-    if kinds or kind in (None, Kind.DATE) or (kind is Kind.NUMBER and any(c % 1 for c in labels)):
+    if (
+        kinds
+        or kind in (None, Kind.DATE)
+        or (kind is Kind.NUMBER and any(float(c) % 1 for c in labels))
+    ):
         raise UnsupportedError("the classes must be all text, all whole numbers or all booleans")
     return tuple(map({Kind.NUMBER: int, Kind.BOOLEAN: bool}.get(kind, str), labels))

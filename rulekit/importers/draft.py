@@ -12,7 +12,7 @@ from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Expression, Name, Number, PerClass, Pick
 from rulekit.language.program import Input, Output, Predict, Program, Step
 from rulekit.language.rules import NO_COMMENTS, Comments, Rule, Test, Yields
-from rulekit.language.values import Kind, Value
+from rulekit.language.values import Kind, Label, Value
 from rulekit.passes.combining import Combiner, scaled
 from rulekit.table.columns import kind_of
 from rulekit.wording import quoted
@@ -29,6 +29,15 @@ class Verdict(NamedTuple):
     scores: Expression  # the highest wins; for a regressor, the number
     probabilities: Expression | None = None
     decision: tuple[Expression, ...] = ()  # the columns of its `decision_function`
+
+    @property
+    def vote(self) -> Expression:
+        """1 for the class that wins, and 0 for the others."""
+        return Call("vote", (self.scores,))
+
+    @property
+    def shares(self) -> Expression:
+        return self.probabilities or self.vote
 
 
 class Ramp(NamedTuple):
@@ -47,7 +56,7 @@ class Draft(Combiner):
         super().__init__(inputs, output)
         self.reached: set[str] = set()  # the columns that no transformer dropped
         self.ordered: set[str] = set()  # those that are cut, or used in arithmetic
-        self.category_dtypes: dict[str, list[Any]] = {}  # those that a booster takes by their codes
+        self.category_dtypes: dict[str, list[Label]] = {}  # those that a booster takes by code
         self.none_for_gap: set[str] = set()  # those whose gaps the original knows as None, not NaN
         self.sums_in_float32 = False
         self.domain = Domain()
@@ -64,10 +73,12 @@ class Draft(Combiner):
             self._shared[key] = make()
         return self._shared[key]
 
-    def stored(self, source: str, value: Any) -> Value:
+    def stored(self, source: str, value: Label | Value) -> Value:
         """Convert a category to a stored value, and record the column's type from it."""
         kind = kind_of(type(value))
-        if kind in (None, Kind.DATE) or (kind is Kind.NUMBER and float(value) != _plain(value)):
+        # numpy does not compare an int with a float exactly, and Python does.
+        plain = value.item() if isinstance(value, np.generic) else value
+        if kind in (None, Kind.DATE) or (kind is Kind.NUMBER and float(value) != plain):
             raise UnsupportedError(
                 f'"{source}" has the category {quoted(value)} ({type(value).__name__}), but a '
                 "category must be text, a boolean or a number that a double holds; make it text"
@@ -79,7 +90,7 @@ class Draft(Combiner):
             self._kinds[source] = kind
         return str(value) if kind is Kind.TEXT else float(value)
 
-    def categories(self, source: str, values: Iterable[Any]) -> list[Value]:
+    def categories(self, source: str, values: Iterable[Label | Value]) -> list[Value]:
         """Record a column's known values, and return them as stored."""
         keys = [self.stored(source, value) for value in values]
         self._known.setdefault(source, {}).update(dict.fromkeys(keys))
@@ -168,20 +179,11 @@ def finite(numbers: Any) -> np.ndarray:
     return numbers
 
 
-def _plain(value: Any) -> Any:
-    """Convert to a Python number: numpy does not compare an int with a float exactly."""
-    return value.item() if isinstance(value, np.generic) else value
-
-
 def by_margin(part: DraftPart, margin: Expression, zero_wins: bool = False) -> Verdict:
     """The second of two classes if the margin is above zero, and no probabilities."""
     margin = part.named("margin", margin)
-    if not zero_wins:
-        return Verdict(
-            part.let("score", part.per_class([Number(0.0), margin], NEVER)), None, (margin,)
-        )
-    scores = part.per_class([Number(_JUST_BELOW_ZERO), margin], NEVER)
-    why = "A margin of exactly zero goes to the second class."
+    why = "A margin of exactly zero goes to the second class." if zero_wins else None
+    scores = part.per_class([Number(_JUST_BELOW_ZERO if zero_wins else 0.0), margin], NEVER)
     return Verdict(part.let("score", scores, why), None, (margin,))
 
 
@@ -202,6 +204,12 @@ def by_sums(part: DraftPart, sums: Sequence[Expression], zero_wins: bool = False
 def with_softmax(verdict: Verdict, sharpness: float = 1.0) -> Verdict:
     """For a margin, this is the logistic function."""
     return verdict._replace(probabilities=Call("softmax", (scaled(sharpness, verdict.scores),)))
+
+
+def normalised(part: DraftPart, chances: Expression) -> Expression:
+    """Probabilities from a chance for each class. If all are zero, the classes are even."""
+    even = part.constants(np.full(len(part.slots), 1 / len(part.slots)))
+    return Call("coalesce", (Call("share", (chances,)), even))
 
 
 def through(function: str | None, total: Expression) -> Verdict:

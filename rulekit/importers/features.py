@@ -81,7 +81,7 @@ class Measure:
         return replace(self, stages=self.stages + stages)
 
     def mapped(
-        self, keys: Sequence[Value], number_of: Callable[[Any], float], other: float
+        self, keys: Sequence[Value], number_of: Callable[[Value | None], float], other: float
     ) -> "Lookup":
         """Apply a function that gives `other` for all but the keys, and takes None for a gap."""
         marks = [stage.constant for stage in self.stages if stage.do is Action.BLANK]
@@ -124,7 +124,7 @@ class Lookup:
         return replace(self, numbers=applied(stages, self.numbers))
 
     def mapped(
-        self, keys: Sequence[Value], number_of: Callable[[Any], float], other: float
+        self, keys: Sequence[Value], number_of: Callable[[Value | None], float], other: float
     ) -> "Lookup":
         numbers = [number_of(_present(number)) for number in self.numbers.tolist()]
         return replace(self, numbers=np.array(numbers, np.float64))

@@ -62,7 +62,7 @@ ESTIMATORS = _by_class(
         "FrozenEstimator",
         "scikit.calibration.calibrated": "CalibratedClassifierCV",
         "scikit.calibration.thresholded": "FixedThresholdClassifier TunedThresholdClassifierCV",
-        "originals.booster": "LGBM* LGBMRanker XGB* XGBRF* XGBRanker CatBoost* CatBoostRanker",
+        "loading.booster": "LGBM* LGBMRanker XGB* XGBRF* XGBRanker CatBoost* CatBoostRanker",
     }
 )
 # These take (draft, fitted, matrix), and give the matrix that the transformer would.
@@ -91,7 +91,7 @@ TRANSFORMERS = _by_class(
 BOOSTER_PACKAGES = ("lightgbm", "xgboost", "catboost")
 # These pass their input on unchecked, or their converters say what they refuse.
 _UNVALIDATED = (
-    "originals.booster",
+    "loading.booster",
     "scikit.calibration.",
     "scikit.ensembles.bagging",
     "scikit.ensembles.stacking",
@@ -101,11 +101,11 @@ _UNVALIDATED = (
 )
 
 
-def package_of(fitted: Any) -> str:
+def package_of(fitted: object) -> str:
     return type(fitted).__module__.partition(".")[0]
 
 
-def class_name(fitted: Any) -> str:
+def class_name(fitted: object) -> str:
     """The name of a library's own class. A subclass may answer differently, so it has none."""
     is_own = package_of(fitted) in ("sklearn", "imblearn", *BOOSTER_PACKAGES)
     return type(fitted).__name__ if is_own else ""
@@ -117,7 +117,7 @@ def scikit_learn_version() -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", __version__)[:2]))
 
 
-def applied_steps(pipeline: Any) -> list[Any]:
+def applied_steps(pipeline: Any) -> list[object]:
     """The steps that act on a row. A sampler acts only in training."""
     steps = (step for _, step in pipeline.steps if step not in (None, "passthrough"))
     return [step for step in steps if not hasattr(step, "fit_resample")]
@@ -139,7 +139,7 @@ def wrapped(fitted: Any) -> Any:
     return None
 
 
-def takes_gaps(fitted: Any) -> bool:
+def takes_gaps(fitted: object) -> bool:
     """Whether a scikit-learn object accepts NaN. An imputer with another mark does not."""
     from sklearn.utils import get_tags
 
@@ -148,7 +148,7 @@ def takes_gaps(fitted: Any) -> bool:
     return bool(get_tags(fitted).input_tags.allow_nan)
 
 
-def validate(draft: Draft, fitted: Any, matrix: Features, gaps: bool = True) -> None:
+def validate(draft: Draft, fitted: object, matrix: Features, gaps: bool = True) -> None:
     """Record what scikit-learn's validation refuses: infinity, and gaps unless it takes them."""
     needs_values = not (gaps and takes_gaps(fitted))
     for feature in matrix.features:
@@ -157,22 +157,20 @@ def validate(draft: Draft, fitted: Any, matrix: Features, gaps: bool = True) -> 
             draft.domain.require_present(feature)
 
 
-def estimate(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def estimate(part: DraftPart, fitted: object, matrix: Features) -> Verdict:
     """Write an estimator's steps, and return its answer."""
     if wrapped(fitted) is None:
         part.draft.reached.update(feature.source for feature in matrix.features)
-    verdict: Verdict = _converted(ESTIMATORS, "estimator", part, fitted, matrix)
-    return verdict
+    return _converted(ESTIMATORS, "estimator", part, fitted, matrix)
 
 
-def transform(draft: Draft, fitted: Any, matrix: Features) -> Features:
+def transform(draft: Draft, fitted: object, matrix: Features) -> Features:
     if fitted is None or (isinstance(fitted, str) and fitted == "passthrough"):
         return matrix
-    result: Features = _converted(TRANSFORMERS, "step", draft, fitted, matrix)
-    return result
+    return _converted(TRANSFORMERS, "step", draft, fitted, matrix)
 
 
-def require_known(functions: Mapping[str, str], role: str, fitted: Any) -> None:
+def require_known(functions: Mapping[str, str], role: str, fitted: object) -> None:
     if class_name(fitted) not in functions:
         kind = type(fitted)
         name = class_name(fitted) or f"{kind.__module__}.{kind.__qualname__}"
@@ -183,7 +181,11 @@ def require_known(functions: Mapping[str, str], role: str, fitted: Any) -> None:
 
 
 def _converted(
-    functions: Mapping[str, str], role: str, place: Any, fitted: Any, matrix: Features
+    functions: Mapping[str, str],
+    role: str,
+    place: Draft | DraftPart,
+    fitted: object,
+    matrix: Features,
 ) -> Any:
     require_known(functions, role, fitted)
     module, _, function = functions[class_name(fitted)].rpartition(".")

@@ -2,9 +2,9 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -23,6 +23,7 @@ from rulekit.importers.features import (
 )
 from rulekit.language.block import Block, TestArrays
 from rulekit.language.rules import Op, Rule, Test, Yields
+from rulekit.language.values import Value
 
 _OTHER_CODE, _GAP_CODE = -1.0, -2.0
 
@@ -36,32 +37,15 @@ class SplitArrays(NamedTuple):
     codes: Mapping[int, np.ndarray]
 
 
-class Tested(NamedTuple):
-    tests: TestArrays  # one for each split, then the guards
-    is_left: np.ndarray  # the side on which the test holds
-    never: np.ndarray  # no row passes
-    guard: np.ndarray  # a second test that must hold too, or -1
-
-
-def tests_of(draft: Draft, features: Sequence[Feature], splits: SplitArrays) -> Tested:
-    features = _with_codes(draft, features, splits)
-    writer = _TestWriter(draft, splits, features)
-    is_measure = np.array([isinstance(feature, Measure) for feature in features], bool)
-    measured = is_measure[splits.feature]
-    writer.cut(np.flatnonzero(measured))
-    writer.match(np.flatnonzero(~measured))
-    return writer.tested()
-
-
 def coded(draft: Draft, feature: Measure, codes: np.ndarray) -> Lookup:
     """A number that is rounded down and taken as a category. All but `codes` read as -1."""
     codes = codes.astype(np.float64)
     spans = span_of(feature.stages, codes, np.nextafter(codes + 1, 0))
     gap = _code_of(applied(feature.stages, math.nan))
     rules = [Rule((Test(feature.source, Op.MISSING),), gap)]
-    hole = _hole(feature)
-    if hole is not None:
-        rules.append(Rule((_between(feature.source, *hole.span),), _code_of(hole.value)))
+    sentinel = _sentinel(feature)
+    if sentinel is not None:
+        rules.append(Rule((_between(feature.source, *sentinel.span),), _code_of(sentinel.value)))
     for code, (first, last) in zip(codes.tolist(), spans.tolist()):
         if first <= last:
             rules.append(Rule((_between(feature.source, first, last),), code))
@@ -76,7 +60,7 @@ def coded(draft: Draft, feature: Measure, codes: np.ndarray) -> Lookup:
 def binned(draft: Draft, feature: Feature, edges: np.ndarray) -> Lookup:
     """The number of edges at or below the feature. A block gives it, from cuts on the source."""
 
-    def bin_of(value: float | None) -> float:
+    def bin_of(value: Value | None) -> float:
         return 0.0 if value is None else float(np.searchsorted(edges, value, side="right"))
 
     if isinstance(feature, Lookup):
@@ -84,8 +68,8 @@ def binned(draft: Draft, feature: Feature, edges: np.ndarray) -> Lookup:
     source, rules = feature.source, []
     if not feature.keeps_gaps:
         rules.append(Rule((Test(source, Op.MISSING),), bin_of(applied(feature.stages, math.nan))))
-    if hole := _hole(feature):
-        rules.append(Rule((_between(source, *hole.span),), bin_of(hole.value)))
+    if sentinel := _sentinel(feature):
+        rules.append(Rule((_between(source, *sentinel.span),), bin_of(sentinel.value)))
     below = np.nextafter(edges, -np.inf)
     cuts, strict = shortest(highest_within([feature.stages], np.zeros(len(edges), int), below))
     for number, (cut, is_strict) in enumerate(zip(cuts.tolist(), strict.tolist())):
@@ -123,14 +107,14 @@ def _between(source: str, first: float, last: float) -> Test:
     return Test(source, op, (0.0 - float(low), float(high)))
 
 
-class _Hole(NamedTuple):
+class _Sentinel(NamedTuple):
     """The raw values that a mark for missing stands for, and what they become."""
 
     span: tuple[float, float]
     value: float
 
 
-def _hole(feature: Measure) -> _Hole | None:
+def _sentinel(feature: Measure) -> _Sentinel | None:
     blanks = [at for at, stage in enumerate(feature.stages) if stage.do is Action.BLANK]
     if len(blanks) > 1:
         raise UnsupportedError(
@@ -141,28 +125,38 @@ def _hole(feature: Measure) -> _Hole | None:
         mark = np.array([feature.stages[at].constant], np.float64)
         ((first, last),) = span_of(feature.stages[:at], mark, mark).tolist()
         if first <= last:
-            return _Hole((first + 0.0, last + 0.0), float(applied(feature.stages[at:], mark)[0]))
+            return _Sentinel(
+                (first + 0.0, last + 0.0), float(applied(feature.stages[at:], mark)[0])
+            )
     return None
 
 
-class _TestWriter:
+class SplitTests:
+    """For each split, a test of the raw column that parts the rows in the same way."""
+
     def __init__(self, draft: Draft, splits: SplitArrays, features: Sequence[Feature]) -> None:
+        features = _with_codes(draft, features, splits)
         self.draft, self.splits, self.features = draft, splits, features
         self.subjects: dict[str, int] = {}
-        self.operands: dict[Any, int] = {}
+        self.operands: dict[Hashable, int] = {}
         self.guards: list[Test] = []
         n = len(splits.feature)
         sources = [self.subjects.setdefault(f.source, len(self.subjects)) for f in features]
         self.subject = np.array(sources, np.int32)[splits.feature]
         self.op, self.cuts = np.zeros(n, np.uint8), np.zeros(n)
-        self.operand, self.guard = np.full((2, n), -1, np.int32)
-        self.or_missing, self.is_left, self.never = np.zeros((3, n), bool)
+        self.operand, self.or_missing = np.full(n, -1, np.int32), np.zeros(n, bool)
+        self.guard = np.full(n, -1, np.int32)  # a second test that must hold too, if any
+        self.is_left = np.zeros(n, bool)  # the side on which the test holds
+        self.never = np.zeros(n, bool)  # no row passes
+        measured = np.array([isinstance(f, Measure) for f in features], bool)[splits.feature]
+        self.cut(np.flatnonzero(measured))
+        self.match(np.flatnonzero(~measured))
 
     def cut(self, chosen: np.ndarray) -> None:
         """Test the side that gaps do not take, so that they fall to the next rule unmentioned."""
         index, limit = self.splits.feature[chosen], self.splits.limit[chosen]
         found = np.flatnonzero(np.bincount(index)).tolist()
-        used: dict[int, Any] = {f: self.features[f] for f in found}
+        used = {f: cast(Measure, self.features[f]) for f in found}
         self.draft.ordered.update(feature.source for feature in used.values())
         chains = [used[f].stages if f in used else () for f in range(len(self.features))]
         highest = highest_within(chains, index, limit)
@@ -170,9 +164,9 @@ class _TestWriter:
         gap_left = self.goes_left(chosen, gaps[index])
         self.is_left[chosen] = ~gap_left
         for f, feature in used.items():
-            if hole := _hole(feature):
+            if sentinel := _sentinel(feature):
                 own = index == f
-                self.avoid(feature, hole, chosen[own], highest[own], gap_left[own])
+                self.avoid(feature, sentinel, chosen[own], highest[own], gap_left[own])
         is_left, plain = self.is_left[chosen], self.guard[chosen] < 0
         self.cuts[chosen], strict = shortest(highest)
         op = np.where(is_left, np.where(strict, Op.LT, Op.LE), np.where(strict, Op.GE, Op.GT))
@@ -183,24 +177,24 @@ class _TestWriter:
         if len(present):
             self.op[present], self.operand[present] = Op.PRESENT, self.index_of(None)
 
-    def goes_left(self, chosen: np.ndarray, value: Any) -> np.ndarray:
+    def goes_left(self, chosen: np.ndarray, value: np.ndarray | float) -> np.ndarray:
         splits = self.splits
         return np.where(np.isnan(value), splits.gap_left[chosen], value <= splits.limit[chosen])
 
     def avoid(
         self,
         feature: Measure,
-        hole: _Hole,
+        sentinel: _Sentinel,
         chosen: np.ndarray,
         highest: np.ndarray,
         gap_left: np.ndarray,
     ) -> None:
         """Add a guard test where a mark for missing goes the other way from its neighbours."""
-        (first, last), hole_left = hole.span, self.goes_left(chosen, hole.value)
-        strays = np.where(hole_left, ~(last <= highest), first <= highest)
-        self.is_left[chosen[strays]] = ~hole_left[strays]
+        (first, last), marks_left = sentinel.span, self.goes_left(chosen, sentinel.value)
+        misplaced = np.where(marks_left, ~(last <= highest), first <= highest)
+        self.is_left[chosen[misplaced]] = ~marks_left[misplaced]
         for or_missing in (False, True):
-            guarded = chosen[strays & ((gap_left != hole_left) == or_missing)]
+            guarded = chosen[misplaced & ((gap_left != marks_left) == or_missing)]
             if len(guarded):
                 self.guard[guarded] = len(self.op) + len(self.guards)
                 self.guards.append(self.outside(feature.source, first, last, or_missing))
@@ -221,7 +215,7 @@ class _TestWriter:
         for split, index, cut, gap in zip(*columns, gap_left[chosen].tolist()):
             alike[index, codes[split].tobytes() if split in codes else cut, gap].append(split)
         for (index, _, gap), group in alike.items():
-            lookup: Any = self.features[index]
+            lookup = cast(Lookup, self.features[index])
             numbers, split = lookup.numbers, group[0]
             left = _among(numbers, codes[split]) if split in codes else numbers <= limit[split]
             left[np.isnan(numbers)] = gap
@@ -233,12 +227,13 @@ class _TestWriter:
             self.or_missing[at], self.is_left[at] = test.or_missing, not left[-2]
             self.never[at] = not (keys or or_missing)
 
-    def index_of(self, operand: Any) -> int:
+    def index_of(self, operand: Hashable) -> int:
         return self.operands.setdefault(operand, len(self.operands))
 
-    def tested(self) -> Tested:
+    def arrays(self) -> TestArrays:
+        """A test for each split, then the guards."""
         guards, subjects = self.guards, self.subjects
-        added: list[list[Any]] = [
+        added: list[list[float]] = [
             [subjects.setdefault(test.subject, len(subjects)) for test in guards],
             [test.op for test in guards],
             [test.or_missing for test in guards],
@@ -247,8 +242,7 @@ class _TestWriter:
         ]
         own: list[np.ndarray] = [self.subject, self.op, self.or_missing, self.cuts, self.operand]
         columns = (np.append(ours, np.array(more, ours.dtype)) for ours, more in zip(own, added))
-        tests = TestArrays(tuple(subjects), tuple(self.operands), *columns)
-        return Tested(tests, self.is_left, self.never, self.guard)
+        return TestArrays(tuple(subjects), tuple(self.operands), *columns)
 
 
 def _among(numbers: np.ndarray, codes: np.ndarray) -> np.ndarray:

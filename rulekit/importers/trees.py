@@ -8,7 +8,7 @@ import numpy as np
 from rulekit.errors import UnsupportedError
 from rulekit.importers.draft import DraftPart, finite
 from rulekit.importers.features import Feature
-from rulekit.importers.splits import SplitArrays, Tested, tests_of
+from rulekit.importers.splits import SplitArrays, SplitTests
 from rulekit.language import limits
 from rulekit.language.block import Block
 from rulekit.language.expressions import Expression, Name, Number, sum_of
@@ -45,7 +45,7 @@ def add_trees(
     split_of = np.cumsum(nodes.left >= 0) - 1
     codes = {int(split_of[node]): members for node, members in nodes.codes.items()}
     splits = SplitArrays(nodes.feature[inner], nodes.limit[inner], nodes.gap_left[inner], codes)
-    tested = tests_of(part.draft, features, splits)
+    tested = SplitTests(part.draft, splits, features)
     layout = _laid_out(*_branches(nodes, inner, tested, roots[:-1]))
     blocks = _blocks(nodes, layout, split_of, tested, yields)
     return [part.add(name, block) for name, block in zip(names, blocks, strict=True)]
@@ -82,7 +82,7 @@ def _damaged(why: str) -> UnsupportedError:
 
 
 def _branches(
-    nodes: ArrayTree, inner: np.ndarray, tested: Tested, roots: np.ndarray
+    nodes: ArrayTree, inner: np.ndarray, tested: SplitTests, roots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where each node leads if its test holds and if not, and the roots.
 
@@ -133,11 +133,11 @@ def _laid_out(yes: np.ndarray, no: np.ndarray, roots: np.ndarray) -> _Layout:
 
 
 def _blocks(
-    nodes: ArrayTree, layout: _Layout, split_of: np.ndarray, tested: Tested, yields: Yields
+    nodes: ArrayTree, layout: _Layout, split_of: np.ndarray, tested: SplitTests, yields: Yields
 ) -> list[Block]:
     split = split_of[layout.node[~layout.is_leaf]]
     pairs = np.column_stack([split, tested.guard[split]])
-    tests = tested.tests[pairs[pairs >= 0]]
+    tests = tested.arrays()[pairs[pairs >= 0]]
     n_tests = np.zeros(len(layout.node), np.int32)
     n_tests[~layout.is_leaf] = 1 + (pairs[:, 1] >= 0)
     leaves = layout.node[layout.is_leaf]

@@ -10,25 +10,14 @@ from typing import Any
 import numpy as np
 
 from rulekit.errors import UnsupportedError
-from rulekit.importers.boosters.saved import (
-    installed,
-    reading,
-    require_fields,
-    require_width,
-    unknown_objective,
-)
-from rulekit.importers.draft import (
-    DraftPart,
-    Verdict,
-    by_sums,
-    through,
-    with_softmax,
-    with_threshold,
-)
+from rulekit.importers.boosters.booster import Booster, Document, reading
+from rulekit.importers.draft import DraftPart, Verdict, with_threshold
 from rulekit.importers.features import Action, Features, Stage
+from rulekit.importers.originals import installed, require_fields
 from rulekit.importers.trees import ArrayTree, tree_sums
-from rulekit.language.expressions import Call
 from rulekit.language.rules import Op, Test
+from rulekit.language.values import Label
+from rulekit.table.data import Data
 from rulekit.wording import listed, quoted
 
 LIBRARY = "CatBoost"
@@ -37,7 +26,7 @@ _PLAIN = """
     RMSE MAE MAPE Quantile Expectile Huber Lq LogCosh LogLinQuantile Cox PairLogit PairLogitPairwise
     YetiRank YetiRankPairwise QueryRMSE QuerySoftMax LambdaMart
 """
-_FUNCTIONS: dict[str, str | None] = {
+_LINKS: dict[str, str | None] = {
     **dict.fromkeys(_PLAIN.split()),
     **dict.fromkeys(["Poisson", "Tweedie"], "exp"),
     **dict.fromkeys(["Logloss", "CrossEntropy", "MultiClassOneVsAll"], "sigmoid"),
@@ -48,19 +37,16 @@ _GAP_GOES_LEFT = {"AsIs": True, "AsFalse": True, "AsTrue": False}
 _MAX_DEPTH = 16  # CatBoost's own limit
 
 
-class CatBoost:
-    library = LIBRARY
-    booleans = ()
-    share = None
+class CatBoost(Booster):
+    library, title, links = LIBRARY, "a CatBoost model", _LINKS
 
-    def __init__(self, document: dict[str, Any], model: Any = None) -> None:
+    def __init__(self, document: Document, model: Any = None) -> None:
         """`model` is the live one, if there is one."""
         _require_numeric(document["features_info"])
         require_fields(LIBRARY, document, _FIELDS)
-        self.document, self.model, self.info = document, model, document["model_info"]
-        self.objective = self.info["params"]["loss_function"]["type"]
-        if self.objective not in _FUNCTIONS:
-            raise unknown_objective(LIBRARY, self.objective, _FUNCTIONS)
+        self.document, self.model, info = document, model, document["model_info"]
+        super().__init__(info["params"]["loss_function"]["type"])
+        self.threshold = float(info.get("binclass_probability_threshold", 0.5))
         self.columns = document["features_info"]["float_features"]
         self.n_features = len(self.columns)
         names = [str(column.get("feature_id", "")) for column in self.columns]
@@ -68,37 +54,23 @@ class CatBoost:
         self.names = None if is_nameless else names
         self.scale, self.starts = document["scale_and_bias"]
         self.classes = None
-        if _FUNCTIONS[self.objective] in ("sigmoid", "softmax"):
-            self.classes = _classes(self.info.get("class_params"), max(len(self.starts), 2))
+        if self.link in ("sigmoid", "softmax"):
+            self.classes = _classes(info.get("class_params"), max(len(self.starts), 2))
 
-    def answers(self, rows: Any) -> Any:
+    def predict(self, rows: Data) -> np.ndarray:
         if self.model is None:
-            self.model = _loaded(json.dumps(self.document).encode(), "json")
-        kinds = {None: "RawFormulaVal", "exp": "Exponent"}
-        kind = kinds.get(_FUNCTIONS[self.objective], "Probability")
+            self.model = load_model(json.dumps(self.document).encode(), "json")
+        kind = {None: "RawFormulaVal", "exp": "Exponent"}.get(self.link, "Probability")
         return self.model.predict(np.array(rows, np.float64), prediction_type=kind)
 
-    @property
-    def threshold(self) -> float:
-        return float(self.info.get("binclass_probability_threshold", 0.5))
-
-    def convert(self, part: DraftPart, matrix: Features) -> Verdict:
-        require_width(matrix, self.n_features)
-        function = _FUNCTIONS[self.objective]
-        with reading(LIBRARY):
-            features = matrix.then(Stage(Action.FLOAT32)).features
-            sums = tree_sums(part, features, list(self.trees()), self.starts)
-            if not part.slots:
-                return through(function, sums[0])
-            verdict = by_sums(part, sums)
-            if self.objective == "MultiClassOneVsAll":
-                return verdict._replace(probabilities=Call("sigmoid", (verdict.scores,)))
-            verdict = with_softmax(verdict)
-            if len(sums) > 1 or self.threshold == 0.5:
-                return verdict
-            margin = part.named("margin", verdict.decision[0])
-            cut = math.log(self.threshold / (1 - self.threshold))
-            return with_threshold(part, verdict, Test(margin.name, Op.GT, cut), 1)
+    def write(self, part: DraftPart, matrix: Features) -> Verdict:
+        features = matrix.then(Stage(Action.FLOAT32)).features
+        verdict = self.linked(part, tree_sums(part, features, list(self.trees()), self.starts))
+        if len(verdict.decision) != 1 or self.threshold == 0.5:
+            return verdict
+        margin = part.named("margin", verdict.decision[0])
+        cut = math.log(self.threshold / (1 - self.threshold))
+        return with_threshold(part, verdict, Test(margin.name, Op.GT, cut), 1)
 
     def trees(self) -> Iterator[ArrayTree]:
         """CatBoost's leaves hold a number for each class. Each class gets its own tree."""
@@ -124,11 +96,7 @@ def of_model(model: Any) -> CatBoost:
         return CatBoost(document, model)
 
 
-def of_binary(content: bytes) -> CatBoost:
-    return of_model(_loaded(content, "cbm"))
-
-
-def _loaded(content: bytes, form: str) -> Any:
+def load_model(content: bytes, form: str) -> Any:
     catboost = installed("catboost", "a .cbm file, or a comparison with the original,")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model"
@@ -139,7 +107,7 @@ def _loaded(content: bytes, form: str) -> Any:
             raise UnsupportedError(f"CatBoost cannot load the model: {error}") from error
 
 
-def _require_numeric(features: dict[str, Any]) -> None:
+def _require_numeric(features: Document) -> None:
     kinds = ("categorical_features", "text_features", "embedding_features")
     found = [column for kind in kinds for column in features.get(kind, ())]
     if found:
@@ -153,7 +121,7 @@ def _require_numeric(features: dict[str, Any]) -> None:
         )
 
 
-def _classes(saved: dict[str, Any] | None, count: int) -> list[Any]:
+def _classes(saved: Document | None, count: int) -> list[Label]:
     if not saved:
         return list(range(count))
     labels = saved["class_to_label"]
@@ -165,13 +133,13 @@ def _classes(saved: dict[str, Any] | None, count: int) -> list[Any]:
     return list(names) or list(range(count))
 
 
-def _split(split: dict[str, Any]) -> tuple[int, float]:
+def _split(split: Document) -> tuple[int, float]:
     if split["split_type"] != "FloatFeature":
         raise UnsupportedError(f"cannot import CatBoost's split {quoted(split['split_type'])}")
     return int(split["float_feature_index"]), float(np.float32(split["border"]))
 
 
-def _oblivious(saved: dict[str, Any], width: int) -> ArrayTree:
+def _oblivious(saved: Document, width: int) -> ArrayTree:
     """Each level has one split. The last split gives the highest bit of a leaf's index."""
     splits = [_split(split) for split in reversed(saved["splits"] or ())]
     if len(splits) > _MAX_DEPTH:
@@ -188,7 +156,7 @@ def _oblivious(saved: dict[str, Any], width: int) -> ArrayTree:
     return ArrayTree(left, left + 1, feature, limit, node, values, {}, counts)
 
 
-def _nested(root: dict[str, Any], width: int) -> ArrayTree:
+def _nested(root: Document, width: int) -> ArrayTree:
     nodes, rows = [root], []
     for node in nodes:
         if "split" in node:

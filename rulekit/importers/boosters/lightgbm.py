@@ -4,25 +4,20 @@ import json
 import math
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rulekit.errors import UnsupportedError
-from rulekit.importers.boosters.saved import (
-    CannotCompareError,
-    installed,
-    reading,
-    require_fields,
-    require_width,
-    unknown_objective,
-    with_categories,
-)
-from rulekit.importers.draft import DraftPart, Verdict, by_sums, through, with_softmax
+from rulekit.importers.boosters.booster import Booster, Document, with_categories
+from rulekit.importers.draft import DraftPart, Verdict
 from rulekit.importers.features import Action, Features, Stage
+from rulekit.importers.originals import CannotCompareError, installed, rarer_class, require_fields
 from rulekit.importers.trees import ArrayTree, set_bits, tree_sums
-from rulekit.language.expressions import Call, Chain, Expression
+from rulekit.language.expressions import Call, Chain
+from rulekit.language.values import Label
 from rulekit.passes.combining import divided, scaled
+from rulekit.table.data import Data
 from rulekit.wording import quoted
 
 LIBRARY = "LightGBM"
@@ -45,7 +40,7 @@ _NODE_FIELDS = """
     internal_value internal_weight internal_count left_child right_child leaf_index leaf_value
     leaf_weight leaf_count
 """
-_FUNCTIONS: dict[str, str | None] = {
+_LINKS: dict[str, str | None] = {
     **dict.fromkeys(["regression", "regression_l1", "huber", "fair", "quantile", "mape"]),
     **dict.fromkeys(["lambdarank", "rank_xendcg"]),
     **dict.fromkeys(["poisson", "gamma", "tweedie"], "exp"),
@@ -64,7 +59,7 @@ _READINGS = [
 _SPARSE_READINGS = [(Stage(Action.FILL, 0.0),), _READINGS[1], (), _READINGS[3]]
 
 
-class Seen(NamedTuple):
+class FeatureInfo(NamedTuple):
     """What training saw of a feature that was not constant."""
 
     is_categorical: bool
@@ -72,62 +67,11 @@ class Seen(NamedTuple):
     high: float
 
 
-class Contents(NamedTuple):
-    """A tree's `feature` is 4 times the column, plus the missing type, or 3 for a category."""
-
-    head: dict[str, Any]
-    names: list[str]
-    seen: list[Seen | None]
-    trees: list[ArrayTree]
-    category_lists: list[list[Any]]  # of a pandas frame's categorical columns, from left to right
-    start: float  # the value at the root of the first tree
-    text: str | None = None
-
-
-def read_text(text: str) -> Contents:
-    text = text.replace("\r\n", "\n")
-    body, ended, tail = text.partition("\nend of trees")
-    if not ended:
-        raise ValueError('the line "end of trees" is absent')
-    head, *trees = map(_fields, re.split(r"\nTree=\d+\n", body))
-    _check_head(head)
-    if len(trees) != len(head.get("tree_sizes", "").split()) and "tree_sizes" in head:
-        raise ValueError("it does not have as many trees as it lists")
-    _, marked, lists = tail.rpartition("\npandas_categorical:")
-    if "\nparameters:" in tail and "\nend of parameters" not in tail:
-        raise ValueError('the line "end of parameters" is absent')
-    return Contents(
-        head | {"average_output": "average_output" in head},
-        head["feature_names"].split(" "),
-        [_seen_in_text(info) for info in head["feature_infos"].split()],
-        [_tree_in_text(fields) for fields in trees],
-        (json.loads(lists) if marked else None) or [],
-        float(trees[0].get("internal_value", "").partition(" ")[0] or 0) if trees else 0.0,
-        # Given the sizes, LightGBM parses on threads, and aborts the process if one is wrong.
-        re.sub(r"\ntree_sizes=.*", "", text, count=1),
-    )
-
-
-def read_dump(dump: dict[str, Any]) -> Contents:
-    _check_head(dump)
-    return Contents(
-        dump,
-        dump["feature_names"],
-        [_seen_in_dump(dump["feature_infos"].get(name)) for name in dump["feature_names"]],
-        [_tree_in_dump(tree["tree_structure"]) for tree in dump["tree_info"]],
-        dump.get("pandas_categorical") or [],
-        next(
-            (float(tree["tree_structure"].get("internal_value", 0)) for tree in dump["tree_info"]),
-            0.0,
-        ),
-    )
-
-
-def _fields(section: str) -> dict[str, Any]:
+def _fields(section: str) -> dict[str, str]:
     return dict(line.partition("=")[::2] for line in section.split("\n") if line)
 
 
-def _check_head(head: dict[str, Any]) -> None:
+def _check_head(head: Document) -> None:
     if head["version"] not in _VERSIONS:
         raise UnsupportedError(
             f"the LightGBM model is in the format {quoted(head['version'])}, and rulekit reads "
@@ -140,26 +84,20 @@ def _linear_tree() -> UnsupportedError:
     return UnsupportedError("cannot import LightGBM's linear_tree; fit with constant leaves")
 
 
-def _seen_in_text(info: str) -> Seen | None:
+def _info_in_text(info: str) -> FeatureInfo | None:
     if info == "none":
         return None
     values = [float(value) for value in info.strip("[]").split(":")]
-    return Seen(not info.startswith("["), min(values), max(values))
+    return FeatureInfo(not info.startswith("["), min(values), max(values))
 
 
-def _seen_in_dump(info: dict[str, Any] | None) -> Seen | None:
-    return (
-        None if info is None else Seen(bool(info["values"]), info["min_value"], info["max_value"])
-    )
-
-
-def _tree_in_text(fields: dict[str, Any]) -> ArrayTree:
+def _tree_in_text(fields: dict[str, str]) -> ArrayTree:
     """The splits are numbered first, and then the leaves, which the file counts from -1 down."""
     if fields.get("is_linear", "0") != "0":
         raise _linear_tree()
     require_fields(LIBRARY, fields, _TREE_FIELDS)
 
-    def listed(name: str, dtype: Any = np.int64) -> np.ndarray:
+    def listed(name: str, dtype: type = np.int64) -> np.ndarray:
         return np.array(fields[name].split(), dtype)
 
     leaves, limit = listed("leaf_value", float), listed("threshold", float)
@@ -183,16 +121,15 @@ def _tree_in_text(fields: dict[str, Any]) -> ArrayTree:
     return ArrayTree(left, right, feature, limit, gap_left, values, codes, counts)
 
 
-def _tree_in_dump(root: dict[str, Any]) -> ArrayTree:
+def _tree_in_dump(root: Document) -> ArrayTree:
     nodes, rows, codes = [root], [], {}
     for index, node in enumerate(nodes):
         if "leaf_const" in node:
             raise _linear_tree()
         require_fields(LIBRARY, node, _NODE_FIELDS)
         if "leaf_value" in node:
-            rows.append(
-                (-1, -1, 0, 0.0, False, float(node["leaf_value"]), float(node.get("leaf_count", 0)))
-            )
+            value, count = float(node["leaf_value"]), float(node.get("leaf_count", 0))
+            rows.append((-1, -1, 0, 0.0, False, value, count))
             continue
         split = node["threshold"], node["default_left"], _MISSING_TYPES.index(node["missing_type"])
         if node["decision_type"] == "==":
@@ -212,69 +149,89 @@ def _tree_in_dump(root: dict[str, Any]) -> ArrayTree:
     return ArrayTree(left, right, column, limits, gaps_left, values, codes, counts[:, None])
 
 
-class LightGBM:
-    library = LIBRARY
+class LightGBM(Booster):
+    """A tree's `feature` is 4 times the column, plus the missing type, or 3 for a category."""
 
-    def __init__(self, contents: Contents) -> None:
-        self.contents = contents
-        self.objective, *details = contents.head.get("objective", "custom").split()
-        if self.objective not in _FUNCTIONS:
-            raise unknown_objective(LIBRARY, self.objective, _FUNCTIONS)
+    library, title, links = LIBRARY, "a LightGBM model", _LINKS
+
+    def __init__(self, saved: str | Document) -> None:
+        head = self._read_text(saved) if isinstance(saved, str) else self._read_dump(saved)
+        objective, *details = head.get("objective", "custom").split()
+        super().__init__(objective)
         self.details = dict(detail.partition(":")[::2] for detail in details)
         require_fields(LIBRARY, self.details, "sigmoid num_class sqrt")
-        is_nameless = all(re.fullmatch(r"Column_\d+", name) for name in contents.names)
-        self.names = None if is_nameless else contents.names
-        self.booleans: list[int] = []
-        self.n_features = len(contents.names)
-        self.n_sums = int(contents.head["num_tree_per_iteration"])
+        names, self.is_forest = head["feature_names"], head["average_output"]
+        self.names = None if all(re.fullmatch(r"Column_\d+", name) for name in names) else names
+        self.n_features, self.n_sums = len(names), int(head["num_tree_per_iteration"])
         self.classes = range(self.n_sums) if self.n_sums > 1 else None
-        self.share: float | None = None
-        if self.objective == "binary":
+        if objective == "binary":
             self.classes = range(2)
-            if contents.start:  # the initial log-odds, which LightGBM adds to the first tree
-                self.share = (1 + math.tanh(contents.start / 2)) / 2
+            # LightGBM adds the initial log-odds to the first tree.
+            self.event = rarer_class((1 + math.tanh(self.first_root / 2)) / 2)
 
-    def answers(self, rows: Any) -> Any:
-        if self.contents.text is None:
+    def _read_text(self, text: str) -> Document:
+        """Read the trees and the features, and return the header as a dump has it."""
+        text = text.replace("\r\n", "\n")
+        body, ended, tail = text.partition("\nend of trees")
+        if not ended:
+            raise ValueError('the line "end of trees" is absent')
+        head, *trees = map(_fields, re.split(r"\nTree=\d+\n", body))
+        _check_head(head)
+        if len(trees) != len(head.get("tree_sizes", "").split()) and "tree_sizes" in head:
+            raise ValueError("it does not have as many trees as it lists")
+        _, marked, lists = tail.rpartition("\npandas_categorical:")
+        if "\nparameters:" in tail and "\nend of parameters" not in tail:
+            raise ValueError('the line "end of parameters" is absent')
+        self.infos = [_info_in_text(info) for info in head["feature_infos"].split()]
+        self.trees = [_tree_in_text(fields) for fields in trees]
+        # Of a pandas frame's categorical columns, from left to right.
+        self.category_lists = (json.loads(lists) if marked else None) or []
+        values = trees[0].get("internal_value", "") if trees else ""
+        self.first_root = float(values.partition(" ")[0] or 0)
+        # Given the sizes, LightGBM parses on threads, and aborts the process if one is wrong.
+        self.text = re.sub(r"\ntree_sizes=.*", "", text, count=1)
+        names = head["feature_names"].split(" ")
+        return head | {"feature_names": names, "average_output": "average_output" in head}
+
+    def _read_dump(self, dump: Document) -> Document:
+        _check_head(dump)
+        self.infos = [
+            None if i is None else FeatureInfo(bool(i["values"]), i["min_value"], i["max_value"])
+            for i in map(dump["feature_infos"].get, dump["feature_names"])
+        ]
+        roots = [tree["tree_structure"] for tree in dump["tree_info"]]
+        self.trees = [_tree_in_dump(root) for root in roots]
+        self.category_lists = dump.get("pandas_categorical") or []
+        self.first_root = float(roots[0].get("internal_value", 0)) if roots else 0.0
+        self.text = ""
+        return dump
+
+    def predict(self, rows: Data) -> np.ndarray:
+        if not self.text:
             raise CannotCompareError(
                 "LightGBM cannot load its own JSON dump, so there is nothing to compare with; "
                 "to check the import, save the model with save_model"
             )
-        return installed("lightgbm").Booster(model_str=self.contents.text).predict(rows)
+        return installed("lightgbm").Booster(model_str=self.text).predict(rows)
 
-    def convert(self, part: DraftPart, matrix: Features) -> Verdict:
-        require_width(matrix, self.n_features)
-        with reading(LIBRARY):
-            is_named = any(f.source in part.draft.category_dtypes for f in matrix.features)
-            matrix = with_categories(part.draft, matrix, {} if is_named else self.categories())
-            readings = _SPARSE_READINGS if matrix.sparse else _READINGS
-            features = [column.then(*stages) for column in matrix.features for stages in readings]
-            trees = self.contents.trees
-            sums = tree_sums(part, features, trees, [0.0] * self.n_sums)
-            n_averaged = len(trees) // self.n_sums if self.contents.head["average_output"] else 1
-            verdict = self.linked(part, [divided(total, n_averaged or 1) for total in sums])
-            # A forest's raw score is the sum of its trees, not their mean.
-            return verdict._replace(decision=tuple(scaled(n_averaged, d) for d in verdict.decision))
-
-    def linked(self, part: DraftPart, sums: Sequence[Expression]) -> Verdict:
-        function, sharpness = _FUNCTIONS[self.objective], float(self.details.get("sigmoid", 1))
-        if not part.slots:
-            if "sqrt" not in self.details:
-                return through(function, scaled(sharpness, sums[0]))
-            root = part.named("root", sums[0])
+    def write(self, part: DraftPart, matrix: Features) -> Verdict:
+        is_named = any(f.source in part.draft.category_dtypes for f in matrix.features)
+        matrix = with_categories(part.draft, matrix, {} if is_named else self.categories())
+        readings = _SPARSE_READINGS if matrix.sparse else _READINGS
+        features = [column.then(*stages) for column in matrix.features for stages in readings]
+        sums = tree_sums(part, features, self.trees, [0.0] * self.n_sums)
+        n_averaged = len(self.trees) // self.n_sums if self.is_forest else 1
+        means = [divided(total, n_averaged or 1) for total in sums]
+        if "sqrt" in self.details and not part.slots:
+            root = part.named("root", means[0])
             return Verdict(Chain("*", (root, Call("abs", (root,)))))
-        if function not in ("sigmoid", "softmax"):
-            raise UnsupportedError(
-                f"cannot import a classifier with the objective {self.objective}"
-            )
-        verdict = by_sums(part, sums)
-        if self.objective != "multiclassova":
-            return with_softmax(verdict, sharpness)
-        return verdict._replace(probabilities=Call("sigmoid", (scaled(sharpness, verdict.scores),)))
+        verdict = self.linked(part, means, float(self.details.get("sigmoid", 1)))
+        # A forest's raw score is the sum of its trees, not their mean.
+        return verdict._replace(decision=tuple(scaled(n_averaged, d) for d in verdict.decision))
 
-    def categories(self) -> dict[int, list[Any]]:
+    def categories(self) -> dict[int, list[Label]]:
         """Which column each list of categories belongs to. The file does not say."""
-        lists, seen = self.contents.category_lists, self.contents.seen
+        lists, seen = self.category_lists, self.infos
         splits = [column for column, own in enumerate(seen) if own and own.is_categorical]
         if len(splits) == len(lists) and all(map(_may_be, (seen[c] for c in splits), lists)):
             return dict(zip(splits, lists))
@@ -291,7 +248,7 @@ class LightGBM:
         return dict(zip(earliest, lists))
 
 
-def _may_be(seen: Seen | None, categories: Sequence[Any]) -> bool:
+def _may_be(seen: FeatureInfo | None, categories: Sequence[Label]) -> bool:
     """Whether training saw only values that could be codes of these categories."""
     if seen is None:
         return True
@@ -299,7 +256,7 @@ def _may_be(seen: Seen | None, categories: Sequence[Any]) -> bool:
     return is_whole and (seen.is_categorical or seen.low >= 0) and seen.high < len(categories)
 
 
-def _first_fits(seen: Sequence[Seen | None], lists: Sequence[Sequence[Any]]) -> list[int]:
+def _first_fits(seen: Sequence[FeatureInfo | None], lists: Sequence[Sequence[Label]]) -> list[int]:
     found: list[int] = []
     for column, own in enumerate(seen):
         if len(found) < len(lists) and _may_be(own, lists[len(found)]):

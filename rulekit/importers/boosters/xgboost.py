@@ -9,19 +9,15 @@ from typing import Any
 import numpy as np
 
 from rulekit.errors import UnsupportedError
-from rulekit.importers.boosters.saved import (
-    installed,
-    reading,
-    require_fields,
-    require_width,
-    unknown_objective,
-    with_categories,
-)
-from rulekit.importers.draft import DraftPart, Verdict, by_sums, through, with_softmax
+from rulekit.importers.boosters.booster import Booster, Document, with_categories
+from rulekit.importers.draft import DraftPart, Verdict
 from rulekit.importers.features import Action, Feature, Features, Lookup, Measure, Stage
+from rulekit.importers.originals import installed, rarer_class, require_fields
 from rulekit.importers.terms import linear
 from rulekit.importers.trees import ArrayTree, check_width, tree_sums
 from rulekit.language.expressions import Expression
+from rulekit.language.values import Label
+from rulekit.table.data import Data
 from rulekit.wording import quoted
 
 LIBRARY = "XGBoost"
@@ -32,7 +28,7 @@ _PLAIN = """
     rank:pairwise rank:ndcg rank:map
 """
 _LOGARITHMIC = "count:poisson reg:gamma reg:tweedie survival:cox survival:aft"
-_FUNCTIONS: dict[str, str | None] = {
+_LINKS: dict[str, str | None] = {
     **dict.fromkeys(_PLAIN.split()),
     **dict.fromkeys(_LOGARITHMIC.split(), "exp"),
     **dict.fromkeys(["binary:logistic", "reg:logistic"], "sigmoid"),
@@ -57,11 +53,12 @@ _UBJSON_NUMBERS = {"i": "i1", "U": "u1", "I": ">i2", "l": ">i4", "L": ">i8", "d"
 _UBJSON_CONSTANTS = {"T": True, "F": False, "Z": None}
 
 
-class XGBoost:
-    library = LIBRARY
+class XGBoost(Booster):
+    library, title, links = LIBRARY, "an XGBoost model", _LINKS
+    missing: float
 
     def __init__(
-        self, document: dict[str, Any], missing: float = math.nan, is_estimator: bool | None = None
+        self, document: Document, missing: float = math.nan, is_estimator: bool | None = None
     ) -> None:
         """An estimator stops at its best iteration, and a bare booster does not."""
         if document["version"][0] > _NEWEST_MAJOR:
@@ -74,12 +71,13 @@ class XGBoost:
         require_fields(LIBRARY, learner, _LEARNER_FIELDS)
         self.parameters = learner["learner_model_param"]
         require_fields(LIBRARY, self.parameters, _PARAMETERS)
-        self.objective = learner["objective"]["name"]
-        if self.objective not in _FUNCTIONS:
-            raise unknown_objective(LIBRARY, self.objective, _FUNCTIONS)
+        super().__init__(learner["objective"]["name"])
         attributes = learner.get("attributes", {})
         is_estimator = "scikit_learn" in attributes if is_estimator is None else is_estimator
-        self.best: Any = attributes.get("best_iteration") if is_estimator else None
+        stops_early = is_estimator and learner["gradient_booster"]["name"] != "gblinear"
+        self.n_rounds = (
+            int(attributes.get("best_iteration", -1)) + 1 if stops_early else 0
+        )  # 0: all
         self.missing = missing
         self.names = list(map(str, learner.get("feature_names", ()))) or None
         self.n_features = int(self.parameters["num_feature"])
@@ -93,44 +91,33 @@ class XGBoost:
         n_classes = int(self.parameters["num_class"])
         self.n_sums = n_classes or 1
         self.classes = range(2 if self.objective.startswith("binary:") else n_classes) or None
-        self.share: float | None = None
         weight = learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
         is_mean = self.parameters.get("boost_from_average") == "1" and float(weight) == 1
         if self.objective == "binary:logistic" and is_mean:
-            self.share = float(self.parameters["base_score"].strip("[]"))
+            self.event = rarer_class(float(self.parameters["base_score"].strip("[]")))
 
-    def answers(self, rows: Any) -> Any:
+    def predict(self, rows: Data) -> np.ndarray:
         xgboost = installed("xgboost")
         booster = xgboost.Booster(model_file=bytearray(json.dumps(self.document).encode()))
-        is_cut = self.best is not None and self.learner["gradient_booster"]["name"] != "gblinear"
         return booster.predict(
             xgboost.DMatrix(rows, missing=self.missing, enable_categorical=True),
-            iteration_range=(0, int(self.best) + 1 if is_cut else 0),
+            iteration_range=(0, self.n_rounds),
             validate_features=False,
         )
 
-    def convert(self, part: DraftPart, matrix: Features) -> Verdict:
-        require_width(matrix, self.n_features)
+    def write(self, part: DraftPart, matrix: Features) -> Verdict:
         check_width(part, self.n_sums)
         part.draft.sums_in_float32 = True
-        with reading(LIBRARY):
-            booster = self.learner["gradient_booster"]
-            if booster["name"] not in ("gbtree", "dart", "gblinear"):
-                raise UnsupportedError(
-                    f"cannot import the XGBoost booster {quoted(booster['name'])}"
-                )
-            model = booster.get("gbtree", booster)["model"]
-            require_fields(LIBRARY, model, _MODEL_FIELDS)
-            matrix = with_categories(part.draft, matrix, self.categories(part, model, matrix))
-            if booster["name"] == "gblinear":
-                return self.linked(part, self.linear_sums(part, model, matrix))
-            # Dart's weights moved into the model in XGBoost 3.3.
-            weights = model.get("weight_drop", booster.get("weight_drop"))
-            return self.linked(part, self.sums(part, model, weights, matrix))
-
-    def sums(
-        self, part: DraftPart, model: dict[str, Any], weights: list[float] | None, matrix: Features
-    ) -> list[Expression]:
+        booster = self.learner["gradient_booster"]
+        if booster["name"] not in ("gbtree", "dart", "gblinear"):
+            raise UnsupportedError(f"cannot import the XGBoost booster {quoted(booster['name'])}")
+        model = booster.get("gbtree", booster)["model"]
+        require_fields(LIBRARY, model, _MODEL_FIELDS)
+        matrix = with_categories(part.draft, matrix, self.categories(part, model, matrix))
+        if booster["name"] == "gblinear":
+            return self.linked(part, self.linear_sums(part, model, matrix))
+        # Dart's weights moved into the model in XGBoost 3.3.
+        weights = model.get("weight_drop", booster.get("weight_drop"))
         kept = model["trees"][: self.n_trees(model)]
         trees = [_tree(tree, weights[n] if weights else 1.0) for n, tree in enumerate(kept)]
         if matrix.sparse:
@@ -138,13 +125,10 @@ class XGBoost:
         matrix = matrix.then(Stage(Action.FLOAT32))
         if not (math.isnan(self.missing) or (matrix.sparse and self.missing == 0)):
             matrix = matrix.then(Stage(Action.BLANK, float(np.float32(self.missing))))
-        return tree_sums(
-            part, matrix.features, trees, self.starts(), model["tree_info"][: len(kept)]
-        )
+        groups = model["tree_info"][: len(kept)]
+        return self.linked(part, tree_sums(part, matrix.features, trees, self.starts(), groups))
 
-    def linear_sums(
-        self, part: DraftPart, model: dict[str, Any], matrix: Features
-    ) -> list[Expression]:
+    def linear_sums(self, part: DraftPart, model: Document, matrix: Features) -> list[Expression]:
         if self.n_sums > 1:
             raise UnsupportedError(
                 "cannot import gblinear for several classes: XGBoost does not start them from "
@@ -159,8 +143,8 @@ class XGBoost:
         return [linear(part, features, table[:-1], table[-1] + self.starts())]
 
     def categories(
-        self, part: DraftPart, model: dict[str, Any], matrix: Features
-    ) -> dict[int, list[Any]]:
+        self, part: DraftPart, model: Document, matrix: Features
+    ) -> dict[int, list[Label]]:
         """The saved categories of each column. A model fitted on an array has none."""
         saved, found = model.get("cats", {}).get("enc"), {}
         for index in self.categorical if saved or self.names else ():
@@ -169,34 +153,22 @@ class XGBoost:
                 found[index] = _listed(feature.source, saved[index] if saved else None)
         return found
 
-    def n_trees(self, model: dict[str, Any]) -> int | None:
-        if self.best is None:
+    def n_trees(self, model: Document) -> int | None:
+        if not self.n_rounds:
             return None
         if "iteration_indptr" in model:
-            return int(model["iteration_indptr"][int(self.best) + 1])
+            return int(model["iteration_indptr"][self.n_rounds])
         parallel = int(model["gbtree_model_param"]["num_parallel_tree"])
-        return (int(self.best) + 1) * self.n_sums * parallel
+        return self.n_rounds * self.n_sums * parallel
 
     def starts(self) -> np.ndarray:
         """The initial margins: the inverse link of the saved base score."""
         base = np.broadcast_to(json.loads(self.parameters["base_score"]), self.n_sums).astype(float)
         single = base.astype(np.float32)
         with np.errstate(all="ignore"):
-            if _FUNCTIONS[self.objective] == "sigmoid":
+            if self.link == "sigmoid":
                 return -np.log(1 / single - 1, dtype=np.float64) + 0.0
-            return np.log(single, dtype=np.float64) if _FUNCTIONS[self.objective] == "exp" else base
-
-    def linked(self, part: DraftPart, sums: Sequence[Expression]) -> Verdict:
-        function = _FUNCTIONS[self.objective]
-        if function not in (
-            ("sigmoid", "softmax", "step") if part.slots else (None, "exp", "sigmoid")
-        ):
-            task = "classifier" if part.slots else "regressor"
-            raise UnsupportedError(f"cannot import a {task} with the objective {self.objective}")
-        if not part.slots:
-            return through(function, sums[0])
-        verdict = by_sums(part, sums)
-        return verdict if function == "step" else with_softmax(verdict)
+            return np.log(single, dtype=np.float64) if self.link == "exp" else base
 
 
 def _without_zeros(feature: Feature) -> Feature:
@@ -213,7 +185,7 @@ def _without_zeros(feature: Feature) -> Feature:
     return Measure(feature.source, (*feature.stages[:at], blank, *feature.stages[at:]))
 
 
-def _tree(tree: dict[str, Any], weight: float) -> ArrayTree:
+def _tree(tree: Document, weight: float) -> ArrayTree:
     if int(tree["tree_param"].get("size_leaf_vector", 1)) > 1:
         raise UnsupportedError(
             'cannot import XGBoost\'s multi_strategy="multi_output_tree"; use "one_output_per_tree"'
@@ -239,7 +211,7 @@ def _tree(tree: dict[str, Any], weight: float) -> ArrayTree:
     return ArrayTree(left, right, feature, limit, gap_left, numbers * weight, codes, cover)
 
 
-def _listed(column: str, saved: dict[str, Any] | None) -> list[Any]:
+def _listed(column: str, saved: Document | None) -> list[Label]:
     """The names of a column's categories, which XGBoost saves since 3.1."""
     if saved and "offsets" not in saved:
         return list(saved["values"])
@@ -254,12 +226,9 @@ def _listed(column: str, saved: dict[str, Any] | None) -> list[Any]:
     )
 
 
-def read_ubjson(content: bytes) -> Any:
-    """The document that the same model has as JSON."""
-    return _UbjsonReader(content).value()
+class UbjsonReader:
+    """`value` gives the document that the same model has as JSON."""
 
-
-class _UbjsonReader:
     def __init__(self, content: bytes) -> None:
         self.content, self.at = content, 0
 
@@ -295,14 +264,14 @@ class _UbjsonReader:
     def text(self) -> str:
         return self.take(self.value()).decode()
 
-    def array(self) -> list[Any]:
+    def array(self) -> Sequence[object]:
         kind = self.take(1).decode() if self.skips(b"$") else None
         if not self.skips(b"#"):
             raise ValueError("it has a list without a length")
         count = self.value()
         return self.numbers(kind, count) if kind else [self.value() for _ in range(count)]
 
-    def numbers(self, kind: str, count: int) -> list[Any]:
+    def numbers(self, kind: str, count: int) -> list[float]:
         dtype = np.dtype(_UBJSON_NUMBERS[kind])
         found = np.frombuffer(self.take(count * dtype.itemsize), dtype)
         # A float32 becomes its shortest decimal, as in the JSON, so both give the same rules.

@@ -7,13 +7,22 @@ from typing import Any
 import numpy as np
 
 from rulekit.errors import UnsupportedError
-from rulekit.importers.draft import NEVER, DraftPart, Ramp, Verdict, finite, with_threshold
+from rulekit.importers.draft import (
+    NEVER,
+    DraftPart,
+    Ramp,
+    Verdict,
+    finite,
+    normalised,
+    with_threshold,
+)
 from rulekit.importers.features import Features
 from rulekit.importers.kinds import estimate, package_of, scikit_learn_version, wrapped
 from rulekit.importers.terms import added, weighted
 from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, Pick
 from rulekit.language.rules import Op, Rule, Test, Yields
+from rulekit.language.values import Label
 from rulekit.passes.combining import divided, scaled, weighted_sum
 
 _TEMPERATURE_FLOOR = 1e-12  # scikit-learn 1.9 adds it to a probability before taking the logarithm
@@ -41,7 +50,7 @@ def thresholded(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
         classifier, "predict_proba"
     )
     if by_probability:
-        shares = _probabilities(part, verdict)
+        shares = part.named("probability", verdict.shares)
         verdict = verdict._replace(probabilities=shares)
         score = part.let("risk", Pick(shares, part.slots[positive]))
     else:
@@ -52,7 +61,7 @@ def thresholded(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
     return with_threshold(part, verdict, Test(score.name, Op.GE, float(threshold)), positive)
 
 
-def positive_label(fitted: Any) -> Any:
+def positive_label(fitted: Any) -> Label | None:
     """The class that a threshold flags, if the user named one."""
     if hasattr(fitted, "pos_label"):
         return fitted.pos_label
@@ -79,8 +88,7 @@ def _fold(part: DraftPart, fold: Any, matrix: Features) -> Expression:
         calibrate(part.member(f"for_{part.label(c)}"), responses[c], fold.calibrators[c])
         for c in range(n_classes)
     ]
-    even = part.constants(np.full(n_classes, 1 / n_classes))
-    return Call("coalesce", (Call("share", (part.per_class(chances),)), even))
+    return normalised(part, part.per_class(chances))
 
 
 def _responses(part: DraftPart, fold: Any, verdict: Verdict) -> Sequence[Expression]:
@@ -93,7 +101,7 @@ def _responses(part: DraftPart, fold: Any, verdict: Verdict) -> Sequence[Express
     has_shares = hasattr(classifier, "predict_proba")
     if hasattr(classifier, "decision_function") and not (is_new and has_shares):
         return _decision(verdict)
-    named = _probabilities(part, verdict)
+    named = part.named("probability", verdict.shares)
     shares = [part.let(f"share_{part.label(c)}", Pick(named, s)) for c, s in enumerate(part.slots)]
     is_temperature = fold.method == "temperature"
     if not (is_temperature or (is_new and fold.method == "sigmoid")):
@@ -117,10 +125,6 @@ def _responses(part: DraftPart, fold: Any, verdict: Verdict) -> Sequence[Express
     if is_temperature:
         return [Call("log", (share,)) for share in clipped]
     return [Call("log", (Chain("/", (p, Chain("-", (Number(1.0), p)))),)) for p in clipped]
-
-
-def _probabilities(part: DraftPart, verdict: Verdict) -> Name:
-    return part.named("probability", verdict.probabilities or Call("vote", (verdict.scores,)))
 
 
 def _decision(verdict: Verdict) -> Sequence[Expression]:

@@ -10,7 +10,7 @@ from rulekit.errors import UnsupportedError
 from rulekit.importers.draft import NEVER, DraftPart, Verdict, with_softmax
 from rulekit.importers.features import Features, Measure
 from rulekit.importers.kinds import ESTIMATORS, class_name, estimate
-from rulekit.importers.scikit.trees import add_all, numbered, seen_by
+from rulekit.importers.scikit.trees import add_all, seen_by
 from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, Pick, sum_of
 from rulekit.language.rules import Op, Rule, Test, Yields
@@ -23,7 +23,7 @@ def adaboost(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
     if getattr(fitted, "algorithm", None) == "SAMME.R":
         raise UnsupportedError('cannot import AdaBoost with algorithm="SAMME.R"; use "SAMME"')
     weights, n_classes = fitted.estimator_weights_, len(part.slots)
-    votes = [_vote(verdict) for verdict in members(part, fitted.estimators_, matrix)]
+    votes = [verdict.vote for verdict in members(part, fitted.estimators_, matrix)]
     shares = part.let("votes", divided(weighted_sum(votes, weights), weights.sum()))
     if n_classes == 1:
         return Verdict(shares, shares)
@@ -77,7 +77,7 @@ def members(
     if all(is_plain_tree(member, len(part.slots)) for member in estimators):
         given = np.unique(np.concatenate(columns)) if columns else None
         features = seen_by(part.draft, estimators[0], matrix, given)
-        blocks = add_all(part, estimators, features, numbered(len(estimators)), columns)
+        blocks = add_all(part, estimators, features, columns)
         return [Verdict(block, block) for block in blocks]
     verdicts = []
     for index, member in enumerate(estimators):
@@ -88,7 +88,7 @@ def members(
     return verdicts
 
 
-def is_plain_tree(fitted: Any, n_classes: int) -> bool:
+def is_plain_tree(fitted: object, n_classes: int) -> bool:
     """Whether a member is a single tree. Those are converted in one batch, which is faster."""
     return (
         ESTIMATORS.get(class_name(fitted)) == "scikit.trees.tree"
@@ -103,19 +103,10 @@ def _by_name(part: DraftPart, fitted: Any, matrix: Features) -> dict[str, Verdic
     return {name: estimate(part.member(name), member, matrix) for name, member in pairs}
 
 
-def _vote(verdict: Verdict) -> Expression:
-    return Call("vote", (verdict.scores,))
-
-
-def _shares(verdict: Verdict) -> Expression:
-    return verdict.probabilities or _vote(verdict)
-
-
 def _mean(
     part: DraftPart, verdicts: Sequence[Verdict], weights: Sequence[float] | None, soft: bool
 ) -> Verdict:
-    term = _shares if soft else _vote
-    terms = [term(verdict) if part.slots else verdict.scores for verdict in verdicts]
+    terms = [(v.shares if soft else v.vote) if part.slots else v.scores for v in verdicts]
     total = len(terms) if weights is None else float(np.sum(weights))
     name = "mean" if not part.slots else "probability" if soft else "votes"
     mean = part.let(name, divided(weighted_sum(terms, weights), total))
@@ -127,10 +118,10 @@ def _stacked(part: DraftPart, name: str, verdict: Verdict, method: str) -> Seque
     if not part.slots:
         return [verdict.scores]
     if method == "predict_proba":
-        shares = part.named(f"{name}_probability", _shares(verdict))
+        shares = part.named(f"{name}_probability", verdict.shares)
         return [Pick(shares, slot) for slot in part.slots[len(part.slots) == 2 :]]
     if method == "predict":
-        index = Chain("*", (_vote(verdict), part.constants(np.arange(len(part.slots)))))
+        index = Chain("*", (verdict.vote, part.constants(np.arange(len(part.slots)))))
         return [Call("total", (index,))]
     if not verdict.decision:
         raise UnsupportedError(f'cannot import the {method} of the stacked estimator "{name}"')

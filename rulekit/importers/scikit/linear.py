@@ -13,6 +13,7 @@ from rulekit.importers.draft import (
     by_scores,
     by_sums,
     finite,
+    normalised,
     through,
     with_softmax,
 )
@@ -71,8 +72,7 @@ def stochastic(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
         chance = part.let("chance", _huber(verdict.decision[0]))
         shares: Expression = part.per_class([Chain("-", (Number(1.0), chance)), chance])
     else:
-        even = part.constants(np.full(len(part.slots), 1 / len(part.slots)))
-        shares = Call("coalesce", (Call("share", (_huber(verdict.scores),)), even))
+        shares = normalised(part, _huber(verdict.scores))
     return verdict._replace(probabilities=shares)
 
 

@@ -16,11 +16,11 @@ from rulekit.importers.kinds import (
 )
 
 
-def pipeline(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def pipeline(part: DraftPart, fitted: object, matrix: Features) -> Verdict:
     return estimate(part, wrapped(fitted), _through(part.draft, applied_steps(fitted)[:-1], matrix))
 
 
-def wrapper(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def wrapper(part: DraftPart, fitted: object, matrix: Features) -> Verdict:
     return estimate(part, wrapped(fitted), matrix)
 
 
@@ -28,7 +28,7 @@ def frozen(draft: Draft, fitted: Any, matrix: Features) -> Features:
     return transform(draft, fitted.estimator, matrix)
 
 
-def steps(draft: Draft, fitted: Any, matrix: Features) -> Features:
+def steps(draft: Draft, fitted: object, matrix: Features) -> Features:
     return _through(draft, applied_steps(fitted), matrix)
 
 
@@ -63,14 +63,14 @@ def selection(draft: Draft, fitted: Any, matrix: Features) -> Features:
     return matrix.take(fitted.get_support(indices=True))
 
 
-def _through(draft: Draft, transformers: Iterable[Any], matrix: Features) -> Features:
+def _through(draft: Draft, transformers: Iterable[object], matrix: Features) -> Features:
     for step in transformers:
         matrix = transform(draft, step, matrix)
     return matrix
 
 
 def _side_by_side(
-    draft: Draft, parts: Iterable[tuple[str, Any, Features]], weights: Mapping[str, float] | None
+    draft: Draft, parts: Iterable[tuple[str, object, Features]], weights: Mapping[str, float] | None
 ) -> Features:
     found = []
     for name, step, matrix in parts:

@@ -12,7 +12,10 @@ from rulekit.importers.draft import Draft, finite
 from rulekit.importers.features import Action, Feature, Features, Lookup, Measure, Stage
 from rulekit.importers.kinds import validate
 from rulekit.importers.splits import binned
+from rulekit.language.values import Value
 from rulekit.table.columns import is_missing
+
+_Codes = dict[Value | None, float]  # by category, of which None is the missing one
 
 
 def standard(draft: Draft, fitted: Any, matrix: Features) -> Features:
@@ -68,13 +71,14 @@ def indicator(draft: Draft, fitted: Any, matrix: Features) -> Features:
     return Features(features, matrix.sparse if fitted.sparse == "auto" else fitted.sparse)
 
 
-def _blanked(draft: Draft, feature: Feature, mark: Any) -> Feature:
+def _blanked(draft: Draft, feature: Feature, mark: Value | None) -> Feature:
     if mark is None:
         draft.none_for_gap.add(feature.source)
+        return feature
     return feature if is_missing(mark) else feature.then(_stage(draft, feature, Action.BLANK, mark))
 
 
-def _stage(draft: Draft, feature: Feature, do: Action, value: Any) -> Stage:
+def _stage(draft: Draft, feature: Feature, do: Action, value: Value) -> Stage:
     return Stage(
         do, draft.stored(feature.source, value) if isinstance(value, str) else float(value)
     )
@@ -159,7 +163,7 @@ def indicators(encoded: Lookup, codes: Sequence[int]) -> Iterator[Lookup]:
 
 def _columns(
     draft: Draft, fitted: Any, matrix: Features
-) -> Iterator[tuple[Feature, list[Any], set[Any]]]:
+) -> Iterator[tuple[Feature, list[Value | None], set[Value | None]]]:
     """Each feature, with its categories and those among them that are too rare for a code."""
     infrequent = getattr(fitted, "infrequent_categories_", [None] * len(matrix.features))
     for feature, categories, rare in zip(matrix.features, fitted.categories_, infrequent):
@@ -179,12 +183,12 @@ def _require_one_gap(feature: Feature, categories: np.ndarray) -> None:
         )
 
 
-def _key(category: Any) -> Any:
+def _key(category: Value | None) -> Value | None:
     return None if is_missing(category) else category
 
 
-def _codes(categories: Sequence[Any], rare: set[Any]) -> dict[Any, float]:
-    """The frequent categories in order, then one code for all the rare. None is a gap."""
+def _codes(categories: Sequence[Value | None], rare: set[Value | None]) -> _Codes:
+    """The frequent categories in order, then one code for all the rare."""
     keys = list(map(_key, categories))
     frequent = {key: float(code) for code, key in enumerate(k for k in keys if k not in rare)}
     return {key: frequent.get(key, float(len(frequent))) for key in keys}
@@ -193,18 +197,17 @@ def _codes(categories: Sequence[Any], rare: set[Any]) -> dict[Any, float]:
 def _encoded(
     draft: Draft,
     feature: Feature,
-    codes: dict[Any, float],
+    codes: _Codes,
     unknown: float,
     handle_unknown: str = "ignore",
 ) -> Lookup:
-    """Look up each category's code. The key None is a gap."""
     present = [key for key in codes if key is not None]
     keys = []
     if isinstance(feature, Measure):
         keys = draft.categories(feature.source, present)
         marks = [stage.constant for stage in feature.stages if stage.do is Action.BLANK]
         draft.categories(feature.source, marks)
-        gap = {None: codes[None]} if None in codes else {}
+        gap: _Codes = {None: codes[None]} if None in codes else {}
         codes = dict(zip(keys, (codes[key] for key in present))) | gap
     if handle_unknown == "error":
         is_unknown = feature.mapped(keys, lambda value: float(value not in codes), 1.0)

@@ -1,6 +1,6 @@
 """Decision trees, forests and gradient boosting."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from rulekit.errors import UnsupportedError
 from rulekit.importers.draft import Draft, DraftPart, Verdict, by_sums, through, with_softmax
 from rulekit.importers.features import Action, Feature, Features, Lookup, Stage
 from rulekit.importers.kinds import takes_gaps, transform
+from rulekit.importers.originals import require_fields
 from rulekit.importers.trees import ArrayTree, add_trees, set_bits, tree_sums
 from rulekit.language.expressions import Expression, Name
 from rulekit.language.rules import Yields
@@ -31,21 +32,16 @@ def tree(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
     # A tree alone answers an infinite number as it does any large one. Testing the size of each
     # column would take more lines, and more time, than the tree itself.
     features = seen_by(part.draft, fitted, matrix, needs_finite=bool(part.prefix))
-    (block,) = add_all(part, [fitted], features, ["tree"])
+    (block,) = add_all(part, [fitted], features, names=["tree"])
     return Verdict(block, block if part.slots else None)
 
 
 def forest(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
-    names = numbered(len(fitted.estimators_))
-    blocks = add_all(part, fitted.estimators_, seen_by(part.draft, fitted, matrix), names)
+    blocks = add_all(part, fitted.estimators_, seen_by(part.draft, fitted, matrix))
     mean = part.let(
         "probability" if part.slots else "mean", divided(weighted_sum(blocks), len(blocks))
     )
     return Verdict(mean, mean if part.slots else None)
-
-
-def numbered(count: int) -> list[str]:
-    return [f"tree_{number}" for number in range(1, count + 1)]
 
 
 def seen_by(
@@ -79,8 +75,8 @@ def add_all(
     part: DraftPart,
     estimators: Sequence[Any],
     features: Sequence[Feature],
-    names: Sequence[str],
     columns: Sequence[np.ndarray] | None = None,
+    names: Sequence[str] = (),
 ) -> list[Name]:
     """A block with counts for each tree. `columns` picks the features that each was given."""
     trees = []
@@ -89,6 +85,7 @@ def add_all(
         if columns is not None:
             found = found._replace(feature=columns[index][np.maximum(found.feature, 0)])
         trees.append(found)
+    names = names or [f"tree_{number}" for number in range(1, len(trees) + 1)]
     return add_trees(part, features, trees, names, Yields.LABEL if part.slots else Yields.NUMBER)
 
 
@@ -100,22 +97,12 @@ def structure(fitted: Any, features: Sequence[Feature]) -> ArrayTree:
             "fit and import a model for each"
         )
     nodes = fitted.tree_.__getstate__()["nodes"]
-    require_fields(nodes, _NODE_FIELDS)
+    require_fields("scikit-learn", nodes.dtype.names, _NODE_FIELDS)
     fields = ("left_child", "right_child", "feature", "threshold", "missing_go_to_left")
     left, right, feature, limit, gap_left = (nodes[field] for field in fields)
     codes = _category_splits(nodes, features) if "split_kind" in nodes.dtype.names else {}
     values, counts = fitted.tree_.value[:, 0, 0], nodes["weighted_n_node_samples"][:, None]
     return ArrayTree(left, right, feature, limit, gap_left, values, codes, counts)
-
-
-def require_fields(nodes: np.ndarray, known: str) -> None:
-    """Refuse unknown node fields, which may change where rows go."""
-    for field in nodes.dtype.names or ():
-        if field not in known.split():
-            raise UnsupportedError(
-                f"the trees of this version of scikit-learn have the field {field}, which rulekit "
-                "does not know; upgrade rulekit, or fit the model with an earlier scikit-learn"
-            )
 
 
 def _counted(part: DraftPart, source: Any, found: ArrayTree) -> ArrayTree:
@@ -136,15 +123,12 @@ def _category_splits(nodes: np.ndarray, features: Sequence[Feature]) -> dict[int
     codes = {}
     for index in np.flatnonzero((nodes["left_child"] >= 0) & (nodes["split_kind"] != _NUMERIC)):
         node = nodes[index]
-        feature, kind, words = (
-            features[node["feature"]],
-            node["split_kind"],
-            node["left_cat_bitset"],
-        )
+        feature, kind = features[node["feature"]], node["split_kind"]
         if kind not in (_BITSET, _HASH) or not isinstance(feature, Lookup):
             raise UnsupportedError(
                 f"a tree has the split kind {kind}, which rulekit does not know; upgrade rulekit"
             )
+        words = node["left_cat_bitset"]
         every = feature.numbers[~np.isnan(feature.numbers)].astype(np.uint32)
         bits = _scrambled(every ^ words[0]) if kind == _HASH else words[every // 32] >> every % 32
         codes[int(index)] = every[bits & 1 == 1]
@@ -187,14 +171,14 @@ def histogram(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
     return _linked(part, fitted._loss, sums, zero_wins=False)
 
 
-def inverse_of(loss: Any) -> str | None:
+def inverse_of(loss: object) -> str | None:
     """The function that takes a regressor's sum to its answer."""
     return _FUNCTIONS[_link_name(loss, _FUNCTIONS)]
 
 
 def _histogram_tree(predictor: Any) -> ArrayTree:
     nodes = predictor.nodes
-    require_fields(nodes, _HISTOGRAM_FIELDS)
+    require_fields("scikit-learn", nodes.dtype.names, _HISTOGRAM_FIELDS)
     left = np.where(nodes["is_leaf"], -1, nodes["left"].astype(np.int64))
     codes = {
         int(node): set_bits(predictor.raw_left_cat_bitsets[nodes["bitset_idx"][node]])
@@ -206,13 +190,13 @@ def _histogram_tree(predictor: Any) -> ArrayTree:
     return ArrayTree(left, right.astype(np.int64), feature, limit, gap_left, values, codes, counts)
 
 
-def _linked(part: DraftPart, loss: Any, sums: Sequence[Expression], zero_wins: bool) -> Verdict:
+def _linked(part: DraftPart, loss: object, sums: Sequence[Expression], zero_wins: bool) -> Verdict:
     if not part.slots:
         return through(inverse_of(loss), sums[0])
     return with_softmax(by_sums(part, sums, zero_wins), _SHARPNESS[_link_name(loss, _SHARPNESS)])
 
 
-def _link_name(loss: Any, known: Any) -> str:
+def _link_name(loss: Any, known: Container[str]) -> str:
     name = type(loss.link).__name__
     if name not in known:
         raise UnsupportedError(
