@@ -5,12 +5,13 @@ import math
 import re
 import sqlite3
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from rulekit.databases.database import Database, Result, Values, driver, fetched, rows_of
+from rulekit.databases.database import Cursor, Database, Result, Values, driver, rows_of
 from rulekit.databases.dialects import dialect_named
 from rulekit.databases.urls import Address, read_address, scheme_of, without_password
 from rulekit.errors import DatabaseError, suggestion
@@ -18,14 +19,7 @@ from rulekit.language.values import Kind
 
 # These open, empty, by their name alone.
 EMBEDDED = ("sqlite", "duckdb", "clickhouse", "spark")
-_SCHEMES = {
-    "sqlite": "sqlite",
-    "duckdb": "duckdb",
-    "postgres": "postgres",
-    "postgresql": "postgres",
-    "mariadb": "mysql",
-    "mysql": "mysql",
-}
+_SCHEMES = ("sqlite", "duckdb", "postgres", "postgresql", "mariadb", "mysql")
 
 
 def is_database_url(text: object) -> bool:
@@ -35,14 +29,10 @@ def is_database_url(text: object) -> bool:
 
 def connect(target: str, *, write: bool = False) -> Database:
     """A database file is never created, and unless `write` is set it is opened read-only."""
-    if target in EMBEDDED:
-        engine, address = target, Address(target, target)
-    elif is_database_url(target):
-        address = read_address(target)
-        engine = _SCHEMES[address.scheme]
-    else:
+    if target not in EMBEDDED and not is_database_url(target):
         raise DatabaseError(_unknown(target))
-    return _DRIVERS[engine](address, write)
+    address = Address(target, target) if target in EMBEDDED else read_address(target)
+    return _DRIVERS[address.scheme](address, write)
 
 
 def _unknown(target: str) -> str:
@@ -94,7 +84,7 @@ class SQLite(Database):
             )
 
 
-def _bound(cell: Any) -> Any:
+def _bound(cell: object) -> object:
     if isinstance(cell, Decimal):
         return float(cell)
     return cell.isoformat() if isinstance(cell, datetime.date) else cell
@@ -120,9 +110,11 @@ class DuckDB(Database):
     def describe(self, error: Exception) -> str:
         return str(error).partition("\nLINE ")[0]
 
-    def execute(self, statement: str) -> Result:
-        # A cursor would be another connection, which sees no temporary table.
-        return fetched(self.raw.execute(statement))
+    def cursor(self) -> AbstractContextManager[Cursor]:
+        return nullcontext(self.raw)  # its own cursor would see no temporary table
+
+    def streaming_cursor(self) -> AbstractContextManager[Cursor]:
+        return self.raw.cursor()
 
     def load(self, name: str, columns: Mapping[str, Values]) -> None:
         self.create(name, columns)
@@ -131,14 +123,14 @@ class DuckDB(Database):
         self.raw.execute(f"INSERT INTO {name} SELECT {lists}", cells)
 
 
-def postgres_settings(address: Address) -> dict[str, Any]:
+def postgres_settings(address: Address) -> dict[str, str | int]:
     """What is left out comes from the environment and ~/.pgpass, as it does for psql."""
-    usual = {"connect_timeout": 10, "client_encoding": "utf8"}
+    usual: dict[str, str | int] = {"connect_timeout": 10, "client_encoding": "utf8"}
     return usual | _login(address, "dbname") | address.options
 
 
-def _login(address: Address, database: str) -> dict[str, Any]:
-    given = {
+def _login(address: Address, database: str) -> dict[str, str | int]:
+    given: dict[str, str | int | None] = {
         "host": address.host,
         "port": address.port,
         database: address.path,
@@ -168,12 +160,17 @@ class Postgres(Database):
             # Compiling a large CASE takes longer than running it.
             self.raw.execute("SET jit = off; SET extra_float_digits = 3")
 
-    def holds(self, cell: Any) -> bool:
+    def holds(self, cell: object) -> bool:
         return not isinstance(cell, str) or "\0" not in cell
 
     def describe(self, error: Exception) -> str:
         # The excerpt of the statement is all that names a column which cannot be cast.
         return re.sub(r"\nLINE \d+: *(.*)\n *\^", r", in \1", str(error))
+
+    @contextmanager
+    def streaming_cursor(self) -> Iterator[Cursor]:
+        with self.raw.transaction(), self.raw.cursor(name="rulekit_rows") as cursor:
+            yield cursor
 
     def load(self, name: str, columns: Mapping[str, Values]) -> None:
         self.create(name, columns)
@@ -187,7 +184,7 @@ def _truth(text: str) -> bool:
 
 
 # PyMySQL's options that SQLAlchemy's URLs give, each with the reader of its value.
-_MYSQL_OPTIONS: dict[str, Callable[[str], Any]] = {
+_MYSQL_OPTIONS: dict[str, Callable[[str], str | int]] = {
     **dict.fromkeys(("host", "user", "password", "unix_socket", "charset"), str),
     **dict.fromkeys(("read_default_file", "read_default_group"), str),
     **dict.fromkeys(("ssl_ca", "ssl_cert", "ssl_key"), str),
@@ -196,7 +193,7 @@ _MYSQL_OPTIONS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def mysql_settings(address: Address) -> dict[str, Any]:
+def mysql_settings(address: Address) -> dict[str, str | int]:
     settings = _login(address, "database")
     if "ssl_ca" in address.options:  # whoever names an authority expects it to be checked
         settings |= {"ssl_verify_cert": True, "ssl_verify_identity": True}
@@ -228,11 +225,15 @@ class MySQL(Database):
         is_mariadb = "mariadb" in self.raw.get_server_info().lower()
         self.dialect = dialect_named("mariadb" if is_mariadb else "mysql")
 
-    def holds(self, cell: Any) -> bool:
+    def holds(self, cell: object) -> bool:
         return not isinstance(cell, float) or math.isfinite(cell)
 
     def describe(self, error: Exception) -> str:
         return str(error.args[-1]) if error.args else ""
+
+    def streaming_cursor(self) -> AbstractContextManager[Cursor]:
+        # It is left open, because closing it would fetch all the remaining rows.
+        return nullcontext(self.raw.cursor(driver("pymysql.cursors", "pymysql").SSCursor))
 
     def load(self, name: str, columns: Mapping[str, Values]) -> None:
         self.create(name, columns)
@@ -290,7 +291,7 @@ class Spark(Database):
 
     types = _types("DOUBLE", "STRING", "BOOLEAN", "DATE")
 
-    def __init__(self, address: Address, write: bool, session: Any = None) -> None:
+    def __init__(self, address: Address, write: bool, session: object = None) -> None:
         super().__init__(address, "spark")
         sessions = driver("pyspark.sql", "pyspark pandas pyarrow").SparkSession
         self.driver_errors = (
@@ -312,6 +313,9 @@ class Spark(Database):
         frame = self.raw.sql(statement)
         return Result(frame.columns, [tuple(row) for row in frame.collect()])
 
+    def driver_types(self, query: str) -> list[tuple[str, str]]:
+        return list(self.raw.sql(query).dtypes)
+
     def load(self, name: str, columns: Mapping[str, Values]) -> None:
         frame = self.raw.createDataFrame(_arrow_table(columns))
         casts = (
@@ -331,12 +335,14 @@ _DRIVERS: dict[str, Callable[[Address, bool], Database]] = {
     "sqlite": SQLite,
     "duckdb": DuckDB,
     "postgres": Postgres,
+    "postgresql": Postgres,
     "mysql": MySQL,
+    "mariadb": MySQL,
     "clickhouse": ClickHouse,
     "spark": Spark,
 }
 
 
-def of_session(session: Any) -> Database:
+def of_session(session: object) -> Database:
     """Wrap a user's SparkSession. Closing the result leaves the session running."""
     return Spark(Address("spark", "spark"), False, session)

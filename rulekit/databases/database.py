@@ -4,10 +4,10 @@ import importlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cached_property
 from types import ModuleType
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 from rulekit.databases.dialects import dialect_named
 from rulekit.databases.urls import Address
@@ -16,17 +16,29 @@ from rulekit.language.values import Kind
 
 _LONGEST_MESSAGE = 500  # engines quote the statement, which may run to megabytes
 
+Row = tuple[Any, ...]  # each driver has its own types of value
+
+
+class Cursor(Protocol):
+    """What is used of a DB-API cursor."""
+
+    description: Sequence[Row] | None
+
+    def execute(self, statement: str, /) -> object: ...
+    def fetchall(self) -> Sequence[Row]: ...
+    def fetchmany(self, size: int, /) -> Sequence[Row]: ...
+
 
 class Result(NamedTuple):
     columns: list[str]
-    rows: list[tuple[Any, ...]]
+    rows: list[Row]
 
 
 class Values(NamedTuple):
     """A column to load. Its cells are floats, text, booleans or dates, and None for NULL."""
 
     type: Kind | str  # a str is the engine's own name of a type
-    cells: Sequence[Any]
+    cells: Sequence[object]
 
 
 def temporary_name() -> str:
@@ -67,7 +79,7 @@ class Database(ABC):
         """The number of rows in what follows FROM."""
         return int(self.run(f"SELECT COUNT(*) FROM {source} AS t").rows[0][0])
 
-    def holds(self, cell: Any) -> bool:
+    def holds(self, cell: object) -> bool:
         """Whether a column can store this. Where NaN is stored as NULL, that counts."""
         return True
 
@@ -79,12 +91,17 @@ class Database(ABC):
             column: Values(self.types[kind] if isinstance(kind, Kind) else kind, cells)
             for column, (kind, cells) in columns.items()
         }
-        try:
+        with self.dropping(name):
             with self.errors("cannot load a temporary table"):
                 self.load(name, typed)
             yield name
+
+    @contextmanager
+    def dropping(self, name: str) -> Iterator[str]:
+        """Drop a temporary table afterwards. If the connection is lost, the table has gone too."""
+        try:
+            yield name
         finally:
-            # If the connection is lost, the table has gone with it.
             with suppress(*self.driver_errors):
                 self.drop(name)
 
@@ -92,12 +109,24 @@ class Database(ABC):
         return str(error)
 
     def execute(self, statement: str) -> Result:
-        cursor = self.raw.cursor()
-        try:
+        with self.cursor() as cursor:
             cursor.execute(statement)
-            return fetched(cursor)
-        finally:
-            cursor.close()
+            if cursor.description is None:
+                return Result([], [])
+            return Result([column[0] for column in cursor.description], list(cursor.fetchall()))
+
+    def cursor(self) -> AbstractContextManager[Cursor]:
+        return closing(self.raw.cursor())
+
+    def streaming_cursor(self) -> AbstractContextManager[Cursor]:
+        """A cursor that leaves the rows in the engine until they are fetched."""
+        return self.cursor()
+
+    def driver_types(self, query: str) -> list[tuple[str, str]]:
+        """The name of each column of a result, and its type as the driver gives it."""
+        with self.cursor() as cursor:
+            cursor.execute(query)
+            return [(column[0], str(column[1])) for column in cursor.description or ()]
 
     def create(self, name: str, columns: Mapping[str, Values], options: str = "") -> None:
         typed = ", ".join(f"{self.dialect.quote(c)} {values.type}" for c, values in columns.items())
@@ -127,13 +156,7 @@ class Database(ABC):
         return f"<{self.dialect.title} at {self.address.shown}>"
 
 
-def fetched(cursor: Any) -> Result:
-    if cursor.description is None:
-        return Result([], [])
-    return Result([column[0] for column in cursor.description], list(cursor.fetchall()))
-
-
-def rows_of(columns: Mapping[str, Values]) -> Iterator[tuple[Any, ...]]:
+def rows_of(columns: Mapping[str, Values]) -> Iterator[Row]:
     return zip(*(values.cells for values in columns.values()))
 
 

@@ -74,7 +74,7 @@ SELECT {_VIEW} FROM duckdb_views() WHERE NOT internal AND lower(view_name) = low
 
 def column_types(database: Database, query: str) -> dict[str, str]:
     """Each column of a query's result, with its type and collation as CREATE TABLE takes them."""
-    with _draft(database, f"SELECT * FROM (\n{query}\n) AS t LIMIT 0") as table:
+    with _staging_table(database, f"SELECT * FROM (\n{query}\n) AS t LIMIT 0") as table:
         return _types_in(database, table)
 
 
@@ -111,11 +111,11 @@ def store(
     _refuse(name, _obstacle(database, name))
     _refuse(name, _difference(database, f"SELECT * FROM {table}", query))
     # The result is complete before the table is touched, so readers wait only for a copy.
-    with _draft(database, query) as draft, _transaction(database, table):
+    with _staging_table(database, query) as staged, _transaction(database, table):
         database.run(f"DELETE FROM {table}")
-        if _has_rows(database, draft) and not _has_rows(database, source):
+        if _has_rows(database, staged) and not _has_rows(database, source):
             _refuse(name, "holds the very rows that are scored")
-        database.run(f"INSERT INTO {table} SELECT * FROM {draft}")
+        database.run(f"INSERT INTO {table} SELECT * FROM {staged}")
 
 
 def _refuse(name: str, reason: str | None) -> None:
@@ -190,14 +190,10 @@ def _types_in(database: Database, table: str) -> dict[str, str]:
 
 
 @contextmanager
-def _draft(database: Database, query: str) -> Iterator[str]:
-    name = temporary_name()
-    try:
+def _staging_table(database: Database, query: str) -> Iterator[str]:
+    with database.dropping(temporary_name()) as name:
         database.run(f"CREATE TEMPORARY TABLE {name} AS\n{query}")
         yield name
-    finally:
-        with suppress(*database.driver_errors):
-            database.drop(name)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from rulekit.language.values import Kind, Label
 from rulekit.table.columns import kind_of
 from rulekit.table.data import Data
 from rulekit.table.frames import Frame, Wanted, default_names
-from rulekit.table.labels import class_named, find_label
+from rulekit.table.labels import as_labels, class_named, find_label
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.reading import open_frame
 from rulekit.wording import quoted
@@ -123,9 +123,8 @@ def _event(
     position = None if frame is None else position_of(frame, output.name)
     if frame is None or position is None:
         return 1
-    found = Counter(frame.column(position).stored())
     totals = np.zeros(2)
-    for value, count in found.items():
+    for value, count in Counter(frame.column(position).stored()).items():
         if value is not None and (index := find_label(value, output.classes)) is not None:
             totals[index] += count
     return rarer(totals) if totals.all() else 1
@@ -239,4 +238,4 @@ def _classes(original: Original, given: Sequence[Label] | None) -> tuple[Label, 
         or (kind is Kind.NUMBER and any(float(c) % 1 for c in labels))
     ):
         raise UnsupportedError("the classes must be all text, all whole numbers or all booleans")
-    return tuple(map({Kind.NUMBER: int, Kind.BOOLEAN: bool}.get(kind, str), labels))
+    return as_labels(kind, labels)

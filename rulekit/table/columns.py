@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
-from typing import Any, Self
+from typing import Self, SupportsFloat, cast
 from unicodedata import normalize
 
 import numpy as np
@@ -98,12 +98,12 @@ def column_of(name: str, kind: Kind, cells: Sequence[Value | None] | np.ndarray)
     return Column(name, kind, np.array([codes[cell] for cell in cells], np.int32), tuple(levels))
 
 
-def by_level(column: Column, numbers: Sequence[Any]) -> np.ndarray:
+def by_level(column: Column, numbers: Sequence[Value | None]) -> np.ndarray:
     """For each cell, the number given for its level. None and missing cells give NaN."""
     return np.array([*numbers, None], np.float64).take(column.values)
 
 
-def relevelled(column: Column, new: Sequence[Any]) -> Column:
+def relevelled(column: Column, new: Sequence[Value | None]) -> Column:
     """Give each level a new value, or None for missing. Equal ones merge, and all are sorted."""
     levels = tuple(sorted({level for level in new if level is not None}))
     if levels == tuple(new):
@@ -177,13 +177,13 @@ def likeness(text: str) -> str:
     return normalize("NFKC", text).casefold().strip().removesuffix(".")
 
 
-def look_alikes(texts: Iterable[Any], known: Sequence[Any]) -> dict[str, str]:
+def look_alikes(texts: Iterable[Value], known: Sequence[Value]) -> dict[str, str]:
     """Each text that is not a known value but looks like exactly one, with that value."""
-    unseen = set(texts).difference(known)
+    unseen = set(map(str, texts)).difference(known)
     if not unseen or not known:
         return {}
-    like = list(map(likeness, known))
-    values, times = dict(zip(like, known)), Counter(like)
+    like = [likeness(str(value)) for value in known]
+    values, times = dict(zip(like, map(str, known))), Counter(like)
     return {text: values[key] for text in sorted(unseen) if times[key := likeness(text)] == 1}
 
 
@@ -204,17 +204,18 @@ def declare(column: Column) -> Input:
     return Input(column.name, column.kind, default, known, column.trim, column.missing)
 
 
-def stored_value(declared: Input, value: Any) -> Value | None:
+def stored_value(declared: Input, value: object) -> Value | None:
     """The value as the interpreter takes it, or None if it is missing."""
     kind = declared.kind
     if kind is _NUMBER and isinstance(value, float):
         return float(value) if value == value and float(value) not in declared.missing else None
     if kind is _TEXT and isinstance(value, str):
-        return cleaned(declared, value)
+        text = value.strip(TRIMMED) if declared.trim else str(value)
+        return None if text in declared.missing else text
     if is_missing(value):
         return None
     try:
-        stored = as_float(kind, value)
+        stored = _as_float(kind, value)
     except (ValueError, OverflowError) as error:
         raise DataError(f'input "{declared.name}" cannot be {quoted(value)}: {error}') from None
     if stored is None:
@@ -225,12 +226,7 @@ def stored_value(declared: Input, value: Any) -> Value | None:
     return None if stored in declared.missing else stored
 
 
-def cleaned(declared: Input, text: str) -> str | None:
-    text = text.strip(TRIMMED) if declared.trim else str(text)
-    return None if text in declared.missing else text
-
-
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     """None, and the NaN, NA and NaT of every library, without importing any."""
     if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
         return True
@@ -250,16 +246,16 @@ def kind_of(python_type: type) -> Kind | None:
     return Kind.NUMBER if is_number and python_type is not np.timedelta64 else None
 
 
-def as_float(kind: Kind, value: Any) -> float | None:
+def _as_float(kind: Kind, value: object) -> float | None:
     """A value that is not missing, or None if it is of another kind."""
     if kind is Kind.DATE:
         return _day(value)
     if kind is Kind.TEXT or kind_of(type(value)) not in (Kind.NUMBER, Kind.BOOLEAN):
         return None
-    return float(value) if kind is Kind.NUMBER or value in (0, 1) else None
+    return float(cast(SupportsFloat, value)) if kind is Kind.NUMBER or value in (0, 1) else None
 
 
-def _day(value: Any) -> float | None:
+def _day(value: object) -> float | None:
     if isinstance(value, np.datetime64):
         return float(value.astype("datetime64[D]").astype(np.int64))
     if isinstance(value, str):

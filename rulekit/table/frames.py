@@ -1,10 +1,11 @@
 """A frame is a table, or a batch of one, as its source holds it. Columns convert on request."""
 
+from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 from unicodedata import normalize
 
 import numpy as np
@@ -26,6 +27,11 @@ from rulekit.table.columns import (
 )
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.wording import counted, listed, quoted
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from rulekit.table.remote.relation import Opener
 
 Names = Iterable[str | int]
 
@@ -117,22 +123,16 @@ class Heading:
         return _grouped(map(folded, self.names)) | _grouped(map(folded, self.given_names))
 
 
-class Frame(Heading):
-    """Named columns that have types of their own.
+class Frame(Heading, ABC):
+    """Named columns that have types of their own."""
 
-    `fetch` gives the column at a position: its values may be of any numeric dtype, and its levels
-    in any order.
-    """
-
-    is_written = False  # whether people may have typed its text, so that look-alikes are slips
+    is_written = False  # whether people may have typed its text, so that look-alikes are typos
 
     def __init__(
         self,
         names: Sequence[str],
         n_rows: int,
-        fetch: Callable[[int], Column] | None = None,
         source: str = "the table",
-        *,
         options: ReadOptions = DEFAULT_OPTIONS,
         nameless: bool = False,
         first_row: int = 1,
@@ -142,11 +142,10 @@ class Frame(Heading):
         self.first_row = first_row
         self.is_whole = True  # or else it is one batch of its source
         self.warned: set[str] = set()  # the inputs whose look-alikes were pointed out
-        self._fetch = fetch
 
+    @abstractmethod
     def fetch(self, index: int) -> Column:
-        assert self._fetch is not None
-        return self._fetch(index)
+        """The column as it is held: its values may be of any dtype, and its levels in any order."""
 
     def place(self, row: int) -> str:
         return f"{self.source}, row {self.first_row + row}"
@@ -168,7 +167,7 @@ class Frame(Heading):
                 raise self.bad_cell(index, int(outside.argmax()), "the year is not 1 to 9999")
         return column
 
-    def answers(self, index: int, kind: Kind | None, classes: Collection[object] = ()) -> Column:
+    def answers(self, index: int, kind: Kind | None, classes: Collection[Label] = ()) -> Column:
         """A column of labels or weights. `kind` and `classes` are what is expected, if known."""
         return self._with_known_classes(self.column(index), classes)
 
@@ -218,8 +217,8 @@ class Frame(Heading):
                 marks.add(mark)
         return sorted(marks)
 
-    def original(self, index: int, typed: bool = False) -> Any:
-        """A column as a polars series, to be copied into results.
+    def original(self, index: int, typed: bool = False) -> "pl.Series":
+        """A column to be copied into results.
 
         It is untouched, except that with `typed` a file's text that is all numbers becomes numbers.
         """
@@ -229,7 +228,7 @@ class Frame(Heading):
         """A cell's text, if the source is one of text."""
         return ""
 
-    def _with_known_classes(self, column: Column, classes: Collection[Any]) -> Column:
+    def _with_known_classes(self, column: Column, classes: Collection[Label]) -> Column:
         if column.kind is not Kind.TEXT or set(map(type, classes)) != {str}:
             return column
         return self._with_known_values(column, Input(column.name, Kind.TEXT, known=tuple(classes)))
@@ -303,10 +302,13 @@ class Wanted:
             chosen = set(range(len(heading.names))) - heading.positions(self.ignore)
         return sorted(chosen | heading.positions(self.required))
 
-    def kinds(self, heading: Heading) -> dict[int, Kind]:
-        """What the program takes each of its columns for."""
+    def declared(self, heading: Heading) -> dict[int, Input]:
+        """The input that each of the program's columns stands for."""
         places = heading.input_positions(self.inputs, self.used) if self.used else {}
-        return {places[item.name]: item.kind for item in self.inputs if item.name in places}
+        return {places[item.name]: item for item in self.inputs if item.name in places}
+
+    def kinds(self, heading: Heading) -> dict[int, Kind]:
+        return {index: item.kind for index, item in self.declared(heading).items()}
 
 
 EVERYTHING = Wanted()
@@ -316,7 +318,7 @@ EVERYTHING = Wanted()
 class Remote:
     """The rows of a training set as an engine holds them. Memory has a sample, or a copy."""
 
-    open: Callable[[], Any]  # a remote.relation.Opener
+    open: "Opener"
     n_rows: int  # those with an answer
     target: str  # this, the weight and the values of `columns` are the engine's names
     weight: str | None
@@ -339,7 +341,7 @@ def folded(name: str) -> str:
     return "".join(normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
-def _can_stand_for(found: Kind, wanted: Kind, values: Any) -> bool:
+def _can_stand_for(found: Kind, wanted: Kind, values: np.ndarray) -> bool:
     if found is Kind.NUMBER and wanted is Kind.BOOLEAN:
         return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
     return found is wanted or (found is Kind.BOOLEAN and wanted is Kind.NUMBER)

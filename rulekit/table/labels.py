@@ -2,20 +2,19 @@
 
 import math
 import numbers
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from rulekit.errors import DataError, SettingError, suggestion
 from rulekit.language.limits import MAX_CLASSES
 from rulekit.language.program import Cost, Output
-from rulekit.language.values import Kind, Label, calendar_day
+from rulekit.language.values import Kind, Label, Value, calendar_day
 from rulekit.progress import log
 from rulekit.table.columns import Column, as_floats, categories
 from rulekit.wording import listed, quoted
 
-Costs = Mapping[tuple[Any, Any], float]
+Costs = Mapping[tuple[Label, Label], float]
 
 
 def answer_kind(output: Output) -> Kind:
@@ -27,13 +26,10 @@ def answer_kind(output: Output) -> Kind:
 def classes_of(column: Column) -> tuple[tuple[Label, ...], np.ndarray]:
     """The sorted labels, and each row's index into them, or -1 where it has none."""
     column = categories(column)
-    return _as_labels(column.name, column.kind, column.levels or ()), column.values
-
-
-def _as_labels(name: str, kind: Kind, levels: Sequence[Any]) -> tuple[Label, ...]:
+    name, kind, levels = column.name, column.kind, column.levels or ()
     remedy = "to predict a number, use a regression tree (--learner cart --set task=regression)"
     if kind is Kind.NUMBER:
-        fraction = next((level for level in levels if level % 1), None)
+        fraction = next((level for level in levels if float(level) % 1), None)
         if fraction is not None:
             raise DataError(
                 f"the target {quoted(name)} is continuous: it holds {fraction}, but a label is "
@@ -45,8 +41,12 @@ def _as_labels(name: str, kind: Kind, levels: Sequence[Any]) -> tuple[Label, ...
             f"on classes; check that it is the right column or, {remedy}"
         )
     if kind is Kind.DATE:
-        return tuple(calendar_day(level).isoformat() for level in levels)
-    return tuple(map({Kind.NUMBER: int, Kind.BOOLEAN: bool, Kind.TEXT: str}[kind], levels))
+        return tuple(calendar_day(float(level)).isoformat() for level in levels), column.values
+    return as_labels(kind, levels), column.values
+
+
+def as_labels(kind: Kind, values: Iterable[Label | Value]) -> tuple[Label, ...]:
+    return tuple(map({Kind.NUMBER: int, Kind.BOOLEAN: bool, Kind.TEXT: str}[kind], values))
 
 
 def numbers_of(column: Column, role: str) -> np.ndarray:
@@ -59,7 +59,7 @@ def numbers_of(column: Column, role: str) -> np.ndarray:
     return values
 
 
-def find_label(given: Any, classes: Sequence[Label]) -> int | None:
+def find_label(given: object, classes: Sequence[Label]) -> int | None:
     """The index of a class that is given as its value, or as its text."""
     if given in classes:
         return classes.index(given)
@@ -92,7 +92,7 @@ def costs_of(
     return tuple(sorted(found.values()))
 
 
-def class_named(label: Any, classes: Sequence[Label], by: str = "--positive") -> int:
+def class_named(label: object, classes: Sequence[Label], by: str = "--positive") -> int:
     """`find_label` for a class that must exist. `by` is what names it, for the message."""
     index = find_label(label, classes)
     if index is None:
@@ -100,7 +100,7 @@ def class_named(label: Any, classes: Sequence[Label], by: str = "--positive") ->
     return index
 
 
-def not_a_class(label: Any, classes: Sequence[Label]) -> str:
+def not_a_class(label: object, classes: Sequence[Label]) -> str:
     all_classes = listed(map(quoted, classes), 13)
     hint = suggestion(str(label), map(str, classes)) or f"; the classes are {all_classes}"
     return f"which is not a class{hint}"

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -13,21 +13,27 @@ from rulekit.errors import DataError
 from rulekit.language.program import Input
 from rulekit.language.values import Kind
 from rulekit.table.columns import ZONE_REFUSED, Column, is_missing, kind_of, stored_value
-from rulekit.table.frames import Frame, default_names
+from rulekit.table.data import Array, ColumnData, Data
+from rulekit.table.frames import Frame, Heading, default_names
 from rulekit.wording import quoted
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import polars as pl
+    import pyarrow as pa
 
 _MANY_CELLS = 100_000
 _HASH_SEED = int.from_bytes(os.urandom(7))  # so that no text can be made to collide
 _EXACT, _LONGEST = 2**53, 2.0**127  # the longest whole numbers of a double, and of any column
 
 
-def library_of(data: Any) -> str:
+def library_of(data: object) -> str:
     """The package that defines an object's class or a base of it, found without importing any."""
     packages = (base.__module__.partition(".")[0] for base in type(data).__mro__)
     return next((name for name in packages if name in (*_COLUMN_READERS, "pyspark")), "")
 
 
-def memory_frame(data: Any) -> Frame:
+def memory_frame(data: Data) -> Frame:
     if isinstance(data, Mapping):
         return _mapping_frame(data)
     return library_frame(data) or _matrix_frame(data)
@@ -38,21 +44,25 @@ def library_frame(data: Any) -> Frame | None:
     if library == "polars" and hasattr(data, "collect_schema"):
         refuse_a_forked_polars()
         data = data.collect() if hasattr(data, "collect") else data
-        return PolarsFrame(data.columns, dict(enumerate(data)), data.height)
+        return PolarsFrame(Heading(data.columns), dict(enumerate(data)))
     if library == "pyarrow" and hasattr(data, "column_names"):
-        names = data.column_names
-        return Frame(names, len(data), lambda index: arrow_column(names[index], data[index]))
+        return _MemoryFrame(data.column_names, len(data), data.column)
     if library == "pandas" and data.ndim == 2:
         return _pandas_frame(data)
     return None
 
 
-def any_column(name: str, data: Any) -> Column:
+def any_column(name: str, data: ColumnData) -> Column:
     """A series of any library, an array or a list."""
-    reader = _COLUMN_READERS.get(library_of(data))
-    if reader is None or hasattr(data, "columns"):
-        return _vector_column(name, data)
-    return reader(name, data)
+    library = library_of(data)
+    if library in _COLUMN_READERS and not hasattr(type(data), "columns"):
+        return _COLUMN_READERS[library](name, data)
+    array = _as_array(data)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.ndim != 1:
+        raise DataError(f"{name} must be a column's name or a 1-D array, not shape {array.shape}")
+    return _array_column(name, array)
 
 
 _polars_process: int | None = None  # the one in which polars started its threads
@@ -83,23 +93,43 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_note_polars_threads)
 
 
+class _MemoryFrame(Frame):
+    """`cells` gives the series or array at a position."""
+
+    def __init__(
+        self,
+        names: Sequence[str],
+        n_rows: int,
+        cells: Callable[[int], Array],
+        nameless: bool = False,
+    ) -> None:
+        super().__init__(names, n_rows, nameless=nameless)
+        self.cells = cells
+
+    def fetch(self, index: int) -> Column:
+        return any_column(self.given_names[index], self.cells(index))
+
+
 class PolarsFrame(Frame):
     """`series` holds, by position, the columns that were read."""
 
     def __init__(
-        self, names: Sequence[str], series: Mapping[int, Any], n_rows: int, **more: Any
+        self, heading: Heading, series: Mapping[int, "pl.Series"], first_row: int = 1
     ) -> None:
-        super().__init__(names, n_rows, **more)
+        n_rows = max(map(len, series.values()), default=0)
+        super().__init__(
+            heading.given_names, n_rows, heading.source, heading.options, first_row=first_row
+        )
         self.series = series
 
     def fetch(self, index: int) -> Column:
         return polars_column(self.names[index], self.series[index])
 
-    def original(self, index: int, typed: bool = False) -> Any:
+    def original(self, index: int, typed: bool = False) -> "pl.Series":
         return self.series[index]
 
 
-def polars_column(name: str, series: Any) -> Column:
+def polars_column(name: str, series: "pl.Series") -> Column:
     import polars as pl
 
     dtype = series.dtype
@@ -115,19 +145,18 @@ def polars_column(name: str, series: Any) -> Column:
     if dtype == pl.Boolean:
         return Column(name, Kind.BOOLEAN, series.cast(pl.Float32).to_numpy())
     if dtype in (pl.Date, pl.Datetime):
-        _refuse_zone(name, getattr(dtype, "time_zone", None))
+        refuse_zone(name, getattr(dtype, "time_zone", None))
         return Column(name, Kind.DATE, series.cast(pl.Date).cast(pl.Float64).to_numpy())
     if dtype in (pl.Decimal, pl.Null):
         # By way of text, which rounds once, as Python and the SQL engines do.
-        return _exact_if_long(
-            name, series.cast(pl.String).cast(pl.Float64).to_numpy(), series.to_list
-        )
+        floats = series.cast(pl.String).cast(pl.Float64).to_numpy()
+        return _exact_if_long(name, floats, series.to_list)
     if dtype == pl.Object:
         return object_column(name, series.to_list())
     raise _unusable(name, dtype)
 
 
-def _mostly_common_text(name: str, series: Any) -> Column:
+def _mostly_common_text(name: str, series: "pl.Series") -> Column:
     """Find a sample's values by their 64-bit hashes, which is twice as quick as a categorical."""
     common = series.gather_every(len(series) // 1000).drop_nulls().unique().sort()
     if not 0 < len(common) < 300:
@@ -143,15 +172,13 @@ def _mostly_common_text(name: str, series: Any) -> Column:
     return Column(name, Kind.TEXT, codes, (*common, *(rare.levels or ())))
 
 
-def _polars_text(name: str, series: Any) -> Column:
+def _polars_text(name: str, series: "pl.Series") -> Column:
     import polars as pl
 
-    if series.dtype == pl.Enum:
-        levels = series.dtype.categories
-    else:
-        if series.dtype == pl.String:
-            series = series.cast(pl.Categorical(pl.Categories.random()))
-        levels = series.dtype.categories.to_series()
+    if series.dtype == pl.String:
+        series = series.cast(pl.Categorical(pl.Categories.random()))
+    known = cast("pl.Enum | pl.Categorical", series.dtype).categories
+    levels = known if isinstance(known, pl.Series) else known.to_series()
     codes = series.to_physical().cast(pl.Int32)
     codes = (codes.fill_null(-1) if codes.has_nulls() else codes).to_numpy()
     if len(levels) > len(codes):  # categoricals share their categories, used or not
@@ -160,7 +187,7 @@ def _polars_text(name: str, series: Any) -> Column:
     return Column(name, Kind.TEXT, codes, tuple(levels.to_list()))
 
 
-def arrow_column(name: str, array: Any) -> Column:
+def arrow_column(name: str, array: "pa.Array") -> Column:
     import pyarrow as pa
 
     dtype, types = array.type, pa.types
@@ -175,7 +202,7 @@ def arrow_column(name: str, array: Any) -> Column:
     if types.is_boolean(dtype):
         return Column(name, Kind.BOOLEAN, np.asarray(array.cast(pa.float32())))
     if types.is_date(dtype) or types.is_timestamp(dtype):
-        _refuse_zone(name, getattr(dtype, "tz", None))
+        refuse_zone(name, getattr(dtype, "tz", None))
         return _array_column(name, np.asarray(array))
     if types.is_decimal(dtype) or types.is_null(dtype):
         floats = np.asarray(array.cast(pa.string()).cast(pa.float64()))
@@ -183,25 +210,25 @@ def arrow_column(name: str, array: Any) -> Column:
     raise _unusable(name, dtype)
 
 
-def _arrow_dictionary(name: str, array: Any) -> Column:
+def _arrow_dictionary(name: str, array: "pa.Array") -> Column:
     if hasattr(array, "combine_chunks"):
         array = array.combine_chunks()
     codes = np.asarray(array.indices.cast("int32").fill_null(-1))
     return _coded_column(codes, object_column(name, array.dictionary.to_pylist()))
 
 
-def _pandas_frame(data: Any) -> Frame:
+def _pandas_frame(data: "pd.DataFrame") -> Frame:
     labels = data.columns.tolist()
-    names = [str(label) for label in labels]
 
-    def fetch(index: int) -> Column:
-        by_label = data.columns.is_unique  # several times quicker than by position
-        return pandas_column(names[index], data[labels[index]] if by_label else data.iloc[:, index])
+    def cells(index: int) -> Array:  # by label is several times quicker
+        return data[labels[index]] if data.columns.is_unique else data.iloc[:, index]
 
-    return Frame(names, len(data), fetch, nameless=labels == list(range(len(labels))))
+    return _MemoryFrame(
+        list(map(str, labels)), len(data), cells, labels == list(range(len(labels)))
+    )
 
 
-def pandas_column(name: str, series: Any) -> Column:
+def pandas_column(name: str, series: "pd.Series") -> Column:
     import pandas as pd
 
     dtype = series.dtype
@@ -215,7 +242,7 @@ def pandas_column(name: str, series: Any) -> Column:
         return _coded_column(values.codes, pandas_column(name, levels.to_series()))
     if isinstance(values, pd.arrays.ArrowExtensionArray):
         return arrow_column(name, values.__arrow_array__())
-    _refuse_zone(name, getattr(dtype, "tz", None))
+    refuse_zone(name, getattr(dtype, "tz", None))
     if dtype.kind in "iu":
         return _exact_if_long(name, series.to_numpy(float, na_value=np.nan), series.tolist)
     if dtype.kind in "fb":
@@ -234,12 +261,12 @@ def _exact_if_long(name: str, floats: np.ndarray, cells: Callable[[], Sequence[A
     return Column(name, Kind.NUMBER, floats)
 
 
-def _refuse_zone(name: str, zone: Any) -> None:
+def refuse_zone(name: str, zone: object) -> None:
     if zone is not None:
         raise DataError(f"the column {quoted(name)}: {ZONE_REFUSED}")
 
 
-def _matrix_frame(data: Any) -> Frame:
+def _matrix_frame(data: Data) -> Frame:
     """A 2-D array, or a list of rows."""
     if isinstance(data, list | tuple) and data and all(isinstance(row, Mapping) for row in data):
         names = dict.fromkeys(name for row in data for name in row)
@@ -255,34 +282,20 @@ def _matrix_frame(data: Any) -> Frame:
         )
     if matrix.dtype.kind in "iu":
         matrix = matrix.astype(np.float64)  # one pass, not one for each column
-    names_ = default_names(matrix.shape[1])
-    return Frame(
-        names_,
-        len(matrix),
-        lambda index: _array_column(names_[index], matrix[:, index]),
-        "the array",
-        nameless=True,
-    )
+    frame = _MemoryFrame(default_names(matrix.shape[1]), len(matrix), matrix.T.__getitem__, True)
+    frame.source = "the array"
+    return frame
 
 
-def _mapping_frame(columns: Mapping[Any, Any]) -> Frame:
-    names, values = [str(name) for name in columns], list(columns.values())
-    arrays = [_as_array(column) for column in values]
+def _mapping_frame(columns: Mapping[str, object]) -> Frame:
+    arrays = [_as_array(column) for column in columns.values()]
     if any(array.ndim != 1 or len(array) != len(arrays[0]) for array in arrays):
         raise DataError(
             "a mapping must hold columns of equal length; to score one row, use predict_one"
         )
-    n_rows = len(arrays[0]) if arrays else 0
-    return Frame(names, n_rows, lambda index: _array_column(names[index], arrays[index]))
-
-
-def _vector_column(name: str, data: Any) -> Column:
-    array = _as_array(data)
-    if array.ndim == 2 and array.shape[1] == 1:
-        array = array[:, 0]
-    if array.ndim != 1:
-        raise DataError(f"{name} must be a column's name or a 1-D array, not shape {array.shape}")
-    return _array_column(name, array)
+    return _MemoryFrame(
+        list(map(str, columns)), len(arrays[0]) if arrays else 0, arrays.__getitem__
+    )
 
 
 def _array_column(name: str, array: np.ndarray) -> Column:
@@ -314,14 +327,12 @@ def object_column(name: str, cells: Sequence[Any]) -> Column:
         return _text_column(name, cells)
     declared = Input(name, kind)
     values = np.array([stored_value(declared, cell) for cell in cells], np.float64)
-    return (
-        _exact_if_long(name, values, lambda: cells)
-        if kind is Kind.NUMBER
-        else Column(name, kind, values)
-    )
+    if kind is Kind.NUMBER:
+        return _exact_if_long(name, values, lambda: cells)
+    return Column(name, kind, values)
 
 
-def _text_column(name: str, cells: Sequence[Any]) -> Column:
+def _text_column(name: str, cells: Sequence[object]) -> Column:
     code_of = dict.fromkeys(cells, -1)
     levels = [cell for cell in code_of if not is_missing(cell)]
     _common_kind(name, levels)
@@ -340,15 +351,15 @@ def _coded_column(codes: np.ndarray, levels: Column) -> Column:
     return Column(levels.name, levels.kind, codes.astype(np.int32, copy=False), present)
 
 
-def _unusable(name: str, found: Any) -> DataError:
+def _unusable(name: str, found: object) -> DataError:
     return DataError(
         f"the column {quoted(name)} is of type {found}, but rules test numbers, text, booleans "
         "and dates; convert it, or leave it out with --ignore"
     )
 
 
-def _common_kind(name: str, cells: Sequence[Any]) -> Kind:
-    examples: dict[Kind, Any] = {}
+def _common_kind(name: str, cells: Sequence[object]) -> Kind:
+    examples: dict[Kind, object] = {}
     for python_type, cell in dict(zip(map(type, cells), cells)).items():
         if cell is not None:
             kind = kind_of(python_type)
@@ -361,11 +372,15 @@ def _common_kind(name: str, cells: Sequence[Any]) -> Kind:
     return next(iter(examples), Kind.NUMBER)
 
 
-def _as_array(data: Any) -> np.ndarray:
+def _as_array(data: object) -> np.ndarray:
     if isinstance(data, np.ma.MaskedArray):
         return np.array(data.tolist(), object)
     # Left to itself, numpy turns the numbers in a mixed list into text.
     return np.array(data, object) if isinstance(data, list | tuple) else np.asarray(data)
 
 
-_COLUMN_READERS = {"pandas": pandas_column, "polars": polars_column, "pyarrow": arrow_column}
+_COLUMN_READERS: dict[str, Callable[..., Column]] = {
+    "pandas": pandas_column,
+    "polars": polars_column,
+    "pyarrow": arrow_column,
+}

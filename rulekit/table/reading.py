@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from rulekit.language.values import Kind, Label
 from rulekit.progress import log
 from rulekit.table import columns, labels, screening
 from rulekit.table.columns import Column, Table, as_floats
+from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import EVERYTHING, Frame, FrameSample, Names, Wanted
 from rulekit.table.libraries import any_column, library_of, memory_frame, refuse_a_forked_polars
 from rulekit.table.options import AS_IS, DEFAULT_OPTIONS, SAMPLE_ROWS, ReadOptions
@@ -35,18 +36,18 @@ _ROUNDED = 0.01  # shares in a file have lost some digits
 
 
 def read_training(
-    data: Any,
-    target: Any,
+    data: Data | Frame,
+    target: ColumnData | None,
     *,
     ignore: Names | None = (),
     nominal: Names | None = (),
-    weight: Any = None,
+    weight: ColumnData | None = None,
     costs: labels.Costs | None = None,
     regression: bool = False,
     unlabelled: bool = False,
     options: ReadOptions | None = None,
     seed: int = 0,
-    positive: Any = None,
+    positive: Label | None = None,
     beside: Sequence[str] = (),
 ) -> Training:
     """Type each column and set the answers apart. `target` and `weight` are names or arrays.
@@ -77,17 +78,16 @@ def read_training(
             classes, values = against_classes(frame, answers, classes, False)
     output = Output(answers.name, classes, () if classes == () else labels.costs_of(costs, classes))
     training = Training(table, output, values, beside=_beside(frame, beside))
-    training = _in_rows(
-        _with_remote(_answered(frame, training, weight, unlabelled), sample, options)
-    )
+    training = _with_remote(_answered(frame, training, weight, unlabelled), sample, options)
+    training = _with_scaled_weights(training)
     screening.list_columns(training)
     if not (options.as_is or frame.nameless):
-        screening.point_out_oddities(training)
+        screening.warn_of_oddities(training)
     return training.with_event(positive)
 
 
 def read_table(
-    data: Any,
+    data: Data | Frame,
     *,
     ignore: Names | None = (),
     nominal: Names | None = (),
@@ -103,7 +103,7 @@ def read_table(
 
 
 def read_inputs(
-    data: Any,
+    data: Data | Frame,
     inputs: Sequence[Input],
     options: ReadOptions | None = None,
     *,
@@ -119,11 +119,11 @@ def read_inputs(
 
 
 def read_labelled(
-    data: Any,
+    data: Data | Frame,
     program: Program,
     *,
-    target: Any = None,
-    weight: Any = None,
+    target: ColumnData | None = None,
+    weight: ColumnData | None = None,
     options: ReadOptions | None = None,
     used: Collection[str] | None = None,
     new_classes: bool = False,
@@ -157,7 +157,7 @@ def read_labelled(
         classes, values = against_classes(frame, answers, classes, new_classes)
     table, output = Table(read, frame.n_rows), replace(output, classes=classes)
     training = Training(table, output, values, declared=declared, beside=_beside(frame, beside))
-    return _in_rows(_with_remote(_answered(frame, training, weight), sample, options))
+    return _with_scaled_weights(_with_remote(_answered(frame, training, weight), sample, options))
 
 
 def inputs_of(
@@ -166,21 +166,21 @@ def inputs_of(
     places = frame.input_positions(inputs, used)
     needed = [(places[item.name], item) for item in inputs if item.name in places]
     frame.expect({index: item.kind for index, item in needed})
-    read = _each(frame, lambda pair: frame.column_as(pair[0], pair[1], exact), needed)
+    read = _read_columns(frame, lambda pair: frame.column_as(pair[0], pair[1], exact), needed)
     return Table(tuple(read), frame.n_rows)
 
 
-def is_url(data: Any) -> bool:
+def is_url(data: object) -> TypeGuard[str]:
     """True for any scheme, so that a misspelt one is not echoed, password and all, as a path."""
     return isinstance(data, str) and scheme_of(data) is not None
 
 
-def open_frame(data: Any, options: ReadOptions, wanted: Wanted = EVERYTHING) -> Frame:
+def open_frame(data: Data | Frame, options: ReadOptions, wanted: Wanted = EVERYTHING) -> Frame:
     """All the rows at once. Only the wanted columns are sure to be there."""
     return _open(data, options, wanted).frame
 
 
-def open_batches(data: Any, options: ReadOptions, wanted: Wanted) -> Iterator[Frame]:
+def open_batches(data: Data | Frame, options: ReadOptions, wanted: Wanted) -> Iterator[Frame]:
     """The rows in order, in at least one frame. A table in memory is one batch."""
     data = os.fspath(data) if isinstance(data, os.PathLike) else data
     if (opener := _opener(data, options, wanted)) is not None:
@@ -198,7 +198,7 @@ def open_batches(data: Any, options: ReadOptions, wanted: Wanted) -> Iterator[Fr
         yield frame
 
 
-def _open(data: Any, options: ReadOptions, wanted: Wanted) -> FrameSample:
+def _open(data: Data | Frame, options: ReadOptions, wanted: Wanted) -> FrameSample:
     """All the rows or, if that is allowed and an engine can count them, some."""
     if isinstance(data, Frame):
         return FrameSample(data)
@@ -222,7 +222,7 @@ def _file_frames(path: str, options: ReadOptions, wanted: Wanted, whole: bool) -
     return file_frames(File(path, options), wanted, whole)
 
 
-def _opener(data: Any, options: ReadOptions, wanted: Wanted) -> "Opener | None":
+def _opener(data: Data | Frame, options: ReadOptions, wanted: Wanted) -> "Opener | None":
     """Check the options, and give the way to an engine's rows, if the data is or will be there."""
     if options.columns and wanted.only:
         names = [item.name for item in wanted.inputs]
@@ -255,18 +255,25 @@ def _opener(data: Any, options: ReadOptions, wanted: Wanted) -> "Opener | None":
     return None
 
 
-def _each(frame: Frame, read: Callable[[Item], Column], items: Sequence[Item]) -> list[Column]:
+def _read_columns(
+    frame: Frame, read: Callable[[Item], Column], items: Sequence[Item]
+) -> list[Column]:
     if frame.n_rows < _THREADED_ROWS or frame.nameless:
         return [read(item) for item in items]
     return in_parallel(read, items)
 
 
 def _sample(
-    data: Any, options: ReadOptions, wanted: Wanted, target: Any, weight: Any, size: int | None
+    data: Data | Frame,
+    options: ReadOptions,
+    wanted: Wanted,
+    target: ColumnData,
+    weight: ColumnData | None,
+    size: int | None,
 ) -> FrameSample:
     """Only answers that are columns of the source can go with a sample of it."""
-    names = {"target": target, "weight": weight}
-    wanted = replace(wanted, **{role: n for role, n in names.items() if isinstance(n, str)})  # type: ignore[arg-type]
+    target_name, weight_name = (n if isinstance(n, str) else None for n in (target, weight))
+    wanted = replace(wanted, target=target_name or "", weight=weight_name)
     are_columns = isinstance(target, str) and isinstance(weight, str | None)
     if size and are_columns and options.engine != "memory":
         wanted = replace(wanted, sample=options.sample or size)
@@ -297,12 +304,15 @@ def _learnable_table(
     names = {i: name for i, name in sorted((names | renamed).items()) if i not in skipped}
     nominal = frame.positions(wanted.nominal)
     kinds = {frame.position(name): Kind(kind) for name, kind in options.types.items()}
-    if twins := [
-        quoted(name) for i, name in names.items() if frame.names[i] != frame.given_names[i]
-    ]:
-        log.warning(f"{frame.source} has columns of one name, which were read as {listed(twins)}")
+    repeated = [quoted(name) for i, name in names.items() if frame.names[i] != frame.given_names[i]]
+    if repeated:
+        log.warning(
+            f"{frame.source} has columns of one name, which were read as {listed(repeated)}"
+        )
     frame.expect({index: kinds.get(index) for index in names})
-    read = _each(frame, lambda i: _learnable(frame, i, i in nominal, kinds.get(i)), list(names))
+    read = _read_columns(
+        frame, lambda i: _learnable(frame, i, i in nominal, kinds.get(i)), list(names)
+    )
     found = {i: c if c.name == names[i] else replace(c, name=names[i]) for i, c in zip(names, read)}
     if not (options.as_is or frame.nameless):
         for index in [index for index in names if index not in nominal and index not in kinds]:
@@ -337,7 +347,7 @@ def _names(names: Names | None) -> list[str | int]:
 
 
 def answers_in(
-    frame: Frame, given: Any, unnamed: str, kind: Kind | None, classes: Sequence[Label] = ()
+    frame: Frame, given: ColumnData, unnamed: str, kind: Kind | None, classes: Sequence[Label] = ()
 ) -> Column:
     """The target or the weights, from a column's name or from an array."""
     if isinstance(given, str):
@@ -374,7 +384,9 @@ def against_classes(
     return tuple(all_classes), np.array([*indices, -1], np.int32).take(codes)
 
 
-def _answered(frame: Frame, everyone: Training, weight: Any, keep_others: bool = False) -> Training:
+def _answered(
+    frame: Frame, everyone: Training, weight: ColumnData | None, keep_others: bool = False
+) -> Training:
     """The rows that have an answer, with their weights."""
     table, output, target = everyone.table, everyone.output, everyone.target
     if not frame.n_rows:
@@ -390,20 +402,17 @@ def _answered(frame: Frame, everyone: Training, weight: Any, keep_others: bool =
     training = training.take(np.flatnonzero(answered))
     if keep_others:
         return replace(training, unlabelled=table.take(np.flatnonzero(~answered)))
+    first = int(answered.argmin())
+    mark = frame.written(output.name, first).strip()  # a file's NA or None may be meant as a label
+    hint = f"; {quoted(mark)} means missing unless --as-is is given" if mark else ""
     log.warning(
         f"left out {counted(n_left_out, 'row')} with no {quoted(output.name)} "
-        f"(first: {frame.place(int(answered.argmin()))})" + _about_mark(frame, output, answered)
+        f"(first: {frame.place(first)}){hint}"
     )
     return training
 
 
-def _about_mark(frame: Frame, output: Output, answered: np.ndarray) -> str:
-    """A file's NA or None may be meant as a label."""
-    mark = frame.written(output.name, int(answered.argmin())).strip()
-    return f"; {quoted(mark)} means missing unless --as-is is given" if mark else ""
-
-
-def _in_rows(training: Training) -> Training:
+def _with_scaled_weights(training: Training) -> Training:
     """Learners count a weight as so many rows, so shares of 1 are scaled up to the rows."""
     if training.weights is None:
         return training
@@ -419,7 +428,7 @@ def _in_rows(training: Training) -> Training:
     return training
 
 
-def _weights(frame: Frame, weight: Any, answered: np.ndarray) -> np.ndarray:
+def _weights(frame: Frame, weight: ColumnData | None, answered: np.ndarray) -> np.ndarray:
     weights = labels.numbers_of(answers_in(frame, weight, "weight", Kind.NUMBER), "weight")
     bad = answered & ~(weights >= 0)
     if bad.any():

@@ -28,7 +28,7 @@ _MAX_LISTED = 40
 
 def is_useful(column: Column) -> bool:
     """Whether a column can say anything of new rows. If it cannot, the user is told."""
-    reason = _text_fault(column) if column.kind is Kind.TEXT else _number_fault(column)
+    reason = _why_useless_text(column) if column.kind is Kind.TEXT else _why_useless_number(column)
     if reason:
         log.warning(f"left out {quoted(column.name)}: {reason}")
     return not reason
@@ -51,7 +51,7 @@ def refuse_numbers_as_text(column: Column) -> None:
         )
 
 
-def _text_fault(column: Column) -> str | None:
+def _why_useless_text(column: Column) -> str | None:
     levels = column.levels or ()
     texts = [str(level) for level in levels[:: 1 + len(levels) // 200]]
     n_levels, n_cells = len(levels), int(np.count_nonzero(column.values >= 0))
@@ -72,7 +72,7 @@ def _text_fault(column: Column) -> str | None:
     return None
 
 
-def _number_fault(column: Column) -> str | None:
+def _why_useless_number(column: Column) -> str | None:
     """Only its name tells an identifier from a measurement whose values all differ."""
     values = column.values
     if column.kind is not Kind.NUMBER or column.levels is not None:
@@ -122,7 +122,7 @@ def _described(column: Column) -> str:
     return ", ".join(parts)
 
 
-def point_out_oddities(training: Training) -> None:
+def warn_of_oddities(training: Training) -> None:
     output = training.output
     point_out_twins(output.name, output.classes or ())
     if output.n_classes > _MANY_LEVELS and type((output.classes or ())[0]) is int:
@@ -133,8 +133,8 @@ def point_out_oddities(training: Training) -> None:
     for column in training.table.columns:
         point_out_twins(column.name, column.levels or ())
         if column.kind is Kind.NUMBER and column.levels is None:
-            _point_out_nines(column)
-        if _gives_away(column, training):
+            _warn_of_sentinel(column)
+        if _leaks_target(column, training):
             log.warning(
                 f"{quoted(column.name)} alone gives {quoted(output.name)} away; if it is not "
                 "known at the time of predicting, leave it out with --ignore"
@@ -152,7 +152,7 @@ def point_out_twins(name: str, values: tuple[object, ...]) -> None:
             return
 
 
-def _point_out_nines(column: Column) -> None:
+def _warn_of_sentinel(column: Column) -> None:
     """A number such as -999 that repeats, and lies far from all others, usually means missing."""
     values = column.values[:: 1 + len(column.values) // 10_000]
     for end in (np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)):
@@ -165,7 +165,7 @@ def _point_out_nines(column: Column) -> None:
                 )
 
 
-def _gives_away(column: Column, training: Training) -> bool:
+def _leaks_target(column: Column, training: Training) -> bool:
     n_rows = training.table.n_rows
     if n_rows < _FEW_ROWS or training.output.n_classes == 1:
         return False

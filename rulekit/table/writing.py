@@ -19,6 +19,7 @@ import polars as pl
 
 from rulekit.errors import DataError, SettingError
 from rulekit.files import is_stream, replacing
+from rulekit.table.data import Cell
 from rulekit.table.files.opening import COMPRESSORS, File
 from rulekit.table.options import DEFAULT_OPTIONS
 
@@ -27,7 +28,7 @@ XLSX_ROWS, XLSX_COLUMNS, XLSX_CHARACTERS, XLSX_DIGITS = 1_048_575, 16_384, 32_76
 Batches = Iterable[pl.DataFrame]
 
 # The type of a column whose cells are of several types, or nested: each is held as JSON.
-_ANY = pl.Struct({"as JSON": pl.String})
+_MIXED = pl.Struct({"as JSON": pl.String})
 _HELD = (str, float, bool, datetime.date, datetime.datetime, datetime.time)
 _DECIMAL_DIGITS = 38
 _FIRST_SHEET_DAY = "1900-03-01"  # spreadsheets disagree about the days before
@@ -87,7 +88,7 @@ def kept_series(cells: Sequence[Any]) -> pl.Series:
         is_held = len(types) <= 1 and types.issubset(_HELD)
     if is_held:
         return pl.Series(cells, strict=False)
-    return _any([None if cell is None else _json(cell) for cell in cells])
+    return _mixed(cells)
 
 
 def stacked(batches: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -97,16 +98,16 @@ def stacked(batches: Sequence[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(batches, how="vertical_relaxed")
 
 
-def _any(cells: Any) -> pl.Series:
-    return pl.DataFrame({"as JSON": pl.Series(cells, dtype=pl.String)}).to_struct()
+def _mixed(cells: Iterable[object]) -> pl.Series:
+    texts = [None if cell is None else _json(cell) for cell in cells]
+    return pl.DataFrame({"as JSON": pl.Series(texts, dtype=pl.String)}).to_struct()
 
 
-def _json(cell: Any) -> str:
+def _json(cell: object) -> str:
     if isinstance(cell, Decimal | float):
-        is_finite = Decimal(cell).is_finite()
-        return (
-            (f"{cell:f}" if isinstance(cell, Decimal) else repr(cell)) if is_finite else f'"{cell}"'
-        )
+        if not Decimal(cell).is_finite():
+            return f'"{cell}"'
+        return f"{cell:f}" if isinstance(cell, Decimal) else repr(cell)
     return json.dumps(
         cell, ensure_ascii=False, default=lambda c: c.hex() if type(c) is bytes else str(c)
     )
@@ -116,7 +117,7 @@ def _flat(series: pl.Series) -> pl.Series:
     """The column as it is or, if its type is not one that every format has, as text."""
     if series.dtype == pl.Binary:
         return series.bin.encode("hex")
-    if series.dtype == _ANY:
+    if series.dtype == _MIXED:
         cells = series.struct.unnest().to_series().to_list()
     elif series.dtype.is_nested() or series.dtype == pl.Duration:
         cells = [None if cell is None else _json(cell) for cell in series.to_list()]
@@ -146,9 +147,9 @@ def _json_member(series: pl.Series) -> pl.Series:
     """`"name":value` for each cell."""
     name = json.dumps(series.name, ensure_ascii=False)
     if series.dtype.is_float() and series.is_infinite().any():
-        series = _any([None if cell is None else _json(cell) for cell in series])
-    if series.dtype == _ANY or series.dtype == pl.Decimal:
-        texts = series.struct.unnest().to_series() if series.dtype == _ANY else series.cast(str)
+        series = _mixed(series)
+    if series.dtype == _MIXED or series.dtype == pl.Decimal:
+        texts = series.struct.unnest().to_series() if series.dtype == _MIXED else series.cast(str)
         return f"{name}:" + texts.fill_null("null")
     single = (_flat(series) if series.dtype == pl.Binary else series).to_frame().to_struct()
     return single.struct.json_encode().str.strip_prefix("{").str.strip_suffix("}")
@@ -159,7 +160,7 @@ def _parquet(batches: Batches, stream: IO[bytes]) -> None:
     with tempfile.TemporaryDirectory(prefix="rulekit-") as folder:
         parts, shapes = [], []
         for number, given in enumerate(batches):
-            batch = pl.DataFrame(_flat(s) if s.dtype == _ANY else s for s in given)
+            batch = pl.DataFrame(_flat(s) if s.dtype == _MIXED else s for s in given)
             parts.append(Path(folder, f"{number}.parquet"))
             shapes.append(batch.clear())
             batch.write_parquet(parts[-1], compression="lz4", statistics=False)
@@ -208,10 +209,10 @@ def _fitting_a_sheet(batches: Batches) -> list[pl.DataFrame]:
     return held
 
 
-def _sheet_cells(series: pl.Series) -> list[Any]:
+def _sheet_cells(series: pl.Series) -> list[object]:
     """What a sheet cannot hold exactly goes in as text."""
     dtype = series.dtype
-    if dtype == _ANY:
+    if dtype == _MIXED:
         texts = series.struct.unnest().to_series()
         cells = [t and (t if t[0] in "[{" else json.loads(t, parse_float=Decimal)) for t in texts]
     elif dtype in (pl.Date, pl.Datetime, pl.Time):
@@ -226,7 +227,7 @@ def _sheet_cells(series: pl.Series) -> list[Any]:
     return [_sheet_number(cell) if type(cell) in (int, float, Decimal) else cell for cell in cells]
 
 
-def _sheet_number(number: Any) -> Any:
+def _sheet_number(number: float | Decimal) -> Cell:
     if type(number) is float:
         return number if number - number == 0 else str(number)
     text = f"{Decimal(number):f}"
@@ -234,7 +235,7 @@ def _sheet_number(number: Any) -> Any:
     return text if len(digits.replace(".", "").lstrip("-0")) > XLSX_DIGITS else number
 
 
-def _write_cell(sheet: Any, row: int, column: int, cell: Any, style: Any) -> None:
+def _write_cell(sheet: Any, row: int, column: int, cell: object, style: object) -> None:
     """Text is never taken for a formula, a link or markup."""
     if not isinstance(cell, str):
         sheet.write(row, column, cell, style)

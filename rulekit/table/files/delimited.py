@@ -12,8 +12,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
+from mmap import mmap
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -42,6 +44,7 @@ _ZERO_FIRST = re.compile("(^| )0[0-9]")
 
 # A stretch's rows, the line on which each starts, counted from 0, and the number of its lines.
 _Parsed = tuple[pl.DataFrame, np.ndarray, int]
+_Types = dict[int, type[pl.DataType]]  # by position
 
 
 class Record(NamedTuple):
@@ -115,7 +118,7 @@ class _Reader:
                 self._tell_of_left_out(lines)
             yield Cells(names, *given, separator=self.separator, size=len(data), is_last=is_last)
 
-    def _stretches(self, whole: bool) -> Iterator[tuple[bytes, _Parsed, bool]]:
+    def _stretches(self, whole: bool) -> Iterator[tuple[bytes | mmap, _Parsed, bool]]:
         """Each stretch, its rows, and whether it is the last. The next is parsed meanwhile."""
         # polars is quickest on a file that it can map, so first try that as one stretch.
         mapped = whole and self.line == 2 and self.file.mapped()
@@ -141,12 +144,10 @@ class _Reader:
                     return
                 data, parsing = following, ahead
 
-    def _plain_columns(
-        self, wanted: Wanted, heading: Heading, records: Sequence[Record]
-    ) -> dict[int, Any]:
+    def _plain_columns(self, wanted: Wanted, heading: Heading, records: Sequence[Record]) -> _Types:
         """The columns that polars may parse, because their spelling can tell the plan no more."""
         options = self.file.options
-        found: dict[int, Any] = {}
+        found: _Types = {}
         if options.as_is or options.missing or options.decimal == ",":
             return {}
         as_text = heading.positions(wanted.required) | set(map(heading.find, wanted.optional))
@@ -164,7 +165,7 @@ class _Reader:
                     found[index] = pl.Float64
         return found
 
-    def _empty_lines_at_end(self, data: bytes) -> int | None:
+    def _empty_lines_at_end(self, data: bytes | mmap) -> int | None:
         """How many of the last lines hold only empty cells, or None if all do."""
         bare = f'{self.separator}"\r\n'.encode()
         for size in (1000, len(data)):
@@ -185,13 +186,16 @@ class _Reader:
                 f"(first: line {self.first_ragged})"
             )
 
-    def _regular(self, data: Any, n_skipped: int = 0) -> _Parsed | None:
+    def _regular(self, data: bytes | mmap, n_skipped: int = 0) -> _Parsed | None:
         """The stretch as polars reads it, or None if the standard library might differ."""
         if self.width == 1 or not self.separator.isascii() or not data:
             return None
         if (self.waiting if n_skipped else data)[:3] == codecs.BOM_UTF8:  # polars would drop it
             return None
-        numbers, source = self.numbers, Path(self.file.path).absolute() if n_skipped else data
+        numbers, source = (
+            self.numbers,
+            Path(self.file.path).absolute() if n_skipped else bytes(data),
+        )
         if (grid := self._polars_grid(source, n_skipped, numbers)) is None:
             return None
         may_be_short, for_zeros = grid[:, -1].has_nulls(), bool(numbers) and self.learns
@@ -205,14 +209,12 @@ class _Reader:
             grid = grid.with_columns(pl.col(pl.String).replace("", None))
         return grid, rows.starts[n_skipped:] - n_skipped, rows.n_lines - n_skipped
 
-    def _polars_grid(self, source: Any, skip: int, numbers: dict[int, Any]) -> pl.DataFrame | None:
+    def _polars_grid(self, source: Path | bytes, skip: int, numbers: _Types) -> pl.DataFrame | None:
         """The chosen columns. All are text if one is not the numbers that it seemed to be."""
         schema = {str(index): numbers.get(index, pl.String) for index in range(self.width)}
-        layout: dict[str, Any] = {"separator": self.separator, "skip_lines": skip, "glob": False}
+        read = partial(pl.read_csv, has_header=False, separator=self.separator, glob=False)
         with suppress(pl.exceptions.PolarsError):
-            return pl.read_csv(
-                source, has_header=False, schema=schema, columns=self.chosen, **layout
-            )
+            return read(source, schema=schema, columns=self.chosen, skip_lines=skip)
         self.numbers = {}
         return self._polars_grid(source, skip, {}) if numbers else None
 
@@ -220,13 +222,13 @@ class _Reader:
         lines, rows, starts = _lines(data), [], []
         spaced = not self.file.options.as_is
         records = _records(lines, self.separator, spaced, lambda: rest.readline() or self.read(0))
-        start = 0
+        start, strictly = 0, partial(csv.reader, delimiter=self.separator, strict=True)
         try:
-            for end, cells, dialect in records:
+            for end, cells, is_spaced in records:
                 line = self.line + start
                 if end > start + 1 or (cells and cells[-1].endswith(("\n", "\r"))):
                     # The lenient reader would take an unclosed quote as one long cell.
-                    list(csv.reader(lines[start:end], dialect, strict=True))
+                    list(strictly(lines[start:end], skipinitialspace=is_spaced))
                     self._refuse_swallowed_rows(lines[start:end], line)
                 if row := cells if len(cells) == self.width else self._fitted(cells, line):
                     rows.append(row)
@@ -273,8 +275,8 @@ class _Reader:
 def _has_long_numbers(grid: pl.DataFrame) -> bool:
     """Such numbers may be codes, which only their spelling can show."""
     numbers = [series for series in grid if series.dtype.is_numeric()]
-    ends: Any = in_parallel(lambda series: (series.min(), series.max()), numbers)
-    return any(low is not None and max(-low, high) > LONGEST for low, high in ends)
+    ends = in_parallel(lambda series: (series.min() or 0, series.max() or 0), numbers)
+    return bool((np.abs(np.array(ends, np.float64)) > LONGEST).any())
 
 
 def _lines(data: bytes) -> list[str]:
@@ -283,8 +285,8 @@ def _lines(data: bytes) -> list[str]:
 
 def _records(
     lines: list[str], separator: str, spaced: bool, read: Callable[[], bytes] = bytes
-) -> Iterator[tuple[int, list[str], Any]]:
-    """Each record's cells, after the number of lines read so far and before its dialect.
+) -> Iterator[tuple[int, list[str], bool]]:
+    """For each record: the lines read so far, its cells, and whether spaces were skipped.
 
     A cell that runs past the lines gets more from `read`. If `spaced`, spaces may precede quotes.
     """
@@ -304,9 +306,8 @@ def _records(
     )
     while at < len(lines):
         is_spaced = spaced and ' "' in lines[at] and spaced_quote.search(lines[at])
-        reader = skipping if is_spaced else plain
-        cells = next(reader)
-        yield at, cells, reader.dialect
+        cells = next(skipping if is_spaced else plain)
+        yield at, cells, bool(is_spaced)
 
 
 def _sample(lines: Sequence[str], separator: str, spaced: bool) -> list[Record]:

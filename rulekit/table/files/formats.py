@@ -9,8 +9,9 @@ from collections.abc import Callable, Collection, Generator, Iterator, Mapping, 
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, cast
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
@@ -18,7 +19,7 @@ import numpy as np
 import polars as pl
 
 from rulekit.errors import DataError, suggestion
-from rulekit.language.values import Kind
+from rulekit.language.values import Kind, Label
 from rulekit.progress import log, progress
 from rulekit.table.columns import Column
 from rulekit.table.files.delimited import SAMPLE_ROWS, Record, delimited_batches, find_header
@@ -29,6 +30,9 @@ from rulekit.table.libraries import PolarsFrame, polars_column
 from rulekit.table.options import ReadOptions
 from rulekit.table.writing import kept_series
 from rulekit.wording import counted
+
+Json = str | float | Decimal | list["Json"] | dict[str, "Json"] | None
+ColumnType = pl.DataType | type[pl.DataType]
 
 PARQUET_BATCH_ROWS, PARQUET_BATCH_CELLS = 500_000, 10_000_000
 # Past these, a file is left to DuckDB for learning.
@@ -42,7 +46,7 @@ _LOGGED = {
     "_spark_metadata": "the output of a Spark stream",
 }
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_PARTITION_TYPES: dict[Kind, dict[str, Any]] = {
+_PARTITION_TYPES: dict[Kind, dict[str, ColumnType]] = {
     Kind.NUMBER: {r"^-?[0-9]+$": pl.Int64, r"^-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?$": pl.Float64},
     Kind.BOOLEAN: {"^(?i:true|false)$": pl.Boolean, "^[01]$": pl.Int64},
     Kind.DATE: {r"^[0-9]{4}-[0-9]{2}-[0-9]{2}$": pl.Date},
@@ -64,7 +68,7 @@ def cell_batches(file: File, wanted: Wanted, whole: bool) -> Generator[Cells, No
 def typed_frames(file: File, wanted: Wanted, whole: bool) -> Iterator[Frame] | None:
     """The rows of a file whose columns have types, or None if it is of another format."""
     if file.format in _STATISTICS:
-        return iter([_Labelled(file)])
+        return iter([_StatisticsFile(file)])
     return Parquet(file, wanted).frames(whole) if is_parquet(file) else None
 
 
@@ -125,17 +129,18 @@ class Parquet:
                 series = {
                     i: _uuid_texts(s) if s.name in uuids else s for i, s in zip(chosen, batch)
                 }
-                more = {"source": file.name, "options": file.options, "first_row": start + 1}
-                yield PolarsFrame(self.heading.names, series, batch.height, **more)
+                yield PolarsFrame(self.heading, series, start + 1)
                 advance(batch.height)
 
-    def _scan(self, partitions: Mapping[str, Any]) -> pl.LazyFrame:
+    def _scan(self, partitions: Mapping[str, ColumnType]) -> pl.LazyFrame:
         if not lies_on_disk(self.file):
             return pl.scan_parquet(io.BytesIO(self.file.content()))
-        hive: dict[str, Any] = {"hive_partitioning": True, "hive_schema": partitions}
-        return pl.scan_parquet(self.parts, glob=False, **(hive if partitions else {}))
+        schema = dict(partitions) or None
+        return pl.scan_parquet(
+            self.parts, glob=False, hive_partitioning=bool(schema), hive_schema=schema
+        )
 
-    def _partition_types(self) -> dict[str, Any]:
+    def _partition_types(self) -> dict[str, ColumnType]:
         """A folder's name is text, so it is read as the rules ask, or else typed without loss."""
         values: dict[str, set[str]] = {}
         for folder in {name for part in self.parts for name in Path(part).parent.parts}:
@@ -166,9 +171,8 @@ class Parquet:
 
         query = "SELECT name FROM parquet_schema(?) WHERE logical_type LIKE 'UUID%'"
         with suppress(duckdb.Error), duckdb.connect() as database:
-            return [
-                name for (name,) in database.execute(query, [no_glob(self.parts[0])]).fetchall()
-            ]
+            found = database.execute(query, [no_glob(self.parts[0])]).fetchall()
+            return [name for (name,) in found]
         return ()
 
 
@@ -224,8 +228,9 @@ def _workbook(file: File, wanted: Wanted) -> Cells:
             raise DataError(f'{file.name} has no sheet "{name}"{hint}')
         if len(book.sheet_names) > 1 and not file.options.sheet:
             log.warning(f'{file.name}: read the first sheet, "{name}" (--sheet names another)')
-        dtypes: Any = ("string", "float", "boolean")  # only a typed cell can be the last
-        sheets = [book.load_sheet(name, header_row=None, skip_rows=0, dtypes=d) for d in dtypes]
+        load = partial(book.load_sheet, name, header_row=None, skip_rows=0)
+        # Only a typed cell can be read as a boolean.
+        sheets = load(dtypes="string"), load(dtypes="float"), load(dtypes="boolean")
         texts, numbers, typed = (sheet.to_polars() for sheet in sheets)
         left = sheets[0].available_columns()[0].absolute_index if texts.width else 0
     columns = [_as_typed(*three) for three in zip(texts, numbers, typed)]
@@ -241,9 +246,8 @@ def _workbook(file: File, wanted: Wanted) -> Cells:
     if n_empty := len(filled) - len(rows):
         log.warning(f"{file.name}: left out {counted(n_empty, 'empty row')}")
     padding = grid.height - typed.height
-    are_typed = dict(
-        enumerate(s.is_not_null().extend_constant(False, padding)[rows] for s in typed)
-    )
+    flags = (series.is_not_null().extend_constant(False, padding) for series in typed)
+    are_typed = {index: series[rows] for index, series in enumerate(flags)}
     faults = {
         at: f"{file.name}, cell {xl_rowcol_to_cell(row, at + left)}: its formula has no stored "
         "value; open the workbook in a spreadsheet and save it"
@@ -314,7 +318,7 @@ def _odd_cells(content: bytes, sheet: str) -> dict[tuple[int, int], str]:
 
 
 def _python_cells(
-    names: Sequence[str], rows: Sequence[Sequence[Any]], places: np.ndarray, unit: str
+    names: Sequence[str], rows: Sequence[Sequence[Json]], places: np.ndarray, unit: str
 ) -> Cells:
     columns = dict(enumerate(zip(*rows) if rows else [()] * len(names)))
     texts: dict[int, Sequence[str | None]] = {}
@@ -332,7 +336,7 @@ def _python_cells(
     return Cells(names, text_grid(texts), places, unit, numbers=numbers, original=original)
 
 
-def _json_text(cell: Any) -> str | None:
+def _json_text(cell: Json) -> str | None:
     if isinstance(cell, list | bool):
         return json.dumps(cell, ensure_ascii=False, default=float)
     return None if cell is None else "NaN" if cell != cell else str(cell)
@@ -358,15 +362,15 @@ def _json(file: File, wanted: Wanted) -> Cells:
         raise DataError(f"{file.name} holds half of a surrogate pair, which is not text") from None
 
 
-def _records(file: File, stream: IO[str]) -> Iterator[tuple[int, Any]]:
+def _records(file: File, stream: IO[str]) -> Iterator[tuple[int, Json]]:
     for number, line in enumerate(stream, 1):
         if line.lstrip().startswith("["):
-            yield from enumerate(_decoded(file, line + stream.read(), number), 1)
+            yield from enumerate(cast(list[Json], _decoded(file, line + stream.read(), number)), 1)
         elif line.strip():
             yield number, _decoded(file, line.rstrip(), number)
 
 
-def _decoded(file: File, text: str, first_line: int) -> Any:
+def _decoded(file: File, text: str, first_line: int) -> Json:
     try:
         return _DECODER.decode(text)
     except json.JSONDecodeError as error:
@@ -388,8 +392,9 @@ def _json_number(text: str) -> float | Decimal:
 _DECODER = json.JSONDecoder(parse_float=_json_number)
 
 
-def _flat(record: dict[str, Any]) -> dict[str, Any]:
-    cells, objects = {}, [("", record)]
+def _flat(record: dict[str, Json]) -> dict[str, Json]:
+    cells: dict[str, Json] = {}
+    objects = [("", record)]
     for prefix, members in objects:
         for name, value in members.items():
             if isinstance(value, dict):
@@ -431,7 +436,7 @@ def _unsupported(file: File, wanted: Wanted) -> Cells:
     )
 
 
-class _Labelled(PolarsFrame):
+class _StatisticsFile(PolarsFrame):
     """A SAS, SPSS or Stata file. A column of codes can be read as its value labels."""
 
     def __init__(self, file: File) -> None:
@@ -443,29 +448,24 @@ class _Labelled(PolarsFrame):
                 "install it with: pip install 'rulekit-trees[stats]'"
             ) from None
         read, content = getattr(pyreadstat, _STATISTICS[file.format]), file.content()
-        more: dict[str, Any] = {"output_format": "polars"}
+        more = {"output_format": "polars"}
         if file.options.encoding != ReadOptions.encoding:
             more["encoding"] = file.options.encoding
-        catalogs = (
-            [
-                Path(file.path).with_suffix(".sas7bcat"),
-                Path(file.path).with_name("formats.sas7bcat"),
-            ]
-            if file.format == "sas7bdat"
-            else []
-        )
+        path = Path(file.path)
+        catalogs = path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")
         errors = pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError
         with refusing(file, f"a .{file.format} file", *errors):
             data, about = read(io.BytesIO(content), **more)
             labels = dict(about.variable_value_labels)
-            if catalog := next(filter(Path.is_file, catalogs), None):
+            if file.format == "sas7bdat" and (
+                catalog := next(filter(Path.is_file, catalogs), None)
+            ):
                 formats = pyreadstat.read_sas7bcat(str(catalog), **more)[1].value_labels
                 labels = {name: formats.get(f) for name, f in about.variable_to_label.items()}
             if read is pyreadstat.read_sav:  # the others' missing codes, such as .a, are no numbers
                 about = read(io.BytesIO(content), metadataonly=True, user_missing=True, **more)[1]
         data = data.with_columns(pl.col(pl.String).replace("", None))
-        series = dict(enumerate(data))
-        super().__init__(data.columns, series, data.height, source=file.name, options=file.options)
+        super().__init__(Heading(data.columns, file.name, file.options), dict(enumerate(data)))
         self.labels = [labels.get(name) or {} for name in data.columns]
         self.gaps = [about.missing_ranges.get(name, ()) for name in data.columns]
 
@@ -479,7 +479,7 @@ class _Labelled(PolarsFrame):
             column = replace(column, missing=tuple(sorted({*column.missing, *codes})))
         return column
 
-    def answers(self, index: int, kind: Kind | None, classes: Collection[object] = ()) -> Column:
+    def answers(self, index: int, kind: Kind | None, classes: Collection[Label] = ()) -> Column:
         return super().column(index) if kind is Kind.NUMBER else self.column(index)
 
     def of_kind(self, index: int, kind: Kind) -> Column:

@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, Generic, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -23,6 +23,7 @@ import polars as pl
 from rulekit.errors import DataError
 from rulekit.language.values import Kind
 from rulekit.table.options import ReadOptions
+from rulekit.threads import Item
 
 COMPRESSORS: dict[str, Any] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
 _COMPRESSIONS = (*COMPRESSORS, "zip")
@@ -87,7 +88,7 @@ class File(NamedTuple):
         try:
             with ExitStack() as stack:
                 if self.path != "-":
-                    stream: Any = stack.enter_context(Path(self.path).open("rb"))
+                    stream: IO[bytes] = stack.enter_context(Path(self.path).open("rb"))
                 elif sys.stdin is None:
                     raise OSError("it is closed")
                 else:
@@ -102,7 +103,7 @@ class File(NamedTuple):
             raise DataError(f"{self.name}: cannot read: {cause}") from error
 
     @contextmanager
-    def text(self) -> Iterator[IO[str]]:
+    def text(self) -> Iterator[io.TextIOWrapper]:
         with self.binary() as stream:
             text = io.TextIOWrapper(stream, self.options.encoding, newline="")
             try:
@@ -121,12 +122,11 @@ class File(NamedTuple):
         """Yield a function that reads so much text and the rest of its last line, as UTF-8."""
         with self.text() as text:
             if self._is_utf8:
-                raw: Any = text.buffer  # type: ignore[attr-defined]
-                yield lambda size: raw.read(size) + raw.readline()
+                yield lambda size: text.buffer.read(size) + text.buffer.readline()
             else:
                 yield lambda size: (text.read(size) + text.readline()).encode()
 
-    def mapped(self) -> Any:
+    def mapped(self) -> mmap.mmap | None:
         """The bytes of a file of UTF-8 text as they lie on the disk, or else None."""
         path = Path(self.path)
         is_plain = self.path != "-" and self._is_utf8 and not self.compression and path.is_file()
@@ -154,7 +154,7 @@ class File(NamedTuple):
             raise DataError(f"{self.name}: cannot read: {error}; unpack it first") from error
 
 
-class Spool:
+class Spool(Generic[Item]):
     """Batches that wait in a temporary file, so that memory does not grow with them."""
 
     def __init__(self) -> None:
@@ -164,12 +164,12 @@ class Spool:
     def __len__(self) -> int:
         return len(self._starts)
 
-    def __getitem__(self, number: int) -> Any:
+    def __getitem__(self, number: int) -> Item:
         assert self._file is not None
         self._file.seek(self._starts[number])
         return pickle.load(self._file)
 
-    def append(self, batch: Any) -> None:
+    def append(self, batch: Item) -> None:
         self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
         self._starts.append(self._file.seek(0, os.SEEK_END))
         _Compressing(self._file).dump(batch)
@@ -180,7 +180,7 @@ class Spool:
 
 
 class _Compressing(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> object:
         if not isinstance(value, pl.DataFrame):
             return NotImplemented
         return pl.read_ipc, (value.write_ipc(None, compression="lz4").getvalue(),)

@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from contextlib import closing
 from itertools import chain, combinations, count, product
-from typing import Any, Generic, NamedTuple
+from typing import Generic, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -23,7 +23,7 @@ from rulekit.table.files import notation
 from rulekit.table.files.notation import STYLES
 from rulekit.table.files.opening import Cells, File, Spool
 from rulekit.table.libraries import polars_column
-from rulekit.threads import Result, in_parallel
+from rulekit.threads import Item, Result, in_parallel
 from rulekit.wording import quoted
 
 _HEAD = 100  # so many cells usually say all that there is to know
@@ -34,10 +34,10 @@ _THREADED_ROWS = 10_000
 class _cached(Generic[Result]):
     """Before Python 3.12, `cached_property` has one lock for all columns, so threads would wait."""
 
-    def __init__(self, compute: Callable[[Any], Result]) -> None:
+    def __init__(self, compute: Callable[["CellColumn"], Result]) -> None:
         self.compute = compute
 
-    def __get__(self, owner: Any, _: object) -> Result:
+    def __get__(self, owner: "CellColumn", _: object) -> Result:
         found = vars(owner)[self.compute.__name__] = self.compute(owner)
         return found
 
@@ -145,7 +145,9 @@ class ColumnEvidence:
         }
         self.n_batches = 0
         self.fits: Counter[str] = Counter()  # how many cells each style reads
-        self.doubts: dict[tuple[str, str], str] = {}  # the first cell that two styles read apart
+        self.ambiguities: dict[
+            tuple[str, str], str
+        ] = {}  # the first cell that two styles read apart
         self.currency, self.second_currency, self.has_commas = "", "", False
         # The rest is for a column whose kind is not declared.
         self.n_cells = self.n_plain = self.n_truths = self.n_zoned = 0
@@ -170,9 +172,9 @@ class ColumnEvidence:
             self.styles[kind] = best
         return best
 
-    def doubt(self, kind: Kind) -> str | None:
+    def ambiguity(self, kind: Kind) -> str | None:
         pairs = combinations(self.best(kind), 2)
-        return next((self.doubts[pair] for pair in pairs if pair in self.doubts), None)
+        return next((self.ambiguities[pair] for pair in pairs if pair in self.ambiguities), None)
 
     def kind(self, nominal: bool) -> Kind:
         """The kind of most cells, unless the others are categories, as in 1, 2, 3, "more"."""
@@ -187,21 +189,21 @@ class ColumnEvidence:
             kind = Kind.NUMBER
         else:
             return Kind.TEXT
-        n_strays, style = self.n_cells - fits[kind], self.best(kind)[0]
-        if self.as_is and (n_strays or self.n_plain < self.n_cells):
+        n_invalid, style = self.n_cells - fits[kind], self.best(kind)[0]
+        if self.as_is and (n_invalid or self.n_plain < self.n_cells):
             return Kind.TEXT
-        if not n_strays:
+        if not n_invalid:
             return kind
         n_words, n_values = len(self.words[style]), len(self.values[style])
-        if n_strays == 1:
-            are_slips = fits[kind] >= 3
-        elif n_strays <= fits[kind] / 100:
-            are_slips = n_values > 10 or n_strays <= 3
+        if n_invalid == 1:
+            are_typos = fits[kind] >= 3
+        elif n_invalid <= fits[kind] / 100:
+            are_typos = n_values > 10 or n_invalid <= 3
         else:
-            few_words = n_words <= 3 or (n_words <= 10 and n_strays <= fits[kind] / 10)
-            are_slips = n_values > 10 and few_words
-        are_slips |= kind is Kind.DATE and self.n_zoned > 0
-        return kind if are_slips and not nominal else Kind.TEXT
+            few_words = n_words <= 3 or (n_words <= 10 and n_invalid <= fits[kind] / 10)
+            are_typos = n_values > 10 and few_words
+        are_typos |= kind is Kind.DATE and self.n_zoned > 0
+        return kind if are_typos and not nominal else Kind.TEXT
 
     def holds_labels(self) -> bool:
         """Whether these numbers are a target's text, as the grade 1.3 and the rating 1- are."""
@@ -275,9 +277,9 @@ class ColumnEvidence:
             _add_few(self.words[style], texts.filter(~fit).drop_nulls())
             self.has_fractions |= bool((values > np.floor(values)).any())
         for pair in combinations(read, 2):
-            self._note_doubt(column, kind, pair, read[pair[0]], read[pair[1]])
+            self._note_ambiguity(column, kind, pair, read[pair[0]], read[pair[1]])
 
-    def _note_doubt(
+    def _note_ambiguity(
         self,
         column: CellColumn,
         kind: Kind,
@@ -286,7 +288,7 @@ class ColumnEvidence:
         other: np.ndarray,
     ) -> None:
         differ = (one < other) | (one > other)
-        if pair not in self.doubts and differ.any():
+        if pair not in self.ambiguities and differ.any():
             row = column.first_row(differ)
             values = [float(read[column.distinct.codes[row]]) for read in (one, other)]
             if kind is Kind.NUMBER:
@@ -294,8 +296,8 @@ class ColumnEvidence:
             else:
                 shown = [str(calendar_day(value)) for value in values]
                 option = f"--date-order {' or '.join(pair)}"
-            doubt = f" could be {' or '.join(shown)}; say which with {option}"
-            self.doubts[pair] = column.problem(row, doubt)
+            ambiguity = f" could be {' or '.join(shown)}; say which with {option}"
+            self.ambiguities[pair] = column.problem(row, ambiguity)
 
     def _note_currencies(self, column: CellColumn) -> None:
         signs = column.distinct.texts.str.extract(f"({notation.CURRENCY})")
@@ -316,7 +318,7 @@ def _settles_the_point(column: CellColumn) -> bool:
     return any(map(notation.proves_a_point, column.texts.head(_HEAD).drop_nulls().to_list()))
 
 
-def _add_few(held: set[Any], found: Any) -> None:
+def _add_few(held: set[Item], found: np.ndarray | pl.Series) -> None:
     """Keep enough different items to tell few from many."""
     if len(held) <= _FEW:
         held.update(found[: 5 * _FEW])
@@ -335,7 +337,7 @@ class ReadPlan:
     def __init__(self, file: File, source: Generator[Cells, None, None], provisional: bool) -> None:
         self.file, self._source, self._provisional = file, source, provisional
         self._used: dict[int, Reading] = {}
-        self._ahead = Spool()  # the batches that were looked at before their turn,
+        self._ahead: Spool[Cells] = Spool()  # the batches that were read before their turn,
         self._places: dict[int, int] = {}  # and where it has each of them
         self._n_batches: int | None = None  # known once the last has been read
         self._evidence: dict[tuple[int, Kind | None], ColumnEvidence] = {}
@@ -350,7 +352,7 @@ class ReadPlan:
     def expect(self, batch: Batch, kinds: Mapping[int, Kind | None]) -> None:
         """Take in the columns that are read together. Only these bear on one another."""
         self._together = {index: kind for index, kind in kinds.items() if kind is not Kind.TEXT}
-        self._survey(batch, self._together, lambda: None not in kinds.values())
+        self._gather_evidence(batch, self._together, lambda: None not in kinds.values())
 
     def reading(self, batch: Batch, index: int, declared: Kind | None, nominal: bool) -> Reading:
         """How to read a column. One that is `nominal` is text if there is any doubt."""
@@ -358,22 +360,28 @@ class ReadPlan:
             return Reading(declared)
         with self._turn:
             evidence = self.evidence(index, declared)
-            self._survey(batch, {index: declared}, lambda: True)
+            self._gather_evidence(batch, {index: declared}, lambda: True)
             is_complete = evidence.n_batches == self._n_batches
-            if not is_complete and (declared is None or evidence.doubt(declared)):
+            if not is_complete and (declared is None or evidence.ambiguity(declared)):
                 asked = {**self._together, index: declared}
-                self._survey(batch, asked, lambda: bool(declared and not evidence.doubt(declared)))
+                self._gather_evidence(
+                    batch, asked, lambda: bool(declared and not evidence.ambiguity(declared))
+                )
             kind = evidence.kind(nominal)
             if kind is Kind.TEXT:
                 return Reading(kind)
-            doubt, style = evidence.doubt(kind), evidence.best(kind)[0]
-            if kind is Kind.NUMBER and doubt and (mark := self._mark_elsewhere(batch, evidence)):
-                doubt, style = None, mark
+            ambiguity, style = evidence.ambiguity(kind), evidence.best(kind)[0]
+            if (
+                kind is Kind.NUMBER
+                and ambiguity
+                and (mark := self._mark_elsewhere(batch, evidence))
+            ):
+                ambiguity, style = None, mark
         if kind is Kind.NUMBER:
-            doubt = evidence.second_currency or doubt
-        if doubt and (declared or not nominal):
-            raise DataError(doubt)
-        return Reading(Kind.TEXT) if doubt else Reading(kind, style)
+            ambiguity = evidence.second_currency or ambiguity
+        if ambiguity and (declared or not nominal):
+            raise DataError(ambiguity)
+        return Reading(Kind.TEXT) if ambiguity else Reading(kind, style)
 
     def hold_to(self, column: CellColumn, reading: Reading) -> None:
         """Refuse to go on with a provisional plan that has turned out wrong."""
@@ -399,7 +407,7 @@ class ReadPlan:
             self._kept[index] = dtype if holds_numbers and evidence.n_cells else pl.String
         return self._kept[index]
 
-    def _mark_elsewhere(self, batch: Batch, doubt_of: ColumnEvidence) -> str | None:
+    def _mark_elsewhere(self, batch: Batch, ambiguous: ColumnEvidence) -> str | None:
         """The decimal mark for a column whose own cells, such as 1.234, can be read both ways.
 
         Other columns of numbers may confirm a reading or put it in doubt, but never overrule the
@@ -411,11 +419,11 @@ class ReadPlan:
             for other in others
             if other.kind(True) is Kind.NUMBER and len(other.best(Kind.NUMBER)) == 1
         }
-        if doubt_of.has_commas or batch.cells.separator == ";":
+        if ambiguous.has_commas or batch.cells.separator == ";":
             return marks.pop() if len(marks) == 1 else None
         return None if "," in marks else "."
 
-    def _survey(
+    def _gather_evidence(
         self, batch: Batch, kinds: Mapping[int, Kind | None], is_settled: Callable[[], bool]
     ) -> None:
         """Add the evidence of this batch, and of those that follow until it is enough."""

@@ -1,7 +1,8 @@
 """Show that a stretch of CSV is regular, by arithmetic on one bit for each of its bytes."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from mmap import mmap
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class RegularRows(NamedTuple):
 
 
 def regular_rows(
-    data: Any, separator: str, width: int, may_be_short: bool, for_zeros: bool
+    data: bytes | mmap, separator: str, width: int, may_be_short: bool, for_zeros: bool
 ) -> RegularRows | None:
     """None unless each row has `width` cells, and each quote is doubled or at an end of a cell.
 
@@ -56,9 +57,9 @@ def regular_rows(
 
     later = range(PIECE_BYTES, len(data), PIECE_BYTES)
     cuts = sorted({0, len(data), *(data.find(b"\n", at) + 1 for at in later)})
-    pieces: Any = in_parallel(rows_in, pairwise(cuts))
-    if not all(pieces):  # a cut may have fallen inside a quoted cell
-        return rows_in((0, len(data))) if len(pieces) > 1 and data.find(b'"', 0) >= 0 else None
+    pieces = [rows for rows in in_parallel(rows_in, pairwise(cuts)) if rows]
+    if len(pieces) < len(cuts) - 1:  # a cut may have fallen inside a quoted cell
+        return rows_in((0, len(data))) if len(cuts) > 2 and data.find(b'"', 0) >= 0 else None
     starts, n_lines, has_empty_quotes, has_zeros = zip(*pieces)
     joined = np.concatenate(list(map(np.add, starts, np.cumsum([0, *n_lines]))))
     return RegularRows(joined, sum(n_lines), any(has_empty_quotes), any(has_zeros))
@@ -67,7 +68,7 @@ def regular_rows(
 class _Piece:
     """Some whole lines. Its methods pick bytes, as one bit for each, 64 to a word."""
 
-    def __init__(self, data: Any, start: int, stop: int) -> None:
+    def __init__(self, data: bytes | mmap, start: int, stop: int) -> None:
         self.data, self.span = data, (start, stop)
         self.text = np.frombuffer(data, np.uint8)[start:stop]
         if self.text[-1] != _NEWLINE:
@@ -85,10 +86,8 @@ class _Piece:
         return bool(second.any() and (second & self._bits(self.text <= _NINE)).any())
 
     def _bits(self, found: np.ndarray) -> np.ndarray:
-        words, packed = (
-            np.zeros(len(self.text) // 64 + 1, "<u8"),
-            np.packbits(found, None, "little"),
-        )
+        words = np.zeros(len(self.text) // 64 + 1, "<u8")
+        packed = np.packbits(found, None, "little")
         words.view(np.uint8)[: len(packed)] = packed
         return words
 

@@ -1,4 +1,4 @@
-"""Any file as frames: its source gives cells, the plan says how to read them, a sheet converts."""
+"""Any file as frames: its source gives cells, and the plan says how to convert them."""
 
 import re
 from collections.abc import Collection, Generator, Iterator, Mapping
@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from rulekit.errors import DataError
-from rulekit.language.values import TRIMMED, Kind, Value
+from rulekit.language.values import TRIMMED, Kind, Label, Value
 from rulekit.progress import log, progress
 from rulekit.table.columns import NEEDS, ZONE_REFUSED, Column, cleaned_column
 from rulekit.table.files import notation
@@ -35,7 +35,7 @@ def file_frames(file: File, wanted: Wanted, whole: bool) -> Iterator[Frame]:
     size = path.stat().st_size if path.is_file() and not file.compression else None
     with progress(f"Reading {file.name}", size) as advance:
         for batch in plan:
-            yield Sheet(plan, batch)
+            yield TextFrame(plan, batch)
             advance(batch.cells.size)
 
 
@@ -47,7 +47,7 @@ def _as_one(source: Iterator[Cells]) -> Generator[Cells, None, None]:
     yield last
 
 
-class Sheet(Frame):
+class TextFrame(Frame):
     """A batch of cells as a file spells them."""
 
     is_written = True
@@ -55,14 +55,12 @@ class Sheet(Frame):
     def __init__(self, plan: ReadPlan, batch: Batch) -> None:
         file, cells = plan.file, batch.cells
         nameless = file.options.header_line == 0
-        super().__init__(
-            cells.names, len(cells.lines), None, file.name, options=file.options, nameless=nameless
-        )
+        super().__init__(cells.names, len(cells.lines), file.name, file.options, nameless)
         self.plan, self.batch, self.cells = plan, batch, cells
         asked = {self.position(name): Kind(kind) for name, kind in self.options.types.items()}
         self.kinds = {**(cells.kinds or {}), **asked}
-        if cells.is_last and self.n_rows:
-            self._point_out_totals()
+        if cells.is_last and self.n_rows > 1:
+            self._warn_of_totals()
 
     def place(self, row: int) -> str:
         return f"{self.source}, {self.cells.unit} {self.cells.lines[row]}"
@@ -91,9 +89,9 @@ class Sheet(Frame):
         declared = self.kinds.get(index)
         reading = self.plan.reading(self.batch, index, declared, nominal)
         remedy = "" if declared else ", or read the column as text with --nominal"
-        return self._learned(index, reading, remedy=remedy)
+        return self._cleaned(index, reading, remedy=remedy)
 
-    def answers(self, index: int, kind: Kind | None, classes: Collection[object] = ()) -> Column:
+    def answers(self, index: int, kind: Kind | None, classes: Collection[Label] = ()) -> Column:
         declared = kind or self.kinds.get(index)
         reading = self.plan.reading(self.batch, index, declared, nominal=True)
         are_labels = reading.kind is Kind.NUMBER and not declared
@@ -101,10 +99,10 @@ class Sheet(Frame):
             are_labels and self.plan.evidence(index, None).holds_labels()
         ):
             reading = Reading(Kind.TEXT)
-        if reading.kind is Kind.NUMBER and any(abs(c) >= 2**53 for c in classes):  # type: ignore[arg-type]
+        if reading.kind is Kind.NUMBER and any(abs(int(c)) >= 2**53 for c in classes):
             exact = self.batch[index].texts.str.strip_chars().cast(pl.Int128, strict=False)
             return object_column(self.names[index], exact.to_list())
-        return self._with_known_classes(self._learned(index, reading, classes), classes)
+        return self._with_known_classes(self._cleaned(index, reading, classes), classes)
 
     def of_kind(self, index: int, kind: Kind) -> Column:
         column = self._converted(index, self.plan.reading(self.batch, index, kind, False))
@@ -115,8 +113,8 @@ class Sheet(Frame):
                 column = replace(column, values=np.where(is_mark, value, column.values))
         return column
 
-    def _learned(
-        self, index: int, reading: Reading, values: Collection[object] = (), remedy: str = ""
+    def _cleaned(
+        self, index: int, reading: Reading, values: Collection[Label] = (), remedy: str = ""
     ) -> Column:
         """A column with a record of its cleaning, so that every back end can do the same."""
         column, options = self._converted(index, reading, remedy), self.options
@@ -124,9 +122,8 @@ class Sheet(Frame):
         texts = bare = [str(level) for level in column.levels or ()]
         if reading.kind is Kind.TEXT:
             bare = texts if options.as_is else [text.strip(TRIMMED) for text in texts]
-            usual = (
-                () if options.as_is or index in (self.cells.kinds or ()) else notation.TEXT_MARKS
-            )
+            is_exact = options.as_is or index in (self.cells.kinds or ())
+            usual = () if is_exact else notation.TEXT_MARKS
             marks |= {*usual, *options.marks(Kind.TEXT)}.intersection(bare)
         elif options.missing and reading.kind is not Kind.BOOLEAN:  # such as 9,999 or 31/12/9999
             others = [
@@ -141,34 +138,29 @@ class Sheet(Frame):
         self.plan.hold_to(column, reading)
         if kind is Kind.TEXT:
             return replace(column.as_text, name=name)
-        if (
-            kind is Kind.NUMBER
-            and column.plain is not None
-            and (style == "." or not column.has_points)
-        ):
-            return Column(name, kind, column.plain)
+        plain = column.plain if kind is Kind.NUMBER else None
+        if plain is not None and (style == "." or not column.has_points):
+            return Column(name, kind, plain)
         texts, codes = column.distinct
         values = notation.parsed(texts, kind, style, guessed=not self.options.date_order)
-        if (strays := np.isnan(values) & texts.is_not_null().to_numpy()).any():
-            raise _stray(column, reading, strays, remedy)
+        if (invalid := np.isnan(values) & texts.is_not_null().to_numpy()).any():
+            raise _invalid_cell(column, reading, invalid, remedy)
         return Column(name, kind, np.append(values, np.nan).take(codes))
 
-    def _point_out_totals(self) -> None:
+    def _warn_of_totals(self) -> None:
         first = self.cells.grid[:, 0]
-        last = first[-1] if self.n_rows > 1 else None
-        if (
-            isinstance(last, str)
-            and last.strip(" :").lower() in _TOTALS
-            and (first == last).sum() == 1
-        ):
+        last = str(first[-1])
+        if last.strip(" :").lower() in _TOTALS and (first == last).sum() == 1:
             log.warning(
                 f"{self.place(self.n_rows - 1)}: {quoted(last)} was read as a row like any other; "
                 "remove it if it sums up the others"
             )
 
 
-def _stray(column: CellColumn, reading: Reading, strays: np.ndarray, remedy: str) -> DataError:
-    (texts, codes), kind, row = column.distinct, reading.kind, column.first_row(strays)
+def _invalid_cell(
+    column: CellColumn, reading: Reading, invalid: np.ndarray, remedy: str
+) -> DataError:
+    (texts, codes), kind, row = column.distinct, reading.kind, column.first_row(invalid)
     cell = texts.gather([codes[row]])
     if kind is Kind.DATE and notation.has_zone(cell)[0]:
         return DataError(column.problem(row, f": {ZONE_REFUSED}"))
@@ -180,7 +172,7 @@ def _stray(column: CellColumn, reading: Reading, strays: np.ndarray, remedy: str
         )
         problem = f" does not have the {what} of the rest of the column ({option} {reading.style})"
         return DataError(column.problem(row, f"{problem}; write them all in one way"))
-    n_others = int(np.append(strays, False)[codes].sum()) - 1
+    n_others = int(np.append(invalid, False)[codes].sum()) - 1
     others = f" (nor are {n_others:,} more cells)" if n_others else ""
     mend = f"mend it, or take it as missing with --missing {quoted(cell[0])}{remedy}"
     return DataError(column.problem(row, f" is not {NEEDS[kind]}{others}; {mend}"))

@@ -3,11 +3,11 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from rulekit.databases.database import temporary_name
+from rulekit.databases.database import Row, temporary_name
 from rulekit.progress import log
 from rulekit.table.remote.relation import Relation
 
@@ -44,7 +44,7 @@ class Engine:
         log.debug("%s", query, extra=size)
         return found
 
-    def rows(self, query: str) -> list[tuple[Any, ...]]:
+    def rows(self, query: str) -> list[Row]:
         with self._turn:
             found = self.database.run(query).rows
         log.debug("%s", query, extra={"rows": len(found), "bytes": 8 * sum(map(len, found))})

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -15,7 +14,7 @@ from rulekit.errors import DataError
 from rulekit.language.program import Input
 from rulekit.language.values import Kind
 from rulekit.table.columns import Column, as_floats
-from rulekit.table.files.formats import Parquet, is_parquet, lies_on_disk, no_glob
+from rulekit.table.files.formats import ColumnType, Parquet, is_parquet, lies_on_disk, no_glob
 from rulekit.table.files.opening import File
 from rulekit.table.files.sheet import file_frames
 from rulekit.table.frames import Frame, Wanted
@@ -24,7 +23,7 @@ from rulekit.wording import quoted
 
 MEMORY_LIMIT = "1GB"  # past it, DuckDB spills to the temporary folder
 
-_TYPES = {pl.Int64: "BIGINT", pl.Float64: "DOUBLE", pl.Boolean: "BOOLEAN", pl.Date: "DATE"}
+_TYPES = {"Int64": "BIGINT", "Float64": "DOUBLE", "Boolean": "BOOLEAN", "Date": "DATE"}
 
 
 class LargeFile:
@@ -35,7 +34,7 @@ class LargeFile:
         self.cleaning: dict[str, Input] = {}  # what was done to each column
         self.folder = tempfile.TemporaryDirectory(prefix="rulekit-")  # goes when this object does
         self.warned: set[str] = set()
-        self.partitions: dict[str, Any] = {}
+        self.partitions: dict[str, ColumnType] = {}
         if is_parquet(file) and lies_on_disk(file) and not file.options.missing:
             parquet = Parquet(file, wanted)
             self.parts, self.partitions = parquet.parts, parquet.partitions
@@ -45,9 +44,9 @@ class LargeFile:
                 with suppress(DataError):
                     self.parts = list(self._converted(file, replace(wanted, provisional=True)))
             self.parts = self.parts or list(self._converted(file, wanted))
-        names = pl.scan_parquet(self.parts[0], glob=False).collect_schema().names()
+        self.stored = pl.scan_parquet(self.parts[0], glob=False).collect_schema().names()
         # DuckDB would rename one of the two, and then take the other for it.
-        if clash := DIALECT.first_clash(names):
+        if clash := DIALECT.first_clash(self.stored):
             raise DataError(
                 f"{self.name}: DuckDB cannot tell the columns {' and '.join(map(quoted, clash))} "
                 "apart; rename one, or give --engine memory"
@@ -60,11 +59,10 @@ class LargeFile:
             database.run(f"SET memory_limit = '{MEMORY_LIMIT}'")
             database.run(f"SET temp_directory = {string(str(Path(self.folder.name, 'spill')))}")
             paths = ", ".join(string(no_glob(part)) for part in self.parts)
-            stored = pl.scan_parquet(self.parts[0], glob=False).collect_schema()
             types = ", ".join(
-                f"{string(name)}: {_TYPES.get(dtype, 'VARCHAR')}"
+                f"{string(name)}: {_TYPES.get(str(dtype), 'VARCHAR')}"
                 for name, dtype in self.partitions.items()
-                if name not in stored
+                if name not in self.stored
             )
             hive = f"hive_types = {{{types}}}" if types else "hive_partitioning = false"
             rows, position = f"read_parquet([{paths}], {hive})", "t.file_index, t.file_row_number"
@@ -92,8 +90,7 @@ class LargeFile:
 
 
 def _typed(frame: Frame, wanted: Wanted) -> Iterator[tuple[int, Column]]:
-    places = frame.input_positions(wanted.inputs, wanted.used) if wanted.used else {}
-    declared = {places[item.name]: item for item in wanted.inputs if item.name in places}
+    declared = wanted.declared(frame)
     nominal, target = frame.positions(wanted.nominal), frame.position(wanted.target)
     weight = wanted.weight and frame.position(wanted.weight)
     chosen = wanted.positions(frame)

@@ -24,10 +24,10 @@ def read_rows(opener: Opener, wanted: Wanted) -> FrameSample:
         target = names.position(wanted.target)
         weight = None if wanted.weight is None else names.names[names.position(wanted.weight)]
         with counting(relation) as engine:
-            survey = _Survey(engine, target, weight)
-            n_rows, n_answered = survey.sizes(wanted.has_classes)
+            sampler = _Sampler(engine, target, weight)
+            n_rows, n_answered = sampler.sizes(wanted.has_classes)
             if relation.options.missing and not relation.cleaning:
-                survey.refuse_marks()
+                sampler.refuse_marks()
             remote = Remote(opener, n_answered, names.names[target], weight)
             if n_rows <= wanted.sample:
                 return FrameSample(
@@ -38,12 +38,12 @@ def read_rows(opener: Opener, wanted: Wanted) -> FrameSample:
             if n_rows > n_answered:
                 left_out = counted(n_rows - n_answered, "row")
                 log.warning(f"left out {left_out} with no {quoted(remote.target)}")
-            labels = survey.labels() if wanted.has_classes else None
-            frame = survey.sample(chosen, wanted.sample / n_answered, wanted.seed)
+            labels = sampler.labels() if wanted.has_classes else None
+            frame = sampler.sample(chosen, wanted.sample / n_answered, wanted.seed)
             return FrameSample(frame, remote, labels)
 
 
-class _Survey:
+class _Sampler:
     def __init__(self, engine: Engine, target: int, weight: str | None) -> None:
         self.engine, self.relation = engine, engine.relation
         self.target, self.weight = target, weight
