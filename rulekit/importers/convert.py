@@ -232,10 +232,7 @@ def _classes(original: Original, given: Sequence[Label] | None) -> tuple[Label, 
         raise UnsupportedError(f"the model has more than {limits.MAX_CLASSES:,} classes, the limit")
     kinds = {kind_of(type(label)) for label in labels}
     kind = kinds.pop()
-    if (
-        kinds
-        or kind in (None, Kind.DATE)
-        or (kind is Kind.NUMBER and any(float(c) % 1 for c in labels))
-    ):
+    has_fractions = kind is Kind.NUMBER and any(float(label) % 1 for label in labels)
+    if kinds or kind in (None, Kind.DATE) or has_fractions:
         raise UnsupportedError("the classes must be all text, all whole numbers or all booleans")
     return as_labels(kind, labels)

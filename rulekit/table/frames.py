@@ -1,8 +1,7 @@
 """A frame is a table, or a batch of one, as its source holds it. Columns convert on request."""
 
-from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
@@ -123,15 +122,20 @@ class Heading:
         return _grouped(map(folded, self.names)) | _grouped(map(folded, self.given_names))
 
 
-class Frame(Heading, ABC):
-    """Named columns that have types of their own."""
+class Frame(Heading):
+    """Named columns that have types of their own.
 
-    is_written = False  # whether people may have typed its text, so that look-alikes are typos
+    `fetch` gives the column at a position: its values may be of any numeric dtype, and its levels
+    in any order.
+    """
+
+    is_written = False  # whether people may have typed its text, so that look-alikes are slips
 
     def __init__(
         self,
         names: Sequence[str],
         n_rows: int,
+        fetch: Callable[[int], Column] | None = None,
         source: str = "the table",
         options: ReadOptions = DEFAULT_OPTIONS,
         nameless: bool = False,
@@ -142,10 +146,11 @@ class Frame(Heading, ABC):
         self.first_row = first_row
         self.is_whole = True  # or else it is one batch of its source
         self.warned: set[str] = set()  # the inputs whose look-alikes were pointed out
+        self._fetch = fetch
 
-    @abstractmethod
     def fetch(self, index: int) -> Column:
-        """The column as it is held: its values may be of any dtype, and its levels in any order."""
+        assert self._fetch is not None
+        return self._fetch(index)
 
     def place(self, row: int) -> str:
         return f"{self.source}, row {self.first_row + row}"

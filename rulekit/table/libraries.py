@@ -13,7 +13,7 @@ from rulekit.errors import DataError
 from rulekit.language.program import Input
 from rulekit.language.values import Kind
 from rulekit.table.columns import ZONE_REFUSED, Column, is_missing, kind_of, stored_value
-from rulekit.table.data import Array, ColumnData, Data
+from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Frame, Heading, default_names
 from rulekit.wording import quoted
 
@@ -46,7 +46,8 @@ def library_frame(data: Any) -> Frame | None:
         data = data.collect() if hasattr(data, "collect") else data
         return PolarsFrame(Heading(data.columns), dict(enumerate(data)))
     if library == "pyarrow" and hasattr(data, "column_names"):
-        return _MemoryFrame(data.column_names, len(data), data.column)
+        names = data.column_names
+        return Frame(names, len(data), lambda index: arrow_column(names[index], data[index]))
     if library == "pandas" and data.ndim == 2:
         return _pandas_frame(data)
     return None
@@ -54,9 +55,9 @@ def library_frame(data: Any) -> Frame | None:
 
 def any_column(name: str, data: ColumnData) -> Column:
     """A series of any library, an array or a list."""
-    library = library_of(data)
-    if library in _COLUMN_READERS and not hasattr(type(data), "columns"):
-        return _COLUMN_READERS[library](name, data)
+    reader = _COLUMN_READERS.get(library_of(data))
+    if reader and not hasattr(data, "columns"):
+        return reader(name, data)
     array = _as_array(data)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -93,23 +94,6 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_note_polars_threads)
 
 
-class _MemoryFrame(Frame):
-    """`cells` gives the series or array at a position."""
-
-    def __init__(
-        self,
-        names: Sequence[str],
-        n_rows: int,
-        cells: Callable[[int], Array],
-        nameless: bool = False,
-    ) -> None:
-        super().__init__(names, n_rows, nameless=nameless)
-        self.cells = cells
-
-    def fetch(self, index: int) -> Column:
-        return any_column(self.given_names[index], self.cells(index))
-
-
 class PolarsFrame(Frame):
     """`series` holds, by position, the columns that were read."""
 
@@ -117,10 +101,8 @@ class PolarsFrame(Frame):
         self, heading: Heading, series: Mapping[int, "pl.Series"], first_row: int = 1
     ) -> None:
         n_rows = max(map(len, series.values()), default=0)
-        super().__init__(
-            heading.given_names, n_rows, heading.source, heading.options, first_row=first_row
-        )
-        self.series = series
+        super().__init__(heading.given_names, n_rows, None, heading.source, heading.options)
+        self.series, self.first_row = series, first_row
 
     def fetch(self, index: int) -> Column:
         return polars_column(self.names[index], self.series[index])
@@ -145,7 +127,7 @@ def polars_column(name: str, series: "pl.Series") -> Column:
     if dtype == pl.Boolean:
         return Column(name, Kind.BOOLEAN, series.cast(pl.Float32).to_numpy())
     if dtype in (pl.Date, pl.Datetime):
-        refuse_zone(name, getattr(dtype, "time_zone", None))
+        _refuse_zone(name, getattr(dtype, "time_zone", None))
         return Column(name, Kind.DATE, series.cast(pl.Date).cast(pl.Float64).to_numpy())
     if dtype in (pl.Decimal, pl.Null):
         # By way of text, which rounds once, as Python and the SQL engines do.
@@ -202,7 +184,7 @@ def arrow_column(name: str, array: "pa.Array") -> Column:
     if types.is_boolean(dtype):
         return Column(name, Kind.BOOLEAN, np.asarray(array.cast(pa.float32())))
     if types.is_date(dtype) or types.is_timestamp(dtype):
-        refuse_zone(name, getattr(dtype, "tz", None))
+        _refuse_zone(name, getattr(dtype, "tz", None))
         return _array_column(name, np.asarray(array))
     if types.is_decimal(dtype) or types.is_null(dtype):
         floats = np.asarray(array.cast(pa.string()).cast(pa.float64()))
@@ -219,13 +201,13 @@ def _arrow_dictionary(name: str, array: "pa.Array") -> Column:
 
 def _pandas_frame(data: "pd.DataFrame") -> Frame:
     labels = data.columns.tolist()
+    names = [str(label) for label in labels]
 
-    def cells(index: int) -> Array:  # by label is several times quicker
-        return data[labels[index]] if data.columns.is_unique else data.iloc[:, index]
+    def fetch(index: int) -> Column:
+        by_label = data.columns.is_unique  # several times quicker than by position
+        return pandas_column(names[index], data[labels[index]] if by_label else data.iloc[:, index])
 
-    return _MemoryFrame(
-        list(map(str, labels)), len(data), cells, labels == list(range(len(labels)))
-    )
+    return Frame(names, len(data), fetch, nameless=labels == list(range(len(labels))))
 
 
 def pandas_column(name: str, series: "pd.Series") -> Column:
@@ -242,7 +224,7 @@ def pandas_column(name: str, series: "pd.Series") -> Column:
         return _coded_column(values.codes, pandas_column(name, levels.to_series()))
     if isinstance(values, pd.arrays.ArrowExtensionArray):
         return arrow_column(name, values.__arrow_array__())
-    refuse_zone(name, getattr(dtype, "tz", None))
+    _refuse_zone(name, getattr(dtype, "tz", None))
     if dtype.kind in "iu":
         return _exact_if_long(name, series.to_numpy(float, na_value=np.nan), series.tolist)
     if dtype.kind in "fb":
@@ -261,7 +243,7 @@ def _exact_if_long(name: str, floats: np.ndarray, cells: Callable[[], Sequence[A
     return Column(name, Kind.NUMBER, floats)
 
 
-def refuse_zone(name: str, zone: object) -> None:
+def _refuse_zone(name: str, zone: object) -> None:
     if zone is not None:
         raise DataError(f"the column {quoted(name)}: {ZONE_REFUSED}")
 
@@ -282,20 +264,23 @@ def _matrix_frame(data: Data) -> Frame:
         )
     if matrix.dtype.kind in "iu":
         matrix = matrix.astype(np.float64)  # one pass, not one for each column
-    frame = _MemoryFrame(default_names(matrix.shape[1]), len(matrix), matrix.T.__getitem__, True)
-    frame.source = "the array"
-    return frame
+    headings = default_names(matrix.shape[1])
+
+    def fetch(index: int) -> Column:
+        return _array_column(headings[index], matrix[:, index])
+
+    return Frame(headings, len(matrix), fetch, "the array", nameless=True)
 
 
 def _mapping_frame(columns: Mapping[str, object]) -> Frame:
-    arrays = [_as_array(column) for column in columns.values()]
+    names, values = [str(name) for name in columns], list(columns.values())
+    arrays = [_as_array(column) for column in values]
     if any(array.ndim != 1 or len(array) != len(arrays[0]) for array in arrays):
         raise DataError(
             "a mapping must hold columns of equal length; to score one row, use predict_one"
         )
-    return _MemoryFrame(
-        list(map(str, columns)), len(arrays[0]) if arrays else 0, arrays.__getitem__
-    )
+    n_rows = len(arrays[0]) if arrays else 0
+    return Frame(names, n_rows, lambda index: _array_column(names[index], arrays[index]))
 
 
 def _array_column(name: str, array: np.ndarray) -> Column:

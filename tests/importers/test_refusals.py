@@ -1,6 +1,7 @@
 """What cannot be reproduced is refused by name, and a damaged file gives no traceback."""
 
 import json
+from types import SimpleNamespace
 
 import lightgbm
 import numpy as np
@@ -21,7 +22,7 @@ from sklearn.tree import DecisionTreeClassifier as Tree
 
 from rulekit.errors import RulekitError, SettingError, UnsupportedError
 from rulekit.importers.boosters.catboost import of_model
-from rulekit.importers.scikit.trees import _category_splits, require_fields
+from rulekit.importers.scikit.trees import _category_splits, _histogram_tree
 from rulekit.language.parser import parse
 from rulekit.language.printer import to_text
 from tests.support.originals import fit, from_model
@@ -113,8 +114,8 @@ def test_categories_that_rules_cannot_tell_apart(cells, named):
 
 
 def test_fields_and_split_kinds_of_a_later_scikit_learn():
-    with pytest.raises(UnsupportedError, match="field slope"):
-        require_fields(np.zeros(1, [("feature", int), ("slope", float)]), "feature")
+    with pytest.raises(UnsupportedError, match='field "slope"'):
+        _histogram_tree(SimpleNamespace(nodes=np.zeros(1, [("value", float), ("slope", float)])))
     fields = ["left_child", "split_kind", "feature", "left_cat_bitset"]
     with pytest.raises(UnsupportedError, match="split kind 3"):
         _category_splits(np.array([(1, 3, 0, 0)], [(field, int) for field in fields]), [None])

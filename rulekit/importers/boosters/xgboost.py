@@ -75,9 +75,8 @@ class XGBoost(Booster):
         attributes = learner.get("attributes", {})
         is_estimator = "scikit_learn" in attributes if is_estimator is None else is_estimator
         stops_early = is_estimator and learner["gradient_booster"]["name"] != "gblinear"
-        self.n_rounds = (
-            int(attributes.get("best_iteration", -1)) + 1 if stops_early else 0
-        )  # 0: all
+        best = int(attributes.get("best_iteration", -1)) if stops_early else -1
+        self.n_rounds = best + 1  # 0 stands for all
         self.missing = missing
         self.names = list(map(str, learner.get("feature_names", ()))) or None
         self.n_features = int(self.parameters["num_feature"])

@@ -55,7 +55,7 @@ class TextFrame(Frame):
     def __init__(self, plan: ReadPlan, batch: Batch) -> None:
         file, cells = plan.file, batch.cells
         nameless = file.options.header_line == 0
-        super().__init__(cells.names, len(cells.lines), file.name, file.options, nameless)
+        super().__init__(cells.names, len(cells.lines), None, file.name, file.options, nameless)
         self.plan, self.batch, self.cells = plan, batch, cells
         asked = {self.position(name): Kind(kind) for name, kind in self.options.types.items()}
         self.kinds = {**(cells.kinds or {}), **asked}

@@ -6,22 +6,25 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rulekit.databases.connecting import connect, is_database_url
-from rulekit.databases.database import Database, driver, temporary_name
+from rulekit.databases.connecting import connect, is_database_url, of_session
+from rulekit.databases.database import Database, Row, temporary_name
 from rulekit.databases.urls import without_password
 from rulekit.errors import DataError, SettingError
 from rulekit.language.program import Input
-from rulekit.language.values import Kind
+from rulekit.language.values import Kind, Label
 from rulekit.progress import progress
 from rulekit.table.columns import ZONE_REFUSED, Column
 from rulekit.table.frames import Frame, Wanted
 from rulekit.table.libraries import arrow_column, object_column
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.wording import quoted
+
+if TYPE_CHECKING:
+    import polars as pl
 
 BATCH_CELLS = 1_000_000
 _CHECKED_ROWS = 1000
@@ -54,13 +57,8 @@ class Relation:
     @cached_property
     def types(self) -> Sequence[tuple[str, str]]:
         """Each column's name, and its type as the driver gives it."""
-        database, nothing = self.database, f"SELECT * FROM {self.sql} AS t LIMIT 0"
-        with database.errors():
-            if database.dialect.name == "spark":
-                return list(database.raw.sql(nothing).dtypes)
-            cursor = database.raw if database.dialect.name == "duckdb" else database.raw.cursor()
-            cursor.execute(nothing)
-            return [(column[0], str(column[1])) for column in cursor.description]
+        with self.database.errors():
+            return self.database.driver_types(f"SELECT * FROM {self.sql} AS t LIMIT 0")
 
     def column(self, name: str) -> str:
         return f"t.{self.database.dialect.quote(name)}"
@@ -96,29 +94,22 @@ def relation_in(database: Database, options: ReadOptions) -> Relation:
 
 @contextmanager
 def spark_relation(frame: Any, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Relation]:
-    from rulekit.databases.connecting import of_session
-
     database, name = of_session(frame.sparkSession), temporary_name()
     with database.errors():
         # Dropping a view of the frame itself would also drop the user's cached copy of it.
         frame.where("true").createTempView(name)
-    try:
+    with database.dropping(name):
         yield Relation(database, name, "the Spark frame", options=options)
-    finally:
-        with suppress(*database.driver_errors):
-            database.drop(name)
 
 
 class _Fetched(Frame):
     """Every column has its name, but only those that were fetched have their cells."""
 
     def __init__(
-        self, relation: Relation, cells: Mapping[int, Any], n_rows: int, first_row: int = 1
+        self, relation: Relation, cells: Mapping[int, Row], n_rows: int, first_row: int = 1
     ) -> None:
         names = [name for name, _ in relation.types]
-        super().__init__(
-            names, n_rows, None, relation.shown, options=relation.options, first_row=first_row
-        )
+        super().__init__(names, n_rows, None, relation.shown, relation.options, first_row=first_row)
         self.cells, self.types, self.engine = cells, relation.types, relation.database.dialect.name
         self.cleaning = relation.cleaning
 
@@ -126,23 +117,20 @@ class _Fetched(Frame):
         found = super().column(index)
         if done := self.cleaning.get(found.name):
             return replace(found, trim=done.trim, missing=done.missing)
-        if self.engine == "sqlite" and found.levels and all(map(_is_date, found.levels)):
+        if self.engine == "sqlite" and found.levels and all(_is_date(str(v)) for v in found.levels):
             return self.column_as(index, Input(found.name, Kind.DATE))
         return found
 
-    def answers(self, index: int, kind: Kind | None, classes: Collection[object] = ()) -> Column:
+    def answers(self, index: int, kind: Kind | None, classes: Collection[Label] = ()) -> Column:
         return super().column(index)
 
-    def original(self, index: int, typed: bool = False) -> Any:
+    def original(self, index: int, typed: bool = False) -> "pl.Series":
         from rulekit.table.writing import kept_series
 
         series = kept_series(self._values(index))
-        is_fine = self.types[index][1] == _NANOSECONDS
-        return (
-            series.cast(str).str.to_datetime("%F %T%.f", time_unit="ns", strict=False)
-            if is_fine
-            else series
-        )
+        if self.types[index][1] == _NANOSECONDS:
+            return series.cast(str).str.to_datetime("%F %T%.f", time_unit="ns", strict=False)
+        return series
 
     def fetch(self, index: int) -> Column:
         name, engine_type = self.types[index]
@@ -154,8 +142,8 @@ class _Fetched(Frame):
             return object_column(name, [t and np.datetime64(t[:10]) for t in self.cells[index]])
         return object_column(name, self._values(index))
 
-    def _values(self, index: int) -> Sequence[Any]:
-        cells: Sequence[Any] = self.cells[index]
+    def _values(self, index: int) -> Sequence[object]:
+        cells = self.cells[index]
         if isinstance(next((cell for cell in cells if cell is not None), None), uuid.UUID):
             return [cell and str(cell) for cell in cells]
         return cells
@@ -182,7 +170,7 @@ def row_batches(opener: Opener, wanted: Wanted) -> Iterator[Frame]:
 
 def batches_of(relation: Relation, chosen: Sequence[int]) -> Iterator[Frame]:
     first_row, size = 1, max(1, BATCH_CELLS // max(1, len(chosen)))
-    with relation.database.errors(), _cursor(relation.database) as cursor:
+    with relation.database.errors(), relation.database.streaming_cursor() as cursor:
         cursor.execute(selection(relation, chosen))
         while (rows := cursor.fetchmany(size)) or first_row == 1:
             yield _Fetched(relation, _by_column(chosen, rows), len(rows), first_row)
@@ -205,23 +193,11 @@ def first_rows(relation: Relation, chosen: Sequence[int]) -> Frame:
     return fetch_rows(relation, chosen, f"{selection(relation, chosen)} LIMIT {_CHECKED_ROWS}")
 
 
-def _by_column(chosen: Sequence[int], rows: Sequence[Sequence[Any]]) -> dict[int, Any]:
+def _by_column(chosen: Sequence[int], rows: Sequence[Row]) -> dict[int, Row]:
     return dict(zip(chosen, zip(*rows))) if rows else dict.fromkeys(chosen, ())
 
 
-@contextmanager
-def _cursor(database: Database) -> Iterator[Any]:
-    raw, engine = database.raw, database.dialect.name
-    if engine == "postgres":
-        with raw.transaction(), raw.cursor(name="rulekit_rows") as cursor:
-            yield cursor
-    elif engine in ("mysql", "mariadb"):
-        yield raw.cursor(driver("pymysql.cursors", "pymysql").SSCursor)
-    else:
-        yield raw.cursor()
-
-
-def _is_date(text: Any) -> bool:
+def _is_date(text: str) -> bool:
     """SQLite has no type for dates, and keeps them as ISO text."""
     with suppress(ValueError):
         return text[4:5] == "-" and bool(datetime.datetime.fromisoformat(text))
