@@ -108,7 +108,7 @@ def relevelled(column: Column, new: Sequence[Value | None]) -> Column:
     levels = tuple(sorted({level for level in new if level is not None}))
     if levels == tuple(new):
         return replace(column, levels=levels)
-    code_of = {level: code for code, level in enumerate(levels)}
+    code_of: dict[Value | None, int] = {level: code for code, level in enumerate(levels)}
     codes = np.array([*(code_of.get(level, -1) for level in new), -1], np.int32)
     return replace(column, values=codes.take(column.values), levels=levels)
 

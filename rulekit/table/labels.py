@@ -3,6 +3,7 @@
 import math
 import numbers
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from rulekit.progress import log
 from rulekit.table.columns import Column, as_floats, categories
 from rulekit.wording import listed, quoted
 
-Costs = Mapping[tuple[Label, Label], float]
+Costs = Mapping[tuple[Any, Any], float]
 
 
 def answer_kind(output: Output) -> Kind:

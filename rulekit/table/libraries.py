@@ -161,8 +161,8 @@ def _polars_text(name: str, series: "pl.Series") -> Column:
         series = series.cast(pl.Categorical(pl.Categories.random()))
     known = cast("pl.Enum | pl.Categorical", series.dtype).categories
     levels = known if isinstance(known, pl.Series) else known.to_series()
-    codes = series.to_physical().cast(pl.Int32)
-    codes = (codes.fill_null(-1) if codes.has_nulls() else codes).to_numpy()
+    physical = series.to_physical().cast(pl.Int32)
+    codes = (physical.fill_null(-1) if physical.has_nulls() else physical).to_numpy()
     if len(levels) > len(codes):  # categoricals share their categories, used or not
         used, codes = np.unique(np.append(codes, -1), return_inverse=True)
         levels, codes = levels.gather(used[1:]), (codes[:-1] - 1).astype(np.int32)

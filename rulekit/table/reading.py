@@ -428,7 +428,7 @@ def _with_scaled_weights(training: Training) -> Training:
     return training
 
 
-def _weights(frame: Frame, weight: ColumnData | None, answered: np.ndarray) -> np.ndarray:
+def _weights(frame: Frame, weight: ColumnData, answered: np.ndarray) -> np.ndarray:
     weights = labels.numbers_of(answers_in(frame, weight, "weight", Kind.NUMBER), "weight")
     bad = answered & ~(weights >= 0)
     if bad.any():

@@ -11,7 +11,7 @@ from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, cast
+from typing import IO, Any, cast
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
@@ -448,7 +448,7 @@ class _StatisticsFile(PolarsFrame):
                 "install it with: pip install 'rulekit-trees[stats]'"
             ) from None
         read, content = getattr(pyreadstat, _STATISTICS[file.format]), file.content()
-        more = {"output_format": "polars"}
+        more: dict[str, Any] = {"output_format": "polars"}
         if file.options.encoding != ReadOptions.encoding:
             more["encoding"] = file.options.encoding
         path = Path(file.path)

@@ -15,7 +15,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, Generic, NamedTuple
+from typing import IO, Any, Generic, NamedTuple, cast
 
 import numpy as np
 import polars as pl
@@ -122,7 +122,8 @@ class File(NamedTuple):
         """Yield a function that reads so much text and the rest of its last line, as UTF-8."""
         with self.text() as text:
             if self._is_utf8:
-                yield lambda size: text.buffer.read(size) + text.buffer.readline()
+                raw = cast(IO[bytes], text.buffer)
+                yield lambda size: raw.read(size) + raw.readline()
             else:
                 yield lambda size: (text.read(size) + text.readline()).encode()
 
@@ -180,7 +181,7 @@ class Spool(Generic[Item]):
 
 
 class _Compressing(pickle.Pickler):
-    def reducer_override(self, value: object) -> object:
+    def reducer_override(self, value: object) -> Any:
         if not isinstance(value, pl.DataFrame):
             return NotImplemented
         return pl.read_ipc, (value.write_ipc(None, compression="lz4").getvalue(),)
