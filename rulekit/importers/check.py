@@ -8,10 +8,9 @@ from typing import Any, cast
 import numpy as np
 
 from rulekit.errors import DataError, UnsupportedError
-from rulekit.importers.boosters.saved import CannotCompareError, installed
 from rulekit.importers.draft import Draft
 from rulekit.importers.features import highest_within
-from rulekit.importers.originals import Answers, Original, ask
+from rulekit.importers.originals import Answers, CannotCompareError, Original, installed
 from rulekit.language.block import Block
 from rulekit.language.printer import condition_text
 from rulekit.language.program import Input, Program
@@ -169,7 +168,7 @@ def compare(
     if not len(answered):
         raise DataError(f"{frame.source}: {_why_no_answer(program, table)} Check on other rows")
     tried = abstained[:: math.ceil(len(abstained) / _MAX_TRIED) or 1].tolist()
-    theirs, *singles = ask(original, [_taken(rows, answered), *(_taken(rows, [r]) for r in tried)])
+    theirs, *singles = original.ask([_taken(rows, answered), *(_taken(rows, [r]) for r in tried)])
     if isinstance(theirs, str):
         raise DataError(
             f"{frame.source}: the original refuses these rows: {theirs}. "
@@ -177,7 +176,7 @@ def compare(
         )
     # Given float32 columns, scikit-learn scales and sums in float32.
     has_float32 = any(column.values.dtype == np.float32 for column in table.columns)
-    is_single = draft.sums_in_float32 or (has_float32 and original.saved is None)
+    is_single = draft.sums_in_float32 or (has_float32 and not original.library)
     predictions = ours.predictions[answered]
     slack = _calibration_slack(scorer, draft, table, is_single)[answered]
     tolerance = np.maximum(_tolerance(program, predictions, is_single, generated), slack)

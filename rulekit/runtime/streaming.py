@@ -180,7 +180,7 @@ class BatchScorer:
 
         Rows of equal risk keep their order, and those with no answer are never chosen.
         """
-        with closing(Spool()) as spool:
+        with closing(Spool[tuple[InputRows, np.ndarray, np.ndarray]]()) as spool:
             risks = self._candidates(batches, top, spool)
             n_wanted = top.n_rows or max(1, math.floor(top.share * self.tally.n_rows + 1e-9))
             risks = _largest(risks, n_wanted)
