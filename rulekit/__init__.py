@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Any
 from rulekit.errors import RulekitError
 
 if TYPE_CHECKING:
-    from rulekit.api import from_model, learn, load, parse
-    from rulekit.evaluation.comparison import compare
-    from rulekit.evaluation.evaluations import evaluate
+    from rulekit.api import compare, evaluate, from_model, learn, load, parse
     from rulekit.mining.query import mine
     from rulekit.model import Model
     from rulekit.table.options import ReadOptions
@@ -30,9 +28,7 @@ _HOMES = {
     "Model": "model",
     "mine": "mining.query",
     "ReadOptions": "table.options",
-    **dict.fromkeys(("from_model", "learn", "load", "parse"), "api"),
-    "compare": "evaluation.comparison",
-    "evaluate": "evaluation.evaluations",
+    **dict.fromkeys(("compare", "evaluate", "from_model", "learn", "load", "parse"), "api"),
 }
 
 

@@ -1,115 +1,100 @@
-"""The ways to get a Model."""
+"""Python's functions: the ways to get a Model, and to judge a learner."""
+
+from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from rulekit.errors import ClaimError
-from rulekit.files import PathLike
-from rulekit.language.program import Input, Program
-from rulekit.language.values import Kind, Label
+from rulekit.learners.options import RETRAINING, LearnOptions, Share
 from rulekit.model import Model
+from rulekit.options import with_keywords
 
 if TYPE_CHECKING:
-    from rulekit.learners.recipe import Recipe
+    from rulekit.evaluation.comparison import Comparison, Entrant
+    from rulekit.evaluation.evaluations import LearnerEvaluation
+    from rulekit.files import PathLike
+    from rulekit.language.values import Label
+    from rulekit.table.data import Cell, ColumnData, Data
     from rulekit.table.options import ReadOptions
-    from rulekit.table.training import Training
+
+_NOT_COMPARED = ("learner", RETRAINING)
 
 
+@with_keywords(LearnOptions)
 def learn(
-    data: Any,
-    target: Any,
+    data: Data,
+    target: ColumnData,
     *,
-    learner: str | None = None,
-    form: str | None = None,
-    ignore: Iterable[str] = (),
-    nominal: Iterable[str] = (),
-    weight: Any = None,
-    costs: Mapping[tuple[Any, Any], float] | None = None,
-    positive: Any = None,
-    threshold: float | str | None = None,
-    flag: float | str | None = None,
-    monotone: Mapping[str, str] | None = None,
-    under: Model | PathLike | None = None,
-    start: Model | PathLike | None = None,
-    max_moved: float | str | None = None,
-    seed: int = 0,
-    options: "ReadOptions | None" = None,
-    **settings: Any,
+    validate: bool = False,
+    options: ReadOptions | None = None,
+    **keywords: object,
 ) -> Model:
-    """Learn a model from a table.
+    """Learn a model from every row of a table. `target` is a column's name, or an array.
 
-    `target` and `weight` are each a column's name, or an array. `positive` names the event, which
-    is the rarer of two classes unless given.
-
-    The labels follow from a `threshold` on the event's probability, from the share of rows to
-    `flag`, or from `costs`, which maps (actual, predicted) to the cost of that error.
-
-    `monotone` maps inputs to "up" or "down". The rules of the policy `under` come first. With
-    `start`, the result stays close to that model, and changes at most `max_moved` of its labels.
-
-    `unlabelled="self-train"` learns from rows without a label too. Any other keyword is a setting
-    of the learner.
+    With `validate`, it fits again with rows held out, as the command does, and records the figures
+    on those rows for the model's report.
     """
     from rulekit.learners.recipe import Recipe
-    from rulekit.table.reading import read_training
+    from rulekit.learning import fitted, summarised
 
-    recipe = Recipe.of(
-        learner,
-        settings,
-        form,
-        seed,
-        threshold=threshold,
-        flag=flag,
-        monotone=monotone,
-        under=under,
-        start=start,
-        max_moved=max_moved,
-    )
-    training = read_training(
-        data,
-        target,
-        ignore=ignore,
-        weight=weight,
-        costs=costs,
-        positive=recipe.positive(positive),
-        regression=recipe.is_regression,
-        unlabelled=recipe.self_training is not None,
-        seed=seed,
-        **recipe.reading(options, nominal),
-    )
-    return Model(fitted(recipe, recipe.prepared(training)))
+    recipe = Recipe.asked_for(LearnOptions.of(keywords))
+    training = recipe.read(data, target, options)
+    program = fitted(recipe, training)
+    return Model(summarised(program, recipe, training, validate)[0] if validate else program)
 
 
-def fitted(recipe: "Recipe", training: "Training") -> Program:
-    """A program to keep: the fit to rows that the recipe has prepared, and its provenance."""
-    from rulekit.learners.records.profile import with_profile
-    from rulekit.learners.records.provenance import with_provenance
+@with_keywords(LearnOptions, but=[RETRAINING])
+def evaluate(
+    data: Data,
+    target: ColumnData,
+    *,
+    cv: int | str | None = None,
+    holdout: Share | None = None,
+    time: str | None = None,
+    by: str | None = None,
+    options: ReadOptions | None = None,
+    **keywords: object,
+) -> LearnerEvaluation:
+    """Judge a learner on rows that it was not fitted on.
 
-    program = recipe.fit(training)
-    used = program.tested_names.union(*(claim.subjects for claim in program.claims))
-    inputs = tuple(item if item.name in used else _bare(item) for item in program.inputs)
-    program = replace(program, inputs=inputs)
-    if program.claims:
-        _prove_claims(program)
-    return with_profile(with_provenance(program, training, recipe.provenance), training)
+    `cv` is a number of folds (10 unless given), "loo", or repeats and folds such as "5x2".
+    `holdout` is a share of the rows to test on instead. With the column `time`, each fit is on the
+    past and is tested on what follows. `by` adds figures for each value of a column.
+    """
+    from rulekit.evaluation.evaluations import columns_beside, evaluate_recipe
+    from rulekit.evaluation.validation import Plan
+    from rulekit.learners.recipe import Recipe
+
+    plan = Plan.of(cv, holdout, time)
+    recipe = Recipe.asked_for(LearnOptions.of(keywords, but=[RETRAINING]))
+    rows = recipe.read(data, target, options, columns_beside(time, by))
+    return evaluate_recipe(recipe, rows, plan, by)
 
 
-def _prove_claims(program: Program) -> None:
-    """A policy's rules can go against a direction, and new rules against a requirement."""
-    from rulekit.audit.claims import prove
+@with_keywords(LearnOptions, but=_NOT_COMPARED)
+def compare(
+    data: Data,
+    target: ColumnData,
+    learners: Iterable[Entrant] | None = None,
+    *,
+    cv: int | str | None = None,
+    metric: str | None = None,
+    options: ReadOptions | None = None,
+    **keywords: object,
+) -> Comparison:
+    """Run learners on the same folds, and test each against the best.
 
-    for proof in (prove(program, claim) for claim in program.claims):
-        if proof.verdict == "broken":
-            raise ClaimError(
-                "the learned model would break a claim; remove the claim, or put rules that keep "
-                f"it in a policy (--under)\n{proof}"
-            )
+    A learner is a name, a name with settings ("c45 max_depth=3"), or a (name, settings) pair.
+    `metric` ranks them: auc, log_loss, accuracy or cost, or for regressors rmse or mae. A setting
+    given here goes to every learner that has it.
+    """
+    from rulekit.evaluation.comparison import compare_recipes, entrants
+    from rulekit.evaluation.validation import Plan
 
-
-def _bare(item: Input) -> Input:
-    """An unused input without its values, which may be people's names."""
-    return replace(item, known=None, default=None if item.kind is Kind.TEXT else item.default)
+    plan, recipes = Plan.of(cv), entrants(learners, LearnOptions.of(keywords, but=_NOT_COMPARED))
+    # All read the table alike, but that self-training needs the rows with no label too.
+    reader = max(recipes.values(), key=lambda recipe: recipe.self_training is not None)
+    return compare_recipes(recipes, reader.read(data, target, options), plan, metric)
 
 
 def load(path: PathLike) -> Model:
@@ -127,18 +112,18 @@ def parse(text: str) -> Model:
 
 
 def from_model(
-    fitted: Any,
-    check: Any = None,
+    fitted: object,
+    check: Data | bool | None = None,
     *,
     target: str = "y",
     positive: Label | None = None,
     names: Sequence[str] | None = None,
     classes: Sequence[Label] | None = None,
-    categories: Mapping[str, Sequence[Any]] | None = None,
+    categories: Mapping[str, Sequence[Cell]] | None = None,
     booleans: Iterable[str] = (),
     missing: float | None = None,
     allow_pickle: bool = False,
-    options: "ReadOptions | None" = None,
+    options: ReadOptions | None = None,
 ) -> Model:
     """Convert a fitted scikit-learn, LightGBM, XGBoost or CatBoost model, or its saved file.
 

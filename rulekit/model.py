@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import importlib
+import inspect
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
 from rulekit.errors import DataError, SettingError, suggestion
+from rulekit.export.options import LANGUAGES, ExportOptions
 from rulekit.files import PathLike, write_text
 from rulekit.language.printer import to_text
 from rulekit.language.program import Input, Program
-from rulekit.language.values import Kind, Label
+from rulekit.language.values import Kind, Label, Value
 from rulekit.monitoring.watch import Watch
+from rulekit.options import with_keywords
 from rulekit.runtime.scoring import Scorer, Scores
 from rulekit.table.columns import Matrix, Table, stored_value
+from rulekit.table.data import Data, Row
 from rulekit.table.libraries import library_of
-from rulekit.table.options import AS_IS, DEFAULT_OPTIONS, ReadOptions
+from rulekit.table.options import AS_IS, DEFAULT_OPTIONS, OutputOptions, ReadOptions
 from rulekit.wording import as_list
 
 if TYPE_CHECKING:
@@ -29,10 +34,47 @@ if TYPE_CHECKING:
     from rulekit.learners.teaching.distill import Distillation
     from rulekit.monitoring.drift import Drift
     from rulekit.runtime.reasons import Contributions, Reason, Reasons
-    from rulekit.table.labels import Costs
+
+Result = TypeVar("Result")
 
 _FEW_CELLS = 200_000
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
+
+
+class _Method(Generic[Result]):
+    """A function of a program as a method of Model, with the function's signature and docstring.
+
+    It is imported on first use. A Model goes in as its program, and a program comes back as one.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, model: Model | None, owner: type) -> Callable[..., Result]:
+        module, _, name = self.path.rpartition(".")
+        function = getattr(importlib.import_module(module), name)
+
+        def method(self: Model, /, *arguments: object, **keywords: object) -> object:
+            keywords = {key: _as_program(value) for key, value in keywords.items()}
+            result = function(self.program, *map(_as_program, arguments), **keywords)
+            return Model(result) if isinstance(result, Program) else result
+
+        _, *parameters = inspect.signature(function).parameters.values()
+        parameters.insert(0, inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY))
+        bare = [parameter.replace(annotation=parameter.empty) for parameter in parameters]
+        vars(method)["__signature__"] = inspect.Signature(bare)
+        method.__name__, method.__qualname__ = self.name, f"Model.{self.name}"
+        method.__doc__ = function.__doc__
+        setattr(Model, self.name, method)
+        bound: Callable[..., Result] = getattr(model or owner, self.name)
+        return bound
+
+
+def _as_program(given: object) -> object:
+    return given.program if isinstance(given, Model) else given
 
 
 class Model:
@@ -47,7 +89,7 @@ class Model:
         self.import_report = import_report
         self.distill_report: Distillation | None = None
         self._scorer = Scorer(program)
-        self._watch = Watch(program) if "profile" in program.about else None
+        self._watch = Watch(program) if program.profile.inputs else None
 
     @property
     def classes(self) -> list[Label] | None:
@@ -63,54 +105,56 @@ class Model:
     def n_conditions(self) -> int:
         return self.program.n_conditions
 
-    def predict(self, data: Any, options: ReadOptions | None = None, *, prefix: str = "") -> Any:
+    def predict(self, data: Data, options: ReadOptions | None = None, *, prefix: str = "") -> Any:
         """A label or a number for each row; None or NaN where the model abstains."""
         if library_of(data) == "pyspark":
-            return self._predict_spark(data, prefix=prefix)
+            return self._predict_spark(data, OutputOptions(prefix=prefix))
         predictions = self._score(data, options).predictions
         if self.program.abstentions and self.classes:
             return np.array([*self.classes, None], object)[predictions]
         return predictions if self._labels is None else self._labels.take(predictions)
 
     def predict_proba(
-        self, data: Any, options: ReadOptions | None = None, *, prefix: str = ""
+        self, data: Data, options: ReadOptions | None = None, *, prefix: str = ""
     ) -> Any:
         """A probability for each row and class."""
         if self.classes is None:
             raise SettingError("this model predicts a number, so it has no probabilities")
         if library_of(data) == "pyspark":
-            return self._predict_spark(data, prefix=prefix, proba=True)
+            return self._predict_spark(data, OutputOptions(prefix=prefix, proba=True))
         return self._score(data, options, proba=True).probabilities
 
-    def explain(self, data: Any, options: ReadOptions | None = None, *, prefix: str = "") -> Any:
+    def explain(self, data: Data, options: ReadOptions | None = None, *, prefix: str = "") -> Any:
         """The name, or else the number, of the rule that fires for each row, as text."""
         if library_of(data) == "pyspark":
-            return self._predict_spark(data, prefix=prefix, explain=True)
-        outcomes: Any = self._score(data, options, rule=True).outcomes
+            return self._predict_spark(data, OutputOptions(prefix=prefix, explain=True))
+        outcomes = np.asarray(self._score(data, options, rule=True).outcomes)
         return np.array(self.program.outcome_names, object).take(outcomes)
 
-    def predict_one(self, row: Mapping[str, Any]) -> Any:
+    def predict_one(self, row: Row) -> Any:
         """The prediction for one row, which maps names to values. None is missing."""
-        stored = {}
+        stored: dict[str, Value | None] = {}
         for name, is_number, item in self._row_inputs:
             try:
                 value = row[name]
             except KeyError:
                 near = suggestion(name, map(str, row.keys())) or "; pass None if it is missing"
                 raise DataError(f'the row has no "{name}"{near}') from None
-            is_ready = is_number and type(value) is float and value == value
-            stored[name] = value if is_ready else stored_value(item, value)
+            if is_number and type(value) is float and value == value:
+                stored[name] = value
+            else:
+                stored[name] = stored_value(item, value)
         prediction = self._scorer.predict_one(stored)
         classes = self.program.output.classes
         return prediction if classes is None or prediction is None else classes[prediction]
 
     def top(
         self,
-        data: Any,
+        data: Data,
         top: int | float | str,
         options: ReadOptions | None = None,
         *,
-        positive: Any = None,
+        positive: Label | None = None,
     ) -> np.ndarray:
         """The positions of the riskiest rows, riskiest first. `top` is a count or a share."""
         from rulekit.runtime.streaming import riskiest_rows
@@ -118,17 +162,17 @@ class Model:
         return riskiest_rows(self.program, data, top, positive, options or DEFAULT_OPTIONS)
 
     def reasons(
-        self, data: Any, top: int = 3, options: ReadOptions | None = None
+        self, data: Data, top: int = 3, options: ReadOptions | None = None
     ) -> list[list[Reason]]:
         """For each row, the inputs and policy rules that count most, largest first."""
         return self._reasons.of(self._read(data, options), top)
 
-    def contributions(self, data: Any, options: ReadOptions | None = None) -> Contributions:
+    def contributions(self, data: Data, options: ReadOptions | None = None) -> Contributions:
         """What each input adds to each row's score, measured from the reference of the reasons."""
         return self._reasons.contributions(self._read(data, options))
 
     def numbers(
-        self, data: Any, emit: str | Iterable[str], options: ReadOptions | None = None
+        self, data: Data, emit: str | Iterable[str], options: ReadOptions | None = None
     ) -> np.ndarray:
         """Named numbers of the file, such as a scorecard's `points`, with a column for each."""
         from rulekit.passes.lowering import inputs_for
@@ -137,93 +181,26 @@ class Model:
         table = self._read(data, options, inputs_for(self.program, names))
         return self._scorer.emitted(table, names)
 
-    def simplify(
-        self,
-        data: Any = None,
-        *,
-        labels_only: bool = False,
-        keep_proba: bool | None = None,
-        closed: bool = False,
-        budget: int | None = None,
-        target: Any = None,
-        weight: Any = None,
-        options: ReadOptions | None = None,
-    ) -> Model:
-        """Shorter rules with the same answers, recounted on `data` if that is given.
-
-        With `labels_only`, rules of one label may merge, which changes their probabilities.
-        """
-        from rulekit.audit.refit import simplify_and_refit
-
-        return Model(
-            simplify_and_refit(
-                self.program,
-                data,
-                labels_only=labels_only,
-                keep_proba=keep_proba,
-                closed=closed,
-                budget=budget,
-                target=target,
-                weight=weight,
-                options=options,
-            )
-        )
-
-    def refit(
-        self,
-        data: Any,
-        *,
-        target: Any = None,
-        weight: Any = None,
-        costs: Costs | None = None,
-        threshold: float | str | None = None,
-        flag: float | str | None = None,
-        positive: Any = None,
-        points: bool = False,
-        options: ReadOptions | None = None,
-    ) -> Model:
-        """The same rules, counted on labelled rows. A cut-off or costs choose the labels again.
-
-        `points` estimates a scorecard's points again.
-        """
-        from rulekit.audit.refit import refit
-
-        return Model(
-            refit(
-                self.program,
-                data,
-                target=target,
-                weight=weight,
-                costs=costs,
-                threshold=threshold,
-                flag=flag,
-                positive=positive,
-                points=points,
-                options=options,
-            )
-        )
-
-    def update(
-        self,
-        data: Any,
-        *,
-        target: Any = None,
-        weight: Any = None,
-        options: ReadOptions | None = None,
-    ) -> Model:
-        """A naive Bayes model that has also seen these labelled rows."""
-        from rulekit.learners.bayes.learner import update_from
-
-        return Model(update_from(self.program, data, target=target, weight=weight, options=options))
+    # Each of these is the function that the command of its name calls.
+    simplify: _Method[Model] = _Method("rulekit.audit.refit.simplify_and_refit")
+    refit: _Method[Model] = _Method("rulekit.audit.refit.refit")
+    update: _Method[Model] = _Method("rulekit.learners.bayes.learner.update_from")
+    check: _Method[Findings] = _Method("rulekit.audit.check.check")
+    diff: _Method[Difference] = _Method("rulekit.audit.diff.diff")
+    verify: _Method[Verification] = _Method("rulekit.audit.verify.verify")
+    evaluate: _Method[ModelEvaluation] = _Method("rulekit.evaluation.evaluations.evaluate_model")
+    drift: _Method[Drift] = _Method("rulekit.monitoring.drift.drift")
+    report: _Method[str] = _Method("rulekit.report.page.page_for")
+    to_dot: _Method[str] = _Method("rulekit.report.tree.to_dot")
 
     def distill(
         self,
-        data: Any,
+        data: Data,
         *,
         learner: str = "rules",
         seed: int = 0,
         options: ReadOptions | None = None,
-        **settings: Any,
+        **settings: object,
     ) -> Model:
         """A short model that mimics this one. Its `distill_report` gives the fidelity.
 
@@ -238,89 +215,6 @@ class Model:
         short.distill_report = report
         return short
 
-    def check(
-        self,
-        data: Any = None,
-        *,
-        monotone: Mapping[str, str] | None = None,
-        require: str | Iterable[str] = (),
-        closed: bool = False,
-        budget: int | None = None,
-        target: Any = None,
-        weight: Any = None,
-        options: ReadOptions | None = None,
-    ) -> Findings:
-        """Prove claims, the file's too, and find dead rules, needless tests and stale counts."""
-        from rulekit.audit.check import check
-
-        return check(
-            self.program,
-            data,
-            monotone=monotone,
-            require=require,
-            closed=closed,
-            budget=budget,
-            target=target,
-            weight=weight,
-            options=options,
-        )
-
-    def diff(
-        self,
-        new: Model,
-        data: Any = None,
-        *,
-        labels_only: bool = False,
-        closed: bool = False,
-        budget: int | None = None,
-        target: Any = None,
-        options: ReadOptions | None = None,
-    ) -> Difference:
-        """Where another model answers differently, on all possible rows and on `data`."""
-        from rulekit.audit.diff import diff
-
-        return diff(
-            self.program,
-            new.program,
-            data,
-            labels_only=labels_only,
-            closed=closed,
-            budget=budget,
-            target=target,
-            options=options,
-        )
-
-    def verify(
-        self,
-        data: Any = None,
-        *,
-        on: str | Iterable[str] = (),
-        scorer: PathLike | None = None,
-        rows: int | None = None,
-        table: str | None = None,
-        query: str | None = None,
-        all_rows: bool = False,
-        emit: str | Iterable[str] = (),
-        reasons: int = 0,
-        options: ReadOptions | None = None,
-    ) -> Verification:
-        """Execute the exports, and compare them with the reference interpreter."""
-        from rulekit.audit.verify import verify
-
-        return verify(
-            self.program,
-            data,
-            on=on,
-            scorer=scorer,
-            rows=rows,
-            table=table,
-            query=query,
-            all_rows=all_rows,
-            emit=emit,
-            reasons=reasons,
-            options=options,
-        )
-
     def to_text(self) -> str:
         return to_text(self.program)
 
@@ -330,151 +224,25 @@ class Model:
         write_text(path, self.to_text())
         warn_of_rows(self.program)
 
-    def export(
-        self,
-        target: str,
-        *,
-        emit: Iterable[str] = (),
-        reasons: int = 0,
-        name: str | None = None,
-        declarations: bool = False,
-    ) -> str:
-        """A scorer for any target of `rulekit export --to`.
+    @with_keywords(ExportOptions)
+    def export(self, target: str, **keywords: Any) -> str:
+        """A scorer for any target of `rulekit export --to`, which takes some of these keywords."""
+        from rulekit.export.targets import export
 
-        `name` is that of the Java class or the prefix in C. With `declarations`, the result is the
-        TypeScript types or the C header.
-        """
-        return self._export(target, emit, reasons=reasons, name=name, declarations=declarations)
+        for name in keywords.keys() & {"emit", "keep"}:
+            keywords[name] = tuple(as_list(keywords[name]))
+        usual = vars(ExportOptions())
+        given = {k: v for k, v in keywords.items() if v is not None and v != usual.get(k)}
+        return export(self.program, target, **given)
 
     def to_python(self, *, lazy: bool = False, emit: Iterable[str] = (), reasons: int = 0) -> str:
         """A module that scores rows with the standard library alone."""
-        return self._export("python", emit, lazy=lazy, reasons=reasons)
+        return self.export("python", lazy=lazy, emit=emit, reasons=reasons)
 
-    def to_sql(
-        self,
-        dialect: str = "sqlite",
-        *,
-        table: str | Sequence[str] | None = None,
-        query: str | None = None,
-        keep: str | Iterable[str] = (),
-        proba: bool = False,
-        explain: bool = False,
-        emit: Iterable[str] = (),
-        reasons: int = 0,
-        fingerprint: bool = False,
-        prefix: str = "",
-        columns: Mapping[str, str] | None = None,
-        shape: str | None = None,
-        view: str | Sequence[str] | None = None,
-    ) -> str:
-        """A query that scores a table. `columns` maps inputs to columns of other names."""
-        return self._export(
-            "sql",
-            emit,
-            dialect=dialect,
-            table=table,
-            query=query,
-            keep=keep,
-            proba=proba,
-            explain=explain,
-            reasons=reasons,
-            prefix=prefix,
-            columns=columns,
-            shape=shape,
-            view=view,
-            fingerprint=fingerprint,
-        )
-
-    def to_dot(self, block: str | None = None) -> str:
-        """The tree for Graphviz. In a program of several blocks, name one."""
-        from rulekit.report.tree import to_dot
-
-        return to_dot(self.program, block)
-
-    def evaluate(
-        self,
-        data: Any,
-        target: Any = None,
-        *,
-        weight: Any = None,
-        costs: Costs | None = None,
-        positive: Any = None,
-        by: str | None = None,
-        options: ReadOptions | None = None,
-    ) -> ModelEvaluation:
-        """Judge the model on labelled rows, and within each group of the column `by`."""
-        from rulekit.evaluation.evaluations import evaluate_model
-
-        return evaluate_model(
-            self.program,
-            data,
-            target,
-            weight=weight,
-            costs=costs,
-            positive=positive,
-            by=by,
-            options=options,
-        )
-
-    def drift(
-        self,
-        data: Any,
-        *,
-        reference: Any = None,
-        reference_table: str | None = None,
-        by: str | None = None,
-        target: str | None = None,
-        limit: float = 0.1,
-        options: ReadOptions | None = None,
-    ) -> Drift:
-        """How far these rows are from the training rows, or from those of `reference`."""
-        from rulekit.monitoring.drift import drift
-
-        return drift(
-            self.program,
-            data,
-            reference=reference,
-            reference_table=reference_table,
-            by=by,
-            target=target,
-            limit=limit,
-            options=options,
-        )
-
-    def report(
-        self,
-        data: Any = None,
-        *,
-        old: Model | None = None,
-        target: Any = None,
-        weight: Any = None,
-        costs: Costs | None = None,
-        by: str | Iterable[str] = (),
-        time: str | None = None,
-        drift: Any = None,
-        reference: Any = None,
-        options: ReadOptions | None = None,
-        name: str | None = None,
-        old_name: str | None = None,
-    ) -> str:
-        """A self-contained HTML page, with the changes since `old` and new rows' `drift`."""
-        from rulekit.report.page import page_for
-
-        return page_for(
-            self.program,
-            data,
-            old=old.program if old else None,
-            target=target,
-            weight=weight,
-            costs=costs,
-            by=by,
-            time=time,
-            drift=drift,
-            reference=reference,
-            options=options,
-            name=name,
-            old_name=old_name,
-        )
+    @with_keywords(ExportOptions, but=[LANGUAGES])
+    def to_sql(self, dialect: str = "sqlite", **keywords: object) -> str:
+        """A query that scores a table."""
+        return self.export("sql", dialect=dialect, **keywords)
 
     def _repr_html_(self) -> str:
         from rulekit.report.overview import notebook_html
@@ -494,7 +262,7 @@ class Model:
     def __hash__(self) -> int:
         return hash(self.program)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type[Model], tuple[Program]]:
         # For joblib's workers. The prepared scorer stays behind.
         return Model, (self.program,)
 
@@ -527,7 +295,7 @@ class Model:
         places = {item.name: i for i, item in enumerate(self.program.inputs) if item.name in used}
         return places if all(used.values()) else None
 
-    def _score(self, data: Any, options: ReadOptions | None, **wanted: bool) -> Scores:
+    def _score(self, data: Data, options: ReadOptions | None, **wanted: bool) -> Scores:
         matrix = self._matrix(data) if options is None or options is AS_IS else None
         table: Table | Matrix = matrix or self._read(data, options)
         if self._watch:
@@ -549,19 +317,12 @@ class Model:
                 return Matrix(data.to_numpy(np.float64), self._positions)
         return None
 
-    def _export(self, target: str, emit: Iterable[str], **options: Any) -> str:
-        from rulekit.export.targets import export
-
-        options["emit"] = as_list(emit)
-        given = {key: value for key, value in options.items() if value or value == ""}
-        return export(self.program, target, **given)
-
-    def _predict_spark(self, frame: Any, **options: Any) -> Any:
+    def _predict_spark(self, frame: Data, wanted: OutputOptions) -> Any:
         from rulekit.export.in_engine import predict_spark
 
-        return predict_spark(self.program, frame, **options)
+        return predict_spark(self.program, frame, wanted)
 
-    def _read(self, data: Any, options: ReadOptions | None, inputs: Sequence[Input] = ()) -> Table:
+    def _read(self, data: Data, options: ReadOptions | None, inputs: Sequence[Input] = ()) -> Table:
         from rulekit.table.reading import read_inputs
 
         used = [item.name for item in inputs or self.program.used_inputs]

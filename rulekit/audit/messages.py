@@ -5,7 +5,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 
-from rulekit.errors import SettingError
 from rulekit.language.program import Input, Program
 from rulekit.language.spelling import label_text, name_text, number_text
 from rulekit.language.values import Label, Value, natural
@@ -28,13 +27,6 @@ class Report(Printed):
     def to_dict(self) -> dict[str, object]:
         """What `--json` prints."""
         return {name: _plain_data(value) for name, value in asdict(self).items()}
-
-
-def wants_probabilities(labels_only: bool, proba: bool | None, option: str) -> bool:
-    """Whether probabilities count. They do, unless either of two opposite options says not."""
-    if labels_only and proba:
-        raise SettingError(f"give --labels-only or {option}, not both")
-    return not labels_only and proba is not False
 
 
 def natural_row(inputs: Sequence[Input], row: Mapping[str, Value | None]) -> dict[str, Cell]:

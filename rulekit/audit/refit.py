@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from rulekit.audit.claims import keep_claims
-from rulekit.audit.messages import wants_probabilities
 from rulekit.errors import SettingError
 from rulekit.export.fingerprint import fingerprint
 from rulekit.language.about import Provenance
@@ -76,17 +75,17 @@ def simplify_and_refit(
     data: Any = None,
     *,
     labels_only: bool = False,
-    keep_proba: bool | None = None,
     closed: bool = False,
     budget: int | None = None,
     target: Any = None,
     weight: Any = None,
     options: ReadOptions | None = None,
 ) -> Program:
-    """Simplify, and with data recount each block whose counts decide no label."""
-    if keep_proba and data is not None:
-        raise SettingError("recounting on data changes the probabilities; give one of the two")
-    keeps = wants_probabilities(labels_only, keep_proba, "--keep-proba")
+    """Shorter rules with the same answers, recounted on `data` if that is given.
+
+    With `labels_only`, rules of one label may merge, which changes their probabilities.
+    """
+    keeps = not labels_only
     policy = program.blocks[-1].rules[: program.policy_end] if program.policy_end else ()
     rest = _with_rules(program, program.blocks[-1].rules[len(policy) :]) if policy else program
     # Even before a recount the old counts stay, for any rule that no row then reaches.

@@ -1,4 +1,4 @@
-"""The command line. Each command is the `command` of the module that COMMANDS names."""
+"""The command line. Each command is the `command` of the module of its name."""
 
 import atexit
 import errno
@@ -18,27 +18,13 @@ from rulekit.cli.terminal import BAD_INPUT, report_to_terminal
 from rulekit.databases.urls import HIDDEN, passwords_in
 from rulekit.errors import RulekitError
 
-COMMANDS = {
-    "learn": "learn",
-    "mine": "mine",
-    "predict": "predict",
-    "export": "export",
-    "show": "show",
-    "fmt": "fmt",
-    "simplify": "simplify",
-    "check": "check",
-    "diff": "diff",
-    "refit": "refit",
-    "update": "update",
-    "verify": "verify",
-    "evaluate": "evaluate",
-    "compare": "compare",
-    "drift": "drift",
-    "report": "report",
-    "import": "import_model",
-    "distill": "distill",
-    "learners": "learners",
+_SECTIONS = {
+    "Make a model": ("learn", "learners", "mine", "import", "distill", "update"),
+    "Read and change it": ("show", "fmt", "simplify", "refit"),
+    "Judge it": ("evaluate", "compare", "check", "diff", "report"),
+    "Put it to work": ("predict", "export", "verify", "drift"),
 }
+COMMANDS = [name for names in _SECTIONS.values() for name in names]
 
 _PASSWORDS = "rulekit.passwords"
 
@@ -50,8 +36,15 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}").command
+        module = "import_model" if cmd_name == "import" else cmd_name
+        command: click.Command = importlib.import_module(f"{__name__}.{module}").command
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for heading, names in _SECTIONS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(heading):
+                formatter.write_dl([(f"{c.name:8}", c.get_short_help_str(100)) for c in commands])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         # A URL in the wrong place would come back in a message, as a file or an extra argument.
@@ -123,7 +116,11 @@ def _censored(ctx: click.Context, message: str) -> str:
     return message
 
 
-@click.group("rulekit", cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    "rulekit",
+    cls=_LazyGroup,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="rulekit-trees")
 def main() -> None:
     """Learn classifiers as short rule files, and run them unchanged in Python and SQL.

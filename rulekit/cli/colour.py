@@ -3,7 +3,6 @@
 import os
 import re
 import sys
-from typing import Any
 
 import click
 
@@ -21,13 +20,7 @@ _TOKEN = re.compile(
     r"|(?P<number>\d[\d.]*(?:e[-+]?\d+|-\d\d-\d\d)?)",
     re.MULTILINE,
 )
-_STYLES: dict[str | None, dict[str, Any]] = {
-    "text": {"fg": "green"},
-    "aside": {"dim": True},
-    "keyword": {"fg": "magenta"},
-    "word": {"fg": "magenta"},
-    "number": {"fg": "cyan"},
-}
+_COLOURS = {"text": "green", "keyword": "magenta", "word": "magenta", "number": "cyan"}
 _RULE_IN_TABLE = re.compile(r"(?<=  )(?:if|else|and|then) .*")
 
 
@@ -58,7 +51,7 @@ def _styled(token: re.Match[str]) -> str:
     kind = token.lastgroup
     if kind is None or (kind == "word" and token[0] not in RESERVED):
         return token[0]
-    return click.style(token[0], **_STYLES[kind])
+    return click.style(token[0], fg=_COLOURS.get(kind), dim=kind == "aside" or None)
 
 
 def _coloured_line(line: str) -> str:

@@ -1,13 +1,29 @@
+"""`rulekit compare`."""
+
+from typing import Any
+
 import click
 
 from rulekit.cli.colour import emit_report
-from rulekit.cli.learning import Task, cv_option, task_options
-from rulekit.cli.terminal import json_option, output_option
+from rulekit.cli.command import (
+    Command,
+    json_option,
+    option,
+    options_of,
+    output_option,
+    reading_options,
+)
+from rulekit.cli.evaluate import cv_option
+from rulekit.learners.options import (
+    RETRAINING,
+    LearnOptions,
+)
 
 
-@click.command("compare")
+@click.command("compare", cls=Command)
 @click.argument("data")
-@click.option(
+@option("--target", metavar="COL", required=True, help="The column to predict.")
+@option(
     "--learner",
     "learners",
     metavar="NAME",
@@ -15,22 +31,17 @@ from rulekit.cli.terminal import json_option, output_option
     help='A learner, alone or with settings as in "c45 max_depth=3" [seven usual ones].',
 )
 @cv_option
-@click.option(
+@option(
     "--metric",
     metavar="NAME",
     help="Rank by auc, log_loss, accuracy, cost, rmse or mae [cost if given; auc for two classes].",
 )
 @json_option
 @output_option
-@task_options
+@options_of(LearnOptions, but=["learner", RETRAINING])
+@reading_options("types", "engine", "sample")
 def command(
-    data: str,
-    task: Task,
-    learners: tuple[str, ...],
-    cv: str | None,
-    metric: str | None,
-    as_json: bool,
-    output: str | None,
+    data: str, learners: tuple[str, ...], as_json: bool, output: str | None, **given: Any
 ) -> None:
     """Run several learners on the same folds, side by side.
 
@@ -40,12 +51,7 @@ def command(
 
     --set, --form and --max-rules go to every learner that takes them.
     """
-    from rulekit.evaluation.comparison import compare_recipes, entrants
-    from rulekit.evaluation.validation import Plan
+    from rulekit.api import compare
 
-    plan = Plan.of(cv)
     named = [name for text in learners for name in ([text] if "=" in text else text.split(","))]
-    shared = task.given_settings() | ({"form": task.form} if task.form else {})
-    recipes = entrants(named or None, shared, task.seed or 0, task.weight is not None, task.goal)
-    training = task.training(data, *recipes.values())
-    emit_report(compare_recipes(recipes, training, plan, metric), as_json, output)
+    emit_report(compare(data, learners=named or None, **given), as_json, output)

@@ -1,38 +1,34 @@
 """`rulekit drift`."""
 
+from typing import Any
+
 import click
 
 from rulekit.cli.colour import emit_report
-from rulekit.cli.reading import reading_options
-from rulekit.cli.terminal import FINDING, json_option, output_option
-from rulekit.table.options import ReadOptions
+from rulekit.cli.command import (
+    Command,
+    json_option,
+    option,
+    output_option,
+    reading_options,
+)
+from rulekit.cli.terminal import FINDING
+from rulekit.language.program import Program
+from rulekit.table.options import DATABASES
 
 
-@click.command("drift")
+@click.command("drift", cls=Command)
 @click.argument("rules")
 @click.argument("data")
-@click.option("--reference", metavar="DATA", help="Compare with this table [the training rows].")
-@click.option("--reference-table", metavar="NAME", help="The reference, if it is in a database.")
-@click.option("--by", metavar="COL", help="Add a line for each month, or each value, of COL.")
-@click.option(
-    "--target", metavar="COL", help="The column of labels [the output's, if it is there]."
-)
-@click.option("--limit", type=float, default=0.1, metavar="PSI", help="A breach from here [0.1].")
+@option("--reference", metavar="DATA", help="Compare with this table [the training rows].")
+@option("--by", metavar="COL", help="Add a line for each month, or each value, of this column.")
+@option("--target", metavar="COL", help="The column of labels [the output's, if it is there].")
+@option("--limit", type=float, metavar="PSI", help="A PSI of this or more is a breach [0.1].")
 @json_option
 @output_option
-@reading_options
-def command(
-    rules: str,
-    data: str,
-    reference: str | None,
-    reference_table: str | None,
-    by: str | None,
-    target: str | None,
-    limit: float,
-    as_json: bool,
-    output: str | None,
-    options: ReadOptions,
-) -> None:
+@reading_options("types")
+@option("--reference-table", metavar="NAME", heading=DATABASES, help="The table to compare with.")
+def command(rules: Program, data: str, as_json: bool, output: str | None, **given: Any) -> None:
     """See whether new rows are like those that a model was learned from.
 
     \b
@@ -41,19 +37,9 @@ def command(
 
     It needs no labels. The exit status is 1 if there is a breach.
     """
-    from rulekit.language.parser import read_program
     from rulekit.monitoring.drift import drift
 
-    found = drift(
-        read_program(rules),
-        data,
-        reference=reference,
-        reference_table=reference_table,
-        by=by,
-        target=target,
-        limit=limit,
-        options=options,
-    )
+    found = drift(rules, data, **given)
     emit_report(found, as_json, output)
     if found.breach:
         raise SystemExit(FINDING)

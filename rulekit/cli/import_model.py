@@ -1,41 +1,47 @@
+"""`rulekit import`."""
+
 import json
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rulekit.cli.reading import reading_options
-from rulekit.cli.terminal import FINDING, emit, emit_finding, json_option, output_option
+from rulekit.cli.command import (
+    Command,
+    option,
+    options_of,
+    output_option,
+)
+from rulekit.cli.terminal import FINDING, emit, emit_finding
 from rulekit.errors import SettingError
 from rulekit.progress import log
+from rulekit.table.options import ENGINES, ReadOptions
 from rulekit.wording import quoted
 
+_fact = partial(option, heading="What the model may not record")
 
-@click.command("import")
+
+@click.command("import", cls=Command)
 @click.argument("model_file")
-@click.option("--check", metavar="DATA", help="Compare with the original; exit 1 if they differ.")
-@click.option("--no-check", is_flag=True, help="Do not compare on generated rows either.")
-@click.option("--allow-pickle", is_flag=True, help="Load a pickle, which runs the code in it.")
-@click.option("--target", default="y", metavar="NAME", help="The name of the output [y].")
-@click.option("--positive", metavar="CLASS", help="The event [the rarer class, if it is known].")
-@click.option("--name", "names", metavar="COL", multiple=True, help="Each column's name, in order.")
-@click.option("--class", "classes", metavar="LABEL", multiple=True, help="Each class, in order.")
-@click.option("--boolean", "booleans", metavar="COL", multiple=True, help="A true/false column.")
-@click.option(
-    "--categories", metavar="FILE", help="JSON: each column's categories, by their codes."
-)
-@click.option(
-    "--missing-number", type=float, metavar="N", help="The `missing` that XGBoost was given."
-)
-@json_option
 @output_option
-@reading_options
+@option("--check", metavar="DATA", help="Compare with the original; exit 1 if they differ.")
+@option("--no-check", is_flag=True, help="Do not compare on generated rows either.")
+@option("--allow-pickle", is_flag=True, help="Load a pickle, which runs the code in it.")
+@option("--json", "as_json", is_flag=True, help="Print the report of --check as JSON; needs -o.")
+@_fact("--target", metavar="NAME", help="The name of the output [y].")
+@_fact("--positive", metavar="CLASS", help="The event: the class whose risk is ranked.")
+@_fact("--name", "names", metavar="COL", multiple=True, help="Each column's name, in order.")
+@_fact("--class", "classes", metavar="LABEL", multiple=True, help="Each class, in order.")
+@_fact("--boolean", "booleans", metavar="COL", multiple=True, help="A true/false column.")
+@_fact("--categories", metavar="FILE", help="JSON: each column's categories, by their codes.")
+@_fact("--missing-number", type=float, metavar="N", help="The `missing` that XGBoost was given.")
+@options_of(ReadOptions, "missing")
+@options_of(ReadOptions, but=["missing", "types", ENGINES], needs=["--check"])
 def command(
     model_file: str,
     check: str | None,
     no_check: bool,
-    names: tuple[str, ...],
-    classes: tuple[str, ...],
     categories: str | None,
     missing_number: float | None,
     as_json: bool,
@@ -62,8 +68,6 @@ def command(
         program, report = convert(
             model_file,
             False if no_check else check,
-            names=names or None,
-            classes=classes or None,
             categories=None if categories is None else _read_categories(categories),
             missing=missing_number,
             **given,
@@ -75,7 +79,7 @@ def command(
         warn_of_rows(program)
         counts = len(program.used_inputs), len(program.blocks), program.n_rules
         log.info("inputs in use: {:,}; blocks: {:,}; rules: {:,}".format(*counts))
-        if program.output.classes and program.event is not None and given["positive"] is None:
+        if program.output.classes and program.event is not None and "positive" not in given:
             event = quoted(program.output.classes[program.event])
             log.info(f"the event is {event} (--positive names the other class)")
     if report is not None and is_to_file and check:

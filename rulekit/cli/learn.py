@@ -1,44 +1,54 @@
+"""`rulekit learn`."""
+
 from __future__ import annotations
 
 import shlex
 import shutil
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from rulekit.cli.colour import echo_report
-from rulekit.cli.learning import Task, learner_option, task_options
-from rulekit.cli.terminal import emit, emit_finding, output_option
-from rulekit.errors import SettingError
+from rulekit.cli.command import (
+    Command,
+    option,
+    options_of,
+    output_option,
+    reading_options,
+)
+from rulekit.cli.terminal import emit, emit_finding, rule_file_for_json
+from rulekit.language.program import Program
+from rulekit.learners.options import (
+    LEARNER,
+    LearnOptions,
+)
 from rulekit.progress import progress
+from rulekit.table.options import ReadOptions
 from rulekit.wording import paragraphs, percent
 
 if TYPE_CHECKING:
-    from rulekit.language.program import Program
     from rulekit.learners.recipe import Recipe
     from rulekit.table.training import Training
 
 
-@click.command("learn")
+@click.command("learn", cls=Command)
 @click.argument("data")
-@learner_option
+@option("--target", metavar="COL", required=True, help="The column to predict.")
 @output_option
-@click.option("--from", "start", metavar="OLD", help="Stay close to this earlier rule file.")
-@click.option("--max-moved", metavar="SHARE", help="With --from: change at most so many labels.")
-@click.option("--trace", is_flag=True, help="Explain each split and each pruning of a tree.")
-@click.option("--no-validate", is_flag=True, help="Skip the extra fits that test on unseen rows.")
-@click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON; needs -o.")
-@task_options
+@options_of(LearnOptions)
+@option("--no-validate", is_flag=True, help="Skip the extra fits that test on unseen rows.")
+@option("--json", "as_json", is_flag=True, help="Print the summary as JSON; needs -o.")
+@option("--trace", is_flag=True, heading=LEARNER, help="Explain each split and pruning of a tree.")
+@reading_options("types", "engine", "bins", "sample")
 def command(
     data: str,
-    task: Task,
-    learner: str | None,
+    target: str,
     output: str | None,
-    start: str | None,
-    max_moved: str | None,
     trace: bool,
     no_validate: bool,
     as_json: bool,
+    options: ReadOptions,
+    **given: Any,
 ) -> None:
     """Learn a rule file from a table.
 
@@ -50,24 +60,19 @@ def command(
     The model is fitted on every row. The summary, on standard error, also estimates its quality
     on new rows, by fitting again with some rows held out.
     """
-    from rulekit.api import fitted
-    from rulekit.evaluation.summary import summarise
     from rulekit.export.targets import warn_of_rows
     from rulekit.language.printer import to_text
-    from rulekit.learners.records.provenance import with_held_out
+    from rulekit.learners.recipe import Recipe
+    from rulekit.learning import fitted, summarised
 
-    saved = None if output == "-" else output
-    if as_json and saved is None:
-        raise SettingError("--json takes standard output, so name a file for the rules with -o")
-    recipe = task.recipe(learner, start, max_moved)
-    traced = task.recipe(learner, start, max_moved, trace=True) if trace else recipe
-    training = task.training(data, recipe)
+    rule_file_for_json(as_json, output)
+    recipe = Recipe.of(**given)
+    traced = Recipe.of(**given, trace=True) if trace else recipe
+    training = recipe.read(data, target, options)
     with progress(f"Learning by {recipe.name}"):
         program = fitted(traced, training)
     try:
-        summary = summarise(program, recipe, training, validate=not no_validate)
-        if figures := summary.recorded():
-            program = with_held_out(program, figures)
+        program, summary = summarised(program, recipe, training, validate=not no_validate)
     finally:  # the fit is kept even if its validation is interrupted
         emit(to_text(program), output)
     warn_of_rows(program)
@@ -76,7 +81,7 @@ def command(
         return
     width = min(shutil.get_terminal_size((100, 0)).columns, 140)
     parts = summary.text(width), _both_ways(program, recipe), _changes(program, recipe, training)
-    echo_report("\n" + paragraphs(*parts, _what_next(saved)), err=True)
+    echo_report("\n" + paragraphs(*parts, _what_next(output)), err=True)
 
 
 def _both_ways(program: Program, recipe: Recipe) -> str | None:
@@ -106,7 +111,7 @@ def _changes(program: Program, recipe: Recipe, training: Training) -> str | None
 
 
 def _what_next(saved: str | None) -> str:
-    if saved is None:
+    if saved is None or saved == "-":
         return "Add -o FILE to save the rules."
     name = shlex.quote(saved)
     steps = [f"predict {name} DATA", f"report {name} -o report.html", f"export {name} --to sql"]

@@ -1,10 +1,10 @@
 import click
 
 from rulekit.cli.colour import emit_report
-from rulekit.cli.terminal import json_option
+from rulekit.cli.command import Command, json_option
 
 
-@click.command("learners")
+@click.command("learners", cls=Command)
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @click.option("--all", "everything", is_flag=True, help="Explain the settings of every learner.")
 @json_option

@@ -1,41 +1,55 @@
 """`rulekit report`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-from rulekit.cli.editing import weight_option
-from rulekit.cli.learning import cost_option, costs_from, target_option
-from rulekit.cli.reading import reading_options
-from rulekit.cli.terminal import emit, output_option
+from rulekit.cli import editing
+from rulekit.cli.command import (
+    Command,
+    option,
+    options_of,
+    output_option,
+    reading_options,
+)
+from rulekit.cli.terminal import emit
 from rulekit.errors import SettingError
-from rulekit.table.options import ReadOptions
+from rulekit.language.program import Program
+from rulekit.learners.options import (
+    LearnOptions,
+)
+from rulekit.options import COMMON
 
 
-@click.command("report")
-@click.argument("paths", nargs=-1, required=True, metavar="[OLD] RULES")
-@click.option("--data", metavar="DATA", help="Rows to measure the model on.")
-@click.option("--by", multiple=True, metavar="COL", help="Add figures for each group of the rows.")
-@click.option("--time", metavar="COL", help="Add figures for each month or period of the rows.")
-@click.option("--drift", metavar="DATA", help="Recent rows to check for drift [those of --data].")
-@click.option("--reference", metavar="DATA", help="Measure drift from these [the training rows].")
-@target_option
-@weight_option
-@cost_option
+def _rule_files(context: click.Context, _: object, paths: tuple[str, ...]) -> tuple[str, ...]:
+    if len(paths) > 2:
+        raise SettingError("give one rule file, or an old and a new one; a table goes after --data")
+    if len(paths) == 2 and Path(paths[1]).suffix in (".csv", ".tsv", ".parquet", ".xlsx", ".arff"):
+        raise SettingError(f"{paths[1]} is a table, not a rule file; write --data before it")
+    context.params.update(rules=paths[-1], old=paths[0] if len(paths) == 2 else None)
+    return paths
+
+
+@click.command("report", cls=Command)
+@click.argument("paths", nargs=-1, required=True, metavar="[OLD] RULES", callback=_rule_files)
+@option("--data", metavar="DATA", help="Rows to measure the model on.")
+@editing.target_option()
+@editing.weight_options()
+@options_of(LearnOptions, "costs", heading=COMMON)
+@option("--by", multiple=True, metavar="COL", help="Add figures for each group of the rows.")
+@option("--time", metavar="COL", help="Add figures for each month or period of the rows.")
 @output_option
-@reading_options
+@option("--drift", metavar="DATA", heading="Drift", help="Recent rows to check [those of --data].")
+@option(
+    "--reference",
+    metavar="DATA",
+    heading="Drift",
+    help="Compare them with these [the training rows].",
+)
+@reading_options("types", "engine", "sample", needs=["--data", "--drift"])
 def command(
-    paths: tuple[str, ...],
-    data: str | None,
-    by: tuple[str, ...],
-    time: str | None,
-    drift: str | None,
-    reference: str | None,
-    target: str | None,
-    weight: str | None,
-    costs: tuple[str, ...],
-    output: str | None,
-    options: ReadOptions,
+    rules: Program, old: Program | None, paths: tuple[str, ...], output: str | None, **given: Any
 ) -> None:
     """Write one HTML page about a model, which needs no network and prints well.
 
@@ -44,27 +58,7 @@ def command(
     rulekit report risk.rules --data test.csv --by region --drift march.csv -o risk.html
     rulekit report old.rules new.rules -o changes.html
     """
-    from rulekit.language.parser import read_program
     from rulekit.report.page import page_for
 
-    if len(paths) > 2:
-        raise SettingError("give one rule file, or an old and a new one; a table goes after --data")
-    if len(paths) == 2 and Path(paths[1]).suffix in (".csv", ".tsv", ".parquet", ".xlsx", ".arff"):
-        raise SettingError(f"{paths[1]} is a table, not a rule file; write --data before it")
-    *old, program = map(read_program, paths)
-    page = page_for(
-        program,
-        data,
-        old=old[0] if old else None,
-        target=target,
-        weight=weight,
-        costs=costs_from(costs, program.output.classes),
-        by=by,
-        time=time,
-        drift=drift,
-        reference=reference,
-        options=options,
-        name=Path(paths[-1]).name,
-        old_name=Path(paths[0]).name,
-    )
-    emit(page, output)
+    name, old_name = Path(paths[-1]).name, Path(paths[0]).name
+    emit(page_for(rules, old=old, name=name, old_name=old_name, **given), output)

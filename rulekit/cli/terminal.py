@@ -4,11 +4,10 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from functools import wraps
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import click
 
@@ -23,32 +22,28 @@ FINDING, BAD_INPUT, UNDECIDED = 1, 2, 3
 _REWRITING = ("simplify", "refit", "update")
 _NO_FILES = ("COL", "NAME", "TEXT", "CLASS", "TABLE")  # options whose values are only words
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
+
+def check_output(context: click.Context) -> None:
+    """Refuse a bad -o before the command does any work."""
+    output = context.params.get("output")
+    if output is None or output == "-":
+        return
+    skipped = {"output", "rules"} if context.command.name in _REWRITING else {"output"}
+    skipped |= {
+        str(parameter.name)
+        for parameter in context.command.params
+        if parameter.metavar in _NO_FILES or isinstance(parameter.type, click.Choice)
+    }
+    for name, value in context.params.items():
+        is_read = name not in skipped and isinstance(value, str)
+        if is_read and (problem := _overlap(value, Path(output))):
+            raise SettingError(f"{output}: this command reads {problem}; name another")
+    check_writable(output)
 
 
-def output_option(command: Callable[..., None]) -> Callable[..., None]:
-    """Add -o, and refuse a bad one before the command does any work."""
-
-    @wraps(command)
-    def guarded(**given: Any) -> None:
-        if given["output"] not in (None, "-"):
-            _refuse_to_lose_an_input(click.get_current_context(), Path(given["output"]))
-            check_writable(given["output"])
-        command(**given)
-
-    text = "Write here instead of to standard output."
-    return click.option("-o", "--output", metavar="FILE", help=text)(guarded)
-
-
-def _refuse_to_lose_an_input(context: click.Context, output: Path) -> None:
-    for parameter in context.command.params:
-        name, value = parameter.name, context.params.get(str(parameter.name))
-        is_word = parameter.metavar in _NO_FILES or isinstance(parameter.type, click.Choice)
-        if name == "output" or is_word or (name == "rules" and context.command.name in _REWRITING):
-            continue
-        for path in value if isinstance(value, tuple | list) else [value]:
-            if isinstance(path, str) and (problem := _overlap(path, output)):
-                raise SettingError(f"{output}: this command reads {problem}; name another")
+def rule_file_for_json(as_json: bool, output: str | None) -> None:
+    if as_json and output in (None, "-"):
+        raise SettingError("--json takes standard output, so name a file for the rules with -o")
 
 
 def _overlap(path: str, output: Path) -> str | None:
@@ -70,7 +65,7 @@ def _overlap(path: str, output: Path) -> str | None:
 class Reportable(Protocol):
     """A result that reads well through `str`, and gives plain data for JSON."""
 
-    def to_dict(self) -> dict[str, Any]: ...
+    def to_dict(self) -> Mapping[str, object]: ...
 
 
 def emit(text: str, output: str | None = None) -> None:

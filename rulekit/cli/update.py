@@ -1,36 +1,33 @@
 """`rulekit update`."""
 
+from typing import Any
+
 import click
 
-from rulekit.cli.editing import target_option, weight_option
-from rulekit.cli.reading import reading_options
-from rulekit.cli.terminal import emit, output_option
-from rulekit.table.options import ReadOptions
+from rulekit.cli import editing
+from rulekit.cli.command import (
+    Command,
+    output_option,
+    reading_options,
+)
+from rulekit.cli.terminal import emit
+from rulekit.language.program import Program
 
 
-@click.command("update")
+@click.command("update", cls=Command)
 @click.argument("rules")
 @click.argument("data")
-@target_option
-@weight_option
+@editing.target_option()
+@editing.weight_options()
 @output_option
-@reading_options
-def command(
-    rules: str,
-    data: str,
-    target: str | None,
-    weight: str | None,
-    output: str | None,
-    options: ReadOptions,
-) -> None:
+@reading_options()
+def command(rules: Program, data: str, output: str | None, **given: Any) -> None:
     """Add rows to a naive Bayes file.
 
     The result is what `learn --learner bayes` gives on the old rows and the new together. To
     change the file in place, name it again after -o.
     """
-    from rulekit.language.parser import read_program
     from rulekit.language.printer import to_text
     from rulekit.learners.bayes.learner import update_from
 
-    program = update_from(read_program(rules), data, target=target, weight=weight, options=options)
-    emit(to_text(program), output)
+    emit(to_text(update_from(rules, data, **given)), output)

@@ -1,17 +1,27 @@
 """`rulekit verify`."""
 
+from typing import Any
+
 import click
 
-from rulekit.cli.reading import reading_options
-from rulekit.cli.terminal import FINDING, emit_finding, json_option
-from rulekit.table.options import ReadOptions
+from rulekit.cli.command import (
+    Command,
+    json_option,
+    option,
+    options_of,
+)
+from rulekit.cli.terminal import FINDING, emit_finding
+from rulekit.language.program import Program
+from rulekit.options import COMMON
+from rulekit.table.options import CELLS, DATABASES, FILES, OutputOptions, ReadOptions
+
+_OWN_ROWS = ("--table", "--query")
 
 
-@click.command("verify")
+@click.command("verify", cls=Command)
 @click.argument("rules")
-@click.option(
+@option(
     "--on",
-    "engines",
     metavar="ENGINE",
     multiple=True,
     help=(
@@ -19,28 +29,24 @@ from rulekit.table.options import ReadOptions
         "[python and sqlite]."
     ),
 )
-@click.option("--scorer", metavar="FILE", help="Run this earlier export, not a fresh one.")
-@click.option("--data", metavar="DATA", help="Try the rows of this table too.")
-@click.option(
-    "--rows", type=click.IntRange(min=1), metavar="N", help="Build at most so many witness rows."
-)
-@click.option("--all-rows", is_flag=True, help="Score all of --table or --query, not a sample.")
-@click.option("--emit", metavar="NAME", multiple=True, help="Check this named number too.")
-@click.option("--reasons", type=click.IntRange(min=1), metavar="N", help="Check N reasons too.")
+@option("--scorer", metavar="FILE", help="Run this earlier export, not a fresh one.")
+@option("--data", metavar="DATA", help="Try the rows of this table too.")
+@options_of(OutputOptions, "emit", heading=COMMON, help="Check this named number too.")
+@options_of(OutputOptions, "reasons", heading=COMMON, help="Check this many reasons too.")
+@option("--rows", type=int, metavar="N", help="Build at most this many witness rows.")
 @json_option
-@reading_options
-def command(
-    rules: str,
-    engines: tuple[str, ...],
-    scorer: str | None,
-    data: str | None,
-    rows: int | None,
-    all_rows: bool,
-    emit: tuple[str, ...],
-    reasons: int | None,
-    as_json: bool,
-    options: ReadOptions,
-) -> None:
+@options_of(ReadOptions, DATABASES)
+@options_of(
+    ReadOptions,
+    "sample",
+    heading=DATABASES,
+    needs=_OWN_ROWS,
+    help="How many of those rows to score [10,000].",
+)
+@option("--all-rows", is_flag=True, heading=DATABASES, help="Score all of those rows.")
+@options_of(ReadOptions, "columns", needs=["--data", *_OWN_ROWS])
+@options_of(ReadOptions, CELLS, FILES, but=["columns", "types"], needs=["--data"])
+def command(rules: Program, as_json: bool, **given: Any) -> None:
     """Execute the exported scorers, and compare them with the rules.
 
     The witness rows reach every rule and both sides of every cut, with missing, NaN, unseen and
@@ -49,20 +55,8 @@ def command(
     a mismatch, a stale scorer or a column that does not fit.
     """
     from rulekit.audit.verify import verify
-    from rulekit.language.parser import read_program
 
-    program = read_program(rules)
-    found = verify(
-        program,
-        data,
-        on=engines,
-        scorer=scorer,
-        rows=rows,
-        all_rows=all_rows,
-        emit=emit,
-        reasons=reasons or 0,
-        options=options,
-    )
+    found = verify(rules, **given)
     emit_finding(found, as_json)
     if not found.passed:
         raise SystemExit(FINDING)

@@ -1,7 +1,5 @@
 """A scikit-learn estimator for each learner. Its parameters are the learner's settings."""
 
-from typing import Any
-
 from rulekit.estimators.base import Classifier, Regressor, Updatable, WeakClassifier
 from rulekit.estimators.making import estimator_class
 from rulekit.learners.registry import LEARNERS
@@ -17,7 +15,7 @@ ESTIMATORS = {
 __all__ = list(ESTIMATORS)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> type:
     # Made on first use, so that only that learner is imported. pickle finds it by this name.
     if name not in ESTIMATORS:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

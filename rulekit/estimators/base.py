@@ -1,13 +1,14 @@
 """What every estimator does. `making` adds the parameters."""
 
 import numbers
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import (
     check_array,
     check_is_fitted,
@@ -16,53 +17,48 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
-from rulekit.api import fitted
 from rulekit.errors import DataError
 from rulekit.evaluation import importance
 from rulekit.language.program import Output, Program
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.registry import learner_named
+from rulekit.learners.settings import declared
+from rulekit.learning import fitted
 from rulekit.model import Model
 from rulekit.table import labels
 from rulekit.table.columns import Table, is_missing, kind_of
+from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Frame
 from rulekit.table.libraries import any_column, library_frame, library_of
 from rulekit.table.options import AS_IS
-from rulekit.table.reading import open_frame, read_labelled, read_training
+from rulekit.table.reading import open_frame, read_labelled
 from rulekit.table.training import Training
 
-# The parameters that go to the recipe as they are, with their help.
-GOAL = {
-    "threshold": "Flag a row whose probability of the event is at least this.",
-    "flag": "Flag the riskiest rows, at most this share of the training rows.",
-    "under": "A policy, as a Model or a path, whose rules come first.",
-    "monotone": 'The direction of the risk in some inputs, as {name: "up" or "down"}.',
-    "start": "An earlier Model, or its path, to stay close to.",
-    "max_moved": "With `start`: the largest share of training rows whose label may change.",
-}
 _SAMPLED_VALUES = 500
 
 
 class Estimator(BaseEstimator):
     _learner: ClassVar[str]
-    _fixed_settings: ClassVar[dict[str, Any]] = {}
+    _fixed_settings: ClassVar[dict[str, str]] = {}
     model_: Model
     _names: Sequence[str]
     _importances: np.ndarray | None
     _sample: Table | None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+    def fit(self, X: Data, y: ColumnData, sample_weight: ColumnData | None = None) -> Self:
         """Learn `model_`. X may hold numbers, text, booleans, dates and missing values."""
-        recipe = self._recipe()
-        training = self._training(X, y, sample_weight, getattr(self, "costs", None))
-        training = training.with_event(recipe.positive(vars(self).get("positive")))
-        return self._keep(fitted(recipe, recipe.prepared(training)), training, y)
+        recipe = self._recipe(weight=sample_weight, costs=None)
+        training = self._training(recipe, X, y)
+        # A fold of cross-validation may lack a rare class.
+        if costs := labels.costs_of(vars(self).get("costs"), training.output.classes, lenient=True):
+            training = replace(training, output=replace(training.output, costs=costs))
+        return self._keep(fitted(recipe, training), training, y)
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Data) -> np.ndarray:
         rows = self._rows(X)
         return self.model_.predict(rows, AS_IS)
 
-    def explain(self, X: Any) -> np.ndarray:
+    def explain(self, X: Data) -> np.ndarray:
         """The name, or else the number, of the rule that fires for each row."""
         rows = self._rows(X)
         return self.model_.explain(rows, AS_IS)
@@ -80,7 +76,7 @@ class Estimator(BaseEstimator):
             self._importances = np.array([shares.get(name, 0.0) for name in self._names])
         return self._importances
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """Set parameters. An ensemble also takes `member__setting`, as a grid search needs."""
         nested = [key for key in params if "__" in key and hasattr(self, "member_settings")]
         values = {key: params.pop(key) for key in nested}
@@ -91,7 +87,7 @@ class Estimator(BaseEstimator):
             self.member_settings = {**others, member: {**others.get(member, {}), name: value}}
         return self
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
@@ -99,40 +95,35 @@ class Estimator(BaseEstimator):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
 
-    def _recipe(self) -> Recipe:
-        settings = self.get_params(deep=False) | self._fixed_settings
-        for member, own in (settings.pop("member_settings", None) or {}).items():
-            settings |= {f"{member}.{name}": value for name, value in own.items()}
-        keys = ("form", "random_state", "nominal", "costs", "positive")
-        form, seed, *_ = [settings.pop(key, None) for key in keys]
-        goal = {key: settings.pop(key) for key in GOAL if key in settings}
+    def _recipe(self, **overrides: object) -> Recipe:
+        keywords = self.get_params(deep=False) | self._fixed_settings | overrides
+        for member, own in (keywords.pop("member_settings", None) or {}).items():
+            keywords |= {f"{member}.{name}": value for name, value in own.items()}
+        seed = keywords.pop("random_state")
         if not isinstance(seed, numbers.Integral):
             seed = check_random_state(seed).randint(2**31 - 1)
-        return Recipe.of(self._learner, settings, form, int(seed), **goal)
+        # A setting may have the name of an option that estimators lack, such as max_rules.
+        own = declared(learner_named(self._learner).settings)
+        settings = {name: keywords.pop(name) for name in own if name in keywords}
+        return Recipe.of(self._learner, settings, seed=int(seed), **keywords)
 
-    def _training(self, X: Any, y: Any, weight: Any, costs: labels.Costs | None) -> Training:
+    def _training(self, recipe: Recipe, X: Data, y: ColumnData) -> Training:
         if hasattr(self, "model_"):
             del self.model_  # it must not outlive a fit that fails
-        frame, regression = checked_frame(self, X, reset=True), isinstance(self, Regressor)
+        frame = checked_frame(self, X, reset=True)
         self._names = frame.names
-        roles: dict[str, Any] = {"nominal": vars(self)["nominal"], "weight": weight}
         try:
-            training = read_training(
-                frame, checked_target(y), regression=regression, options=AS_IS, **roles
-            )
+            return recipe.read(frame, checked_target(y), AS_IS)
         except DataError:
             refuse_odd_cells(X)
             raise
-        # A fold of cross-validation may lack a rare class.
-        known = labels.costs_of(costs, training.output.classes, lenient=True)
-        return replace(training, output=replace(training.output, costs=known))
 
-    def _keep(self, program: Program, training: Training, y: Any) -> Self:
+    def _keep(self, program: Program, training: Training, y: ColumnData) -> Self:
         self.model_ = Model(program)
         self._importances = None
         self._sample = None if importance.has_telling_counts(program) else _sample(training.table)
-        if found := re.search(r"^ iterations: (\d+)$", "\n".join(program.header.above), re.M):
-            self.n_iter_ = int(found[1])
+        if program.provenance.iterations is not None:
+            self.n_iter_ = program.provenance.iterations
         return self
 
     def _rows(self, X: Any) -> Any:
@@ -149,7 +140,7 @@ class Estimator(BaseEstimator):
                 return X
         return self._frame(X)
 
-    def _frame(self, X: Any) -> Frame:
+    def _frame(self, X: Data) -> Frame:
         """The columns under the names that they had in `fit`: scikit-learn goes by position."""
         check_is_fitted(self)
         frame = checked_frame(self, X, reset=False)
@@ -157,35 +148,36 @@ class Estimator(BaseEstimator):
 
 
 class Regressor(RegressorMixin, Estimator):
-    _fixed_settings: ClassVar[dict[str, Any]] = {"task": "regression"}
+    _fixed_settings: ClassVar[dict[str, str]] = {"task": "regression"}
 
 
 class Classifier(ClassifierMixin, Estimator):
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: Data) -> np.ndarray:
         """A label for each row, or None where a policy abstains."""
         labels = super().predict(X)
         if self.model_.program.abstentions:
             return labels
         return labels.astype(self.classes_.dtype, copy=False)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Data, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """The accuracy. A row with no answer counts as wrong."""
         check_is_fitted(self)
         if not self.model_.program.abstentions:
             return float(super().score(X, y, sample_weight))
-        return float(np.average(self.predict(X) == np.ravel(y), weights=sample_weight))
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        return float(np.average(self.predict(X) == np.ravel(y), weights=weights))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Data) -> np.ndarray:
         """A probability for each row and each of `classes_`."""
         rows = self._rows(X)
         return self.model_.predict_proba(rows, AS_IS)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = learner_named(self._learner).takes_many_classes
         return tags
 
-    def _keep(self, program: Program, training: Training, y: Any) -> Self:
+    def _keep(self, program: Program, training: Training, y: ColumnData) -> Self:
         classes, dtype = program.output.classes or (), getattr(y, "dtype", None)
         if not isinstance(dtype, np.dtype) or dtype.kind not in "iufM":
             dtype = np.dtype(object) if isinstance(classes[0], str) else None
@@ -196,27 +188,34 @@ class Classifier(ClassifierMixin, Estimator):
 class WeakClassifier(Classifier):
     """One that asks a single question, and so is not expected to score well."""
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.poor_score = True
         return tags
 
 
 class Updatable(Classifier):
-    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+    def partial_fit(
+        self,
+        X: Data,
+        y: ColumnData,
+        classes: ColumnData | None = None,
+        sample_weight: ColumnData | None = None,
+    ) -> Self:
         """Learn from more rows. The first call may name `classes` that its own rows lack."""
         from rulekit.learners.bayes.learner import update
 
         if not hasattr(self, "model_"):
-            recipe = self._recipe()
-            training = self._with_classes(self._training(X, y, sample_weight, None), classes)
-            return self._keep(fitted(recipe, recipe.prepared(training)), training, y)
+            recipe = self._recipe(weight=sample_weight, costs=None, positive=None)
+            training = self._with_classes(self._training(recipe, X, y), classes)
+            return self._keep(fitted(recipe, training), training, y)
         program, frame, target = self.model_.program, self._frame(X), checked_target(y)
-        roles = {"target": target, "weight": sample_weight, "used": self._names}
-        training = read_labelled(frame, program, options=AS_IS, **roles)
+        training = read_labelled(
+            frame, program, target=target, weight=sample_weight, used=self._names, options=AS_IS
+        )
         return self._keep(update(program, training), training, y)
 
-    def _with_classes(self, training: Training, promised: Any) -> Training:
+    def _with_classes(self, training: Training, promised: ColumnData | None) -> Training:
         seen = classes = training.output.classes or ()
         if promised is not None:
             classes, _ = labels.classes_of(any_column("classes", promised))
@@ -242,7 +241,7 @@ class CellTypeError(DataError, TypeError):
     """Also a TypeError, as scikit-learn expects."""
 
 
-def checked_frame(estimator: Any, X: Any, reset: bool) -> Frame:
+def checked_frame(estimator: Estimator, X: Data, reset: bool) -> Frame:
     """Record the number and the names of the columns, or hold them to those of `fit`."""
     frame = library_frame(X)
     if frame is None:
@@ -254,12 +253,12 @@ def checked_frame(estimator: Any, X: Any, reset: bool) -> Frame:
     return frame
 
 
-def checked_target(y: Any) -> Any:
+def checked_target(y: ColumnData) -> ColumnData:
     """A series stays one, because its name becomes that of the output."""
     return y if library_of(y) and not hasattr(y, "columns") else column_or_1d(y, warn=True)
 
 
-def refuse_odd_cells(X: Any) -> None:
+def refuse_odd_cells(X: Data) -> None:
     """Say so if reading an array failed on a cell such as a dict."""
     if isinstance(X, np.ndarray) and X.dtype == object:
         for python_type, cell in {type(cell): cell for cell in X.flat}.items():

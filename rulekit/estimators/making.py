@@ -1,15 +1,16 @@
 """Make an estimator's class, with its signature and its docstring, from a learner's settings."""
 
-import textwrap
 from inspect import Parameter, Signature
-from typing import Any
 
 from sklearn.base import BaseEstimator
 
 from rulekit.errors import SettingError
-from rulekit.estimators.base import GOAL, Estimator, Regressor
+from rulekit.estimators.base import Estimator, Regressor
+from rulekit.learners.options import LearnOptions
 from rulekit.learners.registry import Learner, learner_named
 from rulekit.learners.settings import declared, no_such_setting, takes_members
+from rulekit.options import described_keyword, options_in
+from rulekit.table.data import ColumnData, Data
 
 
 class UnknownParameterError(SettingError, TypeError):
@@ -21,10 +22,10 @@ def estimator_class(name: str, learner_name: str, base: type[Estimator]) -> type
     parameters = _parameters(learner, issubclass(base, Regressor))
     defaults = {key: default for key, (default, _) in parameters.items()}
 
-    def __init__(self: Any, **given: Any) -> None:
+    def __init__(self: Estimator, **given: object) -> None:
         if unknown := [key for key in given if key not in defaults]:
             raise UnknownParameterError(no_such_setting(name, unknown[0], defaults))
-        vars(self).update(defaults | given)
+        self.__dict__.update(defaults | given)
 
     keywords = [Parameter(key, Parameter.KEYWORD_ONLY, default=v) for key, v in defaults.items()]
     __init__.__dict__["__signature__"] = Signature(
@@ -41,38 +42,35 @@ def estimator_class(name: str, learner_name: str, base: type[Estimator]) -> type
     return type(name, (base,), members)
 
 
-def _fit_without_weights(self: Estimator, X: Any, y: Any) -> Estimator:
+def _fit_without_weights(self: Estimator, X: Data, y: ColumnData) -> Estimator:
     """Learn `model_`. This learner takes no `sample_weight`."""
     return Estimator.fit(self, X, y)
 
 
-def _parameters(learner: Learner, is_regressor: bool) -> dict[str, tuple[Any, str]]:
+def _parameters(learner: Learner, is_regressor: bool) -> dict[str, tuple[object, str]]:
     """Each one's default and help. The class, not a parameter, decides the task."""
-    found = {
+    found: dict[str, tuple[object, str]] = {
         item.name: (item.default, item.explained)
         for item in declared(learner.settings).values()
         if item.name != "task"
     }
     if takes_members(learner.settings):
         found["member_settings"] = None, "Settings of the members, as {member: {name: value}}."
-    if learner.is_tree:
-        found["form"] = (
-            "tree",
-            '"tree", "paths", or "simple" for a short list that labels alike.',
-        )
-    found["nominal"] = None, "The names or positions of numeric columns that hold categories."
-    if not is_regressor:
-        found["costs"] = None, "The cost of each error, as {(actual, predicted): amount}."
-        found["positive"] = None, "The event, of two classes; the rarer unless given."
-        keys = GOAL if learner.takes_goals else ("threshold", "flag", "under")
-        found |= {key: (None, GOAL[key]) for key in keys}
+    is_among = {
+        "all": True,
+        "classifiers": not is_regressor,
+        "trees": learner.is_tree,
+        "with goals": learner.takes_goals and not is_regressor,
+    }
+    for option in options_in(LearnOptions).values():
+        if option.estimators and is_among[option.estimators]:
+            found[option.name] = "tree" if option.name == "form" else None, option.explained
     found["random_state"] = 0, "The seed."
     return found
 
 
-def _docstring(learner: Learner, parameters: dict[str, tuple[Any, str]]) -> str:
+def _docstring(learner: Learner, parameters: dict[str, tuple[object, str]]) -> str:
     lines = [learner.summary, "", "Parameters", "----------"]
     for name, (default, explained) in parameters.items():
-        lines.append(f"{name} : default={default!r}")
-        lines += textwrap.wrap(explained, 88, initial_indent="    ", subsequent_indent="    ")
+        lines.append(described_keyword(f"{name} : default={default!r}", explained))
     return "\n".join([*lines, "", "After `fit`, `model_` is the rulekit.Model."])

@@ -4,32 +4,30 @@ import math
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import fdtrc, stdtr
 
 from rulekit.errors import DataError, SettingError, suggestion
 from rulekit.evaluation import metrics
-from rulekit.evaluation.evaluations import LearnerEvaluation, evaluate_folds, rows_for
+from rulekit.evaluation.evaluations import LearnerEvaluation, evaluate_folds
 from rulekit.evaluation.quality import METRICS, Classification, Figure, Regression, metrics_of
 from rulekit.evaluation.tally import Tally, pooled
 from rulekit.evaluation.validation import Plan, run_folds
 from rulekit.language.program import Output
 from rulekit.language.spelling import plain
-from rulekit.learners.recipe import Recipe, RuleSource, Share
+from rulekit.learners.options import LearnOptions
+from rulekit.learners.recipe import Recipe
 from rulekit.learners.registry import LEARNERS, learner_named
 from rulekit.learners.settings import assignments, declared
-from rulekit.table.labels import Costs
-from rulekit.table.options import ReadOptions
 from rulekit.table.training import Training
 from rulekit.wording import Printed, count, counted, listed, paragraphs, quoted, seconds, table
 
 USUAL_LEARNERS = ("rules", "c45", "cart", "1r", "bayes", "logistic", "forest")
 LEVEL = 0.05
 
-Entrant = str | tuple[str, Mapping[str, Any]]
+Entrant = str | tuple[str, Mapping[str, object]]
 
 
 @dataclass(frozen=True)
@@ -66,58 +64,13 @@ class Comparison(Printed):
         ]
 
 
-def compare(
-    data: Any,
-    target: Any,
-    learners: Iterable[Entrant] | None = None,
-    *,
-    cv: int | str | None = None,
-    metric: str | None = None,
-    ignore: Iterable[str] = (),
-    nominal: Iterable[str] = (),
-    weight: Any = None,
-    costs: Costs | None = None,
-    positive: Any = None,
-    threshold: Share | None = None,
-    flag: Share | None = None,
-    monotone: Mapping[str, str] | None = None,
-    under: RuleSource | None = None,
-    seed: int = 0,
-    options: ReadOptions | None = None,
-    **settings: Any,
-) -> Comparison:
-    """Run learners on the same folds, and test each against the best.
-
-    A learner is a name, a name with settings ("c45 max_depth=3"), or a (name, settings) pair.
-    `metric` ranks them: auc, log_loss, accuracy or cost, or for regressors rmse or mae. Any
-    keyword that `learn` lacks is a setting for every learner that has it.
-    """
-    goal = {"threshold": threshold, "flag": flag, "monotone": monotone, "under": under}
-    plan, recipes = Plan.of(cv), entrants(learners, settings, seed, weight is not None, goal)
-    roles = {"ignore": ignore, "nominal": nominal, "weight": weight, "costs": costs}
-    rows = rows_for(list(recipes.values()), data, target, options=options, **roles)
-    first = next(iter(recipes.values()))
-    rows = first.prepared(rows.with_event(first.positive(positive)))
-    return compare_recipes(recipes, rows, plan, metric)
-
-
-def entrants(
-    learners: Iterable[Entrant] | None,
-    shared: Mapping[str, Any],
-    seed: int,
-    weighted: bool,
-    goal: Mapping[str, Any],
-) -> dict[str, Recipe]:
-    """Recipes by title. A shared setting goes to every learner that has it, and `goal` to all.
-
-    A learner is a name, a name with settings ("c45 max_depth=3"), or a (name, settings) pair.
-    """
+def entrants(learners: Iterable[Entrant] | None, asked: LearnOptions) -> dict[str, Recipe]:
+    """Recipes by title. A setting or a form that is asked for goes to each learner that has it."""
+    shared = {**(asked.settings or {}), **({"form": asked.form} if asked.form else {})}
     if learners is None:
-        is_directed = bool(goal["monotone"])
-        pool = (
-            [n for n in LEARNERS if learner_named(n).takes_goals] if is_directed else USUAL_LEARNERS
-        )
-        learners = [name for name in pool if _suits(name, shared, weighted)]
+        with_goals = (name for name in LEARNERS if learner_named(name).takes_goals)
+        pool = with_goals if asked.monotone else USUAL_LEARNERS
+        learners = [name for name in pool if _suits(name, shared, asked.weight is not None)]
     recipes: dict[str, Recipe] = {}
     offered: set[str] = set()
     for entrant in [learners] if isinstance(learners, str) else learners:
@@ -129,7 +82,9 @@ def entrants(
         offered |= takes
         settings = {**{key: shared[key] for key in shared if _stem(key) in takes}, **own}
         form = settings.pop("form", None)
-        recipes[title] = Recipe.of(name, settings, form, seed, **goal)
+        recipes[title] = Recipe.asked_for(
+            replace(asked, learner=name, settings=settings, form=form)
+        )
     if unused := [key for key in shared if _stem(key) not in offered]:
         hint = suggestion(unused[0], offered) or "; `rulekit learners` lists theirs"
         raise SettingError(f'none of the learners has the setting "{unused[0]}"{hint}')
@@ -233,7 +188,7 @@ def _stem(key: str) -> str:
     return key.replace("__", ".").partition(".")[0]
 
 
-def _suits(name: str, shared: Mapping[str, Any], weighted: bool) -> bool:
+def _suits(name: str, shared: Mapping[str, object], weighted: bool) -> bool:
     if shared.get("task") == "regression" and "task" not in _takes(name):
         return False
     return learner_named(name).takes_weights or not weighted

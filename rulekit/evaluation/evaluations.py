@@ -1,7 +1,7 @@
 """Evaluate a rule file on labelled rows, or a learner on held-out rows."""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -25,10 +25,10 @@ from rulekit.evaluation.validation import (
 from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.spelling import plain
-from rulekit.learners.recipe import Recipe, RuleSource, Share
+from rulekit.learners.recipe import Recipe
 from rulekit.learners.records.provenance import is_training_table
 from rulekit.table.labels import Costs, costs_of
-from rulekit.table.reading import ReadOptions, read_labelled, read_training
+from rulekit.table.reading import ReadOptions, read_labelled
 from rulekit.table.training import Training
 from rulekit.wording import Printed, paragraphs, rows_text, seconds
 
@@ -92,55 +92,6 @@ class LearnerEvaluation(Printed):
             group_tables(title, self.periods) if self.periods else None,
             self.by and group_tables(f"By {plain(self.by)}", self.groups),
         )
-
-
-def evaluate(
-    data: Any,
-    target: Any,
-    *,
-    learner: str | None = None,
-    cv: int | str | None = None,
-    holdout: Share | None = None,
-    time: str | None = None,
-    by: str | None = None,
-    form: str | None = None,
-    ignore: Iterable[str] = (),
-    nominal: Iterable[str] = (),
-    weight: Any = None,
-    costs: Costs | None = None,
-    positive: Any = None,
-    threshold: Share | None = None,
-    flag: Share | None = None,
-    monotone: Mapping[str, str] | None = None,
-    under: RuleSource | None = None,
-    seed: int = 0,
-    options: ReadOptions | None = None,
-    **settings: Any,
-) -> LearnerEvaluation:
-    """Judge a learner on rows that it was not fitted on.
-
-    `cv` is a number of folds (10 unless given), "loo", or repeats and folds such as "5x2".
-    `holdout` is a share of the rows to test on instead. With the column `time`, each fit is on the
-    past and is tested on what follows. `by` adds figures for each value of a column. The rest is
-    as for `learn`.
-    """
-    plan = Plan.of(cv, holdout, time)
-    recipe = Recipe.of(
-        learner,
-        settings,
-        form,
-        seed,
-        threshold=threshold,
-        flag=flag,
-        monotone=monotone,
-        under=under,
-    )
-    roles = {"ignore": ignore, "nominal": nominal, "weight": weight, "costs": costs}
-    rows = rows_for(
-        [recipe], data, target, options=options, beside=columns_beside(time, by), **roles
-    )
-    rows = recipe.prepared(rows.with_event(recipe.positive(positive)))
-    return evaluate_recipe(recipe, rows, plan, by)
 
 
 def evaluate_model(
@@ -212,18 +163,6 @@ def evaluate_folds(
         Size.mean([fold.size for fold in folds]),
         statistics.median(fold.seconds for fold in folds),
         [metrics.mean_loss(fold.tally) for fold in folds if fold.tally.answered],
-    )
-
-
-def rows_for(recipes: Sequence[Recipe], data: Any, target: Any, **roles: Any) -> Training:
-    """Read a table as these recipes need it. They have one task and one seed."""
-    return read_training(
-        data,
-        target,
-        regression=recipes[0].is_regression,
-        unlabelled=any(recipe.self_training for recipe in recipes),
-        seed=recipes[0].seed,
-        **roles,
     )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from rulekit.databases.tables import store
 from rulekit.errors import DataError, SettingError
@@ -14,7 +14,7 @@ from rulekit.passes.lowering import inputs_for
 from rulekit.progress import progress
 from rulekit.table.columns import NEEDS
 from rulekit.table.frames import Frame
-from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
+from rulekit.table.options import DEFAULT_OPTIONS, OutputOptions, ReadOptions
 from rulekit.table.reading import is_url
 from rulekit.table.remote.relation import (
     Relation,
@@ -44,21 +44,16 @@ def predict_into(
     url: str,
     options: ReadOptions,
     table: str,
-    *,
+    wanted: OutputOptions,
     replace: bool = False,
-    keep: Sequence[str] = (),
-    proba: bool = False,
-    explain: bool = False,
-    prefix: str = "",
-    emit: Sequence[str] = (),
-    reasons: int = 0,
-    fingerprint: bool = False,
 ) -> int:
     """Store the predictions as a table, and return its number of rows."""
     if not is_url(url):
         raise SettingError("--into scores inside a database, so give its URL; for a file, use -o")
-    wanted = _Columns(proba, explain, prefix, emit, reasons, fingerprint)
-    names = result_names(program.output, (), proba, explain, prefix, reasons, emit, fingerprint)
+    proba, prefix, emit, reasons = wanted.proba, wanted.prefix, wanted.emit, wanted.reasons
+    names = result_names(
+        program.output, (), proba, wanted.explain, prefix, reasons, emit, wanted.fingerprint
+    )
     numbers = result_names(program.output, (), proba, False, prefix, emit=emit)
     room = {name: 0 if name in numbers else _TEXT_ROOM for name in names}
     room |= {f"{prefix}reason_{rank + 1}": _REASON_ROOM for rank in range(reasons)}
@@ -67,27 +62,15 @@ def predict_into(
     with url_opener(url, options, write=True)() as relation, progress(f"Scoring into {table}"):
         places, database = _places(program, relation, emit), relation.database
         _check_cells(relation, places)
-        query = _scoring(program, relation, places, keep, wanted)
+        query = _scoring(program, relation, places, wanted.keep, wanted)
         store(database, table, query, relation.sql, room, replace)
         return database.count(database.dialect.table(table))
 
 
-def predict_spark(
-    program: Program,
-    frame: Any,
-    *,
-    options: ReadOptions | None = None,
-    proba: bool = False,
-    explain: bool = False,
-    prefix: str = "",
-    emit: Sequence[str] = (),
-    reasons: int = 0,
-    fingerprint: bool = False,
-) -> Any:
+def predict_spark(program: Program, frame: Any, wanted: OutputOptions) -> Any:
     """The frame with the predictions added. Nothing runs until Spark is asked for its rows."""
-    wanted = _Columns(proba, explain, prefix, emit, reasons, fingerprint)
-    with spark_relation(frame, options or DEFAULT_OPTIONS) as relation:
-        places = _places(program, relation, emit)
+    with spark_relation(frame, DEFAULT_OPTIONS) as relation:
+        places = _places(program, relation, wanted.emit)
         for item, index in places.items():
             name, found = relation.types[index]
             if found.partition("(")[0].split()[0] not in (*_SPARK_TYPES[item.kind], "void"):
@@ -128,17 +111,6 @@ def scored_rows(
     return f"(\n{query.rstrip().removesuffix(';')}\n)"
 
 
-class _Columns(NamedTuple):
-    """The keywords of `to_sql` that choose the result's columns."""
-
-    proba: bool
-    explain: bool
-    prefix: str
-    emit: Sequence[str]
-    reasons: int
-    fingerprint: bool
-
-
 def _places(program: Program, relation: Relation, emit: Sequence[str]) -> dict[Input, int]:
     """The column of each input that is needed."""
     inputs = inputs_for(program, emit)
@@ -151,7 +123,7 @@ def _scoring(
     relation: Relation,
     places: Mapping[Input, int],
     keep: Sequence[str],
-    wanted: _Columns,
+    wanted: OutputOptions,
 ) -> str:
     names, dialect = heading(relation), relation.database.dialect
     columns, selected = {}, ["t.*"]
@@ -166,9 +138,8 @@ def _scoring(
         marked,
         dialect.name,
         query=f"SELECT {', '.join(selected)} FROM {relation.sql} AS t",
-        keep=[names.names[names.position(name)] for name in keep],
         columns=columns,
-        **wanted._asdict(),
+        **vars(replace(wanted, keep=[names.names[names.position(name)] for name in keep])),
     )
     if wanted.fingerprint:  # rows carry that of the rule file, whatever marks an option adds
         query = query.replace(fingerprint_of(marked), fingerprint_of(program))

@@ -2,7 +2,6 @@
 
 import textwrap
 from dataclasses import dataclass
-from typing import Any
 
 from rulekit.learners.registry import DEFAULT_LEARNER, learner_named
 from rulekit.learners.settings import Setting, declared
@@ -15,7 +14,7 @@ class Catalogue:
     names: tuple[str, ...]
     in_full: bool
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {name: _facts(name) for name in self.names}
 
     def __str__(self) -> str:
@@ -27,7 +26,7 @@ class Catalogue:
         )
 
 
-def _facts(name: str) -> dict[str, Any]:
+def _facts(name: str) -> dict[str, object]:
     learner = learner_named(name)
     return {
         "summary": learner.summary,

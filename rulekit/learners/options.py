@@ -4,23 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
 from rulekit.errors import SettingError
+from rulekit.files import PathLike
+from rulekit.language.program import Program
+from rulekit.learners.settings import assignments
 from rulekit.options import option, options_in, pair_in
 
 if TYPE_CHECKING:
-    from rulekit.files import PathLike
-    from rulekit.language.program import Program
     from rulekit.language.values import Label
     from rulekit.table.data import ColumnData
     from rulekit.table.labels import Costs
 
-    class _Model(Protocol):
-        program: Program
 
-    RuleSource = PathLike | Program | _Model
+@runtime_checkable
+class HasProgram(Protocol):
+    """A Model."""
 
+    program: Program
+
+
+RuleSource = PathLike | Program | HasProgram
 Share = float | str  # as in 0.1 or "10%"
 
 # Headings in the help. A command that takes a whole heading gets each option that is added to it.
@@ -33,12 +38,6 @@ LEARNER = "The learner"
 
 FORMS = ("tree", "paths", "simple")
 _POLICY_OR_MODEL = "A Model, or the path of a rule file."
-
-
-def assignments(texts: Iterable[str]) -> dict[str, str]:
-    """Settings written as KEY=VALUE."""
-    pairs = (pair_in(text, "--set max_depth=4", left=()) for text in texts)
-    return {name.strip().replace("-", "_"): value.strip() for name, value in pairs}
 
 
 def _directions(texts: Sequence[str]) -> dict[str, str]:

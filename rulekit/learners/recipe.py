@@ -1,16 +1,15 @@
 """A learner with its settings, form and goal: all that it takes to turn rows into a program."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
 from rulekit.errors import SettingError, suggestion
-from rulekit.files import PathLike
 from rulekit.language.about import Provenance
 from rulekit.language.claims import Monotone, Requirement
 from rulekit.language.program import Program
-from rulekit.language.values import Kind
+from rulekit.language.values import Kind, Label
 from rulekit.learners.decisions.cutoff import follows_cutoff, with_cutoff
 from rulekit.learners.decisions.policy import (
     check_added_rules,
@@ -21,18 +20,16 @@ from rulekit.learners.decisions.policy import (
     with_policy_in_order,
 )
 from rulekit.learners.ensembles.self_training import SelfTraining, self_labelled, split_settings
+from rulekit.learners.options import FORMS, HasProgram, LearnOptions, RuleSource, Share
 from rulekit.learners.registry import DEFAULT_LEARNER, LEARNERS, Learner, learner_named
 from rulekit.learners.settings import changed_settings, declared, resolve
 from rulekit.progress import log
 from rulekit.table.columns import Table
-from rulekit.table.options import ReadOptions
+from rulekit.table.data import ColumnData, Data
+from rulekit.table.frames import Frame
+from rulekit.table.options import BINS, DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.training import Goal, Training
 from rulekit.wording import as_list, listed, quoted, read_share
-
-FORMS = ("tree", "paths", "simple")
-
-Share = float | str  # as in 0.1 or "10%"
-RuleSource = PathLike | Program | Any  # a rule file's path, or a Model
 
 
 @dataclass(frozen=True)
@@ -45,25 +42,27 @@ class Recipe:
     goal: Goal = field(default_factory=Goal)
     policy: Program | None = None
     has_old_cutoff: bool = False  # the goal's cut-off is the old model's, so new costs replace it
+    asked: LearnOptions = field(default_factory=LearnOptions, compare=False)
 
     @classmethod
     def of(
         cls,
         learner: str | None = None,
-        settings: Mapping[str, Any] | None = None,
+        settings: Mapping[str, object] | None = None,
         form: str | None = None,
         seed: int = 0,
-        *,
-        threshold: Share | None = None,
-        flag: Share | None = None,
-        monotone: Mapping[str, str] | None = None,
-        under: RuleSource | None = None,
-        start: RuleSource | None = None,
-        max_moved: Share | None = None,
+        **keywords: object,
     ) -> Self:
+        """From the keywords of `rulekit.learn`."""
+        named = {"learner": learner, "settings": settings, "form": form, "seed": seed}
+        return cls.asked_for(LearnOptions.of(named | keywords))
+
+    @classmethod
+    def asked_for(cls, asked: LearnOptions) -> Self:
         """Check what the user asked for, before any data is read."""
-        old = _program_of(start)
-        name = learner or _learner_of(old)
+        old, form, seed = _program_of(asked.start), asked.form, asked.seed
+        threshold, flag, max_moved = asked.threshold, asked.flag, asked.max_moved
+        name = asked.learner or _learner_of(old)
         found = learner_named(name)
         if form is not None and form not in FORMS:
             raise SettingError(f'no form is named "{form}"; the forms are {", ".join(FORMS)}')
@@ -74,9 +73,9 @@ class Recipe:
             )
         if not 0 <= seed < 2**32:
             raise SettingError(f"the seed cannot be {seed}; it takes 0 to {2**32 - 1}")
-        if max_moved is not None and start is None:
+        if max_moved is not None and old is None:
             raise SettingError("--max-moved counts changes from an old model; name it with --from")
-        policy = _program_of(under) or (old and policy_of(old))
+        policy = _program_of(asked.under) or (old and policy_of(old))
         # The claims of a policy or of the old model outlive the fit.
         claimed = {
             claim.subject: claim.rising
@@ -91,7 +90,7 @@ class Recipe:
             threshold = old.cutoff.threshold if flag is None else None
         goal = replace(
             cutoff_goal(threshold, flag),
-            monotone=claimed | read_directions(monotone or {}),
+            monotone=claimed | read_directions(asked.monotone or {}),
             start=old,
             max_moved=None if max_moved is None else read_share(max_moved, "--max-moved"),
         )
@@ -99,16 +98,21 @@ class Recipe:
             able = listed(
                 (other for other in LEARNERS if learner_named(other).takes_goals), word="or"
             )
-            asked = "start from an old model" if old else "keep a direction"
-            raise SettingError(f"the learner {name} cannot {asked}; use {able}")
-        self_training, own = split_settings(settings or {})
+            task = "start from an old model" if old else "keep a direction"
+            raise SettingError(f"the learner {name} cannot {task}; use {able}")
+        self_training, own = split_settings(asked.settings or {})
+        if "max_rules" in own and "max_rules" not in declared(found.settings):
+            raise SettingError(
+                f'the learner {name} has no setting "max_rules"; leave out --learner to get '
+                "the best list of that length, or shorten its result with `rulekit distill`"
+            )
         if old and old.provenance.learner == name:
             earlier, keys = old.provenance.settings or {}, declared(found.settings)
             own = {key: value for key, value in earlier.items() if key in keys} | own
         if self_training and policy:
             raise SettingError("self-training cannot run under a policy; leave one of them out")
-        chosen: Any = resolve(found.settings, own, name)
-        return cls(name, chosen, form, seed, self_training, goal, policy, has_old_cutoff)
+        chosen: object = resolve(found.settings, own, name)
+        return cls(name, chosen, form, seed, self_training, goal, policy, has_old_cutoff, asked)
 
     @property
     def learner(self) -> Learner:
@@ -118,11 +122,45 @@ class Recipe:
     def is_regression(self) -> bool:
         return self.learner.is_regression(self.settings)
 
-    def reading(self, options: ReadOptions | None, nominal: Iterable[str] | None) -> dict[str, Any]:
-        """The reader's keywords. What the old model uses is read with the type that it had."""
+    def read(
+        self,
+        data: Data | Frame,
+        target: ColumnData,
+        options: ReadOptions | None = None,
+        beside: Sequence[str] = (),
+    ) -> Training:
+        """A table's rows, ready for `fit`. The columns `beside` are read too, as for groups."""
+        from rulekit.table.reading import read_training
+
+        asked, options = self.asked, options or DEFAULT_OPTIONS
+        if options.bins != BINS and self.learner.in_engine != "counts":
+            raise SettingError(
+                f"--bins is for learners that count inside an engine, such as c45; {self.name} "
+                "learns from rows in memory, so leave it out"
+            )
+        nominal = [] if asked.nominal is None else as_list(asked.nominal)
+        options, codes = self._as_the_old_model_read(options)
+        training = read_training(
+            data,
+            target,
+            ignore=asked.ignore,
+            nominal=[*nominal, *codes],
+            weight=asked.weight,
+            costs=asked.costs,
+            positive=self._positive,
+            regression=self.is_regression,
+            unlabelled=self.self_training is not None,
+            seed=self.seed,
+            options=options,
+            beside=beside,
+        )
+        return self.prepared(training)
+
+    def _as_the_old_model_read(self, options: ReadOptions) -> tuple[ReadOptions, list[str]]:
+        """The options with its inputs' types and marks, and the numbers that it took as codes."""
         if (old := self.goal.start) is None:
-            return {"options": options, "nominal": nominal}
-        options, claimed = options or ReadOptions(), self.goal.monotone
+            return options, []
+        claimed = self.goal.monotone
         used = {
             options.columns.get(item.name, item.name): item
             for item in old.inputs
@@ -136,13 +174,12 @@ class Recipe:
         marks = [set(item.missing) for item in old.inputs if item.kind is Kind.NUMBER]
         shared = set.intersection(*marks) - set(old.output.classes or ()) if marks[1:] else set()
         missing = [*options.missing, *sorted(map(float, shared))]
-        return {
-            "options": replace(options, types={**types, **options.types}, missing=missing),
-            "nominal": [*as_list(nominal or ()), *codes],
-        }
+        return replace(options, types={**types, **options.types}, missing=missing), codes
 
-    def positive(self, given: Any) -> Any:
+    @property
+    def _positive(self) -> Label | None:
         """The event: the class that the user names, or else that of the old model or the policy."""
+        given = self.asked.positive
         for source in filter(None, (self.goal.start, self.policy)):
             is_meant = source is self.goal.start or _has_direction(source)
             event = source.known_event if is_meant else source.output.event
@@ -300,8 +337,8 @@ def read_directions(monotone: Mapping[str, str]) -> dict[str, bool]:
 def _program_of(source: RuleSource | None) -> Program | None:
     if source is None or isinstance(source, Program):
         return source
-    if isinstance(program := getattr(source, "program", None), Program):
-        return program
+    if isinstance(source, HasProgram):
+        return source.program
     from rulekit.language.parser import read_program
 
     return read_program(source)

@@ -23,9 +23,11 @@ from typing import (
 import numpy as np
 
 from rulekit.errors import SettingError, suggestion
+from rulekit.options import pair_in
 from rulekit.wording import listed
 
 Settings = TypeVar("Settings")
+Default = TypeVar("Default")
 
 _BOUNDS = {
     "at_least": float.__ge__,
@@ -43,7 +45,7 @@ _TYPE_NAMES = {
 }
 
 
-def setting(default: Any, help: str, **bounds: float) -> Any:
+def setting(default: Default, help: str, **bounds: float) -> Default:
     """A field. Bounds are `at_least`, `above`, `at_most` and `below`.
 
     Its type may be bool, int, float, str, tuple, a Literal of words, None, or a union of these.
@@ -53,7 +55,7 @@ def setting(default: Any, help: str, **bounds: float) -> Any:
 
 class Setting(NamedTuple):
     name: str
-    default: Any
+    default: object
     help: str
     types: tuple[Any, ...]
     bounds: Mapping[str, float]
@@ -73,7 +75,7 @@ class Setting(NamedTuple):
     def explained(self) -> str:
         return f"{self.help[:1].upper()}{self.help[1:].rstrip('.')}. Takes {self.accepts}."
 
-    def read(self, given: Any) -> Any:
+    def read(self, given: object) -> object:
         """Check a value from Python, or the text of one from the command line."""
         if isinstance(given, list | tuple) and tuple in self.types:
             return tuple(given)
@@ -85,7 +87,7 @@ class Setting(NamedTuple):
                     return kind(candidate) if kind in _TYPE_NAMES else candidate
         raise SettingError(f"{self.name} cannot be {given!r}; it takes {self.accepts}")
 
-    def _in_bounds(self, value: Any) -> bool:
+    def _in_bounds(self, value: object) -> bool:
         if not isinstance(value, numbers.Real):
             return True
         within = (_BOUNDS[name](float(value), float(limit)) for name, limit in self.bounds.items())
@@ -104,7 +106,7 @@ def declared(settings: type) -> dict[str, Setting]:
     return found
 
 
-def resolve(settings: type[Settings], given: Mapping[str, Any], learner: str) -> Settings:
+def resolve(settings: type[Settings], given: Mapping[str, object], learner: str) -> Settings:
     """Check the user's values and fill in the rest.
 
     If the class has a plain field `member_settings`, it receives the names of the form
@@ -123,7 +125,7 @@ def resolve(settings: type[Settings], given: Mapping[str, Any], learner: str) ->
     return settings(**values)
 
 
-def changed_settings(settings: Any) -> dict[str, Any]:
+def changed_settings(settings: object) -> dict[str, Any]:
     """The settings that are not at their defaults, under the names that `resolve` takes."""
     values = vars(settings)
     changed = {
@@ -136,7 +138,7 @@ def changed_settings(settings: Any) -> dict[str, Any]:
     return {name: _plain(value) for name, value in changed.items()}
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     if isinstance(value, list | tuple):
         return [_plain(part) for part in value]
     value = value.item() if isinstance(value, np.generic) else value
@@ -154,16 +156,11 @@ def no_such_setting(owner: str, name: str, valid: Collection[str]) -> str:
 
 def assignments(texts: Iterable[str]) -> dict[str, str]:
     """Settings written as KEY=VALUE."""
-    found = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise SettingError(f'a setting cannot be "{text}"; write it as in max_depth=4')
-        found[name.strip().replace("-", "_")] = value.strip()
-    return found
+    pairs = (pair_in(text, "--set max_depth=4", left=()) for text in texts)
+    return {name.strip().replace("-", "_"): value.strip() for name, value in pairs}
 
 
-def _from_text(given: Any) -> Any:
+def _from_text(given: object) -> object:
     if not isinstance(given, str):
         return given
     for number in (int, float):
@@ -174,7 +171,7 @@ def _from_text(given: Any) -> Any:
     return _WORDS.get(given.lower(), given)
 
 
-def _is_a(value: Any, kind: Any) -> bool:
+def _is_a(value: object, kind: Any) -> bool:
     if get_origin(kind) is Literal:
         return isinstance(value, str) and value in get_args(kind)
     if isinstance(value, bool | np.bool_):

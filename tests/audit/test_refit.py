@@ -60,7 +60,6 @@ def test_simplify_prints_both_sizes_and_recounts_on_data(cli):
     assert result.stderr == "before: 3 rules, 2 conditions\nafter:  2 rules, 1 condition\n"
     assert read_program("short.rules").result.counts.tolist() == [[0, 2], [1, 1]]
     assert "approximate (~) on 1 rule" in cli("simplify", "m.rules", "--labels-only").stderr
-    assert cli("simplify", "m.rules", "--data", "t.csv", "--keep-proba").exit_code == 2
     assert cli("simplify", "m.rules", "--weight", "w").exit_code == 2
 
 
@@ -79,9 +78,8 @@ GRADED = {"x": [-9.0, 0, 0, 0, 0, 0, 2, 2, 3, 3, 200], "y": list("AAAAAAABBBB")}
 
 def test_simplify_keeps_probabilities_unless_only_labels_are_wanted():
     program = parse(GRADES)
-    assert simplify_and_refit(program) == simplify_and_refit(program, keep_proba=True) == program
+    assert simplify_and_refit(program) == program
     short = simplify_and_refit(program, labels_only=True)
-    assert short == simplify_and_refit(program, keep_proba=False)
     assert (short.n_rules, short.result.prior) == (2, (1, 1))
     assert (short.reasons, short.abstentions) == (program.reasons, program.abstentions)
 

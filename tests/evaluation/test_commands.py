@@ -122,7 +122,7 @@ def test_a_cost_names_any_label(cli, actual, predicted, typed):
         ("--cost a=5", "write ACTUAL:PREDICTED=N"),
         ("--cost a:a=much", "write ACTUAL:PREDICTED=N"),
         ("--cost a:a=-1", "0 or more"),
-        ("--set depth", "write it as in max_depth=4"),
+        ("--set depth", "write it as in --set max_depth=4"),
         ("--learner c45 --set depth=3", 'did you mean "max_depth"? Its settings are: '),
         ("--learner c45 --set confidence=2", "it takes a number (above 0"),
         ("--learner rules --max-rules 3 --set max_rules=4", "not both"),
@@ -178,7 +178,17 @@ def test_evaluate_shows_every_figure(cli, penguins):
         ("t.csv", "--target"),
     ],
 )
-def test_evaluate_refuses(cli, arguments, message):
+def test_evaluate_refuses(cli, examples, arguments, message):
+    cli(
+        "learn",
+        examples / "penguins.csv",
+        "--target",
+        "species",
+        "--learner",
+        "1r",
+        "-o",
+        "a.rules",
+    )
     result = cli("evaluate", *arguments.split())
     assert result.exit_code == 2
     assert message in result.stderr

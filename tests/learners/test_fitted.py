@@ -102,7 +102,7 @@ def test_agreement_with_scikit_learn(penguins, learner, settings, estimator, n_c
 def test_the_perceptron_agrees_with_scikit_learn_after_as_many_passes(penguins):
     table, labels = penguins[0], penguins[1] == "Gentoo"
     model = rulekit.learn(table, labels, learner="perceptron", shuffle=False, options=AS_IS)
-    passes = int(model.program.header.above[0].removeprefix(" iterations: "))
+    passes = model.program.provenance.iterations
     theirs = by_scikit_learn(Perceptron(shuffle=False, max_iter=passes, tol=None), table, labels)
     rows = table.apply(lambda column: column.sample(200, random_state=len(column.name)).to_numpy())
     assert model.predict(rows).tolist() == theirs.predict(rows).tolist()

@@ -15,9 +15,10 @@ from rulekit.errors import DataError
 from rulekit.importers.draft import Draft, DraftPart
 from rulekit.importers.features import Action, Feature, Features, Lookup, Measure, Stage, applied
 from rulekit.importers.kinds import estimate
+from rulekit.language.about import Provenance
 from rulekit.language.block import Block
 from rulekit.language.program import Input, Predict, Program
-from rulekit.language.rules import Comments, Rule
+from rulekit.language.rules import Rule
 from rulekit.learners.settings import setting
 from rulekit.passes.combining import cheapest
 from rulekit.progress import log, progress
@@ -82,8 +83,7 @@ def fit_with(
     scores, shares, _ = estimate(part, fitted.estimator, Features(features))
     fallback = prior.outcome
     line = draft.predict(scores, shares, fallback) if shares else Predict(scores, None, fallback)
-    notes = () if fitted.iterations is None else (f" iterations: {fitted.iterations}",)
-    program = draft.finished(line, Comments(notes))
+    program = replace(draft.finished(line), provenance=Provenance(iterations=fitted.iterations))
     return _with_rows(program, given) if hasattr(fitted.estimator, "coef_") else program
 
 

@@ -1,0 +1,54 @@
+"""From a recipe and its rows to a program that is fit to keep."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from rulekit.errors import ClaimError
+from rulekit.language.program import Input, Program
+from rulekit.language.values import Kind
+from rulekit.learners.recipe import Recipe
+from rulekit.learners.records.profile import with_profile
+from rulekit.learners.records.provenance import with_held_out, with_provenance
+from rulekit.table.training import Training
+
+if TYPE_CHECKING:
+    from rulekit.evaluation.summary import Summary
+
+
+def fitted(recipe: Recipe, training: Training) -> Program:
+    """A program to keep: the fit to rows that the recipe has prepared, and its provenance."""
+    program = recipe.fit(training)
+    used = program.tested_names.union(*(claim.subjects for claim in program.claims))
+    inputs = tuple(item if item.name in used else _bare(item) for item in program.inputs)
+    program = replace(program, inputs=inputs)
+    if program.claims:
+        _prove_claims(program)
+    return with_profile(with_provenance(program, training, recipe.provenance), training)
+
+
+def summarised(
+    program: Program, recipe: Recipe, training: Training, validate: bool
+) -> tuple[Program, "Summary"]:
+    """To `validate` is to fit again with rows held out, and to record the figures on those."""
+    from rulekit.evaluation.summary import summarise
+
+    summary = summarise(program, recipe, training, validate)
+    figures = summary.recorded()
+    return with_held_out(program, figures) if figures else program, summary
+
+
+def _prove_claims(program: Program) -> None:
+    """A policy's rules can go against a direction, and new rules against a requirement."""
+    from rulekit.audit.claims import prove
+
+    for proof in (prove(program, claim) for claim in program.claims):
+        if proof.verdict == "broken":
+            raise ClaimError(
+                "the learned model would break a claim; remove the claim, or put rules that keep "
+                f"it in a policy (--under)\n{proof}"
+            )
+
+
+def _bare(item: Input) -> Input:
+    """An unused input without its values, which may be people's names."""
+    return replace(item, known=None, default=None if item.kind is Kind.TEXT else item.default)
