@@ -21,7 +21,7 @@ from rulekit.table.columns import Column, Table, level_counts
 from rulekit.table.files.opening import Spool
 from rulekit.table.frames import Wanted
 from rulekit.table.labels import class_named
-from rulekit.table.options import ReadOptions
+from rulekit.table.options import OutputOptions, ReadOptions
 from rulekit.table.reading import inputs_of, open_batches
 from rulekit.table.results import result_names
 from rulekit.table.writing import stacked
@@ -108,7 +108,7 @@ def riskiest_rows(
     program: Program, data: Any, top: int | float | str, positive: Any, options: ReadOptions
 ) -> np.ndarray:
     """The positions, from 0, of the rows that `predict --top` lists."""
-    scoring, wanted = BatchScorer(program), read_top(program, top, positive)
+    scoring, wanted = BatchScorer(program, OutputOptions()), read_top(program, top, positive)
     return scoring.riskiest(scoring.read(data, options), wanted)[1] - 1
 
 
@@ -116,27 +116,24 @@ class BatchScorer:
     """One run of `predict`: which columns its result has, and what it has met so far."""
 
     def __init__(
-        self,
-        program: Program,
-        *,
-        keep: Sequence[str] = (),
-        proba: bool = False,
-        explain: bool = False,
-        n_reasons: int = 0,
-        emit: Sequence[str] = (),
-        fingerprint: str | None = None,
-        prefix: str = "",
+        self, program: Program, wanted: OutputOptions, fingerprint: str | None = None
     ) -> None:
-        self.inputs = inputs_for(program, emit)
+        self.inputs = inputs_for(program, wanted.emit)
         self.names = result_names(
-            program.output, keep, proba, explain, prefix, n_reasons, emit, bool(fingerprint)
+            program.output,
+            wanted.keep,
+            wanted.proba,
+            wanted.explain,
+            wanted.prefix,
+            wanted.reasons,
+            wanted.emit,
+            wanted.fingerprint,
         )
         self.program, self.scorer, self.tally = program, Scorer(program), RowCounts()
-        self.keep, self.proba, self.explain, self.emit = keep, proba, explain, emit
-        self.n_reasons, self.fingerprint = n_reasons, fingerprint
-        self._reasons = Reasons(program) if n_reasons else None
+        self.wanted, self.fingerprint = wanted, fingerprint
+        self._reasons = Reasons(program) if wanted.reasons else None
         self._labels = program.output.classes and pl.Series(program.output.classes)
-        self._rules = pl.Series(program.outcome_names if explain else (), dtype=pl.String)
+        self._rules = pl.Series(program.outcome_names if wanted.explain else (), dtype=pl.String)
 
     def read(
         self,
@@ -148,9 +145,11 @@ class BatchScorer:
         """The source's rows, in at least one batch. `typed` is as in `Frame.original`."""
         inputs, used = self.program.inputs, [item.name for item in self.inputs]
         step = max(1, _RESULT_CELLS // (len(self.names) + self.program.output.n_classes))
-        for frame in open_batches(source, options, Wanted(inputs, used, self.keep, only=True)):
+        for frame in open_batches(
+            source, options, Wanted(inputs, used, self.wanted.keep, only=True)
+        ):
             table = inputs_of(frame, inputs, used)
-            kept = {name: frame.original(frame.position(name), typed) for name in self.keep}
+            kept = {name: frame.original(frame.position(name), typed) for name in self.wanted.keep}
             self.tally.add(self.inputs, table)
             if watch:
                 watch(table)
@@ -160,17 +159,17 @@ class BatchScorer:
 
     def result(self, rows: InputRows) -> pl.DataFrame:
         """One row for each of these. One that gets no answer has gaps."""
-        table = rows.table
+        table, wanted = rows.table, self.wanted
         predictions, shares, outcomes = self.scorer.score(
-            table, proba=self.proba, rule=self.explain
+            table, proba=wanted.proba, rule=wanted.explain
         )
         is_number = self._labels is None
         columns = [_numbers(predictions) if is_number else _picked(self._labels, predictions)]
         self.tally.n_unanswered += columns[0].null_count()
         columns += [] if shares is None else map(_numbers, shares.T)
         columns += [] if outcomes is None else [self._rules.gather(outcomes)]
-        columns += map(_numbers, self.scorer.emitted(table, self.emit).T) if self.emit else []
-        columns += _ranked(self._reasons, table, self.n_reasons) if self._reasons else []
+        columns += map(_numbers, self.scorer.emitted(table, wanted.emit).T) if wanted.emit else []
+        columns += _ranked(self._reasons, table, wanted.reasons) if self._reasons else []
         if self.fingerprint:
             columns.append(pl.repeat(self.fingerprint, table.n_rows, eager=True))
         return pl.DataFrame([*rows.kept, *map(pl.Series.alias, columns, self.names)])

@@ -81,6 +81,8 @@ def costs_of(
         raise SettingError("costs choose between classes, so a regressor takes none")
     found: dict[tuple[int, int], Cost] = {}
     for pair, amount in costs.items():
+        if isinstance(pair, str) and ":" in pair:
+            pair = _two_labels(pair, classes)
         if not isinstance(pair, tuple) or len(pair) != 2:
             raise SettingError(f"write a cost as (actual, predicted): amount, not {pair!r}")
         if not isinstance(amount, numbers.Real) or not 0 <= float(amount) < math.inf:
@@ -91,6 +93,25 @@ def costs_of(
         actual, predicted = (class_named(label, classes, "a cost") for label in pair)
         found[actual, predicted] = Cost(actual, predicted, float(amount))
     return tuple(sorted(found.values()))
+
+
+def _two_labels(pair: str, classes: Sequence[Label]) -> tuple[str, str]:
+    """Split ACTUAL:PREDICTED at the one colon that leaves a class on each side."""
+
+    def n_classes(sides: tuple[str, str]) -> int:
+        return sum(find_label(side, classes) is not None for side in sides)
+
+    # A backslash protects a colon.
+    colons = [at for at, character in enumerate(pair) if character == ":"]
+    readings = [(pair[:at], pair[at + 1 :]) for at in colons]
+    readings += [(a.replace("\\:", ":"), p.replace("\\:", ":")) for a, p in readings]
+    valid = {sides for sides in readings if n_classes(sides) == 2}
+    if len(valid) > 1:
+        raise SettingError(
+            f'--cost "{pair}" can be read in more than one way; write \\: for a colon in a label'
+        )
+    # If none is valid, the likeliest one leads to the message that names the unknown label.
+    return max(readings, key=n_classes)
 
 
 def class_named(label: object, classes: Sequence[Label], by: str = "--positive") -> int:

@@ -14,6 +14,7 @@ from rulekit.options import option, options_in, pair_in
 
 SAMPLE_ROWS = 100_000
 BINS, MAX_BINS = 255, 10_000
+MAX_REASONS = 100
 
 # Headings in the help.
 CELLS = "Reading the table"
@@ -101,6 +102,19 @@ class ReadOptions:
         except LookupError:
             raise SettingError(f'no encoding is named "{self.encoding}"') from None
 
+    def refuse_those_of_engines(self, source: str) -> None:
+        """Call this for rows that were all read into memory."""
+        if self.engine == "duckdb":
+            raise SettingError(
+                f"--engine duckdb cannot count {source}; it takes a file whose target and weights "
+                "are columns, and no self-training"
+            )
+        if self.sample is not None or self.bins != BINS:
+            raise SettingError(
+                f"{'--sample' if self.sample else '--bins'} is for rows that an engine counts, and "
+                f"{source} is read into memory; leave it out or, for a file, give --engine duckdb"
+            )
+
     def marks(self, kind: Kind) -> tuple[Value, ...]:
         """Those marks for missing that are values of this kind, as stored values."""
         found: set[Value] = set()
@@ -132,6 +146,10 @@ class OutputOptions:
     fingerprint: bool = option(False, "Add the model's fingerprint.", None, RESULT)
     keep: Sequence[str] = option((), "Copy a column of the table into the result.", "COL", RESULT)
     prefix: str = option("", "Start the new columns' names with this.", "TEXT", RESULT)
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.reasons <= MAX_REASONS:
+            raise SettingError(f"--reasons cannot be {self.reasons}; it takes 1 to {MAX_REASONS}")
 
 
 CHOICES = {n: o.takes for n, o in options_in(ReadOptions).items() if isinstance(o.takes, tuple)}

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeGuard, TypeVar
 
@@ -13,13 +13,14 @@ from rulekit.errors import DataError, SettingError, suggestion
 from rulekit.language.limits import MAX_INPUTS
 from rulekit.language.program import Input, Output, Program
 from rulekit.language.values import Kind, Label
+from rulekit.options import options_in
 from rulekit.progress import log
 from rulekit.table import columns, labels, screening
 from rulekit.table.columns import Column, Table, as_floats
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import EVERYTHING, Frame, FrameSample, Names, Wanted
 from rulekit.table.libraries import any_column, library_of, memory_frame, refuse_a_forked_polars
-from rulekit.table.options import AS_IS, DEFAULT_OPTIONS, SAMPLE_ROWS, ReadOptions
+from rulekit.table.options import AS_IS, DEFAULT_OPTIONS, FILES, SAMPLE_ROWS, ReadOptions
 from rulekit.table.training import Training
 from rulekit.threads import in_parallel
 from rulekit.wording import counted, listed, quoted
@@ -31,6 +32,7 @@ __all__ = ["AS_IS", "ReadOptions", "inputs_of", "read_inputs", "read_labelled", 
 
 Item = TypeVar("Item")
 
+_DATABASE: tuple[str, Collection[str]] = "a database", ()
 _THREADED_ROWS = 50_000
 _ROUNDED = 0.01  # shares in a file have lost some digits
 
@@ -175,6 +177,18 @@ def is_url(data: object) -> TypeGuard[str]:
     return isinstance(data, str) and scheme_of(data) is not None
 
 
+def refuse_idle_options(names: Iterable[str], sources: Sequence[str], options: ReadOptions) -> None:
+    """Refuse an option on how a file is written, if it can act on none of these sources."""
+    declared = options_in(ReadOptions)
+    for item in (declared[name] for name in names if declared[name].heading == FILES):
+        from rulekit.table.files.formats import kind_of_file
+        from rulekit.table.files.opening import File
+
+        kinds = [_DATABASE if is_url(s) else kind_of_file(File(s, options)) for s in sources]
+        if not any(item.name in acting for _, acting in kinds):
+            raise SettingError(f"{item.flag} does nothing for {kinds[0][0]}; leave it out")
+
+
 def open_frame(data: Data | Frame, options: ReadOptions, wanted: Wanted = EVERYTHING) -> Frame:
     """All the rows at once. Only the wanted columns are sure to be there."""
     return _open(data, options, wanted).frame
@@ -283,6 +297,7 @@ def _sample(
 def _with_remote(training: Training, sample: FrameSample, options: ReadOptions) -> Training:
     frame, remote = sample.frame, sample.remote
     if remote is None:
+        options.refuse_those_of_engines(frame.source)
         return training
     asked = {name: options.columns.get(name, name) for name in training.table.by_name}
     names = {name: frame.names[frame.position(column)] for name, column in asked.items()}

@@ -100,9 +100,7 @@ def test_a_learner_that_needs_rows_says_that_it_saw_a_sample(stored, caplog):
     rulekit.learn(url, "y", learner="knn", options=ReadOptions(table=name, sample=200))
     assert "saw only the sample" in caplog.text
     caplog.clear()
-    rulekit.learn(
-        url, "y", learner="knn", options=ReadOptions(table=name, sample=200, engine="memory")
-    )
+    rulekit.learn(url, "y", learner="knn", options=ReadOptions(table=name, engine="memory"))
     assert "sample" not in caplog.text
 
 
@@ -135,8 +133,8 @@ def test_marks_on_numbers_are_gaps_in_the_engine_too(tmp_path):
     for learner, more in ("cart", {"ccp_alpha": 0}), ("bayes", {"discretise": True}):
         found, expected = (
             rulekit.learn(path, "y", learner=learner, options=options, **more)
-            for engine in ("duckdb", "memory")
-            for options in [ReadOptions(engine=engine, sample=300, missing=("-9",))]
+            for engine, sample in (("duckdb", 300), ("memory", None))
+            for options in [ReadOptions(engine=engine, sample=sample, missing=("-9",))]
         )
         assert found.program.inputs[0].missing == (-9,)
         assert rules_of(found) == rules_of(expected)

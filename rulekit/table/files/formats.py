@@ -72,6 +72,20 @@ def typed_frames(file: File, wanted: Wanted, whole: bool) -> Iterator[Frame] | N
     return Parquet(file, wanted).frames(whole) if is_parquet(file) else None
 
 
+def kind_of_file(file: File) -> tuple[str, Collection[str]]:
+    """Its name in a message, and those options on how a file is written that act on it."""
+    if is_parquet(file):
+        return "Parquet", ("format",)
+    if file.format in _STATISTICS:
+        return "a SAS, SPSS or Stata file", ("format", "encoding")
+    cells = ("format", "decimal", "date_order")
+    if (reader := _WHOLE_FILE_READERS.get(file.format)) is _workbook:
+        return "a workbook", (*cells, "header_line", "sheet")
+    if reader is _json:
+        return "JSON", (*cells, "encoding")
+    return "a text file", (*cells, "encoding", "header_line", "separator", "ragged")
+
+
 def is_parquet(file: File) -> bool:
     return file.format in ("parquet", "pq") or Path(file.path).is_dir()
 
