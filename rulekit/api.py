@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rulekit.evaluation.evaluations import LearnerEvaluation
     from rulekit.files import PathLike
     from rulekit.language.values import Label
-    from rulekit.table.data import Cell, ColumnData, Data
+    from rulekit.table.data import ColumnData, Data
     from rulekit.table.options import ReadOptions
 
 _NOT_COMPARED = ("learner", RETRAINING)
@@ -119,7 +119,7 @@ def from_model(
     positive: Label | None = None,
     names: Sequence[str] | None = None,
     classes: Sequence[Label] | None = None,
-    categories: Mapping[str, Sequence[Cell]] | None = None,
+    categories: Mapping[str, Sequence[Label | float]] | None = None,
     booleans: Iterable[str] = (),
     missing: float | None = None,
     allow_pickle: bool = False,

@@ -81,7 +81,7 @@ def entrants(learners: Iterable[Entrant] | None, asked: LearnOptions) -> dict[st
         takes = _takes(name)
         offered |= takes
         settings = {**{key: shared[key] for key in shared if _stem(key) in takes}, **own}
-        form = settings.pop("form", None)
+        form = str(settings.pop("form", None) or "") or None
         recipes[title] = Recipe.asked_for(
             replace(asked, learner=name, settings=settings, form=form)
         )
