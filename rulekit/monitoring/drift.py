@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -15,12 +14,12 @@ from rulekit.language.values import Kind
 from rulekit.learners.records.histograms import MISSING, Bins
 from rulekit.learners.records.profile import Profile, answers_for, scale_of, score_column
 from rulekit.learners.records.provenance import is_edited
-from rulekit.monitoring.counting import Census, Counts
+from rulekit.monitoring.counting import Counts, TableCounts
 from rulekit.monitoring.stability import Bin, Limits, Stability, differs, judge
 from rulekit.runtime.scoring import Scorer
 from rulekit.statistics import Ranking, psi, ratio
 from rulekit.table.columns import Table
-from rulekit.table.libraries import library_of
+from rulekit.table.data import Data
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.reading import is_url
 from rulekit.wording import (
@@ -197,9 +196,9 @@ class Drift(Period, Printed):
 
 def drift(
     program: Program,
-    data: Any,
+    data: Data,
     *,
-    reference: Any = None,
+    reference: Data | None = None,
     reference_table: str | None = None,
     by: str | None = None,
     target: str | None = None,
@@ -230,15 +229,16 @@ def drift(
             )
         own = replace(options, table=reference_table, query=None)
         profile, source = _measured(program, reference, own), "the reference table"
-    census = _census(Census(program, profile, _SAMPLE_ROWS), data, options, target, by)
-    if not census.groups:
+    seen = TableCounts(program, profile, _SAMPLE_ROWS)
+    seen.read(data, options, target, by)
+    if not seen.groups:
         raise DataError("the table has no rows")
-    keys = [] if by is None else sorted(census.groups, key=lambda key: (key is None, key))
+    keys = [] if by is None else sorted(seen.groups, key=lambda key: (key is None, key))
     n_tests = (3 * len(profile.inputs) + 3) * (len(keys) + 1)
     limits = Limits(FALSE_ALARMS / n_tests, limit)
-    whole = _period("all", census.total(), census, limits, census.mended)
+    whole = _period("all", seen.total(), seen, limits, seen.mended)
     groups = [
-        _period(group_name(census.group_kind, key), census.groups[key], census, limits, Counter())
+        _period(group_name(seen.group_kind, key), seen.groups[key], seen, limits, Counter())
         for key in keys
     ]
     if by in profile.inputs:
@@ -249,7 +249,7 @@ def drift(
         **vars(replace(whole, breach=any(period.breach for period in (whole, *groups)))),
         reference=source,
         scale=scale_of(program),
-        cause=_cause(whole, census),
+        cause=_cause(whole, seen),
         held_out_auc=auc if isinstance(auc, float) else None,
         by=by,
         groups=groups,
@@ -267,28 +267,12 @@ def _recorded(program: Program, is_stale: bool) -> Profile:
     return profile
 
 
-def _measured(program: Program, reference: Any, options: ReadOptions) -> Profile:
-    # With no bins to count, only the sample is taken.
-    sample = _census(Census(program, Profile({}), _REFERENCE_ROWS), reference, options).sample
-    if not sample.n_rows:
+def _measured(program: Program, reference: Data, options: ReadOptions) -> Profile:
+    seen = TableCounts(program, Profile({}), _REFERENCE_ROWS)
+    seen.read(reference, options)
+    if not seen.sample.n_rows:
         raise DataError("the reference table has no rows")
-    return Profile.of(program, sample.table())
-
-
-def _census(
-    census: Census,
-    data: Any,
-    options: ReadOptions,
-    target: str | None = None,
-    by: str | None = None,
-) -> Census:
-    if is_url(data) or library_of(data) == "pyspark":
-        from rulekit.monitoring.engines import count_in_engine
-
-        if count_in_engine(census, data, options, target, by):
-            return census
-    census.add_rows(data, options, target, by)
-    return census
+    return Profile.of(program, seen.sample.table())
 
 
 def _notes(program: Program, profile: Profile, is_stale: bool, n_rows: int) -> list[str]:
@@ -304,16 +288,16 @@ def _notes(program: Program, profile: Profile, is_stale: bool, n_rows: int) -> l
 
 
 def _period(
-    name: str, counts: Counts, census: Census, limits: Limits, mended: Counter[str]
+    name: str, counts: Counts, seen: TableCounts, limits: Limits, mended: Counter[str]
 ) -> Period:
-    profile, cells = census.profile, census.sample.cells
+    profile, cells = seen.profile, seen.sample.cells
     inputs = [
         judge(n, bins, counts.inputs[n], limits, counts.unseen[n], cells[n], mended[n])
         for n, bins in profile.inputs.items()
     ]
     inputs.sort(key=lambda item: (not item.breach, -item.psi))
-    score = _score(census.program, profile.score, counts.score, limits) if profile.score else None
-    flagged = None if census.program.event is None else _flagged(profile, counts, limits)
+    score = _score(seen.program, profile.score, counts, limits) if profile.score else None
+    flagged = None if seen.program.event is None else _flagged(profile, counts, limits)
     breach = any(part is not None and part.breach for part in (score, flagged, *inputs))
     return Period(name, counts.n_rows, breach, score, flagged, inputs, _outcomes(counts.ranking))
 
@@ -330,9 +314,9 @@ def _within_input(group: Period, name: str | None) -> Period:
     )
 
 
-def _score(program: Program, bins: Bins, rows: np.ndarray, limits: Limits) -> Stability:
+def _score(program: Program, bins: Bins, counts: Counts, limits: Limits) -> Stability:
     # A score just beyond its old range is no fault in itself.
-    found = judge(program.output.name, bins, rows, limits._replace(strange=1.0))
+    found = judge(program.output.name, bins, counts.score, limits._replace(strange=1.0))
     names = {"missing": "no answer"}
     for value in map(str, bins.values):
         names[bins.shown(value)] = (
@@ -355,16 +339,15 @@ def _flagged(profile: Profile, counts: Counts, limits: Limits) -> Flagged:
 
 
 def _outcomes(ranking: Ranking) -> Outcomes | None:
-    sizes = ranking.events + ranking.others
-    if not (n_rows := int(sizes.sum())):
+    if not (n_rows := int(ranking.sizes.sum())):
         return None
-    rates = float(ranking.scores @ sizes / n_rows), float(ranking.events.sum() / n_rows)
+    rates = ranking.mean_score(), ranking.event_rate()
     return Outcomes(n_rows, ranking.auc(), ranking.auc_interval(n_rows), *rates, bands(ranking))
 
 
-def _cause(whole: Period, census: Census) -> Cause | None:
+def _cause(whole: Period, seen: TableCounts) -> Cause | None:
     """Put each breaching input back as it was, in a sample, and see how far the answers return."""
-    program, profile, sample = census.program, census.profile, census.sample
+    program, profile, sample = seen.program, seen.profile, seen.sample
     suspects = [item.name for item in whole.inputs if item.breach][:_MAX_SUSPECTS]
     has_moved = any(part is not None and part.breach for part in (whole.score, whole.flagged))
     if profile.score is None or not has_moved or not suspects:

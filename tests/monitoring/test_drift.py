@@ -14,7 +14,7 @@ from rulekit.databases.connecting import connect
 from rulekit.databases.database import Values, temporary_name
 from rulekit.errors import DataError, SettingError
 from rulekit.language.values import Kind
-from rulekit.monitoring import counting, engines
+from rulekit.monitoring import counting
 from rulekit.monitoring.drift import drift
 from tests.support.engines import engine_url
 from tests.support.spark import spark_session
@@ -217,8 +217,7 @@ def test_batches_add_up_to_the_whole(model, messy, monkeypatch):
 @pytest.mark.parametrize("engine", ["duckdb", "postgres", "sqlite", "spark"])
 def test_an_engine_gives_the_same_figures(models, messy, engine, tmp_path, monkeypatch):
     expected = {name: model.drift(messy, by="day") for name, model in models.items()}
-    if engine != "sqlite":
-        monkeypatch.delattr(counting, "open_batches")
+    monkeypatch.setattr("rulekit.table.remote.relation.BATCH_CELLS", 2000)
 
     def check(data, options=None):
         for name, model in models.items():
@@ -227,7 +226,7 @@ def test_an_engine_gives_the_same_figures(models, messy, engine, tmp_path, monke
             assert [group.name for group in found.groups][-2:] == ["2025-03", "(missing)"]
             assert "-999 looks like a code" in str(found)
         if engine != "spark":
-            monkeypatch.setattr(engines, "EXACT_ROWS", 100)
+            monkeypatch.setattr(counting, "EXACT_ROWS", 100)
             monkeypatch.setattr("rulekit.monitoring.drift._REFERENCE_ROWS", 500)
             itself = drift(model.program, data, reference_table=options.table, options=options)
             assert itself.outcomes.auc == pytest.approx(found.outcomes.auc, abs=1e-3)
