@@ -23,6 +23,7 @@ from rulekit.table.reading import against_classes, inputs_of, open_batches
 from rulekit.threads import in_parallel
 
 Key = str | float | None  # of a group; None is for rows with a gap in its column
+Index = np.ndarray | slice
 
 # Past this many rows, probabilities are ranked by their log odds in steps, to keep memory flat.
 EXACT_ROWS, _STEPS, _LEAST_RISK = 200_000, 100, 1e-300
@@ -87,12 +88,11 @@ class TableCounts:
             self.mended.update({c.name: sum(c.mended.values()) for c in table.columns})
             labels, scores = _labels(program, frame, target), answers_for(scorer, table)
             for key, rows in self._split(frame, by).items():
-                answers = Scores(*(part if part is None else part[rows] for part in scores))
-                found = self._of_answers(answers, None if labels is None else labels[rows])
+                found = self._of_answers(scores, labels, rows)
                 found.inputs, found.unseen = self._of_inputs(table.take(rows))
                 self.groups.setdefault(key, Counts()).merge(found)
 
-    def _split(self, frame: Frame, by: str | None) -> Mapping[Key, np.ndarray | slice]:
+    def _split(self, frame: Frame, by: str | None) -> Mapping[Key, Index]:
         """The rows of each group that occurs."""
         if by is None:
             return {None: slice(None)} if frame.n_rows else {}
@@ -108,8 +108,10 @@ class TableCounts:
         rows = in_parallel(lambda n: bins[n].count(table.by_name[n], None, unseen[n]), list(bins))
         return dict(zip(bins, rows)), unseen
 
-    def _of_answers(self, scores: Scores, labels: np.ndarray | None) -> Counts:
-        """A label is a class's index, or -1."""
+    def _of_answers(self, scores: Scores, labels: np.ndarray | None, rows: Index) -> Counts:
+        """Count some `rows` of these. A label is a class's index, or -1."""
+        shares, outcomes = (part if part is None else part[rows] for part in scores[1:3])
+        scores = Scores(scores.predictions[rows], shares, outcomes)
         column, event = score_column(self.program, scores), self.program.event
         counts = Counts(len(column.values))
         if self.profile.score is not None:
@@ -118,7 +120,7 @@ class TableCounts:
             counts.flagged = int(np.count_nonzero(scores.predictions == event))
             counts.unanswered = int(np.count_nonzero(scores.predictions < 0))
             if labels is not None:
-                counts.ranking = self._ranking(column, labels, event)
+                counts.ranking = self._ranking(column, labels[rows], event)
         return counts
 
     def _ranking(self, column: Column, labels: np.ndarray, event: int) -> Ranking:

@@ -243,14 +243,12 @@ def drift(
     ]
     if by in profile.inputs:
         groups = [_within_input(group, by) for group in groups]
-    held_out = None if is_stale else program.about.get("held_out")
-    auc = held_out.get("auc") if isinstance(held_out, dict) else None
     return Drift(
         **vars(replace(whole, breach=any(period.breach for period in (whole, *groups)))),
         reference=source,
         scale=scale_of(program),
         cause=_cause(whole, seen),
-        held_out_auc=auc if isinstance(auc, float) else None,
+        held_out_auc=None if is_stale else program.provenance.held_out_figures.get("auc"),
         by=by,
         groups=groups,
         notes=_notes(program, profile, is_stale, whole.rows),

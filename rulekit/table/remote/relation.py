@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -170,10 +171,26 @@ def row_batches(opener: Opener, wanted: Wanted) -> Iterator[Frame]:
 
 def batches_of(relation: Relation, chosen: Sequence[int]) -> Iterator[Frame]:
     first_row, size = 1, max(1, BATCH_CELLS // max(1, len(chosen)))
+    if relation.database.dialect.name == "spark":
+        yield from _spark_batches(relation, chosen, size)
+        return
     with relation.database.errors(), relation.database.streaming_cursor() as cursor:
         cursor.execute(selection(relation, chosen))
         while (rows := cursor.fetchmany(size)) or first_row == 1:
             yield _Fetched(relation, _by_column(chosen, rows), len(rows), first_row)
+            first_row += len(rows) or 1
+
+
+def _spark_batches(relation: Relation, chosen: Sequence[int], size: int) -> Iterator[Frame]:
+    """Spark has no cursor. It sends one partition at a time, and `toArrow` would send them all."""
+    import pyarrow as pa
+
+    with relation.database.errors():
+        selected, first_row = relation.database.raw.sql(selection(relation, chosen)), 1
+        types, stream = selected.limit(0).toArrow().schema.types, selected.toLocalIterator()
+        while (rows := list(islice(stream, size))) or first_row == 1:
+            cells = map(pa.array, _by_column(chosen, rows).values(), types)
+            yield _Fetched(relation, dict(zip(chosen, cells)), len(rows), first_row)
             first_row += len(rows) or 1
 
 
