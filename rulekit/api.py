@@ -119,7 +119,7 @@ def from_model(
     positive: Label | None = None,
     names: Sequence[str] | None = None,
     classes: Sequence[Label] | None = None,
-    categories: Mapping[str, Sequence[Label | float]] | None = None,
+    categories: Mapping[str, Sequence[Label]] | None = None,
     booleans: Iterable[str] = (),
     missing: float | None = None,
     allow_pickle: bool = False,
