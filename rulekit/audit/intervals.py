@@ -200,7 +200,7 @@ def _increasing(node: Node, x: Interval) -> Interval:
     ends = max(x.low, first), min(x.high, last)
     if ends[0] > ends[1]:
         return ABSENT
-    low, high = operate(node, [np.array(ends)]).tolist()
+    low, high = np.asarray(operate(node, [np.array(ends)])).tolist()
     return _result(low, high, _same_sign(x.change), [x], may_fail=ends != x[:2])
 
 

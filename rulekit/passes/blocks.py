@@ -88,16 +88,16 @@ class LoweredBlock:
             holds[~tests.is_cut] = np.array(passing, bool)[which]
         return replace(tests, or_missing=holds)
 
-    @cached_property
-    def first_test(self) -> np.ndarray:
-        """Branch b has the tests from entry b up to entry b + 1. A row passes if all hold."""
-        return np.append(self.source.first_test[:-1][self._is_branch], len(self.source.tests))
+    @property
+    def test_branches(self) -> np.ndarray:
+        """The branch that each test belongs to. A row passes a branch if all its tests hold."""
+        return np.repeat(np.cumsum(self._is_branch) - 1, np.diff(self.source.first_test))
 
     @cached_property
     def conditions(self) -> list[tuple[Test, ...]]:
         """The tests of each branch, as objects."""
-        tests = self.tests.objects()
-        return [tuple(tests[start:stop]) for start, stop in pairwise(self.first_test.tolist())]
+        tests, spans = self.tests.objects(), pairwise(self.source.first_test.tolist())
+        return [tuple(tests[start:stop]) for start, stop in spans if start < stop]
 
     @cached_property
     def links(self) -> np.ndarray:

@@ -21,6 +21,8 @@ from rulekit.passes.blocks import LoweredBlock
 
 LARGEST = sys.float_info.max
 
+Numbers = np.ndarray | np.float64  # a node's value in each row, or the one that it has in all
+
 
 class Do(IntEnum):
     """What a node does. The comments give its `detail`."""
@@ -96,7 +98,7 @@ class Circuit:
     emitted: Mapping[str, int]  # the named numbers that were asked for
     named: dict[str, tuple[int, ...]]  # each step's node, or one for each class
     result: tuple[int, ...]  # the predict line's scores, or the MATCH of the last block
-    probabilities: tuple[int, ...]  # the predict line's, before any fallback
+    probabilities: tuple[int, ...]  # before any fallback
 
     def needed_by(self, roots: Iterable[int], stop_at: Do | None = None) -> list[int]:
         """The nodes to compute for these, in order, less what only `stop_at` nodes need."""
@@ -107,7 +109,7 @@ class Circuit:
         return sorted(needed)
 
 
-def node_with_bounds(do: Do, operands: tuple[int, ...], detail: Any, nodes: list[Node]) -> Node:
+def node_with_bounds(do: Do, operands: tuple[int, ...], detail: object, nodes: list[Node]) -> Node:
     known = [nodes[operand] for operand in operands]
     low, high, undefined = value_range(do, known, detail)
     may_overflow = not (low >= -LARGEST and high <= LARGEST)
@@ -185,7 +187,7 @@ def value_range(do: Do, operands: Sequence[Bounded], detail: Any) -> tuple[float
             return 0.0, 1.0, False
 
 
-def operate(node: Node, operands: Iterable[Any]) -> Any:
+def operate(node: Node, operands: Iterable[Numbers]) -> Numbers:
     """The result of a node that does arithmetic, on numbers or on arrays. NaN is missing.
 
     Call it under `np.errstate(all="ignore")`.
@@ -200,22 +202,22 @@ def operate(node: Node, operands: Iterable[Any]) -> Any:
     return result + (result - result) if node.may_overflow else result
 
 
-def _each(function: Callable[[float], float], x: Any) -> np.ndarray:
+def _each(function: Callable[[float], float], x: Numbers) -> np.ndarray:
     # numpy's own exp and log round differently from those of the other back ends.
     return np.fromiter(map(function, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
 
 
-def _exp(x: Any) -> np.ndarray:
+def _exp(x: Numbers) -> np.ndarray:
     powers = _each(math.exp, np.where(x <= EXP_HIGHEST, x, np.nan))
     return np.where(x < EXP_LOWEST, 0.0, powers)
 
 
-def _highest(*scores: Any) -> np.ndarray:
+def _highest(*scores: Numbers) -> np.ndarray:
     stacked = np.array(np.broadcast_arrays(*scores))
     return np.asarray(stacked.argmax(axis=0) + 0 * stacked.max(axis=0))
 
 
-_FOLDS: dict[Do, Any] = {
+_FOLDS: dict[Do, Callable[[Numbers, Numbers], Numbers]] = {
     Do.SUM: np.add,
     Do.MULTIPLY: np.multiply,
     Do.DIVIDE: np.divide,

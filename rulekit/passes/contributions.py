@@ -43,7 +43,7 @@ class Sources:
         self.worded = {line.name for line in self.program.reasons}
         self.names: list[tuple[str, ...]] = []  # of the reasons behind each node: the first few
         self.figures: set[int] = set()  # named numbers that are reasons in their own right
-        self.typical: list[float] = []  # as numpy's, which divide by 0 without raising
+        self.typical: list[np.float64] = []
         self._centres = self._input_centres()
         numbers = [name for name, own in builder.named.items() if len(own) == 1]
         titles = {
@@ -178,7 +178,7 @@ class Attribution:
         weight[by] = total if math.isfinite(total) else 0.0
 
     def _single(self, position: int, weight: Weight) -> None:
-        node, reference = self.nodes[position], self.typical[position]
+        node, reference = self.nodes[position], float(self.typical[position])
         if self.best and set(weight) == {None} and node.high - node.low < LARGEST:
             reference = node.high if self.best * weight[None] > 0 else node.low
             self._shift[None] += weight[None] * (reference - self.typical[position])

@@ -4,10 +4,9 @@
 Each block in it is a `LoweredBlock`.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import Any
 
 import numpy as np
 
@@ -24,7 +23,7 @@ from rulekit.language.expressions import (
     PerClass,
     Pick,
 )
-from rulekit.language.program import Input, Let, Predict, Program, Step
+from rulekit.language.program import Input, Let, Program, Step
 from rulekit.language.rules import Yields
 from rulekit.passes.blocks import OPPOSITE, SHORT_LIST, LoweredBlock, negated
 from rulekit.passes.circuit import AnswerNodes, Circuit, Do, Node, node_with_bounds
@@ -88,46 +87,42 @@ class Builder:
         self.named: dict[str, Nodes] = {}
         # For a result of softmax, share or vote: the scores that it is made from, and its class.
         self.links: dict[int, tuple[Nodes, int]] = {}
-        self.shares: Nodes = ()  # the probabilities, before any fallback
-        self.existing: dict[tuple[Any, ...], int] = {}
+        self.existing: dict[tuple[Do, Nodes, Hashable], int] = {}
         emit = as_list(emit)
         inputs, last, guard = inputs_for(program, emit), program.result, program.guard
         for step in program.steps:
             self.named[step.name or ""] = self.step(step)
         abstains = self.lookups(guard, guard.values)[0] if guard else None
         if isinstance(last, Block):
-            answer = AnswerNodes(abstains, *self.block_answer(last))
-            scores: Nodes = (answer.outcome,)
-            shares: Nodes = ()
+            outcome = self.match(last)
+            scores: Nodes = (outcome,)
+            best = prediction = self.lookup(outcome, last.values[:, 0])
+            shares = self.block_probabilities(last)
         else:
             scores = self.expression(last.scores)
             shares = self.expression(last.probabilities) if last.probabilities else ()
-            answer = AnswerNodes(abstains, *self.line_answer(last, scores, shares))
+            best = self.add(Do.HIGHEST, *scores) if self.n_classes else scores[0]
+            prediction = self.or_else(best, last.fallback)
+            outcome = self.gap(best)
+        probabilities = self.or_certain(shares, prediction, best)
+        answer = AnswerNodes(abstains, outcome, prediction, probabilities)
         emitted = {name: self.named[name][0] for name in emit}
         self.circuit = Circuit(self.nodes, inputs, answer, emitted, self.named, scores, shares)
 
-    def block_answer(self, block: Block) -> tuple[int, int, Nodes]:
-        match = self.match(block)
-        prediction = self.lookup(match, block.values[:, 0])
+    def block_probabilities(self, block: Block) -> Nodes:
         if not self.n_classes:
-            return match, prediction, ()
+            return ()
         shares = self.step(block) if block.score is None else self.named[block.score]
-        if len(shares) < self.n_classes:
-            other = self.signed_sum("-", (self.constant(1), shares[0]))
-            shares = (other, shares[0]) if self.program.event else (shares[0], other)
-        return match, prediction, self.or_certain(shares, prediction)
+        if len(shares) == self.n_classes:
+            return shares
+        other = self.signed_sum("-", (self.constant(1), shares[0]))
+        return (other, shares[0]) if self.program.event else (shares[0], other)
 
-    def line_answer(self, line: Predict, scores: Nodes, shares: Nodes) -> tuple[int, int, Nodes]:
-        best = self.add(Do.HIGHEST, *scores) if self.n_classes else scores[0]
-        prediction = self.or_else(best, line.fallback)
-        return self.gap(best), prediction, self.or_certain(shares, prediction, best)
-
-    def or_certain(self, shares: Nodes, label: int, *also: int) -> Nodes:
-        """The shares, or certainty of the label where one of them or of `also` is missing."""
-        self.shares = shares
+    def or_certain(self, shares: Nodes, label: int, best: int) -> Nodes:
+        """The shares, or certainty of the label where one of them or `best` is missing."""
         if not shares:
             return self.one_hot(label)
-        doubt = self.gap(*also, *shares)
+        doubt = self.gap(best, *shares)
         if self.nodes[doubt].do is Do.CONSTANT:
             return shares
         pairs = zip(self.one_hot(label), shares)
@@ -136,10 +131,10 @@ class Builder:
             self.nodes[position] = self.nodes[position]._replace(may_be_missing=False)
         return chosen
 
-    def or_else(self, position: int, standby: float) -> int:
+    def or_else(self, position: int, fallback: float) -> int:
         if not self.nodes[position].may_be_missing:
             return position
-        return self.add(Do.COALESCE, position, self.constant(standby))
+        return self.add(Do.COALESCE, position, self.constant(fallback))
 
     def choice(self, flag: int, if_one: int, if_zero: int) -> int:
         if self.nodes[flag].do is Do.CONSTANT:
@@ -157,7 +152,7 @@ class Builder:
     def one_hot(self, label: int) -> Nodes:
         return tuple(self.add(Do.EQUALS, label, detail=float(c)) for c in range(self.n_classes))
 
-    def add(self, do: Do, *operands: int, detail: Any = None) -> int:
+    def add(self, do: Do, *operands: int, detail: Hashable | np.ndarray = None) -> int:
         """The node that does this, made if there is none yet."""
         key = do, operands, detail.tobytes() if isinstance(detail, np.ndarray) else detail
         if key not in self.existing:

@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -122,7 +122,7 @@ def _score(sources: Sources) -> tuple[dict[int, Weight], int, set[int]]:
     if not builder.n_classes:
         number = circuit.answer.prediction if isinstance(last, Block) else circuit.result[0]
         return {number: {None: 1.0}}, 0, {number}
-    shares = builder.shares
+    shares = circuit.probabilities
     if event is None or builder.n_classes != 2:
         linked = {builder.links.get(node, (None,))[0] for node in shares}
         scores = (linked.pop() if len(linked) == 1 else None) or (() if shares else circuit.result)
@@ -203,7 +203,7 @@ def _direction(sources: Sources, root: int, score: int) -> int:
     """1 if the root rises with the score, -1 if it falls, and 0 if it does both or neither."""
     nodes, named, centre = sources.nodes, sources.builder.named, sources.typical[score]
     grid = np.concatenate([centre - _STEPS[::-1], centre + _STEPS])
-    values: dict[int, Any] = {score: np.clip(grid, nodes[score].low, nodes[score].high)}
+    values: dict[int, np.ndarray] = {score: np.clip(grid, nodes[score].low, nodes[score].high)}
     with np.errstate(all="ignore"):
         for position in sources.builder.circuit.needed_by([root]):
             node = nodes[position]
@@ -219,7 +219,7 @@ def _direction(sources: Sources, root: int, score: int) -> int:
             elif node.do is Do.LOOKUP:
                 values[position] = node.detail[operands[0]]
             else:
-                values[position] = operate(node, operands)
+                values[position] = np.asarray(operate(node, operands))
         changes = np.diff(values[root][~np.isnan(values[root])])
     return int((changes > SMALLEST).any()) - int((changes < -SMALLEST).any())
 

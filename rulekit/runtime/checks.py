@@ -10,7 +10,7 @@ import numpy as np
 
 from rulekit.language.block import TestArrays, spans
 from rulekit.language.program import Program
-from rulekit.language.rules import Op, Test, one_sided
+from rulekit.language.rules import Op, Test, constants_of, one_sided
 from rulekit.language.values import Kind, Value
 from rulekit.passes.blocks import LoweredBlock, distinct_tests
 from rulekit.table.columns import Column
@@ -76,8 +76,7 @@ class Lanes:
         return self._positions[subject, coded]
 
     def checks(self, block: LoweredBlock) -> Checks:
-        tests = block.tests
-        branch = np.repeat(np.arange(len(block.links)), np.diff(block.first_test))
+        tests, branch = block.tests, block.test_branches
         is_cut = tests.is_cut
         cuts = self._of_cuts(branch[is_cut], tests[is_cut])
         distinct, which = self._distinct[id(block)]
@@ -127,7 +126,7 @@ class Lanes:
     def _of_members(self, test: Test) -> tuple[int, float, float, int, bool]:
         lane = self.position(test.subject, coded=True)
         passes_inside = test.op in (Op.EQ, Op.IN, Op.MISSING)
-        codes = {self._members[test.subject][value] for value in _listed(test)}
+        codes = {self._members[test.subject][value] for value in constants_of(test)}
         if test.or_missing == passes_inside:
             codes.add(MISSING_CODE)
         if max(codes) - min(codes) + 1 == len(codes):
@@ -142,16 +141,11 @@ def step(values: np.ndarray, toward: float) -> np.ndarray:
         return np.where(values == toward, np.nan, np.nextafter(values, toward))
 
 
-def _listed(test: Test) -> tuple[Value, ...]:
-    if test.op in (Op.EQ, Op.NE):
-        return (test.operand,)
-    return tuple(test.operand) if test.op.is_set else ()
-
-
 def _members(tests: Iterable[Test]) -> dict[str, dict[Value, int]]:
     found: dict[str, set[Value]] = {}
     for test in tests:
-        found.setdefault(test.subject, set()).update(_listed(test))
+        if not test.op.is_range:
+            found.setdefault(test.subject, set()).update(constants_of(test))
     return {name: {v: code for code, v in enumerate(sorted(vs), 1)} for name, vs in found.items()}
 
 

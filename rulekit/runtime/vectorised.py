@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from rulekit.language.program import Input, Program
 from rulekit.language.rules import RANGE_OPS, Op, Test
 from rulekit.language.values import Kind
 from rulekit.passes.blocks import LoweredBlock
-from rulekit.passes.circuit import Circuit, Do, Node, operate
+from rulekit.passes.circuit import Circuit, Do, Node, Numbers, operate
 from rulekit.passes.lowering import lower
 from rulekit.runtime.checks import MISSING_CODE, Lane, Lanes, build_walks
 from rulekit.runtime.reference import Interpreter
@@ -80,9 +80,9 @@ class CircuitScorer:
         """
         nodes, n_rows = self.circuit.nodes, table.n_rows
         order = [p for p in self.circuit.needed_by(numbers + indices) if nodes[p].do != Do.LOOKUP]
-        values: dict[int, Any] = {}
+        values: dict[int, Numbers] = {}
 
-        def value(position: int) -> Any:
+        def value(position: int) -> Numbers:
             node = nodes[position]
             # A forest has a lookup for each tree and class, so none is kept.
             return (
@@ -112,8 +112,13 @@ class CircuitScorer:
         return floats, integers
 
     def _result(
-        self, position: int, node: Node, value: Callable[[int], Any], column: Columns, n_rows: int
-    ) -> Any:
+        self,
+        position: int,
+        node: Node,
+        value: Callable[[int], Numbers],
+        column: Columns,
+        n_rows: int,
+    ) -> Numbers:
         match node.do:
             case Do.CONSTANT:
                 return np.float64(node.detail)
@@ -131,7 +136,7 @@ class CircuitScorer:
             case Do.COMPARE:
                 return self._compared(node.detail, column, n_rows)
             case Do.COLUMN:
-                return value(node.operands[0])[:, node.detail]
+                return np.asarray(value(node.operands[0]))[:, node.detail]
         return operate(node, map(value, node.operands))
 
     def _compared(self, table: Examples, column: Columns, n_rows: int) -> np.ndarray:
@@ -144,8 +149,8 @@ class CircuitScorer:
 
 def _first_match(block: LoweredBlock, column: Columns, n_rows: int) -> np.ndarray:
     """A list: every rule is tried on every row."""
-    column, subject = cache(column), block.program.subject
-    passes = cache(lambda test: holds(test, subject(test.subject), column(test.subject)))
+    column = cache(column)
+    passes = cache(lambda test: _passes(test, column(test.subject)))
     outcomes = np.zeros(n_rows, np.min_scalar_type(block.n_outcomes))
     is_left = np.ones(n_rows, bool)
     for tests in block.conditions:
@@ -155,7 +160,7 @@ def _first_match(block: LoweredBlock, column: Columns, n_rows: int) -> np.ndarra
 
 
 class _Walk:
-    """A tree: all the rows take one step at a time. An outcome leads to itself."""
+    """A tree: all the rows take one step at a time. A leaf leads to itself."""
 
     def __init__(self, block: LoweredBlock) -> None:
         lanes = Lanes(block.program, [block])
@@ -202,7 +207,12 @@ def _lane_values(lane: Lane, column: Column) -> np.ndarray:
 
 def holds(test: Test, subject: Input, column: Column) -> np.ndarray:
     """For each row, whether it passes the test."""
-    on_missing, x = test.holds(None, subject.default), column.values
+    return _passes(test._replace(or_missing=test.holds(None, subject.default)), column)
+
+
+def _passes(test: Test, column: Column) -> np.ndarray:
+    """The same for a lowered test, which has its subject's default worked in."""
+    on_missing, x = test.or_missing, column.values
     if column.levels is not None:
         test = test._replace(operand=frozenset(test.operand)) if test.op.is_set else test
         return np.array([*map(test.holds, column.levels), on_missing]).take(x)

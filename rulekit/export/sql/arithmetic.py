@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from rulekit.databases.dialects import Dialect
 from rulekit.export.sql.stages import Precedence, Sql, Stages, filled, joined, made_of
 from rulekit.language.expressions import EXP_HIGHEST, EXP_LOWEST
-from rulekit.passes.circuit import LARGEST
+from rulekit.passes.circuit import LARGEST, Do, value_range
 
 _LONGEST_TERM = 200  # characters, in a sum whose guard repeats it
 _LONG_SUM = 30
@@ -98,9 +98,7 @@ class Arithmetic:
 
     def _add(self, terms: Sequence[Sql]) -> Sql:
         terms = [terms[0], *(term.bound(Precedence.PRODUCT) for term in terms[1:])]
-        low = high = 0.0
-        for term in terms:
-            low, high = low + term.low, high + term.high
+        low, high, _ = value_range(Do.SUM, terms, None)
         # Only a negation or a negative number starts with a minus, and a + -b * c is a - b * c.
         signed = (f" - {t.text[1:]}" if t.text[0] == "-" else f" + {t.text}" for t in terms[1:])
         text = terms[0].text + "".join(signed)

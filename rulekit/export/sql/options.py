@@ -3,15 +3,17 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 
 from rulekit.databases.dialects import Dialect
 from rulekit.databases.dialects.dialect import name_parts
 from rulekit.errors import SettingError, suggestion
+from rulekit.export.options import ExportOptions
 from rulekit.language.program import Output, Program
 from rulekit.language.spelling import string_text
 from rulekit.passes.lowering import inputs_for
 from rulekit.table.results import result_names
+from rulekit.wording import as_list
 
 SHAPES = ("select", "view", "expression", "dbt")
 # The keywords of `to_sql` that a dbt model takes too.
@@ -19,26 +21,26 @@ SHARED_OPTIONS = (
     *("dialect", "table", "keep", "proba", "explain", "prefix", "columns"),
     *("emit", "reasons", "fingerprint"),
 )
+_RECORDED = ("dialect", "shape", "table", "view", *SHARED_OPTIONS)  # in the order of the header
 _ESCAPES = {"{": '{{ "{" }}', "\r": '{{ "\\r" }}'}  # Jinja would turn a CR into a newline
 DEFAULT_TABLE = "data"
 
 
-@dataclass(frozen=True)
-class Options:
-    """The header of an export records those that are set."""
+@dataclass(frozen=True, kw_only=True)
+class Options(ExportOptions):
+    """The options as plain data. The header of an export records those that are set."""
 
-    dialect: str
-    shape: str = "select"
-    table: str | list[str] | None = None
-    view: str | list[str] | None = None
-    keep: list[str] = field(default_factory=list)
-    proba: bool = False
-    explain: bool = False
-    prefix: str = ""
-    columns: dict[str, str] = field(default_factory=dict)
-    emit: list[str] = field(default_factory=list)
-    reasons: int = 0
-    fingerprint: bool = False
+    def __post_init__(self) -> None:
+        plain = vars(self)
+        plain["shape"] = self.shape or ("select" if self.view is None else "view")
+        plain["columns"], plain["reasons"] = dict(self.columns or {}), int(self.reasons or 0)
+        for key in ("table", "view"):
+            if not isinstance(plain[key], str | None):
+                plain[key] = list(plain[key])
+        for key in ("keep", "emit"):
+            plain[key] = as_list(plain[key])
+        for key in ("proba", "explain", "fingerprint"):
+            plain[key] = bool(plain[key])
 
     def check(self, program: Program, dialect: Dialect) -> None:
         if self.shape not in SHAPES:
@@ -51,6 +53,12 @@ class Options:
             )
         if self.view is not None and self.shape != "view":
             raise SettingError(f'a view is named, but the shape is "{self.shape}"')
+        if self.query is not None and (
+            self.table is not None or self.shape in ("expression", "dbt")
+        ):
+            raise SettingError(
+                "a query stands in for the table of a SELECT or a view; give only one"
+            )
         inputs = [item.name for item in program.inputs]
         for name in self.columns.keys() - set(inputs):
             near = suggestion(name, inputs) or "; write INPUT=COLUMN, in that order"
@@ -93,7 +101,7 @@ def comment_text(text: str) -> str:
 
 def options_text(options: Options) -> str:
     """One line of ASCII JSON that no template engine would act on."""
-    text = json.dumps({key: value for key, value in asdict(options).items() if value})
+    text = json.dumps({key: value for key in _RECORDED if (value := getattr(options, key))})
     return re.sub(r"[$;%]|\{(?=[{%#])", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from rulekit.databases.dialects import dialect_named
@@ -51,28 +52,21 @@ class SavedSql:
 
 def read_saved(text: str, source: str) -> SavedSql:
     header = _HEADER.search(text)
-    try:
-        if header is not None:
-            options = Options(**json.loads(header[2]))
-            if _is_sound(options):
-                return SavedSql(source, header[1], options, text[header.end() :])
-    except (ValueError, TypeError):
-        pass
+    with suppress(ValueError, TypeError):
+        if header is not None and _is_sound(recorded := json.loads(header[2])):
+            return SavedSql(source, header[1], Options(**recorded), text[header.end() :])
     raise RulekitError(
         f"{source}: the header that `rulekit export` writes is absent or damaged; "
         "keep its comment lines, which say what the SQL reads and gives"
     )
 
 
-def _is_sound(options: Options) -> bool:
-    """Whether the options in a header that may have been edited still have their types."""
-    typed: dict[type, list[object]] = {
-        dict: [options.columns],
-        list: [options.keep, options.emit],
-        int: [options.reasons],
-    }
-    if not all(isinstance(value, kind) for kind, values in typed.items() for value in values):
+def _is_sound(recorded: dict) -> bool:
+    """Whether the options in a header that may have been edited are still of their types."""
+    kinds = {"columns": dict, "keep": list, "emit": list, "reasons": int}
+    if not all(isinstance(recorded.get(key, kind()), kind) for key, kind in kinds.items()):
         return False
-    names = [options.prefix, *options.keep, *options.emit, *options.columns.values()]
-    names += [*(options.table or ()), *(options.view or ())]
+    options = Options(**recorded)
+    names = [recorded.get("dialect"), options.prefix, *options.keep, *options.emit]
+    names += [*options.columns.values(), *(options.table or ()), *(options.view or ())]
     return options.shape in SHAPES and all(isinstance(name, str) for name in names)

@@ -2,13 +2,15 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 from typing import Any
 
+import jinja2
+
 from rulekit.databases.dialects import Dialect, dialect_named
 from rulekit.databases.dialects.dialect import name_parts
-from rulekit.errors import SettingError, UnsupportedError
+from rulekit.errors import UnsupportedError
 from rulekit.export.fingerprint import fingerprint as fingerprint_of
 from rulekit.export.sql.options import (
     DEFAULT_TABLE,
@@ -23,9 +25,6 @@ from rulekit.export.sql.steps import ResultColumn, Steps
 from rulekit.export.targets import templates_for
 from rulekit.language.program import ABSTAIN, Program
 from rulekit.passes.lowering import lower
-from rulekit.wording import as_list
-
-Name = str | Sequence[str]
 
 # What becomes a node of an engine's syntax tree: a string, a name or a number, or an operator.
 _ELEMENT = re.compile(r"'(?:[^'\\]|\\.)*'|\[[^]]*\]|[\w.]+|[-+*/<>=]+")
@@ -34,49 +33,16 @@ _SMALLER = "use a smaller model, another engine, or the Python export"
 _STARTS_WITH_WITH = re.compile(r"(?:[\s;]|--[^\n]*\n|/\*.*?\*/)*WITH\b", re.I | re.S)
 
 
-def to_sql(
-    program: Program,
-    dialect: str = "sqlite",
-    *,
-    table: Name | None = None,
-    keep: str | Iterable[str] = (),
-    proba: bool = False,
-    explain: bool = False,
-    prefix: str = "",
-    columns: Mapping[str, str] | None = None,
-    shape: str | None = None,
-    view: Name | None = None,
-    query: str | None = None,
-    emit: str | Iterable[str] = (),
-    reasons: int = 0,
-    fingerprint: bool = False,
-) -> str:
+def to_sql(program: Program, dialect: str = "sqlite", **keywords: Any) -> str:
     """SQL that gives the kept columns, then `prediction` and the others that are asked for.
 
-    `table` is `name`, `schema.name` or a sequence of parts; `query` is SQL to score in its place.
-    `columns` maps inputs to differently named columns. `shape` is "select", "view", "expression"
-    or "dbt"; naming a `view` implies the second.
+    The keywords are those of `ExportOptions`. The `shape` may be "dbt" too.
     """
-    engine = dialect_named(dialect)
-    options = Options(
-        dialect,
-        shape or ("select" if view is None else "view"),
-        _recorded(table),
-        _recorded(view),
-        as_list(keep),
-        bool(proba),
-        bool(explain),
-        prefix,
-        dict(columns or {}),
-        as_list(emit),
-        int(reasons or 0),
-        bool(fingerprint),
-    )
+    engine, options = dialect_named(dialect), Options(dialect=dialect, **keywords)
     options.check(program, engine)
+    query = options.query
     if options.shape == "view":
-        _check_view_names(engine, options, query)
-    if query is not None and (table is not None or options.shape in ("expression", "dbt")):
-        raise SettingError("a query stands in for the table of a SELECT or a view; give only one")
+        _check_view_names(engine, options)
     if query is not None and engine.nests_stages and _STARTS_WITH_WITH.match(query):
         raise UnsupportedError(
             f"{engine.title} allows no WITH inside a subquery; save the query as a view, and "
@@ -119,11 +85,7 @@ def _view_name(options: Options) -> list[str]:
     return [*schema, f"{table}_scored"] if options.view is None else name_parts(options.view)
 
 
-def _recorded(name: Name | None) -> str | list[str] | None:
-    return name if name is None or isinstance(name, str) else list(name)
-
-
-def _expression(program: Program, dialect: Dialect, options: Options) -> dict[str, Any]:
+def _expression(program: Program, dialect: Dialect, options: Options) -> dict[str, object]:
     qualifier = "" if options.table is None else dialect.table(options.table) + "."
     columns = {
         name: qualifier + dialect.quote(column)
@@ -139,7 +101,7 @@ def _expression(program: Program, dialect: Dialect, options: Options) -> dict[st
     return {"expression": case([checked], None)}
 
 
-def _select(program: Program, dialect: Dialect, options: Options) -> dict[str, Any]:
+def _select(program: Program, dialect: Dialect, options: Options) -> dict[str, object]:
     read, names = options.read_columns(program), [*options.keep, *options.result_names(program)]
     n_columns = len({*read.values(), *options.keep})
     _check(dialect, "columns", max(n_columns, len(names)), dialect.max_columns)
@@ -204,14 +166,14 @@ def _type_checks(program: Program, dialect: Dialect, options: Options, qualifier
     return list(filter(None, checks))
 
 
-def _check_view_names(dialect: Dialect, options: Options, query: str | None) -> None:
+def _check_view_names(dialect: Dialect, options: Options) -> None:
     view = _view_name(options)
     if len(view) > dialect.max_view_parts:
         raise UnsupportedError(
             f"{dialect.title} creates a view only in the current database; name it SCHEMA.VIEW "
             "with --view"
         )
-    table = view if query else name_parts(options.table or DEFAULT_TABLE)
+    table = view if options.query else name_parts(options.table or DEFAULT_TABLE)
     if dialect.views_need_schemas and min(len(view), len(table)) < 2:
         raise UnsupportedError(
             f"in {dialect.title}, a view and its table must name their datasets; write "
@@ -255,7 +217,7 @@ def _check(dialect: Dialect, what: str, size: int, limit: float, remedy: str = _
 
 
 @cache
-def _templates() -> Any:
+def _templates() -> jinja2.Environment:
     templates = templates_for("sql")
     templates.filters["laid_out"] = lambda text, indent: text.replace(BREAK, "\n" + " " * indent)
     return templates

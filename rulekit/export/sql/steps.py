@@ -12,9 +12,8 @@ from rulekit.export.sql.blocks import BlockWriter, Lookups
 from rulekit.export.sql.conditions import Conditions, Subject, as_number, read_subjects
 from rulekit.export.sql.examples import ExampleTable
 from rulekit.export.sql.stages import OneExpression, Sql, Stages, case, filled, made_of
-from rulekit.language.examples import Examples
 from rulekit.language.program import Program
-from rulekit.passes.blocks import SHORT_LIST, LoweredBlock
+from rulekit.passes.blocks import SHORT_LIST
 from rulekit.passes.circuit import LARGEST, Circuit, Do, Node
 
 _TOO_MANY_TO_READ = 1000  # rules; beyond this, each block takes one line
@@ -86,9 +85,9 @@ class Steps:
         for position in needed:
             node = self.circuit.nodes[position]
             if node.do is Do.MATCH:
-                self._prepare(node.block)
+                self._prepare(node.block.subjects)
             elif node.do is Do.COMPARE:
-                self._prepare(node.detail)
+                self._prepare(node.detail.subjects)
                 n_classes = self.program.output.n_classes
                 table = ExampleTable(node.detail, n_classes, self.arithmetic, self.conditions)
                 self.tables[position] = table.values()
@@ -159,9 +158,9 @@ class Steps:
         texts = [self.cut.format(text) if text[0] == "(" else text for text in texts]
         return [texts[index] for index in position.tolist()]
 
-    def _prepare(self, step: LoweredBlock | Examples) -> None:
-        """Let tests see the steps that this one reads."""
-        for name in step.subjects:
+    def _prepare(self, subjects: Sequence[str]) -> None:
+        """Let tests see the steps among these subjects."""
+        for name in subjects:
             if name not in self.conditions.subjects:
                 value = self.arithmetic.checked(self.values[self.circuit.named[name][0]])
                 column = self.stages.pin(value, f"v_{name}")

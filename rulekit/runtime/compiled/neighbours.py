@@ -5,7 +5,7 @@ examples, each tile holds close neighbours, and one whose bounding box is too fa
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -171,7 +171,7 @@ def _choose_ways(
 
 @inlined
 def _find_squares(
-    row: np.ndarray, ways: np.ndarray, address: int, n: int, target: int, width: Any
+    row: np.ndarray, ways: np.ndarray, address: int, n: int, target: int, width: type
 ) -> None:
     """The squared distances to `n` examples of one tile, whose cells are floats of this width."""
     squares, cells, column = pointer(target, width), pointer(address, width), 0

@@ -1,14 +1,19 @@
 """Raw pointers for kernels. Unlike array views they count no references, and loops over them
 need no test for negative indices, so they vectorise."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 from rulekit.kernels import inlined
+
+Intrinsic = tuple[Signature, Callable[..., ir.Value | None]]  # its type, and what writes its code
 
 
 @inlined
@@ -17,20 +22,24 @@ def address_of(array: np.ndarray) -> Any:
     return np.int64(array.ctypes.data)
 
 
-def _pointer(typing_context: Any, address: Any, element: Any) -> Any:
+def _pointer(typing_context: Context, address: types.Type, element: types.NumberClass) -> Intrinsic:
     """`pointer(address, np.float64)`, inside a kernel."""
     result = types.CPointer(element.instance_type)
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: list
+    ) -> ir.Value:
         return builder.inttoptr(arguments[0], context.get_value_type(result))
 
     return result(types.int64, element), generate
 
 
-def _prefetch(typing_context: Any, address: Any) -> Any:
+def _prefetch(typing_context: Context, address: types.Type) -> Intrinsic:
     """Start to fetch the memory at an address into the second-level cache. Any address is safe."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: list
+    ) -> None:
         byte, word = ir.IntType(8).as_pointer(), ir.IntType(32)
         shape = ir.FunctionType(ir.VoidType(), [byte, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", [byte], shape)

@@ -216,8 +216,8 @@ class Schedule:
             return self._fixed[position]
         if node.do is Do.INPUT:
             default = self.program.subject(node.detail).default
-            standby = [] if default is None else [self._constant(float(default))]
-            return self._emit(Code.FINITE_OR, None, [self._fixed[node.detail], *standby])
+            fallback = [] if default is None else [self._constant(float(default))]
+            return self._emit(Code.FINITE_OR, None, [self._fixed[node.detail], *fallback])
         sources = [self._register(operand) for operand in node.operands]
         if node.do is Do.GAP:
             # Zero times a number is zero, unless the number is missing.

@@ -130,8 +130,8 @@ class _Comparison:
         """A column in the terms of `Examples.cells`, with its default in the gaps."""
         column, default = table.by_name[name], self.inputs[name].default
         if column.levels is None:
-            standby = np.float64(np.nan if default is None else default)
-            return np.where(column.gaps(), standby, column.values)
+            fallback = np.float64(np.nan if default is None else default)
+            return np.where(column.gaps(), fallback, column.values)
         meanings = [*column.levels, default]
         if name in self.examples.words:
             words = {None: np.nan} | {w: code for code, w in enumerate(self.examples.words[name])}
