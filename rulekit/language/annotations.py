@@ -71,12 +71,15 @@ def _read_scorecard(node: Syntax, program: Program, scope: Scope) -> Scorecard:
     parts = _read_parts(node, [*Scale._fields, "baseline"])
     baseline = read_word(parts.pop("baseline", "average"), "baseline", list(Baseline))
     scale = _read_scale(node, parts) if parts else None
-    if scale and not ((actual := actual_scale(program, total)) and actual.agrees_with(scale)):
+    actual = scale and actual_scale(program, total, scale.offset)
+    if scale and not (actual and actual.agrees_with(scale)):
         found = "does not fall with the points in that way"
         if actual:
             points = actual.offset + actual.pdo * math.log2(scale.base_odds)
             found = f"has base_points {points:.6g} and pdo {actual.pdo:g} at those odds"
-        raise Fault(node, f"the file's probability {found}; change its arithmetic, or this scale")
+        raise Fault(
+            node, f"the file's probability {found}; make the two agree, or leave the scale out"
+        )
     return Scorecard(total, scale, Baseline(baseline), scope.comments.of(node))
 
 

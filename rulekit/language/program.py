@@ -7,12 +7,14 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from rulekit.errors import SettingError
 from rulekit.language.about import Facts, Provenance, TrainingProfile, about_section
 from rulekit.language.block import Block
 from rulekit.language.claims import Claim, Cutoff, ReasonText, Scorecard
 from rulekit.language.examples import Examples
 from rulekit.language.expressions import Expression, is_scores, names_in
 from rulekit.language.rules import NO_COMMENTS, Comments, Rule, Test, Yields
+from rulekit.language.spelling import label_text
 from rulekit.language.values import Kind, Label, Value
 
 ABSTAIN = "abstain"  # the rule that is reported for a row with no answer
@@ -161,6 +163,16 @@ class Program:
         """The known event, or else the last of two classes."""
         return 1 if self.known_event is None and self.output.n_classes == 2 else self.known_event
 
+    def certain_event(self, purpose: str) -> int | None:
+        """The event, for a purpose that a guess could turn round."""
+        if self.known_event != self.event:
+            label = label_text((self.output.classes or ())[-1])
+            raise SettingError(
+                f"{purpose} depends on which class is the event, and the file does not say; "
+                f"name it on the output line, as in: event {label}"
+            )
+        return self.event
+
     def with_event(self, event: int | None) -> Self:
         return replace(self, output=replace(self.output, event=event))
 
@@ -213,7 +225,9 @@ class Program:
         return replace(self, steps=steps, result=next(new, self.result))
 
     def without_unused_steps(self) -> Self:
-        return replace(self, steps=tuple(step for step in self.steps if step.name in self.needed))
+        steps = tuple(step for step in self.steps if step.name in self.needed)
+        card = self.scorecard if self.scorecard and self.scorecard.total in self.needed else None
+        return replace(self, steps=steps, scorecard=card)
 
     def tests_on(self, names: Collection[str]) -> list[Test]:
         """The distinct tests that the rules and the abstentions make on these names."""

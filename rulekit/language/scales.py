@@ -3,12 +3,13 @@
 import math
 import operator
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
-from rulekit.language.block import Block
 from rulekit.language.claims import Scale
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number
 from rulekit.language.program import Let, Program
 
+_UNDEFINED = KeyError, ValueError, ArithmeticError
 _OPERATORS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 _FUNCTIONS: dict[str, Callable[..., float]] = {
     "-": operator.neg,
@@ -22,11 +23,17 @@ _FUNCTIONS: dict[str, Callable[..., float]] = {
 }
 
 
-def actual_scale(program: Program, total: str) -> Scale | None:
-    """None, unless the probability depends on the total alone, and its log odds fall in a line."""
+def actual_scale(program: Program, total: str, near: float | None = None) -> Scale | None:
+    """None, unless the probability depends on the total alone, and its log odds fall in a line.
+
+    It is measured at the total of the blocks' mean points or, failing that, at `near`.
+    """
     between = program.needed_by([program.score or total]) - program.needed_by([total])
     step = program.named[total]
-    if not between or not isinstance(step, Let):
+    means = {b.name or "": float(b.values.mean()) for b in program.blocks}
+    with suppress(*_UNDEFINED):
+        near = _value(step.expression, means) if isinstance(step, Let) else near
+    if not between or near is None:
         return None
 
     def log_odds(points: float) -> float:
@@ -37,16 +44,14 @@ def actual_scale(program: Program, total: str) -> Scale | None:
         risk = values[program.score or total]
         return math.log(risk / (1 - risk))
 
-    means = {b.name or "": float(b.values.mean()) for b in program.steps if isinstance(b, Block)}
     try:
-        typical = _value(step.expression, means)
-        before, at, after = (log_odds(typical + more) for more in (-1, 0, 3))
-    except (KeyError, ValueError, ArithmeticError):
+        before, at, after = (log_odds(near + more) for more in (-1, 0, 3))
+    except _UNDEFINED:
         return None
     if before <= at or not math.isclose(3 * (before - at), at - after, rel_tol=1e-6):
         return None
     pdo = float(f"{4 * math.log(2) / (before - after):.8g}")
-    return Scale(round(typical + at * pdo / math.log(2), 6), 1.0, pdo)
+    return Scale(round(near + at * pdo / math.log(2), 6), 1.0, pdo)
 
 
 def _value(expression: Expression, values: Mapping[str, float]) -> float:

@@ -4,15 +4,15 @@ A quick screen looks at a few rows of each table. Only inputs that it suspects a
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from math import nextafter
 from time import perf_counter
-from typing import Any
 
 import numpy as np
 
 from rulekit.errors import DataError
+from rulekit.language.about import Histogram
 from rulekit.language.program import Input, Program
 from rulekit.language.values import Kind, Value
 from rulekit.monitoring.sample import Sample
@@ -26,7 +26,7 @@ _MAX_WARNINGS = 3
 _FREE_CHECKS = 5
 _TIME_SHARE = 0.005  # the most that later checks may take, when calls come in quick succession
 # `drift` reports a damaged profile; scoring goes on without it.
-_DAMAGE = AttributeError, LookupError, TypeError, ValueError, ArithmeticError
+_DAMAGE = LookupError, TypeError, ValueError, ArithmeticError
 
 
 class Watch:
@@ -34,11 +34,10 @@ class Watch:
 
     def __init__(self, program: Program) -> None:
         self._program = program
-        self._facts: Any = program.about.get("profile")
-        profiled = self._facts if isinstance(self._facts, Mapping) else ()
+        self._profile = program.profile.inputs
         # Later rows have later dates, which is no fault.
         inputs = (item for item in program.used_inputs if item.kind is not Kind.DATE)
-        self._choose([item for item in inputs if item.name in profiled])
+        self._choose([item for item in inputs if item.name in self._profile])
         self._stream: Sample | None = None
         self._n_checks, self._next_check = 0, 0.0
 
@@ -68,9 +67,9 @@ class Watch:
         """Watch these. Of a number, the shares of the rows past four points are compared."""
         self._inputs = inputs
         try:
-            self._ordered = [item for item in inputs if "edges" in self._facts[item.name]]
-            self._nominal = [item for item in inputs if "edges" not in self._facts[item.name]]
-            marks = [_landmarks(self._facts[item.name]) for item in self._ordered]
+            self._ordered = [item for item in inputs if self._profile[item.name].edges]
+            self._nominal = [item for item in inputs if not self._profile[item.name].edges]
+            marks = [_landmarks(self._profile[item.name]) for item in self._ordered]
             found = np.array(marks, np.float64).reshape(-1, 6).T
             self._points, self._usual = found[:4, :, None].copy(), found[4:]
         except _DAMAGE:
@@ -80,7 +79,7 @@ class Watch:
         rows, found = slice(None, None, table.n_rows // _SCREENED_ROWS | 1), []
         with suppress(*_DAMAGE):
             for item in self._nominal:
-                if _is_odd_category(self._facts[item.name], table.by_name[item.name], rows):
+                if _is_odd_category(self._profile[item.name], table.by_name[item.name], rows):
                     found.append(item)
         if not (ordered := self._ordered):
             return found
@@ -124,22 +123,22 @@ class Watch:
         )
 
 
-def _landmarks(facts: Mapping[str, Any]) -> tuple[float, ...]:
+def _landmarks(usual: Histogram) -> tuple[float, ...]:
     """Below all, the middle and the two ends; then the usual shares past the first two."""
-    ends, rows, middle = facts["edges"], facts["rows"], len(facts["rows"]) // 2
-    n_rows = sum(rows) + facts.get("missing", 0)
+    ends, rows, middle = list(map(float, usual.edges or ())), usual.rows, len(usual.rows) // 2
+    n_rows = sum(rows) + usual.missing
     points = -np.inf, ends[middle], ends[0], nextafter(ends[-1], np.inf)
     return *points, sum(rows) / n_rows, sum(rows[middle:]) / n_rows
 
 
-def _is_odd_category(facts: Mapping[str, Any], column: Column, rows: slice) -> bool:
+def _is_odd_category(usual: Histogram, column: Column, rows: slice) -> bool:
     cells, levels = column.values[rows], column.levels
     if levels is None:
         sizes: Iterable[tuple[Value, int]] = Counter(cells[cells == cells].tolist()).items()
     else:
         sizes = zip(levels, np.bincount(cells + 1).tolist()[1:])
     found = {value: n / len(cells) for value, n in sizes if n}
-    n_rows = sum(facts["rows"]) + facts.get("missing", 0) + facts.get("rare", 0)
-    moves = [found.pop(value, 0) - n / n_rows for value, n in zip(facts["values"], facts["rows"])]
-    is_strange = sum(found.values()) - facts.get("rare", 0) / n_rows >= _SUSPECT_STRANGE
+    n_rows = sum(usual.rows) + usual.missing + usual.rare
+    moves = [found.pop(value, 0) - n / n_rows for value, n in zip(usual.values or (), usual.rows)]
+    is_strange = sum(found.values()) - usual.rare / n_rows >= _SUSPECT_STRANGE
     return is_strange or sum(map(abs, [*moves, sum(moves)])) >= 2 * _SUSPECT_SHIFT

@@ -10,7 +10,7 @@ import numpy as np
 from hypothesis import strategies as st
 
 from rulekit.language.block import Block
-from rulekit.language.claims import Monotone, ReasonText, Requirement
+from rulekit.language.claims import Baseline, Cutoff, Monotone, ReasonText, Requirement, Scorecard
 from rulekit.language.examples import Examples, Method
 from rulekit.language.expressions import FUNCTIONS, Call, Chain, Name, Number, PerClass, Pick
 from rulekit.language.program import Abstention, Cost, Input, Let, Output, Predict, Program
@@ -22,6 +22,7 @@ from rulekit.table.columns import Column, Table
 # No two differ only in case, which some engines cannot tell apart.
 NAMES = ["x", "age", "flag=True", "class", "unit price", 'a"b', "if", "prediction", "größe", "a`b"]
 NAMES += ["it's", "--", "{{ y }}", "select", "row", "back\\slash", "50%", "rowid"]
+NAMES += ["policy", "cutoff"]
 WORDS = ["red", "Red", "red ", "", "a,b", "it's", "\\", "a\nb", "${x}", '"', "á", "a", "😀", "😁"]
 WORDS += ["1", "01", "/* c */", "-- c", "{{ 1 }}", "{% raw %}", "%s", "?", "NA", "# c", " then "]
 NUMBERS = [0.0, 1.0, -1.0, 0.1, 0.15, 2.5, 36.5, 1e-6, 53.389208, 0.30000000000000004, 2.0**53]
@@ -162,7 +163,25 @@ def _in_format_2(draw, program):
     text = st.none() | VALUES[Kind.TEXT]
     worded = declared if draw(st.integers(0, 3)) == 3 else ()
     reasons = [ReasonText(item.name, draw(VALUES[Kind.TEXT]), draw(text)) for item in worded]
-    return replace(program, claims=tuple(claims), reasons=tuple(reasons))
+    return _in_format_3(draw, replace(program, claims=tuple(claims), reasons=tuple(reasons)))
+
+
+def _in_format_3(draw, program):
+    """The program with perhaps a policy, a scorecard and a cut-off."""
+    block = program.block
+    if block and block.yields is Yields.LABEL:
+        end = draw(st.sampled_from(np.flatnonzero(block.depth == 0).tolist()))
+        program = replace(program, result=replace(block, policy_end=end))
+    if program.output.n_classes != 2:
+        return program
+    totals = [step.name for step in program.steps if step.name in program.needed]
+    if totals and draw(st.booleans()):
+        baseline = draw(st.sampled_from(list(Baseline)))
+        card = Scorecard(draw(st.sampled_from(totals)), None, baseline, draw(comments))
+        program = replace(program, scorecard=card)
+    share = st.sampled_from([0.0, 0.1, 1.0])
+    cutoffs = st.builds(Cutoff, share, st.none() | share, comments)
+    return replace(program, cutoff=draw(st.none() | cutoffs))
 
 
 def blocks_of_labels(subjects, output):

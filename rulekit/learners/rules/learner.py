@@ -14,8 +14,12 @@ class RulesSettings:
     objective: Literal["risk", "labels"] | None = setting(
         None, "What to get right: by default the risk for two classes, and the labels for more."
     )
-    max_rules: int | None = setting(None, "The most rules, counting the `else`.", at_least=1)
-    max_conditions: int | None = setting(None, "The most conditions in all.", at_least=0)
+    max_rules: int | None = setting(
+        None, "The most rules, counting the `else` but not a policy's.", at_least=1
+    )
+    max_conditions: int | None = setting(
+        None, "The most conditions, not counting a policy's.", at_least=0
+    )
     min_samples_leaf: int | None = setting(
         None,
         "The fewest rows in a rule: by default 30 for risk, less in a small table, and else 1.",

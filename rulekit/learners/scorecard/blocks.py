@@ -141,10 +141,16 @@ class Translator:
     ) -> tuple[float, list[Block]]:
         """The base points, and a block for each feature and each interaction, the strongest first.
 
-        `old` has the earlier blocks, by feature or by term. What is unchanged in them stays.
+        `old` has the earlier blocks, by feature or by term. What is unchanged in them stays, and
+        so do all the bands of a block that has a named one.
         """
         base, joint = points[()], []
         effects: dict[int, np.ndarray] = {}
+        for key in (key for key, block in old.items() if block.rule_names):
+            if isinstance(key, int):
+                effects[key] = np.zeros(len(self._points_by_bin(old[key])))
+            elif not points.get(key):
+                joint.append((key, 0.0))
         for term, weight in points.items():
             if len(term) == 1:
                 f = term[0].feature
@@ -160,6 +166,8 @@ class Translator:
             base, effect = base + shift, (effect - shift).round(9) + 0.0
             if was and before is not None and np.array_equal(effect, before):
                 blocks.append(was)
+            elif was and was.rule_names:
+                blocks.append(self._with_same_bands(was, f, effect))
             elif len(rules := list(self._bands(f, effect, is_new=not was))) > 1:
                 name = f"{self.rows.features[f].column.name}_points"
                 blocks.append(_continued(was, rules, name))
@@ -173,6 +181,15 @@ class Translator:
             name = "_and_".join(test.subject for test in tests)
             blocks.append(_continued(was, rules, name))
         return round(float(base), 9) + 0.0, blocks
+
+    def _with_same_bands(self, block: Block, f: int, effect: np.ndarray) -> Block:
+        """Each band gets the mean points of its bins."""
+        numbers = np.arange(block.n_outcomes)[:, None]
+        band = self._points_by_bin(replace(block, values=numbers)).astype(int)
+        sizes, points = self.rows.sizes[self.rows.of_feature(f)] + 1e-9, block.values.copy()
+        for own in np.unique(band):
+            points[own] = round(np.average(effect[band == own], weights=sizes[band == own]))
+        return replace(block, values=points)
 
     def _spread(self, f: int, effect: np.ndarray) -> float:
         sizes = self.rows.sizes[self.rows.of_feature(f)]

@@ -26,7 +26,7 @@ _UPPER_ENDS = (Op.LT, Op.LE)
 @dataclass(frozen=True, kw_only=True)
 class ScorecardSettings:
     max_conditions: int | None = setting(
-        None, "The most conditions in all, counting the cut-off.", at_least=1
+        None, "The most conditions, counting the cut-off but not a policy's.", at_least=1
     )
     interactions: int = setting(
         0, "The most further rules on two or three inputs.", at_least=0, at_most=100
