@@ -1,7 +1,7 @@
 """Claims about a program, and their proofs: a direction, or a label for a region."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rulekit.audit.messages import (
     TOO_LONG,
@@ -65,9 +65,11 @@ class Proof(Report):
     at_fault: tuple[str, ...] = ()  # the rules that give those answers
     telling: tuple[str, ...] = ()  # the inputs to show
     limit: str | None = None  # why it is undecided
+    event: Prediction = None  # the class whose risk a direction is about
 
     def __str__(self) -> str:
-        lines = [f"{self.verdict}: {self.claim}"]
+        whose = "" if self.event is None else f", for the risk of {answer_text(self.event)}"
+        lines = [f"{self.verdict}: {self.claim}{whose}"]
         if self.limit:
             lines.append(self.limit)
         if self.cases:
@@ -86,7 +88,9 @@ def prove(
     program: Program, claim: Claim, *, closed: bool = False, budget: int | None = None
 ) -> Proof:
     """`proved` holds on every possible row, and `broken` comes with rows that were really run."""
-    return _proof(program, claim, closed, Budget.of(budget, BUDGET))
+    event = program.certain_event("a direction") if isinstance(claim, Monotone) else None
+    proof = _proof(program, claim, closed, Budget.of(budget, BUDGET))
+    return proof if event is None else replace(proof, event=answer_of(program, event))
 
 
 def _proof(program: Program, claim: Claim, closed: bool, budget: Budget) -> Proof:
@@ -113,7 +117,7 @@ def _refutation(text: str, prover: Prover, found: Counterexample) -> Proof:
         risk = None if event is None or answer.prediction is None else answer.probabilities[event]
         given, rule = answer_of(program, answer.prediction), program.outcome_names[answer.outcome]
         cases.append(Case(natural_row(inputs, row), given, risk, rule))
-    is_long_list = len(inputs) > _SHOWN_INPUTS and isinstance(program.result, Block)
+    is_long_list = len(inputs) > _SHOWN_INPUTS and program.block is not None
     shows_all = not is_long_list or program.steps
     telling = tuple(item.name for item in inputs if shows_all or item.name in found.region)
     return Proof(text, "broken", tuple(cases), tuple(_at_fault(prover, found.answers)), telling)

@@ -111,7 +111,7 @@ def _written(draft: Draft, original: Original, booleans: set[str]) -> Program:
 def _event(
     output: Output, positive: Label | None, original: Original, frame: Frame | None
 ) -> int | None:
-    """`positive`, else the rarer class by the model or by the check table, else the second."""
+    """`positive`, else the model's own, the usual one, the check table's rarer, or the second."""
     if output.classes is None or len(output.classes) != 2:
         if positive is not None:
             raise SettingError("--positive needs a model of two classes")
@@ -120,6 +120,8 @@ def _event(
         return class_named(positive, output.classes)
     if original.event is not None:
         return original.event
+    if output.usual_event is not None:
+        return output.usual_event
     position = None if frame is None else position_of(frame, output.name)
     if frame is None or position is None:
         return 1

@@ -132,7 +132,7 @@ def evidence_for(
         counts, quality = None if is_stale else recorded(program), None
         if counts is not None and program.output.classes:
             quality = quality_of(counts)
-        is_training = True if "learner" in program.about else None
+        is_training = True if program.provenance.learner else None
         source = "the training rows" if is_training else "the rows that the rule file counts"
         return ReportEvidence(
             None, True, is_training, source, counts, quality, held_out, edited, is_stale
@@ -161,21 +161,17 @@ def card_figures(program: Program, evidence: ReportEvidence) -> Card | None:
 
 
 def _is_training(program: Program, rows: Training, edited: bool) -> bool | None:
-    if "data" not in program.about:
+    if program.provenance.data is None:
         return None
     if is_training_table(program, rows):
         return True
     # The digest cannot be compared after an edit that drops an input, nor with that of a sample.
     n_rows = sampled_from(rows) or rows.table.n_rows
-    return None if n_rows == program.about.get("rows") and (edited or rows.is_sample) else False
+    return None if n_rows == program.provenance.rows and (edited or rows.is_sample) else False
 
 
 def _held_out(program: Program, with_cost: bool) -> HeldOut | None:
-    """People edit `about` too, so whatever is not a number is passed over."""
-    facts = program.about.get("held_out")
-    if not isinstance(facts, dict):
-        return None
-    numbers = {key: float(fact) for key, fact in facts.items() if isinstance(fact, int | float)}
+    facts, numbers = program.provenance.held_out or {}, program.provenance.held_out_figures
     match facts.get("auc_interval"):
         case [int(low) | float(low), int(high) | float(high)]:
             interval = [low, high]

@@ -93,14 +93,14 @@ def has_stale_counts(program: Program, old: Program | None = None) -> bool:
     A file with no fingerprint shows it by a rule without counts above one that has them, or by
     other conditions than `old` with counts that it had.
     """
-    block = program.result
-    if "fingerprint" in program.about or not isinstance(block, Block) or not block.counts.any():
+    block = program.block
+    if program.provenance.fingerprint or block is None or not block.counts.any():
         return is_edited(program)
     is_counted = block.counts.any(axis=1)
     is_added = ~is_counted & (block.depth[block.is_leaf] == 0)
     if is_added[: np.flatnonzero(is_counted)[-1]].any():
         return True
-    if old is None or not isinstance(old.result, Block) or _routes(old) == _routes(program):
+    if old is None or old.block is None or _routes(old) == _routes(program):
         return False
     ours, theirs = (set(map(tuple, b.counts[b.counts.any(axis=1)])) for b in (block, old.result))
     return ours <= theirs

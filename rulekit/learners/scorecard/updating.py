@@ -55,8 +55,25 @@ def retrained(old: Program, training: Training, settings: ScorecardSettings, see
         program = with_points(frame, base, revised, blocks)
         program = labelled(program) if output.costs != old.output.costs else program
         if allowed is None or (moved := moved_share(old, program, training)) <= allowed:
+            _check_named_bands(old, program, settings)
             return recount(program, training)
     raise too_many_moved(moved, allowed or 0.0)
+
+
+def _check_named_bands(old: Program, new: Program, settings: ScorecardSettings) -> None:
+    before, after = ({n for b in p.blocks for n in b.rule_names.values()} for p in (old, new))
+    if lost := before - after:
+        raise SettingError(
+            f"the band {name_text(min(lost))} would be lost, since another block tests the same "
+            "input; make the two blocks one, or use refit --points"
+        )
+    n_kept = sum(block.n_conditions for block in new.blocks[:-1])
+    has_names = any(block.rule_names for block in new.blocks[:-1])
+    if has_names and n_kept >= (settings.max_conditions or math.inf) and n_kept >= old.n_conditions:
+        raise SettingError(
+            "a block with a named band keeps all its bands, which takes the card past "
+            "max_conditions; raise that, or take out the band's name"
+        )
 
 
 def _old_card(old: Program, training: Training, settings: ScorecardSettings) -> Card:
