@@ -73,6 +73,9 @@ def diff(
     proba = not labels_only and bool(old.output.classes)
     with progress("comparing"):
         found = _Differ(old, new, closed, proba, Budget.of(budget, BUDGET)).difference()
+    was, now = (answer_of(program, program.event) for program in (old, new))
+    if None not in (was, now) and was != now:
+        found = replace(found, events=(was, now))
     if data is None:
         return found
     moved = movement(old, new, data, proba, target, options)

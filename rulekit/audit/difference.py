@@ -154,6 +154,7 @@ class Difference(Report):
     data: Movement | None = None
     steps: tuple[StepChange, ...] = ()
     same_labels: bool = False  # whether it is proven that no label changes
+    events: tuple[Prediction, Prediction] | None = None  # the old and the new, if they differ
 
     @property
     def moves(self) -> tuple[Move, ...]:
@@ -166,6 +167,9 @@ class Difference(Report):
             parts.append("--json lists each region exactly.")
         if self.limit and self.verdict == "different":
             parts.append(f"There may be more: {self.limit}.")
+        if self.events:
+            was, now = map(answer_text, self.events)
+            parts.append(f"The event changes from {was} to {now}: reasons and ranks turn round.")
         return paragraphs(*parts, str(self.data or ""))
 
     def _heading(self) -> str:

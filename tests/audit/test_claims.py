@@ -196,8 +196,8 @@ def test_check_proves_the_claims_of_the_file_and_of_its_options(cli):
     broken = cli("check", "m.rules", "--monotone", "z=down", "--require", 'if x >= 3 then "bad"')
     assert broken.exit_code == 1
     assert broken.stdout.splitlines()[:9] == [
-        "proved: monotone x up",
-        "broken: monotone z down",
+        'proved: monotone x up, for the risk of "bad"',
+        'broken: monotone z down, for the risk of "bad"',
         '    z = 0 gets "good", at a risk of 0.2',
         '    z = 1 gets "bad", at a risk of 0.6',
         "    both with x = 3",

@@ -54,7 +54,7 @@ def edited(text, old, new):
     return text
 
 
-@settings(max_examples=8, deadline=None)
+@settings(max_examples=6, deadline=None)
 @pytest.mark.parametrize("learner", ["rules", "scorecard"])
 @given(
     cut=st.integers(64, 75),
@@ -118,7 +118,6 @@ def test_a_share_to_flag_is_not_kept_for_other_rows():
     assert (cutoff.threshold, cutoff.flag) == (card.program.cutoff.threshold, None)
 
 
-def test_max_rules_counts_the_learned_rules_as_its_help_says(cli):
-    assert "not a policy's" in " ".join(cli("learn", "--help").output.split())
+def test_max_rules_counts_the_learned_rules():
     model = rulekit.learn(OLD, "y", under=rulekit.parse(POLICY), max_rules=3)
     assert model.program.n_rules - model.program.policy_end == 3

@@ -31,6 +31,13 @@ def test_bad_is_the_event_of_a_file_with_no_counts(classes):
     assert refitted.output.classes[refitted.event] == "bad"
 
 
+def test_diff_says_when_the_event_changes():
+    model = written(("bad", "good"))
+    other = rulekit.parse(model.to_text().replace('"good"}', '"good"} event "good"'))
+    assert 'The event changes from "bad" to "good"' in str(model.diff(other))
+    assert model.diff(written(("good", "bad"))).events is None
+
+
 def test_with_nothing_to_go_by_the_command_asks():
     model = written("ab", "a", "b")
     with pytest.raises(SettingError, match="which class is the event"):
