@@ -3,19 +3,21 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from rulekit.errors import UnsupportedError
-from rulekit.export.braces import BracePrinter
-from rulekit.export.imperative import Binding, Names, Term, Variable
-from rulekit.export.node_table import BATCH, HASHES, Sieve, sieve
+from rulekit.export.braces import OWN_NAMES, BracePrinter
+from rulekit.export.node_table import BATCH, HASHES, NodeTable, Sieve, sieve
+from rulekit.export.options import ExportOptions
+from rulekit.export.printer import Names
 from rulekit.export.request import Request, check_name, recorded
-from rulekit.export.targets import WHOLE_ANSWER, Target, templates_for
-from rulekit.export.toolchains import Built, Toolchain, label_word, output_of, tool, version_of
+from rulekit.export.statements import Statement, Term, Variable, Verbatim
+from rulekit.export.tabled import decide_in
+from rulekit.export.targets import Target
+from rulekit.export.toolchains import Built, Toolchain, label_word, output_of, rendered, tool, version_of, write_all
 from rulekit.language.program import Input, Program
-from rulekit.language.values import Kind
-from rulekit.passes.circuit import Node
+from rulekit.language.values import Kind, Value
 from rulekit.wording import quoted
 
 _PREFIX = "scorer"
@@ -34,36 +36,30 @@ _KEYWORDS = (
 _ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"}
 
 
-def to_c(
-    program: Program,
-    *,
-    emit: str | Iterable[str] = (),
-    reasons: int = 0,
-    name: str | None = None,
-    declarations: bool = False,
-) -> str:
+def to_c(program: Program, options: ExportOptions) -> str:
     """The source, which stands alone, or with `declarations` its header.
 
     Every public name starts with `name`.
     """
-    check_name(name or _PREFIX, r"(?!rules(_|$))[A-Za-z]\w*", "churn")
-    source = _Source(Request(program, emit, reasons, name))
-    return source.render(
-        "scorer.h.j2" if declarations else "scorer.c.j2",
-        name=name or _PREFIX,
+    name = options.name or _PREFIX
+    check_name(name, r"(?!rules(_|$))[A-Za-z]\w*", "churn")
+    decide = decide_in(_C, Request("C", program, options))
+    codes = decide.printer.codes
+    return decide.render(
+        "scorer.h.j2" if options.declarations else "scorer.c.j2",
+        name=name,
         labels=list(map(label_word, program.output.classes or ())),
         BATCH=BATCH,
         HASHES=HASHES,
-        words=sorted(source.codes),
-        codes=[int(code) for _, code in sorted(source.codes.items())],
+        words=sorted(codes),
+        codes=[int(code) for _, code in sorted(codes.items())],
     )
 
 
-class _Source(BracePrinter):
-    LANGUAGE = "C"
+class _C(BracePrinter):
     RESERVED = (
         f"{_KEYWORDS} fabs isnan isfinite size_t int32_t span is among_texts rounded exp_of log_of "
-        "if_finite smaller larger"
+        f"if_finite smaller larger {OWN_NAMES}"
     )
     TYPES = {"number": "double", "integer": "int", "text": "span"}  # noqa: RUF012
     LIBRARY = {  # noqa: RUF012
@@ -77,12 +73,12 @@ class _Source(BracePrinter):
     NAN, INFINITY, NULL = "NAN", "INFINITY", "NULL"
     CAMEL_CASE = False
 
-    def __init__(self, request: Request) -> None:
-        names = Names(_KEYWORDS.split())
+    def __init__(self, request: Request, is_tabled: bool) -> None:
+        super().__init__(request, is_tabled)
+        names = Names(_KEYWORDS)
         self.fields = {item.name: names.new(item.name) for item in request.circuit.inputs}
-        self.ROW = {"row": f"const {request.options['name'] or _PREFIX}_row *row"}
+        self.ROW = {"row": f"const {request.options.name or _PREFIX}_row *row"}
         self.sieves: list[tuple[int, Sieve]] = []  # each with its number of trees
-        super().__init__(request)
 
     def text(self, text: str) -> str:
         if "\0" in text:
@@ -97,8 +93,10 @@ class _Source(BracePrinter):
         field = f"row->{self.fields[item.name]}"
         return self.call("text", field) if item.kind is Kind.TEXT else field
 
-    def held(self, variable: Variable, literal: str) -> str:
-        return self.call("text", literal) if self.type_of(variable) == "text" else literal
+    def replacing(self, variable: Variable, condition: str, value: Value | None) -> str:
+        literal = self.value(variable.kind, value)
+        other = self.call("text", literal) if self.type_of(variable) == "text" else literal
+        return self.conditional(condition, other, variable.name)
 
     def is_nan(self, name: str) -> str:
         return f"isnan({name})"
@@ -115,42 +113,39 @@ class _Source(BracePrinter):
         function = "among_texts" if self.type_of(variable) == "text" else "among"
         return self.call(function, variable.name, constant, f"COUNT({constant})")
 
-    def discarding(self, names: Iterable[str]) -> list[str]:
-        return [f"(void){name};" for name in names]
+    def discarding(self, names: Iterable[str]) -> list[Statement]:
+        return [Verbatim(f"(void){name}") for name in names]
 
     def calling_part(self, index: int) -> str:
-        return f"part_{index}(row, v, at, out);"
+        return f"part_{index}(row, v, at, out)"
 
-    def walking(self, first_block: int, first_node: int) -> str:
+    def walking(
+        self, table: NodeTable, first_block: int, first_node: int, negations: Mapping[int, int]
+    ) -> str:
         """A sieve takes more room than a walk, and is quicker where the compiler has vectors."""
-        roots = self.table.roots[first_block:]
-        found = sieve(self.table, roots, {own: slot for slot, own in self.negations.items()})
+        roots = table.roots[first_block:]
+        found = sieve(table, roots, {own: slot for slot, own in negations.items()})
         if found is None:
-            return super().walking(first_block, first_node)
-        self.table.drop_nodes(first_block, first_node)
+            return super().walking(table, first_block, first_node, negations)
+        table.drop_nodes(first_block, first_node)
         self.sieves.append((len(roots), found))
         return f"sift_{len(self.sieves)}(v, at + {first_block})"
 
-    def _product(self, node: Node, left: Term, right: Term) -> Term:
-        """No compiler may fuse a product with a sum. It may turn a quotient into a product."""
-        term = super()._product(node, left, right)
-        return Term(self.call("rounded", term.text), Binding.ATOM, term.may_be_infinite)
+    def rounded(self, product: Term) -> Term:
+        """A compiler may turn a quotient into a product, so both are rounded."""
+        return Term(self.call("rounded", product.text), may_be_infinite=product.may_be_infinite)
 
 
 def _build(folder: Path, texts: Sequence[str]) -> Built:
     command, *options = shlex.split(os.environ.get("CC") or "cc")
     compiler = tool(command, "a C compiler such as gcc or clang, or name yours in CC")
     options += shlex.split(os.environ.get("CFLAGS", "-O2"))
-    templates, sources = templates_for("c"), ["driver.c"]
+    sources = {"driver.c": rendered("c", "driver.c.j2", count=len(texts))}
     for index, text in enumerate(texts):
-        name = recorded(text)[1].get("name", _PREFIX)
+        name = recorded(text)[1].name or _PREFIX
         check_name(name, r"\w+", "churn")
-        (folder / f"scorer{index}.c").write_bytes(text.encode())
-        caller = templates.get_template("caller.c.j2").render(name=name, index=index)
-        (folder / f"caller{index}.c").write_bytes(caller.encode())
-        sources.append(f"caller{index}.c")
-    driver = templates.get_template("driver.c.j2").render(count=len(texts))
-    (folder / "driver.c").write_bytes(driver.encode())
+        sources[f"caller{index}.c"] = rendered("c", "caller.c.j2", name=name, index=index)
+    write_all(folder, sources | {f"scorer{index}.c": text for index, text in enumerate(texts)})
     output_of(compiler, *options, *sources, "-o", "driver.exe", "-lm", folder=folder)
     return Built([str(folder / "driver.exe")], version_of(compiler, "-dumpversion"))
 
@@ -162,6 +157,5 @@ TARGET = Target(
     to_c,
     suffixes=(".c",),
     run=TOOLCHAIN.run,
-    always=WHOLE_ANSWER,
     declarations={".c": ".h"},
 )

@@ -1,38 +1,39 @@
-"""What the printers of imperative languages share: names, conditions, and arithmetic in order.
-
-A target subclasses `Printer` and gives its syntax. In the code that results, a missing number is
-NaN, which arithmetic passes on and which fails every comparison. Dates and booleans are numbers
-too, and missing text is the language's null. `branches.py` lays out each block.
-"""
+"""Lower a circuit to statements: variables, arithmetic in order, and a function for each block."""
 
 import math
-import re
-import unicodedata
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from enum import IntEnum
-from typing import NamedTuple
 
 import numpy as np
 
+from rulekit.export import branches
+from rulekit.export.printer import WIDTH, Printer, filled
+from rulekit.export.statements import (
+    Assign,
+    Function,
+    If,
+    Precedence,
+    Return,
+    Statement,
+    Term,
+    Type,
+    Variable,
+)
 from rulekit.language.block import Block
-from rulekit.language.examples import Examples
-from rulekit.language.printer import SYMBOLS
 from rulekit.language.program import Input, Program
-from rulekit.language.rules import RANGE_OPS, Op, Test, constants_of
-from rulekit.language.values import Kind, Value
+from rulekit.language.rules import Test, Yields, constants_of
+from rulekit.language.values import Kind
+from rulekit.passes.blocks import SHORT_LIST, LoweredBlock
 from rulekit.passes.circuit import Circuit, Do, Node
-from rulekit.passes.lowering import OPPOSITE, SHORT_LIST
 
-WIDTH = 88
-_LONGEST_NAME, _LONGEST_TERM = 24, 42
+_LONGEST_TERM = 42
 _HUGE = 1e15
 
 # The functions that a target defines, or has already. Each gives NaN where its node is missing.
 # There are also "finite" (x, or NaN for an infinity), "divide" (NaN for a divisor of 0), and "min"
 # and "max" of numbers that are never missing.
-_FUNCTIONS = {
+FUNCTIONS = {
     Do.ABS: "abs",
     Do.SQRT: "sqrt",
     Do.EXP: "exp",
@@ -47,83 +48,23 @@ _FUNCTIONS = {
 }
 
 
-class Variable(NamedTuple):
-    """An input, or a step that a test reads."""
+class Procedure(ABC):
+    """The function that decides a row, and those that it calls.
 
-    name: str
-    kind: Kind
-    may_be_missing: bool  # an input that cannot be has had its default put in
-
-
-class Binding(IntEnum):
-    OR = 0
-    AND = 1
-    SUM = 2
-    PRODUCT = 3
-    SIGN = 4
-    ATOM = 5
-
-
-class Term(NamedTuple):
-    """An expression. Sums and products keep an infinity or a NaN, so one guard serves a chain."""
-
-    text: str
-    binding: Binding = Binding.ATOM
-    may_be_infinite: bool = False
-
-    def within(self, binding: Binding) -> str:
-        return self.text if self.binding >= binding else f"({self.text})"
-
-
-class Assignment(NamedTuple):
-    """A variable is set to an expression, or to a call if there are arguments."""
-
-    name: str
-    text: str
-    arguments: Sequence[str] | None = None
-    is_new: bool = True  # a long sum is added up in several statements
-
-
-class Names:
-    """Gives out identifiers that resemble users' names. They are ASCII, so no two can merge.
-
-    Each starts with a small letter, so a printer's own names may start with anything else.
+    A subclass fills `body`, to suit its templates. `roots` are all that it will ask of `compute`.
     """
 
-    def __init__(self, reserved: Iterable[str], camel_case: bool = False) -> None:
-        self._taken, self._camel_case = set(reserved), camel_case
-        self._next_suffix: dict[str, int] = {}
-
-    def new(self, name: str) -> str:
-        plain = unicodedata.normalize("NFKD", name.casefold()).encode("ascii", "ignore").decode()
-        stem = "_".join(re.findall("[a-z0-9]+", plain))[:_LONGEST_NAME].rstrip("_")
-        stem = stem if stem[:1].isalpha() else f"x{stem}"
-        if self._camel_case:
-            stem = re.sub("_([a-z])", lambda part: part[1].upper(), stem)
-        found = stem
-        while found in self._taken:
-            self._next_suffix[stem] = self._next_suffix.get(stem, 1) + 1
-            found = f"{stem}_{self._next_suffix[stem]}"
-        self._taken.add(found)
-        return found
-
-
-class Printer(ABC):
-    """Writes the nodes of a circuit. `roots` are all that will be asked of `compute`."""
-
-    AND, OR = "&&", "||"
-    LONGEST_INLINE = 28  # so that a line can hold two, and a name
-
-    def __init__(
-        self, program: Program, circuit: Circuit, roots: Sequence[int], reserved: Iterable[str]
-    ) -> None:
-        self.program, self.circuit, self.names = program, circuit, self.namer(reserved)
-        filled = _filled_inputs(program, circuit)
+    def __init__(self, printer: Printer, roots: Sequence[int]) -> None:
+        self.printer, self.request = printer, printer.request
+        self.program, self.circuit = self.request.program, self.request.circuit
+        self.body: list[Statement] = []
+        self.functions: list[Function] = []
+        defaulted = _defaulted_inputs(self.program, self.circuit)
         self.variables = {
-            item.name: Variable(self.names.new(item.name), item.kind, item.name not in filled)
-            for item in circuit.inputs
+            item.name: Variable(self._new_name(item.name), item.kind, item.name not in defaulted)
+            for item in self.circuit.inputs
         }
-        nodes, needed = circuit.nodes, circuit.needed_by(roots)
+        nodes, needed = self.circuit.nodes, self.circuit.needed_by(roots)
         self._uses = Counter([*roots, *(operand for p in needed for operand in nodes[p].operands)])
         # For each MATCH, the nodes that its block gives: itself if it is a root, and its lookups.
         self._columns: dict[int, dict[int, int]] = {
@@ -133,114 +74,32 @@ class Printer(ABC):
             if nodes[position].do is Do.LOOKUP:
                 columns = self._columns.setdefault(nodes[position].operands[0], {})
                 columns[position] = len(columns)
-        self._titles = _titles(circuit)
+        self._titles = _titles(self.circuit)
         self._not_only_added = set(roots)
         for position in reversed(needed):
             is_sign = nodes[position].do is Do.NEGATE and position not in self._not_only_added
             if nodes[position].do is not Do.SUM and not is_sign:
                 self._not_only_added.update(nodes[position].operands)
         self._terms: dict[int, Term] = {}
-        self._callees: dict[int, tuple[str, str]] = {}  # a step's variable and its function
+        self._calls: dict[int, Assign] = {}  # of each step's function, less the arguments
         self._conditions: dict[Test, Term] = {}  # the blocks of an ensemble repeat their tests
-        self._statements: list[Assignment] = []
+        self._statements: list[Statement] = []
 
     @abstractmethod
-    def number(self, value: float) -> str:
-        """A double, as a literal."""
+    def _returning(self, match: int, table: np.ndarray) -> tuple[Type, list[str]]:
+        """What a block's function returns for each outcome, if several numbers are wanted."""
 
     @abstractmethod
-    def value(self, kind: Kind, value: Value | None) -> str:
-        """A stored value, as a variable of its kind holds it. Only text is ever None."""
+    def _entry(self, match: int, position: int) -> str:
+        """One of those numbers."""
 
     @abstractmethod
-    def function(self, name: str) -> str:
-        """What the target calls one of `_FUNCTIONS`. Its definition is then needed."""
-
-    @abstractmethod
-    def negation(self, comparison: str) -> str: ...
-
-    @abstractmethod
-    def is_missing(self, variable: Variable, wanted: bool) -> str:
-        """That the variable is missing or, if not `wanted`, that it is present."""
-
-    @abstractmethod
-    def is_member(self, variable: Variable, values: Sequence[Value | None], wanted: bool) -> str:
-        """That the variable equals one of the values or, if not `wanted`, none. NaN equals none."""
-
-    @abstractmethod
-    def define_block(self, block: Block, name: str, table: np.ndarray) -> str:
-        """Define a function of the block's subjects, and give its name.
-
-        It returns the row of the table for the outcome that fires: a number if the table has one
-        column, and else something that can be indexed.
-        """
-
-    @abstractmethod
-    def define_examples(self, table: Examples, name: str) -> str:
-        """Define a function of the table's subjects, whose result can be indexed; give its name."""
-
-    def namer(self, reserved: Iterable[str]) -> Names:
-        return Names(reserved)
-
-    def is_variable(self, text: str) -> bool:
-        return text.isidentifier()
-
-    def call(self, function: str, *arguments: str) -> str:
-        return f"{self.function(function)}({', '.join(arguments)})"
-
-    def as_number(self, variable: Variable) -> str:
-        return variable.name
-
-    def with_default(self, subject: str) -> str:
-        """A subject as a table of examples compares it."""
-        variable, default = self.variables[subject], self.program.subject(subject).default
-        if default is None or not variable.may_be_missing:
-            return variable.name
-        return self.call("coalesce", variable.name, self.value(variable.kind, default))
-
-    def conditions(self, tests: Sequence[Test]) -> list[str]:
-        """Settled tests, each ready to be joined to the others by AND."""
-        for test in tests:
-            if test not in self._conditions:
-                self._conditions[test] = self.condition(test, self.variables[test.subject])
-        binding = Binding.AND if len(tests) > 1 else Binding.OR
-        return [self._conditions[test].within(binding) for test in tests]
-
-    def condition(self, test: Test, variable: Variable) -> Term:
-        name, kind, may_be_missing = variable
-        takes_gap = test.or_missing and may_be_missing
-        if test.op.is_gap:
-            return Term(self.is_missing(variable, test.op == Op.MISSING))
-        if test.op.is_cut:
-            # NaN fails every comparison, so it passes the negation of the opposite one.
-            symbol = SYMBOLS[OPPOSITE[test.op] if takes_gap else test.op]
-            text = f"{name} {symbol} {self.value(kind, test.operand)}"
-            return Term(self.negation(text) if takes_gap else text)
-        if test.op.is_range:
-            low, high = (self.value(kind, end) for end in test.operand)
-            above, below = (SYMBOLS[side] for side in RANGE_OPS[test.op])
-            term, passes_gap = (
-                self.between(f"{low} {above.replace('>', '<')}", name, f"{below} {high}"),
-                False,
-            )
-        else:
-            values = list(dict.fromkeys(constants_of(test)))
-            passes_gap = test.op.is_negated
-            if kind is Kind.TEXT and may_be_missing and passes_gap != takes_gap:
-                values, passes_gap = [*values, None], takes_gap
-            term = Term(self.is_member(variable, values, not test.op.is_negated))
-        if passes_gap == takes_gap or not may_be_missing:
-            return term
-        word, binding = (self.OR, Binding.OR) if takes_gap else (self.AND, Binding.AND)
-        text = term.within(Binding.SUM)
-        return Term(f"{text} {word} {self.is_missing(variable, takes_gap)}", binding)
-
-    def between(self, start: str, name: str, end: str) -> Term:
-        return Term(f"{start} {name} {self.AND} {name} {end}", Binding.AND)
+    def _size(self, names: Sequence[str]) -> Term:
+        """A number that is NaN if any of these variables is, and else at least as large as each."""
 
     def compute(
         self, roots: Sequence[int], is_branch: bool = False
-    ) -> tuple[list[Assignment], list[str]]:
+    ) -> tuple[list[Statement], list[str]]:
         """The statements that these nodes still need, and an expression for each node.
 
         The statements of a branch are not run on every row, so later ones do not rely on them.
@@ -253,96 +112,132 @@ class Printer(ABC):
         self._terms = known if is_branch else self._terms
         return self._statements, texts
 
-    def prepare(self, block: Block) -> list[Assignment]:
-        """The statements after which a block's tests can be written in place."""
-        steps = [self.circuit.named[s][0] for s in block.subjects if s in self.circuit.named]
-        self.compute(steps)
-        self._bind(block.subjects)
-        return self._statements
+    def abstaining(self, answer: str) -> list[Statement]:
+        """The statements that return this answer for a row on which the program abstains."""
+        guard, printer = self.program.guard, self.printer
+        if guard is None:
+            return []
+        bound = _ordinary_bound(self.program, guard)
+        statements, (flag,) = self.compute(self.request.guard, is_branch=bool(bound))
+        statements.append(If([f"{flag} {printer.UNEQUAL} {printer.number(0.0)}"], [Return(answer)]))
+        if not bound:
+            return statements
+        # One size costs less than several comparisons for each input.
+        self._statements = []
+        size = self._size([self.variables[subject].name for subject in guard.subjects])
+        is_unusual = printer.negation(f"{size.text} < {printer.number(bound)}")
+        return [*self._statements, If([is_unusual], statements)]
 
-    def _bind(self, subjects: Sequence[str]) -> list[str]:
-        """Put each step among these subjects into a variable, and return all their variables."""
+    def branching(self, block: LoweredBlock, returns: Sequence[Return]) -> list[Statement]:
+        """A block's tests, which end in the `returns` of its outcomes."""
+        bodies: list[list[Statement]] = [[]]  # the one that is open at each depth
+        for branch in branches.statements(block):
+            del bodies[branch.depth + 1 :]
+            if isinstance(branch, branches.Return):
+                bodies[-1].append(returns[branch.outcome])
+                continue
+            bodies[-1] += self._before([test.subject for test in branch.tests], branch.depth)
+            precedence = Precedence.AND if len(branch.tests) > 1 else Precedence.OR
+            tests = [self._condition(test).within(precedence) for test in branch.tests]
+            bodies.append([])
+            bodies[-2].append(If(tests, bodies[-1], branch.negated))
+        return bodies[0]
+
+    def with_default(self, subject: str) -> str:
+        variable, default = self.variables[subject], self.program.subject(subject).default
+        if default is None:
+            return variable.name
+        return self.printer.replacing(variable, self.printer.is_missing(variable, True), default)
+
+    def _before(self, subjects: Iterable[str], depth: int) -> list[Statement]:
+        """What must be done before these subjects are tested."""
+        return []
+
+    def _condition(self, test: Test) -> Term:
+        if test not in self._conditions:
+            self._conditions[test] = self.printer.condition(test, self.variables[test.subject])
+        return self._conditions[test]
+
+    def _bind(self, subjects: Sequence[str]) -> None:
+        """Put each step among these subjects into a variable of its own."""
         for name in filter(self.circuit.named.__contains__, subjects):
             (position,) = self.circuit.named[name]
-            term = self._finite(self._terms[position])
-            shared = (
-                self.variables[own].name
-                for own in subjects
-                if own != name and own in self.variables
-            )
-            if (
-                not self.is_variable(term.text)
-                or term.text in shared
-                or self.circuit.nodes[position].do is Do.INPUT
-            ):
-                term = self._assigned(self.names.new(name), term.text)
+            node, term = self.circuit.nodes[position], self._finite(self._terms[position])
+            others = (own for own in subjects if own != name and own in self.variables)
+            is_shared = any(self.variables[own].name == term.text for own in others)
+            if not term.is_variable or is_shared or node.do is Do.INPUT:
+                term = self._assigned(self._new_name(name), term.text)
             self._terms[position] = term
-            variable = Variable(term.text, Kind.NUMBER, self.circuit.nodes[position].may_be_missing)
+            variable = Variable(term.text, Kind.NUMBER, node.may_be_missing)
             if self.variables.setdefault(name, variable) != variable:
                 self.variables[name], self._conditions = variable, {}
-        return [self.variables[name].name for name in subjects]
 
     def _result(self, position: int) -> Term:
         node = self.circuit.nodes[position]
         return self._column(position, position) if node.do is Do.MATCH else self._terms[position]
 
     def _column(self, match: int, position: int) -> Term:
-        columns, term = self._columns[match], self._terms[match]
-        return term if len(columns) == 1 else Term(f"{term.text}[{columns[position]}]")
+        is_alone = len(self._columns[match]) == 1
+        return self._terms[match] if is_alone else Term(self._entry(match, position))
 
     def _term(self, position: int, node: Node) -> Term:
         operands = [self._terms[operand] for operand in node.operands]
         match node.do:
             case Do.CONSTANT:
-                return Term(self.number(node.detail), Binding.SIGN)
+                return Term(self.printer.number(node.detail), Precedence.SIGN)
             case Do.LOOKUP:
                 return self._column(node.operands[0], position)
             case Do.COLUMN:
-                return Term(f"{operands[0].text}[{node.detail}]", Binding.ATOM, node.may_overflow)
-            case Do.MATCH | Do.COMPARE:
-                return self._step(position, node.detail)
+                return Term(f"{operands[0].text}[{node.detail}]", may_be_infinite=node.may_overflow)
+            case Do.MATCH:
+                return self._match(position, node.block)
+            case Do.COMPARE:
+                return self._compare(position, node)
             case Do.INPUT:
                 term = self._input(node.detail)
             case Do.SUM:
                 term = self._sum(position, node, operands)
             case Do.MULTIPLY | Do.DIVIDE:
-                term = self._product(node, *operands)
+                term = self.printer.rounded(self._product(node, *operands))
             case Do.NEGATE:
                 term = _negated(operands[0])
             case _:
-                term = self._function(position, node, operands)
+                term = self._function(position, node, [self._finite(o).text for o in operands])
         is_cheap = node.do in (Do.MULTIPLY, Do.NEGATE) and "(" not in term.text
         may_repeat = is_cheap and position not in self._not_only_added
         is_brief = (self._uses[position] == 1 or may_repeat) and self._fits(position, term.text)
-        if self.is_variable(term.text) or (is_brief and position not in self._titles):
+        if term.is_variable or (is_brief and position not in self._titles):
             return term
-        assigned = self._assigned(self._variable(position), term.text)
+        assigned = self._assigned(self._name_of(position), term.text)
         return assigned._replace(may_be_infinite=term.may_be_infinite)
 
     def _fits(self, position: int, text: str) -> bool:
         """A sum is wrapped term by term, so its terms may be longer. Many variables are slow."""
         is_term = position not in self._not_only_added
-        return len(text) <= max(self.LONGEST_INLINE, _LONGEST_TERM if is_term else 0)
+        return len(text) <= max(self.printer.LONGEST_INLINE, _LONGEST_TERM if is_term else 0)
 
     def _input(self, name: str) -> Term:
         variable, default = self.variables[name], self.program.subject(name).default
-        text = self.as_number(variable)
+        text = self.printer.as_number(variable)
         if variable.may_be_missing and default is not None:
-            text = self.call("coalesce", text, self.number(float(default)))
-        return Term(text, Binding.ATOM, variable.kind is Kind.NUMBER)
+            text = self.printer.call("coalesce", text, self.printer.number(float(default)))
+        return Term(text, Precedence.ATOM, variable.kind is Kind.NUMBER, text == variable.name)
 
     def _sum(self, position: int, node: Node, operands: list[Term]) -> Term:
         loose = node.may_overflow or any(term.may_be_infinite for term in operands)
-        rest = (term.within(Binding.PRODUCT) for term in operands[1:])
+        rest = (term.within(Precedence.PRODUCT) for term in operands[1:])
         parts = [operands[0].text, *(f"- {t[1:]}" if t[0] == "-" else f"+ {t}" for t in rest)]
-        if sum(map(len, parts)) + len(parts) <= self.LONGEST_INLINE:
-            return Term(" ".join(parts), Binding.SUM, loose)
+        if sum(map(len, parts)) + len(parts) <= self.printer.LONGEST_INLINE:
+            return Term(" ".join(parts), Precedence.SUM, loose)
+        return self._added_up(self._name_of(position), parts)._replace(may_be_infinite=loose)
+
+    def _added_up(self, name: str, parts: Sequence[str]) -> Term:
         # `x += a + b` would add a and b first, and one long expression is too deep to compile.
-        name = self._variable(position)
         first, *others = filled(parts, WIDTH - 2 * len(name) - 12)
-        self._assigned(name, first)
-        self._statements += [Assignment(name, f"{name} {line}", is_new=False) for line in others]
-        return Term(name, Binding.ATOM, loose)
+        total = self._assigned(name, first)
+        for line in others:
+            self._update(name, f"{name} {line}")
+        return total
 
     def _product(self, node: Node, left: Term, right: Term) -> Term:
         symbol = "*"
@@ -351,64 +246,101 @@ class Printer(ABC):
         loose = node.may_overflow or left.may_be_infinite or right.may_be_infinite
         divisor = self.circuit.nodes[node.operands[1]]
         if symbol == "/" and divisor.low <= 0 <= divisor.high:
-            return Term(self.call("divide", left.text, right.text), Binding.ATOM, loose)
-        text = f"{left.within(Binding.PRODUCT)} {symbol} {right.within(Binding.SIGN)}"
-        return Term(text, Binding.PRODUCT, loose)
+            return Term(self.printer.call("divide", left.text, right.text), Precedence.ATOM, loose)
+        text = f"{left.within(Precedence.PRODUCT)} {symbol} {right.within(Precedence.SIGN)}"
+        return Term(text, Precedence.PRODUCT, loose)
 
-    def _function(self, position: int, node: Node, operands: list[Term]) -> Term:
-        arguments = [self._finite(term).text for term in operands]
+    def _function(self, position: int, node: Node, arguments: list[str]) -> Term:
         if node.do is Do.EQUALS:
-            arguments.append(self.number(node.detail))
+            arguments.append(self.printer.number(node.detail))
         is_plain = node.do in (Do.MIN, Do.MAX) and not node.may_be_missing
-        function = node.do.name.lower() if is_plain else _FUNCTIONS[node.do]
-        if self._fits(position, text := self.call(function, *arguments)):
+        function = node.do.name.lower() if is_plain else FUNCTIONS[node.do]
+        if self._fits(position, text := self.printer.call(function, *arguments)):
             return Term(text)
-        return self._assigned(self._variable(position), self.function(function), arguments)
+        return self._assigned(self._name_of(position), self.printer.function(function), arguments)
 
-    def _step(self, position: int, step: Block | Examples) -> Term:
-        arguments = self._bind(step.subjects)
-        if position not in self._callees:
-            name = self._variable(position)
-            if isinstance(step, Examples):
-                self._callees[position] = name, self.define_examples(step, name)
-            else:
-                function = self.define_block(step, name, self._outcome_table(position))
-                self._callees[position] = name, function
-        if isinstance(step, Examples):
-            arguments = list(map(self.with_default, step.subjects))
-        return self._assigned(*self._callees[position], arguments)
+    def _compare(self, position: int, node: Node) -> Term:
+        subjects = node.detail.subjects
+        self._bind(subjects)
+        if position not in self._calls:
+            name = self._name_of(position)
+            self._calls[position] = Assign(name, self.printer.define_examples(node.detail, name))
+        name, function, _, _ = self._calls[position]
+        return self._assigned(name, function, list(map(self.with_default, subjects)))
+
+    def _match(self, position: int, block: LoweredBlock) -> Term:
+        self._bind(block.subjects)
+        if position not in self._calls:
+            name, function = self._name_of(position), self._define_block(position, block)
+            self._calls[position] = Assign(name, function.name, type=function.type)
+            self.functions.append(function)
+        name, callee, _, type = self._calls[position]
+        return self._assigned(name, callee, [self.variables[s].name for s in block.subjects], type)
+
+    def _define_block(self, match: int, block: LoweredBlock) -> Function:
+        printer, table = self.printer, self._outcome_table(match)
+        type: Type = "number"
+        if table.shape[1] == 1:
+            returned = list(map(printer.number, table[:, 0].tolist()))
+        else:
+            type, returned = self._returning(match, table)
+        returns = list(map(Return, returned, self._comments(block.source, type)))
+        tested = {test.subject for tests in block.conditions for test in tests}
+        unused = (self.variables[s].name for s in block.subjects if s not in tested)
+        return Function(
+            printer.PRIVATE + printer.names.new(f"rules {block.name or ''}"),
+            [printer.parameter(self.variables[subject]) for subject in block.subjects],
+            type,
+            [*printer.discarding(unused), *self.branching(block, returns)],
+        )
+
+    def _comments(self, block: Block, returned: Type) -> list[str]:
+        """Each outcome as the file has it, where what is returned does not show that."""
+        printer, classes = self.printer, self.program.output.classes
+        is_result = block is self.program.result
+        if classes and block.yields is Yields.LABEL:
+            written = [printer.remark(classes[label]) for label in block.labels]
+        elif is_result or returned == "integer":
+            written = [", ".join(map(printer.number, row)) for row in block.values.tolist()]
+        else:
+            return [""] * block.n_outcomes
+        if not is_result:
+            return written
+        rules = map(printer.remark, block.outcome_names)
+        return [f"rule {rule}: {outcome}" for rule, outcome in zip(rules, written)]
 
     def _outcome_table(self, match: int) -> np.ndarray:
         """For each outcome of a block, the values of the nodes that it gives."""
         nodes = self.circuit.nodes
-        own = np.arange(nodes[match].detail.n_outcomes, dtype=float)
+        own = np.arange(nodes[match].block.n_outcomes, dtype=float)
         return np.column_stack(
             [own if p == match else nodes[p].detail for p in self._columns[match]]
         )
 
-    def _assigned(self, name: str, text: str, arguments: Sequence[str] | None = None) -> Term:
-        self._statements.append(Assignment(name, text, arguments))
-        return Term(name)
+    def _assigned(
+        self,
+        name: str,
+        text: str,
+        arguments: Sequence[str] | None = None,
+        type: Type | None = "number",
+    ) -> Term:
+        self._statements.append(Assign(name, text, arguments, type))
+        return Term(name, is_variable=True)
+
+    def _update(self, name: str, text: str) -> None:
+        self._assigned(name, text, type=None)
 
     def _finite(self, term: Term) -> Term:
-        return Term(self.call("finite", term.text)) if term.may_be_infinite else term
+        return Term(self.printer.call("finite", term.text)) if term.may_be_infinite else term
 
-    def _variable(self, position: int) -> str:
-        return self.names.new(self._titles.get(position, "t"))
+    def _name_of(self, position: int) -> str:
+        return self._new_name(self._titles.get(position, "t"))
 
-
-def filled(parts: Iterable[str], width: int) -> list[str]:
-    """The parts, with spaces between them, in lines of at most this width."""
-    lines: list[str] = []
-    for part in parts:
-        if lines and len(lines[-1]) + len(part) < width:
-            lines[-1] += " " + part
-        else:
-            lines.append(part)
-    return lines
+    def _new_name(self, title: str) -> str:
+        return self.printer.names.new(title)
 
 
-def ordinary_bound(program: Program, guard: Block) -> float:
+def _ordinary_bound(program: Program, guard: Block) -> float:
     """A size below which no number makes the program abstain, or 0 if there is no such huge one.
 
     An imported model abstains on just the gaps and the huge numbers that its original refuses.
@@ -423,9 +355,9 @@ def ordinary_bound(program: Program, guard: Block) -> float:
 
 
 def _negated(term: Term) -> Term:
-    text = term.within(Binding.PRODUCT)
-    binding = Binding.PRODUCT if term.binding is Binding.PRODUCT else Binding.SIGN
-    return Term(text[1:] if text[0] == "-" else f"-{text}", binding, term.may_be_infinite)
+    text = term.within(Precedence.PRODUCT)
+    precedence = Precedence.PRODUCT if term.precedence is Precedence.PRODUCT else Precedence.SIGN
+    return Term(text[1:] if text[0] == "-" else f"-{text}", precedence, term.may_be_infinite)
 
 
 def _titles(circuit: Circuit) -> dict[int, str]:
@@ -441,13 +373,13 @@ def _titles(circuit: Circuit) -> dict[int, str]:
     return titles
 
 
-def _filled_inputs(program: Program, circuit: Circuit) -> set[str]:
+def _defaulted_inputs(program: Program, circuit: Circuit) -> set[str]:
     """The inputs whose default takes the place of a gap at once, since no test looks for one.
 
     Looking for NaN takes time, so a large model leaves it in numbers, for each test to route.
     """
     seen = set()
-    for tests in (node.detail.tests for node in circuit.nodes if node.do is Do.MATCH):
+    for tests in (node.block.source.tests for node in circuit.nodes if node.do is Do.MATCH):
         watching = tests.subject[tests.or_missing | tests.is_gap]
         seen |= {tests.subjects[subject] for subject in np.unique(watching)}
     is_small = program.n_rules <= SHORT_LIST

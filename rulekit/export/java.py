@@ -4,16 +4,17 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import count
 from pathlib import Path
-from typing import Any
 
 from rulekit.errors import SettingError, UnsupportedError
-from rulekit.export.braces import BracePrinter
-from rulekit.export.imperative import Variable
+from rulekit.export.braces import OWN_NAMES, BracePrinter
+from rulekit.export.options import ExportOptions
 from rulekit.export.request import Request, check_name
-from rulekit.export.targets import WHOLE_ANSWER, Target, templates_for
-from rulekit.export.toolchains import Built, Toolchain, output_of, tool, version_of
+from rulekit.export.statements import Type, Variable
+from rulekit.export.tabled import decide_in
+from rulekit.export.targets import Target
+from rulekit.export.toolchains import Built, Toolchain, output_of, rendered, tool, version_of, write_all
 from rulekit.language.program import Input, Program
-from rulekit.language.values import Kind
+from rulekit.language.values import Kind, Value
 
 JDK = "a JDK, version 11 or later"
 QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")  # for a JVM that runs briefly
@@ -35,17 +36,16 @@ _LABEL_TYPES = {str: "String", int: "Long", bool: "Boolean"}
 _LONGEST_LITERAL = 65_535  # bytes, and a character may take six
 
 
-def to_java(
-    program: Program, *, emit: str | Iterable[str] = (), reasons: int = 0, name: str | None = None
-) -> str:
+def to_java(program: Program, options: ExportOptions) -> str:
     """The text of the class. `name` may start with a package, as in `com.bank.Churn`."""
+    name = options.name or "Scorer"
     word = rf"(?!({_KEYWORDS.replace(' ', '|')})\b)[A-Za-z_]\w*"
-    check_name(name or "Scorer", rf"({word}\.)*(?!({_TAKEN})$){word}", "com.bank.Churn")
-    package, _, own_name = (name or "Scorer").rpartition(".")
+    check_name(name, rf"({word}\.)*(?!({_TAKEN})$){word}", "com.bank.Churn")
+    package, _, own_name = name.rpartition(".")
     classes = program.output.classes or ()
     if any(isinstance(label, int) and not -(2**63) <= label < 2**63 for label in classes):
         raise UnsupportedError("a class is too large for Java's long; make the classes text")
-    return _Class(Request(program, emit, reasons, name)).render(
+    return decide_in(_Java, Request("Java", program, options)).render(
         "Scorer.java.j2",
         package=package,
         name=own_name,
@@ -53,9 +53,8 @@ def to_java(
     )
 
 
-class _Class(BracePrinter):
-    LANGUAGE = "Java"
-    RESERVED = f"{_KEYWORDS} wait notify notifyAll"
+class _Java(BracePrinter):
+    RESERVED = f"{_KEYWORDS} {OWN_NAMES} wait notify notifyAll"
     TYPES = {"number": "double", "integer": "int", "text": "String"}  # noqa: RUF012
     LIBRARY = {  # noqa: RUF012
         "abs": "Math.abs",
@@ -67,13 +66,13 @@ class _Class(BracePrinter):
     ROW = {"numbers": "double[] numbers", "texts": "String[] texts"}  # noqa: RUF012
     NAN, INFINITY = "Double.NaN", "Double.POSITIVE_INFINITY"
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, is_tabled: bool) -> None:
+        super().__init__(request, is_tabled)
         numbers, texts = count(), count()
         self._places = {
             item.name: (index, next(texts if item.kind is Kind.TEXT else numbers))
             for index, item in enumerate(request.circuit.inputs)
         }
-        super().__init__(request)
 
     def text(self, text: str) -> str:
         size = _LONGEST_LITERAL // (1 if text.isascii() and "\0" not in text else 6) - 1
@@ -83,17 +82,18 @@ class _Class(BracePrinter):
         pieces = (spell(text[start : start + size]) for start in range(0, len(text), size))
         return 'String.join("",\n    ' + ",\n    ".join(pieces) + ")"
 
-    def array(self, items: Iterable[Any], kind: str = "text") -> str:
+    def new_array(self, items: Iterable[Value], type: Type = "text") -> str:
         """A large model's arrays are packed into text, which costs its class no code."""
         items = list(items)
         if not (self.is_tabled and len(items) > 20):
-            return f"new {self.TYPES[kind]}[] {{{self.listed(items, kind, 64)}}}"
-        if kind == "text":
-            lengths = (len(text.encode("utf-16-le", "surrogatepass")) // 2 for text in items)
-            packed = "".join(f"{length}:{text}" for length, text in zip(lengths, items))
+            return f"new {self.TYPES[type]}[] {{{self.array(items, type, 64)}}}"
+        texts = list(map(str, items))
+        if type == "text":
+            lengths = (len(text.encode("utf-16-le", "surrogatepass")) // 2 for text in texts)
+            packed = "".join(f"{length}:{text}" for length, text in zip(lengths, texts))
         else:
-            packed = " ".join(map(str, items)).replace("inf", "Infinity")
-        return self.call(f"unpack{kind.title()}s", self.text(packed))
+            packed = " ".join(texts).replace("inf", "Infinity")
+        return self.call(f"unpack{type.title()}s", self.text(packed))
 
     def read(self, item: Input) -> str:
         index, place = self._places[item.name]
@@ -113,7 +113,7 @@ class _Class(BracePrinter):
         return f"among({variable.name}, {constant})"
 
     def calling_part(self, index: int) -> str:
-        return f"Part{index}.run(numbers, texts, v, at, out);"
+        return f"Part{index}.run(numbers, texts, v, at, out)"
 
 
 def _name_for(path: Path, name: str | None) -> str | None:
@@ -129,17 +129,17 @@ def _name_for(path: Path, name: str | None) -> str | None:
 
 def compile_java(folder: Path, sources: dict[str, str], *options: str) -> None:
     """`sources` has the text of each class, by its name."""
-    for name, text in sources.items():
-        (folder / f"{name}.java").write_bytes(text.encode())
+    files = {f"{name}.java": text for name, text in sources.items()}
+    write_all(folder, files)
     command = [tool("javac", JDK), *(f"-J{option}" for option in QUICK_START), *options]
     command += ["-encoding", "UTF-8", "--release", "11", "-d", "."]
-    output_of(*command, *(f"{name}.java" for name in sources), folder=folder)
+    output_of(*command, *files, folder=folder)
 
 
 def _build(folder: Path, texts: Sequence[str]) -> Built:
     java = tool("java", JDK)
     names = []
-    sources = {"RulekitDriver": templates_for("java").get_template("Driver.java.j2").render()}
+    sources = {"RulekitDriver": rendered("java", "Driver.java.j2")}
     for text in texts:
         # The code is what counts: a team may have moved the class, or renamed it.
         own = re.search(r"^public (?:final )?class (\w+)", text, re.MULTILINE)
@@ -159,6 +159,5 @@ TARGET = Target(
     to_java,
     suffixes=(".java",),
     run=TOOLCHAIN.run,
-    always=WHOLE_ANSWER,
     name_for=_name_for,
 )

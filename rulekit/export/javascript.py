@@ -1,16 +1,17 @@
 """Write a program as an ES module with its TypeScript types, and run one on node."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
-from rulekit.export.braces import BracePrinter
-from rulekit.export.imperative import Variable
+from rulekit.export.braces import OWN_NAMES, BracePrinter
+from rulekit.export.options import ExportOptions
 from rulekit.export.request import Request
-from rulekit.export.targets import WHOLE_ANSWER, Target, templates_for
-from rulekit.export.toolchains import Built, Toolchain, tool, version_of
-from rulekit.language.examples import FARTHEST, Examples, Method
+from rulekit.export.statements import Type, Variable
+from rulekit.export.tabled import decide_in
+from rulekit.export.targets import Target
+from rulekit.export.toolchains import Built, Toolchain, rendered, tool, version_of, write_all
+from rulekit.language.examples import Examples, Method
 from rulekit.language.program import Input, Program
 from rulekit.language.values import Kind
 
@@ -18,31 +19,24 @@ _READERS = {Kind.NUMBER: "number", Kind.TEXT: "text", Kind.BOOLEAN: "flag", Kind
 _LARGEST_EXACT = 2**53 - 1
 
 
-def to_javascript(
-    program: Program,
-    *,
-    emit: str | Iterable[str] = (),
-    reasons: int = 0,
-    declarations: bool = False,
-) -> str:
+def to_javascript(program: Program, options: ExportOptions) -> str:
     """The text of the module or, with `declarations`, of its `.d.ts` file."""
-    module = _EsModule(Request(program, emit, reasons))
+    decide = decide_in(_JavaScript, Request("JavaScript", program, options))
     classes = program.output.classes or ()
     is_big = any(isinstance(label, int) and abs(label) > _LARGEST_EXACT for label in classes)
-    labels = [module.remark(label) + ("n" if is_big else "") for label in classes]
-    template = "module.d.ts.j2" if declarations else "module.js.j2"
+    labels = [decide.printer.remark(label) + ("n" if is_big else "") for label in classes]
+    template = "module.d.ts.j2" if options.declarations else "module.js.j2"
     shares = [f"details[{c + 1}]" for c in range(len(classes))]
-    return module.render(template, labels=labels, shares=shares, FARTHEST=FARTHEST)
+    return decide.render(template, labels=labels, shares=shares)
 
 
-class _EsModule(BracePrinter):
-    LANGUAGE = "JavaScript"
+class _JavaScript(BracePrinter):
     RESERVED = (
         "arguments await break case catch class const continue debugger default delete do else "
         "enum eval export extends false finally for function if implements import in instanceof "
         "interface let new null package private protected public return static super switch this "
         "throw true try typeof undefined var void while with yield compare refuse converted "
-        "mainReasons"
+        f"mainReasons {OWN_NAMES}"
     )
     LIBRARY = {  # noqa: RUF012
         "abs": "Math.abs",
@@ -55,9 +49,9 @@ class _EsModule(BracePrinter):
     EQUAL, UNEQUAL = "===", "!=="
     INDENT = "  "
 
-    def __init__(self, request: Request) -> None:
-        self.examples: list[dict[str, Any]] = []
-        super().__init__(request)
+    def __init__(self, request: Request, is_tabled: bool) -> None:
+        super().__init__(request, is_tabled)
+        self.examples: list[dict[str, object]] = []
 
     def text(self, text: str) -> str:
         """Letters of any script stay as they are."""
@@ -68,11 +62,11 @@ class _EsModule(BracePrinter):
     def number(self, value: float) -> str:
         return super().number(value).removesuffix(".0")
 
-    def declaration(self, name: str, is_reassigned: bool) -> str:
+    def declaration(self, name: str, type: Type, is_reassigned: bool) -> str:
         return f"{'let' if is_reassigned else 'const'} {name}"
 
-    def parameter(self, name: str) -> str:
-        return name
+    def parameter(self, variable: Variable) -> str:
+        return variable.name
 
     def read(self, item: Input) -> str:
         name = self.text(item.name)
@@ -90,10 +84,13 @@ class _EsModule(BracePrinter):
     def among(self, variable: Variable, constant: str) -> str:
         return f"{constant}.has({variable.name})"
 
+    def calling_part(self, index: int) -> str:
+        return f"part{index}(row, out)"
+
     def define_examples(self, table: Examples, name: str) -> str:
         self.helpers.update(["exp"] if table.method is Method.RADIAL else [])
-        kinds = [self.variables[subject].kind for subject in table.subjects]
-        outcomes = table.outcomes(self.program.output.n_classes).tolist()
+        kinds = [self.request.program.subject(subject).kind for subject in table.subjects]
+        outcomes = table.outcomes(self.request.program.output.n_classes).tolist()
         rows = [
             f"[{', '.join(map(self.value, kinds, row))}, [{', '.join(map(self.number, outcome))}]]"
             for row, outcome in zip(table.rows(), outcomes)
@@ -106,10 +103,8 @@ class _EsModule(BracePrinter):
 
 def _build(folder: Path, texts: Sequence[str]) -> Built:
     node = tool("node", "Node.js, version 16 or later")
-    for index, text in enumerate(texts):
-        (folder / f"scorer{index}.mjs").write_bytes(text.encode())
-    driver = templates_for("javascript").get_template("driver.mjs.j2").render(count=len(texts))
-    (folder / "driver.mjs").write_bytes(driver.encode())
+    write_all(folder, {f"scorer{index}.mjs": text for index, text in enumerate(texts)})
+    write_all(folder, {"driver.mjs": rendered("javascript", "driver.mjs.j2", count=len(texts))})
     return Built([node, "driver.mjs"], version_of(node, "--version"))
 
 
@@ -120,6 +115,5 @@ TARGET = Target(
     to_javascript,
     suffixes=(".js", ".mjs"),
     run=TOOLCHAIN.run,
-    always=WHOLE_ANSWER,
     declarations={".js": ".d.ts", ".mjs": ".d.mts"},
 )

@@ -6,18 +6,19 @@ scorecards, each followed by the arithmetic that its value allows, and last the 
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.errors import RulekitError, UnsupportedError
-from rulekit.export.branches import If, branches
+from rulekit.errors import RulekitError
+from rulekit.export.branches import If, statements
 from rulekit.export.java import JDK, QUICK_START, compile_java
+from rulekit.export.options import ExportOptions
 from rulekit.export.pmml_markup import (
     DATA_TYPES,
     TRUE,
@@ -30,30 +31,27 @@ from rulekit.export.pmml_markup import (
     spelled,
 )
 from rulekit.export.request import Request
-from rulekit.export.targets import WHOLE_ANSWER, Target, templates_for
-from rulekit.export.toolchains import Built, Toolchain, label_word, tool
+from rulekit.export.targets import Target, rank_names
+from rulekit.export.toolchains import Built, Toolchain, label_word, rendered, tool, write_all
 from rulekit.language.block import Block
 from rulekit.language.expressions import EXP_HIGHEST, EXP_LOWEST
 from rulekit.language.program import ABSTAIN, Input, Program
 from rulekit.language.rules import Yields
-from rulekit.language.values import TRIMMED, Kind
+from rulekit.language.values import TRIMMED, Kind, Label
+from rulekit.passes.blocks import LoweredBlock
 from rulekit.passes.circuit import LARGEST, Do, Node
-from rulekit.passes.lowering import lower_block
-from rulekit.wording import quoted
 
 _CARD_REASONS = 4  # a scorecard has so many without being asked
 _TERMS = 16  # of a sum in one field, since an engine recurses on each
 _ZERO, _ONE = constant(0.0), constant(1.0)
 
 
-def to_pmml(program: Program, *, emit: str | Iterable[str] = (), reasons: int = 0) -> str:
-    if program.scorecard and not reasons:
-        reasons = _CARD_REASONS
-    request = Request(program, emit, reasons, ranked=True)
-    environment = templates_for("pmml")
-    environment.filters["xml"] = spelled
-    template = environment.get_template("model.pmml.j2")
-    return template.render(request.facts(), document=_Document(request), DATA_TYPES=DATA_TYPES)
+def to_pmml(program: Program, options: ExportOptions) -> str:
+    if program.scorecard and not options.reasons:
+        options = replace(options, reasons=_CARD_REASONS)
+    request = Request("PMML", program, options)
+    document = _Document(request)
+    return request.render("model.pmml.j2", {"xml": spelled}, document=document, DATA_TYPES=DATA_TYPES)
 
 
 class _Field(NamedTuple):
@@ -63,7 +61,7 @@ class _Field(NamedTuple):
     expression: str = ""
     type: str = "double"
     feature: str = "transformedValue"
-    value: Any = None
+    value: Label | None = None
     is_final: bool = False
 
 
@@ -74,7 +72,7 @@ class _Segment:
     classifies: bool = False
     reads: dict[str, None] = field(default_factory=dict)
     outputs: list[_Field] = field(default_factory=list)
-    content: dict[str, Any] = field(default_factory=dict)
+    content: dict[str, object] = field(default_factory=dict)
 
     @property
     def foreign_fields(self) -> list[str]:
@@ -89,7 +87,7 @@ class _Document:
         self._names = Counter(item.name for item in self.circuit.inputs)
         self.target = self._new(self.program.output.name)
         results = ["rule", *(f"probability({label_word(label)})" for label in self.classes)]
-        results += [*request.emit, *(f"reason_{rank + 1}" for rank in range(request.top))]
+        results += [*request.emit, *rank_names(request.top)]
         self._results = list(map(self._new, results))
         self._titles = {p: name for name, own in self.circuit.named.items() for p in own}
         self.derived: list[_Field] = []  # what no block affects
@@ -99,13 +97,11 @@ class _Document:
         self._fields: dict[int, str] = {}
         self._shares: dict[int, list[str]] = {}  # of a MATCH that is written with probabilities
         self._cleaned = {item.name: self._clean(item) for item in self.circuit.inputs}
-        result, guard = self.program.result, self.program.guard
-        if isinstance(result, Block) and not (result.score or request.emit or request.top):
-            subjects = {*result.subjects, *(guard.subjects if guard else ())}
-            if subjects <= self._cleaned.keys():
-                self._single_tree(result)
-                return
-        self._chain()
+        result, guard = request.plain_result, self.program.guard
+        if result and {*result.subjects, *(guard.subjects if guard else ())} <= self._cleaned.keys():
+            self._single_tree(LoweredBlock(self.program, result))
+        else:
+            self._chain()
 
     @property
     def label_type(self) -> str:
@@ -155,8 +151,9 @@ class _Document:
         self._reads = model.reads
         return model
 
-    def _tree(self, block: Block, scores: np.ndarray | None = None) -> _Segment:
+    def _tree(self, lowered: LoweredBlock, scores: np.ndarray | None = None) -> _Segment:
         """A tree that gives these scores or, without them, the block's labels and probabilities."""
+        block = lowered.source
         model = self._start("tree", block.name, scores is None)
         is_result = block is self.program.result
         taken = set(block.outcome_names)
@@ -171,9 +168,8 @@ class _Document:
         def inner() -> str:
             return f' id="{next(free)}"' if is_result else ""
 
-        statements = branches(self.program, block, keep_list=True)
-        model.content = {"root": inner(), "predicate": TRUE}
-        model.content["lines"] = list(nodes(statements, self._field_of, leaves, inner))
+        lines = nodes(statements(lowered, keep_list=True), self._field_of, leaves, inner)
+        model.content = {"root": inner(), "predicate": TRUE, "lines": list(lines)}
         return model
 
     def _distributions(self, block: Block) -> list[str]:
@@ -190,30 +186,24 @@ class _Document:
             for row in counts.tolist()
         ]
 
-    def _single_tree(self, block: Block) -> None:
-        model = self._tree(block, None if self.classes else block.values[:, 0])
+    def _single_tree(self, block: LoweredBlock) -> None:
+        model = self._tree(block, None if self.classes else block.source.values[:, 0])
         rule, *shares = self._results
         model.outputs = [_Field(rule, "", "string", "entityId", is_final=True)]
         if guard := self.program.guard:
-            rules = lower_block(self.program, guard)[0].rules
-            passing = (If(0, own.tests, negated=True) for own in rules if own.tests)
-            model.content["predicate"] = joined(
-                "and", (condition(p, self._field_of) for p in passing)
-            )
+            failing = (If(0, tests, True) for tests in LoweredBlock(self.program, guard).conditions)
+            passing = (condition(statement, self._field_of) for statement in failing)
+            model.content["predicate"] = joined("and", passing)
         for name, label in zip(shares, self.classes):
             model.outputs.append(_Field(name, "", "double", "probability", label, True))
         self.models, self.single = [model], model
 
     def _chain(self) -> None:
-        answer, why = self.circuit.answer, self.request.why
+        answer, why, guard = self.circuit.answer, self.request.why, self.request.guard
         numbers = [*answer.probabilities, *self.circuit.emitted.values()]
-        guard, ranks = (
-            [] if answer.abstains is None else [answer.abstains],
-            why.ranks if why else (),
-        )
-        for position in self._in_order(
-            [*guard, answer.outcome, answer.prediction, *numbers, *ranks]
-        ):
+        ranks = why.ranks if why else ()
+        roots = [*guard, answer.outcome, answer.prediction, *numbers, *ranks]
+        for position in self._in_order(roots):
             self._fields[position] = self._field(position, self.nodes[position])
 
         def answered(expression: str, *otherwise: str) -> str:
@@ -245,32 +235,26 @@ class _Document:
                 continue
             node = self.nodes[position]
             if node.do is Do.COMPARE:
-                raise UnsupportedError(
-                    f"{quoted(node.detail.name)} is a table of examples, which PMML cannot say "
-                    "exactly; export to python, javascript or sql, or learn rules from it with "
-                    "`rulekit distill`"
-                )
+                raise self.request.refusal(node.detail)
             held = node.operands if self._is_sum_of_trees(node) else [position]
             for own in map(self.nodes.__getitem__, held):
-                is_tree = own.do is Do.LOOKUP and own.operands[0] != self.circuit.answer.outcome
+                is_tree = self._is_step(own)
                 needed.update(self.nodes[own.operands[0]].operands if is_tree else own.operands)
         return sorted(needed)
 
-    def _is_sum_of_trees(self, node: Node) -> bool:
-        def is_tree(term: Node) -> bool:
-            is_inner = term.do is Do.LOOKUP and term.operands[0] != self.circuit.answer.outcome
-            return is_inner and self._class_of(term) is None
+    def _is_step(self, node: Node) -> bool:
+        """Whether the node is a value of a block other than the last."""
+        return node.do is Do.LOOKUP and node.operands[0] != self.circuit.answer.outcome
 
+    def _is_sum_of_trees(self, node: Node) -> bool:
         if node.do is not Do.SUM or node.may_overflow:
             return False
-        terms = [self.nodes[operand] for operand in node.operands]
-        return sum(map(is_tree, terms)) > 1 and all(
-            is_tree(t) or t.do is Do.CONSTANT for t in terms
-        )
+        terms = [self.nodes[p] for p in node.operands if self.nodes[p].do is not Do.CONSTANT]
+        return len(terms) > 1 and all(self._is_step(t) and self._class_of(t) is None for t in terms)
 
     def _class_of(self, lookup: Node) -> int | None:
         """The class whose probability a lookup gives, if it is just that."""
-        block = self.nodes[lookup.operands[0]].detail
+        block = self.nodes[lookup.operands[0]].block.source
         if block.yields is not Yields.LABEL:
             return None
         is_same = (block.probabilities(len(self.classes)) == lookup.detail[:, None]).all(axis=0)
@@ -286,23 +270,24 @@ class _Document:
         title = self._titles.get(position, node.do.name.lower())
         if node.do is Do.CONSTANT and position not in self._titles:
             return ""  # it is written in place, and no test reads it
-        if node.do is Do.MATCH and node.detail.n_outcomes == 1:
+        if node.do is Do.MATCH and node.block.n_outcomes == 1:
             return self._define("outcome", _ZERO)
         if node.do is Do.MATCH:
-            model = self._tree(node.detail, np.arange(node.detail.n_outcomes, dtype=float))
+            model = self._tree(node.block, np.arange(node.block.n_outcomes, dtype=float))
             title = "outcome"
         elif self._is_sum_of_trees(node):
             model = self._sum(position, node)
-        elif node.do is Do.LOOKUP and node.operands[0] != self.circuit.answer.outcome:
+        elif self._is_step(node):
             match, label = node.operands[0], self._class_of(node)
             if label is not None:
                 return self._probabilities(match)[label]
-            model = self._tree(self.nodes[match].detail, node.detail)
+            model = self._tree(self.nodes[match].block, node.detail)
         else:
             expression = self._expression(title, node)
             if node.do not in (Do.COALESCE, Do.GAP, Do.CHOOSE, Do.HIGHEST, Do.SUM):
-                expression = _given(self._doubtful(node), expression)
-            if node.may_overflow or (node.do is Do.INPUT and self._is_number(node.detail)):
+                expression = _given(self._nullable(node), expression)
+            is_number = node.do is Do.INPUT and self.program.subject(node.detail).kind is Kind.NUMBER
+            if node.may_overflow or is_number:
                 loose = self._ref(self._define(f"{title} or infinity", expression))
                 is_finite = apply("lessOrEqual", apply("abs", loose), constant(LARGEST))
                 expression = _given([loose], apply("if", is_finite, loose))
@@ -311,15 +296,12 @@ class _Document:
         self.models.append(model)
         return model.outputs[0].name
 
-    def _is_number(self, name: str) -> bool:
-        return self.program.subject(name).kind is Kind.NUMBER
-
-    def _doubtful(self, node: Node) -> list[str]:
+    def _nullable(self, node: Node) -> list[str]:
         return [self._value(p) for p in node.operands if self.nodes[p].may_be_missing]
 
     def _probabilities(self, match: int) -> list[str]:
         if match not in self._shares:
-            block = self.nodes[match].detail
+            block = self.nodes[match].block
             model = self._tree(block)
             for label in self.classes:
                 name = self._new(f"{block.name}({label_word(label)})")
@@ -330,10 +312,10 @@ class _Document:
 
     def _sum(self, position: int, node: Node) -> _Segment:
         terms = [self.nodes[operand] for operand in node.operands]
-        blocks = [self.nodes[t.operands[0]].detail if t.operands else None for t in terms]
-        card = self.request.program.scorecard
+        blocks = [self.nodes[t.operands[0]].block if t.operands else None for t in terms]
+        card = self.program.scorecard
         is_total = card is not None and self._titles.get(position) == card.total
-        if is_total and all(b is None or b.is_flat for b in blocks):
+        if is_total and all(b is None or b.source.is_flat for b in blocks):
             return self._scorecard(self._titles[position], node, terms, blocks)
         members = [
             self._tree(block, term.detail)
@@ -346,7 +328,7 @@ class _Document:
         model.reads.update((name, None) for member in members for name in member.reads)
         return model
 
-    def _scorecard(self, name: str, node: Node, terms: list[Node], blocks: list[Any]) -> _Segment:
+    def _scorecard(self, name: str, node: Node, terms: list[Node], blocks: list[LoweredBlock | None]) -> _Segment:
         """Each block is a characteristic, whose baseline is its best band."""
         model, why = self._start("scorecard", name), self.request.why
         best = self.nodes[why.reference].high if why else node.high
@@ -357,9 +339,8 @@ class _Document:
         for term, block in list(zip(terms, blocks))[blocks[0] is None :]:
             name, code, bands = "constant", "constant", [(TRUE, term.high)]
             if block:
-                tests = (own.tests for own in lower_block(self.program, block)[0].rules)
-                predicates = (condition(If(0, t), self._field_of) if t else TRUE for t in tests)
-                name, bands = block.name, list(zip(predicates, term.detail.tolist()))
+                predicates = [condition(If(0, t), self._field_of) for t in block.conditions]
+                name, bands = str(block.name), list(zip([*predicates, TRUE], term.detail.tolist()))
                 subject = block.subjects[0] if len(block.subjects) == 1 else name
                 code = codes.get(name) or codes.get(subject, subject)
             characteristics.append((name, code, term.high if more_is_better else term.low, bands))
@@ -399,7 +380,7 @@ class _Document:
                 power = apply("if", apply("lessOrEqual", x, constant(EXP_HIGHEST)), apply("exp", x))
                 return apply("if", apply("lessThan", x, constant(EXP_LOWEST)), _ZERO, power)
             case Do.COALESCE:
-                return _or_else(*operands)
+                return apply("if", apply("isMissing", x), operands[1], x)
             case Do.EQUALS:
                 return apply("if", apply("equal", x, constant(node.detail)), _ONE, _ZERO)
             case Do.CHOOSE:
@@ -409,7 +390,7 @@ class _Document:
         extreme = apply("min" if node.do is Do.MIN else "max", *operands)
         if node.do is not Do.HIGHEST:
             return extreme
-        best = self._ref(self._define("highest score", _given(self._doubtful(node), extreme)))
+        best = self._ref(self._define("highest score", _given(self._nullable(node), extreme)))
         last = constant(float(len(operands)))
         places = (
             apply("if", apply("equal", own, best), constant(float(place)), last)
@@ -424,10 +405,6 @@ class _Document:
         elif item.kind is Kind.BOOLEAN:
             number = apply("if", x, _ONE, _ZERO)
         return _given([x], number, *([] if item.default is None else [constant(item.default)]))
-
-
-def _or_else(one: str, other: str) -> str:
-    return apply("if", apply("isMissing", one), other, one)
 
 
 def _given(operands: Sequence[str], expression: str, *otherwise: str) -> str:
@@ -448,13 +425,11 @@ def _build(folder: Path, texts: Sequence[str]) -> Built:
             f"needs {JDK}"
         )
     jars = Path(package.origin).with_name("dependencies")
-    files = [f"model{index}.pmml" for index in range(len(texts))]
-    for file, text in zip(files, texts):
-        (folder / file).write_bytes(text.encode())
+    files = {f"model{index}.pmml": text for index, text in enumerate(texts)}
+    write_all(folder, files)
     path = os.pathsep.join([".", str(jars / "*")])
-    driver = templates_for("pmml").get_template("Driver.java.j2")
-    words = templates_for("java").get_template("Words.java.j2").render()
-    compile_java(folder, {"RulekitDriver": driver.render(words=words)}, "-proc:none", "-cp", path)
+    driver = rendered("pmml", "Driver.java.j2", words=rendered("java", "Words.java.j2"))
+    compile_java(folder, {"RulekitDriver": driver}, "-proc:none", "-cp", path)
     versions = (jar.stem.rpartition("-")[2] for jar in jars.glob("pmml-evaluator-[0-9]*.jar"))
     command = [tool("java", JDK), *QUICK_START, "-Xss256m", "-cp", path, "RulekitDriver", *files]
     return Built(command, next(versions, ""))
@@ -467,5 +442,4 @@ TARGET = Target(
     to_pmml,
     suffixes=(".pmml", ".xml"),
     run=TOOLCHAIN.run,
-    always=WHOLE_ANSWER,
 )

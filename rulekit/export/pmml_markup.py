@@ -7,13 +7,12 @@ since the negation of unknown is unknown too.
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any
 
 from rulekit.errors import UnsupportedError
 from rulekit.export.branches import If, Return
 from rulekit.language.rules import RANGE_OPS, Op, Test, one_sided
 from rulekit.language.values import Kind, Value, natural
-from rulekit.passes.lowering import negated
+from rulekit.passes.blocks import negated
 from rulekit.wording import quoted
 
 TRUE = "<True/>"
@@ -46,7 +45,7 @@ _ENTITIES = str.maketrans(
 FieldOf = Callable[[str], tuple[str, Kind]]
 
 
-def spelled(value: Any) -> str:
+def spelled(value: object) -> str:
     """A value, for an attribute or between tags."""
     if isinstance(value, bool):
         return str(value).lower()

@@ -2,116 +2,59 @@
 
 import keyword
 import platform
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout
-from functools import cache
 from io import StringIO
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from rulekit.errors import RulekitError, SettingError
-from rulekit.export.branches import If, branches
-from rulekit.export.fingerprint import fingerprint
-from rulekit.export.imperative import (
-    WIDTH,
-    Assignment,
-    Printer,
-    Term,
-    Variable,
-    filled,
-    ordinary_bound,
-)
-from rulekit.export.targets import WHOLE_ANSWER, Given, Reply, Target, templates_for
+from rulekit.export.imperative import Procedure
+from rulekit.export.options import ExportOptions
+from rulekit.export.printer import WIDTH, Printer, indented
+from rulekit.export.request import Request
+from rulekit.export.statements import Assign, If, Return, Statement, Term, Type, Variable, Verbatim
+from rulekit.export.targets import Given, Reply, Target, answer_parts, rank_names
 from rulekit.language.block import Block
-from rulekit.language.examples import FARTHEST, Examples, Method
-from rulekit.language.expressions import EXP_HIGHEST, EXP_LOWEST
+from rulekit.language.examples import Examples, Method
 from rulekit.language.program import ABSTAIN, Input, Program
 from rulekit.language.rules import Test
 from rulekit.language.spelling import name_text
 from rulekit.language.values import TRIMMED, Kind, Value, calendar_day
-from rulekit.passes.circuit import Circuit, Do
-from rulekit.passes.lowering import SHORT_LIST, lower
-from rulekit.passes.reasons import POLICY, SMALLEST, ReasonNodes, check_top, lower_with_reasons
-from rulekit.wording import as_list
+from rulekit.passes.blocks import SHORT_LIST
+from rulekit.passes.circuit import Do
 
-INDENT = "    "
-_LONGEST_INLINE = 40
+_LONGEST_INLINE = 40  # of a set or a tuple
 _USUAL_TOP = 3
-_TYPES = {Kind.TEXT: "str | None", Kind.BOOLEAN: "bool | None"}
+_NULLABLE = {Kind.TEXT: "str | None", Kind.BOOLEAN: "bool | None"}
 _USUAL_TYPES = {Kind.NUMBER: "float", Kind.TEXT: "str", Kind.BOOLEAN: "bool"}
-_IN_TEMPLATES = ("row", "wanted", "error", "message", "rule", "label")
-_MODULES = ("argparse", "csv", "datetime", "heapq", "io", "math", "os", "sys", "unicodedata")
 # Not this interpreter's own list, so that the text is the same everywhere.
-_BUILT_IN = (
-    "abs",
-    "bool",
-    "float",
-    "int",
-    "max",
-    "min",
-    "str",
-    "id",
-    "type",
-    "input",
-    "range",
-    "sum",
-)
-_RESERVED = frozenset([*keyword.kwlist, *_BUILT_IN, *_IN_TEMPLATES, *_MODULES, "l"])
+_BUILT_IN = "abs bool float id input int max min range str sum type"
+_IN_TEMPLATES = "row wanted error message rule label l"
+_MODULES = "argparse csv datetime heapq io math os sys unicodedata"
 
 
-def to_python(
-    program: Program, *, lazy: bool = False, emit: str | Iterable[str] = (), reasons: int = 0
-) -> str:
-    """The text of the module. The same program always gives the same text.
+def _module_text(program: Program, options: ExportOptions) -> str:
+    """The same program always gives the same text.
 
     A `lazy` module reads only the inputs that a row's own path tests. That is quicker, but it
-    overlooks an absent key or a wrong type that makes no difference to the answer. `emit` names
-    numbers for `numbers(row)` to give. `reasons` is how many `reasons(row)` gives; without it the
-    function is there only if it needs no table for the leaves of a tree.
+    overlooks an absent key or a wrong type that makes no difference to the answer. Unless reasons
+    are asked for, `reasons(row)` is there only if it needs no table for the leaves of a tree.
     """
-    emit = list(dict.fromkeys(as_list(emit)))
-    options = {"lazy": lazy, "emit": emit, "reasons": reasons}
-    if reasons:
-        check_top(reasons)
-    why = None
-    if reasons or (_has_cheap_reasons(program) and not lazy):
-        circuit, why = lower_with_reasons(program, emit)
-    else:
-        circuit = lower(program, emit)
-    module = _Module(program, circuit, why, lazy)
-    output, inputs = program.output, circuit.inputs
-    texts = [item for item in inputs if item.kind is Kind.TEXT]
-    constants = _mapping("INPUTS: dict[str, str]", {item.name: str(item.kind) for item in inputs})
-    if output.classes:
-        constants += tuple_lines(
-            "CLASSES: tuple[Label, ...] = ", list(map(literal, output.classes))
-        )
-    else:
-        constants.append("CLASSES = None  # the prediction is a number")
-    if emit:
-        constants += tuple_lines("EMITTED: tuple[str, ...] = ", list(map(literal, emit)))
-    if why:
-        names = (line.name for line in why.candidates)
-        constants += _mapping("REASONS: dict[str, str]", dict(zip(names, why.texts)))
-    if given := {name: value for name, value in options.items() if value}:
-        constants += _mapping("_OPTIONS", given)
-    for name, listed in (("_KNOWN", "known"), ("_MARKS", "missing")):
-        lists = {item.name: own for item in texts if (own := getattr(item, listed))}
-        constants += _lists(f"{name}: dict[str, tuple[str, ...]]", lists)
-    template = _templates().get_template("module.py.j2")
-    return template.render(
+    usual_top = _USUAL_TOP if _has_cheap_reasons(program) and not options.lazy else 0
+    request = Request("Python", program, options, usual_top)
+    printer, output = _Python(request), program.output
+    return request.render(
+        "module.py.j2",
+        {"body": printer.body},
         title=name_text(output.name).replace("\\", "\\\\").replace('"', '\\"'),
-        fingerprint=fingerprint(program),
-        classes=output.classes,
         label_type=type(output.classes[0]).__name__ if output.classes else "float",
-        abstains=circuit.answer.abstains is not None,
-        emits=bool(emit),
-        top=why and (reasons or _USUAL_TOP),
-        public_constants=constants,
-        module=module,
-        helpers=module.helpers,
+        public_constants=list(printer.public_constants()),
+        model=_Decide(printer),
+        printer=printer,
+        helpers=printer.helpers,
+        TRIMMED=literal(TRIMMED),
     )
 
 
@@ -123,125 +66,44 @@ def _has_cheap_reasons(program: Program) -> bool:
     return (has_score or bool(program.reasons)) and is_small
 
 
-class _Module(Printer):
-    """The model's part of the module: constants, the body of `_decide`, and functions."""
+class _Python(Printer):
+    """A boolean stays True, False or None here."""
 
+    RESERVED = " ".join([*keyword.kwlist, _BUILT_IN, _IN_TEMPLATES, _MODULES])
+    LIBRARY = {"abs": "abs", "min": "min", "max": "max"}  # noqa: RUF012
+    PRIVATE = "_"
     AND, OR = "and", "or"
+    LONGEST_INLINE = 28  # so that a line can hold two, and a name
 
-    def __init__(
-        self, program: Program, circuit: Circuit, why: ReasonNodes | None, lazy: bool
-    ) -> None:
-        answer, last = circuit.answer, program.result
-        # In a plain module, each branch of the result returns the whole answer.
-        plain = (
-            last if isinstance(last, Block) and not (last.score or why or circuit.emitted) else None
-        )
-        if lazy and (plain is None or program.steps):
-            raise SettingError(
-                "only a single block of rules can read its inputs lazily; leave lazy out"
-            )
-        guard = [] if answer.abstains is None else [answer.abstains]
-        extras = {
-            "probabilities": answer.probabilities,
-            "numbers": tuple(circuit.emitted.values()),
-            "reasons": why.amounts if why else (),
-        }
-        roots = [answer.outcome, answer.prediction, *(n for own in extras.values() for n in own)]
-        roots = list(circuit.nodes[answer.outcome].operands) if plain else roots
-        super().__init__(program, circuit, [*guard, *roots], _RESERVED)
-        self.helpers: set[str] = set()  # the templates' functions that are called
-        self.constants: list[str] = []
-        self.functions: list[str] = []
-        self._constant_names: dict[object, str] = {}
-        self._outcomes: dict[bytes, str] = {}
-        self.is_plain, self.is_lazy = plain is not None, lazy and bool(circuit.inputs)
-        self.fetches: list[str] = []
-        self.checks: list[str] = []
-        self.body: list[str] = []
-        if plain and self.is_lazy:
-            self.fetches += self._lazy_lines(plain)
-            return
-        for item in circuit.inputs:
-            self.fetches.append(self._fetch(item, 2))
-            self.checks += self._check(item, 1)
-        self.body += self._abstaining(1)
-        if plain:
-            self.body += _lines(self.prepare(plain), 1)
-            self.body += self._block_lines(plain, self._answers(plain))
-        else:
-            self._computed_answer({name: own for name, own in extras.items() if own})
-
-    def _abstaining(self, depth: int) -> list[str]:
-        flag, guard = self.circuit.answer.abstains, self.program.guard
-        if flag is None or guard is None:
-            return []
-        bound, lines = ordinary_bound(self.program, guard), []
-        if bound:
-            # One call costs less than a comparison for each input.
-            names = [self.variables[subject].name for subject in guard.subjects]
-            lines += bracketed("if not math.hypot(", names, f") < {literal(bound)}:", depth)
-            depth += 1
-        statements, (text,) = self.compute([flag], is_branch=bool(bound))
-        lines += [*_lines(statements, depth), f"{INDENT * depth}if {text}:"]
-        return [*lines, f"{INDENT * (depth + 1)}return {literal(ABSTAIN)}, None, ()"]
-
-    def _lazy_lines(self, block: Block) -> Iterator[str]:
-        """The body of a `try`, in which each path reads only the inputs that it tests."""
-        read_at: dict[str, int] = {}  # the depth at which this path read each input
-        yield from self._reading(
-            self.program.guard.subjects if self.program.guard else (), 2, read_at
-        )
-        yield from self._abstaining(2)
-        yield from self._block_lines(block, self._answers(block), read_at)
-
-    def _answers(self, block: Block) -> list[str]:
-        classes = self.program.output.classes
-        labels = [classes[c] for c in block.labels] if classes else block.values[:, 0].tolist()
-        shares = block.probabilities(len(classes)) if classes else np.empty((len(labels), 0))
-        parts = zip(map(literal, block.outcome_names), map(literal, labels), map(self._row, shares))
-        return list(map(", ".join, parts))
-
-    def _computed_answer(self, extras: dict[str, tuple[int, ...]]) -> None:
-        answer, names = self.circuit.answer, self.program.outcome_names
-        statements, (outcome, label) = self.compute([answer.outcome, answer.prediction])
-        if self.circuit.nodes[answer.outcome].do is Do.CONSTANT:
-            rule = literal(names[0])
-        else:
-            rule = f"_RULES[int({outcome})]"
-            self.constants += tuple_lines("_RULES = ", list(map(literal, names)))
-        label = f"CLASSES[int({label})]" if self.program.output.classes else label
-        self.body += _lines([*statements, Assignment("rule", rule), Assignment("label", label)], 1)
-        for wanted, roots in extras.items():
-            statements, texts = self.compute(roots, is_branch=True)
-            self.body += [f"{INDENT}if wanted == {literal(wanted)}:", *_lines(statements, 2)]
-            self.body += tuple_lines("return rule, label, ", texts, depth=2)
-        self.body.append(f"{INDENT}return rule, label, ()")
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        self.constants: dict[str, str] = {}  # the definition of each
+        self._displays: dict[str, str] = {}  # the constant for each long set or tuple
 
     def number(self, value: float) -> str:
+        return literal(value)
+
+    def remark(self, value: Value) -> str:
         return literal(value)
 
     def value(self, kind: Kind, value: Value | None) -> str:
         if kind is not Kind.DATE or value is None:
             return literal(bool(value) if kind is Kind.BOOLEAN else value)
         name = "_DAY_" + calendar_day(float(value)).isoformat().replace("-", "_")
-        if name not in self._constant_names:
-            self._constant_names[name] = name
-            self.constants.append(f"{name} = {literal(value)}")
-        return name
-
-    def function(self, name: str) -> str:
-        name = name if name in _BUILT_IN else f"_{name}"
-        self.helpers.add(name)
+        self.constants[name] = f"{name} = {literal(value)}"
         return name
 
     def negation(self, comparison: str) -> str:
         return f"not {comparison}"
 
+    def conditional(self, condition: str, if_true: str, if_false: str) -> str:
+        return f"{if_true} if {condition} else {if_false}"
+
     def between(self, start: str, name: str, end: str) -> Term:
         return Term(f"{start} {name} {end}")
 
     def is_missing(self, variable: Variable, wanted: bool) -> str:
-        if variable.kind is Kind.TEXT:
+        if variable.kind in _NULLABLE:
             return f"{variable.name} is {'None' if wanted else 'not None'}"
         return f"{'' if wanted else 'not '}math.isnan({variable.name})"
 
@@ -249,10 +111,10 @@ class _Module(Printer):
         items = [self.value(variable.kind, value) for value in values]
         if len(items) == 1:
             return f"{variable.name} {'==' if wanted else '!='} {items[0]}"
-        return f"{variable.name} {'in' if wanted else 'not in'} {self._set(items)}"
+        members = self.display(items, "{}" if items else "()")
+        return f"{variable.name} {'in' if wanted else 'not in'} {members}"
 
     def condition(self, test: Test, variable: Variable) -> Term:
-        """A boolean stays True, False or None here."""
         if variable.kind is not Kind.BOOLEAN:
             return super().condition(test, variable)
         possible = [False, True, None] if variable.may_be_missing else [False, True]
@@ -268,114 +130,194 @@ class _Module(Printer):
         is_boolean = variable.kind is Kind.BOOLEAN
         return self.call("zero_or_one", variable.name) if is_boolean else variable.name
 
-    def with_default(self, subject: str) -> str:
-        name, kind, may_be_missing = self.variables[subject]
-        default = self.program.subject(subject).default
-        if kind in _TYPES and may_be_missing and default is not None:
-            return f"{self.value(kind, default)} if {name} is None else {name}"
-        return super().with_default(subject)
+    def parameter(self, variable: Variable) -> str:
+        return f"{variable.name}: {_NULLABLE.get(variable.kind, 'float')}"
 
-    def define_block(self, block: Block, name: str, table: np.ndarray) -> str:
-        function, is_number = f"_rules_{name}", table.shape[1] == 1
-        variables = map(self.variables.__getitem__, block.subjects)
-        parameters = [f"{v.name}: {_TYPES.get(v.kind, 'float')}" for v in variables]
-        outcomes = list(map(literal, table[:, 0].tolist()) if is_number else map(self._row, table))
-        classes = self.program.output.classes
-        if block is self.program.result and classes:
-            rules = zip(outcomes, block.outcome_names, block.labels.tolist())
-            outcomes = [f"{o}  # rule {literal(n)}: {literal(classes[c])}" for o, n, c in rules]
-        returns = "float" if is_number else "_Numbers"
-        heading = bracketed(f"def {function}(", parameters, f") -> {returns}:")
-        self.functions.append("\n".join([*heading, *self._block_lines(block, outcomes)]))
-        return function
+    def lines(self, statements: Sequence[Statement], indent: str) -> Iterator[str]:
+        room = WIDTH - len(indent)
+        for statement in statements:
+            match statement:
+                case Assign(name, text, arguments):
+                    if arguments is not None:
+                        text += f"({self.listed(arguments, len(indent + name + text) + 3)})"
+                    yield f"{name} = {text}"
+                case If(tests, body, negated):
+                    text = " and ".join(tests)
+                    line = f"if not ({text}):" if negated else f"if {text}:"
+                    if len(line) > room:
+                        inside = self.stacked([tests[0], *(f"and {test}" for test in tests[1:])])
+                        line = f"if {'not ' if negated else ''}({inside}):"
+                    yield line
+                    for line in self.lines(body, indent + self.INDENT):
+                        yield indented(line, self.INDENT)
+                case Return(text, comment):
+                    text += comment and f"  # {comment}"
+                    line = f"return {text}"
+                    yield line if len(line) <= room else f"return ({self.stacked([text])})"
+                case Verbatim(text):
+                    yield text
 
     def define_examples(self, table: Examples, name: str) -> str:
         constant, is_radial = f"_EXAMPLES_{name.upper()}", table.method is Method.RADIAL
-        self.helpers |= {"_Examples", str(table.method), *(["_exp"] if is_radial else [])}
-        outcomes = map(self._row, table.outcomes(self.program.output.n_classes))
-        lines = [f"{constant} = _Examples(", f"{INDENT}parameter={literal(table.parameter)},"]
-        lines += tuple_lines("scales=", [literal(scale) for scale in table.scales], ",", 1)
-        lines.append(f"{INDENT}rows=(")
-        for row, outcome in zip(table.rows(), outcomes):
-            lines += tuple_lines("", [*map(literal, row), outcome], ",", 2)
-        self.functions.append("\n".join([*lines, f"{INDENT}),", ")"]))
+        self.helpers |= {"Examples", str(table.method), *(["exp"] if is_radial else [])}
+        outcomes = self.rows(table.outcomes(self.request.program.output.n_classes))
+        rows = (
+            self.bracketed("", [*map(literal, row), outcome]) + ","
+            for row, outcome in zip(table.rows(), outcomes)
+        )
+        arguments = [
+            f"parameter={literal(table.parameter)},",
+            self.bracketed("scales=", list(map(literal, table.scales))) + ",",
+            f"rows=({self.stacked(rows)}),",
+        ]
+        self.constants[constant] = f"{constant} = _Examples({self.stacked(arguments)})"
         return f"{constant}.{table.method}"
 
-    def _block_lines(
-        self, block: Block, outcomes: Sequence[str], read_at: dict[str, int] | None = None
-    ) -> Iterator[str]:
-        """`outcomes` holds what each outcome returns. With `read_at`, inputs are read lazily."""
-        for statement in branches(self.program, block):
-            depth = statement.depth + (1 if read_at is None else 2)
-            indent = INDENT * depth
-            if isinstance(statement, If):
-                if read_at is not None:
-                    yield from self._reading((t.subject for t in statement.tests), depth, read_at)
-                yield self._if(statement, indent)
-            elif len(line := f"{indent}return {outcomes[statement.outcome]}") <= WIDTH:
-                yield line
-            else:
-                yield f"{indent}return (\n{indent}{INDENT}{outcomes[statement.outcome]}\n{indent})"
+    def public_constants(self) -> Iterator[str]:
+        request, classes = self.request, self.request.program.output.classes
+        inputs, why = request.circuit.inputs, request.why
+        yield self._mapping("INPUTS: dict[str, str]", {item.name: str(item.kind) for item in inputs})
+        if classes:
+            yield self.bracketed("CLASSES: tuple[Label, ...] = ", list(map(literal, classes)))
+        else:
+            yield "CLASSES = None  # the prediction is a number"
+        if request.emit:
+            yield self.bracketed("EMITTED: tuple[str, ...] = ", list(map(literal, request.emit)))
+        if why:
+            names = (line.name for line in why.candidates)
+            yield self._mapping("REASONS: dict[str, str]", dict(zip(names, why.texts)))
+        if request.recorded_options:
+            yield self._mapping("_OPTIONS", request.recorded_options)
+        for name, listed in (("_KNOWN", "known"), ("_MARKS", "missing")):
+            entries = [
+                self.bracketed(f"{literal(item.name)}: ", list(map(literal, values))) + ","
+                for item in inputs
+                if item.kind is Kind.TEXT and (values := getattr(item, listed))
+            ]
+            inside = self.stacked(entries) if entries else ""
+            yield f"{name}: dict[str, tuple[str, ...]] = {{{inside}}}"
 
-    def _reading(self, names: Iterable[str], depth: int, read_at: dict[str, int]) -> Iterator[str]:
+    def bracketed(self, start: str, items: Sequence[str], brackets: str = "()") -> str:
+        """A tuple, a set or a dict, after the start of its line."""
+        comma = "," if len(items) == 1 and brackets == "()" else ""
+        return f"{start}{brackets[0]}{self.listed(items, len(start) + 8)}{comma}{brackets[1]}"
+
+    def display(self, items: Sequence[str], brackets: str = "()") -> str:
+        """A tuple or a set of constants: in place if it is short, and else by name."""
+        text = self.bracketed("", items, brackets)
+        if len(text) > _LONGEST_INLINE and text not in self._displays:
+            name = f"_{'VALUES' if brackets == '()' else 'SET'}_{len(self._displays) + 1}"
+            self._displays[text] = name
+            self.constants[name] = self.bracketed(f"{name} = ", items, brackets)
+        return self._displays.get(text, text)
+
+    def rows(self, table: np.ndarray) -> list[str]:
+        """A tuple for each row. The leaves of a forest repeat a few."""
+        rows = list(map(tuple, table.tolist()))
+        texts = {row: self.display(list(map(literal, row))) for row in dict.fromkeys(rows)}
+        return [texts[row] for row in rows]
+
+    def _mapping(self, name: str, entries: Mapping[str, object]) -> str:
+        items = [f"{literal(key)}: {literal(value)}" for key, value in entries.items()]
+        return self.bracketed(f"{name} = ", items, "{}")
+
+
+class _Decide(Procedure):
+    """The function `_decide`. In a plain module, each branch returns the whole answer."""
+
+    printer: _Python
+
+    def __init__(self, printer: _Python) -> None:
+        request, circuit = printer.request, printer.request.circuit
+        last, self.is_plain = circuit.nodes[circuit.answer.outcome], bool(request.plain_result)
+        if request.options.lazy and (request.program.steps or not self.is_plain):
+            raise SettingError(
+                "only a single block of rules can read its inputs lazily; leave lazy out"
+            )
+        super().__init__(printer, [*request.guard, *last.operands] if self.is_plain else request.roots)
+        self.is_lazy = request.options.lazy and bool(circuit.inputs)
+        self._read_at: dict[str, int] = {}  # the depth at which this path read each input
+        self.fetches: list[Statement] = []  # the body of a `try`
+        self.checks: list[Statement] = []
+        if self.is_lazy:
+            self.body += self._before(self.program.guard.subjects if self.program.guard else (), 0)
+        else:
+            self.fetches += map(self._fetch, circuit.inputs)
+            self.checks += map(self._check, circuit.inputs)
+        self.body += self.abstaining(f"{literal(ABSTAIN)}, None, ()")
+        if self.is_plain:
+            statements, _ = self.compute(last.operands)
+            self._bind(last.block.subjects)
+            self.body += [*statements, *self.branching(last.block, self._answers(last.block.source))]
+        else:
+            self._computed_answer()
+        if self.is_lazy:
+            self.fetches, self.body = self.body, []
+
+    def _answers(self, block: Block) -> list[Return]:
+        classes = self.program.output.classes
+        labels = [classes[c] for c in block.labels] if classes else block.values[:, 0].tolist()
+        shares = block.probabilities(len(classes)) if classes else np.empty((len(labels), 0))
+        names = map(literal, block.outcome_names)
+        parts = zip(names, map(literal, labels), self.printer.rows(shares))
+        return [Return(", ".join(own)) for own in parts]
+
+    def _computed_answer(self) -> None:
+        printer, answer = self.printer, self.circuit.answer
+        names = list(map(literal, self.program.outcome_names))
+        statements, (outcome, label) = self.compute([answer.outcome, answer.prediction])
+        rule = names[0]
+        if self.circuit.nodes[answer.outcome].do is not Do.CONSTANT:
+            rule = f"_RULES[int({outcome})]"
+            printer.constants["_RULES"] = printer.bracketed("_RULES = ", names)
+        label = f"CLASSES[int({label})]" if self.program.output.classes else label
+        self.body += [*statements, Assign("rule", rule), Assign("label", label)]
+        for wanted, roots in self.request.details.items():
+            if roots:
+                statements, texts = self.compute(roots, is_branch=True)
+                whole = Verbatim(printer.bracketed("return rule, label, ", texts))
+                self.body.append(If([f"wanted == {literal(wanted)}"], [*statements, whole]))
+        self.body.append(Return("rule, label, ()"))
+
+    def _before(self, subjects: Iterable[str], depth: int) -> list[Statement]:
+        """A lazy module reads each input where a path first tests it."""
+        read_at, statements = self._read_at, list[Statement]()
         while read_at and next(reversed(read_at.values())) > depth:
             read_at.popitem()
-        for name in names:
-            if name not in read_at:
+        for name in subjects:
+            if self.is_lazy and name not in read_at:
                 read_at[name], item = depth, self.program.subject(name)
-                yield self._fetch(item, depth)
-                yield from self._check(item, depth)
+                statements += [self._fetch(item), self._check(item)]
+        return statements
 
-    def _if(self, statement: If, indent: str) -> str:
-        tests = self.conditions(statement.tests)
-        text = " and ".join(tests)
-        line = f"{indent}if not ({text}):" if statement.negated else f"{indent}if {text}:"
-        if len(line) <= WIDTH:
-            return line
-        inner = indent + INDENT + f"\n{indent}{INDENT}and ".join(tests)
-        return f"{indent}if {'not ' if statement.negated else ''}(\n{inner}\n{indent}):"
+    def _fetch(self, item: Input) -> Statement:
+        return Assign(self.variables[item.name].name, f"row[{literal(item.name)}]")
 
-    def _fetch(self, item: Input, depth: int) -> str:
-        return f"{INDENT * depth}{self.variables[item.name].name} = row[{literal(item.name)}]"
-
-    def _check(self, item: Input, depth: int) -> list[str]:
-        """The lines that check one input's value, and put it in the form that tests expect."""
-        name, kind, may_be_missing = self.variables[item.name]
+    def _check(self, item: Input) -> Statement:
+        """Check one input's value, and put it in the form that tests expect."""
+        printer, (name, kind, may_be_missing) = self.printer, self.variables[item.name]
         arguments = [literal(item.name), name]
         if item.default is not None and not may_be_missing:
-            arguments.append(self.value(kind, item.default))
+            arguments.append(printer.value(kind, item.default))
         if item.trim:
             arguments.append("trim=True")
         if item.missing:
-            arguments.append(f"marks={self._tuple([self.value(kind, m) for m in item.missing])}")
-        call = f"{name} = {self.function(str(kind))}("
+            marks = printer.display([printer.value(kind, mark) for mark in item.missing])
+            arguments.append(f"marks={marks}")
+        conversion = Assign(name, printer.function(str(kind)), arguments)
         if kind is Kind.DATE or item.trim or item.missing:
-            return bracketed(call, arguments, ")", depth)
+            return conversion
         gap = f" or math.isnan({name})" if kind is Kind.NUMBER and not may_be_missing else ""
-        check = f"{INDENT * depth}if {name}.__class__ is not {_USUAL_TYPES[kind]}{gap}:"
-        return [check, *bracketed(call, arguments, ")", depth + 1)]
+        return If([f"{name}.__class__ is not {_USUAL_TYPES[kind]}{gap}"], [conversion])
 
-    def _set(self, items: Sequence[str]) -> str:
-        """A set, written in place if it is short."""
-        text = f"{{{', '.join(items)}}}" if items else "()"
-        if len(text) > _LONGEST_INLINE and text not in self._constant_names:
-            name = self._constant_names[text] = f"_SET_{len(self._constant_names) + 1}"
-            self.constants += bracketed(f"{name} = {{", items, "}")
-        return self._constant_names.get(text, text)
+    def _size(self, names: Sequence[str]) -> Term:
+        return self._assigned(self._new_name("size"), "math.hypot", names)
 
-    def _tuple(self, items: Sequence[str]) -> str:
-        """A tuple of constants, written in place if it is short."""
-        text = f"({items[0]},)" if len(items) == 1 else f"({', '.join(items)})"
-        if len(text) > _LONGEST_INLINE and text not in self._constant_names:
-            name = self._constant_names[text] = f"_VALUES_{len(self._constant_names) + 1}"
-            self.constants += tuple_lines(f"{name} = ", items)
-        return self._constant_names.get(text, text)
+    def _returning(self, match: int, table: np.ndarray) -> tuple[Type, list[str]]:
+        return "numbers", self.printer.rows(table)
 
-    def _row(self, row: np.ndarray) -> str:
-        key = row.tobytes()
-        if key not in self._outcomes:
-            self._outcomes[key] = self._tuple([literal(x) for x in row.tolist()])
-        return self._outcomes[key]
+    def _entry(self, match: int, position: int) -> str:
+        return f"{self._terms[match].text}[{self._columns[match][position]}]"
 
 
 def literal(value: object) -> str:
@@ -387,51 +329,6 @@ def literal(value: object) -> str:
     if isinstance(value, float):
         return repr(float(value) + 0.0).replace("inf", "math.inf")
     return f"[{', '.join(map(literal, value))}]" if isinstance(value, list) else repr(value)
-
-
-def bracketed(start: str, items: Sequence[str], end: str, depth: int = 0) -> list[str]:
-    """Items between brackets: on one line if they fit, and else filled into several."""
-    indent = INDENT * depth
-    line = f"{indent}{start}{', '.join(items)}{end}"
-    if len(line) <= WIDTH or not items:
-        return [line]
-    inner = filled([f"{item}," for item in items], WIDTH - len(indent + INDENT))
-    return [indent + start, *(indent + INDENT + text for text in inner), indent + end.lstrip(",")]
-
-
-def tuple_lines(start: str, items: Sequence[str], end: str = "", depth: int = 0) -> list[str]:
-    return bracketed(f"{start}(", items, f"{',' if len(items) == 1 else ''}){end}", depth)
-
-
-def _lines(statements: Iterable[Assignment], depth: int) -> Iterator[str]:
-    for name, text, arguments, _ in statements:
-        if arguments is None:
-            yield f"{INDENT * depth}{name} = {text}"
-        else:
-            yield from bracketed(f"{name} = {text}(", arguments, ")", depth)
-
-
-def _mapping(name: str, entries: dict[str, Any]) -> list[str]:
-    return bracketed(
-        f"{name} = {{", [f"{literal(k)}: {literal(v)}" for k, v in entries.items()], "}"
-    )
-
-
-def _lists(name: str, lists: dict[str, tuple[str, ...]]) -> list[str]:
-    lines = [
-        line
-        for key, values in lists.items()
-        for line in tuple_lines(f"{literal(key)}: ", list(map(literal, values)), ",", 1)
-    ]
-    return [f"{name} = {{", *lines, "}"] if lines else [f"{name} = {{}}"]
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    environment = templates_for("python")
-    limits = {"EXP_LOWEST": EXP_LOWEST, "EXP_HIGHEST": EXP_HIGHEST, "FARTHEST": FARTHEST}
-    environment.globals.update(limits, POLICY=POLICY, SMALLEST=SMALLEST, TRIMMED=literal(TRIMMED))
-    return environment
 
 
 class PythonScorer:
@@ -456,9 +353,8 @@ class PythonScorer:
         recorded = self.module.get("_OPTIONS", {})
         self.options = {name: recorded[name] for name in TARGET.options if name in recorded}
         top = self.options.get("reasons", _USUAL_TOP) if "REASONS" in self.module else 0
-        self.ranks = [f"reason_{rank}" for rank in range(1, top + 1)]
-        shares = ["probabilities"] if program.output.classes else []
-        self.gives = ("prediction", *shares, "rule", *self.module.get("EMITTED", ()), *self.ranks)
+        self.ranks = rank_names(top)
+        self.gives = answer_parts(program, [*self.module.get("EMITTED", ()), *self.ranks])
 
     def holds(self, row: Given) -> bool:
         return True
@@ -494,8 +390,8 @@ def _told(error: BaseException) -> str:
 TARGET = Target(
     "a Python module",
     ("lazy", "emit", "reasons"),
-    to_python,
+    _module_text,
     suffixes=(".py",),
     run=lambda program, text, file: nullcontext(PythonScorer(program, text, file)),
-    always=WHOLE_ANSWER,
 )
+to_python = TARGET.write

@@ -13,20 +13,22 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from rulekit.errors import RulekitError
+from rulekit.export.options import ExportOptions
 from rulekit.export.request import recorded
-from rulekit.export.targets import Given, Reply
+from rulekit.export.targets import Given, Reply, answer_parts, rank_names, templates_for
 from rulekit.language.program import Program
-from rulekit.language.values import day_number
+from rulekit.language.values import Label, Value, day_number
+from rulekit.table.data import Cell
 
 _COMPLAINT = 600  # so many characters of a tool's messages are shown
-_READERS: dict[str, Callable[[str], Any]] = {
+_READERS: dict[str, Callable[[str], Value | None]] = {
     "-": lambda _: None,
     "n": float,
     "i": int,
@@ -43,7 +45,7 @@ class Built(NamedTuple):
 @dataclass(frozen=True)
 class Toolchain:
     name: str
-    write: Callable[..., str]  # the export
+    write: Callable[[Program, ExportOptions], str]  # the export
     build: Callable[[Path, Sequence[str]], Built]  # in an empty folder, from the exports' texts
     has_typed_labels: bool = True  # if not, a label comes back as its text
     cannot_hold: str = "\ud800-\udfff"  # characters, as in a regular expression
@@ -83,6 +85,15 @@ def tool(command: str, needs: str) -> str:
     raise RulekitError(f"cannot run this scorer: `{command}` is not on the PATH; install {needs}")
 
 
+def rendered(target: str, template: str, **facts: object) -> str:
+    return templates_for(target).get_template(template).render(facts)
+
+
+def write_all(folder: Path, texts: Mapping[str, str]) -> None:
+    for name, text in texts.items():
+        (folder / name).write_bytes(text.encode())
+
+
 def output_of(*command: str | Path, folder: Path | None = None) -> str:
     result = subprocess.run(
         command, cwd=folder, capture_output=True, text=True, errors="replace", check=False
@@ -98,17 +109,19 @@ def version_of(*command: str) -> str:
 
 
 class _Driver:
-    def __init__(self, process: Any, errors: IO[bytes]) -> None:
+    def __init__(self, process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:
+        assert process.stdin and process.stdout
         self.process, self.errors = process, errors
+        self.questions, self.answers = process.stdin, process.stdout
 
     def ask(self, line: str) -> list[str]:
         with suppress(OSError):  # a process that has ended is told by its output
-            self.process.stdin.write(f"{line}\n".encode())
-            self.process.stdin.flush()
+            self.questions.write(f"{line}\n".encode())
+            self.questions.flush()
         return self.answer()
 
     def answer(self) -> list[str]:
-        for line in self.process.stdout:
+        for line in self.answers:
             if line.startswith((b"= ", b"! ")):
                 return line.decode(errors="replace").split()
         status = self.process.wait()
@@ -151,12 +164,9 @@ class ForeignScorer:
         self.chain, self.driver, self.index = chain, driver, index
         self.name, self.version, self.program, self.text = chain.name, version, program, text
         self.fingerprint, self.options = recorded(text)
-        ranks = [f"reason_{rank + 1}" for rank in range(self.options.get("reasons", 0))]
-        self.emitted = self.options.get("emit", [])
-        self.more = [*self.emitted, *ranks]
-        shares = ["probabilities"] if program.output.classes else []
-        self.gives = ("prediction", *shares, "rule", *self.more)
-        self._labels = {label_word(label): label for label in program.output.classes or ()}
+        self.more = [*self.options.emit, *rank_names(self.options.reasons)]
+        self.gives = answer_parts(program, self.more)
+        self._labels: dict[Value | None, Label] = {label_word(label): label for label in program.output.classes or ()}
         self._foreign = re.compile(f"[{chain.cannot_hold}]")
 
     def holds(self, row: Given) -> bool:
@@ -166,7 +176,7 @@ class ForeignScorer:
         return list(map(self._replies, rows))
 
     def fresh_text(self) -> str:
-        return self.chain.write(self.program, **self.options)
+        return self.chain.write(self.program, self.options)
 
     def _replies(self, row: Given) -> list[Reply]:
         cells = (_word(part) for cell in row.items() for part in cell)
@@ -176,9 +186,9 @@ class ForeignScorer:
         except (ToolError, ValueError, KeyError) as error:
             return [Reply(error=str(error))]
         if sign == "!":
-            return [Reply(error=values[0])]
+            return [Reply(error=str(values[0]))]
         n_classes = self.program.output.n_classes
-        if not 3 + n_classes + len(self.emitted) <= len(values) <= 3 + n_classes + len(self.more):
+        if not len(self.options.emit) <= len(values) - 3 - n_classes <= len(self.more):
             return [Reply(error="the answer has other parts than the rules and its header say")]
         alone, label, rule, *rest = values
         if not self.chain.has_typed_labels:
@@ -187,11 +197,11 @@ class ForeignScorer:
         return [Reply(label, rest[:n_classes] or None, str(rule), more=more), Reply(alone)]
 
 
-def label_word(label: Any) -> str:
+def label_word(label: Label) -> str:
     return str(label).lower() if isinstance(label, bool) else str(label)
 
 
-def _word(value: Any) -> str:
+def _word(value: Cell) -> str:
     if value is None:
         return "-"
     if isinstance(value, str):
@@ -203,5 +213,5 @@ def _word(value: Any) -> str:
     return "n" + repr(float(value)).replace("inf", "Infinity").replace("nan", "NaN")
 
 
-def _value(word: str) -> Any:
+def _value(word: str) -> Value | None:
     return _READERS[word[0]](word[1:])
