@@ -184,6 +184,7 @@ class Decide(Procedure):
     """A block's function returns the one number that is wanted, or else its outcome's index."""
 
     printer: BracePrinter
+    parts: Sequence[list[Statement]] = ()  # only a large model has any
 
     def __init__(self, printer: BracePrinter) -> None:
         super().__init__(printer, printer.request.roots)
@@ -194,7 +195,7 @@ class Decide(Procedure):
         self.body += (statement for item in inputs for statement in self._reading(item))
         if not printer.is_tabled:  # arithmetic on constants can leave an input unused
             used = {node.detail for node in needed if node.do is Do.INPUT}
-            used.update(s for node in needed for s in getattr(node.detail, "subjects", ()))
+            used.update(s for node in needed if node.do is Do.MATCH for s in node.block.subjects)
             self.body += printer.discarding(
                 variable.name for name, variable in self.variables.items() if name not in used
             )

@@ -15,7 +15,16 @@ from rulekit.export.request import Request, check_name, recorded
 from rulekit.export.statements import Statement, Term, Variable, Verbatim
 from rulekit.export.tabled import decide_in
 from rulekit.export.targets import Target
-from rulekit.export.toolchains import Built, Toolchain, label_word, output_of, rendered, tool, version_of, write_all
+from rulekit.export.toolchains import (
+    Built,
+    Toolchain,
+    label_word,
+    output_of,
+    rendered,
+    tool,
+    version_of,
+    write_all,
+)
 from rulekit.language.program import Input, Program
 from rulekit.language.values import Kind, Value
 from rulekit.wording import quoted

@@ -362,8 +362,9 @@ def _negated(term: Term) -> Term:
 
 def _titles(circuit: Circuit) -> dict[int, str]:
     """What the file calls a node, for the name of its variable."""
-    steps = enumerate(circuit.nodes)
-    titles = {p: n.detail.name or "fired" for p, n in steps if n.do in (Do.MATCH, Do.COMPARE)}
+    nodes = list(enumerate(circuit.nodes))
+    titles = {p: n.block.name or "fired" for p, n in nodes if n.do is Do.MATCH}
+    titles |= {p: n.detail.name for p, n in nodes if n.do is Do.COMPARE}
     if circuit.answer.abstains is not None:
         titles |= dict.fromkeys(circuit.nodes[circuit.answer.abstains].operands, "abstains")
     for name, positions in circuit.named.items():

@@ -12,7 +12,15 @@ from rulekit.export.request import Request, check_name
 from rulekit.export.statements import Type, Variable
 from rulekit.export.tabled import decide_in
 from rulekit.export.targets import Target
-from rulekit.export.toolchains import Built, Toolchain, output_of, rendered, tool, version_of, write_all
+from rulekit.export.toolchains import (
+    Built,
+    Toolchain,
+    output_of,
+    rendered,
+    tool,
+    version_of,
+    write_all,
+)
 from rulekit.language.program import Input, Program
 from rulekit.language.values import Kind, Value
 
@@ -116,7 +124,7 @@ class _Java(BracePrinter):
         return f"Part{index}.run(numbers, texts, v, at, out)"
 
 
-def _name_for(path: Path, name: str | None) -> str | None:
+def _name_for(path: Path, name: str) -> str:
     if path.suffix != ".java":
         return name
     if name and name.rpartition(".")[2] != path.stem:
@@ -124,7 +132,7 @@ def _name_for(path: Path, name: str | None) -> str | None:
         raise SettingError(f"Java needs the class {name} to be in {wanted}, not in {path}")
     if not path.stem.isidentifier():
         raise SettingError(f"{path} cannot name a Java class; call it something like Churn.java")
-    return name or (None if path.stem == "Scorer" else path.stem)
+    return name or ("" if path.stem == "Scorer" else path.stem)
 
 
 def compile_java(folder: Path, sources: dict[str, str], *options: str) -> None:

@@ -51,7 +51,9 @@ def to_pmml(program: Program, options: ExportOptions) -> str:
         options = replace(options, reasons=_CARD_REASONS)
     request = Request("PMML", program, options)
     document = _Document(request)
-    return request.render("model.pmml.j2", {"xml": spelled}, document=document, DATA_TYPES=DATA_TYPES)
+    return request.render(
+        "model.pmml.j2", {"xml": spelled}, document=document, DATA_TYPES=DATA_TYPES
+    )
 
 
 class _Field(NamedTuple):
@@ -98,7 +100,10 @@ class _Document:
         self._shares: dict[int, list[str]] = {}  # of a MATCH that is written with probabilities
         self._cleaned = {item.name: self._clean(item) for item in self.circuit.inputs}
         result, guard = request.plain_result, self.program.guard
-        if result and {*result.subjects, *(guard.subjects if guard else ())} <= self._cleaned.keys():
+        if (
+            result
+            and {*result.subjects, *(guard.subjects if guard else ())} <= self._cleaned.keys()
+        ):
             self._single_tree(LoweredBlock(self.program, result))
         else:
             self._chain()
@@ -286,7 +291,9 @@ class _Document:
             expression = self._expression(title, node)
             if node.do not in (Do.COALESCE, Do.GAP, Do.CHOOSE, Do.HIGHEST, Do.SUM):
                 expression = _given(self._nullable(node), expression)
-            is_number = node.do is Do.INPUT and self.program.subject(node.detail).kind is Kind.NUMBER
+            is_number = (
+                node.do is Do.INPUT and self.program.subject(node.detail).kind is Kind.NUMBER
+            )
             if node.may_overflow or is_number:
                 loose = self._ref(self._define(f"{title} or infinity", expression))
                 is_finite = apply("lessOrEqual", apply("abs", loose), constant(LARGEST))

@@ -176,7 +176,9 @@ class _Python(Printer):
     def public_constants(self) -> Iterator[str]:
         request, classes = self.request, self.request.program.output.classes
         inputs, why = request.circuit.inputs, request.why
-        yield self._mapping("INPUTS: dict[str, str]", {item.name: str(item.kind) for item in inputs})
+        yield self._mapping(
+            "INPUTS: dict[str, str]", {item.name: str(item.kind) for item in inputs}
+        )
         if classes:
             yield self.bracketed("CLASSES: tuple[Label, ...] = ", list(map(literal, classes)))
         else:
@@ -234,7 +236,9 @@ class _Decide(Procedure):
             raise SettingError(
                 "only a single block of rules can read its inputs lazily; leave lazy out"
             )
-        super().__init__(printer, [*request.guard, *last.operands] if self.is_plain else request.roots)
+        super().__init__(
+            printer, [*request.guard, *last.operands] if self.is_plain else request.roots
+        )
         self.is_lazy = request.options.lazy and bool(circuit.inputs)
         self._read_at: dict[str, int] = {}  # the depth at which this path read each input
         self.fetches: list[Statement] = []  # the body of a `try`
@@ -248,7 +252,10 @@ class _Decide(Procedure):
         if self.is_plain:
             statements, _ = self.compute(last.operands)
             self._bind(last.block.subjects)
-            self.body += [*statements, *self.branching(last.block, self._answers(last.block.source))]
+            self.body += [
+                *statements,
+                *self.branching(last.block, self._answers(last.block.source)),
+            ]
         else:
             self._computed_answer()
         if self.is_lazy:

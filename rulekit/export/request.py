@@ -53,7 +53,12 @@ class Request:
             "numbers": tuple(self.circuit.emitted.values()),
             "reasons": self.why.amounts if self.why else (),
         }
-        self.roots = [*self.guard, answer.prediction, answer.outcome, *chain(*self.details.values())]
+        self.roots = [
+            *self.guard,
+            answer.prediction,
+            answer.outcome,
+            *chain(*self.details.values()),
+        ]
 
     @property
     def plain_result(self) -> Block | None:

@@ -122,10 +122,14 @@ class _Tabled(Decide):
         """Each run of statements that is too long for one function becomes calls of parts."""
         found: list[Statement] = []
         for is_movable, group in groupby(statements, lambda s: isinstance(s, Assign | Verbatim)):
-            run = [s._replace(body=self._in_parts(s.body)) if isinstance(s, If) else s for s in group]
+            run = [
+                s._replace(body=self._in_parts(s.body)) if isinstance(s, If) else s for s in group
+            ]
             while is_movable and len(run) > _PART:
                 size, first = max(_PART, len(run) // _MOST_PARTS), len(self.parts)
                 self.parts += [run[start : start + size] for start in range(0, len(run), size)]
-                run = [Verbatim(self.printer.calling_part(n)) for n in range(first, len(self.parts))]
+                run = [
+                    Verbatim(self.printer.calling_part(n)) for n in range(first, len(self.parts))
+                ]
             found += run
         return found

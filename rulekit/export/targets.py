@@ -3,7 +3,7 @@
 To add one, write a module that defines `TARGET`, and list it in `TARGETS`.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -11,8 +11,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from rulekit.errors import SettingError, suggestion
+from rulekit.export.options import ExportOptions
 from rulekit.files import shipped_folder
+from rulekit.options import options_in
 from rulekit.progress import log
+from rulekit.table.data import Cell
 
 if TYPE_CHECKING:
     import jinja2
@@ -30,9 +33,9 @@ TARGETS = {
 }
 
 # The options for the parts of an answer that a scorer which is not SQL gives in any case.
-WHOLE_ANSWER = ("proba", "explain", "fingerprint")
+_WHOLE_ANSWER = ("proba", "explain", "fingerprint")
 
-Given = dict[str, Any]  # a row of Python values
+Given = dict[str, Cell]  # a row, as a scorer takes it
 
 
 class Reply(NamedTuple):
@@ -68,18 +71,35 @@ class ExportedScorer(Protocol):
 @dataclass(frozen=True)
 class Target:
     title: str  # for messages, as in "a Python module"
-    options: tuple[str, ...]  # the keywords that `write` takes after the program
-    write: Callable[..., str]
+    options: tuple[str, ...]  # the fields of `ExportOptions` that act on it
+    printer: Callable[["Program", ExportOptions], str]
     suffixes: tuple[str, ...] = ()  # of its files
     # From the program, an export's text and the name of its file. None if a database runs it.
     run: Callable[["Program", str, str | None], AbstractContextManager[ExportedScorer]] | None = (
         None
     )
-    always: tuple[str, ...] = ()  # options that ask for what every export of this target has
     # By the suffix of an export, that of the file which `write(..., declarations=True)` gives.
     declarations: Mapping[str, str] = field(default_factory=dict)
     # If a file's name must match the scorer's: the `name` option, from the path and the one given.
-    name_for: Callable[[Path, str | None], str | None] | None = None
+    name_for: Callable[[Path, str], str] | None = None
+
+    def write(self, program: "Program", **keywords: Any) -> str:
+        """The text of an export. The keywords are fields of `ExportOptions`."""
+        given = {k: v for k, v in keywords.items() if not (self.run and k in _WHOLE_ANSWER)}
+        if foreign := sorted(given.keys() - set(self.options)):
+            known = options_in(ExportOptions)
+            flags = (known[key].flag if key in known else f"--{key}" for key in foreign)
+            raise SettingError(f"{self.title} takes no {' or '.join(flags)}")
+        return self.printer(program, ExportOptions(**given))
+
+
+def rank_names(top: int) -> list[str]:
+    return [f"reason_{rank}" for rank in range(1, top + 1)]
+
+
+def answer_parts(program: "Program", more: Iterable[str]) -> tuple[str, ...]:
+    """What a scorer that is not SQL gives."""
+    return "prediction", *(["probabilities"] if program.output.classes else []), "rule", *more
 
 
 def target_named(name: str) -> Target:
@@ -90,28 +110,20 @@ def target_named(name: str) -> Target:
     return target
 
 
-def export(program: "Program", name: str, /, **options: Any) -> str:
+def export(program: "Program", name: str, /, **options: object) -> str:
     """The text of an export that a user asked for."""
-    target = target_named(name)
-    text = target.write(program, **checked_options(target, options))
+    text = target_named(name).write(program, **options)
     warn_of_rows(program)
     return text
 
 
-def checked_options(target: Target, options: Mapping[str, Any]) -> dict[str, Any]:
-    """The options for `target.write`, less those that ask for what it always gives."""
-    options = {key: value for key, value in options.items() if key not in target.always}
-    if foreign := sorted(options.keys() - set(target.options)):
-        flags = ("--column" if key == "columns" else f"--{key}" for key in foreign)
-        raise SettingError(f"{target.title} takes no {' or '.join(flags)}")
-    return dict(options)
-
-
-def export_files(program: "Program", name: str, path: Path, /, **options: Any) -> dict[Path, str]:
+def export_files(
+    program: "Program", name: str, path: Path, /, **options: object
+) -> dict[Path, str]:
     """An export that is to be saved at `path`, and the declarations that go beside it."""
     target = target_named(name)
     if target.name_for and not options.get("declarations"):
-        options["name"] = target.name_for(path, options.get("name"))
+        options["name"] = target.name_for(path, str(options.get("name") or ""))
     files = {path: export(program, name, **options)}
     if (suffix := target.declarations.get(path.suffix)) and not options.get("declarations"):
         beside = path.with_suffix(suffix)
@@ -120,7 +132,7 @@ def export_files(program: "Program", name: str, path: Path, /, **options: Any) -
                 f"{beside} would be replaced by this export's declarations, and rulekit did not "
                 "write it; choose another name for the export"
             )
-        files[beside] = target.write(program, declarations=True, **checked_options(target, options))
+        files[beside] = target.write(program, **options | {"declarations": True})
     return files
 
 

@@ -166,7 +166,9 @@ class ForeignScorer:
         self.fingerprint, self.options = recorded(text)
         self.more = [*self.options.emit, *rank_names(self.options.reasons)]
         self.gives = answer_parts(program, self.more)
-        self._labels: dict[Value | None, Label] = {label_word(label): label for label in program.output.classes or ()}
+        self._labels: dict[Value | None, Label] = {
+            label_word(label): label for label in program.output.classes or ()
+        }
         self._foreign = re.compile(f"[{chain.cannot_hold}]")
 
     def holds(self, row: Given) -> bool:

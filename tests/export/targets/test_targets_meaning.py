@@ -5,7 +5,7 @@ from contextlib import suppress
 import pytest
 
 from rulekit.errors import UnsupportedError
-from rulekit.export import braces
+from rulekit.export import tabled
 from rulekit.language.examples import Examples
 from rulekit.learners.registry import LEARNERS
 from tests.learners.test_every_learner import fitted, recipes
@@ -17,8 +17,8 @@ def test_generated_programs(target, generated, monkeypatch):
     cases = [(p, target.write(p, n, **o), edge_rows(p, 40)) for n, (p, o) in enumerate(generated)]
     if target.name != "pmml":
         # The same programs again, written as a large model is.
-        monkeypatch.setattr(braces, "_MOST_CONSTANTS", 0)
-        monkeypatch.setattr(braces, "_PART", 5)
+        monkeypatch.setattr(tabled, "_MOST_CONSTANTS", 0)
+        monkeypatch.setattr(tabled, "_PART", 5)
         for program, options in generated[::3]:
             text = target.write(program, len(cases), **options)
             cases.append((program, text, edge_rows(program, 40, seed=1)))
