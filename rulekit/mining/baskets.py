@@ -7,7 +7,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, count, islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from rulekit.language.values import Kind
 from rulekit.mining.items import Items, most_left_out
 from rulekit.progress import log
 from rulekit.table.columns import Column, Table, as_floats, categories, is_missing
+from rulekit.table.data import Data
 from rulekit.table.files.opening import File
 from rulekit.table.frames import Frame, Wanted
 from rulekit.table.options import ReadOptions
@@ -28,12 +29,12 @@ from rulekit.table.training import Training
 from rulekit.wording import counted, quoted
 
 _SEPARATORS = {"": ",", "csv": ",", "txt": ",", "basket": ",", "tsv": "\t", "tab": "\t", "dat": " "}
-_STRETCH = 50_000  # pairs at a time, to stay in the processor's cache
+_CHUNK = 50_000  # pairs at a time, to stay in the processor's cache
 _LIST_OF_LISTS = 'give each basket as a list of items, as in [["tea", "milk"], ["tea"]]'
 _NAME_THE_COLUMNS = "name the columns of a long table with --basket COL --item COL"
 
 
-class Purchases(NamedTuple):
+class Transactions(NamedTuple):
     """Pairs of a basket and an item. A pair may repeat, and an item of -1 is none."""
 
     basket: np.ndarray
@@ -43,8 +44,8 @@ class Purchases(NamedTuple):
 
 
 def read_baskets(
-    data: Any, basket: str | None, item: str | None, options: ReadOptions
-) -> Purchases:
+    data: Data, basket: str | None, item: str | None, options: ReadOptions
+) -> Transactions:
     if (basket is None) != (item is None):
         raise SettingError(f"--basket and --item go together: {_NAME_THE_COLUMNS}")
     data = os.fspath(data) if isinstance(data, os.PathLike) else data
@@ -67,7 +68,7 @@ def read_baskets(
     if all(map(_is_flag, columns)):
         rows = [np.flatnonzero(as_floats(column) == 1) for column in columns]
         codes = np.repeat(np.arange(len(rows)), list(map(len, rows)))
-        return Purchases(np.concatenate([codes[:0], *rows]), codes, frame.names, frame.n_rows)
+        return Transactions(np.concatenate([codes[:0], *rows]), codes, frame.names, frame.n_rows)
     if len(columns) != 2:
         raise DataError(
             f"{frame.source} has {counted(len(columns), 'column')}; {_NAME_THE_COLUMNS}"
@@ -75,9 +76,9 @@ def read_baskets(
     return _long(frame, 0, 1)
 
 
-def basket_items(purchases: Purchases, target: str | None) -> Items:
+def basket_items(transactions: Transactions, target: str | None) -> Items:
     """The items in the order of their names, but for the target, which comes first."""
-    basket, item, names, n_rows = purchases
+    basket, item, names, n_rows = transactions
     pairs = basket.astype(np.int64)  # the largest arrays here, so they are changed in place
     pairs <<= 32
     pairs |= item
@@ -105,8 +106,8 @@ def basket_items(purchases: Purchases, target: str | None) -> Items:
     item = places[item]
     basket, item = basket[item >= 0], item[item >= 0]
     sets = np.zeros((len(kept), (n_rows + 63) // 64), np.int64)
-    for start in range(0, len(item), _STRETCH):
-        rows, codes = (a[start : start + _STRETCH].astype(np.int64) for a in (basket, item))
+    for start in range(0, len(item), _CHUNK):
+        rows, codes = (a[start : start + _CHUNK].astype(np.int64) for a in (basket, item))
         np.add.at(sets.reshape(-1), codes * sets.shape[1] + (rows >> 6), 1 << (rows & 63))
     return Items(
         [Test(names[code], Op.EQ, True) for code in kept],
@@ -121,7 +122,7 @@ def basket_items(purchases: Purchases, target: str | None) -> Items:
     )
 
 
-def _from_text(file: File) -> Purchases:
+def _from_text(file: File) -> Transactions:
     options = file.options
     with file.text() as text:
         lines = islice(text, options.header_line or 0, None)
@@ -148,7 +149,7 @@ def _from_text(file: File) -> Purchases:
     return _cleaned(found, options)
 
 
-def _from_grid(found: Purchases, file: File) -> Purchases:
+def _from_grid(found: Transactions, file: File) -> Transactions:
     """Lines of one width may be a table, and not a basket each."""
     grid = found.item.reshape(found.n_baskets, -1)
     has_header = file.options.header_line is None and not np.isin(grid[0], grid[1:]).any()
@@ -157,7 +158,7 @@ def _from_grid(found: Purchases, file: File) -> Purchases:
     zeros = np.array([name.strip().lower() in ("0", "false", "") for name in found.names])
     if has_header and (ones | zeros)[rows].all():
         basket, column = np.nonzero(ones[rows])
-        return Purchases(basket, grid[0][column], found.names, len(rows))
+        return Transactions(basket, grid[0][column], found.names, len(rows))
     if has_header and grid.shape[1] > 2:
         raise DataError(
             f"{file.name} looks like a table with a header; {_NAME_THE_COLUMNS} or, if each line "
@@ -176,17 +177,17 @@ def _from_grid(found: Purchases, file: File) -> Purchases:
     return _paired(np.where(has_basket, rows[:, 0], -1), rows[:, 1], found.names)
 
 
-def _listed(baskets: Iterable[Sequence[str]]) -> Purchases:
+def _listed(baskets: Iterable[Sequence[str]]) -> Transactions:
     code_of = defaultdict[str, int](count().__next__)
     codes, widths = array("i"), array("i")
     for cells in baskets:
         codes.extend(map(code_of.__getitem__, cells))
         widths.append(len(cells))
     basket = np.repeat(np.arange(len(widths), dtype=np.int32), np.array(widths, np.intp))
-    return Purchases(basket, np.asarray(codes, np.int32), list(code_of), len(widths))
+    return Transactions(basket, np.asarray(codes, np.int32), list(code_of), len(widths))
 
 
-def _cleaned(found: Purchases, options: ReadOptions) -> Purchases:
+def _cleaned(found: Transactions, options: ReadOptions) -> Transactions:
     """Trim the names, and drop the items that are blank or marked as missing."""
     names = [name if options.as_is else name.strip() for name in found.names]
     gaps = {"", *map(str, options.missing)}
@@ -195,7 +196,7 @@ def _cleaned(found: Purchases, options: ReadOptions) -> Purchases:
     return found._replace(item=item, names=list(code_of))
 
 
-def _long(frame: Frame, basket_at: int, item_at: int) -> Purchases:
+def _long(frame: Frame, basket_at: int, item_at: int) -> Transactions:
     basket, item = (categories(frame.column(at, nominal=True)) for at in (basket_at, item_at))
     names = [
         str(level) if isinstance(level, str | int) else value_text(item.kind, level)
@@ -204,11 +205,11 @@ def _long(frame: Frame, basket_at: int, item_at: int) -> Purchases:
     return _paired(basket.values, item.values, names)
 
 
-def _paired(basket: np.ndarray, item: np.ndarray, names: Sequence[str]) -> Purchases:
+def _paired(basket: np.ndarray, item: np.ndarray, names: Sequence[str]) -> Transactions:
     if n_gaps := int(np.count_nonzero(basket < 0)):
         log.warning(f"left out {counted(n_gaps, 'row')} with no basket")
     distinct, codes = np.unique(basket[basket >= 0], return_inverse=True)
-    return Purchases(codes, item[basket >= 0], names, len(distinct))
+    return Transactions(codes, item[basket >= 0], names, len(distinct))
 
 
 def _is_flag(column: Column) -> bool:

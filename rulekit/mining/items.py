@@ -72,7 +72,7 @@ class Items:
         return np.array([0] * self.n_outcomes + sides[self.n_outcomes :] + [0])
 
     def shapes(self, rules: np.ndarray) -> np.ndarray:
-        """Rows that are equal for rules which differ only in where they cut."""
+        """A key for each rule. Rules that differ only in where they cut have the same key."""
         sides, columns = self._sides[rules], self.columns[rules] + len(self.tests)
         # Two numbers that are high together are low together too, whichever comes first.
         is_pair = sides[:, :2].all(axis=1) & (rules[:, 2:] < 0).all(axis=1)
@@ -128,7 +128,7 @@ def table_items(
 
 
 def most_left_out(counts: np.ndarray, n_rows: int) -> int:
-    """The count that an item must exceed for all the sets of rows to fit in memory."""
+    """Items in this many rows or fewer must be left out, for the others to fit in memory."""
     room = MAX_SET_BYTES // (n_rows // 8 + 8)
     return int(np.sort(counts)[-room - 1]) if len(counts) > room else 0
 

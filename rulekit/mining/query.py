@@ -2,12 +2,11 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from rulekit.errors import DataError, SettingError
-from rulekit.language.values import Kind
+from rulekit.language.values import Kind, Label
 from rulekit.mining.baskets import basket_items, read_baskets
 from rulekit.mining.items import Items, table_items
 from rulekit.mining.ranking import Query, RuleRanker
@@ -15,6 +14,7 @@ from rulekit.mining.results import MinedRules
 from rulekit.mining.search import CONFIDENCE, LEVERAGE, LIFT
 from rulekit.progress import log
 from rulekit.table.columns import categories
+from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Wanted
 from rulekit.table.labels import class_named
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
@@ -29,14 +29,14 @@ _SIDES = {"high": 0, "low": 1}
 
 
 def mine(
-    data: Any,
-    target: Any = None,
+    data: Data,
+    target: ColumnData | None = None,
     top: int | None = 20,
     *,
     baskets: bool = False,
     basket: str | None = None,
     item: str | None = None,
-    positive: Any = None,
+    positive: Label | None = None,
     by: str = "leverage",
     max_tests: int = 3,
     min_support: float | str = 0,
@@ -88,8 +88,8 @@ def mine(
             raise SettingError(
                 "--ignore, --nominal and --positive are for tables; --exclude leaves an item out"
             )
-        purchases = read_baskets(data, basket, item, options)
-        items = basket_items(purchases, None if target is None else str(target))
+        transactions = read_baskets(data, basket, item, options)
+        items = basket_items(transactions, None if target is None else str(target))
     elif target is None:
         try:
             table = read_table(data, ignore=ignore, nominal=nominal, options=options)
@@ -121,7 +121,7 @@ def mine(
             )
         measure = CONFIDENCE if measure == LIFT else measure  # the distance from the overall mean
         if positive is not None:
-            is_allowed[1 - _SIDES[positive]] = False
+            is_allowed[1 - _SIDES[str(positive)]] = False
     allowed = np.flatnonzero(is_allowed)
     query = Query(
         conditions=allowed[allowed >= items.n_outcomes],
@@ -144,9 +144,9 @@ def mine(
 
 
 def _with_target(
-    data: Any,
-    target: Any,
-    positive: Any,
+    data: Data,
+    target: ColumnData,
+    positive: Label | None,
     cuts: int | None,
     ignore: list[str],
     nominal: list[str],
@@ -178,7 +178,7 @@ def _with_target(
     return table_items(training.table, cuts or _CUTS_WITH_TARGET, training, classes)
 
 
-def _check_whole(option: str, value: Any, most: float) -> None:
+def _check_whole(option: str, value: object, most: float) -> None:
     if not isinstance(value, int | np.integer) or not 1 <= value <= most:
         allowed = "1 or more" if most == math.inf else f"from 1 to {most}"
         raise SettingError(f"{option} cannot be {quoted(value)}; give a whole number, {allowed}")

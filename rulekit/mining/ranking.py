@@ -15,9 +15,9 @@ from rulekit.progress import progress
 MAX_RULES = 5_000_000
 NEAR_COPY = 0.8  # the share that two rules have in common, of the rows that either covers
 
-_STINT = 200_000_000  # steps between looks at the budget and the keyboard
+_STEPS_PER_CALL = 200_000_000  # steps between looks at the budget and the keyboard
 _BATCH = 20_000  # rules
-_SPARE = 8  # how much larger a pool is tried, when too many of its rules were folded
+_POOL_GROWTH = 8  # how much larger a pool is tried, when too many of its rules were folded
 
 
 @dataclass(frozen=True)
@@ -49,28 +49,28 @@ class RuleRanker:
     query: Query
     work: float = 0
     stopped: str | None = None  # why the list may be incomplete
-    floor: tuple[float, float] = (-np.inf, -np.inf)
+    to_beat: tuple[float, float] = (-np.inf, -np.inf)  # the last score and tie of a full pool
 
     def best(self) -> Ranked:
         space, top = self._space(), self.query.top
         # A small pool fills soon, and only a full one prunes. Most rules have one mirror image.
         size = top and (
-            top * (_SPARE if self.items.n_outcomes else 2) + 2 if self.query.fold else top
+            top * (_POOL_GROWTH if self.items.n_outcomes else 2) + 2 if self.query.fold else top
         )
         while True:
             pool = self._pool(space, size)
             found = self._folded(pool) if self.query.fold else pool
             if not size or len(found.rules) == top or len(pool.rules) < size or self.stopped:
                 break
-            size *= _SPARE
+            size *= _POOL_GROWTH
         self._check_left_out(found)
         return found
 
     def _space(self) -> SearchSpace:
         items = self.items
-        marks = np.zeros(len(items.tests), np.int64)
+        meets = np.zeros(len(items.tests), np.int64)
         for bit, flags in enumerate(self.query.required):
-            marks[flags] |= 1 << bit
+            meets[flags] |= 1 << bit
         values = np.zeros((0, 1))
         if items.values is not None:
             values = significance.standard_scores(items.values)
@@ -79,7 +79,7 @@ class RuleRanker:
             items.totals,
             items.columns,
             items.families,
-            marks,
+            meets,
             np.zeros(0, np.int64) if items.starts is None else items.starts,
             np.zeros(0, np.int32) if items.contents is None else items.contents,
             values,
@@ -90,7 +90,7 @@ class RuleRanker:
 
     def _pool(self, space: SearchSpace, size: int | None) -> Ranked:
         """The best `size` rules. Of rules that tie, the first found wins, so the shortest."""
-        self.floor = -np.inf, -np.inf
+        self.to_beat = -np.inf, -np.inf
         batches, n_held, n_sorted = [], 0, 0
         for batch in self._batches(space, min(size or _BATCH, _BATCH)):
             batches.append(batch)
@@ -99,37 +99,39 @@ class RuleRanker:
                 batches = [self._merged(batches, size)]
                 n_held = n_sorted = len(batches[0].rules)
                 if n_held == size:
-                    self.floor = tuple(batches[0].figures[-1, [SCORE, TIE]].tolist())
+                    self.to_beat = tuple(batches[0].figures[-1, [SCORE, TIE]].tolist())
             if n_held > MAX_RULES:
                 self.stopped = f"it found over {MAX_RULES:,} rules; raise --min-support"
                 break
         return self._merged(batches, size)
 
     def _batches(self, space: SearchSpace, batch_size: int) -> Iterator[Ranked]:
-        """Short rules first: they raise the floor cheaply, and matter most if time runs out."""
+        """Short rules first: they fill the pool cheaply, and matter most if time runs out."""
         query, room = self.query, batch_size + len(space.totals)
         # Common items first, as they make the rules of highest leverage.
-        choices = query.conditions[np.argsort(-space.totals[query.conditions], kind="stable")]
-        marks = (1 << len(query.required)) - 1
+        candidates = query.conditions[np.argsort(-space.totals[query.conditions], kind="stable")]
+        required = (1 << len(query.required)) - 1
         rules, figures = np.full((room, query.max_tests + 1), -1, np.int32), np.empty((room, 6))
         n_before = 0
         for length in range(1, query.max_tests + 1):
-            stack, depth, done = Stack.start(space, length, choices, query.outcomes), 0, 0.0
-            fixed = length, query.measure, query.support, query.confidence, marks
+            stack, depth, done = Stack.start(space, length, candidates, query.outcomes), 0, 0.0
+            fixed = length, query.measure, query.support, query.confidence, required
             critical = self._critical(length)
             with progress(f"Searching the rules of length {length}", 1) as advance:
                 while depth >= 0:
-                    limits = Thresholds(*fixed, critical, *self.floor)
-                    stint = int(min(_STINT, max(1, query.budget - self.work)))
+                    limits = Thresholds(*fixed, critical, *self.to_beat)
+                    max_steps = int(min(_STEPS_PER_CALL, max(1, query.budget - self.work)))
                     depth, n_found, work = search.search(
-                        space, limits, stack, depth, stint, rules, figures
+                        space, limits, stack, depth, max_steps, rules, figures
                     )
                     figures[:n_found, CONDITION] += n_before
                     n_before += n_found
                     yield Ranked(rules[:n_found].copy(), figures[:n_found].copy())
                     advance(stack.share_done - done)
                     done = stack.share_done
-                    if self._spend(work, f"among the rules of length {length}", depth >= 0):
+                    if self._is_over_budget(
+                        work, f"among the rules of length {length}", depth >= 0
+                    ):
                         return
 
     def _critical(self, length: int) -> float:
@@ -139,7 +141,7 @@ class RuleRanker:
         share, families = query.alpha / query.max_tests, self.items.families[query.conditions]
         return math.log(significance.critical_value(share, families, len(query.outcomes), length))
 
-    def _spend(self, work: float, place: str, has_more: bool = True) -> bool:
+    def _is_over_budget(self, work: float, place: str, has_more: bool = True) -> bool:
         """Count some work, and say whether to stop."""
         self.work += work
         if not has_more or self.work <= self.query.budget:
@@ -149,7 +151,7 @@ class RuleRanker:
         return True
 
     def _merged(self, batches: list[Ranked], size: int | None) -> Ranked:
-        """In order and, if folding, with only the best of those that differ just in their cuts."""
+        """The best first. If folding, of rules that differ only in their cuts the best stays."""
         found = Ranked(*map(np.concatenate, zip(*batches)))
         order = np.lexsort((-found.figures[:, TIE], -found.figures[:, SCORE]))
         if self.query.fold:
@@ -179,12 +181,15 @@ class RuleRanker:
                 break
             # The first few are folded even when the search has used the budget up.
             work = 50_000 + 20 * len(kept) + 500 * len(alike) + 5 * near.size
-            if self._spend(work, "folding near copies", len(kept) > 200):
+            if self._is_over_budget(work, "folding near copies", len(kept) > 200):
                 break
         return pool.take(kept)
 
     def _check_left_out(self, found: Ranked) -> None:
-        """A rule's leverage is below the support of each of its items."""
+        """Say so if an item that was too rare to be held could have made a rule that ranks.
+
+        It could not if the list is full of rules whose leverage is above that item's support.
+        """
         rarest, query = self.items.left_out, self.query
         is_bounded = query.measure == search.LEVERAGE and self.items.values is None
         is_full = is_bounded and len(found.rules) == query.top

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -49,7 +48,7 @@ class MinedRules:
     def __len__(self) -> int:
         return len(self._found.rules)
 
-    def __iter__(self) -> Iterator[dict[str, Any]]:
+    def __iter__(self) -> Iterator[dict[str, object]]:
         return self._frame.iter_rows(named=True)
 
     def __str__(self) -> str:
@@ -62,7 +61,7 @@ class MinedRules:
         """A polars frame with a row for each rule."""
         return self._frame.clone()
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         training = self._items.training
         return {
             "rows": self._items.n_rows,

@@ -1,7 +1,7 @@
 """A depth-first branch-and-bound search for the rules of one length, in the manner of OPUS.
 
-The kernel keeps its place in a `Stack` and returns whenever it has found a batch of rules or done
-a stint of work, so its caller can raise the floor, show progress or give up.
+The kernel keeps its place in a `Stack` and returns whenever it has found a batch of rules or taken
+`max_steps`, so its caller can raise the score to beat, show progress or give up.
 """
 
 import math
@@ -15,10 +15,10 @@ from rulekit.learners.shared.bitsets import list_members, lowest_bit, packed
 from rulekit.mining.significance import bennett, fisher, log_choose, moments
 
 LEVERAGE, LIFT, CONFIDENCE = range(3)
-# The figures of a rule that was found. The last is the first rule with the same condition.
+# The figures of a rule that was found. CONDITION numbers its condition, which rules may share.
 SCORE, TIE, ROWS, HITS, LOG_P, CONDITION = range(6)
 
-_NEXT, _N_CHOICES, _N_KEPT, _N_OUTCOMES, _ROWS, _ITEM, _IS_LISTED, _MARKS = range(8)  # of a frame
+_NEXT, _N_CANDIDATES, _N_KEPT, _N_OUTCOMES, _ROWS, _ITEM, _IS_LISTED, _MET = range(8)  # of a frame
 # Work is counted in steps, each about the time to intersect two words.
 _CALL_STEPS, _ROW_STEPS, _ITEM_STEPS = 40, 5, 30
 _LOG_2 = math.log(2)
@@ -31,7 +31,7 @@ class SearchSpace(NamedTuple):
     totals: np.ndarray
     columns: np.ndarray
     families: np.ndarray
-    marks: np.ndarray  # a bit for each requirement that the item meets
+    meets: np.ndarray  # a bit for each requirement that the item meets
     starts: np.ndarray  # these two are empty but for baskets
     contents: np.ndarray
     values: np.ndarray  # `standard_scores` of a number that is the target, or empty
@@ -45,47 +45,51 @@ class Thresholds(NamedTuple):
     measure: int
     support: int  # in rows
     confidence: float
-    marks: int
+    required: int  # a bit for each --include
     critical: float  # the log of the greatest p-value; infinity if there is no test
-    floor: float  # a rule must beat this score,
-    tie_floor: float  # or equal it and beat this
+    min_score: float  # a rule must beat this score,
+    min_tie: float  # or equal it and beat this
 
 
 class Stack(NamedTuple):
     """For each depth, a condition of so many items."""
 
     frames: np.ndarray
-    covers: np.ndarray  # its rows; the last is scratch
-    members: np.ndarray  # the same as a list, for few baskets; beneath one, the only form
-    choices: np.ndarray  # the items that may extend it
+    covers: np.ndarray  # the set of its rows; the last is scratch
+    members: np.ndarray  # its rows as a list, where they are few baskets
+    candidates: np.ndarray  # the items that may extend it
     outcomes: np.ndarray  # the outcomes that it may still lead to,
     hits: np.ndarray  # and the hits of each; for a mean, the sum of the values on that side of 0
-    tally: np.ndarray
+    counts: np.ndarray  # scratch: of each item, among the rows of a condition
 
     @classmethod
     def start(
-        cls, space: SearchSpace, length: int, choices: np.ndarray, outcomes: np.ndarray
+        cls, space: SearchSpace, length: int, candidates: np.ndarray, outcomes: np.ndarray
     ) -> Self:
-        n_items, n_words = space.sets.shape
-        frames, covers, lists, leads, hits = (
-            np.zeros((length + 2, width), np.int64)
-            for width in (_MARKS + 1, n_words, n_items, n_items, n_items)
-        )
-        members = np.empty((length + 1, len(space.starts)), np.int32)
+        (n_items, n_words), n_rows = space.sets.shape, space.n_rows
         stack = cls(
-            frames, covers, members, lists, leads, hits.astype(np.float64), np.zeros(n_items)
+            frames=np.zeros((length + 2, _MET + 1), np.int64),
+            covers=np.zeros((length + 2, n_words), np.int64),
+            members=np.empty((length + 1, len(space.starts)), np.int32),
+            candidates=np.zeros((length + 2, n_items), np.int64),
+            outcomes=np.zeros((length + 2, n_items), np.int64),
+            hits=np.zeros((length + 2, n_items)),
+            counts=np.zeros(n_items),
         )
-        frames[0, [_N_CHOICES, _N_OUTCOMES, _ROWS]] = len(choices), len(outcomes), space.n_rows
-        covers[0] = packed(np.ones(space.n_rows, np.bool_))
-        lists[0, : len(choices)], leads[0, : len(outcomes)] = choices, outcomes
-        stack.hits[0, : len(outcomes)] = (
-            space.n_rows if len(space.values) else space.totals[outcomes]
+        stack.frames[0, [_N_CANDIDATES, _N_OUTCOMES, _ROWS]] = (
+            len(candidates),
+            len(outcomes),
+            n_rows,
         )
+        stack.covers[0] = packed(np.ones(n_rows, np.bool_))
+        stack.candidates[0, : len(candidates)] = candidates
+        stack.outcomes[0, : len(outcomes)] = outcomes
+        stack.hits[0, : len(outcomes)] = n_rows if len(space.values) else space.totals[outcomes]
         return stack
 
     @property
     def share_done(self) -> float:
-        return float(self.frames[0, _NEXT] / max(1, self.frames[0, _N_CHOICES]))
+        return float(self.frames[0, _NEXT] / max(1, self.frames[0, _N_CANDIDATES]))
 
 
 def count_bits(word: int) -> int:
@@ -121,14 +125,14 @@ def _intersect(first: np.ndarray, second: np.ndarray, into: np.ndarray) -> int:
 
 
 @helper
-def _tally_baskets(
-    rows: np.ndarray, starts: np.ndarray, contents: np.ndarray, tally: np.ndarray
+def _count_items(
+    rows: np.ndarray, starts: np.ndarray, contents: np.ndarray, counts: np.ndarray
 ) -> None:
-    for item in range(len(tally)):
-        tally[item] = 0
+    for item in range(len(counts)):
+        counts[item] = 0
     for row in rows:
         for at in range(starts[row], starts[row + 1]):
-            tally[contents[at]] += 1
+            counts[contents[at]] += 1
 
 
 @helper
@@ -142,7 +146,7 @@ def _select(listed: np.ndarray, rows: np.ndarray, into: np.ndarray) -> int:
 
 
 @helper
-def _tally_values(rows: np.ndarray, values: np.ndarray, tally: np.ndarray) -> None:
+def _sum_by_sign(rows: np.ndarray, values: np.ndarray, counts: np.ndarray) -> None:
     total = size = 0.0
     for w in range(len(rows)):
         word = rows[w]
@@ -150,7 +154,7 @@ def _tally_values(rows: np.ndarray, values: np.ndarray, tally: np.ndarray) -> No
             value = values[64 * w + lowest_bit(word)]
             total, size = total + value, size + abs(value)
             word &= word - 1
-    tally[0], tally[1] = (size + total) / 2, (size - total) / 2
+    counts[0], counts[1] = (size + total) / 2, (size - total) / 2
 
 
 @inlined
@@ -164,14 +168,18 @@ def _scores(measure: int, hits: float, rows: float, total: float, n: int) -> tup
 
 @inlined
 def _is_above(scores: tuple[float, float], limits: Thresholds) -> bool:
-    return scores[0] > limits.floor or (scores[0] == limits.floor and scores[1] > limits.tie_floor)
+    return scores[0] > limits.min_score or (
+        scores[0] == limits.min_score and scores[1] > limits.min_tie
+    )
 
 
 @inlined
 def _may_rank(limits: Thresholds, hits: float, total: float, n: int, is_mean: bool) -> bool:
-    """Whether a rule with at most so many hits could do. At best it would keep just those rows."""
+    """The optimistic bound: whether a rule could rank if it covered these hits and no misses."""
     if is_mean:
-        return hits > 0 and (limits.measure != LEVERAGE or hits / n * (1 + 1e-9) >= limits.floor)
+        return hits > 0 and (
+            limits.measure != LEVERAGE or hits / n * (1 + 1e-9) >= limits.min_score
+        )
     return hits >= limits.support and _is_above(
         _scores(limits.measure, hits, hits, total, n), limits
     )
@@ -198,14 +206,14 @@ def _against_generalisations(
             # Ranks find what an outlier would hide. Taking the better of two doubles the p-value.
             log_p = 0.0
             for row in range(2):
-                everyone = 0.0, float(all_rows), space.extremes[row, 0], space.extremes[row, 1]
+                population = 0.0, float(all_rows), space.extremes[row, 0], space.extremes[row, 1]
                 if subset:
-                    everyone = moments(part, space.values[row])
+                    population = moments(part, space.values[row])
                     work += _ROW_STEPS * all_rows
-                if row == 0 and hits * all_rows <= sign * everyone[0] * rows:
+                if row == 0 and hits * all_rows <= sign * population[0] * rows:
                     break
                 total = ranks if row else sign * hits
-                log_p = min(log_p, bennett(logs, total, rows, everyone, all_rows, sign) + _LOG_2)
+                log_p = min(log_p, bennett(logs, total, rows, population, all_rows, sign) + _LOG_2)
         else:
             all_hits = _shared(part, space.sets[outcome]) if subset else int(space.totals[outcome])
             log_p = fisher(logs, int(hits), rows, all_hits, all_rows, limits.critical)
@@ -221,7 +229,7 @@ def search(
     limits: Thresholds,
     stack: Stack,
     depth: int,
-    stint: int,
+    max_steps: int,
     rules: np.ndarray,
     figures: np.ndarray,
 ) -> tuple[int, int, int]:
@@ -229,19 +237,20 @@ def search(
 
     A rule is written as its outcome, then its condition.
     """
-    frames, choices, outcomes, tally = stack.frames, stack.choices, stack.outcomes, stack.tally
+    frames, counts = stack.frames, stack.counts
+    candidates, outcomes = stack.candidates, stack.outcomes
     n, logs, n_words, critical = space.n_rows, space.logs, space.sets.shape[1], limits.critical
     is_mean, is_tested = len(space.values) > 0, critical < np.inf
     fewest = float(limits.support)  # rows of a condition, and hits of a rule
     if limits.measure == LEVERAGE and not is_mean:
-        fewest = max(fewest, limits.floor * n)
+        fewest = max(fewest, limits.min_score * n)
     n_found, work, fewest_hits = 0, 0, 0.0 if is_mean else fewest
-    while depth >= 0 and work < stint and n_found + len(tally) <= len(rules):
+    while depth >= 0 and work < max_steps and n_found + len(counts) <= len(rules):
         parent, child = frames[depth], frames[depth + 1]
-        if parent[_NEXT] == parent[_N_CHOICES]:
+        if parent[_NEXT] == parent[_N_CANDIDATES]:
             depth -= 1
             continue
-        item = choices[depth, parent[_NEXT]]
+        item = candidates[depth, parent[_NEXT]]
         parent[_NEXT] += 1
         if space.totals[item] < fewest:
             continue
@@ -257,33 +266,33 @@ def search(
         work += _CALL_STEPS + (_ROW_STEPS * parent[_ROWS] if is_few else 2 * n_words)
         if rows < fewest or (is_tested and rows == parent[_ROWS]):
             continue
-        child[_ITEM], child[_MARKS] = item, parent[_MARKS] | space.marks[item]
+        child[_ITEM], child[_MET] = item, parent[_MET] | space.meets[item]
         # Few and small baskets are quicker to read than the sets of many items.
-        reading = _ITEM_STEPS * (rows * len(space.contents) // n + rows) + len(tally) // 4
+        reading = _ITEM_STEPS * (rows * len(space.contents) // n + rows) + len(counts) // 4
         n_asked = parent[_N_OUTCOMES] + (0 if is_last else parent[_N_KEPT])
-        is_tallied = is_few or (len(space.starts) > 0 and reading + n_words < n_asked * n_words)
+        is_counted = is_few or (len(space.starts) > 0 and reading + n_words < n_asked * n_words)
         work += _ROW_STEPS * parent[_N_OUTCOMES]
-        if is_tallied:
+        if is_counted:
             if not is_few:
                 list_members(cover, listed)
-            _tally_baskets(listed[:rows], space.starts, space.contents, tally)
+            _count_items(listed[:rows], space.starts, space.contents, counts)
             work += reading
         elif is_mean:
-            _tally_values(cover, space.values[0], tally)
+            _sum_by_sign(cover, space.values[0], counts)
             work += _ROW_STEPS * rows
 
-        n_live, first = 0, n_found
+        n_viable, first = 0, n_found
         for at in range(parent[_N_OUTCOMES]):
             outcome, before = outcomes[depth, at], stack.hits[depth, at]
             total, most = space.totals[outcome], before if is_mean else min(before, rows)
-            if is_tallied or is_mean:
-                most = tally[outcome]
+            if is_counted or is_mean:
+                most = counts[outcome]
             if most < fewest_hits or space.columns[outcome] == space.columns[item]:
                 continue
             if not _may_rank(limits, most, total, n, is_mean):
                 continue
             hits = most
-            if not (is_tallied or is_mean):
+            if not (is_counted or is_mean):
                 hits = float(_shared(cover, space.sets[outcome]))
                 work += _CALL_STEPS + n_words
             if not is_last:
@@ -295,17 +304,17 @@ def search(
                     if -log_choose(logs, kept + shed, kept) > critical + 1e-6:
                         continue
                 if _may_rank(limits, hits, total, n, is_mean):
-                    outcomes[depth + 1, n_live], stack.hits[depth + 1, n_live] = outcome, hits
-                    n_live += 1
+                    outcomes[depth + 1, n_viable], stack.hits[depth + 1, n_viable] = outcome, hits
+                    n_viable += 1
                 continue
             if is_mean:
-                hits -= tally[1 - outcome]
+                hits -= counts[1 - outcome]
                 if hits <= 0:
                     continue
             elif hits < limits.support or hits / rows < limits.confidence:
                 continue
             scores = _scores(limits.measure, hits, float(rows), total, n)
-            if child[_MARKS] | space.marks[outcome] != limits.marks or not _is_above(
+            if child[_MET] | space.meets[outcome] != limits.required or not _is_above(
                 scores, limits
             ):
                 continue
@@ -327,20 +336,20 @@ def search(
                 line[ROWS], line[HITS], line[LOG_P], line[CONDITION] = rows, hits, log_p, first
                 n_found += 1
 
-        if n_live:
+        if n_viable:
             # Only an item that led somewhere from here is tried beneath its later siblings.
-            n_choices = 0
+            n_candidates = 0
             for at in range(parent[_N_KEPT]):
-                other = choices[depth, at]
-                is_rare = is_tallied and tally[other] < fewest
+                other = candidates[depth, at]
+                is_rare = is_counted and counts[other] < fewest
                 if space.families[other] != space.families[item] and not is_rare:
-                    choices[depth + 1, n_choices] = other
-                    n_choices += 1
+                    candidates[depth + 1, n_candidates] = other
+                    n_candidates += 1
             work += parent[_N_KEPT]
-            choices[depth, parent[_N_KEPT]] = item
+            candidates[depth, parent[_N_KEPT]] = item
             parent[_N_KEPT] += 1
-            child[_NEXT], child[_N_KEPT], child[_IS_LISTED] = 0, 0, is_tallied
-            child[_N_CHOICES], child[_N_OUTCOMES], child[_ROWS] = n_choices, n_live, rows
-            if depth + 1 + n_choices >= limits.length:
+            child[_NEXT], child[_N_KEPT], child[_IS_LISTED] = 0, 0, is_counted
+            child[_N_CANDIDATES], child[_N_OUTCOMES], child[_ROWS] = n_candidates, n_viable, rows
+            if depth + 1 + n_candidates >= limits.length:
                 depth += 1
     return depth, n_found, work

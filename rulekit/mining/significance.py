@@ -80,7 +80,7 @@ def bennett(
     logs: np.ndarray,
     total: float,
     rows: int,
-    everyone: tuple[float, float, float, float],
+    population: tuple[float, float, float, float],
     all_rows: int,
     sign: float,
 ) -> float:
@@ -89,7 +89,7 @@ def bennett(
     Unlike a t-test it holds far out in the tail, however skewed the values are. It is Bennett's
     inequality for rows drawn independently, over the chance that the draw has the right size.
     """
-    all_total, squares, low, high = everyone
+    all_total, squares, low, high = population
     mean, share = all_total / all_rows, rows / all_rows
     excess, variance = (
         sign * (total - rows * mean),
