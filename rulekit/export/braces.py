@@ -211,12 +211,6 @@ class Decide(Procedure):
         self.body += [*statements, *outs, Return(prediction)]
         self.n_details = len(texts)
 
-    def render(self, template: str, **more: object) -> str:
-        printer = self.printer
-        filters = {"text": printer.text, "listed": printer.array, "body": printer.body, "hex": hex}
-        own = {"model": self, "printer": printer, "helpers": printer.helpers}
-        return self.request.render(template, filters, **own, **more)
-
     def _reading(self, item: Input) -> Iterator[Assign]:
         """The statements that put an input in the form that tests expect."""
         printer, variable = self.printer, self.variables[item.name]

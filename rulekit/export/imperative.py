@@ -3,9 +3,10 @@
 import math
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
+from jinja2 import pass_context
 
 from rulekit.export import branches
 from rulekit.export.printer import WIDTH, Printer, filled
@@ -45,6 +46,12 @@ FUNCTIONS = {
     Do.EQUALS: "equals",
     Do.GAP: "gap",
     Do.CHOOSE: "choose",
+}
+_FILTERS: dict[str, Callable[..., str]] = {
+    "body": pass_context(lambda context, *given: context["printer"].body(*given)),
+    "listed": pass_context(lambda context, *given: context["printer"].array(*given)),
+    "text": pass_context(lambda context, text: context["printer"].text(text)),
+    "hex": hex,
 }
 
 
@@ -96,6 +103,10 @@ class Procedure(ABC):
     @abstractmethod
     def _size(self, names: Sequence[str]) -> Term:
         """A number that is NaN if any of these variables is, and else at least as large as each."""
+
+    def render(self, template: str, **more: object) -> str:
+        own = {"model": self, "printer": self.printer, "helpers": self.printer.helpers}
+        return self.request.render(template, _FILTERS, **own, **more)
 
     def compute(
         self, roots: Sequence[int], is_branch: bool = False
@@ -288,7 +299,7 @@ class Procedure(ABC):
         tested = {test.subject for tests in block.conditions for test in tests}
         unused = (self.variables[s].name for s in block.subjects if s not in tested)
         return Function(
-            printer.PRIVATE + printer.names.new(f"rules {block.name or ''}"),
+            printer.PRIVATE + printer.names.new(self._titles[match], "rules_"),
             [printer.parameter(self.variables[subject]) for subject in block.subjects],
             type,
             [*printer.discarding(unused), *self.branching(block, returns)],

@@ -27,10 +27,10 @@ class Names:
         self._taken, self._camel_case = set(reserved.split()), camel_case
         self._next_suffix: dict[str, int] = {}
 
-    def new(self, name: str) -> str:
+    def new(self, name: str, prefix: str = "") -> str:
         plain = unicodedata.normalize("NFKD", name.casefold()).encode("ascii", "ignore").decode()
         stem = "_".join(re.findall("[a-z0-9]+", plain))[:_LONGEST_NAME].rstrip("_")
-        stem = stem if stem[:1].isalpha() else f"x{stem}"
+        stem = prefix + stem if (prefix + stem)[:1].isalpha() else f"x{stem}"
         if self._camel_case:
             stem = re.sub("_([a-z])", lambda part: part[1].upper(), stem)
         found = stem

@@ -45,15 +45,11 @@ def _module_text(program: Program, options: ExportOptions) -> str:
     usual_top = _USUAL_TOP if _has_cheap_reasons(program) and not options.lazy else 0
     request = Request("Python", program, options, usual_top)
     printer, output = _Python(request), program.output
-    return request.render(
+    return _Decide(printer).render(
         "module.py.j2",
-        {"body": printer.body},
         title=name_text(output.name).replace("\\", "\\\\").replace('"', '\\"'),
         label_type=type(output.classes[0]).__name__ if output.classes else "float",
         public_constants=list(printer.public_constants()),
-        model=_Decide(printer),
-        printer=printer,
-        helpers=printer.helpers,
         TRIMMED=literal(TRIMMED),
     )
 
@@ -201,8 +197,8 @@ class _Python(Printer):
 
     def bracketed(self, start: str, items: Sequence[str], brackets: str = "()") -> str:
         """A tuple, a set or a dict, after the start of its line."""
-        comma = "," if len(items) == 1 and brackets == "()" else ""
-        return f"{start}{brackets[0]}{self.listed(items, len(start) + 8)}{comma}{brackets[1]}"
+        items = [f"{items[0]},"] if len(items) == 1 and brackets == "()" else items
+        return f"{start}{brackets[0]}{self.listed(items, len(start))}{brackets[1]}"
 
     def display(self, items: Sequence[str], brackets: str = "()") -> str:
         """A tuple or a set of constants: in place if it is short, and else by name."""

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
 from itertools import chain
 
 from rulekit.errors import SettingError, UnsupportedError
@@ -25,6 +26,7 @@ _LIMITS = {
     "POLICY": POLICY,
     "SMALLEST": SMALLEST,
 }
+_templates = cache(templates_for)  # compiling them takes longer than most exports
 
 
 class Request:
@@ -85,8 +87,7 @@ class Request:
         self, template: str, filters: Mapping[str, Callable[..., str]], **more: object
     ) -> str:
         program, why = self.program, self.why
-        environment = templates_for(self.language.lower())
-        environment.globals.update(_LIMITS)
+        environment = _templates(self.language.lower())
         environment.filters.update(filters)
         facts = {
             "title": _inert(program.output.name),
@@ -101,7 +102,7 @@ class Request:
             "reason_names": [line.name for line in why.candidates] if why else [],
             "reason_texts": why.texts if why else (),
         }
-        return environment.get_template(template).render(facts, **more)
+        return environment.get_template(template).render(_LIMITS | facts | more)
 
 
 def recorded(text: str) -> tuple[str | None, ExportOptions]:

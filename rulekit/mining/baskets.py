@@ -7,7 +7,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import chain, count, islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -55,10 +55,11 @@ def read_baskets(
     if isinstance(data, str) and not is_url(data) and File(data, options).format in _SEPARATORS:
         return _from_text(File(data, options))
     if isinstance(data, list | tuple) or type(data).__name__ == "Series":
-        if str in set(map(type, data)):
+        baskets = cast(Sequence[Sequence[str]], data)
+        if str in set(map(type, baskets)):
             raise DataError(_LIST_OF_LISTS)
         try:
-            found = _listed(data)
+            found = _listed(baskets)
         except TypeError:
             raise DataError(_LIST_OF_LISTS) from None
         names = ["" if is_missing(cell) else str(cell) for cell in found.names]

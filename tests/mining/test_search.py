@@ -171,7 +171,7 @@ def test_pruning_loses_no_rule_on_numbers(examples, monkeypatch):
     """With cuts, and with so few spare rules that the search must run again."""
     path = examples / "penguins.csv"
     every = list(mine(path, top=None, max_tests=2))
-    monkeypatch.setattr(ranking, "_SPARE", 2)
+    monkeypatch.setattr(ranking, "_POOL_GROWTH", 2)
     assert len(every) > 25
     assert list(mine(path, top=25, max_tests=2)) == every[:25]
 
