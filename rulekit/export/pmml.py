@@ -335,7 +335,9 @@ class _Document:
         model.reads.update((name, None) for member in members for name in member.reads)
         return model
 
-    def _scorecard(self, name: str, node: Node, terms: list[Node], blocks: list[LoweredBlock | None]) -> _Segment:
+    def _scorecard(
+        self, name: str, node: Node, terms: list[Node], blocks: list[LoweredBlock | None]
+    ) -> _Segment:
         """Each block is a characteristic, whose baseline is its best band."""
         model, why = self._start("scorecard", name), self.request.why
         best = self.nodes[why.reference].high if why else node.high

@@ -17,7 +17,6 @@ from rulekit.export.targets import (
     Given,
     Reply,
     Target,
-    checked_options,
     target_named,
 )
 from rulekit.language.parser import read_source
@@ -37,7 +36,7 @@ def opened(
     asked = {name: value for name, value in asked.items() if value}
     target = _target_for(engine, file)
     if target and target.run:
-        asked = checked_options(target, {k: v for k, v in asked.items() if k != "columns"})
+        asked.pop("columns", None)
         text = read_source(file) if file else target.write(program, **asked)
         with target.run(program, text, file) as scorer:
             yield scorer

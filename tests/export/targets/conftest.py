@@ -24,12 +24,13 @@ class Target:
     def __init__(self, name):
         require(shutil.which(TOOLS[name]), f"{TOOLS[name]} is not installed")
         require(name != "pmml" or find_spec("jpmml_evaluator"), "jpmml-evaluator is not installed")
-        self.name, self.chain = name, import_module(f"rulekit.export.{name}").TOOLCHAIN
+        module = import_module(f"rulekit.export.{name}")
+        self.name, self.target, self.chain = name, module.TARGET, module.TOOLCHAIN
 
     def write(self, program, index=0, **options):
         """Classes that are compiled together need names of their own."""
         named = {"name": f"Scorer{index}"} if self.name in ("java", "c") else {}
-        return self.chain.write(program, **named, **options)
+        return self.target.write(program, **named, **options)
 
     def mismatches(self, cases):
         """For each program, export and rows of stored values: the rows that it gets wrong."""
