@@ -10,7 +10,7 @@ from rulekit.model import Model
 from rulekit.options import with_keywords
 
 if TYPE_CHECKING:
-    from rulekit.evaluation.comparison import Comparison, Entrant
+    from rulekit.evaluation.comparison import Candidate, Comparison
     from rulekit.evaluation.evaluations import LearnerEvaluation
     from rulekit.files import PathLike
     from rulekit.language.values import Label
@@ -75,7 +75,7 @@ def evaluate(
 def compare(
     data: Data,
     target: ColumnData,
-    learners: Iterable[Entrant] | None = None,
+    learners: Iterable[Candidate] | None = None,
     *,
     cv: int | str | None = None,
     metric: str | None = None,
@@ -88,10 +88,10 @@ def compare(
     `metric` ranks them: auc, log_loss, accuracy or cost, or for regressors rmse or mae. A setting
     given here goes to every learner that has it.
     """
-    from rulekit.evaluation.comparison import compare_recipes, entrants
+    from rulekit.evaluation.comparison import compare_recipes, recipes_for
     from rulekit.evaluation.validation import Plan
 
-    plan, recipes = Plan.of(cv), entrants(learners, LearnOptions.of(keywords, but=_NOT_COMPARED))
+    plan, recipes = Plan.of(cv), recipes_for(learners, LearnOptions.of(keywords, but=_NOT_COMPARED))
     # All read the table alike, but that self-training needs the rows with no label too.
     reader = max(recipes.values(), key=lambda recipe: recipe.self_training is not None)
     return compare_recipes(recipes, reader.read(data, target, options), plan, metric)

@@ -27,7 +27,7 @@ from rulekit.wording import Printed, count, counted, listed, paragraphs, quoted,
 USUAL_LEARNERS = ("rules", "c45", "cart", "1r", "bayes", "logistic", "forest")
 LEVEL = 0.05
 
-Entrant = str | tuple[str, Mapping[str, object]]
+Candidate = str | tuple[str, Mapping[str, object]]
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Comparison(Printed):
         ]
 
 
-def entrants(learners: Iterable[Entrant] | None, asked: LearnOptions) -> dict[str, Recipe]:
+def recipes_for(learners: Iterable[Candidate] | None, asked: LearnOptions) -> dict[str, Recipe]:
     """Recipes by title. A setting or a form that is asked for goes to each learner that has it."""
     shared = {**(asked.settings or {}), **({"form": asked.form} if asked.form else {})}
     if learners is None:
@@ -73,8 +73,8 @@ def entrants(learners: Iterable[Entrant] | None, asked: LearnOptions) -> dict[st
         learners = [name for name in pool if _suits(name, shared, asked.weight is not None)]
     recipes: dict[str, Recipe] = {}
     offered: set[str] = set()
-    for entrant in [learners] if isinstance(learners, str) else learners:
-        name, own = _split(entrant) if isinstance(entrant, str) else entrant
+    for candidate in [learners] if isinstance(learners, str) else learners:
+        name, own = _split(candidate) if isinstance(candidate, str) else candidate
         title = " ".join([name, *(f"{key}={value}" for key, value in own.items())])
         if title in recipes:
             raise SettingError(f"{title} is listed twice; drop one, or give it other settings")

@@ -3,7 +3,6 @@
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -25,8 +24,11 @@ from rulekit.evaluation.validation import (
 from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.spelling import plain
+from rulekit.language.values import Label
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.records.provenance import is_training_table
+from rulekit.table.data import ColumnData, Data
+from rulekit.table.frames import Frame
 from rulekit.table.labels import Costs, costs_of
 from rulekit.table.reading import ReadOptions, read_labelled
 from rulekit.table.training import Training
@@ -96,12 +98,12 @@ class LearnerEvaluation(Printed):
 
 def evaluate_model(
     program: Program,
-    data: Any,
-    target: Any = None,
+    data: Data,
+    target: ColumnData | None = None,
     *,
-    weight: Any = None,
+    weight: ColumnData | None = None,
     costs: Costs | None = None,
-    positive: Any = None,
+    positive: Label | None = None,
     by: str | None = None,
     options: ReadOptions | None = None,
 ) -> ModelEvaluation:
@@ -116,7 +118,7 @@ def evaluate_model(
         Size.of(program),
         rule_figures(program, answers),
         isinstance(block, Block) and block.score is None,
-        "data" in program.about and is_training_table(program, rows),
+        program.provenance.data is not None and is_training_table(program, rows),
         by,
         [] if by is None else group_figures(answers, *groups_of(beside(rows, by))),
     )
@@ -168,9 +170,9 @@ def evaluate_folds(
 
 def labelled_rows(
     program: Program,
-    data: Any,
-    target: Any,
-    weight: Any,
+    data: Data | Frame,
+    target: ColumnData | None,
+    weight: ColumnData | None,
     costs: Costs | None,
     options: ReadOptions | None,
     *beside: str | None,

@@ -12,7 +12,7 @@ LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
 
 
 def accuracy(tally: Tally) -> float:
-    return float(tally.confusion.trace() / tally.confusion.sum(axis=1).sum())
+    return float(tally.confusion.trace() / tally.confusion.sum())
 
 
 def mean_loss(tally: Tally) -> float:
@@ -36,7 +36,7 @@ def ranked_classes(tally: Tally) -> list[int]:
 
 def auc(tally: Tally) -> float | None:
     """That of the event, or else the mean over the classes, each against the rest."""
-    areas = (tally.ranking(label).auc() for label in ranked_classes(tally))
+    areas = (tally.areas[label] for label in ranked_classes(tally))
     defined = [area for area in areas if area is not None]
     return ratio(sum(defined), len(defined))
 

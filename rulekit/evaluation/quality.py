@@ -70,7 +70,7 @@ def metric(title: str | None, measure: Measure, **facts: Any) -> Any:
 
 def _of_ranking(measure: Callable[[Ranking], float | None]) -> Measure:
     """A metric of how the event is ranked."""
-    return lambda t: None if t.output.event is None else measure(t.ranking(t.output.event))
+    return lambda t: None if t.event_ranking is None else measure(t.event_ranking)
 
 
 def _of_labels(measure: Callable[[np.ndarray, int], float | None]) -> Measure:
@@ -302,7 +302,6 @@ def quality_of(tally: Tally) -> Quality:
         return Regression(**found, baseline_rmse=math.sqrt(metrics.variance(tally)))
     matrix = tally.confusion
     actual, predicted, right = matrix.sum(axis=1), matrix.sum(axis=0), matrix.diagonal()
-    areas = (tally.ranking(label).auc() for label in range(output.n_classes))
     quality = Classification(
         **found,
         interval=wilson(found["accuracy"], tally.effective_rows),
@@ -310,13 +309,12 @@ def quality_of(tally: Tally) -> Quality:
         baseline=_baseline(actual / actual.sum(), output, output.classes),
         classes=[
             ClassFigures(label, float(a), ratio(r, p), ratio(r, a), ratio(2 * r, a + p), area)
-            for label, a, p, r, area in zip(output.classes, actual, predicted, right, areas)
+            for label, a, p, r, area in zip(output.classes, actual, predicted, right, tally.areas)
         ],
         confusion=matrix.tolist(),
     )
-    if output.event is None:
+    if output.event is None or (ranking := tally.event_ranking) is None:
         return quality
-    ranking = tally.ranking(output.event)
     return replace(
         quality,
         event=output.classes[output.event],

@@ -1,7 +1,7 @@
 """A program's answers, counted against the truth. Every figure of quality comes from a tally."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -40,7 +40,6 @@ class Tally:
     rows: Rows | None = None  # None if the counts are a rule file's own
     repeats: int = 1  # how often `rows` holds each row, which still counts once
     outcomes: np.ndarray | None = None  # each group's rule, if rules decide but are not the groups
-    _rankings: dict[int, Ranking] = field(default_factory=dict, init=False)
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -61,12 +60,19 @@ class Tally:
         n_classes = self.actual.shape[1]
         return np.array([np.bincount(self.predictions, c, n_classes) for c in self.actual.T])
 
+    @cached_property
+    def event_ranking(self) -> Ranking | None:
+        return None if self.output.event is None else self.ranking(self.output.event)
+
+    @cached_property
+    def areas(self) -> list[float | None]:
+        """The area under each class's ROC curve."""
+        return [self.ranking(label).auc() for label in range(self.output.n_classes)]
+
     def ranking(self, label: int) -> Ranking:
         """The rows by their probability of one class, which is set against all the others."""
-        if label not in self._rankings:
-            shares, hits = self.probabilities[:, label], self.actual[:, label]
-            self._rankings[label] = Ranking.of_groups(shares, hits, self.sizes - hits)
-        return self._rankings[label]
+        hits = self.actual[:, label]
+        return Ranking.of_groups(self.probabilities[:, label], hits, self.sizes - hits)
 
     def part(self, chosen: np.ndarray) -> "Tally":
         """The tally of some of the rows, without scoring them again."""

@@ -314,7 +314,7 @@ def _within_input(group: Period, name: str | None) -> Period:
 
 def _score(program: Program, bins: Bins, counts: Counts, limits: Limits) -> Stability:
     # A score just beyond its old range is no fault in itself.
-    found = judge(program.output.name, bins, counts.score, limits._replace(strange=1.0))
+    found = judge(program.output.name, bins, counts.score, limits._replace(novel=1.0))
     names = {"missing": "no answer"}
     for value in map(str, bins.values):
         names[bins.shown(value)] = (

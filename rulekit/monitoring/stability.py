@@ -1,4 +1,4 @@
-"""Judge one input, or the score, against its reference, and say what changed."""
+"""Compare one input, or the score, with its reference, and say what changed."""
 
 import math
 from collections import Counter
@@ -25,12 +25,12 @@ class Limits(NamedTuple):
     chance: float  # the p-value below which it does not
     psi: float = 0.1
     missing: float = 0.05  # a change in the share of missing rows
-    strange: float = 0.01  # a rise in the share that is out of range or unseen
+    novel: float = 0.01  # a rise in the share that is out of range or unseen
     faulty: float = 0.001  # the same, if it is down to one code or to look-alikes
     flagged: float = 1.5  # the factor by which the share flagged rises or falls
 
 
-GROSS = Limits(chance=1e-6, psi=1.0, missing=0.25, strange=0.1, faulty=0.02)
+GROSS = Limits(chance=1e-6, psi=1.0, missing=0.25, novel=0.1, faulty=0.02)
 
 
 @dataclass(frozen=True)
@@ -69,31 +69,29 @@ def judge(
     unseen, n_rows = unseen or Counter(), rows.sum()
     expected, observed = bins.rows / bins.rows.sum(), rows / n_rows
     outside = [BELOW, ABOVE] if bins.edges else [UNSEEN]
-    strange = float(observed[outside].sum())
+    novel = float(observed[outside].sum())
     alike = look_alikes(unseen, list(bins.known or ())) if bins.kind is Kind.TEXT else {}
     alike_share = sum(unseen[text] for text in alike) / n_rows
-    code = _code(bins, observed - expected, cells) if bins.edges else None
+    code = _missing_code(bins, observed - expected, cells) if bins.edges else None
 
-    # The reference's own extremes, and its categories of one row, would have been strange too.
+    # The reference's own extremes, and its categories of one row, would have been novel too.
     usual = bins.rows[outside].sum() + (2 if bins.edges else bins.once)
     is_fault = alike_share >= limits.faulty or (code is not None and not _is_inside(bins, code))
-    is_strange = strange - usual / bins.rows.sum() >= (
-        limits.faulty if is_fault else limits.strange
-    )
-    is_strange = is_strange and differs(usual, bins.rows.sum(), strange * n_rows, n_rows, limits)
-    is_gappy = abs(observed[MISSING] - expected[MISSING]) >= limits.missing and differs(
+    is_novel = novel - usual / bins.rows.sum() >= (limits.faulty if is_fault else limits.novel)
+    is_novel = is_novel and differs(usual, bins.rows.sum(), novel * n_rows, n_rows, limits)
+    missing_moved = abs(observed[MISSING] - expected[MISSING]) >= limits.missing and differs(
         bins.rows[MISSING], bins.rows.sum(), rows[MISSING], n_rows, limits
     )
     index = psi(bins.rows, rows)
     is_shifted = index >= limits.psi and homogeneity(bins.rows, rows) < limits.chance
 
     findings = []
-    if is_strange or is_gappy or is_shifted:
+    if is_novel or missing_moved or is_shifted:
         if bins.edges:
-            findings += _number_findings(bins, strange if is_strange else 0, code, cells)
-        elif is_strange:
+            findings += _number_findings(bins, novel if is_novel else 0, code, cells)
+        elif is_novel:
             findings += _category_findings(bins, unseen, alike, n_rows)
-        if is_gappy:
+        if missing_moved:
             findings.append(_gap_finding(expected[MISSING], observed[MISSING]))
         findings = findings or [_shift_finding(bins, expected, observed)]
     shares = zip(bins.names(), expected.tolist(), observed.tolist())
@@ -104,8 +102,8 @@ def judge(
         findings,
         float(observed[MISSING]),
         float(expected[MISSING]),
-        strange if bins.edges else 0.0,
-        0.0 if bins.edges else strange,
+        novel if bins.edges else 0.0,
+        0.0 if bins.edges else novel,
         float(alike_share + n_mended / n_rows),
         [Bin(*share) for share in shares if share[1] or share[2]],
     )
@@ -121,7 +119,7 @@ def _is_inside(bins: Bins, number: float) -> bool:
     return bins.edges[0] <= number <= bins.edges[-1]
 
 
-def _code(bins: Bins, rise: np.ndarray, cells: np.ndarray | None) -> float | None:
+def _missing_code(bins: Bins, rise: np.ndarray, cells: np.ndarray | None) -> float | None:
     """A number that seems to stand for missing: it fills a bin outside the range, or the gaps."""
     if cells is None:
         return None
@@ -182,9 +180,9 @@ def _category_findings(
     bins: Bins, unseen: Counter[Value], alike: Mapping[str, str], n_rows: float
 ) -> list[str]:
     ranked, findings = [value for value, _ in unseen.most_common()], []
-    if slips := [str(value) for value in ranked if value in alike]:
-        pairs = (f"{quoted(text)} for {quoted(alike[text])}" for text in slips)
-        share = percent(sum(unseen[text] for text in slips) / n_rows)
+    if variants := [str(value) for value in ranked if value in alike]:
+        pairs = (f"{quoted(text)} for {quoted(alike[text])}" for text in variants)
+        share = percent(sum(unseen[text] for text in variants) / n_rows)
         findings.append(
             f"{share} of the rows differ from a known value in case or spacing, and do not match "
             f"it: {listed(pairs, _SHOWN_VALUES)}"

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,18 +23,20 @@ from rulekit.table.columns import Table, declare
 MAX_FORM_SIZE = 300_000  # conditions and cells of examples; a page of about 20 MB
 N_REASONS = 4
 
+Choice = tuple[str, str | bool | None]  # what is shown, and what is meant
+
 
 class FormField(NamedTuple):
     name: str
     kind: Kind
-    choices: list[tuple[str, Any]]  # for text and booleans: what is shown, and what is meant
+    choices: list[Choice]  # for text and booleans
     start: str  # what is shown at first
 
 
 class Form(NamedTuple):
     fields: list[FormField]
     scorer: str  # the export, which leaves its `score` and `RULES` in `globalThis.scorer`
-    facts: dict[str, Any]  # what the page's own script needs to know of the model
+    facts: dict[str, object]  # what the page's own script needs to know of the model
 
 
 def fits_in_a_page(program: Program) -> bool:
@@ -88,7 +90,7 @@ def _with_leaf(program: Program, tree: Diagram | None) -> tuple[Program, str | N
     return replace(program, steps=(*program.steps, step)), name
 
 
-def _input_facts(item: Input, field: FormField) -> dict[str, Any]:
+def _input_facts(item: Input, field: FormField) -> dict[str, object]:
     return {
         "name": item.name,
         "choices": [meant for _, meant in field.choices],
@@ -103,9 +105,9 @@ def _shown(item: Input, value: Value) -> str:
     return plain(value) if isinstance(value, str) else value_text(item.kind, value)
 
 
-def _named_words(program: Program) -> dict[str, set[Any]]:
+def _named_words(program: Program) -> dict[str, set[Value]]:
     """For each input, the values that a test or an example names."""
-    words: dict[str, set[Any]] = defaultdict(set)
+    words: dict[str, set[Value]] = defaultdict(set)
     for block in filter(None, (*program.blocks, program.guard)):
         tests = block.tests
         chosen = tests[np.flatnonzero(~(tests.is_cut | tests.is_range | tests.is_gap))]
@@ -125,11 +127,11 @@ def _typical(item: Input, table: Table | None) -> Value | None:
     return declare(replace(column, values=column.values[~column.gaps()])).default
 
 
-def _field(item: Input, named: set[Any], typical: Value | None) -> FormField:
+def _field(item: Input, named: set[Value], typical: Value | None) -> FormField:
     start = "" if typical is None else _shown(item, typical)
     if item.kind not in (Kind.TEXT, Kind.BOOLEAN):
         return FormField(item.name, item.kind, [], start)
-    choices: list[tuple[str, Any]] = [("false", False), ("true", True)]
+    choices: list[Choice] = [("false", False), ("true", True)]
     if item.kind is Kind.TEXT:
         words = sorted(w for w in {*named, *(item.known or ()), item.default} if isinstance(w, str))
         # Text is only ever compared for equality, so one value can stand for all the others.

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,10 +36,11 @@ from rulekit.report.evidence import (
     given_table,
     table_name,
 )
-from rulekit.report.form import fits_in_a_page, form_for
+from rulekit.report.form import Form, fits_in_a_page, form_for
 from rulekit.report.overview import Overview, result_lines, step_summary
 from rulekit.report.rendering import render
 from rulekit.report.tree import tree_of
+from rulekit.table.data import ColumnData, Data
 from rulekit.table.labels import Costs
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.wording import amount, as_list, span
@@ -86,16 +87,16 @@ class StepText(NamedTuple):
 
 def page_for(
     program: Program,
-    data: Any = None,
+    data: Data | None = None,
     *,
     old: Program | None = None,
-    target: Any = None,
-    weight: Any = None,
+    target: ColumnData | None = None,
+    weight: ColumnData | None = None,
     costs: Costs | None = None,
     by: str | Iterable[str] = (),
     time: str | None = None,
-    drift: Any = None,
-    reference: Any = None,
+    drift: Data | None = None,
+    reference: Data | None = None,
     options: ReadOptions | None = None,
     name: str | None = None,
     old_name: str | None = None,
@@ -115,7 +116,7 @@ def page_for(
     given = None if data is None else given_table(program, data, target, weight, costs, options)
     evidence = evidence_for(program, old, given, columns_beside(time, *groups))
     periods = _periods(evidence, time)
-    parts: dict[str, Any] = _model_parts(program, evidence) | {
+    parts = _model_parts(program, evidence) | {
         "name": name,
         "changes": None if old is None else changes_since(old, program, old_name, given),
         "proofs": [prove(program, claim) for claim in program.claims],
@@ -127,18 +128,18 @@ def page_for(
         "drift_source": given.name if given and drift is None else table_name(drift),
     }
     form = parts["form"]
-    scripts = [*([form.scorer] if form else []), render("page.js.j2", form=form)]
+    scripts = [*([form.scorer] if isinstance(form, Form) else []), render("page.js.j2", form=form)]
     digests = (hashlib.sha256(script.encode()).digest() for script in scripts)
     return render(
         "page.html.j2",
         **parts,
-        sections=_sections(program, parts),
+        sections=_sections(program, evidence, parts),
         scripts=scripts,
         script_hashes=[base64.b64encode(digest).decode() for digest in digests],
     )
 
 
-def _model_parts(program: Program, evidence: ReportEvidence) -> dict[str, Any]:
+def _model_parts(program: Program, evidence: ReportEvidence) -> dict[str, object]:
     """What the templates show of the model itself, and of its figures."""
     block = program.result if isinstance(program.result, Block) else None
     rows, answers, quality = evidence.rows, evidence.tally, evidence.quality
@@ -184,11 +185,13 @@ def _model_parts(program: Program, evidence: ReportEvidence) -> dict[str, Any]:
     }
 
 
-def _sections(program: Program, parts: dict[str, Any]) -> list[tuple[str, str]]:
+def _sections(
+    program: Program, evidence: ReportEvidence, parts: dict[str, object]
+) -> list[tuple[str, str]]:
     wanted = parts | {
         "steps": program.steps or not parts["rules"] or parts["is_abridged"],
         "cutoff": parts["gains"],
-        "quality": parts["quality"] or parts["evidence"].held_out,
+        "quality": evidence.quality or evidence.held_out,
         "claims": program.claims,
         "time": parts["periods"],
         "try": True,
@@ -222,8 +225,8 @@ def _drift(
     program: Program,
     evidence: ReportEvidence,
     given: GivenTable | None,
-    recent: Any,
-    reference: Any,
+    recent: Data | None,
+    reference: Data | None,
     time: str | None,
     options: ReadOptions,
 ) -> Drift | None:

@@ -95,7 +95,7 @@ def tree_of(
         drawn = replace(drawn, counts=tally(drawn, outcomes, rows))
     elif is_stale:
         drawn = replace(drawn, counts=np.zeros_like(drawn.counts))
-    root = _Grower(program, drawn).grow(most, deepest)
+    root = _Layout(program, drawn).grow(most, deepest)
     names = [block.outcome_names[index] for index in origin]
     return Diagram(drawn, origin.tolist(), names, list(_depth_first(root)))
 
@@ -115,7 +115,7 @@ def _clearest(program: Program, block: Block) -> tuple[Block, np.ndarray]:
     return block, np.arange(n_rules)
 
 
-class _Grower:
+class _Layout:
     def __init__(self, program: Program, block: Block) -> None:
         self.program, self.block, self.rules = program, block, block.rules
         self.space = Space(program, [block])

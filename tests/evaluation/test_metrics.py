@@ -1,6 +1,7 @@
 """Every figure against scikit-learn's or scipy's, on the model's own predictions."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from sklearn.calibration import calibration_curve
 
 import rulekit
 from rulekit.evaluation import metrics
+from rulekit.evaluation.quality import METRICS
 from rulekit.evaluation.tally import tally
 from rulekit.statistics import wilson
 from rulekit.table.reading import read_labelled
@@ -125,3 +127,27 @@ def test_what_is_undefined_is_null_in_json():
     quality = json.loads(json.dumps(result.to_dict(), allow_nan=False))["quality"]
     assert quality["auc"] is None
     assert quality["classes"][1]["precision"] is None
+
+
+def test_every_metric_reaches_the_text_the_json_the_record_and_the_report(rows):
+    data, weight = rows
+    two = HEAD.replace(', "c"}', '} event "a"') + 'rules {\n if x > 0 then "a"\n else "b"\n}'
+    number = HEAD.replace('{"a", "b", "c"}', "number") + REGRESSORS[0]
+    met = set()
+    for text, y, costs in [
+        (two, np.where(data["y"] == "a", "a", "b"), {("a", "b"): 5}),
+        (number, 1000 + data["x"], None),
+    ]:
+        model, asked = rulekit.parse(text), {"weight": weight, "costs": costs}
+        result, page = (
+            model.evaluate(data | {"y": y}, **asked),
+            model.report(data | {"y": y}, **asked),
+        )
+        keys = METRICS.keys() & result.to_dict()["quality"].keys()
+        assert keys <= result.quality.recorded().keys()
+        for key in (key for key in keys if METRICS[key].title):
+            title, value = METRICS[key].title, METRICS[key].write(getattr(result.quality, key))
+            assert re.search(rf"^  {title} +{re.escape(value)}", str(result), re.MULTILINE)
+            assert re.search(rf">{title}</td><td[^>]*>{re.escape(value)}<", page)
+        met |= keys
+    assert met == METRICS.keys()
