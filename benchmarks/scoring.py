@@ -95,7 +95,7 @@ def forms(X, y) -> None:
 
 
 def starting() -> None:
-    """A model's first call in a process that has learned, and one row against a large set."""
+    """A model's first call, and one row against a large set."""
     from sklearn.tree import DecisionTreeClassifier
 
     X, y = datasets.synthetic(6_000, classes=2)

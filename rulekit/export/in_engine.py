@@ -51,10 +51,8 @@ def predict_into(
     if not is_url(url):
         raise SettingError("--into scores inside a database, so give its URL; for a file, use -o")
     proba, prefix, emit, reasons = wanted.proba, wanted.prefix, wanted.emit, wanted.reasons
-    names = result_names(
-        program.output, (), proba, wanted.explain, prefix, reasons, emit, wanted.fingerprint
-    )
-    numbers = result_names(program.output, (), proba, False, prefix, emit=emit)
+    names = result_names(program.output, wanted)
+    numbers = result_names(program.output, OutputOptions(proba=proba, prefix=prefix, emit=emit))
     room = {name: 0 if name in numbers else _TEXT_ROOM for name in names}
     room |= {f"{prefix}reason_{rank + 1}": _REASON_ROOM for rank in range(reasons)}
     if any(isinstance(label, str) for label in program.output.classes or ()):

@@ -5,19 +5,20 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from rulekit.errors import SettingError
 from rulekit.language.program import Input, Program
-from rulekit.language.values import Kind, natural
+from rulekit.language.values import Kind, Label, natural
 from rulekit.passes.lowering import inputs_for
 from rulekit.progress import log
 from rulekit.runtime.reasons import Reasons
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.columns import Column, Table, level_counts
+from rulekit.table.data import Data
 from rulekit.table.files.opening import Spool
 from rulekit.table.frames import Wanted
 from rulekit.table.labels import class_named
@@ -77,7 +78,7 @@ class InputRows(NamedTuple):
     kept: pl.DataFrame
     table: Table
 
-    def take(self, rows: Any) -> "InputRows":
+    def take(self, rows: np.ndarray | slice) -> "InputRows":
         return InputRows(self.kept[rows] if self.kept.width else self.kept, self.table.take(rows))
 
 
@@ -89,7 +90,7 @@ class Top(NamedTuple):
     label: int | None
 
 
-def read_top(program: Program, given: int | float | str, positive: Any = None) -> Top:
+def read_top(program: Program, given: int | float | str, positive: Label | None = None) -> Top:
     """A number of rows, or a share such as 0.05 or "5%"."""
     classes, label, text = program.output.classes, program.event, str(given)
     if positive is not None and classes is None:
@@ -105,7 +106,11 @@ def read_top(program: Program, given: int | float | str, positive: Any = None) -
 
 
 def riskiest_rows(
-    program: Program, data: Any, top: int | float | str, positive: Any, options: ReadOptions
+    program: Program,
+    data: Data,
+    top: int | float | str,
+    positive: Label | None,
+    options: ReadOptions,
 ) -> np.ndarray:
     """The positions, from 0, of the rows that `predict --top` lists."""
     scoring, wanted = BatchScorer(program, OutputOptions()), read_top(program, top, positive)
@@ -119,25 +124,16 @@ class BatchScorer:
         self, program: Program, wanted: OutputOptions, fingerprint: str | None = None
     ) -> None:
         self.inputs = inputs_for(program, wanted.emit)
-        self.names = result_names(
-            program.output,
-            wanted.keep,
-            wanted.proba,
-            wanted.explain,
-            wanted.prefix,
-            wanted.reasons,
-            wanted.emit,
-            wanted.fingerprint,
-        )
+        self.names = result_names(program.output, wanted)
         self.program, self.scorer, self.tally = program, Scorer(program), RowCounts()
         self.wanted, self.fingerprint = wanted, fingerprint
         self._reasons = Reasons(program) if wanted.reasons else None
-        self._labels = program.output.classes and pl.Series(program.output.classes)
+        self._labels = pl.Series(program.output.classes or ())
         self._rules = pl.Series(program.outcome_names if wanted.explain else (), dtype=pl.String)
 
     def read(
         self,
-        source: Any,
+        source: Data,
         options: ReadOptions,
         typed: bool = False,
         watch: Callable[[Table], None] | None = None,
@@ -163,7 +159,7 @@ class BatchScorer:
         predictions, shares, outcomes = self.scorer.score(
             table, proba=wanted.proba, rule=wanted.explain
         )
-        is_number = self._labels is None
+        is_number = self.program.output.classes is None
         columns = [_numbers(predictions) if is_number else _picked(self._labels, predictions)]
         self.tally.n_unanswered += columns[0].null_count()
         columns += [] if shares is None else map(_numbers, shares.T)
@@ -226,10 +222,9 @@ def _numbers(values: np.ndarray) -> pl.Series:
     return pl.Series(values, nan_to_null=True)
 
 
-def _picked(items: Any, choices: np.ndarray) -> pl.Series:
+def _picked(items: pl.Series, choices: np.ndarray) -> pl.Series:
     """The chosen items, and a gap for each -1."""
-    picked: pl.Series = items.extend_constant(None, 1).gather(choices)
-    return picked
+    return items.extend_constant(None, 1).gather(choices)
 
 
 def _ranked(reasons: Reasons, table: Table, count: int) -> list[pl.Series]:

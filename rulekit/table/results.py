@@ -4,30 +4,22 @@ from collections.abc import Sequence
 
 from rulekit.errors import SettingError
 from rulekit.language.program import Output
+from rulekit.table.options import OutputOptions
 
 
-def result_names(
-    output: Output,
-    keep: Sequence[str],
-    proba: bool,
-    explain: bool,
-    prefix: str = "",
-    n_reasons: int = 0,
-    emit: Sequence[str] = (),
-    fingerprint: bool = False,
-) -> list[str]:
+def result_names(output: Output, wanted: OutputOptions) -> list[str]:
     """The names of the columns that follow the kept ones."""
-    if proba and output.classes is None:
+    if wanted.proba and output.classes is None:
         raise SettingError("these rules predict a number, so they have no probabilities")
     labels = [str(c).lower() if isinstance(c, bool) else c for c in output.classes or ()]
-    ours = ["prediction", *(f"p_{label}" for label in labels if proba)]
-    ours += ["rule"] if explain else []
-    ours += [*emit, *(f"reason_{rank}" for rank in range(1, n_reasons + 1))]
-    ours += ["fingerprint"] if fingerprint else []
-    if twice := next((name for name in emit if ours.count(name) > 1), None):
+    ours = ["prediction", *(f"p_{label}" for label in labels if wanted.proba)]
+    ours += ["rule"] if wanted.explain else []
+    ours += [*wanted.emit, *(f"reason_{rank}" for rank in range(1, wanted.reasons + 1))]
+    ours += ["fingerprint"] if wanted.fingerprint else []
+    if twice := next((name for name in wanted.emit if ours.count(name) > 1), None):
         raise SettingError(f"--emit {twice} would give the result two columns of that name")
-    names = [prefix + name for name in ours]
-    refuse_collisions(keep, names)
+    names = [wanted.prefix + name for name in ours]
+    refuse_collisions(wanted.keep, names)
     return names
 
 

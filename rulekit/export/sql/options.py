@@ -12,6 +12,7 @@ from rulekit.export.options import ExportOptions
 from rulekit.language.program import Output, Program
 from rulekit.language.spelling import string_text
 from rulekit.passes.lowering import inputs_for
+from rulekit.table.options import OutputOptions
 from rulekit.table.results import result_names
 from rulekit.wording import as_list
 
@@ -45,7 +46,7 @@ class Options(ExportOptions):
     def check(self, program: Program, dialect: Dialect) -> None:
         if self.shape not in SHAPES:
             raise SettingError(f'unknown shape "{self.shape}". Choose from: {", ".join(SHAPES)}')
-        more = self.keep or self.prefix or len(self.result_names(program)) > 1
+        more = self.keep or self.prefix or len(result_names(program.output, self)) > 1
         if self.shape == "expression" and more:
             raise SettingError(
                 "an expression gives the prediction alone; export a SELECT or a view to have "
@@ -69,7 +70,7 @@ class Options(ExportOptions):
             "read an input from another column, as in --column INPUT=COLUMN",
         )
         _tell_apart(
-            [*self.keep, *self.result_names(program)],
+            [*self.keep, *result_names(program.output, self)],
             dialect,
             "set the result's columns apart with --prefix, or rename a class",
         )
@@ -81,12 +82,8 @@ class Options(ExportOptions):
 
     def more_names(self) -> list[str]:
         """The last columns of the result, without the prefix: those that follow the rule."""
-        more = self.reasons, self.emit, self.fingerprint
-        return result_names(Output("", None), (), False, False, "", *more)[1:]
-
-    def result_names(self, program: Program) -> list[str]:
-        more = self.reasons, self.emit, self.fingerprint
-        return result_names(program.output, self.keep, self.proba, self.explain, self.prefix, *more)
+        more = OutputOptions(reasons=self.reasons, emit=self.emit, fingerprint=self.fingerprint)
+        return result_names(Output("", None), more)[1:]
 
 
 def _tell_apart(names: Iterable[str], dialect: Dialect, remedy: str) -> None:

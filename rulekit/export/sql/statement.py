@@ -25,6 +25,7 @@ from rulekit.export.sql.steps import ResultColumn, Steps
 from rulekit.export.targets import templates_for
 from rulekit.language.program import ABSTAIN, Program
 from rulekit.passes.lowering import lower
+from rulekit.table.results import result_names
 
 # What becomes a node of an engine's syntax tree: a string, a name or a number, or an operator.
 _ELEMENT = re.compile(r"'(?:[^'\\]|\\.)*'|\[[^]]*\]|[\w.]+|[-+*/<>=]+")
@@ -102,7 +103,8 @@ def _expression(program: Program, dialect: Dialect, options: Options) -> dict[st
 
 
 def _select(program: Program, dialect: Dialect, options: Options) -> dict[str, object]:
-    read, names = options.read_columns(program), [*options.keep, *options.result_names(program)]
+    read = options.read_columns(program)
+    names = [*options.keep, *result_names(program.output, options)]
     n_columns = len({*read.values(), *options.keep})
     _check(dialect, "columns", max(n_columns, len(names)), dialect.max_columns)
     users_names = [*read.values(), *names, *name_parts(options.table or DEFAULT_TABLE)]
@@ -132,7 +134,7 @@ def _select(program: Program, dialect: Dialect, options: Options) -> dict[str, o
 def _results(
     program: Program, options: Options, columns: Mapping[str, str], stages: Stages
 ) -> list[Sql]:
-    """In the order of `Options.result_names`."""
+    """In the order of `result_names`."""
     dialect, ranks = stages.dialect, []
     if options.reasons:
         from rulekit.passes.reasons import lower_with_reasons
