@@ -5,18 +5,10 @@ from typing import Any
 import click
 
 from rulekit.cli import editing
-from rulekit.cli.command import (
-    Command,
-    json_option,
-    option,
-    options_of,
-    reading_options,
-)
+from rulekit.cli.command import Command, json_option, option, options_of, reading_options
 from rulekit.cli.terminal import FINDING, UNDECIDED, emit_finding
 from rulekit.language.program import Program
-from rulekit.learners.options import (
-    LearnOptions,
-)
+from rulekit.learners.options import LearnOptions
 from rulekit.options import COMMON
 
 

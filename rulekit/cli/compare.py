@@ -14,10 +14,7 @@ from rulekit.cli.command import (
     reading_options,
 )
 from rulekit.cli.evaluate import cv_option
-from rulekit.learners.options import (
-    RETRAINING,
-    LearnOptions,
-)
+from rulekit.learners.options import RETRAINING, LearnOptions
 
 
 @click.command("compare", cls=Command)

@@ -5,12 +5,7 @@ from typing import Any
 import click
 
 from rulekit.cli import editing
-from rulekit.cli.command import (
-    Command,
-    json_option,
-    option,
-    reading_options,
-)
+from rulekit.cli.command import Command, json_option, option, reading_options
 from rulekit.cli.terminal import FINDING, UNDECIDED, emit_finding
 from rulekit.language.program import Program
 

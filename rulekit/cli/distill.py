@@ -4,18 +4,10 @@ from typing import Any
 
 import click
 
-from rulekit.cli.command import (
-    Command,
-    option,
-    options_of,
-    output_option,
-    reading_options,
-)
+from rulekit.cli.command import Command, option, options_of, output_option, reading_options
 from rulekit.cli.terminal import emit, emit_finding, rule_file_for_json
 from rulekit.language.program import Program
-from rulekit.learners.options import (
-    LearnOptions,
-)
+from rulekit.learners.options import LearnOptions
 from rulekit.options import COMMON
 from rulekit.table.options import ReadOptions
 

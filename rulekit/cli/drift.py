@@ -5,13 +5,7 @@ from typing import Any
 import click
 
 from rulekit.cli.colour import emit_report
-from rulekit.cli.command import (
-    Command,
-    json_option,
-    option,
-    output_option,
-    reading_options,
-)
+from rulekit.cli.command import Command, json_option, option, output_option, reading_options
 from rulekit.cli.terminal import FINDING
 from rulekit.language.program import Program
 from rulekit.table.options import DATABASES

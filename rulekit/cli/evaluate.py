@@ -17,10 +17,7 @@ from rulekit.cli.command import (
 )
 from rulekit.errors import SettingError
 from rulekit.language.program import Program
-from rulekit.learners.options import (
-    RETRAINING,
-    LearnOptions,
-)
+from rulekit.learners.options import RETRAINING, LearnOptions
 
 cv_option = option(
     "--cv", metavar="FOLDS", help="A number of folds, `loo`, or repeats and folds as in `5x2` [10]."
@@ -60,12 +57,13 @@ def command(
 
     A rule file is judged as it stands, so it takes no option of learning or of holding rows out.
     """
-    from rulekit.api import evaluate
     from rulekit.evaluation.evaluations import evaluate_model
 
     if rules is None:
         if "target" not in given:
             raise SettingError("name the column to predict, as in --target risk")
+        from rulekit.api import evaluate
+
         emit_report(evaluate(data, **given), as_json, output)
         return
     for name, parameter in given_options(click.get_current_context()).items():

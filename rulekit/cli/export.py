@@ -5,12 +5,7 @@ from typing import Any
 
 import click
 
-from rulekit.cli.command import (
-    Command,
-    option,
-    options_of,
-    output_option,
-)
+from rulekit.cli.command import Command, option, options_of, output_option
 from rulekit.cli.terminal import emit
 from rulekit.export.options import ExportOptions
 from rulekit.export.targets import TARGETS, export, export_files

@@ -7,14 +7,10 @@ from typing import Any
 
 import click
 
-from rulekit.cli.command import (
-    Command,
-    option,
-    options_of,
-    output_option,
-)
+from rulekit.cli.command import Command, option, options_of, output_option
 from rulekit.cli.terminal import FINDING, emit, emit_finding
 from rulekit.errors import SettingError
+from rulekit.language.values import Label
 from rulekit.progress import log
 from rulekit.table.options import ENGINES, ReadOptions
 from rulekit.wording import quoted
@@ -91,7 +87,7 @@ def command(
         raise SystemExit(FINDING)
 
 
-def _read_categories(path: str) -> dict[str, list[Any]]:
+def _read_categories(path: str) -> dict[str, list[Label]]:
     try:
         found = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError):

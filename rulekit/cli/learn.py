@@ -9,19 +9,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from rulekit.cli.colour import echo_report
-from rulekit.cli.command import (
-    Command,
-    option,
-    options_of,
-    output_option,
-    reading_options,
-)
+from rulekit.cli.command import Command, option, options_of, output_option, reading_options
 from rulekit.cli.terminal import emit, emit_finding, rule_file_for_json
 from rulekit.language.program import Program
-from rulekit.learners.options import (
-    LEARNER,
-    LearnOptions,
-)
+from rulekit.learners.options import LEARNER, LearnOptions
 from rulekit.progress import progress
 from rulekit.table.options import ReadOptions
 from rulekit.wording import paragraphs, percent

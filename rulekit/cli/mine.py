@@ -17,9 +17,7 @@ from rulekit.cli.command import (
 )
 from rulekit.cli.terminal import UNDECIDED
 from rulekit.errors import SettingError
-from rulekit.learners.options import (
-    LearnOptions,
-)
+from rulekit.learners.options import LearnOptions
 
 _filter = partial(option, heading="Which rules to keep")
 _basket = partial(option, heading="Baskets")

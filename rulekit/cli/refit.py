@@ -5,19 +5,10 @@ from typing import Any
 import click
 
 from rulekit.cli import editing
-from rulekit.cli.command import (
-    Command,
-    option,
-    options_of,
-    output_option,
-    reading_options,
-)
+from rulekit.cli.command import Command, option, options_of, output_option, reading_options
 from rulekit.cli.terminal import emit
 from rulekit.language.program import Program
-from rulekit.learners.options import (
-    CUTOFF,
-    LearnOptions,
-)
+from rulekit.learners.options import CUTOFF, LearnOptions
 from rulekit.progress import log
 from rulekit.wording import counted
 

@@ -6,20 +6,13 @@ from typing import Any
 import click
 
 from rulekit.cli import editing
-from rulekit.cli.command import (
-    Command,
-    option,
-    options_of,
-    output_option,
-    reading_options,
-)
+from rulekit.cli.command import Command, option, options_of, output_option, reading_options
 from rulekit.cli.terminal import emit
 from rulekit.errors import SettingError
 from rulekit.language.program import Program
-from rulekit.learners.options import (
-    LearnOptions,
-)
+from rulekit.learners.options import LearnOptions
 from rulekit.options import COMMON
+from rulekit.table.options import ReadOptions
 
 
 def _rule_files(context: click.Context, _: object, paths: tuple[str, ...]) -> tuple[str, ...]:
@@ -47,7 +40,8 @@ def _rule_files(context: click.Context, _: object, paths: tuple[str, ...]) -> tu
     heading="Drift",
     help="Compare them with these [the training rows].",
 )
-@reading_options("types", "engine", "sample", needs=["--data", "--drift"])
+@reading_options("types", needs=["--data", "--drift"])
+@options_of(ReadOptions, "engine", "sample", needs=["--data"])
 def command(
     rules: Program, old: Program | None, paths: tuple[str, ...], output: str | None, **given: Any
 ) -> None:

@@ -5,11 +5,7 @@ from typing import Any
 import click
 
 from rulekit.cli import editing
-from rulekit.cli.command import (
-    Command,
-    output_option,
-    reading_options,
-)
+from rulekit.cli.command import Command, output_option, reading_options
 from rulekit.cli.terminal import emit
 from rulekit.language.program import Program
 

@@ -4,12 +4,7 @@ from typing import Any
 
 import click
 
-from rulekit.cli.command import (
-    Command,
-    json_option,
-    option,
-    options_of,
-)
+from rulekit.cli.command import Command, json_option, option, options_of
 from rulekit.cli.terminal import FINDING, emit_finding
 from rulekit.language.program import Program
 from rulekit.options import COMMON

@@ -110,13 +110,14 @@ def test_a_large_file_goes_to_duckdb(table, tmp_path, monkeypatch, caplog, name)
     frame.write_csv(tmp_path / name, separator=";") if "csv" in name else frame.write_parquet(
         tmp_path / name
     )
-    more = {"learner": "c45", "max_depth": 3, "options": ReadOptions(sample=500)}
+    more = {"learner": "c45", "max_depth": 3}
     expected = rulekit.learn(tmp_path / name, "y", **more)
     monkeypatch.setattr(formats, "LARGE_CELLS", 1000)
     monkeypatch.setattr(formats, "LARGE_TEXT_BYTES", 1000)
     monkeypatch.setattr(delimited, "BATCH_CHARACTERS", 30_000)
     with caplog.at_level("INFO", "rulekit"):
-        assert rules_of(rulekit.learn(tmp_path / name, "y", **more)) == rules_of(expected)
+        found = rulekit.learn(tmp_path / name, "y", options=ReadOptions(sample=500), **more)
+    assert rules_of(found) == rules_of(expected)
     assert "1,470 rows stay in the engine" in caplog.text
 
 

@@ -122,7 +122,7 @@ def test_a_list_is_the_head_of_the_sorted_result(predict, monkeypatch, top, n_ro
         (["--top", "0"], "such as 100"),
         (["--top", "many"], "10%"),
         (["--top", "1", "--positive", "bda"], 'did you mean "bad"'),
-        (["--positive", "bad"], "goes with --top"),
+        (["--positive", "bad"], "--positive needs --top"),
         (["--top", "1", "--keep", "row"], "--prefix"),
     ],
 )
