@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 from jinja2 import pass_context
 
-from rulekit.export import branches
+from rulekit.export.branches import Cases, cases_of
 from rulekit.export.printer import WIDTH, Printer, filled
 from rulekit.export.statements import (
     Assign,
@@ -139,20 +139,19 @@ class Procedure(ABC):
         is_unusual = printer.negation(f"{size.text} < {printer.number(bound)}")
         return [*self._statements, If([is_unusual], statements)]
 
-    def branching(self, block: LoweredBlock, returns: Sequence[Return]) -> list[Statement]:
-        """A block's tests, which end in the `returns` of its outcomes."""
-        bodies: list[list[Statement]] = [[]]  # the one that is open at each depth
-        for branch in branches.statements(block):
-            del bodies[branch.depth + 1 :]
-            if isinstance(branch, branches.Return):
-                bodies[-1].append(returns[branch.outcome])
-                continue
-            bodies[-1] += self._before([test.subject for test in branch.tests], branch.depth)
-            precedence = Precedence.AND if len(branch.tests) > 1 else Precedence.OR
-            tests = [self._condition(test).within(precedence) for test in branch.tests]
-            bodies.append([])
-            bodies[-2].append(If(tests, bodies[-1], branch.negated))
-        return bodies[0]
+    def branching(
+        self, cases: Cases, returns: Sequence[Return], tested: frozenset[str] = frozenset()
+    ) -> list[Statement]:
+        """`returns` has one for each outcome. `tested` are the subjects that this path has met."""
+        statements: list[Statement] = []
+        for tests, body, negated in cases.cases:
+            if new := [test.subject for test in tests if test.subject not in tested]:
+                statements += self._before_first_test(dict.fromkeys(new))
+                tested = tested.union(new)
+            precedence = Precedence.AND if len(tests) > 1 else Precedence.OR
+            texts = [self._condition(test).within(precedence) for test in tests]
+            statements.append(If(texts, self.branching(body, returns, tested), negated))
+        return [*statements, returns[cases.otherwise]]
 
     def with_default(self, subject: str) -> str:
         variable, default = self.variables[subject], self.program.subject(subject).default
@@ -160,8 +159,7 @@ class Procedure(ABC):
             return variable.name
         return self.printer.replacing(variable, self.printer.is_missing(variable, True), default)
 
-    def _before(self, subjects: Iterable[str], depth: int) -> list[Statement]:
-        """What must be done before these subjects are tested."""
+    def _before_first_test(self, subjects: Iterable[str]) -> list[Statement]:
         return []
 
     def _condition(self, test: Test) -> Term:
@@ -302,7 +300,7 @@ class Procedure(ABC):
             printer.PRIVATE + printer.names.new(self._titles[match], "rules_"),
             [printer.parameter(self.variables[subject]) for subject in block.subjects],
             type,
-            [*printer.discarding(unused), *self.branching(block, returns)],
+            [*printer.discarding(unused), *self.branching(cases_of(block), returns)],
         )
 
     def _comments(self, block: Block, returned: Type) -> list[str]:

@@ -7,13 +7,12 @@ many trees at once without branching, and the compiler sees only data.
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate, count
 from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.export.branches import If, Return
 from rulekit.language.rules import Op, Test, constants_of
 from rulekit.passes.blocks import LoweredBlock
 
@@ -47,10 +46,8 @@ class NodeTable:
         self._offsets: dict[bytes, int] = {}
         self._intervals: dict[Test, _Intervals] = {}
 
-    def add(self, block: LoweredBlock | Iterable[If | Return], table: np.ndarray) -> int:
+    def add(self, block: LoweredBlock, table: np.ndarray) -> int:
         """Add a block whose outcomes are the rows of the table, and return its index."""
-        if not isinstance(block, LoweredBlock):
-            return self._add_statements(block, table)
         block = block.nested() if block.is_long_list else block
         found = {~leaf: self._leaf(row) for leaf, row in enumerate(table[block.outcomes])}
         for branch, links in reversed(list(enumerate(block.links.tolist()))):
@@ -59,21 +56,6 @@ class NodeTable:
                 passed = self._test(test, passed, failed)
             found[branch] = passed
         root = found[block.root]
-        self.roots.append(root if root >= 0 else self._node(0, 0.0, root, root))
-        return len(self.roots) - 1
-
-    def _add_statements(self, statements: Iterable[If | Return], table: np.ndarray) -> int:
-        pending: list[int] = []
-        for statement in reversed(list(statements)):
-            if isinstance(statement, Return):
-                pending.append(self._leaf(table[statement.outcome]))
-                continue
-            inside, after = pending.pop(), pending.pop()
-            passed, failed = (after, inside) if statement.negated else (inside, after)
-            for test in reversed(statement.tests):
-                passed = self._test(test, passed, failed)
-            pending.append(passed)
-        (root,) = pending
         self.roots.append(root if root >= 0 else self._node(0, 0.0, root, root))
         return len(self.roots) - 1
 

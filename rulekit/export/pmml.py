@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.errors import RulekitError
-from rulekit.export.branches import If, statements
+from rulekit.export.branches import cases_of
 from rulekit.export.java import JDK, QUICK_START, compile_java
 from rulekit.export.options import ExportOptions
 from rulekit.export.pmml_markup import (
@@ -173,7 +173,7 @@ class _Document:
         def inner() -> str:
             return f' id="{next(free)}"' if is_result else ""
 
-        lines = nodes(statements(lowered, keep_list=True), self._field_of, leaves, inner)
+        lines = nodes(cases_of(lowered, keep_list=True), self._field_of, leaves, inner)
         model.content = {"root": inner(), "predicate": TRUE, "lines": list(lines)}
         return model
 
@@ -196,8 +196,8 @@ class _Document:
         rule, *shares = self._results
         model.outputs = [_Field(rule, "", "string", "entityId", is_final=True)]
         if guard := self.program.guard:
-            failing = (If(0, tests, True) for tests in LoweredBlock(self.program, guard).conditions)
-            passing = (condition(statement, self._field_of) for statement in failing)
+            rules = LoweredBlock(self.program, guard).conditions
+            passing = (condition(tests, self._field_of, is_negated=True) for tests in rules)
             model.content["predicate"] = joined("and", passing)
         for name, label in zip(shares, self.classes):
             model.outputs.append(_Field(name, "", "double", "probability", label, True))
@@ -348,7 +348,7 @@ class _Document:
         for term, block in list(zip(terms, blocks))[blocks[0] is None :]:
             name, code, bands = "constant", "constant", [(TRUE, term.high)]
             if block:
-                predicates = [condition(If(0, t), self._field_of) for t in block.conditions]
+                predicates = [condition(t, self._field_of) for t in block.conditions]
                 name, bands = str(block.name), list(zip([*predicates, TRUE], term.detail.tolist()))
                 subject = block.subjects[0] if len(block.subjects) == 1 else name
                 code = codes.get(name) or codes.get(subject, subject)

@@ -6,10 +6,9 @@ since the negation of unknown is unknown too.
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
 
 from rulekit.errors import UnsupportedError
-from rulekit.export.branches import If, Return
+from rulekit.export.branches import Cases
 from rulekit.language.rules import RANGE_OPS, Op, Test, one_sided
 from rulekit.language.values import Kind, Value, natural
 from rulekit.passes.blocks import negated
@@ -85,10 +84,10 @@ def joined(word: str, predicates: Iterable[str]) -> str:
     )
 
 
-def condition(statement: If, field_of: FieldOf) -> str:
-    if statement.negated:
-        return joined("or", (_failing(test, field_of) for test in statement.tests))
-    return joined("and", (_holding(test, field_of) for test in statement.tests))
+def condition(tests: Sequence[Test], field_of: FieldOf, is_negated: bool = False) -> str:
+    if is_negated:
+        return joined("or", (_failing(test, field_of) for test in tests))
+    return joined("and", (_holding(test, field_of) for test in tests))
 
 
 def _holding(test: Test, field_of: FieldOf) -> str:
@@ -121,28 +120,26 @@ def _failing(test: Test, field_of: FieldOf) -> str:
 
 
 def nodes(
-    statements: Iterable[If | Return],
+    cases: Cases,
     field_of: FieldOf,
     leaves: Sequence[tuple[str, str]],
     inner: Callable[[], str],
 ) -> Iterator[str]:
-    """The lines inside a tree's root node.
+    """The lines inside a node.
 
     `leaves` has each outcome's attributes and content, and `inner` gives those of any other node.
     """
-    depth, predicate = 0, TRUE
-    for statement, following in pairwise([*statements, None]):
-        assert statement is not None
-        is_own_leaf = predicate != TRUE  # the test before it has not been written yet
-        level = statement.depth - is_own_leaf
-        yield from ("  " * d + "</Node>" for d in reversed(range(level, depth)))
-        depth = level
-        if isinstance(statement, Return):
-            attributes, content = leaves[statement.outcome]
-            yield f"{'  ' * depth}<Node{attributes}>{predicate}{content}</Node>"
-            predicate = TRUE
-        elif isinstance(following, Return):
-            predicate = condition(statement, field_of)
+
+    def leaf(outcome: int, predicate: str) -> str:
+        attributes, content = leaves[outcome]
+        return f"<Node{attributes}>{predicate}{content}</Node>"
+
+    for tests, body, is_negated in cases.cases:
+        predicate = condition(tests, field_of, is_negated)
+        if body.cases:
+            yield f"<Node{inner()}>{predicate}"
+            yield from (f"  {line}" for line in nodes(body, field_of, leaves, inner))
+            yield "</Node>"
         else:
-            yield f"{'  ' * depth}<Node{inner()}>{condition(statement, field_of)}"
-            depth += 1
+            yield leaf(body.otherwise, predicate)
+    yield leaf(cases.otherwise, TRUE)

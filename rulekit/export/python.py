@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rulekit.errors import RulekitError, SettingError
+from rulekit.export.branches import cases_of
 from rulekit.export.imperative import Procedure
 from rulekit.export.options import ExportOptions
 from rulekit.export.printer import WIDTH, Printer, indented
@@ -236,22 +237,19 @@ class _Decide(Procedure):
             printer, [*request.guard, *last.operands] if self.is_plain else request.roots
         )
         self.is_lazy = request.options.lazy and bool(circuit.inputs)
-        self._read_at: dict[str, int] = {}  # the depth at which this path read each input
         self.fetches: list[Statement] = []  # the body of a `try`
         self.checks: list[Statement] = []
-        if self.is_lazy:
-            self.body += self._before(self.program.guard.subjects if self.program.guard else (), 0)
-        else:
+        guarded = self.program.guard.subjects if self.program.guard else ()
+        self.body += self._before_first_test(guarded)
+        if not self.is_lazy:
             self.fetches += map(self._fetch, circuit.inputs)
             self.checks += map(self._check, circuit.inputs)
         self.body += self.abstaining(f"{literal(ABSTAIN)}, None, ()")
         if self.is_plain:
             statements, _ = self.compute(last.operands)
             self._bind(last.block.subjects)
-            self.body += [
-                *statements,
-                *self.branching(last.block, self._answers(last.block.source)),
-            ]
+            cases, answers = cases_of(last.block), self._answers(last.block.source)
+            self.body += [*statements, *self.branching(cases, answers, frozenset(guarded))]
         else:
             self._computed_answer()
         if self.is_lazy:
@@ -282,16 +280,10 @@ class _Decide(Procedure):
                 self.body.append(If([f"wanted == {literal(wanted)}"], [*statements, whole]))
         self.body.append(Return("rule, label, ()"))
 
-    def _before(self, subjects: Iterable[str], depth: int) -> list[Statement]:
+    def _before_first_test(self, subjects: Iterable[str]) -> list[Statement]:
         """A lazy module reads each input where a path first tests it."""
-        read_at, statements = self._read_at, list[Statement]()
-        while read_at and next(reversed(read_at.values())) > depth:
-            read_at.popitem()
-        for name in subjects:
-            if self.is_lazy and name not in read_at:
-                read_at[name], item = depth, self.program.subject(name)
-                statements += [self._fetch(item), self._check(item)]
-        return statements
+        items = map(self.program.subject, subjects if self.is_lazy else ())
+        return [own for item in items for own in (self._fetch(item), self._check(item))]
 
     def _fetch(self, item: Input) -> Statement:
         return Assign(self.variables[item.name].name, f"row[{literal(item.name)}]")

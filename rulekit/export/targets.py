@@ -43,7 +43,7 @@ class Reply(NamedTuple):
 
     prediction: Any = None
     probabilities: Sequence[Any] | None = None
-    rule: Any = None
+    rule: str | None = None
     error: str | None = None
     more: Mapping[str, Any] = {}  # emitted numbers and reasons, under the names of their columns
 

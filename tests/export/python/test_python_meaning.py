@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rulekit.export.branches import SHALLOW, If, statements
+from rulekit.export.branches import SHALLOW, cases_of
 from rulekit.export.python import to_python
 from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Name, sum_of
@@ -89,9 +89,12 @@ def test_a_long_list_is_nested_so_that_a_row_meets_few_tests():
     cuts = range(10 * SHORT_LIST, 0, -1)
     rules = [Rule(above(0, cut), cut % 2) for cut in cuts]
     program = Program(numbers(1), OUTPUT, Block.of([*rules, Rule((), 0)]))
-    lines = statements(LoweredBlock(program, program.result))
-    assert sum(isinstance(s, If) and s.depth == 0 for s in lines) < 20
+    assert len(cases_of(LoweredBlock(program, program.result)).cases) < 20
     assert_python_agrees(program, edge_rows(program, 300))
+
+
+def depth_of(cases):
+    return max((1 + depth_of(case.body) for case in cases.cases), default=0)
 
 
 @pytest.mark.parametrize("through", ["then", "else"])
@@ -104,8 +107,7 @@ def test_a_chain_2000_deep(through):
         pairs = [(Rule(above(0, -d), d % 2, (), d), Rule((), None, (), d)) for d in depths]
         rules = [*(rule for pair in pairs for rule in pair), Rule((), 0, (), 2000)]
     program = Program(numbers(1), OUTPUT, Block.of(rules))
-    lines = statements(LoweredBlock(program, program.result))
-    assert max(line.depth for line in lines) <= SHALLOW
+    assert depth_of(cases_of(LoweredBlock(program, program.result))) <= SHALLOW
     assert_python_agrees(program)
 
 
