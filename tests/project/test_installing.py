@@ -70,3 +70,15 @@ def test_an_installed_copy_is_whole_and_runs_the_main_job(package, source, examp
     assert "CASE" in installed(command, "export", "a.rules", "--to", "sql")
     installed(command, "export", "a.rules", "--to", "python", "-o", "scorer.py")
     assert "Gentoo" in installed("-S", "-c", "import scorer; print(scorer.CLASSES)")
+
+
+def test_a_checkout_reads_its_own_grammar_and_templates(source):
+    """At a prompt in its folder it is imported in place of any installed copy."""
+    for name, comment in (("grammar/rules.lark", "//"), ("templates/python/module.py.j2", "#")):
+        with (source / name).open("a") as file:
+            file.write(f"{comment} only in this checkout\n")
+    script = (
+        "import rulekit; from rulekit.language.syntax import _source; print(_source());"
+        "print(rulekit.parse('rulekit 1 output y: number rules { else 1 }').to_python())"
+    )
+    assert run(sys.executable, "-c", script, cwd=source).count("only in this checkout") == 2
