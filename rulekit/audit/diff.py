@@ -113,7 +113,7 @@ class _Differ:
             changes += exact
             outline += brief
         old, new = self.old.result, self.new.result
-        are_blocks = isinstance(old, Block) and isinstance(new, Block)
+        are_blocks = None not in (self.old.block, self.new.block)
         same_labels = are_blocks and found.has_all_labels and not found.relabels
         if not self._is_same_arithmetic(old, new):
             what = listed(map(name_text, changed)) if changed else "the result"
@@ -136,14 +136,14 @@ class _Differ:
 
     def _results(self) -> Answers:
         """What each outcome of the two guarded results answers, as far as the rules decide it."""
-        blocks = [p.result for p in (self.old, self.new) if isinstance(p.result, Block)]
+        blocks = [p.block for p in (self.old, self.new) if p.block]
         with_shares = self.proba and all(block.score is None for block in blocks)
 
         def answers(program: Program) -> list[tuple[Hashable, Hashable]]:
             none = [(ABSTAIN, None)] * len(program.abstentions)
-            if isinstance(program.result, Block) and len(blocks) == 2:
-                return [*none, *_answers(program, program.result, with_shares)]
-            n_outcomes = program.result.n_outcomes if isinstance(program.result, Block) else 1
+            if program.block and len(blocks) == 2:
+                return [*none, *_answers(program, program.block, with_shares)]
+            n_outcomes = program.block.n_outcomes if program.block else 1
             return [*none, *[(None, None)] * n_outcomes]
 
         return answers(self.old), answers(self.new)
@@ -350,7 +350,7 @@ def _fired(program: Program, answer: Answer, outcome: int) -> bool:
     outcome -= len(program.abstentions)
     if outcome < 0 or answer.prediction is None:
         return outcome < 0 and answer.prediction is None
-    return isinstance(program.result, Predict) or answer.outcome == outcome
+    return program.block is None or answer.outcome == outcome
 
 
 def _shape(block: Block) -> list[tuple[tuple[Test, ...], int]]:

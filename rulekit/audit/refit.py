@@ -5,7 +5,6 @@ Each keeps the file's claims true, and its `about` section honest.
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -15,10 +14,12 @@ from rulekit.export.fingerprint import fingerprint
 from rulekit.language.about import Provenance
 from rulekit.language.program import Program
 from rulekit.language.rules import Rule
+from rulekit.language.values import Label
 from rulekit.learners.records.profile import scale_of, with_profile
 from rulekit.learners.records.provenance import is_edited, with_provenance
 from rulekit.passes.simplify import probabilities_used, simplify
 from rulekit.progress import log
+from rulekit.table.data import ColumnData, Data
 from rulekit.table.labels import costs_of
 from rulekit.table.options import SAMPLE_ROWS, ReadOptions
 from rulekit.table.reading import read_labelled
@@ -29,14 +30,14 @@ _LABEL_FIGURES = ("accuracy", "cost", "flagged", "caught")
 
 def refit(
     program: Program,
-    data: Any,
+    data: Data,
     *,
-    target: Any = None,
-    weight: Any = None,
-    costs: Mapping[tuple[Any, Any], float] | None = None,
+    target: ColumnData | None = None,
+    weight: ColumnData | None = None,
+    costs: Mapping[tuple[Label, Label], float] | None = None,
     threshold: float | str | None = None,
     flag: float | str | None = None,
-    positive: Any = None,
+    positive: Label | None = None,
     points: bool = False,
     options: ReadOptions | None = None,
 ) -> Program:
@@ -72,13 +73,13 @@ def refit(
 
 def simplify_and_refit(
     program: Program,
-    data: Any = None,
+    data: Data | None = None,
     *,
     labels_only: bool = False,
     closed: bool = False,
     budget: int | None = None,
-    target: Any = None,
-    weight: Any = None,
+    target: ColumnData | None = None,
+    weight: ColumnData | None = None,
     options: ReadOptions | None = None,
 ) -> Program:
     """Shorter rules with the same answers, recounted on `data` if that is given.
@@ -92,6 +93,7 @@ def simplify_and_refit(
     short = simplify(rest, closed=closed, keep_proba=keeps, budget=budget)
     if policy:
         short = _with_rules(short, [*policy, *short.blocks[-1].rules])
+    short = _with_same_event(program, short)
     if short != program:
         short = _restamped_simplified(program, short, keeps and not closed)
     if data is not None:
@@ -105,7 +107,11 @@ def simplify_and_refit(
 
 
 def _read(
-    program: Program, data: Any, target: Any, weight: Any, options: ReadOptions | None
+    program: Program,
+    data: Data,
+    target: ColumnData | None,
+    weight: ColumnData | None,
+    options: ReadOptions | None,
 ) -> Training:
     used = program.tested_names
     return read_labelled(
@@ -128,6 +134,12 @@ def _with_event(program: Program, event: int | None) -> Program:
     return program.with_event(event)
 
 
+def _with_same_event(before: Program, after: Program) -> Program:
+    """Write the event down where new counts would turn it round."""
+    is_turned = before.known_event is not None and after.event != before.event
+    return after.with_event(before.event) if is_turned else after
+
+
 def _refitted(program: Program, training: Training, but: Collection[str | None] = ()) -> Program:
     from rulekit.learners.decisions.cutoff import by_threshold, follows_cutoff, with_cutoff
     from rulekit.learners.decisions.policy import (
@@ -139,8 +151,7 @@ def _refitted(program: Program, training: Training, but: Collection[str | None] 
 
     fresh = recount_whole(program, training, but)
     after = fresh.with_blocks(map(with_old_estimates, program.blocks, fresh.blocks))
-    if program.known_event is not None and after.event != program.event:
-        after = after.with_event(program.event)  # the new counts would have turned it round
+    after = _with_same_event(program, after)
     goal = training.goal
     if goal.flag is not None and after.result != fresh.result:
         # The estimates stand for no row of this table, so they take no part of the budget.

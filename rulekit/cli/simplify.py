@@ -12,7 +12,6 @@ from rulekit.cli.command import (
     reading_options,
 )
 from rulekit.cli.terminal import emit
-from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.progress import log
 from rulekit.wording import counted
@@ -52,6 +51,6 @@ def command(rules: Program, labels_only: bool, output: str | None, **given: Any)
 
 
 def _repeats_a_label(program: Program) -> bool:
-    block = program.result
-    has_risks = isinstance(block, Block) and block.score is None and block.counts.any()
+    block = program.direct_block
+    has_risks = block is not None and block.counts.any()
     return bool(has_risks and 0 < program.output.n_classes < program.n_rules)

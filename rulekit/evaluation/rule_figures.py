@@ -9,7 +9,6 @@ from rich.cells import cell_len
 
 from rulekit.evaluation.structure import paths_to
 from rulekit.evaluation.tally import Tally
-from rulekit.language.block import Block
 from rulekit.language.printer import condition_text
 from rulekit.language.program import Program
 from rulekit.language.rules import Test
@@ -56,8 +55,8 @@ def rule_figures(
     program: Program, tally: Tally | None, most: int | None = None
 ) -> list[RuleFigures]:
     """The outcomes of the last block, in order: all of them, or the `most` with the most rows."""
-    block = program.result
-    if not isinstance(block, Block):
+    block = program.block
+    if block is None:
         return []
     classes, tally = program.output.classes, tally and tally.by_rule(block)
     chosen = np.argsort(-tally.sizes, kind="stable") if tally else np.arange(block.n_outcomes)

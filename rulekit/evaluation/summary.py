@@ -11,7 +11,6 @@ from rulekit.evaluation.structure import Size
 from rulekit.evaluation.tally import pooled, tally
 from rulekit.evaluation.validation import Plan, run_folds
 from rulekit.language.about import Facts
-from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.spelling import plain
 from rulekit.learners.recipe import Recipe
@@ -121,7 +120,7 @@ def summarise(program: Program, recipe: Recipe, training: Training, validate: bo
     """To `validate` is to fit again without some rows, and to test on those."""
     method, held_out = _held_out(recipe, training) if validate else (None, None)
     answers = tally(program, training)
-    n_outcomes = program.result.n_outcomes if isinstance(program.result, Block) else 0
+    n_outcomes = program.block.n_outcomes if program.block else 0
     return Summary(
         recipe.name,
         training.table.n_rows,

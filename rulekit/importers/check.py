@@ -11,7 +11,6 @@ from rulekit.errors import DataError, UnsupportedError
 from rulekit.importers.draft import Draft
 from rulekit.importers.features import highest_within
 from rulekit.importers.originals import Answers, CannotCompareError, Original, installed
-from rulekit.language.block import Block
 from rulekit.language.printer import condition_text
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Test
@@ -309,8 +308,8 @@ def _calibration_slack(scorer: Scorer, draft: Draft, table: Table, is_single: bo
 
 def _threshold(program: Program, draft: Draft) -> Test | None:
     """The test of a score that decides the label, if the result is one."""
-    result = program.result
-    if isinstance(result, Block) and draft.thresholded.intersection(result.subjects):
+    result = program.block
+    if result and draft.thresholded.intersection(result.subjects):
         return result.rules[0].tests[0]
     return None
 

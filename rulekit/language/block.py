@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rulekit.language.rules import NO_COMMENTS, Comments, Op, Rule, Test, Yields
+from rulekit.language.rules import NO_COMMENTS, Comments, Op, Outcome, Rule, Test, Yields
 
 _OPS = tuple(Op)
 
@@ -28,7 +28,7 @@ class TestArrays:
     @classmethod
     def of(cls, tests: Sequence[Test]) -> Self:
         subjects: dict[str, int] = {}
-        operands: dict[Any, int] = {}
+        operands: dict[object, int] = {}
         last_cut = Op.GE
         subject = [subjects.setdefault(t.subject, len(subjects)) for t in tests]
         operand = [
@@ -215,11 +215,11 @@ class Block:
     def __hash__(self) -> int:
         return hash((self.name, len(self.depth)))
 
-    def _content(self) -> tuple[Any, ...]:
+    def _content(self) -> tuple[object, ...]:
         return self.name, self.yields, self.prior, self.score, self.comments, self.rules
 
 
-def outcome_objects(values: np.ndarray, yields: Yields) -> list[Any]:
+def outcome_objects(values: np.ndarray, yields: Yields) -> list[Outcome]:
     """The rows of an array of outcomes, as `Rule.outcome` holds them."""
     if yields is Yields.SCORES:
         return [tuple(row) for row in values.tolist()]

@@ -9,7 +9,6 @@ the located error.
 import re
 from array import array
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 from lark import UnexpectedInput
@@ -26,7 +25,7 @@ from rulekit.language.bodies import (
     read_rows,
 )
 from rulekit.language.limits import MAX_BLOCK_DEPTH
-from rulekit.language.rules import CUT_OPS, Test, Yields
+from rulekit.language.rules import CUT_OPS, Outcome, Test, Yields
 from rulekit.language.scope import Scope
 from rulekit.language.spelling import QUOTED
 from rulekit.language.syntax import Syntax, first_token, grammar
@@ -141,7 +140,9 @@ class _Pieces:
             lines=array("i", (np.flatnonzero(~closes) + first_line).tolist()),
         )
 
-    def _line(self, line: str, yields: Yields) -> tuple[tuple[Test, ...], Any, tuple[float, ...]]:
+    def _line(
+        self, line: str, yields: Yields
+    ) -> tuple[tuple[Test, ...], Outcome | None, tuple[float, ...]]:
         if line.startswith("if "):
             condition, _, ending = line[3:].rpartition(" then ")
             tests = self.condition(condition)
@@ -173,7 +174,7 @@ class _Pieces:
         first, *others = read_condition(_parsed(text, "condition"), self.scope)
         return first if first.op in CUT_OPS and not others else None
 
-    def _outcome(self, text: str, yields: Yields) -> Any:
+    def _outcome(self, text: str, yields: Yields) -> Outcome:
         if yields is Yields.NUMBER and _NUMBER.fullmatch(text):
             return float(text)
         outcome, counts = _parsed(text, "outcome").children

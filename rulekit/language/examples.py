@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Any
 
 import numpy as np
 
@@ -60,6 +59,6 @@ class Examples:
     def __hash__(self) -> int:
         return hash((self.name, self.cells.shape))
 
-    def _content(self) -> tuple[Any, ...]:
+    def _content(self) -> tuple[object, ...]:
         heading = self.name, self.yields, self.method, self.parameter, self.subjects, self.scales
         return heading, self.rows(), self.values.tolist(), self.comments, dict(self.row_comments)

@@ -141,6 +141,15 @@ class Program:
         return self.result if isinstance(self.result, Block) else None
 
     @property
+    def direct_block(self) -> Block | None:
+        """The result, where the rule that fires gives the probabilities as well as the label."""
+        return self.block if self.score is None else None
+
+    @property
+    def has_probabilities(self) -> bool:
+        return isinstance(self.result, Block) or self.result.probabilities is not None
+
+    @property
     def score(self) -> str | None:
         """The step that gives the probabilities, where a block gives the labels."""
         return self.block.score if self.block else None

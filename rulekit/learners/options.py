@@ -68,11 +68,11 @@ class LearnOptions:
     learner: str | None = option(
         None, "How to learn [rules]; `rulekit learners` lists the choices.", "NAME"
     )
-    max_rules: int | None = option(None, "At most this many rules, `else` included.", "N")
+    max_rules: int | None = option(None, "The most rules: `else` counts, a policy's do not.", "N")
 
     positive: Label | None = option(
         None,
-        "The event: the class whose risk is ranked.",
+        "The event, whose risk is ranked [1, true, yes, bad, or else the rarer class].",
         "CLASS",
         CUTOFF,
         estimators="classifiers",

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from rulekit.evaluation.groups import group_keys, refuse_many_groups, rows_by_code
-from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.values import Kind, Value
 from rulekit.learners.records.profile import Profile, answers_for, score_column
@@ -124,8 +123,8 @@ class TableCounts:
         return counts
 
     def _ranking(self, column: Column, labels: np.ndarray, event: int) -> Ranking:
-        block = self.program.result
-        if column.levels is not None and isinstance(block, Block):
+        block = self.program.block
+        if column.levels is not None and block:
             keys, risks = column.values, block.probabilities(2)[:, event]
         elif self.sample.n_seen > EXACT_ROWS:
             keys, risks = _in_steps(column.values)

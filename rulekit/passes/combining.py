@@ -125,7 +125,7 @@ class Combiner:
 
     def _shares_of(self, member: Program, score: Name) -> Expression:
         """Each class's probability, from the step that a member's result takes them from."""
-        if isinstance(member.result, Block) and member.result.score in member.score_steps:
+        if member.score in member.score_steps:
             return _missing_with(score, [score])
         rest = Chain("-", (Number(1.0), score))
         return PerClass((score, rest) if member.event == 0 else (rest, score))

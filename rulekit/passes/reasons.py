@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.errors import SettingError
-from rulekit.language.block import Block
 from rulekit.language.claims import Baseline, ReasonText
 from rulekit.language.program import Program
 from rulekit.passes.circuit import Circuit, Do, operate
@@ -75,7 +74,7 @@ def lower_with_reasons(
         reference = _whole_points(builder, reference)
 
     zero, is_unscored = builder.constant(0), builder.gap(score)
-    if not isinstance(program.result, Block):
+    if program.block is None:
         is_unscored = builder.gap(score, *builder.circuit.result)
     amounts = {
         name: builder.choice(is_unscored, zero, builder.scaled(direction or 1, node))
@@ -117,10 +116,10 @@ def _whole_points(builder: Builder, position: int) -> int:
 def _score(sources: Sources) -> tuple[dict[int, Weight], int, set[int]]:
     """The score as weighted nodes, whether the event rises (1) or falls (-1) with it, and the nodes
     that lead from it to the probability. The direction is 0 where there is no event."""
-    builder, last = sources.builder, sources.program.result
+    builder, block = sources.builder, sources.program.block
     circuit, event = builder.circuit, sources.program.event
     if not builder.n_classes:
-        number = circuit.answer.prediction if isinstance(last, Block) else circuit.result[0]
+        number = circuit.answer.prediction if block else circuit.result[0]
         return {number: {None: 1.0}}, 0, {number}
     shares = circuit.probabilities
     if event is None or builder.n_classes != 2:
@@ -230,8 +229,8 @@ def _policy(sources: Sources, chain: set[int]) -> dict[str, np.ndarray]:
     A rule that does not test the score is policy if it has a name, if it stands over a score, or if
     it has no counts among rules that do.
     """
-    block, builder = sources.program.result, sources.builder
-    if not isinstance(block, Block):
+    block, builder = sources.program.block, sources.builder
+    if block is None:
         return {}
     steps = {name: builder.named[name] for name in block.subjects if name in builder.named}
     scores = {

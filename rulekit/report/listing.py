@@ -26,7 +26,7 @@ def riskiest_listed(
     refuse_collisions([*scoring.wanted.keep, *scoring.names], [row, condition])
     found, numbers = scoring.riskiest(batches, top)
     found = found.insert_column(0, pl.Series(row, numbers))
-    if isinstance(block := program.result, Block):
+    if block := program.block:
         rules = found[f"{prefix}rule"]
         fired = set(rules)
         outcomes = [i for i, name in enumerate(block.outcome_names) if name in fired]

@@ -81,8 +81,8 @@ def notebook_html(program: Program) -> str:
 
 def rule_risks(program: Program) -> list[float]:
     """The probability of the event that each rule gives, if the result's counts decide it."""
-    block = program.result
-    if program.event is None or recorded(program) is None or not isinstance(block, Block):
+    block = program.block
+    if program.event is None or recorded(program) is None or block is None:
         return []
     return list(block.probabilities(2)[:, program.event].tolist())
 
@@ -102,7 +102,7 @@ def has_stale_counts(program: Program, old: Program | None = None) -> bool:
         return True
     if old is None or old.block is None or _routes(old) == _routes(program):
         return False
-    ours, theirs = (set(map(tuple, b.counts[b.counts.any(axis=1)])) for b in (block, old.result))
+    ours, theirs = (set(map(tuple, b.counts[b.counts.any(axis=1)])) for b in (block, old.block))
     return ours <= theirs
 
 

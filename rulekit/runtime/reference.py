@@ -74,7 +74,7 @@ class Interpreter:
 
     def prediction(self, row: Row) -> Any:
         """`run(row).prediction`, without the rest of the answer where that saves time."""
-        if self.steps or self.program.abstentions or isinstance(self.program.result, Predict):
+        if self.steps or self.program.abstentions or self.program.block is None:
             return self.run(row).prediction
         return self.first_match(self.program.result, row)[0].outcome
 

@@ -82,7 +82,7 @@ BROKEN = [
     ("rulekit 1 output y: {1, @true} rules { else 1 }", "all text"),
     ("rulekit 1 output y: {@0.5} rules { else 1 }", "as a number"),
     ("@rulekit 1 rules { else 1 }", "one output line"),
-    ("rulekit @3 something $ new", "upgrade"),
+    ("rulekit @4 something $ new", "upgrade"),
     ("@age,risk\n1,2", "starts with"),
     ("@", "starts with"),
 ]

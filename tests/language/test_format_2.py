@@ -36,8 +36,8 @@ reason debt code "R1" wording "Debt is high"
 reason derogatory code "R2"
 
 about {
-  seed: 18446744073709551615
   settings: {penalty: 0.5, "missing": missing, "a b": [true, -1, "x", [], {}]}
+  seed: 18446744073709551615
 }
 """
 HEAD = 'rulekit 2 input x: number input t: text output y: {"a", "b"} '

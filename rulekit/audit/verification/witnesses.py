@@ -8,7 +8,7 @@ from itertools import pairwise
 from rulekit.audit.trials import MeteredInterpreter
 from rulekit.audit.verification.coverage import BlockGoals, Goal
 from rulekit.language.block import Block
-from rulekit.language.program import Predict, Program
+from rulekit.language.program import Program
 from rulekit.language.rules import Rule, Test
 from rulekit.language.values import Kind, Value
 from rulekit.passes.nest import nest
@@ -99,7 +99,7 @@ class Witnesses:
             self._add(base | {name: value})
         drawn = [draw() for _ in range(min(_RANDOM_ROWS, spare // 4))]
         self._add(*drawn)
-        if isinstance(program.result, Predict) and program.output.classes:
+        if program.block is None and program.output.classes:
             budget = self.budget.share(2)
             for pair in pairwise(drawn):
                 self._add(*self.search.decision_between(*pair, budget))

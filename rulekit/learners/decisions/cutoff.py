@@ -32,7 +32,7 @@ def with_cutoff(program: Program, training: Training) -> Program:
     goal, costs = training.goal, training.output.costs
     if goal.threshold is None and goal.flag is None and not costs:
         return program
-    if isinstance(program.result, Predict) and program.result.probabilities is None:
+    if not program.has_probabilities:
         raise SettingError("a cut-off needs probabilities, and this model gives none")
     line = program.cutoff or Cutoff(0.0)
     output = replace(program.output, costs=costs or program.output.costs)
@@ -90,9 +90,8 @@ def break_even(output: Output, event: int) -> float:
 
 def _by_costs(program: Program) -> Program:
     output, result = program.output, program.result
-    if isinstance(result, Block) and result.score is None:
-        labels = cheapest(output, result.probabilities(output.n_classes))
-        return _relabelled(program, result, labels)
+    if block := program.direct_block:
+        return _relabelled(program, block, cheapest(output, block.probabilities(output.n_classes)))
     if program.event is not None:
         return by_threshold(program, break_even(output, program.event))
     if isinstance(result, Block):
@@ -126,8 +125,8 @@ def _risks(program: Program, training: Training) -> tuple[np.ndarray, np.ndarray
 
     Infinity stands for rows that are flagged whatever the cut-off, and -1 for those that never are.
     """
-    block, event = program.block, program.event or 0
-    if block and block.score is None and block.counts.any():
+    block, event = program.direct_block, program.event or 0
+    if block and block.counts.any():
         fixed = np.where(block.labels == event, np.inf, -1.0)
         risks = np.where(_is_policy(block), fixed, block.probabilities(2)[:, event])
         return risks, block.counts.sum(axis=1)

@@ -10,7 +10,7 @@ from rulekit.errors import SettingError, suggestion
 from rulekit.language.block import Block
 from rulekit.language.claims import Monotone, Requirement
 from rulekit.language.printer import condition_text
-from rulekit.language.program import Input, Predict, Program
+from rulekit.language.program import Input, Program
 from rulekit.language.rules import Rule, Yields
 from rulekit.language.spelling import label_text, name_text
 from rulekit.language.values import Kind
@@ -115,9 +115,9 @@ def with_policy_in_order(program: Program) -> Program:
     A row that comes to meet `if late >= 3 then "bad"` must not get less risky, whatever few rows
     the rule has. Where its true counts would do that, it gets an estimate, marked `~`.
     """
-    block, event = program.block, program.event
+    block, event = program.direct_block, program.event
     directed = {claim.subject for claim in program.claims if isinstance(claim, Monotone)}
-    if not directed or block is None or block.score or event is None:
+    if not directed or block is None or event is None:
         return program
     leaves, prior = np.flatnonzero(block.is_leaf).tolist(), block.prior or (0.0, 0.0)
     tops = np.cumsum(block.depth == 0)
@@ -289,20 +289,20 @@ def _beneath(policy: Program, rules: list[Rule], old: Program) -> Program:
 def _joined(
     policy: Program, rules: list[Rule], classes: list[int], learned: Program, training: Training
 ) -> Program:
-    if isinstance(learned.result, Predict):
-        if learned.event is None or learned.result.probabilities is None:
+    if learned.block is None:
+        if learned.event is None or not learned.has_probabilities:
             raise SettingError(
                 "a policy cannot go above this learner's scores; use rules, a tree, or a learner "
                 "that gives the probability of one of two classes"
             )
         learned = by_threshold(learned, break_even(learned.output, learned.event))
-    assert isinstance(learned.result, Block)
+    block = learned.blocks[-1]
     ours = {*(step.name for step in policy.steps), *(rule.name for rule in rules)} - {None}
-    theirs = [*(step.name for step in learned.steps), *learned.result.rule_names.values()]
+    theirs = [*(step.name for step in learned.steps), *block.rule_names.values()]
     if taken := ours.intersection(theirs):
         name = name_text(min(map(str, taken)))
         raise SettingError(f"the learner needs the name {name}; rename it in the policy")
-    block = learned.result.with_rules([*rules, *learned.result.rules])
+    block = block.with_rules([*rules, *block.rules])
     names = {*training.table.by_name, *ours}
     return replace(
         learned,

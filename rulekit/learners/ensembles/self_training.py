@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rulekit.errors import SettingError
-from rulekit.language.program import Predict, Program
+from rulekit.language.program import Program
 from rulekit.learners.settings import resolve, setting
 from rulekit.learners.trees.sorting import take_sorted
 from rulekit.progress import held_notices, log, progress
@@ -85,7 +85,7 @@ def _with_unlabelled(training: Training, more: Table) -> Training:
 
 
 def _probabilities(program: Program, table: Table) -> np.ndarray:
-    if isinstance(program.result, Predict) and program.result.probabilities is None:
+    if not program.has_probabilities:
         raise SettingError(
             "self-training needs probabilities, and this learner gives none; "
             "choose one that does, such as bayes, logistic or forest"

@@ -81,8 +81,8 @@ def with_profile(program: Program, training: Training) -> Program:
 
 def scale_of(program: Program) -> Scale:
     """How a program's answers are binned: by rule, by probability or number, or by class."""
-    block = program.block
-    if block and block.score is None and block.n_outcomes <= _MAX_GRADES:
+    block = program.direct_block
+    if block and block.n_outcomes <= _MAX_GRADES:
         return "grades"
     return "classes" if program.output.classes and program.event is None else "score"
 

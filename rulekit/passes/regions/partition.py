@@ -31,7 +31,7 @@ def guarded_result(program: Program) -> Block:
 
     Its outcomes keep their names and lines. A `predict` line becomes an `else`.
     """
-    block = program.result if isinstance(program.result, Block) else Block.of([Rule((), 0)])
+    block = program.block or Block.of([Rule((), 0)])
     if not program.abstentions:
         return block
     names = iter(block.outcome_names)
