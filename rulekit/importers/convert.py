@@ -111,17 +111,16 @@ def _written(draft: Draft, original: Original, booleans: set[str]) -> Program:
 def _event(
     output: Output, positive: Label | None, original: Original, frame: Frame | None
 ) -> int | None:
-    """`positive`, else the model's own, the usual one, the check table's rarer, or the second."""
+    """`positive`, else a threshold's class, the usual one, the rarer, or the second."""
     if output.classes is None or len(output.classes) != 2:
         if positive is not None:
             raise SettingError("--positive needs a model of two classes")
         return None
     if positive is not None:
         return class_named(positive, output.classes)
-    if original.event is not None:
-        return original.event
-    if output.usual_event is not None:
-        return output.usual_event
+    for event in (original.event, output.usual_event, original.rarer):
+        if event is not None:
+            return event
     position = None if frame is None else position_of(frame, output.name)
     if frame is None or position is None:
         return 1

@@ -92,7 +92,7 @@ class Estimator(Original):
             self.names = list(map(str, getattr(first, "feature_names_in_", ()))) or None
             self.n_features = int(first.n_features_in_)
         if self.classes and len(self.classes) == 2:
-            self.event = self._event(self.classes)
+            self.event, self.rarer = self._event(self.classes), self._rarer()
 
     def convert(self, part: DraftPart, matrix: Features) -> Verdict:
         if self.booster and len(self.layers) == 1:
@@ -117,18 +117,20 @@ class Estimator(Original):
         return Answers(labels, None, scores if scores.shape[1] == len(classes) else None)
 
     def _event(self, classes: Sequence[Label]) -> int | None:
-        """The class that a threshold names, or else the rarer in training, if that is known."""
         from rulekit.importers.scikit.calibration import positive_label
 
         for layer in self.layers:
             if "Threshold" in class_name(layer) and positive_label(layer) in classes:
                 return classes.index(positive_label(layer))
+        return None
+
+    def _rarer(self) -> int | None:
         last = self.layers[-1]
         is_resampled = any(package_of(layer) == "imblearn" for layer in self.layers)
         if is_resampled or getattr(last, "class_weight", None) is not None:
             return None
         if package_of(last) in BOOSTER_PACKAGES:
-            return (self.booster or _live_booster(last)).event
+            return (self.booster or _live_booster(last)).rarer
         return rarer_class(_share_in_training(last))
 
 

@@ -33,7 +33,8 @@ class Original(ABC):
     names: list[str] | None  # None if it was fitted on an array
     n_features: int
     classes: Sequence[Label] | None  # None for a regressor
-    event: int | None = None  # of two classes, if the model tells
+    event: int | None = None  # of two classes, the one that a threshold names
+    rarer: int | None = None  # and the rarer in training, if the model tells
     booleans: Sequence[int] = ()  # the columns that it records as booleans
     library = ""  # of the booster that takes the raw columns, if one does
     missing: float | None = None  # the number that XGBoost reads as missing

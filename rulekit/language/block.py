@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from rulekit.language.rules import NO_COMMENTS, Comments, Op, Outcome, Rule, Test, Yields
+from rulekit.language.rules import NO_COMMENTS, Comments, Op, Rule, Test, Yields
 
 _OPS = tuple(Op)
 
@@ -219,7 +219,7 @@ class Block:
         return self.name, self.yields, self.prior, self.score, self.comments, self.rules
 
 
-def outcome_objects(values: np.ndarray, yields: Yields) -> list[Outcome]:
+def outcome_objects(values: np.ndarray, yields: Yields) -> list[Any]:
     """The rows of an array of outcomes, as `Rule.outcome` holds them."""
     if yields is Yields.SCORES:
         return [tuple(row) for row in values.tolist()]

@@ -74,9 +74,10 @@ class Interpreter:
 
     def prediction(self, row: Row) -> Any:
         """`run(row).prediction`, without the rest of the answer where that saves time."""
-        if self.steps or self.program.abstentions or self.program.block is None:
+        block = self.program.block
+        if self.steps or self.program.abstentions or block is None:
             return self.run(row).prediction
-        return self.first_match(self.program.result, row)[0].outcome
+        return self.first_match(block, row)[0].outcome
 
     def first_match(self, block: Block, values: Row) -> tuple[Rule, int]:
         """The rule that fires, and the index of its outcome."""

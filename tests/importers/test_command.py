@@ -231,17 +231,18 @@ def test_a_number_that_means_missing_is_declared(cli):
 def test_the_event_is_the_rarer_class_if_the_model_records_it(estimator, event):
     column = np.arange(100.0)[:, None]
     fit(estimator, column, (column[:, 0] >= 25).astype(int))
-    assert rulekit.from_model(estimator).program.output.event == event
+    assert rulekit.from_model(estimator, classes=["a", "b"]).program.output.event == event
+    assert rulekit.from_model(estimator).program.output.event == 1  # the usual one, of 0 and 1
 
 
 def test_the_event_from_the_user_or_from_the_check_table(cli):
-    table = pd.DataFrame({"x": range(9), "risk": ["bad"] * 2 + ["good"] * 7})
+    table = pd.DataFrame({"x": range(9), "risk": ["late"] * 2 + ["paid"] * 7})
     line = LogisticRegression().fit(table[["x"]], table.risk)
-    assert 'event "bad"' in rulekit.from_model(line, table, target="risk").to_text()
+    assert 'event "late"' in rulekit.from_model(line, table, target="risk").to_text()
     joblib.dump(line, "m.pkl")
     command = ("import", "m.pkl", "--allow-pickle")
-    assert 'the event is "good"' in cli(*command).stderr
-    assert 'event "bad"' in cli(*command, "--positive", "bad").stdout
+    assert 'the event is "paid"' in cli(*command).stderr
+    assert 'event "late"' in cli(*command, "--positive", "late").stdout
     assert cli(*command, "--positive", "worse").exit_code == 2
 
 

@@ -167,7 +167,7 @@ class LightGBM(Booster):
         if objective == "binary":
             self.classes = range(2)
             # LightGBM adds the initial log-odds to the first tree.
-            self.event = rarer_class((1 + math.tanh(self.first_root / 2)) / 2)
+            self.rarer = rarer_class((1 + math.tanh(self.first_root / 2)) / 2)
 
     def _read_text(self, text: str) -> Document:
         """Read the trees and the features, and return the header as a dump has it."""

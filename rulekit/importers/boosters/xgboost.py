@@ -93,7 +93,7 @@ class XGBoost(Booster):
         weight = learner["objective"].get("reg_loss_param", {}).get("scale_pos_weight", 1)
         is_mean = self.parameters.get("boost_from_average") == "1" and float(weight) == 1
         if self.objective == "binary:logistic" and is_mean:
-            self.event = rarer_class(float(self.parameters["base_score"].strip("[]")))
+            self.rarer = rarer_class(float(self.parameters["base_score"].strip("[]")))
 
     def predict(self, rows: Data) -> np.ndarray:
         xgboost = installed("xgboost")

@@ -297,7 +297,7 @@ def _with_additions(card: Program, program: Program, plain: Program) -> Program:
             "cover; learn again from all the rows"
         )
     if not is_plain:
-        if program.score is not None:
+        if isinstance(result, Block) and result.score is not None:
             result = replace(result, counts=result.counts[:, :0])  # they were of the old rows
         card = replace(card, steps=(*card.steps[:n_steps], *program.steps[n_steps:]), result=result)
     return replace(
