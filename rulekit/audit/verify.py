@@ -67,15 +67,13 @@ def verify(
         raise SettingError("a saved scorer is checked on all it gives; leave out --emit, --reasons")
     asked["columns"] = own and own.columns
     with ExitStack() as stack:
-        trials = [
-            ScorerRun(stack.enter_context(opened(program, e, file, **asked))) for e in engines
-        ]
-        tables = {t: OwnTable(t, own) for t in trials if own and isinstance(t.scorer, SqlScorer)}
+        runs = [ScorerRun(stack.enter_context(opened(program, e, file, **asked))) for e in engines]
+        tables = {t: OwnTable(t, own) for t in runs if own and isinstance(t.scorer, SqlScorer)}
         found = Witnesses(program, rows)
-        oracle = Oracle(program, CoverageTracker(program, found.goals), [t.scorer for t in trials])
-        witnesses, fresh = found.rows, _fresh_text(trials[0].scorer) if file else None
+        oracle = Oracle(program, CoverageTracker(program, found.goals), [t.scorer for t in runs])
+        witnesses, fresh = found.rows, _fresh_text(runs[0].scorer) if file else None
         if fresh is not None:
-            strange = found.with_constants(_strange_constants(trials[0].scorer.text, fresh))
+            strange = found.with_constants(_strange_constants(runs[0].scorer.text, fresh))
             witnesses += islice(strange, found.most_rows)
         # An emitted number may read inputs that the answer does not.
         others = [item for item in oracle.inputs if item.name not in program.needed]
@@ -83,13 +81,13 @@ def verify(
         witnesses = [row | draw() for row in witnesses] if others else witnesses
         n_data_rows, data_cases = _data_cases(oracle, data, options)
         # A user who may not even create a temporary table can still have their own rows checked.
-        loading = [t for t in trials if t not in tables or tables[t].takes_rows]
+        loading = [t for t in runs if t not in tables or tables[t].takes_rows]
         if loading:
             with progress("verifying", (len(witnesses) + n_data_rows) * len(loading)) as advance:
                 for batches in (oracle.batches(witnesses), data_cases):
                     for batch in batches:
-                        for trial in loading:
-                            trial.run(oracle, batch)
+                        for run in loading:
+                            run.run(oracle, batch)
                             advance(len(batch))
         for own_table in tables.values():
             own_table.verify(oracle, witnesses, all_rows)
@@ -99,7 +97,7 @@ def verify(
         len(witnesses) if loading else 0,
         n_data_rows if loading else 0,
         oracle.tracker.coverage(),
-        tuple(trial.result(file, ours, fresh) for trial in trials),
+        tuple(run.result(file, ours, fresh) for run in runs),
         oracle.n_ties,
         tuple(oracle.ties),
     )

@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from itertools import islice
+from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
 from rulekit.audit.messages import answer_of, natural_row
@@ -105,7 +106,7 @@ class Oracle:
         ours, margins, prediction = case.expected, self.margins, _plain(reply.prediction)
         faults: dict[str, Part] = {}
         if self.program.output.classes is None and ours.prediction is not None:
-            is_right = margins.same_number(ours.prediction, prediction)
+            is_right = _is_same(ours.prediction, prediction, margins.loose_number)
         else:
             is_right = prediction == ours.prediction
             is_right &= not keeps_types or type(prediction) is type(ours.prediction)
@@ -116,14 +117,15 @@ class Oracle:
             if ours.probabilities is None:
                 is_right = all(share is None or share != share for share in shares)
             else:
+                same = partial(_is_same, is_loose=margins.loose_shares, floor=MARGIN / 100)
                 is_right = len(shares) == len(ours.probabilities)
-                is_right &= all(map(margins.same_share, ours.probabilities, shares))
+                is_right &= all(map(same, ours.probabilities, shares))
             if not is_right:
                 faults["probabilities"] = shares
         if reply.rule not in (None, ours.rule):
             faults["rule"] = reply.rule
         for name, value in reply.more.items():
-            if not margins.same_emitted(name, ours.more.get(name), _plain(value)):
+            if not _is_same(ours.more.get(name), _plain(value), name in margins.inexact):
                 faults[name] = _plain(value)
         return faults
 
@@ -215,7 +217,7 @@ def _plain(value: object) -> str | float | None:
 
 
 class Margins:
-    """How near two answers must be. Only what passes through exp or log may differ at all."""
+    """Which parts of an answer pass through exp or log. Only those may differ at all."""
 
     def __init__(self, interpreter: Interpreter) -> None:
         self.interpreter, program = interpreter, interpreter.program
@@ -239,30 +241,10 @@ class Margins:
     def is_near_tie(self, answer: Answer) -> bool:
         """Whether the last bit of an exp or a log could change this row's label."""
         values = answer.values
-        if any(
-            values.get(name) is not None and _is_near(values[name], cut) for name, cut in self.cuts
-        ):
-            return True
-        for contest in self.contests:
-            scores = self.interpreter.evaluate(contest, values)
-            if (
-                len(scores) > 1
-                and not any(map(math.isnan, scores))
-                and _is_near(*sorted(scores)[-2:])
-            ):
-                return True
-        return False
-
-    def same_number(self, ours: float, theirs: object) -> bool:
-        return _is_same(ours, theirs, self.loose_number, MARGIN)
-
-    def same_emitted(self, name: str, ours: float | None, theirs: object) -> bool:
-        if ours is None:
-            return theirs is None or theirs != theirs
-        return _is_same(ours, theirs, name in self.inexact, MARGIN)
-
-    def same_share(self, ours: float, theirs: object) -> bool:
-        return _is_same(ours, theirs, self.loose_shares, MARGIN / 100)
+        tested = ((values.get(name), cut) for name, cut in self.cuts)
+        contests = (self.interpreter.evaluate(contest, values) for contest in self.contests)
+        best = (sorted(s)[-2:] for s in contests if len(s) > 1 and not any(map(math.isnan, s)))
+        return any(a is not None and _is_near(a, b) for a, b in chain(tested, best))
 
     def _gives_inexact(self, step: Step) -> bool:
         if isinstance(step, Examples):
@@ -291,7 +273,9 @@ def _is_near(one: float, other: float, floor: float = MARGIN) -> bool:
     return math.isclose(one, other, rel_tol=MARGIN, abs_tol=floor)
 
 
-def _is_same(ours: float, theirs: object, is_loose: bool, floor: float) -> bool:
+def _is_same(ours: float | None, theirs: object, is_loose: bool, floor: float = MARGIN) -> bool:
+    if ours is None:
+        return theirs is None or theirs != theirs
     return bool(ours == theirs) or (
         is_loose and isinstance(theirs, float) and _is_near(ours, theirs, floor)
     )

@@ -40,9 +40,9 @@ SAMPLE = 10_000
 
 
 class OwnTable:
-    def __init__(self, trial: ScorerRun, options: ReadOptions) -> None:
-        assert isinstance(trial.scorer, SqlScorer)
-        self.trial, self.scorer, self.options = trial, trial.scorer, options
+    def __init__(self, run: ScorerRun, options: ReadOptions) -> None:
+        assert isinstance(run.scorer, SqlScorer)
+        self.run, self.scorer, self.options = run, run.scorer, options
         self.database, self.program = self.scorer.database, self.scorer.program
         if self.database.dialect.name in ("spark", "clickhouse"):
             raise SettingError(f"{self.scorer.name} has no URL, and so no table of yours to read")
@@ -58,24 +58,22 @@ class OwnTable:
         return _stores(self.database, Kind.NUMBER, [0.0])
 
     def verify(self, oracle: Oracle, witnesses: Sequence[Row], all_rows: bool) -> None:
-        trial, n_scored, n_witnesses = self.trial, 0, 0
-        trial.misfits += self._name_misfits() or self._type_misfits()
-        fits = not trial.misfits
+        run, n_scored, n_witnesses = self.run, 0, 0
+        run.misfits += self._name_misfits() or self._type_misfits()
+        fits = not run.misfits
         with snapshot(self.database):
             n_rows = self.database.count(self.relation.sql)
             step = 1 if all_rows else max(math.ceil(n_rows / (self.options.sample or SAMPLE)), 1)
             if fits:
                 with progress(f"Scoring {self.relation.shown}"):
                     n_scored = self._score(oracle, self.relation.sql, n_rows, step, is_own=True)
-        trial.misfits += self._spelling_misfits()
+        run.misfits += self._spelling_misfits()
         if fits and self.takes_rows and self.columns:
             with self.database.temporary_table(self._typed(witnesses)) as table:
                 n_witnesses = self._score(
                     oracle, table, self.database.count(table), 1, is_own=False
                 )
-        trial.table = TableResult(
-            self.relation.shown, n_rows, n_scored, n_witnesses, self.takes_rows
-        )
+        run.table = TableResult(self.relation.shown, n_rows, n_scored, n_witnesses, self.takes_rows)
 
     def _name_misfits(self) -> list[str]:
         """`predict` finds a column that is spelt nearly right, and SQL does not."""
@@ -126,24 +124,24 @@ class OwnTable:
 
     def _score(self, oracle: Oracle, source: str, n_rows: int, step: int, is_own: bool) -> int:
         """Compare every so many rows of a source, and return how many that was."""
-        trial, n_wanted, n_scored = self.trial, math.ceil(n_rows / step), 0
+        run, n_wanted, n_scored = self.run, math.ceil(n_rows / step), 0
         for query in self.scorer.queries:
-            is_first, earlier = query is self.scorer.queries[0], trial.n_mismatches
+            is_first, earlier = query is self.scorer.queries[0], run.n_mismatches
             n_back = total = 0
             try:
                 for frame in self._frames(query, source, step, is_own):
                     numbers = self._compare(oracle, query, frame, is_own, is_first)
                     n_back, total = n_back + len(numbers), total + sum(numbers)
             except (DatabaseError, DataError) as error:
-                trial.misfits.append(f"the scorer fails on its rows: {error}")
+                run.misfits.append(f"the scorer fails on its rows: {error}")
                 break
             n_scored = n_back if is_first else n_scored
             if (n_back, total) != (n_wanted, n_wanted + step * math.comb(n_wanted, 2)):
                 back = f"{n_back:,} came back for {n_wanted:,}"
-                trial.misfits.append(f"the scorer loses or doubles rows: {back}")
-            if trial.n_mismatches > earlier or n_back != n_wanted:
+                run.misfits.append(f"the scorer loses or doubles rows: {back}")
+            if run.n_mismatches > earlier or n_back != n_wanted:
                 break
-        trial.n_rows += n_scored
+        run.n_rows += n_scored
         return n_scored
 
     def _frames(self, query: SavedSql, source: str, step: int, is_own: bool) -> Iterator[Frame]:
@@ -182,7 +180,7 @@ class OwnTable:
         cases = oracle.cases(given, read, is_new=is_first)
         for case, result in zip(cases, results):
             place = self.relation.shown if is_own else "a witness in its column types"
-            self.trial.compare(oracle, case._replace(place=place), [reply(query, result)])
+            self.run.compare(oracle, case._replace(place=place), [reply(query, result)])
         numbers: Sequence[int] = frame.cells[0]
         return numbers
 
@@ -223,9 +221,11 @@ def _collation(relation: Relation, column: str) -> str:
     return f" COLLATE {'.'.join(names)}" if names else ""
 
 
-def _cell(kind: Kind, value: Any, column_type: str, engine: str, is_up: bool) -> Any:
+def _cell(
+    kind: Kind, value: Value | None, column_type: str, engine: str, is_up: bool
+) -> Value | None:
     """The nearest value, on one side, that a column of this type holds. Text loads exactly."""
-    if value is None or kind is Kind.TEXT:
+    if value is None or isinstance(value, str):
         return value
     column_type = column_type.lower()
     if kind is Kind.DATE:
@@ -262,7 +262,7 @@ def _second_places(column_type: str, engine: str) -> int:
     return {"timestamp_s": 0, "timestamp_ms": 3, "timestamp_ns": 9}.get(column_type, usual)
 
 
-def _storable(database: Database, column_type: str, cells: Sequence[Any]) -> Sequence[Any]:
+def _storable(database: Database, column_type: str, cells: Sequence[Value]) -> Sequence[Value]:
     """Without those that are too large or too long, or are not among an enum's labels."""
     if not cells or _stores(database, column_type, cells):
         return cells
@@ -271,7 +271,7 @@ def _storable(database: Database, column_type: str, cells: Sequence[Any]) -> Seq
     return [cell for part in parts for cell in _storable(database, column_type, part)]
 
 
-def _stores(database: Database, column_type: Kind | str, cells: Sequence[Any]) -> bool:
+def _stores(database: Database, column_type: Kind | str, cells: Sequence[Value]) -> bool:
     try:
         with database.temporary_table({"x": Values(column_type, cells)}):
             return True

@@ -13,6 +13,7 @@ from itertools import count
 from rulekit.language.program import Input
 from rulekit.language.rules import RANGE_BY_SIDES, RANGE_OPS, Op, Test, constants_of, one_sided
 from rulekit.language.values import FIRST_DAY, LAST_DAY, TRIMMED, Kind, Value
+from rulekit.passes.blocks import OPPOSITE
 from rulekit.passes.regions.bits import (
     below,
     each,
@@ -29,7 +30,6 @@ GAP = 1
 _REMEMBERED = 4096
 _MANY_VALUES = 1_000
 ORDERED_OPS = frozenset(op for op in Op if op.is_cut or op.is_range)
-_OPPOSITE = {Op.LT: Op.GE, Op.LE: Op.GT, Op.GT: Op.LE, Op.GE: Op.LT}
 # For each cut: how to count the cells below it, and whether the test asks for those above.
 _READINGS = {
     Op.LT: (bisect_left, False),
@@ -306,10 +306,10 @@ class OrderedAxis(Axis):
             op, cut = self.edges[high]
             if under:
                 tests = [
-                    Test(name, RANGE_BY_SIDES[tests[0].op, _OPPOSITE[op]], (tests[0].operand, cut))
+                    Test(name, RANGE_BY_SIDES[tests[0].op, OPPOSITE[op]], (tests[0].operand, cut))
                 ]
             else:
-                tests = [Test(name, _OPPOSITE[op], cut)]
+                tests = [Test(name, OPPOSITE[op], cut)]
         if holes := holes & self.points:
             tests.append(self._membership([self.starts[p - 1] for p in each(holes)], False))
         return tests

@@ -7,7 +7,7 @@ take exponential time, so every search draws on a budget.
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, islice
 from operator import or_
 from typing import NamedTuple
 
@@ -223,13 +223,7 @@ class Budget:
 def firings(index: RuleIndex, view: View, wanted: int, budget: Budget) -> Iterator[tuple[int, Box]]:
     """Each wanted rule that is the first to match some row, with a box of such rows."""
     for rule, regions in where_each_fires(index, view, wanted, budget):
-        region = next(regions, None)
-        if region is not None:
-            yield rule, region
-
-
-def any_fires(index: RuleIndex, view: View, wanted: int, budget: Budget) -> bool:
-    return next(firings(index, view, wanted, budget), None) is not None
+        yield from ((rule, region) for region in islice(regions, 1))
 
 
 def where_each_fires(

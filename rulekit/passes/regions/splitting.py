@@ -39,6 +39,10 @@ class _Split(NamedTuple):
     no: View
     copied: int  # the rules on both sides, but for the one that takes what is left
 
+    @property
+    def question(self) -> Box:
+        return {self.name: self.yes.region[self.name]}
+
     def sizes(self) -> tuple[int, int]:
         return self.yes.rules.bit_count() - 1, self.no.rules.bit_count() - 1
 
@@ -70,7 +74,7 @@ class Splitter:
             size = view.rules.bit_count() - 1
             split = self._best_split(view) if size > 1 else None
             if split and sum(split.sizes()) <= size * min(WORTHWHILE, growth):
-                yield SplitNode(view.region, exact, {split.name: split.yes.region[split.name]})
+                yield SplitNode(view.region, exact, split.question)
                 growth *= size / max(sum(split.sizes()), size)
                 pending += [(split.no, exact, growth, 1), (split.yes, exact, growth, 1)]
                 continue
@@ -86,18 +90,16 @@ class Splitter:
                 yield SplitNode(view.region, exact, {}, highest(view.rules))
 
     def first_question(self, region: Box) -> Box:
-        view = self._needed(self.index.view(region))
-        split = self._best_split(view) if view.rules.bit_count() > 1 else None
-        return {split.name: split.yes.region[split.name]} if split else {}
+        split = self._best_split(self._needed(self.index.view(region)))
+        return split.question if split else {}
 
     def full_tree(self, budget: Budget) -> Iterator[SplitNode]:
         """A tree in which every question is about one subject, however large it must be."""
         pending = [self._needed(self.index.view({}))]
         while pending:
             view = pending.pop()
-            split = self._best_split(view, budget) if view.rules.bit_count() > 1 else None
-            if split:
-                yield SplitNode(view.region, True, {split.name: split.yes.region[split.name]})
+            if split := self._best_split(view, budget):
+                yield SplitNode(view.region, True, split.question)
                 pending += [split.no, split.yes]
             else:
                 yield SplitNode(view.region, True, {}, lowest(view.rules))
@@ -128,6 +130,7 @@ class Splitter:
         return self.space.unsettled(self.index.boxes[rule], view.region)
 
     def _best_split(self, view: View, budget: Budget | None = None) -> _Split | None:
+        """None if one rule takes every row."""
         tried: dict[tuple[str, int], _Split] = {}
         for rule in self._sample(view):
             for name, cells in self._asked(view, rule).items():

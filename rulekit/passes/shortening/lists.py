@@ -15,7 +15,7 @@ from rulekit.language.rules import NO_COMMENTS, Rule, Test
 from rulekit.passes.regions.axes import n_conditions
 from rulekit.passes.regions.bits import below, each, highest, lowest, set_of, sets_by_key, without
 from rulekit.passes.regions.partition import own_tree
-from rulekit.passes.regions.search import Budget, OutOfBudget, RuleIndex, any_fires
+from rulekit.passes.regions.search import Budget, OutOfBudget, RuleIndex, firings
 from rulekit.passes.regions.space import Box, Space, overlap, written_paths
 from rulekit.passes.regions.splitting import SplitNode, Splitter
 from rulekit.passes.shortening.ordering import shortest_order
@@ -301,7 +301,7 @@ class _LocalSearch:
         self.budget.spend(1 + len(box))
         with suppress(OutOfBudget):
             view = self.index.view(box, rules)
-            return not any_fires(self.index, view, rivals, self.budget.share(_SHARES))
+            return not any(firings(self.index, view, rivals, self.budget.share(_SHARES)))
         return False
 
     def _widen(self, rule: int, box: Box) -> bool:
