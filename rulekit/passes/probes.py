@@ -5,6 +5,7 @@ Proofs, `diff`, `verify` and the check of an import all get their rows here.
 
 import math
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import product
@@ -66,7 +67,7 @@ class RowGenerator:
         Its last rows each have one value on which the program abstains.
         """
         random, columns, refused = self.random, {}, []
-        refusing: dict[str, list[Test]] = {name: [] for name in self.inputs}
+        refusing: dict[str, list[Test]] = defaultdict(list)
         for test in (t for p in self.programs for line in p.abstentions for t in line.tests):
             refusing[test.subject].append(test)
         for name, item in self.inputs.items():
