@@ -1,4 +1,4 @@
-"""AdaBoost.M1: each member learns from weights that stress the rows its forerunners got wrong."""
+"""AdaBoost.M1: each member gives more weight to the rows that the earlier ones got wrong."""
 
 import math
 from collections.abc import Iterator

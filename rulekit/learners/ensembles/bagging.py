@@ -127,29 +127,29 @@ class Bag:
         self, rows: Training, output: Output, members: list[Program], seeds: list[int]
     ) -> str:
         n_rows = rows.table.n_rows
-        totals, judges = np.zeros((n_rows, output.n_classes or 1)), np.zeros(n_rows)
+        totals, n_votes = np.zeros((n_rows, output.n_classes or 1)), np.zeros(n_rows)
         for member, seed in zip(members, seeds):
             unseen = np.flatnonzero(self._copies(n_rows, seed) == 0)
             is_soft = bool(output.classes) and self.settings.voting == "soft"
             scores = Scorer(member).score(rows.table.take(unseen), proba=is_soft)
-            judges[unseen] += 1
+            n_votes[unseen] += 1
             if scores.probabilities is not None:
                 totals[unseen] += scores.probabilities
             elif output.classes:
                 totals[unseen, scores.predictions] += 1
             else:
                 totals[unseen, 0] += scores.predictions
-        judged = np.flatnonzero(judges)
-        if not len(judged):
+        scored = np.flatnonzero(n_votes)
+        if not len(scored):
             return "No out-of-bag error: every member saw every row."
-        weights = None if rows.weights is None else rows.weights[judged]
-        means, target = totals[judged] / judges[judged, None], rows.target[judged]
+        weights = None if rows.weights is None else rows.weights[scored]
+        means, target = totals[scored] / n_votes[scored, None], rows.target[scored]
         if output.classes:
             error = f"{np.average(cheapest(output, means) != target, weights=weights):.2%}"
         else:
             squared = np.average((means[:, 0] - target) ** 2, weights=weights)
             error = f"{squared**0.5:.4g} (root mean square)"
-        return f"Out-of-bag error: {error}, on {len(judged):,} of {n_rows:,} rows."
+        return f"Out-of-bag error: {error}, on {len(scored):,} of {n_rows:,} rows."
 
 
 def fit_bagging(training: Training, settings: BaggingSettings, seed: int) -> Program:
@@ -237,14 +237,14 @@ def _leaf_size(rows: Training, settings: ForestSettings, seed: int) -> int:
         grown = grow_trees(rows, *how, max_features=bag.max_features, leaves=True)
         return zip(grown, (each == 0 for each in weights))
 
-    def lone_loss(leaf: int) -> float:
+    def single_loss(leaf: int) -> float:
         (((block, reached), is_unseen),) = trial(leaf, [seed])
         apart = block.values[reached, 0] - rows.target
         losses = (apart != 0 if rows.output.classes else apart**2) * is_unseen
         return float(np.average(losses, weights=rows.weights))
 
     # Lone trees quickly rule out a clean target, but they overrate large leaves.
-    with_small, with_large = in_parallel(lone_loss, (1, _SMOOTHING * larger))
+    with_small, with_large = in_parallel(single_loss, (1, _SMOOTHING * larger))
     if with_large >= (1 - _CLEAR_GAIN) * with_small:
         return 1
     seeds = member_seeds(seed, _TRIAL_TREES)
@@ -257,12 +257,13 @@ def _leaf_size(rows: Training, settings: ForestSettings, seed: int) -> int:
 
 
 def _forest_losses(rows: Training, trees: Iterable[tuple[Grown, np.ndarray]]) -> np.ndarray:
-    """Each row's squared error under very many trees like these, or 0 if under two missed it.
+    """Estimate each row's squared error under a large forest of such trees.
 
-    The product of two trees' errors estimates that without the variance of either tree.
+    The product of two trees' errors leaves out the variance of either. A row that is out of the
+    bag of fewer than two trees gets 0.
     """
     n_rows, n_classes = rows.table.n_rows, rows.output.n_classes
-    total, (products, n_judges) = np.zeros((n_rows, n_classes or 1)), np.zeros((2, n_rows))
+    total, (products, n_votes) = np.zeros((n_rows, n_classes or 1)), np.zeros((2, n_rows))
     for (block, reached), is_unseen in trees:
         unseen = is_unseen.nonzero()[0]
         outcomes, target = np.asarray(reached)[unseen], rows.target[unseen, None]
@@ -272,8 +273,8 @@ def _forest_losses(rows: Training, trees: Iterable[tuple[Grown, np.ndarray]]) ->
             errors = block.values[outcomes] - target
         products[unseen] += np.einsum("ij,ij->i", errors, total[unseen])
         total[unseen] += errors
-        n_judges += is_unseen
-    return products / np.maximum(n_judges * (n_judges - 1) / 2, 1)
+        n_votes += is_unseen
+    return products / np.maximum(n_votes * (n_votes - 1) / 2, 1)
 
 
 FOREST = Learner(

@@ -69,7 +69,7 @@ class OneLearnerSettings(EnsembleSettings):
 
 
 def for_members(training: Training) -> Training:
-    """The rows that count, under one declaration. Costs and cut-offs are the ensemble's."""
+    """The rows that have weight, with shared inputs, and with no costs or cut-off."""
     output = replace(training.output, costs=(), event=training.event)
     training = replace(training, output=output, declared=training.inputs)
     training = replace(training, unlabelled=None, goal=Goal())
@@ -120,7 +120,7 @@ def mean_of(
     voting: str,
     weights: Sequence[float] | None = None,
 ) -> Predict:
-    """Take in the members, and give the line that predicts from their weighted mean."""
+    """Add the members to the program, and return the `predict` line of their weighted mean."""
     is_classifier = combiner.output.classes is not None
     take = combiner.vote if is_classifier and voting == "hard" else combiner.value
     terms: list[Expression] = [take(member, name) for name, member in members.items()]

@@ -142,13 +142,13 @@ def out_of_fold(recipe: Recipe, rows: Training, n_folds: int) -> np.ndarray:
     if n_rows == 1:
         return shares
 
-    def judge(held: np.ndarray) -> None:
+    def predict_fold(held: np.ndarray) -> None:
         member = recipe.fit(take_sorted(rows, np.delete(np.arange(n_rows), held)))
         shares[held] = Scorer(member).score(rows.table.take(held), proba=True).probabilities
 
     by_class, random = rows.target.argsort(kind="stable"), np.random.default_rng(recipe.seed)
     folds = deal_folds(by_class, rows.target, min(n_folds, n_rows), random)
-    fit_each(judge, folds, f"Testing {recipe.name} on held-out rows")
+    fit_each(predict_fold, folds, f"Testing {recipe.name} on held-out rows")
     return shares
 
 

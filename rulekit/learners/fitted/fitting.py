@@ -22,8 +22,7 @@ from rulekit.language.rules import Rule
 from rulekit.learners.settings import setting
 from rulekit.passes.combining import cheapest
 from rulekit.progress import log, progress
-from rulekit.runtime.recount import fired, tally
-from rulekit.runtime.scoring import Scorer
+from rulekit.runtime.recount import recount
 from rulekit.table.columns import Column
 from rulekit.table.training import Training
 from rulekit.wording import quoted
@@ -89,11 +88,8 @@ def fit_with(
 
 def _with_rows(program: Program, training: Training) -> Program:
     """Count the rows of each rule of a linear model. Reasons are measured from the average row."""
-    scorer, blocks = Scorer(program), []
-    for block in program.blocks:
-        counts = tally(block, fired(scorer, block, training.table), training)
-        blocks.append(replace(block, counts=counts.sum(axis=1, keepdims=True)))
-    return program.with_blocks(blocks)
+    blocks = recount(program, training).blocks
+    return program.with_blocks([replace(b, counts=b.counts.sum(1, keepdims=True)) for b in blocks])
 
 
 def with_iterations(estimator: Any, max_iter: int) -> Fitted:
@@ -130,7 +126,7 @@ class _OneThread:
     """While anything is fitting: one thread of linear algebra, and no library warnings.
 
     Threads would change the last digits. Both settings belong to the whole process, and the
-    members of an ensemble fit side by side, so the first in sets them and the last out undoes it.
+    members of an ensemble fit side by side, so the first sets them and the last restores them.
     """
 
     def __init__(self) -> None:

@@ -21,7 +21,7 @@ from rulekit.table.columns import Column, by_level
 from rulekit.table.training import Training
 
 CANDIDATES = (1, 3, 5, 7, 11, 15, 21, 31)
-_JUDGED_ROWS = 3000  # enough to choose among them
+_VALIDATION_ROWS = 3000  # enough to choose among them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,15 +101,15 @@ def _best_k(table: Examples, output: Output, random: np.random.Generator) -> int
     """The candidate whose held-out errors cost the least; of equals, the smallest."""
     labels = table.values[:, 0].astype(np.intp)
     order = stratified(np.arange(len(labels)), labels, random)
-    n_folds = min(len(order), max(10, len(order) // _JUDGED_ROWS))
+    n_folds = min(len(order), max(10, len(order) // _VALIDATION_ROWS))
     candidates = [k for k in CANDIDATES if k < len(order)]
-    losses, costs, judged = np.zeros(len(candidates)), output.cost_matrix(), 0
+    losses, costs, n_held = np.zeros(len(candidates)), output.cost_matrix(), 0
     for fold in range(n_folds):
         held, others = order[fold::n_folds], np.delete(order, slice(fold, None, n_folds))
         for place, k in enumerate(candidates):
             votes = _votes(_part(table, others, k), output, table.cells[held])
             losses[place] += costs[labels[held], cheapest(output, votes)].sum()
-        if (judged := judged + len(held)) >= _JUDGED_ROWS:
+        if (n_held := n_held + len(held)) >= _VALIDATION_ROWS:
             break
     best = candidates[losses.argmin()]
     log.info(f"Cross-validation chose n_neighbors={best}.")

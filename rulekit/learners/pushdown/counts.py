@@ -138,13 +138,16 @@ class EngineCounts:
         self, groups: KeyedCounts, parent: np.ndarray, derived: list[int]
     ) -> KeyedCounts:
         assert self.above is not None
-        heir = np.full(len(parent), -1)
-        heir[parent[derived]] = derived
+        derived_child = np.full(len(parent), -1)
+        derived_child[parent[derived]] = derived
         keys, counts = [groups.key], [groups.n_rows]
-        for part, sign, heir_of in ((self.above, 1, heir), (groups, -1, heir[parent])):
+        for part, sign, target in (
+            (self.above, 1, derived_child),
+            (groups, -1, derived_child[parent]),
+        ):
             node, rest = np.divmod(part.key, self.node_keys)
-            moved = heir_of[node] >= 0
-            keys.append(heir_of[node[moved]] * self.node_keys + rest[moved])
+            moved = target[node] >= 0
+            keys.append(target[node[moved]] * self.node_keys + rest[moved])
             counts.append(sign * part.n_rows[moved])
         key, place = np.unique(np.concatenate(keys), return_inverse=True)
         n_rows = np.bincount(place, np.concatenate(counts))

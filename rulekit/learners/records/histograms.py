@@ -11,7 +11,7 @@ import numpy as np
 
 from rulekit.language.spelling import value_text
 from rulekit.language.values import FIRST_DAY, LAST_DAY, Kind, Value
-from rulekit.statistics import round_between
+from rulekit.rounding import round_between
 from rulekit.table.columns import Column
 from rulekit.wording import quoted
 
@@ -25,8 +25,8 @@ _MAX_BINS = 10
 _ROWS_IN_A_BIN = 20
 _MAX_VALUES = 12
 _COMMON_SHARE, _COMMON_ROWS = 0.01, 5  # a category with less is pooled, and is never written down
-_SLIVER = 0.03
-_LANDMARKS = np.array([np.finfo(float).min, np.inf, np.nan])  # in the order of a sort
+_MIN_SHARE = 0.03  # of the rows, in an inner bin
+_SORTED_LIMITS = np.array([np.finfo(float).min, np.inf, np.nan])  # in the order of a sort
 _SLACK = 0.01  # the share of rows by which a cut may move, to be a round number
 
 
@@ -141,14 +141,14 @@ def _histogram(column: Column) -> tuple[tuple[float, ...], list[int]]:
     Edges are round numbers near the deciles and beyond the ends, so none gives a row's value away.
     """
     cells = np.sort(column.values).astype(np.float64, copy=False)
-    first, last, n_present = cells.searchsorted(_LANDMARKS).tolist()
+    first, last, n_present = cells.searchsorted(_SORTED_LIMITS).tolist()
     values, n_rows = cells[first:last], last - first
     edges, starts = [0.0], [0]
     least, most = (values.item(0), values.item(-1)) if n_rows else (0.0, 0.0)
     cuts = _cuts(values)
     for cut, start in zip(cuts, values.searchsorted(cuts).tolist()):
         # A bin of few rows joins the next. Those at the ends may be small, but not tiny.
-        fewest = _SLIVER * n_rows if starts[-1] else _COMMON_ROWS
+        fewest = _MIN_SHARE * n_rows if starts[-1] else _COMMON_ROWS
         if start - starts[-1] >= fewest and n_rows - start >= _COMMON_ROWS:
             edges.append(cut)
             starts.append(start)

@@ -1,4 +1,4 @@
-"""A rule list in arrays while it is searched: inserting and lifting rules, and what they cost.
+"""A rule list in arrays while it is searched: inserting and removing rules, and what they cost.
 
 Every objective has one form. A rule has a label, and costs a row `offset * weight + slope * loss`,
 where `loss` is the row's under that label. To fit labels, the slope is 1 and the offset 0. To fit
@@ -6,86 +6,91 @@ risk, the two follow from the label's share among the rule's rows, which makes t
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from rulekit.kernels import helper
 from rulekit.learners.shared.bitsets import list_members, lowest_bit
+from rulekit.learners.shared.kernel_state import record_type, uniform
 
 MAX_RULES = 2048
 MAX_TESTS = 16  # in one rule
 GAP, LOW = 1, 2  # the bits of an ordered feature's mask
-RISKIER, SAFER = 1, 2  # bits: a test starts to hold as an input moves that way
+RISKIER, SAFER = 1, 2  # bits of a direction: a test becomes true as an input moves that way
 FORBIDDEN = 2.0**30  # the cost of breaking a constraint
 
-_MODULUS = 2**31 - 1
 _PRIOR_ROWS = 1.0  # at the base rate, added to each rule so that no log loss is infinite
 
 
-def _record(**fields: type) -> np.dtype:
-    """Its fields are attributes, in a kernel and in plain Python alike."""
-    return np.dtype((np.record, list(fields.items())))
+class FeatureRecord(Protocol):
+    first_set: int  # where its bit sets and its cut_lengths start
+    n_bins: int
+    nominal: int
+    length: float  # of a plain test on it
+    direction: int  # of its test `<=`: RISKIER, SAFER, both or neither
+    searched: int  # the feature on which to look for a better test than one on this
 
 
-FEATURE = _record(
-    first_set=np.int64,  # where its bit sets and its tolls start
-    n_bins=np.int64,
-    nominal=np.int64,
-    length=np.float64,  # of a plain test on it
-    leaning=np.int64,  # of its test `<=`: RISKIER, SAFER, both or neither
-    searched=np.int64,  # the feature on which to look for a better test than one on this
-)
+class TestRecord(Protocol):
+    """A test holds on the bins that its mask lists or, if it is negated, on all the others."""
 
-# A test holds on the bins that its mask lists or, if it is negated, on all the others. For an
-# ordered feature the bit LOW lists every bin from 1 to `cut + 1`.
-TEST = _record(feature=np.int64, cut=np.int64, mask=np.int64, negated=np.int64, length=np.float64)
+    feature: int
+    cut: int
+    mask: int  # for an ordered feature, the bit LOW lists every bin from 1 to `cut + 1`
+    negated: int
+    length: float
 
-RULE = _record(
-    label=np.int64,
-    n_tests=np.int64,
-    place=np.int64,
-    origin=np.int64,  # the rule of an old list that it descends from, or -1
-    leaning=np.int64,  # of all its tests
-    fewest=np.float64,  # real rows that it must catch
-    offset=np.float64,
-    slope=np.float64,
-    cost=np.float64,
-    is_stale=np.int64,  # those three may not be up to date
+
+class RuleRecord(Protocol):
+    label: int
+    n_tests: int
+    place: int
+    origin: int  # the rule of an old list that it descends from, or -1
+    direction: int  # of all its tests
+    min_rows: float  # real rows that it must catch
+    offset: float
+    slope: float
+    cost: float
+    is_stale: int  # those three may not be up to date
     # Sums over the rows that it catches.
-    weight=np.float64,
-    loss=np.float64,
-    n_rows=np.float64,  # real ones
-    events=np.float64,
-)
+    weight: float
+    loss: float
+    n_rows: float  # real ones
+    events: float
 
-RUN = _record(
-    is_risk=np.int64,
-    is_tallied=np.int64,  # a rule's cost is more than the sum of its rows' losses
-    is_ordered=np.int64,  # the order of the rules' risks matters
-    event=np.int64,
-    fewest=np.float64,  # real rows in a new rule
-    prior_rows=np.float64,  # the smoothing of the probabilities that directions must hold for
-    prior_events=np.float64,
-    inversion=np.float64,  # the cost of a rule that is above a riskier one,
-    zigzag=np.float64,  # and the further cost if it is above a safer one too
-    budget=np.float64,  # of real rows with the event's label; infinite if there is none
-    alert_cost=np.float64,  # of each such row,
-    overdraft=np.float64,  # and of each beyond the budget
-    edge=np.float64,  # the risk from which to flag: by the costs, or at the end of the budget
-    cost_weight=np.float64,  # of a wrong label, beside the log loss
-    price=np.float64,  # the loss that one unit of length must save
-    toll=np.float64,  # the loss that any change must save
-    heat=np.float64,
-    max_rules=np.int64,  # not counting the `else`
-    max_conditions=np.int64,
-    n_rules=np.int64,  # likewise
-    n_conditions=np.int64,
-    cost=np.float64,  # of the list, if it is tallied
-    sweeps=np.float64,  # how many are left; a sweep is about one move for each rule
-    work=np.int64,  # how much is left, in cells read: a clock that load does not change
-    random=np.int64,
-)
+
+class Run(Protocol):
+    """The parameters and the state of one call of the kernel."""
+
+    is_risk: int
+    keeps_sums: int  # a rule's cost is more than the sum of its rows' losses
+    is_ordered: int  # the order of the rules' risks matters
+    event: int
+    min_rows: float  # real rows in a new rule
+    prior_rows: float  # the smoothing of the probabilities that directions must hold for
+    prior_events: float
+    inversion: float  # the cost of a rule that is above a riskier one,
+    zigzag: float  # and the further cost if it is above a safer one too
+    budget: float  # of real rows with the event's label; infinite if there is none
+    alert_cost: float  # of each such row,
+    overrun_cost: float  # and of each beyond the budget
+    threshold: float  # the risk from which to flag: by the costs, or at the end of the budget
+    cost_weight: float  # of a wrong label, beside the log loss
+    price: float  # the loss that one unit of length must save
+    change_penalty: float  # the loss that any change must save
+    temperature: float
+    max_rules: int  # not counting the `else`
+    max_conditions: int
+    n_rules: int  # likewise
+    n_conditions: int
+    cost: float  # of the list, if sums are kept
+    sweeps: float  # how many are left; a sweep is about one move for each rule
+    work: int  # how much is left, in cells read: a clock that load does not change
+    random: int
+
+
+FEATURE, TEST, RULE = map(record_type, (FeatureRecord, TestRecord, RuleRecord))
 
 # The columns of `Scratch.taken`.
 WEIGHT, OWNERS_LOSS, DRAFTS_LOSS, REAL, EVENTS = range(5)
@@ -95,7 +100,7 @@ class RowSets(NamedTuple):
     """What the search reads. Rows are sorted by their likeliest label."""
 
     features: np.ndarray  # FEATURE
-    tolls: np.ndarray  # float64 per bin: the further length of a cut that is not round
+    cut_lengths: np.ndarray  # float64 per bin: the further length of a cut that is not round
     bins: np.ndarray  # uint8 (rows, features)
     sets: np.ndarray  # int64 (all bins, words): a bin's rows; if ordered, with those of bins 1 on
     everyone: np.ndarray  # int64 (words)
@@ -105,7 +110,7 @@ class RowSets(NamedTuple):
     likeliest: np.ndarray  # int32 per row: the label of a rule that is grown from it
     class_start: np.ndarray  # int64 per class, and one more
     base_rates: np.ndarray  # float64 per class
-    stake: float  # the mean loss of a row under its worst label
+    typical_loss: float  # the mean loss of a row under its worst label
 
 
 class AnnealingChain(NamedTuple):
@@ -129,24 +134,10 @@ class Scratch(NamedTuple):
     found: np.ndarray  # TEST: the best so far, and the one on trial
 
 
-def new_run(random: np.random.Generator) -> np.ndarray:
-    """An array of one RUN, seeded."""
-    runs = np.zeros(1, RUN)
-    runs["random"] = random.integers(1, _MODULUS)
-    return runs
-
-
 @helper
-def uniform(run: Any) -> float:
-    """A random number above 0 and below 1, by Lehmer's generator."""
-    run.random = run.random * 48271 % _MODULUS
-    return run.random / _MODULUS
-
-
-@helper
-def jitter(run: Any) -> float:
-    """Noise to add to the worth of each option, so that near ties go either way."""
-    return -run.heat * math.log(uniform(run))
+def noise(run: Run) -> float:
+    """A random amount to add to each option's score, so that near ties go either way."""
+    return -run.temperature * math.log(uniform(run))
 
 
 @helper
@@ -175,11 +166,11 @@ def find_cover(rows: RowSets, tests: np.ndarray, size: int, words: np.ndarray) -
 
 
 @helper
-def _hand_over(rows: RowSets, chain: AnnealingChain, run: Any, row: int, slot: int) -> None:
+def _reassign(rows: RowSets, chain: AnnealingChain, run: Run, row: int, slot: int) -> None:
     """Give a row to another rule."""
     giver, taker = chain.rules[chain.owner[row]], chain.rules[slot]
     loss = rows.loss[taker.label, row]
-    if run.is_tallied:
+    if run.keeps_sums:
         giver.is_stale = taker.is_stale = True
         giver.loss -= chain.current[row]
         taker.loss += loss
@@ -193,13 +184,13 @@ def _hand_over(rows: RowSets, chain: AnnealingChain, run: Any, row: int, slot: i
 
 
 @helper
-def insert(rows: RowSets, chain: AnnealingChain, scratch: Scratch, run: Any) -> None:
+def insert(rows: RowSets, chain: AnnealingChain, scratch: Scratch, run: Run) -> None:
     """Put the rule in the first free slot at its place."""
     rules, order, cover = chain.rules, chain.order, scratch.words[0]
     slot = order[run.n_rules + 1]
     rule = rules[slot]
     rule.weight = rule.loss = rule.n_rows = rule.events = 0.0
-    rule.is_stale, rule.leaning = True, leaning_of(rows, chain.tests[slot], rule.n_tests)
+    rule.is_stale, rule.direction = True, direction_of(rows, chain.tests[slot], rule.n_tests)
     find_cover(rows, chain.tests[slot], rule.n_tests, scratch.words)
     for place in range(run.n_rules + 1, rule.place, -1):
         order[place] = order[place - 1]
@@ -212,14 +203,14 @@ def insert(rows: RowSets, chain: AnnealingChain, scratch: Scratch, run: Any) -> 
     for k in range(list_members(cover, scratch.members)):
         row = scratch.members[k]
         if rules[chain.owner[row]].place > rule.place:
-            _hand_over(rows, chain, run, row, slot)
+            _reassign(rows, chain, run, row, slot)
 
 
 @helper
-def lift(
-    rows: RowSets, chain: AnnealingChain, scratch: Scratch, run: Any, place: int
+def remove(
+    rows: RowSets, chain: AnnealingChain, scratch: Scratch, run: Run, place: int
 ) -> tuple[float, int]:
-    """Move a rule to the first free slot, and list its rows. Return their saving and count."""
+    """Move a rule to the first free slot. List its rows; return their saving and count."""
     rules, order, cover = chain.rules, chain.order, scratch.words[0]
     slot = order[place]
     for later in range(place, run.n_rules):
@@ -237,7 +228,7 @@ def lift(
             while not chain.covers[word, order[later]] & bit:
                 later += 1
             saved -= chain.current[row]
-            _hand_over(rows, chain, run, row, order[later])
+            _reassign(rows, chain, run, row, order[later])
             saved += chain.current[row]
             scratch.members[count] = row
             count += 1
@@ -246,16 +237,18 @@ def lift(
 
 
 @helper
-def leaning_of(rows: RowSets, tests: np.ndarray, size: int) -> int:
-    leaning = 0
+def direction_of(rows: RowSets, tests: np.ndarray, size: int) -> int:
+    direction = 0
     for t in range(size):
-        own = rows.features[tests[t].feature].leaning * (tests[t].mask != GAP)
-        leaning |= RISKIER + SAFER - own if own and tests[t].negated else own
-    return leaning
+        own = rows.features[tests[t].feature].direction * (tests[t].mask != GAP)
+        direction |= RISKIER + SAFER - own if own and tests[t].negated else own
+    return direction
 
 
 @helper
-def grade(rows: RowSets, run: Any, rule: Any, weight: float, loss: float, real: float) -> float:
+def refit_rule(
+    rows: RowSets, run: Run, rule: RuleRecord, weight: float, loss: float, real: float
+) -> float:
     """Set a rule's offset and slope for rows with these sums, and return what they then cost."""
     rule.is_stale, rule.offset, rule.slope = True, 0.0, 1.0
     if run.is_risk:
@@ -264,43 +257,43 @@ def grade(rows: RowSets, run: Any, rule: Any, weight: float, loss: float, real: 
         set_share(run, rule, share, base)
     elif rule.label == run.event:
         rule.offset = run.alert_cost
-    return rule.offset * weight + rule.slope * loss + FORBIDDEN * (real < rule.fewest)
+    return rule.offset * weight + rule.slope * loss + FORBIDDEN * (real < rule.min_rows)
 
 
 @helper
-def set_share(run: Any, rule: Any, share: float, base: float) -> None:
+def set_share(run: Run, rule: RuleRecord, share: float, base: float) -> None:
     """Make the rule's cost the log loss of this share of its label, less that of the base rate."""
     share = min(share, 1 - 1e-9)
     rule.offset = math.log(base / share)
     rule.slope = math.log((1 - base) / (1 - share)) - rule.offset
     # With costs, add the loss of the label that this share will get.
-    edge = run.edge if rule.label == run.event else 1 - run.edge
-    if share >= edge:
-        rule.slope += run.cost_weight * edge
+    threshold = run.threshold if rule.label == run.event else 1 - run.threshold
+    if share >= threshold:
+        rule.slope += run.cost_weight * threshold
     else:
-        rule.offset += run.cost_weight * (1 - edge)
-        rule.slope -= run.cost_weight * (1 - edge)
+        rule.offset += run.cost_weight * (1 - threshold)
+        rule.slope -= run.cost_weight * (1 - threshold)
 
 
 @helper
-def list_cost(rows: RowSets, chain: AnnealingChain, scratch: Scratch, run: Any) -> float:
-    """Grade the rules whose rows have changed, and return the cost of a tallied list."""
+def list_cost(rows: RowSets, chain: AnnealingChain, scratch: Scratch, run: Run) -> float:
+    """Refit the rules whose rows have changed, and return the list's cost from their sums."""
     cost = 0.0
     for place in range(run.n_rules + 1):
         rule = chain.rules[chain.order[place]]
         if rule.is_stale or not run.is_risk:
-            rule.cost = grade(rows, run, rule, rule.weight, rule.loss, rule.n_rows)
+            rule.cost = refit_rule(rows, run, rule, rule.weight, rule.loss, rule.n_rows)
             rule.is_stale = False
         cost += rule.cost
     return cost + joint_cost(chain, scratch.taken, run, run.n_rules + 1)
 
 
 @helper
-def joint_cost(chain: AnnealingChain, taken: np.ndarray, run: Any, draft_place: int) -> float:
+def joint_cost(chain: AnnealingChain, taken: np.ndarray, run: Run, draft_place: int) -> float:
     """The cost of the rules' order and of an overrun budget, with the draft at a place, if any.
 
-    The list keeps its directions if each rule that leans to the risky side is at least as risky
-    as all the rules below it, and likewise for the safe side.
+    The list keeps its directions if each RISKIER rule is at least as risky as all the rules below
+    it, and each SAFER rule at most as risky.
     """
     if not run.is_ordered and run.budget == np.inf:
         return 0.0
@@ -316,9 +309,9 @@ def joint_cost(chain: AnnealingChain, taken: np.ndarray, run: Any, draft_place: 
         for _ in range(1 + (place == draft_place)):
             risk = (events + run.prior_events) / max(real + run.prior_rows, 1e-9)
             cost += (risk < highest) * (run.inversion + run.zigzag * (risk > lowest))
-            n_broken += rule.leaning & RISKIER != 0 and risk < highest
-            n_broken += rule.leaning & SAFER != 0 and risk > lowest
+            n_broken += rule.direction & RISKIER != 0 and risk < highest
+            n_broken += rule.direction & SAFER != 0 and risk > lowest
             highest, lowest = max(highest, risk), min(lowest, risk)
             alerts += real * (rule.label == run.event)
             rule, real, events = chain.rules[-1], drafts_real, drafts_events
-    return cost + FORBIDDEN * n_broken + run.overdraft * max(alerts - run.budget, 0.0)
+    return cost + FORBIDDEN * n_broken + run.overrun_cost * max(alerts - run.budget, 0.0)

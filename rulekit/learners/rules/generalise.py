@@ -9,8 +9,8 @@ import numpy as np
 from rulekit.errors import SettingError
 from rulekit.language.program import Program
 from rulekit.language.rules import Rule, Test, one_sided
+from rulekit.learners.rules.coverage import Coverage
 from rulekit.learners.rules.finishing import trimmed
-from rulekit.learners.rules.judging import Judge
 from rulekit.learners.shared.bitsets import members
 from rulekit.learners.trees.pruning import binomial_bound
 from rulekit.passes.regions.space import Space
@@ -31,16 +31,17 @@ def generalise(program: Program, training: Training, confidence: float) -> Progr
             f"{program.n_rules:,} leaves on {training.table.n_rows:,} rows; raise "
             "min_samples_leaf, or use the learner rules"
         )
-    judge = Judge(training)
+    coverage = Coverage(training)
     paths = list(_paths(program))
     bounds: dict[Rule, float] = {}
     with progress("Generalising rules", len(paths)) as advance:
         for path in paths:
-            rule, bound = _widened(judge, path, confidence)
+            rule, bound = _widened(coverage, path, confidence)
             bounds[rule] = bound
             advance(1)
-    rules = _with_else(judge, list(_surest_first(judge, bounds, confidence)))
-    return judge.program(trimmed(judge, judge.revised(rules, partial(_if_helpful, judge))))
+    rules = _with_else(coverage, list(_surest_first(coverage, bounds, confidence)))
+    rules = coverage.revised(rules, partial(_if_helpful, coverage))
+    return coverage.program(trimmed(coverage, rules))
 
 
 def _paths(program: Program) -> Iterator[Rule]:
@@ -53,11 +54,11 @@ def _paths(program: Program) -> Iterator[Rule]:
             yield Rule(tests, place.rule.outcome)
 
 
-def _widened(judge: Judge, rule: Rule, confidence: float) -> tuple[Rule, float]:
+def _widened(coverage: Coverage, rule: Rule, confidence: float) -> tuple[Rule, float]:
     """Drop the test that is missed least, while the bound on the rule's error does not rise."""
     tests = list(rule.tests)
     while True:
-        bounds = _bounds(judge, _counts_without_each(judge, tests), rule.outcome, confidence)
+        bounds = _bounds(coverage, _counts_without_each(coverage, tests), rule.outcome, confidence)
         best = int(bounds.argmin())
         if best == len(tests):
             # In one order, so that paths which have come to the same rule are one.
@@ -65,36 +66,39 @@ def _widened(judge: Judge, rule: Rule, confidence: float) -> tuple[Rule, float]:
         del tests[best]
 
 
-def _counts_without_each(judge: Judge, tests: Sequence[Test]) -> np.ndarray:
+def _counts_without_each(coverage: Coverage, tests: Sequence[Test]) -> np.ndarray:
     """The counts of the rule with each test left out in turn, and last with all of them."""
-    sets = judge.kept_out(tests, judge.everyone)
-    test, row = np.divmod(members(sets[:-1].reshape(-1)), 64 * len(judge.everyone))
-    shape = len(tests) + 1, len(judge.costs)
-    cells = test * shape[1] + judge.labels[row]
-    added = np.bincount(cells, judge.weights[row], shape[0] * shape[1]).reshape(shape)
-    return added + judge.counts(sets[-1])
+    sets = coverage.kept_out(tests, coverage.everyone)
+    test, row = np.divmod(members(sets[:-1].reshape(-1)), 64 * len(coverage.everyone))
+    shape = len(tests) + 1, len(coverage.costs)
+    cells = test * shape[1] + coverage.labels[row]
+    added = np.bincount(cells, coverage.weights[row], shape[0] * shape[1]).reshape(shape)
+    return added + coverage.counts(sets[-1])
 
 
-def _bounds(judge: Judge, counts: np.ndarray, label: int, confidence: float) -> np.ndarray:
+def _bounds(coverage: Coverage, counts: np.ndarray, label: int, confidence: float) -> np.ndarray:
     """For each line of counts, the pessimistic error rate of giving them all one label."""
     # With costs, a row of another class counts for what it costs against this class's own stake.
-    others = np.arange(len(judge.costs)) != label
-    stake = judge.costs[label, others].mean() if others.any() else 1.0
-    errors = (counts * judge.costs[:, label])[:, others].sum(axis=1) / (stake or 1.0)
+    others = np.arange(len(coverage.costs)) != label
+    stake = coverage.costs[label, others].mean() if others.any() else 1.0
+    errors = (counts * coverage.costs[:, label])[:, others].sum(axis=1) / (stake or 1.0)
     return binomial_bound(errors, np.maximum(errors + counts[:, label], 1e-9), confidence)
 
 
-def _surest_first(judge: Judge, bounds: Mapping[Rule, float], confidence: float) -> Iterator[Rule]:
+def _surest_first(
+    coverage: Coverage, bounds: Mapping[Rule, float], confidence: float
+) -> Iterator[Rule]:
     """The rules in the order of their bounds on the rows that the ones before leave."""
     waiting = sorted(
         (bound, k, rule) for k, (rule, bound) in enumerate(bounds.items()) if rule.tests
     )
-    left = judge.everyone
+    left = coverage.everyone
     while waiting:
         _, k, rule = heapq.heappop(waiting)
-        caught = judge.cover(rule.tests, left)
+        caught = coverage.cover(rule.tests, left)
         if caught.any():
-            bound = float(_bounds(judge, judge.counts(caught)[None], rule.outcome, confidence)[0])
+            counts = coverage.counts(caught)[None]
+            bound = _bounds(coverage, counts, rule.outcome, confidence).item()
             if waiting and bound > waiting[0][0]:
                 heapq.heappush(waiting, (bound, k, rule))
             else:
@@ -102,12 +106,14 @@ def _surest_first(judge: Judge, bounds: Mapping[Rule, float], confidence: float)
                 yield rule
 
 
-def _with_else(judge: Judge, rules: Sequence[Rule]) -> list[Rule]:
+def _with_else(coverage: Coverage, rules: Sequence[Rule]) -> list[Rule]:
     """The `else` serves the rows that no rule matches or, if there are none, the whole table."""
-    overall = int((judge.counts(judge.everyone) @ judge.costs).argmin())
-    return [*rules, judge.counted([*rules, Rule((), overall)])[-1]]
+    overall = int((coverage.counts(coverage.everyone) @ coverage.costs).argmin())
+    return [*rules, coverage.counted([*rules, Rule((), overall)])[-1]]
 
 
-def _if_helpful(judge: Judge, rule: Rule, reaching: np.ndarray, answers: np.ndarray) -> Rule | None:
-    caught = members(judge.cover(rule.tests, reaching))
-    return rule if judge.gains(caught, rule.outcome, answers, judge.costs).sum() > 0 else None
+def _if_helpful(
+    coverage: Coverage, rule: Rule, reaching: np.ndarray, answers: np.ndarray
+) -> Rule | None:
+    caught = members(coverage.cover(rule.tests, reaching))
+    return rule if coverage.gains(caught, rule.outcome, answers, coverage.costs).sum() > 0 else None

@@ -36,7 +36,7 @@ class RulesSettings:
 def _fit(training: Training, settings: RulesSettings, seed: int) -> Program:
     from rulekit.learners.rules.fitting import fit_rules
 
-    return fit_rules(training, seed, **vars(settings))
+    return fit_rules(training, settings, seed)
 
 
 LEARNER = Learner(

@@ -1,4 +1,4 @@
-"""Start the search from an old list, and keep what the new rows do not speak against."""
+"""Start the search from an old list, and change it only where the new rows call for it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -14,7 +14,7 @@ from rulekit.language.rules import Rule, Test
 from rulekit.learners.decisions.cutoff import with_cutoff
 from rulekit.learners.decisions.policy import classes_in, read_as, with_numbers
 from rulekit.learners.rules.chain import LOW, MAX_TESTS
-from rulekit.learners.rules.finishing import Grading
+from rulekit.learners.rules.finishing import Constraints
 from rulekit.learners.rules.search import BinnedList
 from rulekit.passes.paths import to_paths
 from rulekit.runtime.scoring import Scorer
@@ -38,10 +38,8 @@ class OldList:
                 "the learner rules starts from a list or a tree of labels, and the old model is "
                 "neither; use the learner that made it, or shorten it first with distill"
             )
-        training, classes = (
-            read_as(old, training, "old model"),
-            classes_in(old, training, "old model"),
-        )
+        classes = classes_in(old, training, "old model")
+        training = read_as(old, training, "old model")
         widened = with_numbers(old, training)
         *rules, last = (
             _with_classes(rule, classes, training.output.n_classes)
@@ -63,34 +61,35 @@ class OldList:
         tests = dict.fromkeys(test for rule in self.rules for test in rule.tests)
         return {test: number for number, test in enumerate(tests)}
 
-    def binned(self, first_feature: int, fewest: float) -> BinnedList:
+    def binned(self, first_feature: int, min_rows: float) -> BinnedList:
         """The list for the kernel, in which each test is a feature of its own, of no length."""
         found = BinnedList.blank(self.rules[-1].outcome, len(self.rules) - 1)
         for origin, (rule, slot, tests) in enumerate(zip(self.rules, found.rules, found.tests)):
-            slot.label, slot.n_tests, slot.fewest = rule.outcome, len(rule.tests), fewest
+            slot.label, slot.n_tests, slot.min_rows = rule.outcome, len(rule.tests), min_rows
             slot.place = slot.origin = origin
-            tests["feature"][: len(rule.tests)] = [
-                first_feature + self.tests[t] for t in rule.tests
-            ]
+            features = [first_feature + self.tests[test] for test in rule.tests]
+            tests["feature"][: len(features)] = features
             tests["mask"] = LOW
         return found
 
-    def labelled(self, grading: Grading, rules: Sequence[Rule], doubt: float) -> list[Rule]:
-        """An old rule keeps its label unless another saves more than `doubt` standard errors."""
-        judge, fresh, kept = grading.judge, grading.labelled(rules), []
+    def labelled(
+        self, constraints: Constraints, rules: Sequence[Rule], margin: float
+    ) -> list[Rule]:
+        """An old rule keeps its label unless another saves more than `margin` standard errors."""
+        coverage, fresh, kept = constraints.coverage, constraints.labelled(rules), []
         for was, now in zip(rules, fresh):
-            counts = np.array(now.counts) * judge.n_rows / judge.weights.sum()
-            saving = judge.costs[:, was.outcome] - judge.costs[:, now.outcome]
+            counts = np.array(now.counts) * coverage.rows_per_weight
+            saving = coverage.costs[:, was.outcome] - coverage.costs[:, now.outcome]
             is_old = not was.tests or any(test in self.tests for test in was.tests)
             if not counts.any():
                 # No new row says anything about it, so its old counts give its probability.
                 now = was._replace(approximate=bool(was.counts))
-            elif is_old and counts @ saving / doubt <= np.sqrt(counts @ saving**2):
+            elif is_old and counts @ saving / margin <= np.sqrt(counts @ saving**2):
                 now = now._replace(outcome=was.outcome)
             kept.append(now)
-        if grading.leanings:
-            risks = grading.risks(rules)
-            flagged = np.array([rule.outcome == grading.event for rule in kept])
+        if constraints.directions:
+            risks = constraints.risks(rules)
+            flagged = np.array([rule.outcome == constraints.event for rule in kept])
             if risks[flagged].min(initial=2) <= risks[~flagged].max(initial=-1):
                 return fresh  # the labels must follow the risks, or they could break a direction
         return kept

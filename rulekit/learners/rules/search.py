@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.language.values import Kind
 from rulekit.learners.rules.annealing import FEW_TESTS, RULE_LENGTH, SURPLUS_LENGTH, anneal
 from rulekit.learners.rules.chain import (
     FEATURE,
@@ -18,18 +17,19 @@ from rulekit.learners.rules.chain import (
     TEST,
     AnnealingChain,
     RowSets,
+    Run,
     Scratch,
-    new_run,
 )
-from rulekit.learners.rules.evidence import Evidence
-from rulekit.learners.shared.binning import MAX_BINS, Feature, excess_digits
+from rulekit.learners.rules.losses import RowLosses
+from rulekit.learners.shared.binning import MAX_BINS, Feature
 from rulekit.learners.shared.bitsets import packed, sets_by_code
+from rulekit.learners.shared.kernel_state import seeded
 from rulekit.progress import Advance
 from rulekit.threads import in_parallel
 
 
 class _Stage(NamedTuple):
-    """The best lists of the stage before, each cooled from one heat to another."""
+    """The best lists of the stage before, each cooled from one temperature to another."""
 
     chains: int
     rounds: int
@@ -41,7 +41,7 @@ class _Stage(NamedTuple):
 
 _STAGES = (_Stage(4, 5, 0.6, 0.3, 15, 0.25), _Stage(2, 10, 0.4, 0.1, 40, 0.75))
 _FROZEN = 1e-3
-_SETTLING = _Stage(2, 4, _FROZEN, _FROZEN, 20, 0.5)
+_GREEDY = _Stage(2, 4, _FROZEN, _FROZEN, 20, 0.5)
 _FREE_LENGTH = 2  # keeps the price of the first test finite
 
 
@@ -65,103 +65,101 @@ class BinnedList:
 class Objective:
     """Loss plus a price for length. For labels, a longer list pays less for each further test."""
 
-    strictness: float
+    penalty: float
     max_rules: int  # not counting the `else`
     max_conditions: int
     effort: float = 1.0
     work: float = 1e9  # cells to read at an effort of 1: large tables end on this, not on sweeps
     is_linear: bool = False  # every test has the same price
-    toll: float = 0.0  # for any change, as a share of the price
-    terms: Mapping[str, float] = field(default_factory=dict)  # further fields of RUN
+    change_penalty: float = 0.0  # for any change, as a share of the price
+    parameters: Mapping[str, float] = field(default_factory=dict)  # further fields of Run
 
     def length(self, found: BinnedList) -> float:
         sizes = found.rules["n_tests"]
-        surplus = (sizes - FEW_TESTS).clip(0).sum() if self.terms.get("is_risk") else 0
+        surplus = (sizes - FEW_TESTS).clip(0).sum() if self.parameters.get("is_risk") else 0
         of_tests = found.tests["length"][np.arange(MAX_TESTS) < sizes[:, None]].sum()
         return float(RULE_LENGTH * len(sizes) + SURPLUS_LENGTH * surplus + of_tests)
 
     def value(self, found: BinnedList) -> float:
         length = self.length(found)
-        return found.loss + self.strictness * (
+        return found.loss + self.penalty * (
             length if self.is_linear else 2 * math.sqrt(length + _FREE_LENGTH)
         )
 
     def price(self, found: BinnedList) -> float:
         """What one more unit of length adds to the value."""
         if self.is_linear:
-            return self.strictness
-        return self.strictness / math.sqrt(self.length(found) + _FREE_LENGTH)
+            return self.penalty
+        return self.penalty / math.sqrt(self.length(found) + _FREE_LENGTH)
 
     def is_full(self, found: BinnedList) -> bool:
         return len(found.rules) >= self.max_rules or found.n_conditions >= self.max_conditions
 
 
-class Pinned(NamedTuple):
+class FixedTest(NamedTuple):
     """A test of an old list. The search may keep it or drop it, but never proposes it."""
 
     subject: str
-    passes: np.ndarray  # bool per row of the evidence
-    leaning: int
+    passes: np.ndarray  # bool per searched row
+    direction: int
 
 
 def arrange(
     features: Sequence[Feature],
-    evidence: Evidence,
+    losses: RowLosses,
     random: np.random.Generator,
     digit_length: float = 0.0,
-    leanings: Mapping[str, int] | None = None,
-    pinned: Sequence[Pinned] = (),
+    directions: Mapping[str, int] | None = None,
+    fixed: Sequence[FixedTest] = (),
 ) -> RowSets:
-    """Lay the evidence out for the kernel. A needless digit in a cut adds `digit_length`."""
-    order = random.permutation(len(evidence.weight))
-    order = order[evidence.likeliest[order].astype(np.uint16).argsort(kind="stable")]
-    bins, likeliest = evidence.bins.take(order, axis=1), evidence.likeliest[order]
-    loss = np.ascontiguousarray(evidence.loss[:, order])
-    described = _described(features, leanings or {}, pinned)
-    tolls, sets = np.zeros(described["n_bins"].sum()), []
-    for feature, start, line in zip(features, described["first_set"], bins):
+    """Lay the rows out for the kernel. A needless digit in a cut adds `digit_length`."""
+    order = random.permutation(len(losses.weight))
+    order = order[losses.likeliest[order].astype(np.uint16).argsort(kind="stable")]
+    bins, likeliest = losses.bins.take(order, axis=1), losses.likeliest[order]
+    loss = np.ascontiguousarray(losses.loss[:, order])
+    records = _feature_records(features, directions or {}, fixed)
+    cut_lengths, sets = np.zeros(records["n_bins"].sum()), []
+    for feature, start, line in zip(features, records["first_set"], bins):
         sets.append(sets_by_code(line, feature.n_bins))
         if not feature.nominal:
             np.bitwise_or.accumulate(sets[-1][1:], out=sets[-1][1:])
-            digits = excess_digits(feature.marks, feature.column.kind is Kind.DATE)
-            tolls[start : start + len(digits)] = digit_length * (digits - digits.min())
-    # A pinned test's rows are bin 1 of its feature.
-    sets += [sets_by_code(test.passes[order], 2) for test in pinned]
+            digits = feature.excess_digits()
+            cut_lengths[start : start + len(digits)] = digit_length * (digits - digits.min())
+    # A fixed test's rows are bin 1 of its feature.
+    sets += [sets_by_code(test.passes[order], 2) for test in fixed]
     return RowSets(
-        described,
-        tolls,
+        records,
+        cut_lengths,
         np.ascontiguousarray(bins.T),
         np.vstack(sets),
         packed(np.ones(len(order), np.bool_)),
         loss,
-        evidence.weight[order],
-        evidence.counts[order],
+        losses.weight[order],
+        losses.counts[order],
         likeliest.astype(np.int32),
         np.searchsorted(likeliest, np.arange(len(loss) + 1)),
-        evidence.base_rates,
+        losses.base_rates,
         float(loss.max(axis=0).mean()) or 1.0,
     )
 
 
-def _described(
-    features: Sequence[Feature], leanings: Mapping[str, int], pinned: Sequence[Pinned]
+def _feature_records(
+    features: Sequence[Feature], directions: Mapping[str, int], fixed: Sequence[FixedTest]
 ) -> np.ndarray:
-    described, names = (
-        np.zeros(len(features) + len(pinned), FEATURE),
-        [f.column.name for f in features],
-    )
-    own, extra = np.split(described, [len(features)])
+    records = np.zeros(len(features) + len(fixed), FEATURE)
+    names = [feature.column.name for feature in features]
+    own, extra = np.split(records, [len(features)])
     own["n_bins"], extra["n_bins"] = [feature.n_bins for feature in features], 2
     own["nominal"] = [feature.nominal for feature in features]
-    own["leaning"] = [leanings.get(name, 0) for name in names]
-    extra["leaning"] = [test.leaning for test in pinned]
+    own["direction"] = [directions.get(name, 0) for name in names]
+    extra["direction"] = [test.direction for test in fixed]
     own["searched"] = np.arange(len(features))
-    extra["searched"] = [names.index(t.subject) if t.subject in names else -1 for t in pinned]
-    described["first_set"] = np.cumsum(described["n_bins"]) - described["n_bins"]
+    extra["searched"] = [names.index(t.subject) if t.subject in names else -1 for t in fixed]
+    records["first_set"] = np.cumsum(records["n_bins"]) - records["n_bins"]
     # A test picked from many fits noise more easily, so its length is the bits that name it.
     bits = np.log2(2 * len(features) * np.maximum(1, own["n_bins"] - 2 - own["nominal"]))
     own["length"] = bits / bits.mean()
-    return described
+    return records
 
 
 def search(
@@ -170,25 +168,25 @@ def search(
     """Anneal from an empty list. Report 1 in all to `advance`."""
     # The label of the `else` shapes the whole list, so the chains start from different ones.
     fallbacks = np.argsort(rows.loss.sum(axis=1, dtype=np.float64), kind="stable")
-    if "budget" in objective.terms:
-        fallbacks = np.array([1 - int(objective.terms["event"])])
+    if "budget" in objective.parameters:
+        fallbacks = np.array([1 - int(objective.parameters["event"])])
     lists = [BinnedList.blank(label) for label in np.resize(fallbacks, _STAGES[0].chains).tolist()]
     for stage in _STAGES:
         lists = _run_stage(rows, objective, stage, lists, random, advance)
     return lists[0]
 
 
-def settle(
+def refine(
     rows: RowSets,
     objective: Objective,
     start: BinnedList,
     random: np.random.Generator,
     reheat: bool = False,
 ) -> BinnedList:
-    """Improve a given list: by steps that each do, unless it is reheated."""
-    starts = [replace(start, loss=np.inf)] * _SETTLING.chains
+    """Improve a given list greedily or, with `reheat`, by annealing it again."""
+    starts = [replace(start, loss=np.inf)] * _GREEDY.chains
     return _run_stage(
-        rows, objective, _STAGES[-1] if reheat else _SETTLING, starts, random, lambda _: None
+        rows, objective, _STAGES[-1] if reheat else _GREEDY, starts, random, lambda _: None
     )[0]
 
 
@@ -212,29 +210,32 @@ def _cool(
     job: tuple[BinnedList, np.random.Generator],
 ) -> BinnedList:
     found, random = job
-    best, pressure, squeeze = found, 1.0, 1.3 if objective.is_linear else 2.2
+    best, factor, growth = found, 1.0, 1.3 if objective.is_linear else 2.2
     share = stage.share / stage.chains / stage.rounds
-    heats = [*np.geomspace(stage.hottest, stage.coolest, stage.rounds - 1).tolist(), _FROZEN]
-    for k, heat in enumerate(heats):
+    temperatures = [*np.geomspace(stage.hottest, stage.coolest, stage.rounds - 1).tolist(), _FROZEN]
+    for k, temperature in enumerate(temperatures):
         # A list at its cap is stuck until a higher price makes its weakest parts give way.
-        pressure = pressure * squeeze if objective.is_full(found) else max(1.0, pressure / 1.3)
-        is_late = k >= stage.rounds - 2 or stage is _SETTLING
-        price = objective.price(found) * (1.0 if is_late else pressure)
-        terms = {
+        factor = factor * growth if objective.is_full(found) else max(1.0, factor / 1.3)
+        is_late = k >= stage.rounds - 2 or stage is _GREEDY
+        price = objective.price(found) * (1.0 if is_late else factor)
+        parameters = {
             "price": price,
-            "heat": heat * price,
-            "toll": objective.toll * price,
+            "temperature": temperature * price,
+            "change_penalty": objective.change_penalty * price,
             "sweeps": objective.effort * stage.sweeps / stage.rounds,
             "work": math.ceil(objective.effort * share * objective.work),
-            "overdraft": FORBIDDEN / 1e4,
+            "overrun_cost": FORBIDDEN / 1e4,
         }
-        if "budget" in objective.terms and not is_late:
-            # Alerts are dear at first, or the first broad rule would use the budget up. And a hot
-            # list may overrun it on the way to a better one.
-            edge, least = objective.terms["edge"], objective.terms["alert_cost"]
-            dearness = 0.8 * (1 - k / (stage.rounds - 2))
-            terms |= {"alert_cost": least + dearness * (edge - least), "overdraft": edge}
-        found = improve(rows, objective, found, terms, random)
+        if "budget" in objective.parameters and not is_late:
+            # Alerts cost more at first, or the first broad rule would use the budget up. Early
+            # rounds may overrun the budget on the way to a better list.
+            threshold, least = objective.parameters["threshold"], objective.parameters["alert_cost"]
+            markup = 0.8 * (1 - k / (stage.rounds - 2))
+            parameters |= {
+                "alert_cost": least + markup * (threshold - least),
+                "overrun_cost": threshold,
+            }
+        found = improve(rows, objective, found, parameters, random)
         best = min(found, best, key=objective.value)
         advance(share)
     return best
@@ -244,23 +245,23 @@ def improve(
     rows: RowSets,
     objective: Objective,
     start: BinnedList,
-    terms: Mapping[str, float],
+    parameters: Mapping[str, float],
     random: np.random.Generator,
 ) -> BinnedList:
-    """Run the kernel once, at one temperature. `terms` are fields of RUN."""
+    """Run the kernel once, at one temperature. `parameters` are fields of Run."""
     # The slots hold the `else`, the rules with room to grow in one round, and the draft.
     max_rules = min(objective.max_rules, 4 * len(start.rules) + 100)
-    runs = new_run(random)
+    runs = seeded(Run, random)
     caps = {"max_rules": max_rules, "max_conditions": objective.max_conditions, "budget": np.inf}
-    for name, value in {**caps, **objective.terms, **terms}.items():
+    for name, value in {**caps, **objective.parameters, **parameters}.items():
         runs[name] = value
-    chain = _chain(rows, start, max_rules + 2, runs["fewest"][0])
+    chain = _chain(rows, start, max_rules + 2, runs["min_rows"][0])
     anneal(rows, chain, _scratch(rows, len(chain.rules)), runs, len(start.rules))
     run = runs[0]
     slots = chain.order[: run.n_rules + 1]
     alerts = chain.rules[slots][chain.rules["label"][slots] == run.event]
-    loss = run.cost if run.is_tallied else chain.current.sum(dtype=np.float64)
-    loss -= (run.alert_cost - objective.terms.get("alert_cost", 0)) * alerts["weight"].sum()
+    loss = run.cost if run.keeps_sums else chain.current.sum(dtype=np.float64)
+    loss -= (run.alert_cost - objective.parameters.get("alert_cost", 0)) * alerts["weight"].sum()
     # A rule that has lost all its tests is the new `else`.
     end = int(np.argmin(chain.rules["n_tests"][slots]))
     return BinnedList(
@@ -271,13 +272,13 @@ def improve(
     )
 
 
-def _chain(rows: RowSets, start: BinnedList, n_slots: int, fewest: float) -> AnnealingChain:
+def _chain(rows: RowSets, start: BinnedList, n_slots: int, min_rows: float) -> AnnealingChain:
     """A chain with only its `else`, and the list's rules waiting in the next slots."""
     rules, tests = np.zeros(n_slots, RULE), np.zeros((n_slots, MAX_TESTS), TEST)
     waiting, current = slice(1, len(start.rules) + 1), rows.loss[start.fallback].copy()
     rules[waiting], tests[waiting] = start.rules, start.tests
     last = rules[0]
-    last.label, last.fewest, last.is_stale = start.fallback, fewest, True
+    last.label, last.min_rows, last.is_stale = start.fallback, min_rows, True
     sums = (part.sum(dtype=np.float64) for part in (rows.weight, current, *rows.counts.T))
     last.weight, last.loss, last.n_rows, last.events = sums
     covers = np.zeros((len(rows.everyone), n_slots), np.int64)

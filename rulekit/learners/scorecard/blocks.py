@@ -1,9 +1,8 @@
-"""Between terms over bins and the blocks of a rule file, in both directions."""
+"""Convert a card's terms to the blocks of a rule file, and back."""
 
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -12,13 +11,21 @@ from rulekit.language.block import Block
 from rulekit.language.program import Input
 from rulekit.language.rules import RANGE_OPS, Op, Rule, Test, Yields
 from rulekit.language.spelling import name_text
-from rulekit.language.values import Kind
-from rulekit.learners.scorecard.terms import Design, Side, Term, Weights, steps
-from rulekit.learners.shared.binning import GAP_BIN, MAX_BINS, OTHER_BIN, Feature, features_of
-from rulekit.table.columns import Column, Table, as_floats, level_counts
+from rulekit.language.values import Kind, Value
+from rulekit.learners.scorecard.terms import Condition, Design, Term, Weights, steps
+from rulekit.learners.shared.binning import (
+    GAP_BIN,
+    MAX_MARKS,
+    OTHER_BIN,
+    Feature,
+    as_ordered,
+    bin_count,
+    column_cuts,
+    common_levels,
+)
+from rulekit.table.columns import Column, Table
 
 _BINS = 64  # the most for a number, beside an old card's cuts
-_MOST_MARKS = MAX_BINS - 2
 
 
 def card_features(table: Table, old: Sequence[Block] = ()) -> tuple[Table, list[Feature]]:
@@ -27,15 +34,13 @@ def card_features(table: Table, old: Sequence[Block] = ()) -> tuple[Table, list[
     In the table that is returned, booleans are numbers and categories have the old levels too.
     """
     tests = [test for block in old for test in block.tests.objects()]
-    n_bins = min(_BINS, max(16, int(3 * math.sqrt(table.n_rows))))
     columns, features = [], []
     for column in table.columns:
         own = [test for test in tests if test.subject == column.name]
         if column.kind is Kind.BOOLEAN:
-            column = replace(column, values=as_floats(column), levels=None)
+            column = as_ordered(column)
         if column.levels is None:
-            found = features_of(Table((column,), table.n_rows), n_bins)
-            marks = _with_cuts(column, found[0].marks if found else np.zeros(0), own)
+            marks = _with_cuts(column, column_cuts(column, bin_count(table.n_rows, _BINS)), own)
         else:
             column, marks = _with_levels(column, own)
         columns.append(column)
@@ -56,10 +61,10 @@ def _with_cuts(column: Column, marks: np.ndarray, tests: Sequence[Test]) -> np.n
         elif test.op.is_cut:
             ends.append((test.op, test.operand))
         elif not test.op.is_gap:
-            ends += [(op, value) for value in _operands(test) for op in (Op.LT, Op.LE)]
+            ends += [(op, float(value)) for value in _operands(test) for op in (Op.LT, Op.LE)]
     below = {op: op in (Op.LT, Op.GE) for op, _ in ends}
     cuts = np.unique([_before(column, cut) if below[op] else cut for op, cut in ends])
-    if len(cuts) + len(marks) > _MOST_MARKS:
+    if len(cuts) + len(marks) > MAX_MARKS:
         raise SettingError(f"the old card has too many bands of {name_text(column.name)}")
     return np.union1d(cuts, marks) if len(cuts) + len(marks) else np.zeros(1)
 
@@ -68,7 +73,7 @@ def _before(column: Column, value: float) -> float:
     return value - 1 if column.kind is Kind.DATE else math.nextafter(value, -math.inf)
 
 
-def _operands(test: Test) -> tuple[Any, ...]:
+def _operands(test: Test) -> tuple[Value, ...]:
     return test.operand if test.op.is_set else (test.operand,)
 
 
@@ -82,19 +87,15 @@ def _with_levels(column: Column, tests: Sequence[Test]) -> tuple[Column, np.ndar
     named = {value for test in tests if not test.op.is_gap for value in _operands(test)}
     levels = (*(column.levels or ()), *sorted(named.difference(column.levels or ())))
     column = replace(column, levels=levels)
-    counts = level_counts(column).astype(np.float64)
-    if not tests and counts.max(initial=0) == len(column.values):
-        return column, np.zeros(0, int)
-    counts[[level in named for level in levels]] = np.inf
-    # Among very many levels, one that occurs once is more likely a name than a cause.
-    n_marks = int(np.sum(counts >= (2 if np.count_nonzero(counts) > _BINS else 1)))
-    if len(named) > _MOST_MARKS:
+    if len(named) > MAX_MARKS:
         raise SettingError(f"the old card names too many values of {name_text(column.name)}")
-    n_marks = min(max(n_marks, bool(tests)), _MOST_MARKS)
-    return column, np.argsort(-counts, kind="stable")[:n_marks]
+    codes = [code for code, level in enumerate(levels) if level in named]
+    codes = list(dict.fromkeys([*codes, *common_levels(column)[:MAX_MARKS].tolist()]))
+    # A column that the old card tests needs a feature, even if it is constant now.
+    return column, np.array(codes[:MAX_MARKS] or [0] * bool(tests and levels), int)
 
 
-class Translator:
+class BlockConverter:
     """Reads and writes blocks of points. A term's weight is in points here."""
 
     def __init__(self, rows: Design, inputs: Sequence[Input], unfilled: Collection[str]) -> None:
@@ -113,7 +114,9 @@ class Translator:
                 f = self.numbers[block.subjects[0]]
                 return steps(self.rows, f, self._points_by_bin(block))
             if len(rules) == 2:
-                term = tuple(sorted(self._side(name, rules[0].tests) for name in block.subjects))
+                term = tuple(
+                    sorted(self._condition(name, rules[0].tests) for name in block.subjects)
+                )
                 return {(): rules[1].outcome, term: rules[0].outcome - rules[1].outcome}
         raise SettingError(
             f"the old card's block {name_text(str(block.name))} is neither the bands of one input "
@@ -121,10 +124,10 @@ class Translator:
         )
 
     def _points_by_bin(self, block: Block) -> np.ndarray:
-        caught = [self._side(block.subjects[0], rule.tests).mask for rule in block.rules]
+        caught = [self._condition(block.subjects[0], rule.tests).mask for rule in block.rules]
         return np.select(caught, block.values[:, 0].tolist())
 
-    def _side(self, name: str, tests: Sequence[Test]) -> Side:
+    def _condition(self, name: str, tests: Sequence[Test]) -> Condition:
         """The bins of one input that pass its tests."""
         feature, default = self.rows.features[self.numbers[name]], self.inputs[name].default
         if feature.column.levels is None:
@@ -134,7 +137,7 @@ class Translator:
             values = [None, math.nan, *(feature.column.levels[code] for code in feature.marks)]
         own = [test for test in tests if test.subject == name]
         passes = [all(test.holds(value, default) for test in own) for value in values]
-        return Side.of(self.numbers[name], np.array(passes))
+        return Condition.of(self.numbers[name], np.array(passes))
 
     def written(
         self, points: Weights, old: Mapping[Term | int, Block]
@@ -215,28 +218,13 @@ class Translator:
         for points, mask in bands:
             mask[GAP_BIN] = has_gaps and gap == points != last
             has_gaps &= not mask[GAP_BIN]
-            yield Rule((self._test(Side.of(f, mask)),), float(points))
+            yield Rule((self._test(Condition.of(f, mask)),), float(points))
         yield Rule((), float(last))
 
-    def _test(self, side: Side) -> Test:
-        feature, mask = self.rows.features[side.feature], side.mask
-        name = feature.column.name
-        or_missing = bool(mask[GAP_BIN]) and name in self.unfilled
-        if mask[1:].all() or not mask[1:].any():
-            return Test(name, Op.MISSING if mask[GAP_BIN] else Op.PRESENT)
-        if feature.nominal:
-            named = 1 + np.flatnonzero(mask[1:] != mask[OTHER_BIN])
-            test = feature.set_test(named.tolist(), bool(mask[OTHER_BIN]), or_missing)
-            if len(test.operand) > 1:
-                return test._replace(operand=tuple(sorted(test.operand)))
-            return Test(name, Op.NE if mask[OTHER_BIN] else Op.EQ, test.operand[0], or_missing)
-        if feature.column.kind is Kind.BOOLEAN:
-            return Test(name, Op.EQ, float(mask[-1]), or_missing)
-        test = feature.cut_test(int((mask[1:-1] != mask[2:]).argmax()), bool(mask[-1]), or_missing)
-        following = math.nextafter(test.operand, math.inf)
-        if len(repr(following)) + 4 < len(repr(test.operand)):  # it was written with < or >=
-            return Test(name, Op.GE if mask[-1] else Op.LT, following, or_missing)
-        return test
+    def _test(self, condition: Condition) -> Test:
+        feature = self.rows.features[condition.feature]
+        test = feature.test(condition.mask)
+        return test if test.subject in self.unfilled else test._replace(or_missing=False)
 
 
 def _commonest(before: np.ndarray, changes: np.ndarray) -> float:

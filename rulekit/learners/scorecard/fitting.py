@@ -13,15 +13,15 @@ from rulekit.language.expressions import Call, Chain, Expression, Name, Number, 
 from rulekit.language.program import Let, Program, Step
 from rulekit.language.rules import Op, Rule, Test
 from rulekit.learners.decisions.cutoff import break_even, by_threshold
-from rulekit.learners.rules.evidence import Source, sample_of
-from rulekit.learners.rules.judging import Judge
-from rulekit.learners.scorecard.blocks import Translator, card_features
+from rulekit.learners.scorecard.blocks import BlockConverter, card_features
 from rulekit.learners.scorecard.card import ScorecardSettings
-from rulekit.learners.scorecard.search import Tariff, search
-from rulekit.learners.scorecard.smoothing import smooth
-from rulekit.learners.scorecard.terms import Design, Weights, gram, ridges, whole
-from rulekit.learners.shared.binning import binned
-from rulekit.learners.teaching.teacher import label_share, teach
+from rulekit.learners.scorecard.search import Penalty, search
+from rulekit.learners.scorecard.terms import Design, Weights, gram, ridges, rounded_together
+from rulekit.learners.shared.binning import BinnedRows, binned
+from rulekit.learners.shared.sampling import search_sample
+from rulekit.learners.teaching.additive import fit_additive
+from rulekit.learners.teaching.boosting import boost
+from rulekit.learners.teaching.teacher import Source, label_share
 from rulekit.passes.combining import Combiner
 from rulekit.progress import progress
 from rulekit.runtime.recount import recount
@@ -33,9 +33,6 @@ _LABEL_SHARE = 0.25
 _ALIKE_CUTS = 4  # neighbouring cuts that count as one try
 _MOST_FEATURES = 200  # of a wider table, the strongest are searched
 _MOST_CONDITIONS = 300
-_SEARCHED_ROWS = 100_000
-_CELLS = 30_000_000  # rows times columns, which bounds the search's memory
-_FEWEST_ROWS = 1000  # however wide the table is
 
 
 def fit_card(
@@ -45,8 +42,8 @@ def fit_card(
     training = checked(training)
     with progress("Learning a scorecard", 1):
         fit = Fit(training, settings, seed, source)
-        weights, _ = search(fit.rows, fit.objective, {})
-        base, blocks = fit.translator.written(fit.points(weights, {}, settings.scale), {})
+        weights, _ = search(fit.rows, fit.penalty, {})
+        base, blocks = fit.converter.written(fit.points(weights, {}, settings.scale), {})
         program = with_points(_blank(training, settings), base, blocks)
         return recount(labelled(program), training)
 
@@ -66,7 +63,7 @@ def checked(training: Training) -> Training:
 
 
 class Fit:
-    """One fit's rows and objective."""
+    """The binned rows of one fit, with the teacher's targets, and the penalty on length."""
 
     def __init__(
         self,
@@ -82,57 +79,56 @@ class Fit:
         unfilled = {test.subject for test in tests if test.or_missing or test.op.is_gap}
         unfilled.update(item.name for item in training.inputs if item.default is None)
         bare = tuple(replace(i, default=None) if i.name in unfilled else i for i in training.inputs)
-        size = max(_FEWEST_ROWS, min(_SEARCHED_ROWS, _CELLS // (len(bare) + 4)))
-        sample = sample_of(Judge(replace(training, declared=bare)), size, random)
+        sample = search_sample(replace(training, declared=bare), random)
         assert sample.weights is not None
         table, features = card_features(sample.table, old)
         n_cuts = 2 + sum(len(feature.marks) for feature in features) / _ALIKE_CUTS
         bins = binned(features, table)
         targets = (sample.target == training.event).astype(np.float64)
-        weights = _as_evidence(sample.weights, targets)
+        weights = _effective_weights(sample.weights, targets)
         if source is not None:
             targets = source(sample.table)[:, training.event].astype(np.float64)
         if source is None or len(features) > _MOST_FEATURES:
-            model = smooth(features, bins, targets, weights)
+            model = fit_additive(BinnedRows(features, bins, targets, weights))
             needed = {name for block in old for name in block.subjects}
             model.strengths[[feature.column.name in needed for feature in features]] = np.inf
             kept = np.sort(np.argsort(-model.strengths, kind="stable")[:_MOST_FEATURES])
             features, bins = [features[f] for f in kept], bins[kept]
-        blind = _entropy(np.full(len(targets), np.average(targets, weights=weights)), weights)
+        null_loss = _entropy(np.full(len(targets), np.average(targets, weights=weights)), weights)
         if source is not None:
-            share, explained = 0.0, blind - _entropy(targets, weights)
+            share, explained = 0.0, null_loss - _entropy(targets, weights)
         else:
-            risks, explained = model.probabilities, max(blind - model.loss, 1.0)
+            risks, explained = model.probabilities, max(null_loss - model.loss, 1.0)
             if settings.interactions and features and np.ptp(targets):
-                # Trees see interactions. The better of the two teachers gets more of the say.
-                lesson = teach(features, bins, targets, weights, random)
-                say = 1 / (1 + (explained / max(blind - lesson.loss, 1.0)) ** 4)
-                risks = say * lesson.probabilities + (1 - say) * risks
-                explained = max(explained, blind - lesson.loss)
+                # Trees see interactions. The model that explains more gets more weight.
+                trees = boost(BinnedRows(features, bins, targets, weights), random)
+                trust = 1 / (1 + (explained / max(null_loss - trees.loss, 1.0)) ** 4)
+                risks = trust * trees.probabilities + (1 - trust) * risks
+                explained = max(explained, null_loss - trees.loss)
             share = max(_LABEL_SHARE, label_share(len(targets)))
             targets = share * targets + (1 - share) * risks
-        self.rows = Design(features, bins, targets, weights, training.goal.monotone)
-        self.translator = Translator(self.rows, training.inputs, unfilled)
+        self.rows = Design(BinnedRows(features, bins, targets, weights), training.goal.monotone)
+        self.converter = BlockConverter(self.rows, training.inputs, unfilled)
         noise = math.sqrt(max(explained, 0) + min(len(targets), 100))
         # One condition is the cut-off.
         room = min(settings.max_conditions or _MOST_CONDITIONS, _MOST_CONDITIONS) - 1
         # The price is at least what the best of all the cuts would save by chance alone.
         price = settings.penalty * max(_PRICE * noise, share**2 * math.log(n_cuts))
-        self.objective = Tariff(price, room, settings.interactions, luck=share**2)
+        self.penalty = Penalty(price, room, settings.interactions, per_level=share**2)
 
     def points(self, weights: Weights, held: Weights, scale: Scale) -> Weights:
         """Whole points for the fitted terms, beside the held ones, whose weights are in points."""
         terms, rows = list(weights), self.rows
-        scores = rows.scores(weights | {term: scale.unit * p for term, p in held.items()})
-        curvature = gram(rows.sets(terms), rows.slopes(scores)[1]) + np.diag(ridges(terms))
+        _, by_row = rows.derivatives(weights | {term: scale.unit * p for term, p in held.items()})
+        curvature = gram(rows.sets(terms), by_row) + np.diag(ridges(terms))
         exact = np.array([*weights.values()]) / scale.unit
         exact[0] += scale.offset
         signs = -np.array([sum(rows.signs(term)) for term in terms])
-        return dict(zip(terms, whole(exact, curvature, signs).tolist())) | held
+        return dict(zip(terms, rounded_together(exact, curvature, signs).tolist())) | held
 
 
-def _as_evidence(weights: np.ndarray, events: np.ndarray) -> np.ndarray:
-    """Scale the weights to the number of equal rows that would tell as much about the event."""
+def _effective_weights(weights: np.ndarray, events: np.ndarray) -> np.ndarray:
+    """Scale the weights so that they add up to the effective sample size for the event's rate."""
     surprise = (events - np.average(events, weights=weights)) ** 2 + 1e-12
     return weights * (np.sum(weights * surprise) / np.sum(weights**2 * surprise))
 

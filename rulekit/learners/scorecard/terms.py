@@ -6,24 +6,25 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.kernels import lean_kernel
-from rulekit.learners.shared.binning import GAP_BIN, Feature
+from rulekit.learners.shared.binning import GAP_BIN, BinnedRows
 from rulekit.learners.shared.bitsets import lowest_bit, packed
+from rulekit.learners.shared.logistic import derivatives, log_loss
 
 RIDGE = 0.5  # on each weight but the intercept, in log odds
 
-_NEWTON_STEPS = 25
-_SETTLED = 0.01  # a fall in the loss that is not worth another step
-_LONGEST_STEP = 2.0  # in log odds: a longer step of Newton's method can overshoot
+_NEWTON_STEPS = 50
+_TOLERANCE = 0.01  # a fall in the loss that is not worth another step
+_MAX_STEP = 2.0  # in log odds: a longer step of Newton's method can overshoot
 
 
-class Side(NamedTuple):
-    """Some bins of one feature."""
+class Condition(NamedTuple):
+    """A test on one feature, as the bins on which it holds."""
 
     feature: int
     flags: bytes  # one for each bin
 
     @classmethod
-    def of(cls, feature: int, mask: np.ndarray) -> "Side":
+    def of(cls, feature: int, mask: np.ndarray) -> "Condition":
         return cls(int(feature), mask.tobytes())
 
     @property
@@ -31,34 +32,27 @@ class Side(NamedTuple):
         return np.frombuffer(self.flags, np.bool_)
 
     @property
-    def other(self) -> "Side":
-        return Side.of(self.feature, ~self.mask)
+    def other(self) -> "Condition":
+        return Condition.of(self.feature, ~self.mask)
 
 
-# The rows that are on all of these sides. None is the intercept, and several are an interaction.
-Term = tuple[Side, ...]
+# The rows that meet all of these conditions. The intercept has none, and an interaction several.
+Term = tuple[Condition, ...]
 Weights = dict[Term, float]  # log odds of the event
 
 
 class Design:
     """Binned rows, each with a weight and a target: its label, or a probability of the event."""
 
-    def __init__(
-        self,
-        features: Sequence[Feature],
-        bins: np.ndarray,
-        targets: np.ndarray,
-        weights: np.ndarray,
-        directions: Mapping[str, bool],
-    ) -> None:
-        self.features, self.bins, self.targets, self.weights = features, bins, targets, weights
+    def __init__(self, rows: BinnedRows, directions: Mapping[str, bool]) -> None:
+        self.features, self.bins, self.targets, self.weights = features, bins, targets, _ = rows
         signs = {name: 1 if rising else -1 for name, rising in directions.items()}
         self.directions = np.array([signs.get(f.column.name, 0) for f in features], int)
         # A histogram has the bins of all the features, one feature after another.
         self.starts = np.cumsum([0, *(feature.n_bins for feature in features)])
         self._by_row = np.ascontiguousarray(bins.T)
         self._sets: dict[Term, np.ndarray] = {(): packed(np.ones(len(targets), np.bool_))}
-        self.sizes = self.histograms([()], weights)[0]
+        self.sizes = self.histograms([()], self.weights)[0]
 
     def of_feature(self, feature: int) -> slice:
         return slice(self.starts[feature], self.starts[feature + 1])
@@ -88,39 +82,69 @@ class Design:
         asked = (self.directions[s.feature] * (s.flags[-1] - s.flags[GAP_BIN + 1]) for s in term)
         return set(map(int, asked)) - {0}
 
-    def slopes(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each row, how fast the loss falls as its score rises, and the loss's curvature."""
-        risks = sigmoid(scores)
-        return self.weights * (self.targets - risks), self.weights * (risks * (1 - risks) + 1e-9)
+    def derivatives(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's residual and curvature under a card."""
+        return derivatives(self.scores(weights), self.targets, self.weights)
 
     def loss(self, weights: Weights) -> float:
         penalty = RIDGE / 2 * sum(weight**2 for term, weight in weights.items() if term)
         return log_loss(self.scores(weights), self.targets, self.weights) + penalty
 
     def fitted(self, start: Weights, held: Weights) -> Weights:
-        """The best weights beside the held ones, less the terms that go against a direction."""
+        """Fit the weights while the held ones stay fixed. Drop terms that break a direction."""
         terms, weights = list(start), np.array([*start.values()])
         offset = self.scores(held) if held else 0.0
         while True:
-            sets, ridge = self.sets(terms), ridges(terms)
-            for _ in range(_NEWTON_STEPS):
-                pull, curvature = self.slopes(offset + scores_of(sets, weights, len(self.targets)))
-                slope = totals(sets, pull) - ridge * weights
-                step = np.linalg.solve(gram(sets, curvature) + np.diag(ridge), slope)
-                weights = weights + step * _LONGEST_STEP / max(_LONGEST_STEP, abs(step).max())
-                if step @ slope < _SETTLED * max(1, len(self.targets) / 100):
-                    break
-            leaning = weights * [sum(self.signs(term)) for term in terms]
-            if leaning.min() >= 0:
+            loss = Logistic(self.sets(terms), self.targets, self.weights, ridges(terms), offset)
+            weights = loss.minimised(weights, _TOLERANCE * max(1, len(self.targets) / 100))
+            agreement = weights * [sum(self.signs(term)) for term in terms]
+            if agreement.min() >= 0:
                 return dict(zip(terms, weights.tolist()))
-            del terms[leaning.argmin()]
-            weights = np.delete(weights, leaning.argmin())
+            del terms[agreement.argmin()]
+            weights = np.delete(weights, agreement.argmin())
+
+
+class Logistic(NamedTuple):
+    """A logistic regression with a ridge, in which each weight belongs to a set of rows."""
+
+    sets: np.ndarray
+    targets: np.ndarray
+    row_weights: np.ndarray
+    ridge: np.ndarray  # per set
+    offset: np.ndarray | float = 0.0  # log odds that each row has already
+    centres: np.ndarray | float = 0.0  # to which the ridge draws the weights
+
+    def minimised(
+        self, weights: np.ndarray, tolerance: float, constraints: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Newton's method from these weights, subject to `constraints @ weights >= 0`."""
+        for _ in range(_NEWTON_STEPS):
+            scores = self.offset + scores_of(self.sets, weights, len(self.targets))
+            residual, curvature = derivatives(scores, self.targets, self.row_weights)
+            descent = totals(self.sets, residual) - self.ridge * (weights - self.centres)
+            hessian = gram(self.sets, curvature) + np.diag(self.ridge)
+            step = np.linalg.solve(hessian, descent)
+            if constraints is not None and len(constraints):
+                step += _projection(weights + step, hessian, constraints)
+            weights = weights + step * _MAX_STEP / max(_MAX_STEP, abs(step).max())
+            if step @ descent < tolerance:
+                break
+        return weights
+
+
+def _projection(weights: np.ndarray, hessian: np.ndarray, constraints: np.ndarray) -> np.ndarray:
+    """The cheapest change of the weights that meets the constraints, from the dual problem."""
+    from scipy.optimize import nnls
+
+    root = np.linalg.cholesky(hessian)
+    multipliers, _ = nnls(np.linalg.solve(root, constraints.T), -root.T @ weights)
+    return np.linalg.solve(hessian, constraints.T @ multipliers)
 
 
 def steps(rows: Design, f: int, effect: np.ndarray, home: int | None = None) -> Weights:
     """A feature's effect in each bin, as an intercept and a term for each step between bands.
 
-    A number's gaps are on the side of the bin `home`, by default the one that is most like them.
+    A number's gaps go with the bin `home`: by default, the one whose effect is nearest to theirs.
     """
     sizes, n_bins = rows.sizes[rows.of_feature(f)], len(effect)
     if rows.features[f].nominal:
@@ -132,40 +156,31 @@ def steps(rows: Design, f: int, effect: np.ndarray, home: int | None = None) -> 
     for cut in np.flatnonzero(np.diff(line)):
         above, rise = rank > cut, float(line[cut + 1] - line[cut])
         if 2 * sizes[above].sum() < sizes.sum():
-            found[(Side.of(f, above),)] = rise
+            found[(Condition.of(f, above),)] = rise
         else:
-            found[(Side.of(f, ~above),)] = -rise
+            found[(Condition.of(f, ~above),)] = -rise
             found[()] += rise
     if rise := float(effect[GAP_BIN] - line[rank[GAP_BIN]]):
-        found[(Side.of(f, np.arange(n_bins) == GAP_BIN),)] = rise
+        found[(Condition.of(f, np.arange(n_bins) == GAP_BIN),)] = rise
     return found
 
 
-def whole(exact: np.ndarray, curvature: np.ndarray, signs: np.ndarray) -> np.ndarray:
+def rounded_together(exact: np.ndarray, curvature: np.ndarray, signs: np.ndarray) -> np.ndarray:
     """Round weights one at a time, the surest first, and let the rest make up for each change.
 
     The first weight is the intercept, which comes last. No weight ends against its sign.
     """
-    weights, spread = exact.copy(), np.linalg.inv(curvature)
-    for k in [*(1 + np.argsort(spread.diagonal()[1:], kind="stable")), 0]:
+    weights, covariance = exact.copy(), np.linalg.inv(curvature)
+    for k in [*(1 + np.argsort(covariance.diagonal()[1:], kind="stable")), 0]:
         rounded = np.rint(weights[k]) if weights[k] * signs[k] >= 0 else 0.0
-        follows = spread[k] / spread[k, k]
+        follows = covariance[k] / covariance[k, k]
         weights += (rounded - weights[k]) * follows
-        spread -= np.outer(follows, spread[k])
+        covariance -= np.outer(follows, covariance[k])
     return np.rint(weights) + 0.0
 
 
 def ridges(terms: Sequence[Term]) -> np.ndarray:
     return np.array([RIDGE if term else 1e-6 for term in terms])
-
-
-def sigmoid(scores: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-scores.clip(-700, 700)))
-
-
-def log_loss(scores: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> float:
-    softplus = np.maximum(scores, 0) + np.log1p(np.exp(-abs(scores)))
-    return float(np.sum(weights * (softplus - targets * scores)))
 
 
 def scores_of(sets: np.ndarray, weights: np.ndarray, n_rows: int) -> np.ndarray:

@@ -16,21 +16,20 @@ from rulekit.language.rules import Rule
 from rulekit.language.spelling import name_text
 from rulekit.language.values import Kind
 from rulekit.learners.decisions.policy import classes_in, read_as, with_numbers
-from rulekit.learners.rules.judging import Judge
+from rulekit.learners.rules.coverage import Coverage
 from rulekit.learners.rules.retraining import moved_share, too_many_moved
 from rulekit.learners.scorecard.card import Card, ScorecardSettings
 from rulekit.learners.scorecard.fitting import Fit, checked, labelled, with_points
 from rulekit.learners.scorecard.search import search
-from rulekit.learners.scorecard.terms import Term, Weights, gram, scores_of, sigmoid, totals
+from rulekit.learners.scorecard.terms import Logistic, Term, Weights, totals
 from rulekit.learners.shared.bitsets import sets_by_code
 from rulekit.runtime.recount import fired, recount
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.training import Training
 
 # Prices for a change to an old card, as multiples of a condition's. They rise until few rows move.
-_TOLLS = (3, 6, 12, 24, 96, 1e12)
+_CHANGE_PENALTIES = (3, 6, 12, 24, 96, 1e12)
 _BAND_RIDGE = 2.0  # draws a band's log odds towards those of its block, when points are refitted
-_NEWTON_STEPS = 50
 _MOST_PROBES = 100_000  # rows that are made up to find which bands a direction orders
 
 
@@ -102,24 +101,26 @@ def _revisions(fit: Fit, card: Card, old: Sequence[Block]) -> Iterator[tuple[flo
     was: Weights = {(): card.base}
     by_key: dict[Term | int, Block] = {}
     for block in old:
-        terms = fit.translator.read(block)
+        terms = fit.converter.read(block)
         for term, weight in terms.items():
             was[term] = was.get(term, 0.0) + weight
         if len(block.subjects) == 1:
-            by_key.setdefault(fit.translator.numbers[block.subjects[0]], block)
+            by_key.setdefault(fit.converter.numbers[block.subjects[0]], block)
         elif block.subjects:
             by_key.setdefault(max(terms, key=len), block)
     base = was.pop(())
     start = {term: scale.unit * points for term, points in was.items()}
-    pull, curvature = rows.slopes(rows.scores(start | {(): (base - scale.offset) * scale.unit}))
-    for toll in _TOLLS:
-        objective = replace(fit.objective, old=frozenset(start), toll=toll * fit.objective.price)
-        weights, held = search(rows, objective, start)
+    residual, curvature = rows.derivatives(start | {(): (base - scale.offset) * scale.unit})
+    for factor in _CHANGE_PENALTIES:
+        penalty = replace(
+            fit.penalty, old=frozenset(start), change_penalty=factor * fit.penalty.price
+        )
+        weights, held = search(rows, penalty, start)
         points = fit.points(weights, {term: was[term] for term in held}, scale)
         is_unchanged = len(weights) == 1 and held == start
-        if is_unchanged and pull.sum() ** 2 / curvature.sum() / 2 <= objective.toll:
+        if is_unchanged and residual.sum() ** 2 / curvature.sum() / 2 <= penalty.change_penalty:
             points[()] = base
-        yield fit.translator.written(points, by_key)
+        yield fit.converter.written(points, by_key)
 
 
 def with_new_points(program: Program, training: Training) -> Program:
@@ -132,7 +133,7 @@ def with_new_points(program: Program, training: Training) -> Program:
         )
     if not training.class_totals.all():
         raise DataError("the table has rows of one class only, so it cannot give points")
-    blocks, scorer, judge = card.blocks(program), Scorer(program), Judge(training)
+    blocks, scorer, coverage = card.blocks(program), Scorer(program), Coverage(training)
     sets = [sets_by_code(fired(scorer, b, training.table), b.n_outcomes) for b in blocks]
     starts = np.cumsum([1, *(block.n_outcomes for block in blocks)])
     orders = np.zeros((0, starts[-1]))
@@ -141,15 +142,17 @@ def with_new_points(program: Program, training: Training) -> Program:
             orders = np.vstack([orders, np.zeros(starts[-1])])
             orders[-1, [start + safer, start + riskier]] = -1, 1
     # A band that no row reaches keeps its distance from the others, as the ridge alone holds it.
-    weights = judge.weights * (judge.n_rows / judge.weights.sum())
+    weights = coverage.weights * coverage.rows_per_weight
     sizes = [totals(own, weights) for own in sets]
     centres = [
         (size == 0) * (block.values[:, 0] - block.values[size > 0, 0].mean()) * card.scale.unit
         for block, size in zip(blocks, sizes)
     ]
-    bands = np.vstack([judge.everyone, *sets])
+    bands = np.vstack([coverage.everyone, *sets])
     events = (training.target == program.event).astype(np.float64)
-    log_odds = _logistic(bands, events, weights, np.concatenate([[0.0], *centres]), orders)
+    ridge = np.r_[1e-6, np.full(len(bands) - 1, _BAND_RIDGE)]
+    loss = Logistic(bands, events, weights, ridge, centres=np.concatenate([[0.0], *centres]))
+    log_odds = loss.minimised(np.zeros(len(bands)), 1e-12, orders)
 
     base, new = card.scale.offset + log_odds[0] / card.scale.unit, []
     for block, size, (start, stop) in zip(blocks, sizes, pairwise(starts)):
@@ -166,34 +169,6 @@ def with_new_points(program: Program, training: Training) -> Program:
         base += np.average(exact - points, weights=size)
         new.append(replace(block, values=points[:, None] + 0.0))
     return with_points(program, float(round(base)), new, blocks)
-
-
-def _logistic(
-    sets: np.ndarray,
-    events: np.ndarray,
-    weights: np.ndarray,
-    centres: np.ndarray,
-    orders: np.ndarray,
-) -> np.ndarray:
-    """Log odds for sets of rows, of which the first is all, with `orders @ log_odds >= 0`."""
-    from scipy.optimize import nnls
-
-    ridge, log_odds = np.r_[1e-6, np.full(len(sets) - 1, _BAND_RIDGE)], np.zeros(len(sets))
-    for _ in range(_NEWTON_STEPS):
-        risks = sigmoid(scores_of(sets, log_odds, len(events)))
-        hessian = gram(sets, weights * risks * (1 - risks)) + np.diag(ridge)
-        slope = totals(sets, weights * (events - risks)) - ridge * (log_odds - centres)
-        best = log_odds + np.linalg.solve(hessian, slope)
-        if len(orders):
-            # The nearest point that keeps the orders, through the dual problem.
-            root = np.linalg.cholesky(hessian)
-            pushes, _ = nnls(np.linalg.solve(root, orders.T), -root.T @ best)
-            best += np.linalg.solve(hessian, orders.T @ pushes)
-        distance = abs(best - log_odds).max()
-        log_odds += (best - log_odds) / max(1.0, distance)
-        if distance < 1e-6:
-            break
-    return log_odds
 
 
 def _ordered_outcomes(program: Program, block: Block) -> list[tuple[int, int]]:

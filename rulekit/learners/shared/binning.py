@@ -2,16 +2,19 @@
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from rulekit.language.rules import Op, Test
 from rulekit.language.values import Kind
-from rulekit.table.columns import Column, Table
+from rulekit.rounding import LARGEST, round_cut
+from rulekit.table.columns import Column, Table, as_floats, level_counts
 
 MAX_BINS = 256  # of an ordered feature, with its bin for gaps
+MAX_MARKS = MAX_BINS - 2
 MAX_LEVELS = 60  # of a nominal feature: with the two bins below, they fit the bits of an int64
 GAP_BIN = 0
 OTHER_BIN = 1  # nominal features only: the values that no test names
@@ -20,11 +23,10 @@ _BINS_IN_ALL = 16_384  # a wide table gets coarser bins, to bound the size of wh
 _MAX_GROUPS = 32  # of one column's levels
 _SLACK = 0.5  # of a bin's rows: how far from its quantile a cut may lie to be rounder
 _MOST_CODES = 12  # negative whole numbers in a column, if they are to be taken for special codes
-_LARGEST = sys.float_info.max / 4
 
 
 def quantile_ends(weights: np.ndarray, n_bins: int) -> np.ndarray:
-    """From the weight of each distinct value, ascending, to the last value of each bin but one."""
+    """The index of the last value in each bin but the last, given the sorted values' weights."""
     ends = np.arange(len(weights) - 1)
     if len(ends) < n_bins:
         return ends
@@ -36,10 +38,7 @@ def quantile_ends(weights: np.ndarray, n_bins: int) -> np.ndarray:
 
 
 def round_cuts(low: np.ndarray, high: np.ndarray, dates: bool = False) -> np.ndarray:
-    """For each pair `low < high`, the roundest number with `low <= cut < high`.
-
-    Among equally round ones it is the nearest to the middle. Round dates end a year or a month.
-    """
+    """`round_cut` for each pair `low < high`. A round date ends a year or a month."""
     low, high = np.array(low, np.float64, ndmin=1), np.array(high, np.float64, ndmin=1)
     if dates:
         cuts = np.floor((low + high) / 2)
@@ -47,18 +46,7 @@ def round_cuts(low: np.ndarray, high: np.ndarray, dates: bool = False) -> np.nda
             end = _period_end(high - 1, unit)
             cuts = np.where(low <= end, end, cuts)
         return cuts
-    start, stop = low.clip(-_LARGEST, _LARGEST), high.clip(-_LARGEST, _LARGEST)
-    start = np.where(np.isinf(low) & np.isfinite(high), stop - np.maximum(1, abs(stop)), start)
-    stop = np.where(np.isinf(high) & np.isfinite(low), start + np.maximum(1, abs(start)), stop)
-    # The margin keeps a cut off a decimal that float32 stores as `high`.
-    width = np.maximum(0.99 * (stop - start), 1e-300)
-    cuts, power = np.maximum(low, -sys.float_info.max), 10 ** np.ceil(np.log10(width))
-    with np.errstate(over="ignore", invalid="ignore"):
-        for step in (power / 10, power / 2, power):
-            near = np.rint((start + width / 2) / step) * step
-            near = np.array([float(f"{cut:.15g}") for cut in near.tolist()])
-            cuts = np.where((low <= near) & (near < high) & (near <= start + width), near, cuts)
-    return cuts + 0.0  # never minus zero
+    return np.maximum(list(map(round_cut, low.tolist(), high.tolist())), -sys.float_info.max)
 
 
 def _period_end(days: np.ndarray, unit: str) -> np.ndarray:
@@ -91,29 +79,15 @@ def quantile_cuts(values: np.ndarray, n_bins: int, dates: bool = False) -> np.nd
 
 def _stand_alone(distinct: np.ndarray, counts: np.ndarray, n_bins: int) -> np.ndarray:
     """Flag the values that get a bin each. They take at most half of the cuts."""
-    claim = counts * (counts >= max(counts.sum() / n_bins / 2, 3 * np.median(counts)))
+    priority = counts * (counts >= max(counts.sum() / n_bins / 2, 3 * np.median(counts)))
     negative = distinct[distinct < 0]
     if len(negative) <= _MOST_CODES and (negative == negative.round()).all():
-        claim[: len(negative)] += counts.sum()
+        priority[: len(negative)] += counts.sum()
     alone = np.zeros(len(distinct), np.bool_)
-    alone[np.argsort(-claim, kind="stable")[: min(np.count_nonzero(claim), n_bins // 4)]] = True
+    alone[np.argsort(-priority, kind="stable")[: min(np.count_nonzero(priority), n_bins // 4)]] = (
+        True
+    )
     return alone
-
-
-def excess_digits(cuts: np.ndarray, dates: bool = False) -> np.ndarray:
-    """How unround each of a column's cuts is: 0 at steps of a tenth of its spread, 1 at a 100th."""
-    if len(cuts) < 2:
-        return np.zeros(len(cuts))
-    with np.errstate(all="ignore"):
-        tenth = cuts[-1 - len(cuts) // 10] / 10 - cuts[len(cuts) // 10] / 10
-        if dates:
-            ends = [cuts == _period_end(cuts, unit) for unit in "YM"]
-            steps = np.select(ends, [365, 30], 1)
-        else:
-            ladder = 10 ** np.ceil(np.log10(tenth)) * np.array([1, 0.5, 0.1, 0.05, 0.01, 0.001])
-            ratios = cuts[:, None] / ladder
-            steps = (ladder * (abs(ratios - ratios.round()) < 1e-6)).max(axis=1)
-        return np.nan_to_num(np.log10(tenth / steps)).clip(0, 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,30 +117,59 @@ class Feature:
         by_code[-1] = GAP_BIN
         return by_code[values]
 
-    def cut_test(self, mark: int, above: bool, or_missing: bool = False) -> Test:
-        """`<=` or `>` at one of an ordered feature's marks."""
-        return Test(
-            self.column.name, Op.GT if above else Op.LE, float(self.marks[mark]), or_missing
-        )
+    def test(self, mask: np.ndarray) -> Test:
+        """The test that holds on the flagged bins. If ordered, they are one side of a cut."""
+        name, levels, or_missing = self.column.name, self.column.levels, bool(mask[GAP_BIN])
+        if mask[1:].all() or not mask[1:].any():
+            return Test(name, Op.MISSING if or_missing else Op.PRESENT)
+        if levels is not None:
+            is_negated = mask[OTHER_BIN]
+            values = sorted(levels[code] for code in self.marks[mask[2:] != is_negated])
+            if len(values) > 1:
+                return Test(name, Op.NOT_IN if is_negated else Op.IN, tuple(values), or_missing)
+            return Test(name, Op.NE if is_negated else Op.EQ, values[0], or_missing)
+        if self.column.kind is Kind.BOOLEAN:
+            return Test(name, Op.EQ, float(mask[-1]), or_missing)
+        cut = float(self.marks[(mask[1:-1] != mask[2:]).argmax()])
+        following = math.nextafter(cut, math.inf)
+        if len(repr(following)) + 4 < len(repr(cut)):  # an old model wrote it with < or >=
+            return Test(name, Op.GE if mask[-1] else Op.LT, following, or_missing)
+        return Test(name, Op.GT if mask[-1] else Op.LE, cut, or_missing)
 
-    def set_test(self, bins: Sequence[int], negated: bool, or_missing: bool = False) -> Test:
-        """`in` or `not in` the levels that have these bins of a nominal feature."""
-        assert self.column.levels is not None
-        codes = sorted(self.marks[b - OTHER_BIN - 1] for b in bins)
-        values = tuple(self.column.levels[code] for code in codes)
-        return Test(self.column.name, Op.NOT_IN if negated else Op.IN, values, or_missing)
+    def excess_digits(self) -> np.ndarray:
+        """The needless digits of each cut: 0 at steps of a tenth of their range, 1 at a 100th."""
+        cuts = self.marks
+        if self.nominal or len(cuts) < 2:
+            return np.zeros(len(cuts))
+        with np.errstate(all="ignore"):
+            tenth = cuts[-1 - len(cuts) // 10] / 10 - cuts[len(cuts) // 10] / 10
+            if self.column.kind is Kind.DATE:
+                steps = np.select([cuts == _period_end(cuts, unit) for unit in "YM"], [365, 30], 1)
+            else:
+                ladder = 10 ** np.ceil(np.log10(tenth)) * np.array([1, 0.5, 0.1, 0.05, 0.01, 0.001])
+                ratios = cuts[:, None] / ladder
+                steps = (ladder * (abs(ratios - ratios.round()) < 1e-6)).max(axis=1)
+            return np.nan_to_num(np.log10(tenth / steps)).clip(0, 3)
 
 
-def features_of(table: Table, n_bins: int | None = None) -> list[Feature]:
-    """A column that says nothing has no feature, and one with very many levels has several.
+class BinnedRows(NamedTuple):
+    features: Sequence[Feature]
+    bins: np.ndarray  # uint8 (features, rows); rows with no target may follow the others
+    targets: np.ndarray  # each row's class, or its probability of the event
+    weights: np.ndarray  # with a mean of about 1
 
-    Unless told, the number of bins for a number's values follows the size of the table.
-    """
-    affordable = max(32, _BINS_IN_ALL // max(1, len(table.columns)))
-    wanted = min(MAX_BINS - 2, n_bins or min(affordable, max(16, int(3 * math.sqrt(table.n_rows)))))
-    features: list[Feature] = []
+
+def features_of(table: Table) -> list[Feature]:
+    """A constant column has no feature, and one with very many levels has several."""
+    n_bins = bin_count(table.n_rows, max(32, _BINS_IN_ALL // max(1, len(table.columns))))
+    features = []
     for column in table.columns:
-        features += _ordered(column, wanted) if column.levels is None else _nominal(column)
+        if column.levels is not None:
+            named = common_levels(column)[: _MAX_GROUPS * MAX_LEVELS]
+            starts = range(0, len(named), MAX_LEVELS)
+            features += [Feature(column, named[start : start + MAX_LEVELS]) for start in starts]
+        elif len(cuts := column_cuts(column, n_bins)):
+            features.append(Feature(column, cuts))
     return features
 
 
@@ -178,22 +181,30 @@ def binned(features: Sequence[Feature], table: Table) -> np.ndarray:
     return bins
 
 
-def _nominal(column: Column) -> Iterator[Feature]:
-    counts = np.bincount(column.values + 1, minlength=1)[1:]
-    if counts.max(initial=0) == len(column.values):
-        return
+def bin_count(n_rows: int, most: int) -> int:
+    """How many bins a number gets in a table of this size."""
+    return min(MAX_MARKS, most, max(16, int(3 * math.sqrt(n_rows))))
+
+
+def common_levels(column: Column) -> np.ndarray:
+    """The codes of the levels that deserve a bin, the commonest first. A constant has none."""
+    counts = level_counts(column)
     # Among very many levels, one that occurs once is more likely a name than a cause.
     fewest = 2 if np.count_nonzero(counts) > MAX_LEVELS else 1
-    named = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= fewest)]
-    for start in range(0, min(len(named), _MAX_GROUPS * MAX_LEVELS), MAX_LEVELS):
-        yield Feature(column, named[start : start + MAX_LEVELS])
+    n_common = np.count_nonzero((counts >= fewest) & (counts < len(column.values)))
+    return np.argsort(-counts, kind="stable")[:n_common]
 
 
-def _ordered(column: Column, n_bins: int) -> Iterator[Feature]:
+def column_cuts(column: Column, n_bins: int) -> np.ndarray:
+    """The cuts between an ordered column's bins. A constant has none."""
     present = column.values[~column.gaps()]
     cuts = quantile_cuts(present, n_bins, column.kind is Kind.DATE)
-    if len(cuts):
-        yield Feature(column, cuts)
-    elif 0 < len(present) < len(column.values):
-        # Only its gaps can tell rows apart.
-        yield Feature(column, present[:1].astype(np.float64).clip(-_LARGEST, _LARGEST))
+    if not len(cuts) and 0 < len(present) < len(column.values):
+        # Only its gaps tell rows apart, and any one cut gives them a bin.
+        return present[:1].astype(np.float64).clip(-LARGEST, LARGEST)
+    return cuts
+
+
+def as_ordered(column: Column) -> Column:
+    """A column of booleans as numbers, so that it can have a direction."""
+    return replace(column, values=as_floats(column), levels=None)

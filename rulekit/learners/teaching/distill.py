@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,18 +12,20 @@ from rulekit.language.block import Block
 from rulekit.language.program import Cost, Output, Program
 from rulekit.language.rules import Rule, Yields
 from rulekit.language.spelling import label_text
-from rulekit.language.values import Kind
+from rulekit.language.values import Kind, Label
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.records.profile import with_profile
 from rulekit.learners.records.provenance import with_provenance
+from rulekit.learners.rules.coverage import Coverage
 from rulekit.learners.rules.fitting import fit_rules
-from rulekit.learners.rules.judging import Judge
 from rulekit.learners.rules.learner import RulesSettings
 from rulekit.learners.scorecard.card import ScorecardSettings
 from rulekit.learners.scorecard.fitting import fit_card
+from rulekit.learners.teaching.teacher import Source
 from rulekit.runtime.recount import fired
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.columns import Table, nominal
+from rulekit.table.data import Data
 from rulekit.table.options import ReadOptions
 from rulekit.table.reading import read_inputs
 from rulekit.table.training import Training
@@ -32,7 +35,7 @@ _HELD_OUT = 0.25
 _MOST_HELD_OUT = 50_000
 _FEWEST_ROWS = 4
 # A source's labels are sharper than a forest's votes, so at one price their list would be longer.
-_STERNNESS = 2
+_LABELS_PENALTY = 2
 _LARGEST = 1e150  # of a regressor's answers, so that their squares are finite
 _BANDS = 16  # into which a regressor's answers are sorted
 
@@ -47,12 +50,12 @@ class Distillation:
     held_out_rows: int
     fidelity: float  # the share of answers that agree or, for a regressor, R squared
     # For each class that the source gave on those rows: how often, and how often the list agreed.
-    by_class: Mapping[Any, tuple[int, int]]
+    by_class: Mapping[Label, tuple[int, int]]
     # The mean distance from the source's probabilities: half the sum of their differences.
     probability_error: float | None = None
     probability_r2: float | None = None  # the share of their variance that the list keeps
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {
             "rules": self.program.n_rules,
             "conditions": self.program.n_conditions,
@@ -92,12 +95,12 @@ class Distillation:
 
 def distill(
     source: Program,
-    data: Any,
+    data: Data,
     *,
     learner: str = "rules",
     seed: int = 0,
     options: ReadOptions | None = None,
-    **given: Any,
+    **given: object,
 ) -> Distillation:
     """The data needs no labels. Other keywords are settings of the learner."""
     fits: dict[str, Callable[[Training, Scorer, Any, int], Program]] = {
@@ -146,39 +149,27 @@ def _fit_labels(
     training: Training, labels: Callable[[Table], np.ndarray], settings: RulesSettings, seed: int
 ) -> Program:
     one_hot = np.eye(training.output.n_classes, dtype=np.float32)
-    settings = replace(settings, objective="labels", penalty=_STERNNESS * settings.penalty)
-    return fit_rules(training, seed, lambda rows: one_hot[labels(rows)], **vars(settings))
+    settings = replace(settings, objective="labels", penalty=_LABELS_PENALTY * settings.penalty)
+    return fit_rules(training, settings, seed, lambda rows: one_hot[labels(rows)])
 
 
 def _fit_classes(training: Training, scorer: Scorer, settings: RulesSettings, seed: int) -> Program:
-    """A rule's counts add up the source's probabilities. Its label is the source's commonest."""
-
-    def probabilities(rows: Table) -> np.ndarray:
-        return _shares(scorer.score(rows, proba=True).probabilities)
-
+    """Each rule gets the label that the source gives to most of its rows."""
+    source = partial(_probabilities, scorer)
     if settings.objective == "labels":
         program = _fit_labels(training, lambda rows: scorer.score(rows).predictions, settings, seed)
     else:
-        program = fit_rules(
-            training, seed, probabilities, **vars(replace(settings, objective="risk"))
-        )
-    block, judge = program.blocks[0], Judge(training, probabilities(training.table))
-    rules = []
-    for rule, own in zip(Judge(training).counted(block.rules), judge.caught(block.rules)):
-        counts = tuple(_short_count(count) for count in judge.counts(own).tolist())
-        rules.append(rule._replace(counts=counts, approximate=counts != rule.counts))
-    return replace(program, result=Block.of(rules))
+        program = fit_rules(training, replace(settings, objective="risk"), seed, source)
+    block = Block.of(Coverage(training).counted(program.blocks[0].rules))
+    return _with_expected_counts(replace(program, result=block), training.table, source)
 
 
 def _fit_card(
     training: Training, scorer: Scorer, settings: ScorecardSettings, seed: int
 ) -> Program:
-    """A band's counts add up the source's probabilities. The cut-off follows its labels."""
-
-    def probabilities(rows: Table) -> np.ndarray:
-        return _shares(scorer.score(rows, proba=True).probabilities)
-
-    program, table = fit_card(training, settings, seed, probabilities), training.table
+    """The cut-off is the one that agrees with most of the source's labels."""
+    source, table = partial(_probabilities, scorer), training.table
+    program = fit_card(training, settings, seed, source)
     total = program.blocks[-1].subjects  # all that the cut-off tests
     points, place = np.unique(Scorer(program).values(table, total)[0], return_inverse=True)
     agreement = np.bincount(place.ravel(), np.where(training.target == program.event, 1, -1))
@@ -186,18 +177,27 @@ def _fit_card(
     flags, rest = program.blocks[-1].rules
     flags = flags._replace(tests=(flags.tests[0]._replace(operand=float(cut)),))
     program = replace(program, result=program.blocks[-1].with_rules([flags, rest]))
-    own, shares, blocks = Scorer(program), probabilities(table), []
+    return _with_expected_counts(program, table, source)
+
+
+def _with_expected_counts(program: Program, table: Table, source: Source) -> Program:
+    """Count each row towards every class by the source's probability for it."""
+    own, shares, blocks = Scorer(program), source(table), []
     for block in program.blocks:
         outcomes = fired(own, block, table)
         counts = np.column_stack([np.bincount(outcomes, s, block.n_outcomes) for s in shares.T])
         counts = np.vectorize(_short_count, otypes=[float])(counts)
-        estimated = np.flatnonzero((counts != np.rint(counts)).any(axis=1))
+        estimated = np.flatnonzero((counts != block.counts).any(axis=1))
         blocks.append(replace(block, counts=counts, approximate=frozenset(estimated.tolist())))
     return program.with_blocks(blocks)
 
 
-def _shares(probabilities: Any) -> np.ndarray:
-    """Adding up to 1, as those of a hand-written formula may not. No answer gives even shares."""
+def _probabilities(scorer: Scorer, rows: Table) -> np.ndarray:
+    return _shares(np.asarray(scorer.score(rows, proba=True).probabilities))
+
+
+def _shares(probabilities: np.ndarray) -> np.ndarray:
+    """Normalise, since a hand-written formula may not. A row with no answer gets even shares."""
     shares = np.nan_to_num(probabilities).clip(0, 1)
     shares[~shares.any(axis=1)] = 1
     return shares / shares.sum(axis=1, keepdims=True)
@@ -207,7 +207,7 @@ def _short_count(count: float) -> float:
     return round(count, 2) if count >= 1 else float(f"{count:.2g}")
 
 
-def _learnable(source: Program, data: Any, options: ReadOptions | None) -> Table:
+def _learnable(source: Program, data: Data, options: ReadOptions | None) -> Table:
     """The inputs that the source uses, with categories as learners take them."""
     used = source.used_inputs
     table = read_inputs(data, source.inputs, options, used=[item.name for item in used])
@@ -261,7 +261,7 @@ def _short_mean(values: np.ndarray, spread: float) -> float:
 
 def _fidelity(
     output: Output, wanted: np.ndarray, found: np.ndarray
-) -> tuple[float, dict[Any, tuple[int, int]]]:
+) -> tuple[float, dict[Label, tuple[int, int]]]:
     agrees = wanted == found
     if output.classes is None:
         return _r_squared(wanted, found), {}

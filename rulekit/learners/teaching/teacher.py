@@ -1,233 +1,57 @@
-"""Small boosted trees, whose probabilities a short model is fitted to along with the labels.
+"""The teacher: a large model whose probabilities a list or a card is fitted to.
 
-A label is one noisy draw from a row's risk. The trees' estimate of that risk has far less noise,
+A label is one noisy draw from a row's risk. The teacher's estimate of that risk has far less noise,
 so a search that follows it picks up fewer accidents of the sample. Importing this loads numba.
 """
 
-import math
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 
-from rulekit.kernels import helper, lean_kernel
-from rulekit.learners.shared.binning import GAP_BIN, MAX_BINS, Feature
-from rulekit.learners.shared.folds import deal_folds
-from rulekit.threads import in_parallel
+from rulekit.learners.shared.binning import BinnedRows
+from rulekit.learners.teaching.boosting import boost
+from rulekit.learners.teaching.forest import Forest
+from rulekit.table.columns import Table
 
-_MEMBERS = 4  # each is boosted without one fold of the rows
-_BATCH = 12  # trees for each member, between two looks at the held-out loss
-_MAX_BATCHES = 30
-_PATIENCE = 2  # batches without progress
-_PROGRESS = 0.001  # the share of the held-out loss that counts as progress
-_RATE = 0.12
-_RIDGE = 5.0
-_GROUPS = 16  # into which a split merges a feature's bins, from a random start
-_CLOSE_LOOKS = 0.3
-_WINDOW_ROWS = 3000  # that one tree is grown on,
-_WINDOW_EVENTS = 300  # or enough to hold about this many of the rarer class
 _LABEL_SHARE = 0.1
-_FEW_ROWS = 30  # too few to tell how good the trees are
+_FEW_ROWS = 30  # too few to tell how good the teacher is
+_BOOSTED_SHARE = 0.7  # of the votes between two classes; the forest has the rest
 
-
-class Lesson(NamedTuple):
-    """The event's probability by the trees."""
-
-    probabilities: np.ndarray  # for every row, labelled or not
-    held_out: np.ndarray  # for each labelled row, by the member that did not see it
-    loss: float  # the weighted sum of the log loss of `held_out`
+# A given model, which takes the place of the teacher: from any rows to their class probabilities.
+Source = Callable[[Table], np.ndarray]
 
 
 def label_share(n_rows: int) -> float:
-    """How much the labels count beside the trees: a tenth, and more in a tiny table."""
+    """How much the labels count beside the teacher: a tenth, and more in a tiny table."""
     return _LABEL_SHARE + (1 - _LABEL_SHARE) / (1 + (n_rows / _FEW_ROWS) ** 2)
 
 
-def teach(
-    features: Sequence[Feature],
-    bins: np.ndarray,
-    events: np.ndarray,
-    weights: np.ndarray,
-    random: np.random.Generator,
-    depth: int = 4,
-) -> Lesson:
-    """Boost until the held-out loss stops falling. No result depends on the threads.
+@dataclass(frozen=True, eq=False)
+class Teacher:
+    """Boosted trees for two classes, and a forest for more. Its answers are (rows, classes)."""
 
-    `bins` is (features, rows), and its first rows are those that `events` labels, with 0 or 1.
-    The weights should have a mean of 1. A depth of 1 gives an additive model; the most is 7.
-    """
-    n_rows = len(events)
-    # Each tree grows on a run of neighbouring rows, so they are shuffled.
-    order = random.permutation(n_rows)
-    rows = np.append(order, np.arange(n_rows, bins.shape[1]))
-    bins, events, weights = (
-        bins.take(rows, axis=1),
-        events[order].astype(np.float64),
-        weights[order],
-    )
-    folds = deal_folds(np.arange(n_rows), events.astype(np.int32), _MEMBERS, random)
-    members = [
-        _Member(features, bins, events, weights, fold, depth, own)
-        for fold, own in zip(folds, random.spawn(_MEMBERS))
-    ]
-    best, waited, held_out = (math.inf, np.zeros(0), np.zeros(0)), 0, np.empty(n_rows)
-    for _ in range(_MAX_BATCHES):
-        scores = in_parallel(_Member.boost, members)
-        for fold, own_scores in zip(folds, scores):
-            held_out[fold] = own_scores[fold]
-        loss = float(np.sum(weights * (np.logaddexp(0, held_out) - events * held_out)))
-        waited = 0 if loss < (1 - _PROGRESS) * best[0] else waited + 1
-        if loss < best[0]:
-            best = loss, np.mean(scores, axis=0), held_out.copy()
-        if waited >= _PATIENCE:
-            break
-    back = np.argsort(rows)
-    return Lesson(_sigmoid(best[1][back]), _sigmoid(best[2][back[:n_rows]]), best[0])
+    rows: BinnedRows
+    n_classes: int
+    random: np.random.Generator
 
+    def probabilities(self) -> tuple[np.ndarray, np.ndarray]:
+        """Those of every row, and those of the labelled rows by models that did not see them."""
+        if self.n_classes != 2:
+            shares = self.forest_votes()
+            return shares, shares[: len(self.rows.targets)].copy()
+        shares, held_out = (np.column_stack([1 - p, p]) for p in boost(self.rows, self.random)[:2])
+        return shares.astype(np.float32), held_out
 
-def _sigmoid(scores: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(scores.astype(np.float64) / 2)
+    def votes(self) -> np.ndarray:
+        """Held-out shares to choose labels by, where a sharp boundary matters more than a risk."""
+        shares = self.forest_votes()
+        if self.n_classes == 2:
+            # A forest follows sharp interactions, and boosting adds up weak effects.
+            boosted, held_out = self.probabilities()
+            boosted[: len(held_out)] = held_out
+            shares += _BOOSTED_SHARE * (boosted - shares)
+        return shares
 
-
-class _Member:
-    """One sequence of oblivious trees: all the nodes of a level share a split."""
-
-    def __init__(
-        self,
-        features: Sequence[Feature],
-        bins: np.ndarray,
-        events: np.ndarray,
-        weights: np.ndarray,
-        fold: np.ndarray,
-        depth: int,
-        random: np.random.Generator,
-    ) -> None:
-        self.events, self.weights, self.depth, self.random = events, weights.copy(), depth, random
-        self.weights[fold] = 0
-        rate = (np.sum(self.weights * events) + 0.5) / (self.weights.sum() + 1)
-        self.scores = np.full(bins.shape[1], math.log(rate / (1 - rate)), np.float32)
-        self.n_bins = np.array([feature.n_bins for feature in features])
-        self.bins = bins.copy()
-        for feature, line in zip(features, self.bins):
-            if feature.nominal:
-                line[:] = self._ranks(line[: len(events)], feature.n_bins, rate).take(line)
-        rarer = max(1, min(events.sum(), len(events) - events.sum()))
-        self.window = min(len(events), max(_WINDOW_ROWS, int(_WINDOW_EVENTS * len(events) / rarer)))
-
-    def _ranks(self, line: np.ndarray, n_bins: int, rate: float) -> np.ndarray:
-        """Order a nominal feature's bins by their rates of events, so that a cut can part them."""
-        excess = np.bincount(line, self.weights * (self.events - rate), n_bins)
-        shrunk = excess / (np.bincount(line, self.weights, n_bins) + _RIDGE / min(rate, 1 - rate))
-        shrunk[GAP_BIN] = -np.inf
-        return shrunk.argsort(kind="stable").argsort().astype(np.uint8)
-
-    def boost(self) -> np.ndarray:
-        """Add a batch of trees, and return every row's log odds."""
-        tries = min(2 + len(self.bins) // 3, 2 + int(2 * math.sqrt(len(self.bins))))
-        drawn = self.random.integers(len(self.bins), size=(_BATCH, self.depth, tries))
-        n_bins = self.n_bins[drawn]
-        # Most tries span all of a feature's bins. The rest look closely at a run of them.
-        is_close = (self.random.random(drawn.shape) < _CLOSE_LOOKS) & (n_bins > _GROUPS)
-        strides = np.where(is_close, 1, (n_bins + _GROUPS - 3) // (_GROUPS - 1))
-        # Special codes lie at the ends, so a run often starts or stops there.
-        run = self.random.integers(-n_bins // 2, n_bins * 3 // 2).clip(0, n_bins - _GROUPS)
-        shifts = np.where(is_close, -run, self.random.integers(strides))
-        splits = np.stack([drawn, n_bins, strides, shifts], axis=-1)
-        starts = self.random.integers(len(self.events) - self.window + 1, size=_BATCH)
-        chances = self.random.exponential(size=self.window + _BATCH)
-        scratch = _Buffers(
-            np.empty((self.window, 2)),
-            np.empty(len(self.scores), np.uint8),
-            np.empty(MAX_BINS, np.uint8),
-            np.empty((2**self.depth, _GROUPS + 2, 2)),
-            np.empty((_GROUPS + 2, 2)),
-        )
-        _add_trees(
-            self.bins, self.events, self.weights, self.scores, splits, starts, chances, scratch
-        )
-        return self.scores
-
-
-class _Buffers(NamedTuple):
-    slopes: np.ndarray  # (window, 2): each row's gradient and hessian
-    leaf: np.ndarray  # uint8 per row
-    group: np.ndarray  # uint8 per bin
-    sums: np.ndarray  # (leaves, groups, 2), of the slopes
-    gains: np.ndarray  # (groups, 2): of the cut after each, with the gaps below it and above it
-
-
-@lean_kernel
-def _add_trees(
-    bins: np.ndarray,
-    events: np.ndarray,
-    weights: np.ndarray,
-    scores: np.ndarray,
-    splits: np.ndarray,
-    starts: np.ndarray,
-    chances: np.ndarray,
-    scratch: _Buffers,
-) -> None:
-    """`splits` is (trees, levels, tries) of a feature, its bins, and its groups' size and shift."""
-    slopes, leaf, sums, gains = scratch.slopes, scratch.leaf, scratch.sums, scratch.gains
-    for tree in range(len(splits)):
-        start = starts[tree]
-        for k in range(len(slopes)):
-            risk = 1 / (1 + math.exp(-scores[start + k]))
-            weight = weights[start + k] * chances[tree + k]
-            slopes[k, 0] = weight * (events[start + k] - risk)
-            slopes[k, 1] = weight * risk * (1 - risk)
-        for row in range(len(leaf)):
-            leaf[row] = 0
-        for level in range(splits.shape[1]):
-            best, feature, low, high = -1.0, 0, 0, 0
-            for split in splits[tree, level]:
-                n_groups = _score_cuts(bins[split[0]], split, start, 1 << level, scratch)
-                for cut in range(n_groups):
-                    for gaps_above in range(2):
-                        if gains[cut, gaps_above] > best:
-                            best, feature, low = gains[cut, gaps_above], split[0], gaps_above
-                            high = min(cut * split[2] - split[3], MAX_BINS - 1) if cut else 0
-            line, first, last = bins[feature], np.uint8(low), np.uint8(high)
-            for row in range(len(leaf)):
-                leaf[row] += leaf[row] + ((first <= line[row]) & (line[row] <= last))
-        for node in range(len(sums)):
-            sums[node, 0, 0] = sums[node, 0, 1] = 0.0
-        for k in range(len(slopes)):
-            sums[leaf[start + k], 0, 0] += slopes[k, 0]
-            sums[leaf[start + k], 0, 1] += slopes[k, 1]
-        for node in range(len(sums)):
-            sums[node, 0, 0] *= _RATE / (sums[node, 0, 1] + _RIDGE)
-        for row in range(len(leaf)):
-            scores[row] += sums[leaf[row], 0, 0]
-
-
-@helper
-def _score_cuts(
-    line: np.ndarray, split: np.ndarray, start: int, n_leaves: int, scratch: _Buffers
-) -> int:
-    """Fill `gains` for the cuts between a feature's groups of bins, and return how many."""
-    slopes, group, sums, gains = scratch.slopes, scratch.group, scratch.sums, scratch.gains
-    group[GAP_BIN] = 0
-    for b in range(1, split[1]):
-        group[b] = min(1 + np.uint32(max(b - 1 + split[3], 0)) // np.uint32(split[2]), _GROUPS + 1)
-    n_groups = group[split[1] - 1] + 1
-    for cut in range(n_groups):
-        gains[cut, 0] = gains[cut, 1] = 0.0
-        for node in range(n_leaves):
-            sums[node, cut, 0] = sums[node, cut, 1] = 0.0
-    line, leaf = line[start:], scratch.leaf[start:]
-    for k in range(len(slopes)):
-        node, cut = leaf[k], group[line[k]]
-        sums[node, cut, 0] += slopes[k, 0]
-        sums[node, cut, 1] += slopes[k, 1]
-    for node in range(n_leaves):
-        all_g = all_h = g = h = 0.0
-        for cut in range(n_groups):
-            all_g, all_h = all_g + sums[node, cut, 0], all_h + sums[node, cut, 1]
-        for cut in range(n_groups):
-            g, h = g + sums[node, cut, 0], h + sums[node, cut, 1]
-            for above in range(2):
-                in_g, in_h = g - above * sums[node, 0, 0], h - above * sums[node, 0, 1]
-                gains[cut, above] += in_g**2 / (in_h + _RIDGE)
-                gains[cut, above] += (all_g - in_g) ** 2 / (all_h - in_h + _RIDGE)
-    return n_groups
+    def forest_votes(self) -> np.ndarray:
+        return Forest.of(self.rows, self.n_classes).shares(self.random)

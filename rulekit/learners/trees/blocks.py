@@ -1,16 +1,19 @@
 """Write trees as nested blocks of rules, straight from their arrays."""
 
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from rulekit.kernels import inlined, lean_kernel
 from rulekit.language.block import Block, TestArrays
 from rulekit.language.rules import Op, Yields
+from rulekit.language.values import Value
 from rulekit.learners.trees.splits import GAP, LAST, Splits, offsets, ranges
 from rulekit.learners.trees.tree import LEAF, Schema, Tree
 from rulekit.passes.forests import blocks_of
+
+_Operands = tuple[Value | tuple[Value, ...] | None, ...]
 
 
 class _Rules(NamedTuple):
@@ -141,7 +144,7 @@ def branch_tests(
 
     named = (is_nominal | is_missing | is_present).nonzero()[0]
     operand = np.full(len(op), -1, np.int32)
-    operands: tuple[Any, ...] = ()
+    operands: _Operands = ()
     if len(named):
         runs = np.array([column, start, np.where(is_nominal, stop, start)])[:, named]
         operands, operand[named] = _operands(schema, codes, *runs)
@@ -152,7 +155,7 @@ def branch_tests(
 
 def _operands(
     schema: Schema, codes: np.ndarray, column: np.ndarray, start: np.ndarray, stop: np.ndarray
-) -> tuple[tuple[Any, ...], np.ndarray]:
+) -> tuple[_Operands, np.ndarray]:
     """The distinct values or sets that some runs of codes stand for, and each run's index."""
     # Runs with the same hash share an operand, so that few Python objects are made.
     places, first = ranges(start, stop)

@@ -34,14 +34,14 @@ class Counter(Protocol):
         """Make the branches the current level, and return their totals."""
 
     def finish(self) -> None:
-        """Let go of what only growing needs."""
+        """Free the memory that only growing needs."""
 
     def recount_raised(
-        self, tree: Tree, nodes: np.ndarray, heirs: np.ndarray
+        self, tree: Tree, nodes: np.ndarray, raised: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The leaves that would gain rows if each node gave way to its heir, and their totals.
+        """The leaves that would gain rows if each node's `raised` child replaced it, with totals.
 
-        The tree is the one just grown, pruned below these nodes only. An heir is a child.
+        The tree is the one just grown, pruned below these nodes only.
         """
 
     def leaf_totals(self, tree: Tree) -> np.ndarray:
@@ -86,9 +86,9 @@ class GroupCounter:
 
     is_whole = is_small = False
 
-    def __init__(self, counts: CountSource, dealer: Counter | None = None) -> None:
-        """`dealer` holds the same rows, and gives the folds."""
-        self._counts, self._dealer, self.schema = counts, dealer, counts.schema
+    def __init__(self, counts: CountSource, in_memory: Counter | None = None) -> None:
+        """`in_memory` holds the same rows, and gives the folds."""
+        self._counts, self._in_memory, self.schema = counts, in_memory, counts.schema
 
     def start(self) -> np.ndarray:
         self._totals = [np.zeros((1, self.schema.width))]
@@ -143,11 +143,11 @@ class GroupCounter:
         self._tallies = None
 
     def recount_raised(
-        self, tree: Tree, nodes: np.ndarray, heirs: np.ndarray
+        self, tree: Tree, nodes: np.ndarray, raised: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        below = tree.nodes_under(heirs)
+        below = tree.nodes_under(raised)
         leaves = np.sort(below[tree.split[below] == LEAF])
-        return leaves, self.leaf_totals(tree.with_heirs(nodes, heirs))[leaves]
+        return leaves, self.leaf_totals(tree.with_raised(nodes, raised))[leaves]
 
     def leaf_totals(self, tree: Tree) -> np.ndarray:
         found = self._counts.by_node(tree)
@@ -155,8 +155,8 @@ class GroupCounter:
         return self.schema.totals(nodes, len(tree.split), labels, found.weight, found.amount)
 
     def folds(self, k: int, seed: int) -> Sequence[tuple[Counter, Counter]]:
-        if self._dealer:
-            return self._dealer.folds(k, seed)
+        if self._in_memory:
+            return self._in_memory.folds(k, seed)
         return [(GroupCounter(a), GroupCounter(b)) for a, b in self._counts.folds(k, seed)]
 
     def _gather(self, nodes: np.ndarray, columns: np.ndarray) -> Tallies:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -84,7 +84,7 @@ def _best_places(merit: np.ndarray, least_scale: float, place: np.ndarray, out: 
     return n
 
 
-Draw = Callable[[Any, np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+Draw = Callable[..., np.ndarray]
 
 _MAX_CANDIDATES = 1 << 18  # held at once by a thread
 _MANY_CANDIDATES = 1 << 14
@@ -110,14 +110,14 @@ class ColumnSearch:
     columns: np.ndarray  # int32
     # From a counter, some nodes, their seeds and the columns, to those that each node tries.
     draw: Draw | None = None
-    # Told the depth and every candidate, for tracing.
+    # Called with the depth and every candidate, for tracing.
     watch: Callable[[int, Splits], None] | None = None
 
 
 class LeafBudget:
     """Limits the leaves as best-first growth would, while binary splits grow level by level.
 
-    A deeper split can only push others back in the queue, so what is out of reach stays so.
+    A deeper split can only push others back in the queue, so one that misses the limit stays out.
     """
 
     def __init__(self, max_leaves: int, n_roots: int) -> None:

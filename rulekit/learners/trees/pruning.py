@@ -17,7 +17,7 @@ from rulekit.threads import in_parallel
 _MARGIN = 0.1
 
 Bound = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
-# Told some nodes, and their estimates as they stand, as a leaf, and as their largest branch.
+# Takes some nodes, and their estimated errors as a subtree, as a leaf, and as their largest branch.
 Watch = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
 
 
@@ -105,36 +105,36 @@ def _prune_upwards(
     for nodes in tree.inner_nodes_upwards():
         children, first = tree.children(nodes)
         as_tree, leaf = np.add.reduceat(best[children], first[:-1]), as_leaf[nodes]
-        as_heir = np.full(len(nodes), np.inf)
+        as_branch = np.full(len(nodes), np.inf)
         if counter is not None:
             below = top[children.min() :]
             below[:] = tree.parent[below]
-            heirs = children[first_best(weights[children], first)]
-            tried = (tree.split[heirs] != LEAF).nonzero()[0]
+            raised = children[first_best(weights[children], first)]
+            tried = (tree.split[raised] != LEAF).nonzero()[0]
             if len(tried):
-                leaves, totals = counter.recount_raised(tree, nodes[tried], heirs[tried])
+                leaves, totals = counter.recount_raised(tree, nodes[tried], raised[tried])
                 estimates = estimator.estimate(totals, tree.root[leaves])
                 owner = nodes.searchsorted(top[leaves])
                 rise = np.bincount(owner, estimates - best[leaves], len(nodes))
-                as_heir[tried] = (best[heirs] + rise)[tried]
+                as_branch[tried] = (best[raised] + rise)[tried]
         if watch:
-            watch(nodes, as_tree, leaf, as_heir)
-        is_leaf, is_raised = pruning_decisions(as_tree, leaf, as_heir)
-        best[nodes] = np.where(is_leaf, leaf, np.where(is_raised, as_heir, as_tree))
+            watch(nodes, as_tree, leaf, as_branch)
+        is_leaf, is_raised = pruning_decisions(as_tree, leaf, as_branch)
+        best[nodes] = np.where(is_leaf, leaf, np.where(is_raised, as_branch, as_tree))
         tree.split[nodes[is_leaf]] = LEAF
         if is_raised.any():
             has_raised, moved = True, is_raised[owner]
-            tree.split[nodes[is_raised]] = tree.split[heirs[is_raised]]
+            tree.split[nodes[is_raised]] = tree.split[raised[is_raised]]
             tree.totals[leaves[moved]], best[leaves[moved]] = totals[moved], estimates[moved]
     return has_raised
 
 
 def pruning_decisions(
-    as_tree: np.ndarray, as_leaf: np.ndarray, as_heir: np.ndarray
+    as_tree: np.ndarray, as_leaf: np.ndarray, as_branch: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which nodes become leaves, and which give way to their largest branch."""
-    is_leaf = as_leaf <= np.minimum(as_tree, as_heir) + _MARGIN
-    return is_leaf, ~is_leaf & (as_heir <= as_tree + _MARGIN)
+    is_leaf = as_leaf <= np.minimum(as_tree, as_branch) + _MARGIN
+    return is_leaf, ~is_leaf & (as_branch <= as_tree + _MARGIN)
 
 
 _NONE = -1
@@ -171,13 +171,13 @@ def cross_validate(
     typical = np.append(np.sqrt(alphas[:-1]) * np.sqrt(alphas[1:]), np.inf)
     with progress("Choosing how far to prune", len(folds)) as advance:
 
-        def judge(fold: tuple[Counter, Counter]) -> np.ndarray:
+        def held_out_losses(fold: tuple[Counter, Counter]) -> np.ndarray:
             losses = _held_out_losses(grow(fold[0]), fold[1], typical)
             advance(1)
             return losses
 
         run = map if folds and folds[0][0].is_small else in_parallel
-        return alphas, np.sum(list(run(judge, folds)), axis=0)
+        return alphas, np.sum(list(run(held_out_losses, folds)), axis=0)
 
 
 def best_alpha(alphas: np.ndarray, losses: np.ndarray) -> float:
@@ -262,7 +262,7 @@ def winnow(
         run = map if counter.is_small else in_parallel
         return list(run(lambda half: (build(half[0], chosen), half[1]), halves))
 
-    harm, total = np.zeros(len(counter.schema.inputs)), 0.0
+    importance, total = np.zeros(len(counter.schema.inputs)), 0.0
     for tree, held_out in trees_of(columns):
         loss = _loss(tree, held_out)
         total += loss
@@ -270,8 +270,10 @@ def winnow(
         nodes = nodes[tree.split[nodes] != LEAF]
         tested = tree.column[nodes]
         for column in np.unique(tested):
-            harm[column] += _loss(_blind_at(tree, nodes[tested == column]), held_out) - loss
-    kept = columns[harm[columns] > TIE * total]
+            importance[column] += (
+                _loss(_ignoring_tests(tree, nodes[tested == column]), held_out) - loss
+            )
+    kept = columns[importance[columns] > TIE * total]
     if not 0 < len(kept) < len(columns):
         return columns
     narrowed = sum(_loss(tree, held_out) for tree, held_out in trees_of(kept))
@@ -283,7 +285,7 @@ def _loss(tree: Tree, held_out: Counter) -> float:
     return float(schema.losses(held_out.leaf_totals(tree), schema.answers(tree.totals)).sum())
 
 
-def _blind_at(tree: Tree, nodes: np.ndarray) -> Tree:
+def _ignoring_tests(tree: Tree, nodes: np.ndarray) -> Tree:
     """The tree in which these nodes send every row down their largest branch."""
     children, first = tree.children(nodes)
     largest = first_best(tree.totals[children].sum(axis=1), first) - first[:-1]

@@ -138,15 +138,16 @@ class RowCounter:
         del self._level, self._level_runs, self._spare, self._taken
 
     def recount_raised(
-        self, tree: Tree, nodes: np.ndarray, heirs: np.ndarray
+        self, tree: Tree, nodes: np.ndarray, raised: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         start, stop = self._runs
-        # A node's other rows lie on either side of its heir's.
+        # A node's other rows lie on either side of those of its raised child.
         places, first = ranges(
-            np.concatenate([start[nodes], stop[heirs]]), np.concatenate([start[heirs], stop[nodes]])
+            np.concatenate([start[nodes], stop[raised]]),
+            np.concatenate([start[raised], stop[nodes]]),
         )
         rows = self._order[places]
-        reached = self._descend(tree, rows, np.concatenate([heirs, heirs]).repeat(np.diff(first)))
+        reached = self._descend(tree, rows, np.concatenate([raised, raised]).repeat(np.diff(first)))
         is_reached = np.zeros(len(tree.split), np.bool_)
         is_reached[reached] = True
         leaves = is_reached.nonzero()[0]

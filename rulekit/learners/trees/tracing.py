@@ -55,11 +55,11 @@ class Trace:
         self._show_growth(tree, titles, lambda c: [f"{c.spread:.3f}", _p_value(c.gain)])
 
     def show_estimates(
-        self, nodes: np.ndarray, as_tree: np.ndarray, as_leaf: np.ndarray, as_heir: np.ndarray
+        self, nodes: np.ndarray, as_tree: np.ndarray, as_leaf: np.ndarray, as_branch: np.ndarray
     ) -> None:
-        is_leaf, is_raised = pruning_decisions(as_tree, as_leaf, as_heir)
+        is_leaf, is_raised = pruning_decisions(as_tree, as_leaf, as_branch)
         for i, node in enumerate(nodes.tolist()):
-            heir = f", {as_heir[i]:.2f} as its largest branch" if as_heir[i] < np.inf else ""
+            heir = f", {as_branch[i]:.2f} as its largest branch" if as_branch[i] < np.inf else ""
             verdict = "prune" if is_leaf[i] else "raise that branch" if is_raised[i] else "keep"
             estimates = f"{as_tree[i]:.2f} as a subtree, {as_leaf[i]:.2f} as a leaf{heir}"
             log.info("Pruning node %d: estimated errors %s: %s", node + 1, estimates, verdict)

@@ -26,7 +26,7 @@ from rulekit.threads import in_parallel
 LEAF = -1
 
 _PARALLEL_CUTS = 2000
-_ABREAST = 128  # rows that descend together, so that their reads from memory overlap
+_BATCH_ROWS = 128  # rows that descend together, so that their reads from memory overlap
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,10 +186,10 @@ class Tree:
         split[nodes] = LEAF
         return replace(self, split=split)
 
-    def with_heirs(self, nodes: np.ndarray, heirs: np.ndarray) -> "Tree":
-        """The tree in which each of these nodes has given way to one of its children."""
+    def with_raised(self, nodes: np.ndarray, raised: np.ndarray) -> "Tree":
+        """The tree in which each of these nodes is replaced by one of its children."""
         split = self.split.copy()
-        split[nodes] = split[heirs]
+        split[nodes] = split[raised]
         return replace(self, split=split)
 
 
@@ -246,7 +246,7 @@ def descend(tree: Tree, codes: np.ndarray, rows: np.ndarray, nodes: np.ndarray) 
     """The leaf that each row reaches from the node given for it."""
     nodes = nodes.astype(np.uint32)
     rows = rows.astype(np.uint32, copy=False)
-    nominal, work = tree.schema.is_nominal, np.empty((3, _ABREAST), np.uint32)
+    nominal, work = tree.schema.is_nominal, np.empty((3, _BATCH_ROWS), np.uint32)
     _descend(tree.split, tree.splits, tree.first_child, nominal, codes, rows, nodes, work)
     return nodes
 

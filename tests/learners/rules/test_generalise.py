@@ -7,7 +7,7 @@ import rulekit
 from rulekit.errors import SettingError
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.rules import generalise as module
-from rulekit.learners.rules.judging import Judge
+from rulekit.learners.rules.coverage import Coverage
 from rulekit.table.reading import read_training
 from tests.support.rule_lists import assert_reads_well, body
 from tests.support.trees import awkward_tables, mixed_table
@@ -31,8 +31,8 @@ def test_a_test_goes_unless_the_bound_rises(inside, n_tests, bound):
     # Without `a` the bound is U(1, 16) = 0.160. With it, U(0, 6) = 0.206 or U(0, 9) = 0.143.
     cells = {(1, 1, 1): inside, (0, 1, 1): 15 - inside, (0, 1, 0): 1, (1, 0, 0): 20, (0, 0, 0): 20}
     rows = np.repeat(list(cells), list(cells.values()), axis=0)
-    judge = Judge(read_training(dict(zip("aby", rows.T)), "y"))
-    rule, found = module._widened(judge, next(module._paths(rulekit.parse(TREE).program)), 0.25)
+    coverage = Coverage(read_training(dict(zip("aby", rows.T)), "y"))
+    rule, found = module._widened(coverage, next(module._paths(rulekit.parse(TREE).program)), 0.25)
     assert (len(rule.tests), round(found, 3)) == (n_tests, bound)
 
 

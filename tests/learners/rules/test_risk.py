@@ -13,8 +13,8 @@ import rulekit
 from rulekit.audit.claims import prove
 from rulekit.errors import SettingError
 from rulekit.language.claims import Monotone
-from rulekit.learners.rules import fitting
 from rulekit.learners.rules.finishing import with_directions_kept
+from rulekit.learners.shared import sampling
 from rulekit.statistics import auc
 from tests.support.rule_lists import body
 
@@ -151,7 +151,7 @@ def test_risk_can_be_fitted_for_more_classes():
 
 @pytest.mark.parametrize("searched_rows", [100_000, 2500])
 def test_a_budget_of_alerts_is_filled_with_the_riskiest_rows(monkeypatch, searched_rows):
-    monkeypatch.setattr(fitting, "_SEARCHED_ROWS", searched_rows)
+    monkeypatch.setattr(sampling, "_SEARCHED_ROWS", searched_rows)
     data, y, risk = applicants(10_000)
     flagged = rulekit.learn(data, y, flag="2%").predict(data) == 1
     assert 0.015 < flagged.mean() <= 0.02

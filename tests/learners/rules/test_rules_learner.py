@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import rulekit
 from rulekit.errors import SettingError
 from rulekit.learners.recipe import Recipe
-from rulekit.learners.rules import fitting
+from rulekit.learners.shared import sampling
 from rulekit.table.columns import declare
 from rulekit.table.reading import AS_IS
 from tests.support.rule_lists import assert_reads_well, body
@@ -166,7 +166,7 @@ def test_a_column_with_more_levels_than_one_mask_holds():
 
 
 def test_a_sample_keeps_a_rare_class_and_the_cuts_come_from_all_rows(monkeypatch):
-    monkeypatch.setattr(fitting, "_SEARCHED_ROWS", 2000)
+    monkeypatch.setattr(sampling, "_SEARCHED_ROWS", 2000)
     x = np.random.default_rng(0).integers(5000, size=(40_000, 3)).astype(np.float32)
     y = np.select([x[:, 1] < 60, x[:, 0] > 3210], ["rare", "high"], "low")
     model = rulekit.learn(x, y)

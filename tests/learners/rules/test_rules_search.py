@@ -11,10 +11,10 @@ import pytest
 from rulekit.learners.rules import fitting
 from rulekit.learners.rules.annealing import VALUE_LENGTH, best_cut, best_set, or_gaps_alone
 from rulekit.learners.rules.chain import FEATURE, TEST
-from rulekit.learners.rules.evidence import Evidence
-from rulekit.learners.rules.forest import Forest
+from rulekit.learners.rules.losses import RowLosses
 from rulekit.learners.rules.search import BinnedList, Objective, arrange, improve
 from rulekit.learners.shared.binning import binned, features_of
+from rulekit.learners.teaching.forest import Forest
 from tests.support.trees import mixed_table, rows_of
 
 
@@ -64,12 +64,12 @@ def test_the_loss_kept_through_every_move_is_that_of_the_written_list(seed, is_r
     costs = weight if is_risk else random.integers(1, 4, (3, 200))
     loss = (costs * (np.arange(3)[:, None] != target)).astype(np.float32)
     bins, rates = binned(features, training.table), np.array([0.2, 0.3, 0.5])
-    evidence = Evidence(bins, loss, weight, np.ones((200, 2), np.float32), target, rates, 1.0)
-    rows, found = arrange(features, evidence, random), BinnedList.blank(0)
-    terms = {"is_risk": is_risk, "is_tallied": is_risk, "fewest": 5 * is_risk}
+    losses = RowLosses(bins, loss, weight, np.ones((200, 2), np.float32), target, rates, 1.0)
+    rows, found = arrange(features, losses, random), BinnedList.blank(0)
+    parameters = {"is_risk": is_risk, "keeps_sums": is_risk, "min_rows": 5 * is_risk}
     for _ in range(3):
-        heat = {"price": 1, "heat": 1, "sweeps": 40, "work": 10**9}
-        found = improve(rows, Objective(1, 12, 30, terms=terms), found, heat, random)
+        cooling = {"price": 1, "temperature": 1, "sweeps": 40, "work": 10**9}
+        found = improve(rows, Objective(1, 12, 30, parameters=parameters), found, cooling, random)
         assert 0 < len(found.rules) <= 12
         assert found.n_conditions <= 30
         conditions = [
@@ -96,8 +96,8 @@ def test_the_forest_votes_on_a_row_only_with_trees_that_did_not_see_it():
     random = np.random.default_rng(0)
     bins = random.integers(1, 50, (4, 600), np.uint8)
     for labels, low, high in ((bins[0] > 20, 0.95, 1), (random.random(600) < 0.5, 0.4, 0.6)):
-        forest = Forest(np.zeros(4, bool), labels[:400].astype(np.int32), np.ones(400), 2)
-        shares = forest.shares(bins, random)
+        forest = Forest(bins, np.zeros(4, bool), labels[:400].astype(np.int32), np.ones(400), 2)
+        shares = forest.shares(random)
         np.testing.assert_allclose(shares.sum(axis=1), 1, rtol=1e-5)
         for part in np.split(shares.argmax(axis=1) == labels, [400]):
             assert low <= part.mean() <= high

@@ -8,10 +8,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rulekit.language.values import day_number
-from rulekit.learners.shared.binning import binned, features_of, quantile_cuts, round_cuts
+from rulekit.learners.shared.binning import (
+    BinnedRows,
+    binned,
+    features_of,
+    quantile_cuts,
+    round_cuts,
+)
 from rulekit.learners.shared.bitsets import members, packed, sets_by_code
-from rulekit.learners.teaching.teacher import teach
+from rulekit.learners.shared.cuts import LEEWAY, short_cuts
+from rulekit.learners.teaching.boosting import boost
+from rulekit.rounding import round_between, round_cut
 from rulekit.table.reading import read_training
+from tests.support.trees import mixed_table, rows_of
 
 
 @pytest.mark.parametrize(
@@ -28,6 +37,29 @@ def test_any_two_values_are_parted_by_a_finite_cut(pair):
     cut = round_cuts(low, high)[0]
     assert np.isfinite(cut)
     assert low <= cut < high or high == -np.finfo(float).max
+
+
+@given(st.lists(st.floats(allow_nan=False), min_size=2, max_size=2, unique=True).map(sorted))
+def test_the_compiled_rounding_agrees_with_pythons(pair):
+    assert short_cuts(*pair)[0] == round_cut(*pair, 0.5 - LEEWAY, 0.5 + LEEWAY)
+
+
+@given(st.lists(st.floats(0, 1), min_size=2, max_size=2, unique=True).map(sorted))
+def test_a_threshold_takes_the_higher_value_and_not_the_lower(pair):
+    assert pair[0] < round_between(*pair) <= pair[1]
+
+
+def test_a_features_test_holds_on_just_the_rows_of_its_bins():
+    training, random = mixed_table(0, n_rows=100), np.random.default_rng(0)
+    features, rows = features_of(training.table), rows_of(training)
+    for feature, bins in zip(features, binned(features, training.table)):
+        for _ in range(20):
+            keys = np.arange(feature.n_bins)
+            keys = random.permutation(keys) if feature.nominal else keys
+            mask = (keys < random.integers(feature.n_bins)) ^ (random.random() < 0.5)
+            mask[0] = random.random() < 0.5 if np.ptp(mask[1:] * 1) else not mask[1]
+            test = feature.test(mask)
+            assert [test.holds(row[test.subject]) for row in rows] == mask[bins].tolist()
 
 
 def test_a_round_date_ends_a_month():
@@ -62,5 +94,5 @@ def test_the_teacher_finds_the_true_risk_and_does_not_learn_noise(strength):
     training = read_training({**dict(zip("uvw", x.T)), "shop": shop}, random.random(4000) < risk)
     features = features_of(training.table)
     bins = binned(features, training.table)
-    lesson = teach(features, bins, training.target[:3000], np.ones(3000), random)
-    assert abs(lesson.probabilities - risk)[3000:].mean() < (0.05 if strength else 0.02)
+    fit = boost(BinnedRows(features, bins, training.target[:3000], np.ones(3000)), random)
+    assert abs(fit.probabilities - risk)[3000:].mean() < (0.05 if strength else 0.02)

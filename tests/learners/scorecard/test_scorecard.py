@@ -10,9 +10,9 @@ import rulekit
 from rulekit.errors import SettingError
 from rulekit.learners.scorecard.blocks import card_features
 from rulekit.learners.scorecard.card import Card
-from rulekit.learners.scorecard.search import Tariff, search
-from rulekit.learners.scorecard.terms import Design, Side, whole
-from rulekit.learners.shared.binning import binned
+from rulekit.learners.scorecard.search import Penalty, search
+from rulekit.learners.scorecard.terms import Condition, Design, rounded_together
+from rulekit.learners.shared.binning import BinnedRows, binned
 from rulekit.table.options import ReadOptions
 from tests.support.cards import applicants, learn_card, risks_of
 from tests.support.trees import mixed_table
@@ -58,8 +58,8 @@ def test_whole_points_give_the_probability_on_the_scale_asked(table, scale):
 
 def test_rounding_lets_other_weights_make_up_for_one():
     twins = np.array([[9.0, 0, 0], [0, 100, 99], [0, 99, 100]])
-    assert whole(np.array([0, 0.4, 0.4]), twins, np.zeros(3)).sum() == 1
-    assert whole(np.array([0, 0.6, 0.0]), twins, np.array([0, 1, 1])).min() == 0
+    assert rounded_together(np.array([0, 0.4, 0.4]), twins, np.zeros(3)).sum() == 1
+    assert rounded_together(np.array([0, 0.6, 0.0]), twins, np.array([0, 1, 1])).min() == 0
 
 
 @pytest.mark.parametrize("cap", [1, 2, 5, 9])
@@ -72,10 +72,11 @@ def test_the_cap_counts_every_condition(table, cap):
 def test_no_single_cut_beats_the_one_that_the_search_takes(seed):
     training = mixed_table(seed, 200, 2, n_levels=())
     table, features = card_features(training.table)
-    rows = Design(features, binned(features, table), training.target * 1.0, np.ones(200), {})
-    found, _ = search(rows, Tariff(1e-3, 1, 0), {})
+    bins = binned(features, table)
+    rows = Design(BinnedRows(features, bins, training.target * 1.0, np.ones(200)), {})
+    found, _ = search(rows, Penalty(1e-3, 1, 0), {})
     cuts = [
-        Side.of(f, np.arange(feature.n_bins) > cut)
+        Condition.of(f, np.arange(feature.n_bins) > cut)
         for f, feature in enumerate(features)
         for cut in range(feature.n_bins - 1)
     ]

@@ -1,4 +1,4 @@
-"""Judge a flat list on the training rows, exactly, and write it as a program."""
+"""Which training rows each rule of a flat list covers, and the list as a program."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from rulekit.language.program import Program
 from rulekit.language.rules import Op, Rule, Test
 from rulekit.language.values import Kind
 from rulekit.learners.shared.bitsets import members, packed
-from rulekit.learners.shared.folds import are_counts
+from rulekit.learners.shared.sampling import weights_and_copies
 from rulekit.passes.regions.space import Space
 from rulekit.runtime.vectorised import holds
 from rulekit.table.columns import Column
@@ -19,12 +19,12 @@ from rulekit.table.training import Training
 
 _CACHED_BYTES = 2**28
 
-# Told a rule, the rows that reach it, and each row's outcome under the rules below it. Gives the
-# rule to put in its place, or None to drop it.
+# Takes a rule, the rows that reach it, and each row's outcome under the rules below it. Returns
+# the rule to put in its place, or None to drop it.
 Revise = Callable[[Rule, np.ndarray, np.ndarray], Rule | None]
 
 
-class Judge:
+class Coverage:
     """Sets of rows are bit sets. A list is a sequence of rules that ends in an `else`.
 
     With `shares`, (rows, classes), each row counts towards every class by its probability.
@@ -33,10 +33,9 @@ class Judge:
     def __init__(self, training: Training, shares: np.ndarray | None = None) -> None:
         self.training, self.shares = training, shares
         self.labels = training.target
-        self.weights = np.ones(len(self.labels)) if training.weights is None else training.weights
-        # How many rows each one stands for.
-        self.copies = self.weights if are_counts(self.weights) else (self.weights > 0) * 1.0
+        self.weights, self.copies = weights_and_copies(training)
         self.n_rows = float(self.copies.sum())
+        self.rows_per_weight = self.n_rows / self.weights.sum()
         self.costs = training.output.cost_matrix()
         self.everyone = packed(self.weights > 0)
         self.inputs = {item.name: item for item in training.inputs}
@@ -45,7 +44,7 @@ class Judge:
         self._passing: dict[Test, np.ndarray] = {}
 
     def column(self, name: str) -> Column:
-        """With its values side by side, since it will be read many times."""
+        """The column with contiguous values, since it will be read many times."""
         if name not in self._columns:
             column = self.training.table.by_name[name]
             self._columns[name] = replace(column, values=np.ascontiguousarray(column.values))
@@ -103,6 +102,10 @@ class Judge:
             return (self.shares[chosen] * self.weights[chosen, None]).sum(axis=0)
         return np.bincount(self.labels[chosen], self.weights[chosen], len(self.costs))
 
+    def rule_counts(self, rules: Iterable[Rule]) -> np.ndarray:
+        """The weight of each class that each rule catches: (rules, classes)."""
+        return np.array([self.counts(own) for own in self.caught(rules)])
+
     def gains(
         self, chosen: np.ndarray, outcome: int, answers: np.ndarray, costs: np.ndarray
     ) -> np.ndarray:
@@ -111,16 +114,14 @@ class Judge:
             actual = self.labels[chosen]
             saved = costs[actual, answers[chosen]] - costs[actual, outcome]
         else:
-            saved = (self.shares[chosen] * (costs.T[answers[chosen]] - costs.T[outcome])).sum(
-                axis=1
-            )
+            changes = costs.T[answers[chosen]] - costs.T[outcome]
+            saved = (self.shares[chosen] * changes).sum(axis=1)
         return saved * self.weights[chosen]
 
     def counted(self, rules: Sequence[Rule]) -> list[Rule]:
         """Each rule with its true counts, and the label that is cheapest for them."""
         counted = []
-        for rule, own in zip(rules, self.caught(rules)):
-            counts = self.counts(own)
+        for rule, counts in zip(rules, self.rule_counts(rules)):
             present = counts.nonzero()[0]
             loss = counts[present] @ self.costs[present]
             label = rule.outcome if loss[rule.outcome] == loss.min() else int(loss.argmin())
@@ -141,7 +142,9 @@ class Judge:
                 answers[members(self.cover(rule.tests))] = rule.outcome
         return kept[::-1]
 
-    def program(self, rules: Sequence[Rule], as_written: Collection[tuple] = ()) -> Program:
+    def program(
+        self, rules: Sequence[Rule], as_written: Collection[tuple[Test, ...]] = ()
+    ) -> Program:
         """The list with each rule's tests folded and in the inputs' order.
 
         Conditions that are `as_written` stay so.
@@ -170,10 +173,7 @@ class Judge:
         if len(inside) != 1 or not inside[0].is_integer():
             return test
         is_code = inside[0] < 0 or (high - low == 1 and (distinct == distinct.round()).all())
-        value, default = (
-            test._replace(op=Op.EQ, operand=float(inside[0])),
-            self.inputs[test.subject].default,
-        )
-        return (
-            value if is_code and value.holds(None, default) == test.holds(None, default) else test
-        )
+        value = test._replace(op=Op.EQ, operand=float(inside[0]))
+        default = self.inputs[test.subject].default
+        keeps_gaps = value.holds(None, default) == test.holds(None, default)
+        return value if is_code and keeps_gaps else test

@@ -1,74 +1,71 @@
-"""A smooth additive model, whose probabilities a card is fitted to along with the labels.
+"""A smooth additive model, which teaches a card because it has no interactions either.
 
 Each feature's effect is a Gaussian process over its bins. Its size, and the chance that it has any,
-are estimated from the rows. So a feature that says nothing fades, and the card ignores it too.
+are estimated from the rows. So a useless feature shrinks to zero, and the card ignores it too.
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.learners.scorecard.terms import log_loss, sigmoid
-from rulekit.learners.shared.binning import GAP_BIN, Feature
+from rulekit.learners.shared.binning import GAP_BIN, BinnedRows, Feature
+from rulekit.learners.shared.logistic import base_rate, derivatives, log_loss, logit, sigmoid
 
 _SWEEPS = 8
-_USUAL_SIZE = 0.1  # of a feature's prior, which counts as one degree of freedom of evidence
+_PRIOR_SIZE = 0.1  # of a feature's prior, which counts as one degree of freedom of evidence
 # The prior's parts, as variances of log odds at a size of 1.
 _TREND, _WALK, _SPIKE, _GAP, _LEVEL = 4.0, 2.0, 0.05, 1.0, 0.5
 _JUMP = 0.4  # of the square of a step in an effect, added to that step's variance
-_LONGEST_STEP = 2.5
-_FEW_FEATURES = 20  # that are expected to tell something, before the rows are seen
-_DOUBT_STEPS = 30
+_MAX_STEP = 2.5
+_FEW_FEATURES = 20  # that are expected to be relevant, before the rows are seen
+_EM_STEPS = 30  # that estimate the share of relevant features
 
 
-class Smooth(NamedTuple):
+class AdditiveFit(NamedTuple):
     probabilities: np.ndarray  # of the event, for each row
     loss: float  # the log loss to expect on as many new rows
     strengths: np.ndarray  # for each feature, how much its effect varies over the rows
 
 
-def smooth(
-    features: Sequence[Feature], bins: np.ndarray, targets: np.ndarray, weights: np.ndarray
-) -> Smooth:
-    """Fit one feature at a time, by Newton's method."""
-    rate = (np.sum(weights * targets) + 0.5) / (weights.sum() + 1)
-    scores = np.full(len(targets), math.log(rate / (1 - rate)))
+def fit_additive(rows: BinnedRows) -> AdditiveFit:
+    """Backfitting: update one feature's effect at a time, from the residuals in its bins."""
+    features, bins, targets, weights = rows
+    scores = np.full(len(targets), logit(base_rate(targets, weights)))
     shares = [np.bincount(b, weights, f.n_bins) / weights.sum() for f, b in zip(features, bins)]
     effects = [np.zeros(feature.n_bins) for feature in features]
-    sizes, freedoms = np.full(len(features), _USUAL_SIZE), np.zeros(len(features))
-    priors, support = list(map(_prior, features, shares)), np.zeros(len(features))
-    doubt = math.log(max(1.0, len(features) / _FEW_FEATURES))  # log odds against a feature
+    sizes, freedoms = np.full(len(features), _PRIOR_SIZE), np.zeros(len(features))
+    priors, log_bayes = list(map(_prior, features, shares)), np.zeros(len(features))
+    odds_against = math.log(max(1.0, len(features) / _FEW_FEATURES))  # as log odds
     for _ in range(_SWEEPS):
         for f, (prior, effect) in enumerate(zip(priors, effects)):
-            line, risks = bins[f].astype(np.intp), sigmoid(scores)
-            pull = np.bincount(line, weights * (targets - risks), len(effect))
-            curvature = np.bincount(line, weights * risks * (1 - risks), len(effect)) + 1e-9
+            line = bins[f].astype(np.intp)
+            by_row = derivatives(scores, targets, weights)
+            residual, curvature = (np.bincount(line, values, len(effect)) for values in by_row)
             # The intercept moves with each feature, so it is taken out of both.
             share = curvature / curvature.sum()
             hessian = np.diag(curvature) - np.outer(curvature, share)
-            evidence = pull - share * pull.sum() + hessian @ effect
+            evidence = residual - share * residual.sum() + hessian @ effect
             covariance = sizes[f] * prior + (0 if features[f].nominal else _jumps(effect))
             system = np.eye(len(effect)) + hessian @ covariance
             inverse = np.linalg.inv(system)
             dual = inverse @ evidence
             best = covariance @ dual
-            support[f] = (evidence @ best - np.linalg.slogdet(system)[1]) / 2
-            belief = float(sigmoid(support[f] - doubt))
-            freedoms[f] = belief * (len(effect) - np.trace(inverse))
+            log_bayes[f] = (evidence @ best - np.linalg.slogdet(system)[1]) / 2
+            relevance = float(sigmoid(log_bayes[f] - odds_against))
+            freedoms[f] = relevance * (len(effect) - np.trace(inverse))
             own_freedom = sizes[f] * np.sum(inverse @ hessian * prior)
-            sizes[f] = (sizes[f] ** 2 * (dual @ prior @ dual) + _USUAL_SIZE) / (own_freedom + 1)
-            step = belief * best - effect
-            step *= _LONGEST_STEP / max(_LONGEST_STEP, abs(step).max())
+            sizes[f] = (sizes[f] ** 2 * (dual @ prior @ dual) + _PRIOR_SIZE) / (own_freedom + 1)
+            step = relevance * best - effect
+            step *= _MAX_STEP / max(_MAX_STEP, abs(step).max())
             effect += step
-            scores += (step + np.clip(pull.sum() / curvature.sum() - share @ step, -1, 1))[line]
-        for _ in range(_DOUBT_STEPS):
-            n_telling = sigmoid(support - doubt).sum()
-            doubt = math.log((len(features) - n_telling + 0.5) / (n_telling + 0.5))
+            scores += (step + np.clip(residual.sum() / curvature.sum() - share @ step, -1, 1))[line]
+        for _ in range(_EM_STEPS):
+            n_relevant = sigmoid(log_bayes - odds_against).sum()
+            odds_against = math.log((len(features) - n_relevant + 0.5) / (n_relevant + 0.5))
     strengths = [share @ (effect - share @ effect) ** 2 for share, effect in zip(shares, effects)]
     loss = log_loss(scores, targets, weights) + freedoms.sum()
-    return Smooth(sigmoid(scores), float(loss), np.array(strengths))
+    return AdditiveFit(sigmoid(scores), float(loss), np.array(strengths))
 
 
 def _prior(feature: Feature, shares: np.ndarray) -> np.ndarray:
