@@ -15,11 +15,12 @@ from rulekit.learners.records.histograms import MISSING, Bins
 from rulekit.learners.records.profile import Profile, answers_for, scale_of, score_column
 from rulekit.learners.records.provenance import is_edited
 from rulekit.monitoring.counting import Counts, TableCounts
-from rulekit.monitoring.stability import Bin, Limits, Stability, differs, judge
+from rulekit.monitoring.stability import Bin, Limits, Stability, differs, stability_of
 from rulekit.runtime.scoring import Scorer
 from rulekit.statistics import Ranking, psi, ratio
 from rulekit.table.columns import Table
 from rulekit.table.data import Data
+from rulekit.table.frames import Frame
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.reading import is_url
 from rulekit.wording import (
@@ -196,9 +197,9 @@ class Drift(Period, Printed):
 
 def drift(
     program: Program,
-    data: Data,
+    data: Data | Frame,
     *,
-    reference: Data | None = None,
+    reference: Data | Frame | None = None,
     reference_table: str | None = None,
     by: str | None = None,
     target: str | None = None,
@@ -265,7 +266,7 @@ def _recorded(program: Program, is_stale: bool) -> Profile:
     return profile
 
 
-def _measured(program: Program, reference: Data, options: ReadOptions) -> Profile:
+def _measured(program: Program, reference: Data | Frame, options: ReadOptions) -> Profile:
     seen = TableCounts(program, Profile({}), _REFERENCE_ROWS)
     seen.read(reference, options)
     if not seen.sample.n_rows:
@@ -290,7 +291,7 @@ def _period(
 ) -> Period:
     profile, cells = seen.profile, seen.sample.cells
     inputs = [
-        judge(n, bins, counts.inputs[n], limits, counts.unseen[n], cells[n], mended[n])
+        stability_of(n, bins, counts.inputs[n], limits, counts.unseen[n], cells[n], mended[n])
         for n, bins in profile.inputs.items()
     ]
     inputs.sort(key=lambda item: (not item.breach, -item.psi))
@@ -314,7 +315,7 @@ def _within_input(group: Period, name: str | None) -> Period:
 
 def _score(program: Program, bins: Bins, counts: Counts, limits: Limits) -> Stability:
     # A score just beyond its old range is no fault in itself.
-    found = judge(program.output.name, bins, counts.score, limits._replace(novel=1.0))
+    found = stability_of(program.output.name, bins, counts.score, limits._replace(novel=1.0))
     names = {"missing": "no answer"}
     for value in map(str, bins.values):
         names[bins.shown(value)] = (

@@ -56,7 +56,7 @@ class Stability:
     bins: list[Bin]
 
 
-def judge(
+def stability_of(
     name: str,
     bins: Bins,
     rows: np.ndarray,

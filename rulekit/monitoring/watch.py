@@ -21,7 +21,7 @@ from rulekit.table.columns import Column, Matrix, Table
 from rulekit.wording import counted, quoted
 
 _MIN_ROWS, _SCREENED_ROWS, _SAMPLE_ROWS = 50, 256, 1_000
-_SUSPECT_STRANGE, _SUSPECT_SHIFT = 0.012, 0.15  # shares of the rows, well short of a gross breach
+_SUSPECT_NOVEL, _SUSPECT_SHIFT = 0.012, 0.15  # shares of the rows, well short of a gross breach
 _MAX_WARNINGS = 3
 _FREE_CHECKS = 5
 _TIME_SHARE = 0.005  # the most that later checks may take, when calls come in quick succession
@@ -49,7 +49,7 @@ class Watch:
     def warn(self) -> None:
         sample = self._stream
         if sample and sample.n_rows >= _MIN_ROWS and (suspects := self._suspects(sample.table())):
-            self._judge(sample, suspects)
+            self._examine(sample, suspects)
 
     def check(self, table: Table | Matrix) -> None:
         """Judge one whole table, unless the last check was only just made."""
@@ -58,7 +58,7 @@ class Watch:
         if suspects := self._suspects(table):
             sample = Sample(suspects, _SAMPLE_ROWS)
             sample.add(table)
-            self._judge(sample, suspects)
+            self._examine(sample, suspects)
         self._n_checks += 1
         if self._n_checks >= _FREE_CHECKS:
             self._next_check = start + (perf_counter() - start) / _TIME_SHARE
@@ -69,7 +69,7 @@ class Watch:
         try:
             self._ordered = [item for item in inputs if self._profile[item.name].edges]
             self._nominal = [item for item in inputs if not self._profile[item.name].edges]
-            marks = [_landmarks(self._profile[item.name]) for item in self._ordered]
+            marks = [_screening_points(self._profile[item.name]) for item in self._ordered]
             found = np.array(marks, np.float64).reshape(-1, 6).T
             self._points, self._usual = found[:4, :, None].copy(), found[4:]
         except _DAMAGE:
@@ -89,13 +89,13 @@ class Watch:
             cells = np.array([table.by_name[item.name].values[rows] for item in ordered])
         passed = np.packbits(np.ascontiguousarray(cells, np.float64) >= self._points, axis=2)
         shares = np.bitwise_count(passed).sum(axis=2) / cells.shape[1]
-        is_odd = shares[0] - shares[2] + shares[3] >= _SUSPECT_STRANGE
+        is_odd = shares[0] - shares[2] + shares[3] >= _SUSPECT_NOVEL
         is_odd |= abs(shares[:2] - self._usual).max(axis=0) >= _SUSPECT_SHIFT
         return found + [ordered[place] for place in is_odd.nonzero()[0]]
 
-    def _judge(self, sample: Sample, suspects: list[Input]) -> None:
+    def _examine(self, sample: Sample, suspects: list[Input]) -> None:
         from rulekit.learners.records.profile import Profile
-        from rulekit.monitoring.stability import GROSS, judge
+        from rulekit.monitoring.stability import GROSS, stability_of
 
         try:
             profile = Profile.recorded(self._program, with_score=False).inputs
@@ -105,7 +105,7 @@ class Watch:
         for name in (item.name for item in suspects if item.name in profile):
             unseen: Counter[Value] = Counter()
             rows = profile[name].count(columns[name], None, unseen)
-            found = judge(name, profile[name], rows, GROSS, unseen, sample.cells[name])
+            found = stability_of(name, profile[name], rows, GROSS, unseen, sample.cells[name])
             if found.breach:
                 breaches.append(found)
         if not breaches:
@@ -123,7 +123,7 @@ class Watch:
         )
 
 
-def _landmarks(usual: Histogram) -> tuple[float, ...]:
+def _screening_points(usual: Histogram) -> tuple[float, ...]:
     """Below all, the middle and the two ends; then the usual shares past the first two."""
     ends, rows, middle = list(map(float, usual.edges or ())), usual.rows, len(usual.rows) // 2
     n_rows = sum(rows) + usual.missing
@@ -140,5 +140,5 @@ def _is_odd_category(usual: Histogram, column: Column, rows: slice) -> bool:
     found = {value: n / len(cells) for value, n in sizes if n}
     n_rows = sum(usual.rows) + usual.missing + usual.rare
     moves = [found.pop(value, 0) - n / n_rows for value, n in zip(usual.values or (), usual.rows)]
-    is_strange = sum(found.values()) - usual.rare / n_rows >= _SUSPECT_STRANGE
-    return is_strange or sum(map(abs, [*moves, sum(moves)])) >= 2 * _SUSPECT_SHIFT
+    is_novel = sum(found.values()) - usual.rare / n_rows >= _SUSPECT_NOVEL
+    return is_novel or sum(map(abs, [*moves, sum(moves)])) >= 2 * _SUSPECT_SHIFT

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rulekit.evaluation.evaluations import labelled_rows, sampled_from
 from rulekit.evaluation.quality import Classification, Figure, Quality, quality_of, recorded_figures
@@ -15,6 +15,7 @@ from rulekit.learners.scorecard.card import Card
 from rulekit.progress import log
 from rulekit.report.overview import has_stale_counts
 from rulekit.runtime.recount import recount
+from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Frame, Wanted
 from rulekit.table.labels import Costs, answer_kind
 from rulekit.table.options import ReadOptions
@@ -27,11 +28,11 @@ from rulekit.wording import quoted, rows_text
 class GivenTable:
     """The table of `--data`, in a form that can be read more than once."""
 
-    data: Any
+    data: Data | Frame
     name: str
-    target: Any  # if it has no labels, one class stands in for them all
+    target: ColumnData  # if it has no labels, one class stands in for them all
     is_labelled: bool
-    weight: Any
+    weight: ColumnData | None
     costs: Costs | None
     options: ReadOptions
 
@@ -42,9 +43,9 @@ class GivenTable:
 
 def given_table(
     program: Program,
-    data: Any,
-    target: Any,
-    weight: Any,
+    data: Data | Frame,
+    target: ColumnData | None,
+    weight: ColumnData | None,
     costs: Costs | None,
     options: ReadOptions,
 ) -> GivenTable:
@@ -68,10 +69,11 @@ def given_table(
     return GivenTable(data, name, target, is_labelled, weight, costs, options)
 
 
-def table_name(data: Any) -> str:
+def table_name(data: Data | Frame | None) -> str:
     """Only a file's own name is shown: its folder is private, and a URL may hold a password."""
-    is_file = isinstance(data, str | Path) and Path(data).is_file()
-    return Path(data).name if is_file else "the table"
+    if isinstance(data, str | Path) and Path(data).is_file():
+        return Path(data).name
+    return "the table"
 
 
 def _has_labels(program: Program, frame: Frame) -> bool:
