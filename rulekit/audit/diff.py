@@ -30,6 +30,7 @@ from rulekit.passes.simplify import probabilities_used
 from rulekit.progress import progress
 from rulekit.runtime.reference import Answer
 from rulekit.table.data import ColumnData, Data
+from rulekit.table.frames import Frame
 from rulekit.table.options import ReadOptions
 from rulekit.wording import listed
 
@@ -57,7 +58,7 @@ _ALWAYS = Block.of([Rule((), 0)])
 def diff(
     old: Program,
     new: Program,
-    data: Data | None = None,
+    data: Data | Frame | None = None,
     *,
     closed: bool = False,
     labels_only: bool = False,

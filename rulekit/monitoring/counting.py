@@ -73,7 +73,11 @@ class TableCounts:
         return whole
 
     def read(
-        self, data: Data, options: ReadOptions, target: str | None = None, by: str | None = None
+        self,
+        data: Data | Frame,
+        options: ReadOptions,
+        target: str | None = None,
+        by: str | None = None,
     ) -> None:
         """If the profile has no bins, only the sample is taken."""
         program, scorer = self.program, Scorer(self.program)
