@@ -20,7 +20,6 @@ from rulekit.monitoring.watch import Watch
 from rulekit.options import with_keywords
 from rulekit.runtime.scoring import Scorer, Scores
 from rulekit.table.columns import Matrix, Table, stored_value
-from rulekit.table.data import Data, Row
 from rulekit.table.libraries import library_of
 from rulekit.table.options import AS_IS, DEFAULT_OPTIONS, OutputOptions, ReadOptions
 from rulekit.wording import as_list
@@ -34,6 +33,7 @@ if TYPE_CHECKING:
     from rulekit.learners.teaching.distill import Distillation
     from rulekit.monitoring.drift import Drift
     from rulekit.runtime.reasons import Contributions, Reason, Reasons
+    from rulekit.table.data import Data, Row
 
 Result = TypeVar("Result")
 
@@ -229,10 +229,11 @@ class Model:
         """A scorer for any target of `rulekit export --to`, which takes some of these keywords."""
         from rulekit.export.targets import export
 
-        for name in keywords.keys() & {"emit", "keep"}:
-            keywords[name] = tuple(as_list(keywords[name]))
+        given = {name: value for name, value in keywords.items() if value is not None}
+        given |= {name: tuple(as_list(given[name])) for name in given.keys() & {"emit", "keep"}}
+        # A target refuses a keyword that it lacks, but not one that is left at its default.
         usual = vars(ExportOptions())
-        given = {k: v for k, v in keywords.items() if v is not None and v != usual.get(k)}
+        given = {name: value for name, value in given.items() if value != usual.get(name)}
         return export(self.program, target, **given)
 
     def to_python(self, *, lazy: bool = False, emit: Iterable[str] = (), reasons: int = 0) -> str:

@@ -1,22 +1,19 @@
 """`rulekit predict`."""
 
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from rulekit.cli.command import (
-    Command,
-    option,
-    options_of,
-    output_option,
-    reading_options,
-)
+from rulekit.cli.command import Command, option, options_of, output_option, reading_options
 from rulekit.errors import SettingError
 from rulekit.language.program import Program
 from rulekit.progress import log
 from rulekit.table.options import DATABASES, OutputOptions, ReadOptions
 from rulekit.wording import counted
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 @click.command("predict", cls=Command)
@@ -70,7 +67,6 @@ def command(
         return
     from rulekit.export.fingerprint import fingerprint
     from rulekit.monitoring.watch import Watch
-    from rulekit.report import listing
     from rulekit.runtime.streaming import BatchScorer, read_top
     from rulekit.table.writing import result_format, write_batches
 
@@ -82,10 +78,18 @@ def command(
     watch = Watch(rules) if rules.profile.inputs else None
     batches = scoring.read(data, options, typed, watch.add if watch else None)
     if top:
-        results = listing.riskiest_listed(scoring, batches, read_top(rules, top, positive))
+        from rulekit.report.listing import riskiest_listed
+
+        results = riskiest_listed(scoring, batches, read_top(rules, top, positive))
     else:
         results = map(scoring.result, batches)
-    write_batches(results, output, lambda: {"rules": listing.rules_sheet(rules)})
+    write_batches(results, output, lambda: _sheets(rules))
     log.info(str(scoring.tally))
     if watch:
         watch.warn()
+
+
+def _sheets(rules: Program) -> dict[str, "pl.DataFrame"]:
+    from rulekit.report.listing import rules_sheet
+
+    return {"rules": rules_sheet(rules)}

@@ -5,12 +5,7 @@ from typing import Any
 import click
 
 from rulekit.cli import editing
-from rulekit.cli.command import (
-    Command,
-    option,
-    output_option,
-    reading_options,
-)
+from rulekit.cli.command import Command, option, output_option, reading_options
 from rulekit.cli.terminal import emit
 from rulekit.language.program import Program
 from rulekit.progress import log
