@@ -68,13 +68,12 @@ class Node(NamedTuple):
     high: float
     may_be_missing: bool
     may_overflow: bool
-    lowered: LoweredBlock | None = None
 
     @property
     def block(self) -> LoweredBlock:
         """What a MATCH runs."""
-        assert self.lowered is not None
-        return self.lowered
+        assert isinstance(self.detail, LoweredBlock)
+        return self.detail
 
 
 class AnswerNodes(NamedTuple):

@@ -5,7 +5,6 @@ Each block in it is a `LoweredBlock`.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import replace
 from functools import reduce
 
 import numpy as np
@@ -25,11 +24,9 @@ from rulekit.language.expressions import (
 )
 from rulekit.language.program import Input, Let, Program, Step
 from rulekit.language.rules import Yields
-from rulekit.passes.blocks import OPPOSITE, SHORT_LIST, LoweredBlock, negated
+from rulekit.passes.blocks import LoweredBlock
 from rulekit.passes.circuit import AnswerNodes, Circuit, Do, Node, node_with_bounds
 from rulekit.wording import as_list, listed, quoted
-
-__all__ = ["OPPOSITE", "SHORT_LIST", "Builder", "inputs_for", "lower", "lower_block", "negated"]
 
 Nodes = tuple[int, ...]  # one node for a number, or one for each class
 
@@ -50,11 +47,6 @@ _FOLDED = {Do.SUM, Do.MULTIPLY, Do.DIVIDE, Do.NEGATE, Do.ABS, Do.MIN, Do.MAX, Do
 def lower(program: Program, emit: Iterable[str] = ()) -> Circuit:
     """`emit` names numbers of the file that are wanted beside the answer."""
     return Builder(program, emit).circuit
-
-
-def lower_block(program: Program, block: Block) -> tuple[Block, np.ndarray]:
-    lowered = LoweredBlock(program, block)
-    return replace(block, tests=lowered.tests), lowered.outcomes
 
 
 def inputs_for(program: Program, emit: Iterable[str] = ()) -> tuple[Input, ...]:
@@ -88,6 +80,7 @@ class Builder:
         # For a result of softmax, share or vote: the scores that it is made from, and its class.
         self.links: dict[int, tuple[Nodes, int]] = {}
         self.existing: dict[tuple[Do, Nodes, Hashable], int] = {}
+        self.matches: dict[Block, int] = {}
         emit = as_list(emit)
         inputs, last, guard = inputs_for(program, emit), program.result, program.guard
         for step in program.steps:
@@ -167,13 +160,11 @@ class Builder:
         return self.add(Do.CONSTANT, detail=float(value))
 
     def match(self, block: Block) -> int:
-        position = self.over_subjects(Do.MATCH, block)
-        if self.nodes[position].lowered is None:
-            lowered = LoweredBlock(self.program, block)
-            self.nodes[position] = self.nodes[position]._replace(lowered=lowered)
-        return position
+        if block not in self.matches:
+            self.matches[block] = self.over_subjects(Do.MATCH, LoweredBlock(self.program, block))
+        return self.matches[block]
 
-    def over_subjects(self, do: Do, step: Block | Examples) -> int:
+    def over_subjects(self, do: Do, step: LoweredBlock | Examples) -> int:
         operands = (self.named[name][0] for name in step.subjects if name in self.named)
         return self.add(do, *operands, detail=step)
 

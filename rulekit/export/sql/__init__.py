@@ -10,7 +10,7 @@ __all__ = ["TARGET", "to_sql"]
 
 
 def _statement(program: Program, options: ExportOptions) -> str:
-    return to_sql(program, **{name: getattr(options, name) for name in TARGET.options})
+    return to_sql(program, **vars(options))
 
 
-TARGET: Target = Target("SQL", (*SHARED_OPTIONS, "shape", "view", "query"), _statement)
+TARGET = Target("SQL", (*SHARED_OPTIONS, "shape", "view", "query"), _statement)
