@@ -22,7 +22,7 @@ from rulekit.runtime.scoring import Scorer
 from rulekit.statistics import auc_change
 from rulekit.table.columns import Table
 from rulekit.table.data import Cell, ColumnData, Data
-from rulekit.table.frames import Wanted
+from rulekit.table.frames import Frame, Wanted
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.reading import inputs_of, open_frame, read_labelled
 from rulekit.table.training import Training
@@ -218,7 +218,7 @@ class _Answers(NamedTuple):
 def movement(
     old: Program,
     new: Program,
-    data: Data,
+    data: Data | Frame,
     proba: bool,
     target: ColumnData | None,
     options: ReadOptions | None,
