@@ -171,23 +171,6 @@ def homogeneity(first: np.ndarray, second: np.ndarray) -> float:
     return sum(terms) + (math.erfc(math.sqrt(half)) if degrees % 2 else 0)
 
 
-def round_between(low: float, high: float) -> float:
-    """A number of as few digits as can be, above `low` and at most `high`."""
-    if low < 0 <= high:
-        return 0.0
-    if not (high - low > 1e-300 and max(-low, high) < 1e300):
-        return high
-    finest = -math.floor(math.log10(high - low))
-    best = high
-    for places in range(finest, -309, -1):
-        rounded = round(high, places)
-        rounded = rounded if rounded <= high else round(rounded - 10.0**-places, places)
-        if rounded <= low:
-            break
-        best = rounded
-    return best
-
-
 def _sides(is_event: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     weight = 1.0 if weights is None else weights
     return np.where(is_event, weight, 0.0), np.where(is_event, 0.0, weight)

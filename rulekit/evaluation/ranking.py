@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulekit.statistics import Ranking, ratio, round_between
+from rulekit.rounding import round_between
+from rulekit.statistics import Ranking, ratio
 from rulekit.wording import count, decimal, percent, span, table
 
 _MAX_GRADES = 16  # up to this many distinct probabilities get a line each

@@ -15,9 +15,9 @@ from rulekit.language.rules import Op, Rule, Test
 from rulekit.passes.circuit import Do
 from rulekit.passes.combining import Combiner, cheapest
 from rulekit.passes.lowering import lower
+from rulekit.rounding import round_between
 from rulekit.runtime.reference import Interpreter
 from rulekit.runtime.scoring import Scorer
-from rulekit.statistics import round_between
 from rulekit.table.training import Training
 from rulekit.wording import percent
 

@@ -99,8 +99,8 @@ class _Fit:
         self.features = features_of(self.sample.table)
         self.marks = {f.column.name: f.marks for f in self.features if not f.nominal}
         self.has_budget = constraints.budget < np.inf
-        # Whether it matters which rule catches a row, and not only which label it gets.
         is_constrained = self.has_budget or constraints.directions or constraints.min_rows > 1
+        # Whether it matters which rule catches a row, and not only which label it gets.
         self.keeps_sums = bool(is_risk or is_constrained)
         if self.features and asked.max_conditions and (source or np.ptp(self.sample.target)):
             self._prepare(source, asked)
@@ -165,9 +165,8 @@ class _Fit:
     def searched(self, advance: Advance) -> list[Rule]:
         if self.rows is None:
             return [Rule((), 0)]
-        return self.within_budget(
-            search(self.rows, self.objective, self.random, advance), self.objective
-        )
+        found = search(self.rows, self.objective, self.random, advance)
+        return self.within_budget(found, self.objective)
 
     def within_budget(
         self, found: BinnedList, objective: Objective, old: Sequence[Rule] = ()

@@ -9,9 +9,9 @@ import numpy as np
 from rulekit.errors import SettingError
 from rulekit.language.block import Block
 from rulekit.language.program import Input
-from rulekit.language.rules import RANGE_OPS, Op, Rule, Test, Yields
+from rulekit.language.rules import RANGE_OPS, Op, Rule, Test, Yields, constants_of
 from rulekit.language.spelling import name_text
-from rulekit.language.values import Kind, Value
+from rulekit.language.values import Kind
 from rulekit.learners.scorecard.terms import Condition, Design, Term, Weights, steps
 from rulekit.learners.shared.binning import (
     GAP_BIN,
@@ -60,8 +60,8 @@ def _with_cuts(column: Column, marks: np.ndarray, tests: Sequence[Test]) -> np.n
             ends += zip(RANGE_OPS[test.op], test.operand)
         elif test.op.is_cut:
             ends.append((test.op, test.operand))
-        elif not test.op.is_gap:
-            ends += [(op, float(value)) for value in _operands(test) for op in (Op.LT, Op.LE)]
+        else:
+            ends += [(op, float(value)) for value in constants_of(test) for op in (Op.LT, Op.LE)]
     below = {op: op in (Op.LT, Op.GE) for op, _ in ends}
     cuts = np.unique([_before(column, cut) if below[op] else cut for op, cut in ends])
     if len(cuts) + len(marks) > MAX_MARKS:
@@ -73,10 +73,6 @@ def _before(column: Column, value: float) -> float:
     return value - 1 if column.kind is Kind.DATE else math.nextafter(value, -math.inf)
 
 
-def _operands(test: Test) -> tuple[Value, ...]:
-    return test.operand if test.op.is_set else (test.operand,)
-
-
 def _with_levels(column: Column, tests: Sequence[Test]) -> tuple[Column, np.ndarray]:
     """The levels that get a bin: those that the tests name, and then the commonest."""
     if any(test.op.is_cut or test.op.is_range for test in tests):
@@ -84,7 +80,7 @@ def _with_levels(column: Column, tests: Sequence[Test]) -> tuple[Column, np.ndar
             f"the old card cuts {name_text(column.name)} as a number, and the table has it as "
             "categories; leave it out of --nominal"
         )
-    named = {value for test in tests if not test.op.is_gap for value in _operands(test)}
+    named = {value for test in tests for value in constants_of(test)}
     levels = (*(column.levels or ()), *sorted(named.difference(column.levels or ())))
     column = replace(column, levels=levels)
     if len(named) > MAX_MARKS:

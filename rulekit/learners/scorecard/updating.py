@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise, product
-from typing import Any
 
 import numpy as np
 
@@ -12,9 +11,9 @@ from rulekit.errors import DataError, SettingError
 from rulekit.language.block import Block
 from rulekit.language.claims import Monotone
 from rulekit.language.program import Program
-from rulekit.language.rules import Rule
+from rulekit.language.rules import Rule, constants_of
 from rulekit.language.spelling import name_text
-from rulekit.language.values import Kind
+from rulekit.language.values import Kind, Value
 from rulekit.learners.decisions.policy import classes_in, read_as, with_numbers
 from rulekit.learners.rules.coverage import Coverage
 from rulekit.learners.rules.retraining import moved_share, too_many_moved
@@ -23,6 +22,7 @@ from rulekit.learners.scorecard.fitting import Fit, checked, labelled, with_poin
 from rulekit.learners.scorecard.search import search
 from rulekit.learners.scorecard.terms import Logistic, Term, Weights, totals
 from rulekit.learners.shared.bitsets import sets_by_code
+from rulekit.passes.probe_values import beside, unseen
 from rulekit.runtime.recount import fired, recount
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.training import Training
@@ -181,7 +181,7 @@ def _ordered_outcomes(program: Program, block: Block) -> list[tuple[int, int]]:
             "to a direction; split it into flat blocks, or take the claim out of the file"
         )
 
-    def outcome(row: dict[str, Any]) -> int:
+    def outcome(row: dict[str, Value | None]) -> int:
         passes = (
             all(t.holds(row[t.subject], program.subject(t.subject).default) for t in rule.tests)
             for rule in block.rules
@@ -198,18 +198,11 @@ def _ordered_outcomes(program: Program, block: Block) -> list[tuple[int, int]]:
     return sorted((safer, riskier) for safer, riskier in pairs if safer != riskier)
 
 
-def _probes(program: Program, block: Block, name: str) -> list[Any]:
-    """Values of an input, one at least for each way that the block's tests can fall; in order."""
+def _probes(program: Program, block: Block, name: str) -> list[Value]:
+    """Values of an input, in order, that reach every combination of the block's tests on it."""
     kind = program.subject(name).kind
-    named: set[Any] = set()
-    for test in block.tests.objects():
-        if test.subject == name and not test.op.is_gap:
-            named.update(test.operand if isinstance(test.operand, tuple) else [test.operand])
+    tests = (test for test in block.tests.objects() if test.subject == name)
+    named = sorted({value for test in tests for value in constants_of(test)})
     if kind is Kind.TEXT:
-        return [*sorted(named), "".join(named) + "?"]
-    if kind is Kind.BOOLEAN or not named:
-        return [0.0, 1.0]
-    if kind is Kind.DATE:
-        return sorted({day + step for day in named for step in (-1, 0, 1)})
-    ways = (-math.inf, math.inf)
-    return sorted(named | {math.nextafter(value, way) for value in named for way in ways})
+        return [*named, unseen(kind, named)]
+    return sorted(beside(kind, named or [0.0]))

@@ -59,9 +59,9 @@ class Trace:
     ) -> None:
         is_leaf, is_raised = pruning_decisions(as_tree, as_leaf, as_branch)
         for i, node in enumerate(nodes.tolist()):
-            heir = f", {as_branch[i]:.2f} as its largest branch" if as_branch[i] < np.inf else ""
+            other = f", {as_branch[i]:.2f} as its largest branch" if as_branch[i] < np.inf else ""
             verdict = "prune" if is_leaf[i] else "raise that branch" if is_raised[i] else "keep"
-            estimates = f"{as_tree[i]:.2f} as a subtree, {as_leaf[i]:.2f} as a leaf{heir}"
+            estimates = f"{as_tree[i]:.2f} as a subtree, {as_leaf[i]:.2f} as a leaf{other}"
             log.info("Pruning node %d: estimated errors %s: %s", node + 1, estimates, verdict)
 
     def show_alphas(
