@@ -20,8 +20,8 @@ from rulekit.passes.probes import RowGenerator
 from rulekit.progress import log
 from rulekit.runtime.reference import Interpreter
 from rulekit.runtime.scoring import Scorer
-from rulekit.table.columns import Column, Table
-from rulekit.table.frames import Frame, as_floats
+from rulekit.table.columns import Column, Table, as_floats
+from rulekit.table.frames import Frame
 from rulekit.table.libraries import library_of
 from rulekit.table.options import DEFAULT_OPTIONS
 from rulekit.table.reading import inputs_of, open_frame
@@ -300,9 +300,8 @@ def _calibration_slack(scorer: Scorer, draft: Draft, table: Table, is_single: bo
     rounding = FLOAT32_TOLERANCE if is_single else _DOUBLE_ROUNDING
     for subject, low, high, slope in ramps:
         value = values[subject][:, 0]
-        slack[(low - rounding <= value) & (value <= high + rounding)] += slope * min(
-            rounding, high - low
-        )
+        on_ramp = (low - rounding <= value) & (value <= high + rounding)
+        slack[on_ramp] += slope * min(rounding, high - low)
     return slack
 
 

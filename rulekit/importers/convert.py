@@ -11,7 +11,7 @@ import numpy as np
 from rulekit.errors import DataError, SettingError, UnsupportedError, suggestion
 from rulekit.importers.check import ImportReport, MismatchError, check_itself, compare, position_of
 from rulekit.importers.draft import Draft, DraftPart
-from rulekit.importers.features import Feature, Features, Lookup, Measure
+from rulekit.importers.features import Feature, Features, Lookup, Numeric
 from rulekit.importers.loading import load_original
 from rulekit.importers.originals import Original
 from rulekit.language import limits
@@ -89,8 +89,8 @@ def convert(
 
 def _written(draft: Draft, original: Original, booleans: set[str]) -> Program:
     matrix = Features(tuple(_raw(draft, item.name, item.name in booleans) for item in draft.inputs))
-    verdict = original.convert(DraftPart(draft, tuple(range(draft.output.n_classes))), matrix)
-    line = Predict(verdict.scores, verdict.probabilities, 0 if draft.output.classes else 0.0)
+    output = original.convert(DraftPart(draft, tuple(range(draft.output.n_classes))), matrix)
+    line = Predict(output.scores, output.probabilities, 0 if draft.output.classes else 0.0)
     program = draft.ending_in(line, Comments((f" Imported from {original.title}.",)))
     inputs = list(map(draft.typed, draft.inputs))
     # Steps are never missing or infinite unless an input is, but they may hold a refused code.
@@ -151,7 +151,7 @@ def _with_pandas_marks(item: Input, frame: Frame | None) -> Input:
 
 def _raw(draft: Draft, name: str, is_boolean: bool) -> Feature:
     if not is_boolean:
-        return Measure(name)
+        return Numeric(name)
     return Lookup(name, (draft.stored(name, True),), np.array([1.0, 0.0, math.nan]))
 
 

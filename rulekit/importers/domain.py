@@ -8,7 +8,7 @@ from itertools import compress
 
 import numpy as np
 
-from rulekit.importers.features import Feature, Lookup, Measure, highest_within, membership
+from rulekit.importers.features import Feature, Lookup, Numeric, highest_within, membership
 from rulekit.language.program import Abstention, Input
 from rulekit.language.rules import Op, Test
 from rulekit.language.values import Kind, Value
@@ -20,9 +20,9 @@ class Domain:
     """Collects what each step of a pipeline requires of its features, by their source."""
 
     def __init__(self) -> None:
-        self.typical: dict[Measure, np.ndarray] = {}  # values to try, on the feature's own scale
+        self.typical: dict[Numeric, np.ndarray] = {}  # values to try, on the feature's own scale
         self._gapless: set[str] = set()
-        self._finite: set[Measure] = set()
+        self._finite: set[Numeric] = set()
         self._allowed: dict[str, list[Value]] = {}
         self._banned: dict[str, dict[Value, None]] = defaultdict(dict)
 
@@ -33,7 +33,7 @@ class Domain:
             self._gapless.add(feature.source)
 
     def require_finite(self, feature: Feature) -> None:
-        if isinstance(feature, Measure):
+        if isinstance(feature, Numeric):
             self._finite.add(feature)
 
     def refuse(self, lookup: Lookup, refused: np.ndarray) -> None:

@@ -18,12 +18,12 @@ from rulekit.table.columns import kind_of
 from rulekit.wording import quoted
 
 # The score of a class that an estimator never met: it cannot win, and its probability is 0.
-NEVER = -1e30
+LOWEST = -1e30
 # Far nearer to zero than any sum of leaves that is not zero.
 _JUST_BELOW_ZERO = -1e-300
 
 
-class Verdict(NamedTuple):
+class ModelOutput(NamedTuple):
     """What an estimator answers."""
 
     scores: Expression  # the highest wins; for a regressor, the number
@@ -179,31 +179,31 @@ def finite(numbers: Any) -> np.ndarray:
     return numbers
 
 
-def by_margin(part: DraftPart, margin: Expression, zero_wins: bool = False) -> Verdict:
+def by_margin(part: DraftPart, margin: Expression, zero_wins: bool = False) -> ModelOutput:
     """The second of two classes if the margin is above zero, and no probabilities."""
     margin = part.named("margin", margin)
     why = "A margin of exactly zero goes to the second class." if zero_wins else None
-    scores = part.per_class([Number(_JUST_BELOW_ZERO if zero_wins else 0.0), margin], NEVER)
-    return Verdict(part.let("score", scores, why), None, (margin,))
+    scores = part.per_class([Number(_JUST_BELOW_ZERO if zero_wins else 0.0), margin], LOWEST)
+    return ModelOutput(part.let("score", scores, why), None, (margin,))
 
 
-def by_scores(part: DraftPart, scores: Expression) -> Verdict:
+def by_scores(part: DraftPart, scores: Expression) -> ModelOutput:
     """The class with the highest score, and no probabilities."""
     scores = part.named("score", scores)
-    return Verdict(scores, None, tuple(Pick(scores, slot) for slot in part.slots))
+    return ModelOutput(scores, None, tuple(Pick(scores, slot) for slot in part.slots))
 
 
-def by_sums(part: DraftPart, sums: Sequence[Expression], zero_wins: bool = False) -> Verdict:
+def by_sums(part: DraftPart, sums: Sequence[Expression], zero_wins: bool = False) -> ModelOutput:
     """One sum is a margin between two classes; several are a score for each."""
     if len(sums) == 1:
         return by_margin(part, sums[0], zero_wins)
     named = [part.named(f"score_{part.label(c)}", total) for c, total in enumerate(sums)]
-    return by_scores(part, part.per_class(named, NEVER))
+    return by_scores(part, part.per_class(named, LOWEST))
 
 
-def with_softmax(verdict: Verdict, sharpness: float = 1.0) -> Verdict:
+def with_softmax(output: ModelOutput, sharpness: float = 1.0) -> ModelOutput:
     """For a margin, this is the logistic function."""
-    return verdict._replace(probabilities=Call("softmax", (scaled(sharpness, verdict.scores),)))
+    return output._replace(probabilities=Call("softmax", (scaled(sharpness, output.scores),)))
 
 
 def normalised(part: DraftPart, chances: Expression) -> Expression:
@@ -212,14 +212,14 @@ def normalised(part: DraftPart, chances: Expression) -> Expression:
     return Call("coalesce", (Call("share", (chances,)), even))
 
 
-def through(function: str | None, total: Expression) -> Verdict:
+def by_link(function: str | None, total: Expression) -> ModelOutput:
     """A regressor's answer: its sum, or a function of it."""
-    return Verdict(total if function is None else Call(function, (total,)))
+    return ModelOutput(total if function is None else Call(function, (total,)))
 
 
-def with_threshold(part: DraftPart, verdict: Verdict, test: Test, positive: int) -> Verdict:
+def with_threshold(part: DraftPart, output: ModelOutput, test: Test, positive: int) -> ModelOutput:
     """The class `positive` if the test of a score holds, else the other. Probabilities stay."""
-    shares = verdict.probabilities and part.named("probability", verdict.probabilities)
+    shares = output.probabilities and part.named("probability", output.probabilities)
     rules = [Rule((test,), part.slots[positive]), Rule((), part.slots[1 - positive])]
     part.draft.thresholded.add(test.subject)
-    return Verdict(part.add("decision", Block.of(rules)), shares, verdict.decision)
+    return ModelOutput(part.add("decision", Block.of(rules)), shares, output.decision)

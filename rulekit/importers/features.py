@@ -71,7 +71,7 @@ def applied(stages: Iterable[Stage], numbers: Any) -> Any:
 
 
 @dataclass(frozen=True)
-class Measure:
+class Numeric:
     """A feature computed from the source by stages. With none, it is the raw column."""
 
     source: str
@@ -130,7 +130,7 @@ class Lookup:
         return replace(self, numbers=np.array(numbers, np.float64))
 
 
-Feature = Measure | Lookup
+Feature = Numeric | Lookup
 
 
 class Features(NamedTuple):

@@ -2,7 +2,6 @@
 
 import codecs
 import json
-import math
 import os
 import warnings
 from collections.abc import Sequence
@@ -17,9 +16,10 @@ from rulekit.importers.boosters import catboost
 from rulekit.importers.boosters.booster import Booster, Document, reading
 from rulekit.importers.boosters.lightgbm import LightGBM
 from rulekit.importers.boosters.xgboost import UbjsonReader, XGBoost
-from rulekit.importers.draft import DraftPart, Verdict
+from rulekit.importers.draft import DraftPart, ModelOutput
 from rulekit.importers.features import Features
-from rulekit.importers.kinds import (
+from rulekit.importers.originals import Answers, Original, rarer_class
+from rulekit.importers.registry import (
     BOOSTER_PACKAGES,
     ESTIMATORS,
     applied_steps,
@@ -30,7 +30,6 @@ from rulekit.importers.kinds import (
     scikit_learn_version,
     wrapped,
 )
-from rulekit.importers.originals import Answers, Original, rarer_class
 from rulekit.language.limits import MAX_FILE_BYTES
 from rulekit.language.values import Label
 from rulekit.progress import log
@@ -94,7 +93,7 @@ class Estimator(Original):
         if self.classes and len(self.classes) == 2:
             self.event, self.rarer = self._event(self.classes), self._rarer()
 
-    def convert(self, part: DraftPart, matrix: Features) -> Verdict:
+    def convert(self, part: DraftPart, matrix: Features) -> ModelOutput:
         if self.booster and len(self.layers) == 1:
             return self.booster.convert(part, matrix)
         return estimate(part, self.fitted, matrix)
@@ -203,7 +202,7 @@ def _mention_newer_version() -> None:
         )
 
 
-def booster(part: DraftPart, fitted: object, matrix: Features) -> Verdict:
+def booster(part: DraftPart, fitted: object, matrix: Features) -> ModelOutput:
     return _live_booster(fitted).convert(part, matrix)
 
 
@@ -226,10 +225,8 @@ def _live_booster(fitted: Any, missing: float | None = None) -> Booster:
             )
         # The text stops at the best iteration, as `predict` does.
         return LightGBM((fitted if is_bare else fitted.booster_).model_to_string())
-    if not is_bare:
-        missing = fitted.missing
     document = json.loads((fitted if is_bare else fitted.get_booster()).save_raw("json"))
-    return XGBoost(document, math.nan if missing is None else float(missing), not is_bare)
+    return XGBoost(document, missing if is_bare else fitted.missing, not is_bare)
 
 
 def _saved_booster(content: bytes, missing: float | None) -> Booster:
@@ -249,7 +246,7 @@ def _saved_booster(content: bytes, missing: float | None) -> Booster:
     document = _document(content)
     if "learner" in document:
         with reading("XGBoost"):
-            return XGBoost(document, math.nan if missing is None else missing)
+            return XGBoost(document, missing)
     if "tree_info" in document:
         with reading("LightGBM"):
             return LightGBM(document)

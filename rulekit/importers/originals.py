@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.errors import RulekitError, UnsupportedError
-from rulekit.importers.draft import DraftPart, Verdict
+from rulekit.importers.draft import DraftPart, ModelOutput
 from rulekit.importers.features import Features
 from rulekit.language.values import Label
 from rulekit.table.data import Data
@@ -40,7 +40,7 @@ class Original(ABC):
     missing: float | None = None  # the number that XGBoost reads as missing
 
     @abstractmethod
-    def convert(self, part: DraftPart, matrix: Features) -> Verdict:
+    def convert(self, part: DraftPart, matrix: Features) -> ModelOutput:
         """Write the model's steps, given a feature for each raw column."""
 
     @abstractmethod

@@ -14,7 +14,7 @@ from rulekit.importers.features import (
     Action,
     Feature,
     Lookup,
-    Measure,
+    Numeric,
     applied,
     highest_within,
     membership,
@@ -37,7 +37,7 @@ class SplitArrays(NamedTuple):
     codes: Mapping[int, np.ndarray]
 
 
-def coded(draft: Draft, feature: Measure, codes: np.ndarray) -> Lookup:
+def coded(draft: Draft, feature: Numeric, codes: np.ndarray) -> Lookup:
     """A number that is rounded down and taken as a category. All but `codes` read as -1."""
     codes = codes.astype(np.float64)
     spans = span_of(feature.stages, codes, np.nextafter(codes + 1, 0))
@@ -93,7 +93,7 @@ def _with_codes(draft: Draft, features: Sequence[Feature], splits: SplitArrays) 
         wanted[int(splits.feature[split])].append(members)
     return [
         coded(draft, feature, np.unique(np.concatenate(wanted[index])))
-        if index in wanted and isinstance(feature, Measure)
+        if index in wanted and isinstance(feature, Numeric)
         else feature
         for index, feature in enumerate(features)
     ]
@@ -114,7 +114,7 @@ class _Sentinel(NamedTuple):
     value: float
 
 
-def _sentinel(feature: Measure) -> _Sentinel | None:
+def _sentinel(feature: Numeric) -> _Sentinel | None:
     blanks = [at for at, stage in enumerate(feature.stages) if stage.do is Action.BLANK]
     if len(blanks) > 1:
         raise UnsupportedError(
@@ -148,15 +148,15 @@ class SplitTests:
         self.guard = np.full(n, -1, np.int32)  # a second test that must hold too, if any
         self.is_left = np.zeros(n, bool)  # the side on which the test holds
         self.never = np.zeros(n, bool)  # no row passes
-        measured = np.array([isinstance(f, Measure) for f in features], bool)[splits.feature]
-        self.cut(np.flatnonzero(measured))
-        self.match(np.flatnonzero(~measured))
+        is_numeric = np.array([isinstance(f, Numeric) for f in features], bool)[splits.feature]
+        self.cut(np.flatnonzero(is_numeric))
+        self.match(np.flatnonzero(~is_numeric))
 
     def cut(self, chosen: np.ndarray) -> None:
         """Test the side that gaps do not take, so that they fall to the next rule unmentioned."""
         index, limit = self.splits.feature[chosen], self.splits.limit[chosen]
         found = np.flatnonzero(np.bincount(index)).tolist()
-        used = {f: cast(Measure, self.features[f]) for f in found}
+        used = {f: cast(Numeric, self.features[f]) for f in found}
         self.draft.ordered.update(feature.source for feature in used.values())
         chains = [used[f].stages if f in used else () for f in range(len(self.features))]
         highest = highest_within(chains, index, limit)
@@ -183,7 +183,7 @@ class SplitTests:
 
     def avoid(
         self,
-        feature: Measure,
+        feature: Numeric,
         sentinel: _Sentinel,
         chosen: np.ndarray,
         highest: np.ndarray,

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulekit.importers.draft import NEVER, Draft, DraftPart, finite
-from rulekit.importers.features import Action, Feature, Lookup, Measure, Stage, membership
+from rulekit.importers.draft import LOWEST, Draft, DraftPart, finite
+from rulekit.importers.features import Action, Feature, Lookup, Numeric, Stage, membership
 from rulekit.importers.trees import ArrayTree, add_trees
 from rulekit.language.block import Block, outcome_objects
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number
@@ -17,7 +17,7 @@ from rulekit.language.spelling import number_text
 from rulekit.language.values import Value
 
 Points = Callable[[int, np.ndarray], np.ndarray]  # (feature, its values) -> a row for each value
-Term = Callable[[int, Measure], Expression | None]
+Term = Callable[[int, Numeric], Expression | None]
 
 _STANDARD = np.linspace(-2, 2, 17)
 _OPERATORS = {Action.ADD: "+", Action.SUBTRACT: "-", Action.MULTIPLY: "*", Action.DIVIDE: "/"}
@@ -66,10 +66,10 @@ def scorecard(
     for index, feature in enumerate(features):
         if isinstance(feature, Lookup):
             merged[feature.source].append((index, feature))
-    terms = [_factor(part, start, NEVER)]
+    terms = [_factor(part, start, LOWEST)]
     for index, feature in enumerate(features):
         found = None
-        if isinstance(feature, Measure):
+        if isinstance(feature, Numeric):
             found = term(index, feature)
         elif feature.source in merged:
             found = _points_of(part, merged.pop(feature.source), points)
@@ -83,7 +83,7 @@ def linear(
     """A scorecard from weights by [feature, output]."""
     weights = finite(weights)
 
-    def term(index: int, feature: Measure) -> Expression | None:
+    def term(index: int, feature: Numeric) -> Expression | None:
         own = weights[index]
         return (
             Chain("*", (_factor(part, own), value_of(part.draft, feature))) if own.any() else None
@@ -151,7 +151,7 @@ def _found(draft: Draft, lookup: Lookup) -> Name:
     return draft.add(replace(block, name=f"{lookup.source}_{suffix}"))
 
 
-def _computed(draft: Draft, feature: Measure) -> Name:
+def _computed(draft: Draft, feature: Numeric) -> Name:
     value: Expression = Name(feature.source)
     for at, stage in enumerate(feature.stages):
         if stage.do is Action.EXCEEDS:
@@ -177,7 +177,7 @@ def _after(stage: Stage, value: Expression) -> Expression:
     return value if idle else Chain(_OPERATORS[do], (value, Number(constant)))
 
 
-def _exceeds(draft: Draft, feature: Measure, cut: float) -> Name:
+def _exceeds(draft: Draft, feature: Numeric, cut: float) -> Name:
     left, right, zeros = np.array([[1, -1, -1], [2, -1, -1], [0, 0, 0]])
     limit, values = np.array([cut, math.nan, math.nan]), np.array([0.0, 0.0, 1.0])
     stump = ArrayTree(left, right, zeros, limit, zeros == 0, values, {})

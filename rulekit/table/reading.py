@@ -231,7 +231,7 @@ def _open(data: Data | Frame, options: ReadOptions, wanted: Wanted) -> FrameSamp
 
 def _file_frames(path: str, options: ReadOptions, wanted: Wanted, whole: bool) -> Iterator[Frame]:
     from rulekit.table.files.opening import File
-    from rulekit.table.files.sheet import file_frames
+    from rulekit.table.files.text_frame import file_frames
 
     return file_frames(File(path, options), wanted, whole)
 

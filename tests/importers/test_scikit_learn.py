@@ -14,7 +14,7 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, OrdinalEncoder, S
 from sklearn.utils import get_tags
 
 from rulekit import Model
-from rulekit.importers.kinds import ESTIMATORS
+from rulekit.importers.registry import ESTIMATORS
 from tests.support.originals import (
     CATEGORICAL,
     NUMERIC,

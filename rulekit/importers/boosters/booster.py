@@ -15,8 +15,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rulekit.errors import RulekitError, UnsupportedError
-from rulekit.importers.draft import Draft, DraftPart, Verdict, by_sums, through, with_softmax
-from rulekit.importers.features import Feature, Features, Measure
+from rulekit.importers.draft import Draft, DraftPart, ModelOutput, by_link, by_sums, with_softmax
+from rulekit.importers.features import Feature, Features, Numeric
 from rulekit.importers.originals import Answers, Original, installed
 from rulekit.language.expressions import Call, Expression
 from rulekit.language.values import Label, Value
@@ -46,14 +46,14 @@ class Booster(Original):
         self.objective, self.link = objective, self.links[objective]
 
     @abstractmethod
-    def write(self, part: DraftPart, matrix: Features) -> Verdict:
+    def write(self, part: DraftPart, matrix: Features) -> ModelOutput:
         """`convert`, for a matrix of the right width."""
 
     @abstractmethod
     def predict(self, rows: Data) -> np.ndarray:
         """The library's numbers, labels or probabilities."""
 
-    def convert(self, part: DraftPart, matrix: Features) -> Verdict:
+    def convert(self, part: DraftPart, matrix: Features) -> ModelOutput:
         if len(matrix.features) != self.n_features:
             raise UnsupportedError(
                 f"the booster takes {self.n_features} columns, but is given {len(matrix.features)}"
@@ -63,19 +63,19 @@ class Booster(Original):
 
     def linked(
         self, part: DraftPart, sums: Sequence[Expression], sharpness: float = 1.0
-    ) -> Verdict:
+    ) -> ModelOutput:
         """Apply the objective's link function to the sums of the trees."""
         usable = ("sigmoid", "softmax", "step") if part.slots else (None, "exp", "sigmoid")
         if self.link not in usable:
             task = "classifier" if part.slots else "regressor"
             raise UnsupportedError(f"cannot import a {task} with the objective {self.objective}")
         if not part.slots:
-            return through(self.link, scaled(sharpness, sums[0]))
-        verdict = by_sums(part, sums)
+            return by_link(self.link, scaled(sharpness, sums[0]))
+        output = by_sums(part, sums)
         if self.link == "sigmoid" and len(sums) > 1:  # each class against the rest
-            chances = Call("sigmoid", (scaled(sharpness, verdict.scores),))
-            return verdict._replace(probabilities=chances)
-        return verdict if self.link == "step" else with_softmax(verdict, sharpness)
+            chances = Call("sigmoid", (scaled(sharpness, output.scores),))
+            return output._replace(probabilities=chances)
+        return output if self.link == "step" else with_softmax(output, sharpness)
 
     def answers(self, rows: Data) -> Answers:
         found = np.asarray(self.predict(rows), np.float64)
@@ -142,7 +142,7 @@ def with_categories(
     features: list[Feature] = []
     for index, feature in enumerate(matrix.features):
         categories = draft.category_dtypes.get(feature.source, stored.get(index))
-        if categories is not None and isinstance(feature, Measure):
+        if categories is not None and isinstance(feature, Numeric):
             draft.category_dtypes[feature.source] = list(categories)
             keys = draft.categories(feature.source, categories)
             code_of: dict[Value | None, float] = {key: code for code, key in enumerate(keys)}

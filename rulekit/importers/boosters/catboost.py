@@ -11,7 +11,7 @@ import numpy as np
 
 from rulekit.errors import UnsupportedError
 from rulekit.importers.boosters.booster import Booster, Document, reading
-from rulekit.importers.draft import DraftPart, Verdict, with_threshold
+from rulekit.importers.draft import DraftPart, ModelOutput, with_threshold
 from rulekit.importers.features import Action, Features, Stage
 from rulekit.importers.originals import installed, require_fields
 from rulekit.importers.trees import ArrayTree, tree_sums
@@ -63,14 +63,14 @@ class CatBoost(Booster):
         kind = {None: "RawFormulaVal", "exp": "Exponent"}.get(self.link, "Probability")
         return self.model.predict(np.array(rows, np.float64), prediction_type=kind)
 
-    def write(self, part: DraftPart, matrix: Features) -> Verdict:
+    def write(self, part: DraftPart, matrix: Features) -> ModelOutput:
         features = matrix.then(Stage(Action.FLOAT32)).features
-        verdict = self.linked(part, tree_sums(part, features, list(self.trees()), self.starts))
-        if len(verdict.decision) != 1 or self.threshold == 0.5:
-            return verdict
-        margin = part.named("margin", verdict.decision[0])
+        output = self.linked(part, tree_sums(part, features, list(self.trees()), self.starts))
+        if len(output.decision) != 1 or self.threshold == 0.5:
+            return output
+        margin = part.named("margin", output.decision[0])
         cut = math.log(self.threshold / (1 - self.threshold))
-        return with_threshold(part, verdict, Test(margin.name, Op.GT, cut), 1)
+        return with_threshold(part, output, Test(margin.name, Op.GT, cut), 1)
 
     def trees(self) -> Iterator[ArrayTree]:
         """CatBoost's leaves hold a number for each class. Each class gets its own tree."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from rulekit.errors import UnsupportedError
 from rulekit.importers.boosters.booster import Booster, Document, with_categories
-from rulekit.importers.draft import DraftPart, Verdict
+from rulekit.importers.draft import DraftPart, ModelOutput
 from rulekit.importers.features import Action, Features, Stage
 from rulekit.importers.originals import CannotCompareError, installed, rarer_class, require_fields
 from rulekit.importers.trees import ArrayTree, set_bits, tree_sums
@@ -214,7 +214,7 @@ class LightGBM(Booster):
             )
         return installed("lightgbm").Booster(model_str=self.text).predict(rows)
 
-    def write(self, part: DraftPart, matrix: Features) -> Verdict:
+    def write(self, part: DraftPart, matrix: Features) -> ModelOutput:
         is_named = any(f.source in part.draft.category_dtypes for f in matrix.features)
         matrix = with_categories(part.draft, matrix, {} if is_named else self.categories())
         readings = _SPARSE_READINGS if matrix.sparse else _READINGS
@@ -224,10 +224,10 @@ class LightGBM(Booster):
         means = [divided(total, n_averaged or 1) for total in sums]
         if "sqrt" in self.details and not part.slots:
             root = part.named("root", means[0])
-            return Verdict(Chain("*", (root, Call("abs", (root,)))))
-        verdict = self.linked(part, means, float(self.details.get("sigmoid", 1)))
+            return ModelOutput(Chain("*", (root, Call("abs", (root,)))))
+        output = self.linked(part, means, float(self.details.get("sigmoid", 1)))
         # A forest's raw score is the sum of its trees, not their mean.
-        return verdict._replace(decision=tuple(scaled(n_averaged, d) for d in verdict.decision))
+        return output._replace(decision=tuple(scaled(n_averaged, d) for d in output.decision))
 
     def categories(self) -> dict[int, list[Label]]:
         """Which column each list of categories belongs to. The file does not say."""

@@ -10,8 +10,8 @@ import numpy as np
 
 from rulekit.errors import UnsupportedError
 from rulekit.importers.boosters.booster import Booster, Document, with_categories
-from rulekit.importers.draft import DraftPart, Verdict
-from rulekit.importers.features import Action, Feature, Features, Lookup, Measure, Stage
+from rulekit.importers.draft import DraftPart, ModelOutput
+from rulekit.importers.features import Action, Feature, Features, Lookup, Numeric, Stage
 from rulekit.importers.originals import installed, rarer_class, require_fields
 from rulekit.importers.terms import linear
 from rulekit.importers.trees import ArrayTree, check_width, tree_sums
@@ -58,7 +58,7 @@ class XGBoost(Booster):
     missing: float
 
     def __init__(
-        self, document: Document, missing: float = math.nan, is_estimator: bool | None = None
+        self, document: Document, missing: float | None, is_estimator: bool | None = None
     ) -> None:
         """An estimator stops at its best iteration, and a bare booster does not."""
         if document["version"][0] > _NEWEST_MAJOR:
@@ -77,7 +77,7 @@ class XGBoost(Booster):
         stops_early = is_estimator and learner["gradient_booster"]["name"] != "gblinear"
         best = int(attributes.get("best_iteration", -1)) if stops_early else -1
         self.n_rounds = best + 1  # 0 stands for all
-        self.missing = missing
+        self.missing = math.nan if missing is None else float(missing)
         self.names = list(map(str, learner.get("feature_names", ()))) or None
         self.n_features = int(self.parameters["num_feature"])
         types = learner.get("feature_types", ())[: self.n_features]
@@ -104,7 +104,7 @@ class XGBoost(Booster):
             validate_features=False,
         )
 
-    def write(self, part: DraftPart, matrix: Features) -> Verdict:
+    def write(self, part: DraftPart, matrix: Features) -> ModelOutput:
         check_width(part, self.n_sums)
         part.draft.sums_in_float32 = True
         booster = self.learner["gradient_booster"]
@@ -148,7 +148,7 @@ class XGBoost(Booster):
         saved, found = model.get("cats", {}).get("enc"), {}
         for index in self.categorical if saved or self.names else ():
             feature = matrix.features[index]
-            if isinstance(feature, Measure) and feature.source not in part.draft.category_dtypes:
+            if isinstance(feature, Numeric) and feature.source not in part.draft.category_dtypes:
                 found[index] = _listed(feature.source, saved[index] if saved else None)
         return found
 
@@ -181,7 +181,7 @@ def _without_zeros(feature: Feature) -> Feature:
             "cannot import an imputer or a binarizer that gives XGBoost a sparse matrix, in which "
             "some zeros would be missing and others not; set sparse_threshold=0"
         )
-    return Measure(feature.source, (*feature.stages[:at], blank, *feature.stages[at:]))
+    return Numeric(feature.source, (*feature.stages[:at], blank, *feature.stages[at:]))
 
 
 def _tree(tree: Document, weight: float) -> ArrayTree:

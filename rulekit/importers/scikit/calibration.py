@@ -8,16 +8,16 @@ import numpy as np
 
 from rulekit.errors import UnsupportedError
 from rulekit.importers.draft import (
-    NEVER,
+    LOWEST,
     DraftPart,
+    ModelOutput,
     Ramp,
-    Verdict,
     finite,
     normalised,
     with_threshold,
 )
 from rulekit.importers.features import Features
-from rulekit.importers.kinds import estimate, package_of, scikit_learn_version, wrapped
+from rulekit.importers.registry import estimate, package_of, scikit_learn_version, wrapped
 from rulekit.importers.terms import added, weighted
 from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, Pick
@@ -28,7 +28,7 @@ from rulekit.passes.combining import divided, scaled, weighted_sum
 _TEMPERATURE_FLOOR = 1e-12  # scikit-learn 1.9 adds it to a probability before taking the logarithm
 
 
-def calibrated(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def calibrated(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     """The mean over the folds, each of which has its own classifier and calibrators."""
     folds = fitted.calibrated_classifiers_
     shares = [
@@ -36,29 +36,29 @@ def calibrated(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
         for number, fold in enumerate(folds, 1)
     ]
     mean = part.named("calibrated", divided(weighted_sum(shares), len(folds)))
-    return Verdict(mean, mean)
+    return ModelOutput(mean, mean)
 
 
-def thresholded(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def thresholded(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     classifier, classes = wrapped(fitted), list(fitted.classes_)
     if len(classes) != 2:
         raise UnsupportedError(f"a threshold needs two classes, and the model has {len(classes)}")
-    verdict = estimate(part, classifier, matrix)
+    output = estimate(part, classifier, matrix)
     label = positive_label(fitted)
     positive = 1 if label is None else classes.index(label)
     by_probability = fitted.response_method != "decision_function" and hasattr(
         classifier, "predict_proba"
     )
     if by_probability:
-        shares = part.named("probability", verdict.shares)
-        verdict = verdict._replace(probabilities=shares)
+        shares = part.named("probability", output.shares)
+        output = output._replace(probabilities=shares)
         score = part.let("risk", Pick(shares, part.slots[positive]))
     else:
-        score = part.named("lead", scaled(1 if positive else -1, _decision(verdict)[0]))
+        score = part.named("lead", scaled(1 if positive else -1, _decision(output)[0]))
     threshold = fitted.threshold if hasattr(fitted, "threshold") else fitted.best_threshold_
     if threshold == "auto":
         threshold = 0.5 if by_probability else 0.0
-    return with_threshold(part, verdict, Test(score.name, Op.GE, float(threshold)), positive)
+    return with_threshold(part, output, Test(score.name, Op.GE, float(threshold)), positive)
 
 
 def positive_label(fitted: Any) -> Label | None:
@@ -74,10 +74,10 @@ def _fold(part: DraftPart, fold: Any, matrix: Features) -> Expression:
         raise UnsupportedError(
             "a fold of the calibration lacks a class; use stratified folds, and calibrate again"
         )
-    verdict = estimate(part, classifier, matrix)
+    output = estimate(part, classifier, matrix)
     if fold.method not in (*_CALIBRATORS, "temperature"):
         raise UnsupportedError(f"cannot import calibration by the method {fold.method}")
-    responses = _responses(part, fold, verdict)
+    responses = _responses(part, fold, output)
     if fold.method == "temperature":
         return _tempered(part, responses, float(fold.calibrators[0].beta_))
     calibrate = _CALIBRATORS[fold.method]
@@ -91,7 +91,7 @@ def _fold(part: DraftPart, fold: Any, matrix: Features) -> Expression:
     return normalised(part, part.per_class(chances))
 
 
-def _responses(part: DraftPart, fold: Any, verdict: Verdict) -> Sequence[Expression]:
+def _responses(part: DraftPart, fold: Any, output: ModelOutput) -> Sequence[Expression]:
     """What the calibrators are given.
 
     scikit-learn 1.9 prefers the decision function, and takes probabilities as they are. 1.10
@@ -100,8 +100,8 @@ def _responses(part: DraftPart, fold: Any, verdict: Verdict) -> Sequence[Express
     classifier, is_new = fold.estimator, scikit_learn_version() >= (1, 10)
     has_shares = hasattr(classifier, "predict_proba")
     if hasattr(classifier, "decision_function") and not (is_new and has_shares):
-        return _decision(verdict)
-    named = part.named("probability", verdict.shares)
+        return _decision(output)
+    named = part.named("probability", output.shares)
     shares = [part.let(f"share_{part.label(c)}", Pick(named, s)) for c, s in enumerate(part.slots)]
     is_temperature = fold.method == "temperature"
     if not (is_temperature or (is_new and fold.method == "sigmoid")):
@@ -127,10 +127,10 @@ def _responses(part: DraftPart, fold: Any, verdict: Verdict) -> Sequence[Express
     return [Call("log", (Chain("/", (p, Chain("-", (Number(1.0), p)))),)) for p in clipped]
 
 
-def _decision(verdict: Verdict) -> Sequence[Expression]:
-    if not verdict.decision:
+def _decision(output: ModelOutput) -> Sequence[Expression]:
+    if not output.decision:
         raise UnsupportedError("cannot import the decision_function of this classifier")
-    return verdict.decision
+    return output.decision
 
 
 def _sigmoid(part: DraftPart, response: Expression, calibrator: Any) -> Name:
@@ -175,7 +175,7 @@ def _tempered(part: DraftPart, responses: Sequence[Expression], sharpness: float
     logits: list[Expression] = [first, *responses[1:]]
     if len(logits) == 1:
         logits.insert(0, Call("-", (first,)))
-    return Call("softmax", (scaled(sharpness, part.per_class(logits, NEVER)),))
+    return Call("softmax", (scaled(sharpness, part.per_class(logits, LOWEST)),))
 
 
 _CALIBRATORS = {"sigmoid": _sigmoid, "isotonic": _isotonic}

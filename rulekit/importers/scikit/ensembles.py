@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from rulekit.errors import UnsupportedError
-from rulekit.importers.draft import NEVER, DraftPart, Verdict, with_softmax
-from rulekit.importers.features import Features, Measure
-from rulekit.importers.kinds import ESTIMATORS, class_name, estimate
-from rulekit.importers.scikit.trees import add_all, seen_by
+from rulekit.importers.draft import LOWEST, DraftPart, ModelOutput, with_softmax
+from rulekit.importers.features import Features, Numeric
+from rulekit.importers.registry import ESTIMATORS, class_name, estimate
+from rulekit.importers.scikit.trees import add_all, tree_inputs
 from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, Pick, sum_of
 from rulekit.language.rules import Op, Rule, Test, Yields
@@ -19,14 +19,14 @@ from rulekit.passes.combining import divided, scaled, weighted_sum
 MAX_OTHER_MEMBERS = 200  # members that are not trees are each compared with all the others
 
 
-def adaboost(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def adaboost(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     if getattr(fitted, "algorithm", None) == "SAMME.R":
         raise UnsupportedError('cannot import AdaBoost with algorithm="SAMME.R"; use "SAMME"')
     weights, n_classes = fitted.estimator_weights_, len(part.slots)
-    votes = [verdict.vote for verdict in members(part, fitted.estimators_, matrix)]
+    votes = [output.vote for output in members(part, fitted.estimators_, matrix)]
     shares = part.let("votes", divided(weighted_sum(votes, weights), weights.sum()))
     if n_classes == 1:
-        return Verdict(shares, shares)
+        return ModelOutput(shares, shares)
     # The library also takes 1 / (classes - 1) of each weight from every other class.
     stretch, offset = n_classes / (n_classes - 1), Number(1 / (n_classes - 1))
     decision = [Chain("-", (scaled(stretch, Pick(shares, slot)), offset)) for slot in part.slots]
@@ -34,33 +34,33 @@ def adaboost(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
         decision = [Chain("-", (decision[1], decision[0]))]
     scores: Expression = shares
     if n_classes < part.draft.output.n_classes:
-        scores = Chain("+", (shares, part.constants(np.zeros(n_classes), NEVER)))
-    return with_softmax(Verdict(scores, None, tuple(decision)), stretch / (n_classes - 1))
+        scores = Chain("+", (shares, part.constants(np.zeros(n_classes), LOWEST)))
+    return with_softmax(ModelOutput(scores, None, tuple(decision)), stretch / (n_classes - 1))
 
 
-def bagging(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
-    verdicts = members(part, fitted.estimators_, matrix, fitted.estimators_features_)
-    mean = _mean(part, verdicts, None, soft=hasattr(fitted.estimators_[0], "predict_proba"))
-    columns = zip(*(verdict.decision for verdict in verdicts))
-    whole = len({len(verdict.decision) for verdict in verdicts}) == 1
-    decision = [divided(weighted_sum(column), len(verdicts)) for column in columns]
+def bagging(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
+    outputs = members(part, fitted.estimators_, matrix, fitted.estimators_features_)
+    mean = _mean(part, outputs, None, soft=hasattr(fitted.estimators_[0], "predict_proba"))
+    columns = zip(*(output.decision for output in outputs))
+    whole = len({len(output.decision) for output in outputs}) == 1
+    decision = [divided(weighted_sum(column), len(outputs)) for column in columns]
     return mean._replace(decision=tuple(decision) if whole else ())
 
 
-def voting(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def voting(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     kept = [index for index, (_, given) in enumerate(fitted.estimators) if given != "drop"]
     weights = None if fitted.weights is None else [float(fitted.weights[index]) for index in kept]
     soft = getattr(fitted, "voting", None) == "soft"
     return _mean(part, list(_by_name(part, fitted, matrix).values()), weights, soft)
 
 
-def stacking(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def stacking(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     found = []
-    verdicts = _by_name(part, fitted, matrix).items()
-    for (name, verdict), method in zip(verdicts, fitted.stack_method_, strict=True):
-        columns = _stacked(part, name, verdict, method)
+    outputs = _by_name(part, fitted, matrix).items()
+    for (name, output), method in zip(outputs, fitted.stack_method_, strict=True):
+        columns = _stacked(part, name, output, method)
         labels = [name] if len(columns) == 1 else _column_names(part, name, len(columns))
-        found += [Measure(part.named(*pair).name) for pair in zip(labels, columns)]
+        found += [Numeric(part.named(*pair).name) for pair in zip(labels, columns)]
     top = Features(tuple(found))
     if fitted.passthrough:
         top = Features(top.features + matrix.features).stored(matrix.sparse)
@@ -72,20 +72,20 @@ def members(
     estimators: Sequence[Any],
     matrix: Features,
     columns: Sequence[np.ndarray] | None = None,
-) -> list[Verdict]:
+) -> list[ModelOutput]:
     """Convert numbered members. `columns` picks each one's features, as bagging does."""
     if all(is_plain_tree(member, len(part.slots)) for member in estimators):
         given = np.unique(np.concatenate(columns)) if columns else None
-        features = seen_by(part.draft, estimators[0], matrix, given)
+        features = tree_inputs(part.draft, estimators[0], matrix, given)
         blocks = add_all(part, estimators, features, columns)
-        return [Verdict(block, block) for block in blocks]
-    verdicts = []
+        return [ModelOutput(block, block) for block in blocks]
+    outputs = []
     for index, member in enumerate(estimators):
         own = part.member(f"member_{index + 1}")
         if part.slots and len(member.classes_) < len(part.slots):
             own = own.among(member.classes_)
-        verdicts.append(estimate(own, member, matrix.take(columns[index]) if columns else matrix))
-    return verdicts
+        outputs.append(estimate(own, member, matrix.take(columns[index]) if columns else matrix))
+    return outputs
 
 
 def is_plain_tree(fitted: object, n_classes: int) -> bool:
@@ -97,35 +97,35 @@ def is_plain_tree(fitted: object, n_classes: int) -> bool:
     )
 
 
-def _by_name(part: DraftPart, fitted: Any, matrix: Features) -> dict[str, Verdict]:
+def _by_name(part: DraftPart, fitted: Any, matrix: Features) -> dict[str, ModelOutput]:
     names = [name for name, given in fitted.estimators if given != "drop"]
     pairs = zip(names, fitted.estimators_, strict=True)
     return {name: estimate(part.member(name), member, matrix) for name, member in pairs}
 
 
 def _mean(
-    part: DraftPart, verdicts: Sequence[Verdict], weights: Sequence[float] | None, soft: bool
-) -> Verdict:
-    terms = [(v.shares if soft else v.vote) if part.slots else v.scores for v in verdicts]
+    part: DraftPart, outputs: Sequence[ModelOutput], weights: Sequence[float] | None, soft: bool
+) -> ModelOutput:
+    terms = [(v.shares if soft else v.vote) if part.slots else v.scores for v in outputs]
     total = len(terms) if weights is None else float(np.sum(weights))
     name = "mean" if not part.slots else "probability" if soft else "votes"
     mean = part.let(name, divided(weighted_sum(terms, weights), total))
-    return Verdict(mean, mean if part.slots else None)
+    return ModelOutput(mean, mean if part.slots else None)
 
 
-def _stacked(part: DraftPart, name: str, verdict: Verdict, method: str) -> Sequence[Expression]:
+def _stacked(part: DraftPart, name: str, output: ModelOutput, method: str) -> Sequence[Expression]:
     """The columns that a member gives to the final estimator."""
     if not part.slots:
-        return [verdict.scores]
+        return [output.scores]
     if method == "predict_proba":
-        shares = part.named(f"{name}_probability", verdict.shares)
+        shares = part.named(f"{name}_probability", output.shares)
         return [Pick(shares, slot) for slot in part.slots[len(part.slots) == 2 :]]
     if method == "predict":
-        index = Chain("*", (verdict.vote, part.constants(np.arange(len(part.slots)))))
+        index = Chain("*", (output.vote, part.constants(np.arange(len(part.slots)))))
         return [Call("total", (index,))]
-    if not verdict.decision:
+    if not output.decision:
         raise UnsupportedError(f'cannot import the {method} of the stacked estimator "{name}"')
-    return verdict.decision
+    return output.decision
 
 
 def _column_names(part: DraftPart, name: str, count: int) -> list[str]:
@@ -133,7 +133,7 @@ def _column_names(part: DraftPart, name: str, count: int) -> list[str]:
     return [f"{name}_for_{part.label(c) if by_class else c + 1}" for c in range(count)]
 
 
-def median(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def median(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     """AdaBoost for regression, which answers with the weighted median of its members.
 
     The language cannot sort. The median is the lowest answer that has half of the weight at or
@@ -146,13 +146,13 @@ def median(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
             f"cannot import AdaBoostRegressor with more than {MAX_OTHER_MEMBERS} members that are "
             "not trees: their median grows with the square of their number"
         )
-    verdicts = enumerate(members(part, estimators, matrix), 1)
-    answers = [part.named(f"member_{number}", verdict.scores) for number, verdict in verdicts]
+    outputs = enumerate(members(part, estimators, matrix), 1)
+    answers = [part.named(f"member_{number}", output.scores) for number, output in outputs]
     weights = fitted.estimator_weights_[: len(answers)].tolist()
     if not are_trees:
-        return Verdict(_by_comparing(part, answers, weights))
+        return ModelOutput(_by_comparing(part, answers, weights))
     leaves = [m.tree_.value[m.tree_.children_left < 0, 0, 0] for m in estimators]
-    return Verdict(_by_halving(part, answers, weights, np.unique(np.concatenate(leaves))))
+    return ModelOutput(_by_halving(part, answers, weights, np.unique(np.concatenate(leaves))))
 
 
 def _by_halving(

@@ -8,16 +8,17 @@ import numpy as np
 from rulekit.errors import UnsupportedError
 from rulekit.importers.draft import (
     DraftPart,
-    Verdict,
+    ModelOutput,
+    by_link,
     by_margin,
     by_scores,
     by_sums,
     finite,
     normalised,
-    through,
     with_softmax,
 )
-from rulekit.importers.features import Action, Features, Measure, Stage
+from rulekit.importers.features import Action, Features, Numeric, Stage
+from rulekit.importers.registry import class_name
 from rulekit.importers.scikit.trees import inverse_of
 from rulekit.importers.splits import coded
 from rulekit.importers.terms import linear, scorecard, value_of, weighted
@@ -34,46 +35,46 @@ _ACTIVATIONS: dict[str, Callable[[Expression], Expression]] = {
 _OUTPUTS = {"identity": None, "exp": "exp", "logistic": None, "softmax": None}
 
 
-def regressor(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
-    return Verdict(_sum(part, fitted, matrix))
+def regressor(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
+    return ModelOutput(_sum(part, fitted, matrix))
 
 
-def generalised(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
-    return through(inverse_of(fitted._base_loss), _sum(part, fitted, matrix))
+def generalised(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
+    return by_link(inverse_of(fitted._base_loss), _sum(part, fitted, matrix))
 
 
-def classifier(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def classifier(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     binarizer = getattr(fitted, "_label_binarizer", None)
     if binarizer is not None and binarizer.y_type_.startswith("multilabel"):
         raise UnsupportedError("cannot import a multilabel model: a rule file gives one label")
     return (by_margin if len(part.slots) == 2 else by_scores)(part, _sum(part, fitted, matrix))
 
 
-def discriminant(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def discriminant(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     return with_softmax(classifier(part, fitted, matrix))
 
 
-def logistic(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
-    verdict = classifier(part, fitted, matrix)
+def logistic(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
+    output = classifier(part, fitted, matrix)
     scheme = getattr(fitted, "multi_class", None)  # gone since scikit-learn 1.8
     if len(part.slots) == 2:
-        return with_softmax(verdict, 2.0 if scheme == "multinomial" else 1.0)
+        return with_softmax(output, 2.0 if scheme == "multinomial" else 1.0)
     is_one_vs_rest = scheme == "ovr" or fitted.solver == "liblinear"
-    return _one_vs_rest(verdict) if is_one_vs_rest else with_softmax(verdict)
+    return _one_vs_rest(output) if is_one_vs_rest else with_softmax(output)
 
 
-def stochastic(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
-    verdict, is_binary = classifier(part, fitted, matrix), len(part.slots) == 2
+def stochastic(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
+    output, is_binary = classifier(part, fitted, matrix), len(part.slots) == 2
     if fitted.loss == "log_loss":
-        return with_softmax(verdict) if is_binary else _one_vs_rest(verdict)
+        return with_softmax(output) if is_binary else _one_vs_rest(output)
     if fitted.loss != "modified_huber":
-        return verdict
+        return output
     if is_binary:
-        chance = part.let("chance", _huber(verdict.decision[0]))
+        chance = part.let("chance", _huber(output.decision[0]))
         shares: Expression = part.per_class([Chain("-", (Number(1.0), chance)), chance])
     else:
-        shares = normalised(part, _huber(verdict.scores))
-    return verdict._replace(probabilities=shares)
+        shares = normalised(part, _huber(output.scores))
+    return output._replace(probabilities=shares)
 
 
 def _sum(part: DraftPart, fitted: Any, matrix: Features) -> Expression:
@@ -83,8 +84,8 @@ def _sum(part: DraftPart, fitted: Any, matrix: Features) -> Expression:
     return linear(part, matrix.features, weights.T, start)
 
 
-def _one_vs_rest(verdict: Verdict) -> Verdict:
-    return verdict._replace(probabilities=Call("share", (Call("sigmoid", (verdict.scores,)),)))
+def _one_vs_rest(output: ModelOutput) -> ModelOutput:
+    return output._replace(probabilities=Call("share", (Call("sigmoid", (output.scores,)),)))
 
 
 def _huber(score: Expression) -> Expression:
@@ -92,7 +93,7 @@ def _huber(score: Expression) -> Expression:
     return divided(Chain("+", (clipped, Number(1.0))), 2)
 
 
-def gaussian(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def gaussian(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     means, variances = finite(fitted.theta_).T, finite(fitted.var_).T
     with np.errstate(divide="ignore"):
         start = np.log(fitted.class_prior_) - np.log(2 * np.pi * variances).sum(axis=0) / 2
@@ -101,7 +102,7 @@ def gaussian(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
     def points(index: int, values: np.ndarray) -> np.ndarray:
         return np.square(values[:, None] - means[index]) * factors[index]
 
-    def term(index: int, feature: Measure) -> Expression:
+    def term(index: int, feature: Numeric) -> Expression:
         typical = means[index] + np.outer([-1.5, -0.5, 0.5, 1.5], np.sqrt(variances[index]))
         apart = Chain(
             "-", (value_of(part.draft, feature, typical.ravel()), part.constants(means[index]))
@@ -112,17 +113,13 @@ def gaussian(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
     return _likeliest(part, scorecard(part, matrix.features, start, points, term))
 
 
-def multinomial(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
-    logs = fitted.feature_log_prob_.T
-    return _likeliest(part, linear(part, matrix.features, logs, fitted.class_log_prior_))
+def multinomial(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
+    ignores_prior = class_name(fitted) == "ComplementNB"
+    start = np.zeros(len(part.slots)) if ignores_prior else fitted.class_log_prior_
+    return _likeliest(part, linear(part, matrix.features, fitted.feature_log_prob_.T, start))
 
 
-def complement(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
-    logs = fitted.feature_log_prob_.T
-    return _likeliest(part, linear(part, matrix.features, logs, np.zeros(len(part.slots))))
-
-
-def bernoulli(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def bernoulli(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     if fitted.binarize is not None:
         matrix = matrix.then(Stage(Action.EXCEEDS, float(fitted.binarize)))
     on = finite(fitted.feature_log_prob_).T
@@ -132,11 +129,11 @@ def bernoulli(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
     return _likeliest(part, linear(part, matrix.features, on - off, start))
 
 
-def categorical(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def categorical(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     tables = [finite(table).T for table in fitted.feature_log_prob_]
     features = [
         coded(part.draft, feature, np.arange(len(table)))
-        if isinstance(feature, Measure)
+        if isinstance(feature, Numeric)
         else feature
         for feature, table in zip(matrix.then(Stage(Action.TRUNCATE)).features, tables)
     ]
@@ -155,12 +152,12 @@ def categorical(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
     return _likeliest(part, scores)
 
 
-def _likeliest(part: DraftPart, scores: Expression) -> Verdict:
+def _likeliest(part: DraftPart, scores: Expression) -> ModelOutput:
     check_width(part, len(part.slots))
     return with_softmax(by_scores(part, scores))
 
 
-def network(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def network(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     for name, known in ((fitted.activation, _ACTIVATIONS), (fitted.out_activation_, _OUTPUTS)):
         if name not in known:
             raise UnsupportedError(f"cannot import a network with the activation {name}")
@@ -174,5 +171,5 @@ def network(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
             active = map(_ACTIVATIONS[fitted.activation], units)
             units = [part.let(f"hidden_{layer}_{n}", unit) for n, unit in enumerate(active, 1)]
     if not part.slots:
-        return through(_OUTPUTS[fitted.out_activation_], units[0])
+        return by_link(_OUTPUTS[fitted.out_activation_], units[0])
     return with_softmax(by_sums(part, units))

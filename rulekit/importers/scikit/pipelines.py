@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from rulekit.errors import UnsupportedError
-from rulekit.importers.draft import Draft, DraftPart, Verdict
+from rulekit.importers.draft import Draft, DraftPart, ModelOutput
 from rulekit.importers.features import Action, Features, Stage
-from rulekit.importers.kinds import (
+from rulekit.importers.registry import (
     applied_steps,
     estimate,
     takes_gaps,
@@ -16,11 +16,11 @@ from rulekit.importers.kinds import (
 )
 
 
-def pipeline(part: DraftPart, fitted: object, matrix: Features) -> Verdict:
+def pipeline(part: DraftPart, fitted: object, matrix: Features) -> ModelOutput:
     return estimate(part, wrapped(fitted), _through(part.draft, applied_steps(fitted)[:-1], matrix))
 
 
-def wrapper(part: DraftPart, fitted: object, matrix: Features) -> Verdict:
+def wrapper(part: DraftPart, fitted: object, matrix: Features) -> ModelOutput:
     return estimate(part, wrapped(fitted), matrix)
 
 

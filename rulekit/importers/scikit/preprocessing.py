@@ -9,8 +9,8 @@ import numpy as np
 
 from rulekit.errors import UnsupportedError
 from rulekit.importers.draft import Draft, finite
-from rulekit.importers.features import Action, Feature, Features, Lookup, Measure, Stage
-from rulekit.importers.kinds import validate
+from rulekit.importers.features import Action, Feature, Features, Lookup, Numeric, Stage
+from rulekit.importers.registry import validate
 from rulekit.importers.splits import binned
 from rulekit.language.values import Value
 from rulekit.table.columns import is_missing
@@ -175,7 +175,7 @@ def _columns(
 
 def _require_one_gap(feature: Feature, categories: np.ndarray) -> None:
     n_gaps = sum(map(is_missing, categories))
-    stages = feature.stages if isinstance(feature, Measure) else ()
+    stages = feature.stages if isinstance(feature, Numeric) else ()
     if n_gaps + any(stage.do is Action.FILL for stage in stages) > 1:
         raise UnsupportedError(
             f'the model tells None from NaN in "{feature.source}", and to a rule both are missing; '
@@ -203,7 +203,7 @@ def _encoded(
 ) -> Lookup:
     present = [key for key in codes if key is not None]
     keys = []
-    if isinstance(feature, Measure):
+    if isinstance(feature, Numeric):
         keys = draft.categories(feature.source, present)
         marks = [stage.constant for stage in feature.stages if stage.do is Action.BLANK]
         draft.categories(feature.source, marks)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from rulekit.errors import UnsupportedError
-from rulekit.importers.draft import DraftPart, Verdict, by_margin, by_sums, finite
+from rulekit.importers.draft import DraftPart, ModelOutput, by_margin, by_sums, finite
 from rulekit.importers.features import Features
 from rulekit.importers.terms import added, linear, value_of
 from rulekit.language.block import Block
@@ -17,11 +17,11 @@ from rulekit.language.rules import Comments, Op, Rule, Test, Yields
 from rulekit.passes.combining import scaled
 
 
-def regressor(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
-    return Verdict(_one_sum(part, fitted, matrix))
+def regressor(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
+    return ModelOutput(_one_sum(part, fitted, matrix))
 
 
-def classifier(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def classifier(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     if fitted.probability is True:
         raise UnsupportedError(
             "cannot import SVC(probability=True): its probabilities come from an iterative search "
@@ -42,7 +42,7 @@ def classifier(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
     refined = [_refined(part, c, votes, pairs, margins) for c in range(len(part.slots))]
     decision = margins if fitted.decision_function_shape == "ovo" else refined
     scores = by_sums(part, refined).scores if fitted.break_ties else votes
-    return Verdict(scores, None, tuple(decision))
+    return ModelOutput(scores, None, tuple(decision))
 
 
 def _is_linear(fitted: Any) -> bool:

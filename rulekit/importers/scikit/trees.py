@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from rulekit.errors import UnsupportedError
-from rulekit.importers.draft import Draft, DraftPart, Verdict, by_sums, through, with_softmax
+from rulekit.importers.draft import Draft, DraftPart, ModelOutput, by_link, by_sums, with_softmax
 from rulekit.importers.features import Action, Feature, Features, Lookup, Stage
-from rulekit.importers.kinds import takes_gaps, transform
 from rulekit.importers.originals import require_fields
+from rulekit.importers.registry import takes_gaps, transform
 from rulekit.importers.trees import ArrayTree, add_trees, set_bits, tree_sums
 from rulekit.language.expressions import Expression, Name
 from rulekit.language.rules import Yields
@@ -28,23 +28,23 @@ _FUNCTIONS = {"IdentityLink": None, "LogLink": "exp"}
 _SHARPNESS = {"LogitLink": 1.0, "MultinomialLogit": 1.0, "HalfLogitLink": 2.0}
 
 
-def tree(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def tree(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     # A tree alone answers an infinite number as it does any large one. Testing the size of each
     # column would take more lines, and more time, than the tree itself.
-    features = seen_by(part.draft, fitted, matrix, needs_finite=bool(part.prefix))
+    features = tree_inputs(part.draft, fitted, matrix, needs_finite=bool(part.prefix))
     (block,) = add_all(part, [fitted], features, names=["tree"])
-    return Verdict(block, block if part.slots else None)
+    return ModelOutput(block, block if part.slots else None)
 
 
-def forest(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
-    blocks = add_all(part, fitted.estimators_, seen_by(part.draft, fitted, matrix))
+def forest(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
+    blocks = add_all(part, fitted.estimators_, tree_inputs(part.draft, fitted, matrix))
     mean = part.let(
         "probability" if part.slots else "mean", divided(weighted_sum(blocks), len(blocks))
     )
-    return Verdict(mean, mean if part.slots else None)
+    return ModelOutput(mean, mean if part.slots else None)
 
 
-def seen_by(
+def tree_inputs(
     draft: Draft,
     fitted: Any,
     matrix: Features,
@@ -142,20 +142,20 @@ def _scrambled(x: np.ndarray) -> np.ndarray:
     return x ^ x >> 16
 
 
-def gradient(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def gradient(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     if fitted.init not in (None, "zero"):
         raise UnsupportedError(
             f"cannot import gradient boosting with init={type(fitted.init).__name__}; "
             'fit it with init=None or init="zero"'
         )
-    features = seen_by(part.draft, fitted, matrix)
+    features = tree_inputs(part.draft, fitted, matrix)
     trees = [structure(member, features) for member in fitted.estimators_.ravel()]
     trees = [tree._replace(values=fitted.learning_rate * tree.values) for tree in trees]
     (starts,) = fitted._raw_predict_init(np.zeros((1, len(features)), np.float32))
     return _linked(part, fitted._loss, tree_sums(part, features, trees, starts), zero_wins=True)
 
 
-def histogram(part: DraftPart, fitted: Any, matrix: Features) -> Verdict:
+def histogram(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     features = matrix.features
     if fitted.is_categorical_ is not None:
         # The library moves its categorical columns to the front.
@@ -190,9 +190,11 @@ def _histogram_tree(predictor: Any) -> ArrayTree:
     return ArrayTree(left, right.astype(np.int64), feature, limit, gap_left, values, codes, counts)
 
 
-def _linked(part: DraftPart, loss: object, sums: Sequence[Expression], zero_wins: bool) -> Verdict:
+def _linked(
+    part: DraftPart, loss: object, sums: Sequence[Expression], zero_wins: bool
+) -> ModelOutput:
     if not part.slots:
-        return through(inverse_of(loss), sums[0])
+        return by_link(inverse_of(loss), sums[0])
     return with_softmax(by_sums(part, sums, zero_wins), _SHARPNESS[_link_name(loss, _SHARPNESS)])
 
 

@@ -13,8 +13,8 @@ import numpy as np
 
 from rulekit.errors import DataError
 from rulekit.importers.draft import Draft, DraftPart
-from rulekit.importers.features import Action, Feature, Features, Lookup, Measure, Stage, applied
-from rulekit.importers.kinds import estimate
+from rulekit.importers.features import Action, Feature, Features, Lookup, Numeric, Stage, applied
+from rulekit.importers.registry import estimate
 from rulekit.language.about import Provenance
 from rulekit.language.block import Block
 from rulekit.language.program import Input, Predict, Program
@@ -202,7 +202,7 @@ def _standardised(column: Column, item: Input, weights: np.ndarray | None) -> En
     if item.default is None or lost.any():
         scaled[lost] = 0.0
         stages.append(Stage(Action.FILL, 0.0))
-    yield Measure(item.name, tuple(stages)), scaled
+    yield Numeric(item.name, tuple(stages)), scaled
 
 
 def _one_hot(column: Column, item: Input, weights: np.ndarray | None, most: int) -> Encoded:

@@ -1,7 +1,7 @@
 """CSV and its kin as batches of text cells, and the search for a header.
 
 The standard library's reader defines what a file holds. polars, which pads short rows in silence
-and names no lines, stands in for it on each stretch that is shown to be regular.
+and names no lines, stands in for it on each chunk that is shown to be regular.
 """
 
 import codecs
@@ -42,7 +42,7 @@ _PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _UNIT = re.compile(r"(?!\W*(\d|inf))(.*)", re.IGNORECASE)
 _ZERO_FIRST = re.compile("(^| )0[0-9]")
 
-# A stretch's rows, the line on which each starts, counted from 0, and the number of its lines.
+# A chunk's rows, the line on which each starts, counted from 0, and the number of its lines.
 _Parsed = tuple[pl.DataFrame, np.ndarray, int]
 _Types = dict[int, type[pl.DataType]]  # by position
 
@@ -70,7 +70,7 @@ class Header(NamedTuple):
 def delimited_batches(file: File, wanted: Wanted, whole: bool) -> Iterator[Cells]:
     """Yield at least one batch, which may have no rows."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-    with file.stretches() as read:
+    with file.chunks() as read:
         yield from _Reader(file, read, wanted).batches(whole)
 
 
@@ -102,7 +102,7 @@ class _Reader:
     def batches(self, whole: bool) -> Iterator[Cells]:
         grid, lines = self._grid([]), np.zeros(0, np.int64)
         filled_until = 0  # the last line that holds more than separators
-        for data, (more, starts, n_lines), is_last in self._stretches(whole):
+        for data, (more, starts, n_lines), is_last in self._chunks(whole):
             first_line, self.line = self.line, self.line + n_lines
             starts += first_line
             grid, lines = joined([grid, more]), np.append(lines, starts) if len(lines) else starts
@@ -118,14 +118,14 @@ class _Reader:
                 self._tell_of_left_out(lines)
             yield Cells(names, *given, separator=self.separator, size=len(data), is_last=is_last)
 
-    def _stretches(self, whole: bool) -> Iterator[tuple[bytes | mmap, _Parsed, bool]]:
-        """Each stretch, its rows, and whether it is the last. The next is parsed meanwhile."""
-        # polars is quickest on a file that it can map, so first try that as one stretch.
+    def _chunks(self, whole: bool) -> Iterator[tuple[bytes | mmap, _Parsed, bool]]:
+        """Each chunk, its rows, and whether it is the last. The next is parsed meanwhile."""
+        # polars is quickest on a file that it can map, so first try that as one chunk.
         mapped = whole and self.line == 2 and self.file.mapped()
         if mapped and (parsed := self._regular(mapped, n_skipped=1)):
             yield mapped, parsed, True
             return
-        if self.learns and not self.is_provisional:  # a later stretch may make any column text
+        if self.learns and not self.is_provisional:  # a later chunk may make any column text
             self.numbers = {}
         size = BATCH_CHARACTERS * (4 if self.learns else 1)  # learning has more to do for each
         with ThreadPoolExecutor(2) as pool:
@@ -187,7 +187,7 @@ class _Reader:
             )
 
     def _regular(self, data: bytes | mmap, n_skipped: int = 0) -> _Parsed | None:
-        """The stretch as polars reads it, or None if the standard library might differ."""
+        """The chunk as polars reads it, or None if the standard library might differ."""
         if self.width == 1 or not self.separator.isascii() or not data:
             return None
         if (self.waiting if n_skipped else data)[:3] == codecs.BOM_UTF8:  # polars would drop it

@@ -118,7 +118,7 @@ class File(NamedTuple):
                 text.detach()  # or it would close standard input
 
     @contextmanager
-    def stretches(self) -> Iterator[Callable[[int], bytes]]:
+    def chunks(self) -> Iterator[Callable[[int], bytes]]:
         """Yield a function that reads so much text and the rest of its last line, as UTF-8."""
         with self.text() as text:
             if self._is_utf8:

@@ -1,4 +1,4 @@
-"""Show that a stretch of CSV is regular, by arithmetic on one bit for each of its bytes."""
+"""Show that a chunk of CSV is regular, by arithmetic on one bit for each of its bytes."""
 
 from itertools import pairwise
 from mmap import mmap

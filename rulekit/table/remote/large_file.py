@@ -16,7 +16,7 @@ from rulekit.language.values import Kind
 from rulekit.table.columns import Column, as_floats
 from rulekit.table.files.formats import ColumnType, Parquet, is_parquet, lies_on_disk, no_glob
 from rulekit.table.files.opening import File
-from rulekit.table.files.sheet import file_frames
+from rulekit.table.files.text_frame import file_frames
 from rulekit.table.frames import Frame, Wanted
 from rulekit.table.remote.relation import Relation
 from rulekit.wording import quoted

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from rulekit.errors import UnsupportedError
-from rulekit.importers.draft import Draft, DraftPart, Verdict
+from rulekit.importers.draft import Draft, DraftPart, ModelOutput
 from rulekit.importers.features import Features
 from rulekit.table.columns import is_missing
 
@@ -50,8 +50,7 @@ ESTIMATORS = _by_class(
         "scikit.linear.discriminant": "LinearDiscriminantAnalysis",
         "scikit.linear.stochastic": "SGDClassifier",
         "scikit.linear.gaussian": "GaussianNB",
-        "scikit.linear.multinomial": "MultinomialNB",
-        "scikit.linear.complement": "ComplementNB",
+        "scikit.linear.multinomial": "MultinomialNB ComplementNB",
         "scikit.linear.bernoulli": "BernoulliNB",
         "scikit.linear.categorical": "CategoricalNB",
         "scikit.linear.network": "MLP*",
@@ -157,7 +156,7 @@ def validate(draft: Draft, fitted: object, matrix: Features, gaps: bool = True) 
             draft.domain.require_present(feature)
 
 
-def estimate(part: DraftPart, fitted: object, matrix: Features) -> Verdict:
+def estimate(part: DraftPart, fitted: object, matrix: Features) -> ModelOutput:
     """Write an estimator's steps, and return its answer."""
     if wrapped(fitted) is None:
         part.draft.reached.update(feature.source for feature in matrix.features)
