@@ -143,7 +143,7 @@ def _with_same_event(before: Program, after: Program) -> Program:
 def _refitted(program: Program, training: Training, but: Collection[str | None] = ()) -> Program:
     from rulekit.learners.decisions.cutoff import by_threshold, follows_cutoff, with_cutoff
     from rulekit.learners.decisions.policy import (
-        check_added_rules,
+        check_first_rule,
         with_old_estimates,
         with_policy_in_order,
     )
@@ -166,7 +166,8 @@ def _refitted(program: Program, training: Training, but: Collection[str | None] 
         after = replace(after, cutoff=None)
     elif after.cutoff and after.result != program.result:
         after = replace(after, cutoff=replace(after.cutoff, flag=None))  # a share of other rows
-    check_added_rules(program, after)
+    if after.block and program.block and (after.block.values != program.block.values).any():
+        check_first_rule(program)
     return _restamped(program, with_policy_in_order(after), training)
 
 

@@ -21,7 +21,6 @@ from rulekit.evaluation.validation import (
     period_names,
     run_folds,
 )
-from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.spelling import plain
 from rulekit.language.values import Label
@@ -117,7 +116,7 @@ def evaluate_model(
         quality_of(answers),
         Size.of(program),
         rule_figures(program, answers),
-        isinstance(block, Block) and block.score is None,
+        program.direct_block is not None,
         program.provenance.data is not None and is_training_table(program, rows),
         by,
         [] if by is None else group_figures(answers, *groups_of(beside(rows, by))),

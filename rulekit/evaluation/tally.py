@@ -97,8 +97,8 @@ class Tally:
 
 def tally(program: Program, rows: Training) -> Tally:
     """If the rules hold the probabilities, they are the groups. The rows may have more classes."""
-    block, n_classes, outcomes = program.result, rows.output.n_classes, None
-    if isinstance(block, Block) and block.score is None:
+    block, n_classes, outcomes = program.direct_block, rows.output.n_classes, None
+    if block:
         groups = recount.fired(Scorer(program), block, rows.table)
         groups = np.where(groups < block.n_outcomes, groups, -1) if program.guard else groups
         predictions, probabilities = _answers(program, block)
@@ -110,7 +110,7 @@ def tally(program: Program, rows: Training) -> Tally:
         groups = np.where(has_answer, has_answer.cumsum() - 1, -1)
         predictions = predictions[has_answer]
         probabilities = np.empty((len(predictions), 0)) if shares is None else shares[has_answer]
-        outcomes = np.asarray(fired)[has_answer] if isinstance(block, Block) else None
+        outcomes = np.asarray(fired)[has_answer] if program.block else None
     if new_classes := n_classes - probabilities.shape[1]:
         probabilities = np.pad(probabilities, ((0, 0), (0, new_classes)))
     weights = np.ones(len(rows.target)) if rows.weights is None else rows.weights
@@ -120,8 +120,8 @@ def tally(program: Program, rows: Training) -> Tally:
 
 def recorded(program: Program) -> Tally | None:
     """The tally that a file's own brackets hold, if it has any. A regressor's errors are NaN."""
-    block = program.result
-    if not isinstance(block, Block) or block.score is not None or not block.counts.any():
+    block = program.direct_block
+    if block is None or not block.counts.any():
         return None
     actual = block.counts
     if program.output.classes is None:

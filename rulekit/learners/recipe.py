@@ -12,7 +12,7 @@ from rulekit.language.program import Program
 from rulekit.language.values import Kind, Label
 from rulekit.learners.decisions.cutoff import follows_cutoff, with_cutoff
 from rulekit.learners.decisions.policy import (
-    check_added_rules,
+    check_first_rule,
     fit_under,
     policy_of,
     voters,
@@ -219,6 +219,8 @@ class Recipe:
             raise SettingError(f"the learner {self.name} takes no row weights; leave them out")
         _check_goal(self.goal, training)
         self._check_event(training)
+        if self.goal.start:
+            check_first_rule(self.goal.start)
         goal, old = self.goal, self.goal.start
         if old and self.has_old_cutoff and training.output.costs not in ((), old.output.costs):
             goal = replace(goal, threshold=None, flag=None)
@@ -230,8 +232,6 @@ class Recipe:
             program = fit_under(self.policy, self._fit_with_cutoff, training)
             if training.is_sample:
                 program = _cut(self._on_all_rows(program, training), training)
-        if old:
-            check_added_rules(old, program)
         for source in filter(None, (self.policy, old)):
             facts = {**source.facts, **program.facts}
             program = replace(program, facts=facts, about_comments=source.about_comments)

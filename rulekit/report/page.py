@@ -141,7 +141,7 @@ def page_for(
 
 def _model_parts(program: Program, evidence: ReportEvidence) -> dict[str, object]:
     """What the templates show of the model itself, and of its figures."""
-    block = program.result if isinstance(program.result, Block) else None
+    block = program.block
     rows, answers, quality = evidence.rows, evidence.tally, evidence.quality
     output = program.settled_output if rows is None else rows.output
     tree = None
@@ -256,8 +256,8 @@ def _grade_rules(
     program: Program, rules: list[RuleFigures], quality: Quality | None
 ) -> list[list[str]]:
     """For each band of risk the rules in it, if each rule has a risk of its own."""
-    block = program.result
-    if not isinstance(quality, Classification) or not isinstance(block, Block) or block.score:
+    block = program.direct_block
+    if not isinstance(quality, Classification) or block is None:
         return []
     risks = [(rule.name, rule.predicted) for rule in rules if rule.predicted is not None]
     return [

@@ -92,7 +92,7 @@ class Top(NamedTuple):
 
 def read_top(program: Program, given: int | float | str, positive: Label | None = None) -> Top:
     """A number of rows, or a share such as 0.05 or "5%"."""
-    classes, label, text = program.output.classes, program.event, str(given)
+    classes, label, text = program.output.classes, program.known_event, str(given)
     if positive is not None and classes is None:
         raise SettingError("these rules predict a number, so --top ranks by it, with no --positive")
     if positive is not None and classes:

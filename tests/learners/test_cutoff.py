@@ -79,7 +79,7 @@ def test_a_policy_stays_on_top(loans, learner):
     text = model.to_text()
     assert text.startswith("# Credit policy\n")
     assert "let financed = Amount / Price  # share of the price\n" in text
-    assert '  # never\n  young: if Age < 25 and financed > 0.9 then "bad"' in text
+    assert '  # never\n  policy young: if Age < 25 and financed > 0.9 then "bad"' in text
     assert rulekit.parse(text) == model
     young = (loans.Age < 25) & (loans.Amount / loans.Price > 0.9)
     assert set(model.predict(loans[young])) == {"bad"}

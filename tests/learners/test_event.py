@@ -6,6 +6,7 @@ import pytest
 
 import rulekit
 from rulekit.errors import SettingError
+from rulekit.runtime.streaming import read_top
 
 X = np.arange(400.0)
 
@@ -42,6 +43,8 @@ def test_with_nothing_to_go_by_the_command_asks():
     model = written("ab", "a", "b")
     with pytest.raises(SettingError, match="which class is the event"):
         model.check(monotone={"x": "up"})
+    with pytest.raises(SettingError, match="name it with --positive"):
+        read_top(model.program, 1)
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def test_retraining_leaves_out_what_the_old_model_was_not_given(learner, caplog)
 
 @pytest.mark.parametrize(
     ("was", "now"),
-    [("age < 20", "age < 22"), ("  minor:", '  young: if age < 22 then "bad"\n  minor:')],
+    [("age < 20", "age < 22"), ("policy minor:", 'policy if age < 22 then "bad" policy minor:')],
 )
 def test_an_edited_policy_is_still_policy(was, now):
     edited = rulekit.parse(learned("rules", threshold=0.5).to_text().replace(was, now))
@@ -86,10 +86,14 @@ def test_an_edited_policy_is_still_policy(was, now):
     assert set(edited.refit(NEW, threshold=0.5).predict(young)) == {"bad"}
 
 
-def test_a_named_rule_added_by_hand_becomes_policy():
+def test_a_rule_added_by_hand_is_policy_if_it_says_so():
     text = rulekit.learn(OLD, "y", threshold=0.5).to_text()
-    edited = rulekit.parse(text.replace("  if ", '  young: if age < 22 then "bad"\n  if ', 1))
-    assert set(rulekit.learn(NEW, "y", start=edited).predict(NEW[NEW.age < 22])) == {"bad"}
+    text = text.replace("  if ", '  young: if age < 22 then "bad"\n  if ', 1)
+    with pytest.raises(SettingError, match='write "policy" before it'):
+        rulekit.learn(NEW, "y", start=rulekit.parse(text))
+    for marked in (text.replace("young:", "policy young:"), text.replace("rulekit 3", "rulekit 2")):
+        new = rulekit.learn(NEW, "y", start=rulekit.parse(marked))
+        assert set(new.predict(NEW[NEW.age < 22])) == {"bad"}
 
 
 def test_the_rows_that_a_new_policy_moves_count_towards_the_cap():

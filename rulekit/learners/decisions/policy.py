@@ -91,22 +91,17 @@ def policy_of(old: Program) -> Program | None:
     return replace(policy, steps=tuple(steps))
 
 
-def check_added_rules(before: Program, after: Program) -> None:
-    """Stop rather than change the label of a rule that was added by hand to counted ones."""
-    old, new = before.block, after.block
-    if not (old and new and old.counts.any()) or old.counts.any(axis=1).all():
+def check_first_rule(old: Program) -> None:
+    """Stop rather than move or relabel a rule that was added by hand above the learned ones."""
+    block = old.direct_block
+    if block is None or not block.counts.any():
         return
-    labels = {rule.tests: rule.outcome for rule in reversed(new.rules) if not rule.depth}
-    for rule in old.rules[old.policy_end : -1]:
-        if rule.counts or rule.depth or rule.outcome is None or not before.output.classes:
-            continue
-        label, now = before.output.classes[rule.outcome], labels.get(rule.tests)
-        if now is not None and (after.output.classes or ())[now] != label:
-            raise SettingError(
-                f"the rule `if {condition_text(before, rule.tests)}` was added by hand, and would "
-                f'lose its label {label_text(label)}; write "policy" before it to keep that, or '
-                "first refit without a cut-off or costs to let it go"
-            )
+    rule = block.rules[block.policy_end]
+    if rule.tests and rule.outcome is not None and not rule.counts:
+        raise SettingError(
+            f"the rule `if {condition_text(old, rule.tests)}` was added by hand, and could be "
+            'moved or relabelled; write "policy" before it to keep it, or refit first to let it go'
+        )
 
 
 def with_policy_in_order(program: Program) -> Program:

@@ -8,7 +8,6 @@ from typing import Self
 import numpy as np
 
 from rulekit.errors import SettingError
-from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.rules import Rule, Test
 from rulekit.learners.decisions.cutoff import with_cutoff
@@ -32,8 +31,8 @@ class OldList:
     @classmethod
     def of(cls, old: Program, training: Training, max_rules: int, max_conditions: int) -> Self:
         """The caps leave out the `else`. The last rules go, if the list is past them."""
-        result = old.result
-        if not isinstance(result, Block) or result.score or old.output.classes is None:
+        result = old.direct_block
+        if result is None or old.output.classes is None:
             raise SettingError(
                 "the learner rules starts from a list or a tree of labels, and the old model is "
                 "neither; use the learner that made it, or shorten it first with distill"
