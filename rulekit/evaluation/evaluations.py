@@ -109,7 +109,7 @@ def evaluate_model(
     """Judge a model on labelled rows. `costs` and `positive` replace any that its file records."""
     rows = labelled_rows(program, data, target, weight, costs, options, by)
     rows = rows if positive is None else rows.with_event(positive)
-    answers, block = tally(program, rows), program.result
+    answers = tally(program, rows)
     return ModelEvaluation(
         rows.table.n_rows,
         sampled_from(rows),

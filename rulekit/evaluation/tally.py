@@ -106,7 +106,7 @@ def tally(program: Program, rows: Training) -> Tally:
         predictions, shares, fired = Scorer(program).score(
             rows.table, proba=bool(n_classes), rule=True
         )
-        has_answer = np.asarray(fired) < len(block.outcome_names)
+        has_answer = np.asarray(fired) < len(program.result.outcome_names)
         groups = np.where(has_answer, has_answer.cumsum() - 1, -1)
         predictions = predictions[has_answer]
         probabilities = np.empty((len(predictions), 0)) if shares is None else shares[has_answer]

@@ -17,7 +17,7 @@ from rulekit.language.values import Kind
 from rulekit.learners.decisions.cutoff import break_even, by_threshold
 from rulekit.runtime.recount import recount
 from rulekit.runtime.scoring import Scorer
-from rulekit.table.columns import Column, Table
+from rulekit.table.columns import Column, Table, cleaned_column
 from rulekit.table.training import Training
 from rulekit.wording import listed, percent, quoted
 
@@ -193,16 +193,8 @@ def with_marks_of(program: Program, table: Table) -> Table:
 
 
 def _without_marks(column: Column, item: Input) -> Column:
-    if not item.missing:
-        return column
-    if column.levels is None:
-        is_mark, gap = np.isin(column.values, item.missing), np.nan
-    else:
-        marks = [code for code, level in enumerate(column.levels) if level in item.missing]
-        is_mark, gap = np.isin(column.values, marks), -1
-    values = np.where(is_mark, gap, column.values).astype(column.values.dtype)
-    missing = tuple(dict.fromkeys((*item.missing, *column.missing)))
-    return replace(column, values=values, missing=missing)
+    marks = tuple(dict.fromkeys((*item.missing, *column.missing)))
+    return cleaned_column(column, column.trim, marks) if item.missing else column
 
 
 def with_numbers(program: Program, training: Training) -> Training:

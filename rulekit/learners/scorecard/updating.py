@@ -54,24 +54,17 @@ def retrained(old: Program, training: Training, settings: ScorecardSettings, see
         program = with_points(frame, base, revised, blocks)
         program = labelled(program) if output.costs != old.output.costs else program
         if allowed is None or (moved := moved_share(old, program, training)) <= allowed:
-            _check_named_bands(old, program, settings)
+            _check_named_bands(old, program)
             return recount(program, training)
     raise too_many_moved(moved, allowed or 0.0)
 
 
-def _check_named_bands(old: Program, new: Program, settings: ScorecardSettings) -> None:
+def _check_named_bands(old: Program, new: Program) -> None:
     before, after = ({n for b in p.blocks for n in b.rule_names.values()} for p in (old, new))
     if lost := before - after:
         raise SettingError(
             f"the band {name_text(min(lost))} would be lost, since another block tests the same "
             "input; make the two blocks one, or use refit --points"
-        )
-    n_kept = sum(block.n_conditions for block in new.blocks[:-1])
-    has_names = any(block.rule_names for block in new.blocks[:-1])
-    if has_names and n_kept >= (settings.max_conditions or math.inf) and n_kept >= old.n_conditions:
-        raise SettingError(
-            "a block with a named band keeps all its bands, which takes the card past "
-            "max_conditions; raise that, or take out the band's name"
         )
 
 
@@ -115,12 +108,24 @@ def _revisions(fit: Fit, card: Card, old: Sequence[Block]) -> Iterator[tuple[flo
         penalty = replace(
             fit.penalty, old=frozenset(start), change_penalty=factor * fit.penalty.price
         )
-        weights, held = search(rows, penalty, start)
-        points = fit.points(weights, {term: was[term] for term in held}, scale)
-        is_unchanged = len(weights) == 1 and held == start
-        if is_unchanged and residual.sum() ** 2 / curvature.sum() / 2 <= penalty.change_penalty:
-            points[()] = base
-        yield fit.converter.written(points, by_key)
+        # A block with a named band keeps bands that the search dropped, so others must make room.
+        while True:
+            weights, held = search(rows, penalty, start)
+            points = fit.points(weights, {term: was[term] for term in held}, scale)
+            is_unchanged = len(weights) == 1 and held == start
+            if is_unchanged and residual.sum() ** 2 / curvature.sum() / 2 <= penalty.change_penalty:
+                points[()] = base
+            constant, blocks = fit.converter.written(points, by_key)
+            excess = sum(block.n_conditions for block in blocks) - fit.penalty.max_conditions
+            if excess <= 0 or not any(block.rule_names for block in old):
+                break
+            if not penalty.max_conditions:
+                raise SettingError(
+                    "a block with a named band keeps all its bands, which takes the card past "
+                    "max_conditions; raise that, or take out the band's name"
+                )
+            penalty = replace(penalty, max_conditions=max(penalty.max_conditions - excess, 0))
+        yield constant, blocks
 
 
 def with_new_points(program: Program, training: Training) -> Program:

@@ -124,7 +124,9 @@ def test_only_the_block_that_the_rows_speak_against_changes():
 
 def test_a_cap_shortens_an_old_card():
     new = learn_card(applicants(), start=rulekit.parse(WRITTEN), max_conditions=5)
-    assert new.n_conditions <= 5 and "by_debt" in new.program.needed
+    assert new.n_conditions <= 5 and "low: if debt < 41" in new.to_text()
+    with pytest.raises(SettingError, match="keeps all its bands"):
+        learn_card(applicants(), start=rulekit.parse(WRITTEN), max_conditions=2)
 
 
 def test_a_policy_goes_above_the_card_and_its_numbers_get_bands():
