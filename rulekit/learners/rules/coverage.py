@@ -85,12 +85,9 @@ class Coverage:
             yield left
             left = left & ~self.cover(rule.tests)
 
-    def caught(self, rules: Iterable[Rule]) -> Iterator[np.ndarray]:
+    def caught(self, rules: Sequence[Rule]) -> Iterator[np.ndarray]:
         """For each rule, the rows that it is the first to match."""
-        left = self.everyone
-        for rule in rules:
-            yield (own := self.cover(rule.tests, left))
-            left = left ^ own
+        return (self.cover(rule.tests, left) for rule, left in zip(rules, self.reaching(rules)))
 
     def size(self, rows: np.ndarray) -> float:
         return float(self.copies[members(rows)].sum())
@@ -102,7 +99,7 @@ class Coverage:
             return (self.shares[chosen] * self.weights[chosen, None]).sum(axis=0)
         return np.bincount(self.labels[chosen], self.weights[chosen], len(self.costs))
 
-    def rule_counts(self, rules: Iterable[Rule]) -> np.ndarray:
+    def rule_counts(self, rules: Sequence[Rule]) -> np.ndarray:
         """The weight of each class that each rule catches: (rules, classes)."""
         return np.array([self.counts(own) for own in self.caught(rules)])
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.kernels import lean_kernel
+from rulekit.kernels import kernel
 from rulekit.learners.shared.binning import GAP_BIN, BinnedRows
 from rulekit.learners.shared.bitsets import lowest_bit, packed
 from rulekit.learners.shared.logistic import derivatives, log_loss
@@ -183,20 +183,6 @@ def ridges(terms: Sequence[Term]) -> np.ndarray:
     return np.array([RIDGE if term else 1e-6 for term in terms])
 
 
-def scores_of(sets: np.ndarray, weights: np.ndarray, n_rows: int) -> np.ndarray:
-    """For each row, the sum of the weights of the sets that it is in."""
-    scores = np.zeros(n_rows)
-    _add_to_rows(sets, weights, scores)
-    return scores
-
-
-def totals(sets: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """The sum of the values over each set's rows."""
-    sums = np.empty(len(sets))
-    _sum_rows(sets, values, sums)
-    return sums
-
-
 def gram(sets: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The sum of the values over the rows that each pair of sets shares."""
     sums = np.empty((len(sets), len(sets)))
@@ -205,8 +191,10 @@ def gram(sets: np.ndarray, values: np.ndarray) -> np.ndarray:
     return sums
 
 
-@lean_kernel
-def _sum_rows(sets: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
+@kernel
+def totals(sets: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """The sum of the values over each set's rows."""
+    sums = np.empty(len(sets))
     for k in range(len(sets)):
         total = 0.0
         for w in range(sets.shape[1]):
@@ -215,19 +203,23 @@ def _sum_rows(sets: np.ndarray, values: np.ndarray, sums: np.ndarray) -> None:
                 total += values[64 * w + lowest_bit(word)]
                 word &= word - 1
         sums[k] = total
+    return sums
 
 
-@lean_kernel
-def _add_to_rows(sets: np.ndarray, weights: np.ndarray, scores: np.ndarray) -> None:
+@kernel
+def scores_of(sets: np.ndarray, weights: np.ndarray, n_rows: int) -> np.ndarray:
+    """For each row, the sum of the weights of the sets that it is in."""
+    scores = np.zeros(n_rows)
     for k in range(len(sets)):
         for w in range(sets.shape[1]):
             word = sets[k, w]
             while word:
                 scores[64 * w + lowest_bit(word)] += weights[k]
                 word &= word - 1
+    return scores
 
 
-@lean_kernel
+@kernel
 def _add_by_bin(
     sets: np.ndarray, bins: np.ndarray, starts: np.ndarray, values: np.ndarray, sums: np.ndarray
 ) -> None:
