@@ -1,4 +1,4 @@
-"""The command line. Each command is the `command` of the module of its name."""
+"""The command line. Each command is NAME_command, in the module that COMMANDS gives."""
 
 import atexit
 import errno
@@ -18,13 +18,22 @@ from rulekit.cli.terminal import BAD_INPUT, report_to_terminal
 from rulekit.databases.urls import HIDDEN, passwords_in
 from rulekit.errors import RulekitError
 
-_SECTIONS = {
-    "Make a model": ("learn", "learners", "mine", "import", "distill", "update"),
-    "Read and change it": ("show", "fmt", "simplify", "refit"),
-    "Judge it": ("evaluate", "compare", "check", "diff", "report"),
-    "Put it to work": ("predict", "export", "verify", "drift"),
+_MODULES = {
+    "learning": ("learn", "learners", "distill", "update"),
+    "mine": ("mine",),
+    "importing": ("import",),
+    "editing": ("fmt", "simplify", "refit", "check", "diff"),
+    "judging": ("show", "evaluate", "compare", "drift", "report"),
+    "predict": ("predict",),
+    "exporting": ("export", "verify"),
 }
-COMMANDS = [name for names in _SECTIONS.values() for name in names]
+COMMANDS = {name: module for module, names in _MODULES.items() for name in names}
+_SECTIONS = {
+    "Make a model": ("learning", "mine", "importing"),
+    "Edit it": ("editing",),
+    "Judge it": ("judging",),
+    "Put it to work": ("predict", "exporting"),
+}
 
 _PASSWORDS = "rulekit.passwords"
 
@@ -36,12 +45,13 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        module = "import_model" if cmd_name == "import" else cmd_name
-        command: click.Command = importlib.import_module(f"{__name__}.{module}").command
+        module = importlib.import_module(f"{__name__}.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for heading, names in _SECTIONS.items():
+        for heading, modules in _SECTIONS.items():
+            names = (name for module in modules for name in _MODULES[module])
             commands = filter(None, (self.get_command(ctx, name) for name in names))
             with formatter.section(heading):
                 formatter.write_dl([(f"{c.name:8}", c.get_short_help_str(100)) for c in commands])

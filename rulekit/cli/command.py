@@ -103,6 +103,17 @@ def reading_options(*more: str, needs: Collection[str] = ()) -> Decorator:
     return options_of(ReadOptions, but=optional - set(more), needs=needs)
 
 
+def target_option(needs: Collection[str] = ()) -> Decorator:
+    text = "The column of labels [the output's name]."
+    return option("--target", metavar="COL", needs=needs, help=text)
+
+
+def weight_options(needs: Collection[str] = ()) -> Decorator:
+    from rulekit.learners.options import WEIGHTS, LearnOptions
+
+    return options_of(LearnOptions, WEIGHTS, heading=COMMON, needs=needs)
+
+
 def given_options(context: click.Context) -> dict[str, Parameter]:
     return {
         str(parameter.name): parameter

@@ -1,15 +1,29 @@
-"""What the commands that examine or change a rule file share."""
+"""`rulekit fmt`, `simplify`, `refit`, `check` and `diff`: editing a rule file safely."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import click
 
-from rulekit.cli.command import Decorator, option, options_of
-from rulekit.cli.terminal import FINDING
+from rulekit.cli.command import (
+    Command,
+    json_option,
+    option,
+    options_of,
+    output_option,
+    reading_options,
+    target_option,
+    weight_options,
+)
+from rulekit.cli.terminal import FINDING, UNDECIDED, emit_finding, emit_rules
 from rulekit.errors import ClaimError
-from rulekit.learners.options import WEIGHTS, LearnOptions
+from rulekit.files import write_text
+from rulekit.language.program import Program
+from rulekit.learners.options import CUTOFF, LearnOptions
 from rulekit.options import COMMON
+from rulekit.progress import log
+from rulekit.wording import counted
 
 _SEARCH = "The search"
 
@@ -31,15 +45,6 @@ labels_only_option = option(
 )
 
 
-def target_option(needs: Collection[str] = ()) -> Decorator:
-    text = "The column of labels [the output's name]."
-    return option("--target", metavar="COL", needs=needs, help=text)
-
-
-def weight_options(needs: Collection[str] = ()) -> Decorator:
-    return options_of(LearnOptions, WEIGHTS, heading=COMMON, needs=needs)
-
-
 @contextmanager
 def broken_claim_as_finding() -> Iterator[None]:
     try:
@@ -47,3 +52,157 @@ def broken_claim_as_finding() -> Iterator[None]:
     except ClaimError as error:
         click.echo(f"Nothing was written: {error}", err=True)
         raise SystemExit(FINDING) from None
+
+
+@click.command(cls=Command)
+@click.argument("paths", metavar="RULES...", nargs=-1, required=True)
+@click.option("--check", is_flag=True, help="Change nothing; exit 1 if a file would change.")
+def fmt_command(paths: tuple[str, ...], check: bool) -> None:
+    """Lay out rule files in the standard way, in place, keeping their comments."""
+    from rulekit.language.parser import parse, read_source
+    from rulekit.language.printer import to_text
+
+    changed = False
+    for path in paths:
+        source = read_source(path)
+        text = to_text(parse(source, path))
+        if text != source:
+            changed = True
+            if not check:
+                write_text(path, text)
+            log.info("%s: %s", path, "would be reformatted" if check else "reformatted")
+    if check and changed:
+        raise SystemExit(FINDING)
+
+
+@click.command(cls=Command)
+@click.argument("rules")
+@labels_only_option
+@option("--data", metavar="DATA", help="Recount the new rules on this table.")
+@target_option(needs=["--data"])
+@weight_options(needs=["--data"])
+@output_option
+@closed_option
+@budget_option
+@reading_options("engine", "sample", needs=["--data"])
+def simplify_command(rules: Program, labels_only: bool, output: str | None, **given: Any) -> None:
+    """Shorten a rule file without changing its label or probabilities on any row.
+
+    A rule with a name or a comment keeps them, and is not merged away. Counts that cannot be
+    derived exactly are marked with ~, unless --data recounts them.
+    """
+    from rulekit.audit.refit import simplify_and_refit
+
+    with broken_claim_as_finding():
+        after = simplify_and_refit(rules, labels_only=labels_only, **given)
+    emit_rules(after, output)
+    for when, program in ("before:", rules), ("after: ", after):
+        size = counted(program.n_rules, "rule"), counted(program.n_conditions, "condition")
+        log.info("%s %s, %s", when, *size)
+    if after.n_conditions > rules.n_conditions:
+        log.info("a flat list repeats the tests that nested rules share")
+    if not labels_only and after.n_rules == rules.n_rules and _repeats_a_label(after):
+        log.info("rules with different probabilities stay apart; --labels-only may merge them")
+    if estimates := sum(rule.approximate for block in after.blocks for rule in block.rules):
+        log.info("counts are approximate (~) on %s; --data recounts", counted(estimates, "rule"))
+
+
+def _repeats_a_label(program: Program) -> bool:
+    block = program.direct_block
+    has_risks = block is not None and block.counts.any()
+    return bool(has_risks and 0 < program.output.n_classes < program.n_rules)
+
+
+@click.command(cls=Command)
+@click.argument("rules")
+@click.argument("data")
+@target_option()
+@weight_options()
+@option("--points", is_flag=True, help="Estimate a scorecard's points again.")
+@output_option
+@options_of(LearnOptions, CUTOFF)
+@reading_options("engine", "sample")
+def refit_command(
+    rules: Program, data: str, points: bool, output: str | None, **given: Any
+) -> None:
+    """Recount each rule on a table, which gives it new probabilities.
+
+    Labels change only with --threshold, --flag or --cost, and a scorecard's points only with
+    --points. If the change would break a claim of the file, nothing is written and the exit status
+    is 1.
+    """
+    from rulekit.audit.refit import refit
+
+    with broken_claim_as_finding():
+        after = refit(rules, data, points=points, **given)
+    emit_rules(after, output)
+    recounted = after.blocks[: len(rules.blocks)]
+    # A policy's estimates keep it in a direction's order; the others are for want of rows.
+    ranked = sum(r < after.policy_end for r in after.blocks[-1].approximate) if after.blocks else 0
+    estimated = sum(len(block.approximate) for block in recounted) - ranked
+    empty = estimated + sum(int((~block.counts.any(axis=1)).sum()) for block in recounted)
+    unreached = f"; no row reaches {empty:,} of them" if empty else ""
+    if points:
+        log.info("estimated the points again")
+    log.info("recounted %s%s", counted(rules.n_rules, "rule"), unreached)
+    if estimated:
+        log.info("the old counts stay, marked ~, on %s", counted(estimated, "such rule"))
+    if ranked:
+        log.info("the counts are estimates, marked ~, on %s", counted(ranked, "policy rule"))
+    if given.keys() & {"threshold", "flag", "costs"} and after.cutoff:
+        log.info("a row is flagged if its probability is at least %s", after.cutoff.threshold)
+
+
+@click.command(cls=Command)
+@click.argument("rules")
+@options_of(
+    LearnOptions,
+    "monotone",
+    heading=COMMON,
+    help="Prove that the risk only rises, or only falls, as an input rises.",
+)
+@option("--require", metavar="RULE", multiple=True, help="Prove this, as in 'if age < 21 then 0'.")
+@option("--data", metavar="DATA", help="Also see how this table uses the rules.")
+@target_option(needs=["--data"])
+@weight_options(needs=["--data"])
+@json_option
+@closed_option
+@budget_option
+@reading_options(needs=["--data"])
+def check_command(rules: Program, as_json: bool, **given: Any) -> None:
+    """Prove claims, and find dead rules, needless tests and unused inputs.
+
+    The claims are those in the file, and those of --monotone and --require. With --data, it also
+    finds rules that no row reaches, stale counts and unknown values. The exit status is 1 if a
+    claim is broken or a rule is dead, and 3 if that is undecided. All else is a note.
+    """
+    from rulekit.audit.check import check
+
+    found = check(rules, **given)
+    emit_finding(found, as_json)
+    if found.verdict != "fine":
+        raise SystemExit(UNDECIDED if found.verdict == "undecided" else FINDING)
+
+
+@click.command(cls=Command)
+@click.argument("old")
+@click.argument("new")
+@labels_only_option
+@option("--data", metavar="DATA", help="Also count the rows of this table that move.")
+@target_option(needs=["--data"])
+@json_option
+@closed_option
+@budget_option
+@reading_options(needs=["--data"])
+def diff_command(old: Program, new: Program, as_json: bool, **given: Any) -> None:
+    """Decide whether two rule files answer alike on every possible row.
+
+    Labels and probabilities both count. Each region that changed is printed with an example. The
+    exit status is 0 for the same, 1 for different and 3 for undecided.
+    """
+    from rulekit.audit.diff import diff
+
+    found = diff(old, new, **given)
+    emit_finding(found, as_json)
+    if found.verdict != "same":
+        raise SystemExit(FINDING if found.verdict == "different" else UNDECIDED)

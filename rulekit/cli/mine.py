@@ -24,7 +24,7 @@ _basket = partial(option, heading="Baskets")
 _search = partial(option, heading="The search")
 
 
-@click.command("mine", cls=Command)
+@click.command(cls=Command)
 @click.argument("data")
 @option("--target", metavar="COL", help="Find the segments in which this stands out.")
 @option("--positive", metavar="CLASS", help="The class to look for; for a number, high or low.")
@@ -48,7 +48,7 @@ _search = partial(option, heading="The search")
 @_search("--budget", type=float, metavar="N", help="Stop after N billion steps [100].")
 @options_of(LearnOptions, "ignore", "nominal")
 @reading_options("types")
-def command(
+def mine_command(
     data: str, top: str, no_filters: bool, as_json: bool, output: str | None, **given: Any
 ) -> None:
     """Find what goes with what, or which segments stand out.

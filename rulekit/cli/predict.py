@@ -5,7 +5,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rulekit.cli.command import Command, option, options_of, output_option, reading_options
+from rulekit.cli.command import (
+    Command,
+    option,
+    options_of,
+    output_option,
+    reading_options,
+)
 from rulekit.errors import SettingError
 from rulekit.language.program import Program
 from rulekit.progress import log
@@ -16,7 +22,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-@click.command("predict", cls=Command)
+@click.command(cls=Command)
 @click.argument("rules")
 @click.argument("data")
 @output_option
@@ -40,7 +46,7 @@ if TYPE_CHECKING:
     needs=["--into"],
     help="Let --into refill the table of an earlier result.",
 )
-def command(
+def predict_command(
     rules: Program,
     data: str,
     top: str | None,

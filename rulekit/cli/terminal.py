@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import click
 
@@ -15,6 +15,9 @@ from rulekit.databases.urls import read_address, scheme_of
 from rulekit.errors import RulekitError, SettingError
 from rulekit.files import check_writable, write_text
 from rulekit.progress import Advance, log, show_progress_on
+
+if TYPE_CHECKING:
+    from rulekit.language.program import Program
 
 FINDING, BAD_INPUT, UNDECIDED = 1, 2, 3
 
@@ -73,6 +76,14 @@ def emit(text: str, output: str | None = None) -> None:
         click.echo(text.encode(), nl=False)
     else:
         write_text(output, text)
+
+
+def emit_rules(program: "Program", output: str | None) -> None:
+    from rulekit.export.targets import warn_of_rows
+    from rulekit.language.printer import to_text
+
+    emit(to_text(program), output)
+    warn_of_rows(program)
 
 
 def emit_finding(finding: Reportable, as_json: bool, output: str | None = None) -> None:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from rulekit.databases.dialects import NAMES
 from rulekit.options import option
 from rulekit.table.options import OutputOptions, columns_option
 
@@ -13,7 +12,7 @@ LANGUAGES = "Other languages"
 
 @dataclass(frozen=True, kw_only=True)
 class ExportOptions(OutputOptions):
-    dialect: str = option("sqlite", f"One of {', '.join(NAMES)} [sqlite].", "NAME", SQL)
+    dialect: str = option("sqlite", "The engine that will run the SQL.", "NAME", SQL)
     table: str | Sequence[str] | None = option(
         None, "TABLE or SCHEMA.TABLE to score; for dbt, MODEL or SOURCE.TABLE [data].", "NAME", SQL
     )

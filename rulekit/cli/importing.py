@@ -7,8 +7,13 @@ from typing import Any
 
 import click
 
-from rulekit.cli.command import Command, option, options_of, output_option
-from rulekit.cli.terminal import FINDING, emit, emit_finding
+from rulekit.cli.command import (
+    Command,
+    option,
+    options_of,
+    output_option,
+)
+from rulekit.cli.terminal import FINDING, emit_finding, emit_rules
 from rulekit.errors import SettingError
 from rulekit.language.values import Label
 from rulekit.progress import log
@@ -18,7 +23,7 @@ from rulekit.wording import quoted
 _fact = partial(option, heading="What the model may not record")
 
 
-@click.command("import", cls=Command)
+@click.command(cls=Command)
 @click.argument("model_file")
 @output_option
 @option("--check", metavar="DATA", help="Compare with the original; exit 1 if they differ.")
@@ -34,7 +39,7 @@ _fact = partial(option, heading="What the model may not record")
 @_fact("--missing-number", type=float, metavar="N", help="The `missing` that XGBoost was given.")
 @options_of(ReadOptions, "missing")
 @options_of(ReadOptions, but=["missing", "types", ENGINES], needs=["--check"])
-def command(
+def import_command(
     model_file: str,
     check: str | None,
     no_check: bool,
@@ -50,10 +55,8 @@ def command(
     pickle of a model from those or from scikit-learn. What cannot be reproduced exactly is refused.
     Without --check, the rules are compared with the original on generated rows.
     """
-    from rulekit.export.targets import warn_of_rows
     from rulekit.importers.check import MismatchError
     from rulekit.importers.convert import convert
-    from rulekit.language.printer import to_text
 
     is_to_file = output not in (None, "-")
     if check and no_check:
@@ -71,8 +74,7 @@ def command(
     except MismatchError as error:
         program, report = None, error.report
     if program is not None:
-        emit(to_text(program), output)
-        warn_of_rows(program)
+        emit_rules(program, output)
         counts = len(program.used_inputs), len(program.blocks), program.n_rules
         log.info("inputs in use: {:,}; blocks: {:,}; rules: {:,}".format(*counts))
         if program.output.classes and program.event is not None and "positive" not in given:

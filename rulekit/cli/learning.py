@@ -1,4 +1,4 @@
-"""`rulekit learn`."""
+"""`rulekit learn`, `learners`, `distill` and `update`."""
 
 from __future__ import annotations
 
@@ -8,11 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rulekit.cli.colour import echo_report
-from rulekit.cli.command import Command, option, options_of, output_option, reading_options
-from rulekit.cli.terminal import emit, emit_finding, rule_file_for_json
+from rulekit.cli.colour import echo_report, emit_report
+from rulekit.cli.command import (
+    Command,
+    json_option,
+    option,
+    options_of,
+    output_option,
+    reading_options,
+    target_option,
+    weight_options,
+)
+from rulekit.cli.terminal import emit_finding, emit_rules, rule_file_for_json
 from rulekit.language.program import Program
 from rulekit.learners.options import LEARNER, LearnOptions
+from rulekit.options import COMMON
 from rulekit.progress import progress
 from rulekit.table.options import ReadOptions
 from rulekit.wording import paragraphs, percent
@@ -22,7 +32,7 @@ if TYPE_CHECKING:
     from rulekit.table.training import Training
 
 
-@click.command("learn", cls=Command)
+@click.command(cls=Command)
 @click.argument("data")
 @option("--target", metavar="COL", required=True, help="The column to predict.")
 @output_option
@@ -31,7 +41,7 @@ if TYPE_CHECKING:
 @option("--json", "as_json", is_flag=True, help="Print the summary as JSON; needs -o.")
 @option("--trace", is_flag=True, heading=LEARNER, help="Explain each split and pruning of a tree.")
 @reading_options("types", "engine", "bins", "sample")
-def command(
+def learn_command(
     data: str,
     target: str,
     output: str | None,
@@ -51,8 +61,6 @@ def command(
     The model is fitted on every row. The summary, on standard error, also estimates its quality
     on new rows, by fitting again with some rows held out.
     """
-    from rulekit.export.targets import warn_of_rows
-    from rulekit.language.printer import to_text
     from rulekit.learners.recipe import Recipe
     from rulekit.learning import fitted, summarised
 
@@ -65,8 +73,7 @@ def command(
     try:
         program, summary = summarised(program, recipe, training, validate=not no_validate)
     finally:  # the fit is kept even if its validation is interrupted
-        emit(to_text(program), output)
-    warn_of_rows(program)
+        emit_rules(program, output)
     if as_json:
         emit_finding(summary, as_json)
         return
@@ -107,3 +114,64 @@ def _what_next(saved: str | None) -> str:
     name = shlex.quote(saved)
     steps = [f"predict {name} DATA", f"report {name} -o report.html", f"export {name} --to sql"]
     return f"Saved {name}. Next:" + "".join(f"\n  rulekit {step}" for step in steps)
+
+
+@click.command(cls=Command)
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("--all", "everything", is_flag=True, help="Explain the settings of every learner.")
+@json_option
+def learners_command(names: tuple[str, ...], everything: bool, as_json: bool) -> None:
+    """List the learners, or explain the settings of those named."""
+    from rulekit.learners.catalogue import Catalogue
+    from rulekit.learners.registry import LEARNERS
+
+    emit_report(Catalogue(names or tuple(LEARNERS), bool(names) or everything), as_json, None)
+
+
+@click.command(cls=Command)
+@click.argument("rules")
+@click.argument("data")
+@option("--learner", type=click.Choice(["rules", "scorecard"]), help="What to make [rules].")
+@options_of(LearnOptions, "max_rules", "settings", "seed", heading=COMMON)
+@output_option
+@option("--json", "as_json", is_flag=True, help="Print the figures as JSON; needs -o.")
+@reading_options()
+def distill_command(
+    rules: Program, data: str, output: str | None, as_json: bool, options: ReadOptions, **given: Any
+) -> None:
+    """Fit a short rule list, or a scorecard, to a rule file's probabilities on a table.
+
+    The table needs no labels. A quarter of its rows are held out, and how closely the result
+    follows the source on them goes to standard error.
+    """
+    from rulekit.learners.recipe import Recipe
+    from rulekit.learners.teaching.distill import distill
+
+    rule_file_for_json(as_json, output)
+    recipe = Recipe.of(**given)
+    found = distill(
+        rules, data, learner=recipe.name, seed=recipe.seed, options=options, **vars(recipe.settings)
+    )
+    emit_rules(found.program, output)
+    if as_json:
+        emit_finding(found, as_json)
+    else:
+        click.echo(str(found), err=True)
+
+
+@click.command(cls=Command)
+@click.argument("rules")
+@click.argument("data")
+@target_option()
+@weight_options()
+@output_option
+@reading_options()
+def update_command(rules: Program, data: str, output: str | None, **given: Any) -> None:
+    """Add rows to a naive Bayes file.
+
+    The result is what `learn --learner bayes` gives on the old rows and the new together. To
+    change the file in place, name it again after -o.
+    """
+    from rulekit.learners.bayes.learner import update_from
+
+    emit_rules(update_from(rules, data, **given), output)

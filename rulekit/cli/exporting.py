@@ -1,19 +1,52 @@
-"""`rulekit verify`."""
+"""`rulekit export` and `verify`."""
 
+from pathlib import Path
 from typing import Any
 
 import click
 
-from rulekit.cli.command import Command, json_option, option, options_of
-from rulekit.cli.terminal import FINDING, emit_finding
+from rulekit.cli.command import Command, json_option, option, options_of, output_option
+from rulekit.cli.terminal import FINDING, emit, emit_finding
+from rulekit.databases.dialects import NAMES
+from rulekit.export.options import ExportOptions
+from rulekit.export.targets import TARGETS, export, export_files
+from rulekit.files import check_writable
 from rulekit.language.program import Program
 from rulekit.options import COMMON
-from rulekit.table.options import CELLS, DATABASES, FILES, OutputOptions, ReadOptions
+from rulekit.progress import log
+from rulekit.table.options import CELLS, DATABASES, FILES, RESULT, OutputOptions, ReadOptions
+
+
+@click.command(cls=Command)
+@click.argument("rules")
+@option("--to", "target", type=click.Choice(list(TARGETS)), required=True, help="The language.")
+@output_option
+@options_of(OutputOptions)
+@options_of(ExportOptions, "dialect", help=f"One of {', '.join(NAMES)} [sqlite].")
+@options_of(ExportOptions, but=[RESULT, "dialect", "query"])
+def export_command(rules: Program, target: str, output: str | None, **given: Any) -> None:
+    """Write a rule file as a scorer that runs without rulekit.
+
+    \b
+    rulekit export risk.rules --to python -o risk.py
+    rulekit export risk.rules --to sql --dialect postgres --table loans --keep id --proba
+    """
+    if output is None or output == "-":
+        emit(export(rules, target, **given))
+        return
+    files = export_files(rules, target, Path(output), **given)
+    for path in files:
+        check_writable(path)
+    for path, text in files.items():
+        emit(text, str(path))
+    for path in list(files)[1:]:
+        log.info(f"wrote the declarations to {path}")
+
 
 _OWN_ROWS = ("--table", "--query")
 
 
-@click.command("verify", cls=Command)
+@click.command(cls=Command)
 @click.argument("rules")
 @option(
     "--on",
@@ -41,7 +74,7 @@ _OWN_ROWS = ("--table", "--query")
 @option("--all-rows", is_flag=True, heading=DATABASES, help="Score all of those rows.")
 @options_of(ReadOptions, "columns", needs=["--data", *_OWN_ROWS])
 @options_of(ReadOptions, CELLS, FILES, but=["columns", "types"], needs=["--data"])
-def command(rules: Program, as_json: bool, **given: Any) -> None:
+def verify_command(rules: Program, as_json: bool, **given: Any) -> None:
     """Execute the exported scorers, and compare them with the rules.
 
     The witness rows reach every rule and both sides of every cut, with missing, NaN, unseen and
