@@ -101,8 +101,9 @@ def page_for(
     name: str | None = None,
     old_name: str | None = None,
 ) -> str:
-    """With `data` the figures are measured on it, and by each column of `by` and `time`.
+    """A self-contained HTML page, with the changes since the model `old`.
 
+    With `data` the figures are measured on it, and by each column of `by` and `time`.
     `drift` is recent rows, to be compared with `reference` or else with the training rows.
     The names are those of the rule files.
     """

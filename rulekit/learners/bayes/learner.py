@@ -228,7 +228,7 @@ def update_from(
     weight: Any = None,
     options: "ReadOptions | None" = None,
 ) -> Program:
-    """`update`, with the rows of any table."""
+    """A naive Bayes model that has also seen these labelled rows."""
     from rulekit.table.reading import read_labelled
 
     statistics, settings = _statistics_of(program)
