@@ -46,8 +46,7 @@ def add_trees(
     codes = {int(split_of[node]): members for node, members in nodes.codes.items()}
     splits = SplitArrays(nodes.feature[inner], nodes.limit[inner], nodes.gap_left[inner], codes)
     tested = SplitTests(part.draft, splits, features)
-    layout = _laid_out(*_branches(nodes, inner, tested, roots[:-1]))
-    blocks = _blocks(nodes, layout, split_of, tested, yields)
+    blocks = _blocks(nodes, tested, roots[:-1], yields)
     return [part.add(name, block) for name, block in zip(names, blocks, strict=True)]
 
 
@@ -81,13 +80,12 @@ def _damaged(why: str) -> UnsupportedError:
     return UnsupportedError(f"the model is damaged: {why}; save it again from its library")
 
 
-def _branches(
-    nodes: ArrayTree, inner: np.ndarray, tested: SplitTests, roots: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _branches(nodes: ArrayTree, tested: SplitTests, roots: np.ndarray) -> tuple[np.ndarray, ...]:
     """Where each node leads if its test holds and if not, and the roots.
 
     A split whose test no row can pass is left out.
     """
+    inner = np.flatnonzero(nodes.left >= 0)
     yes, no = np.full((2, len(nodes.left)), -1)
     yes[inner] = np.where(tested.is_left, nodes.left[inner], nodes.right[inner])
     no[inner] = np.where(tested.is_left, nodes.right[inner], nodes.left[inner])
@@ -99,17 +97,8 @@ def _branches(
     return stand_in[yes], stand_in[no], stand_in[roots]
 
 
-class _Layout(NamedTuple):
-    """The nodes in the order of the text, tree after tree."""
-
-    node: np.ndarray
-    depth: np.ndarray
-    is_leaf: np.ndarray
-    is_rule: np.ndarray  # all but a leaf that is the outcome of its parent's rule
-    starts: np.ndarray  # of each tree, and one more
-
-
-def _laid_out(yes: np.ndarray, no: np.ndarray, roots: np.ndarray) -> _Layout:
+def _laid_out(yes: np.ndarray, no: np.ndarray, roots: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The nodes in the order of the text, their depths, and each tree's start, and one more."""
     levels, level = [], roots
     while len(level := level[yes[level] >= 0]):
         levels.append(level)
@@ -128,26 +117,26 @@ def _laid_out(yes: np.ndarray, no: np.ndarray, roots: np.ndarray) -> _Layout:
         place[failed], node[after], depth[after] = after, failed, depth[here]
     if depth.max() > limits.MAX_BLOCK_DEPTH:
         raise UnsupportedError(f"a tree nests more than {limits.MAX_BLOCK_DEPTH:,} deep, the limit")
+    return node, depth, starts
+
+
+def _blocks(nodes: ArrayTree, tested: SplitTests, roots: np.ndarray, yields: Yields) -> list[Block]:
+    yes, no, roots = _branches(nodes, tested, roots)
+    node, depth, starts = _laid_out(yes, no, roots)
     is_leaf = yes[node] < 0
-    return _Layout(node, depth, is_leaf, ~is_leaf | np.append(True, is_leaf[:-1]), starts)
-
-
-def _blocks(
-    nodes: ArrayTree, layout: _Layout, split_of: np.ndarray, tested: SplitTests, yields: Yields
-) -> list[Block]:
-    split = split_of[layout.node[~layout.is_leaf]]
+    is_rule = ~is_leaf | np.append(True, is_leaf[:-1])  # a leaf may be its parent's outcome
+    split = (np.cumsum(nodes.left >= 0) - 1)[node[~is_leaf]]
     pairs = np.column_stack([split, tested.guard[split]])
     tests = tested.arrays()[pairs[pairs >= 0]]
-    n_tests = np.zeros(len(layout.node), np.int32)
-    n_tests[~layout.is_leaf] = 1 + (pairs[:, 1] >= 0)
-    leaves = layout.node[layout.is_leaf]
+    n_tests = np.zeros(len(node), np.int32)
+    n_tests[~is_leaf] = 1 + (pairs[:, 1] >= 0)
+    leaves = node[is_leaf]
     values = finite(nodes.values[leaves])[:, None] + 0.0
     counts = finite(np.take(np.asarray(nodes.counts), leaves, axis=0))
     if (counts < 0).any():  # of negative row weights
         counts = counts[:, :0]
-    starts = np.append(0, np.cumsum(layout.is_rule))[layout.starts]
-    depth = layout.depth[layout.is_rule]
-    return blocks_of(yields, depth, n_tests[layout.is_rule], tests, values, counts, starts)
+    starts = np.append(0, np.cumsum(is_rule))[starts]
+    return blocks_of(yields, depth[is_rule], n_tests[is_rule], tests, values, counts, starts)
 
 
 def tree_sums(

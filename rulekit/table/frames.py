@@ -155,9 +155,6 @@ class Frame(Heading):
     def place(self, row: int) -> str:
         return f"{self.source}, row {self.first_row + row}"
 
-    def bad_cell(self, index: int, row: int, problem: str) -> DataError:
-        return DataError(f"{self.place(row)}, column {quoted(self.names[index])}: {problem}")
-
     def expect(self, kinds: Mapping[int, Kind | None]) -> None:
         """Say which columns are about to be read together, and as what, if that is known."""
 
@@ -169,7 +166,8 @@ class Frame(Heading):
             # Scoring can compare any day, but a rule file must be able to spell what it learns.
             days = as_floats(column)
             if (outside := (days < FIRST_DAY) | (days > LAST_DAY)).any():
-                raise self.bad_cell(index, int(outside.argmax()), "the year is not 1 to 9999")
+                place, name = self.place(int(outside.argmax())), quoted(self.names[index])
+                raise DataError(f"{place}, column {name}: the year is not 1 to 9999")
         return column
 
     def answers(self, index: int, kind: Kind | None, classes: Collection[Label] = ()) -> Column:

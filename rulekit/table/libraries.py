@@ -177,10 +177,12 @@ def arrow_column(name: str, array: "pa.Array") -> Column:
         return _exact_if_long(name, np.asarray(array), array.to_pylist)
     if types.is_floating(dtype) or types.is_integer(dtype):
         return Column(name, Kind.NUMBER, np.asarray(array))
-    if types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype):
-        return _arrow_dictionary(name, array.dictionary_encode())
-    if types.is_dictionary(dtype):
-        return _arrow_dictionary(name, array)
+    is_text = types.is_string(dtype) or types.is_large_string(dtype) or types.is_string_view(dtype)
+    if is_text or types.is_dictionary(dtype):
+        coded = array.dictionary_encode() if is_text else array
+        coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+        codes = np.asarray(coded.indices.cast("int32").fill_null(-1))
+        return _coded_column(codes, object_column(name, coded.dictionary.to_pylist()))
     if types.is_boolean(dtype):
         return Column(name, Kind.BOOLEAN, np.asarray(array.cast(pa.float32())))
     if types.is_date(dtype) or types.is_timestamp(dtype):
@@ -190,13 +192,6 @@ def arrow_column(name: str, array: "pa.Array") -> Column:
         floats = np.asarray(array.cast(pa.string()).cast(pa.float64()))
         return _exact_if_long(name, floats, array.to_pylist)
     raise _unusable(name, dtype)
-
-
-def _arrow_dictionary(name: str, array: "pa.Array") -> Column:
-    if hasattr(array, "combine_chunks"):
-        array = array.combine_chunks()
-    codes = np.asarray(array.indices.cast("int32").fill_null(-1))
-    return _coded_column(codes, object_column(name, array.dictionary.to_pylist()))
 
 
 def _pandas_frame(data: "pd.DataFrame") -> Frame:

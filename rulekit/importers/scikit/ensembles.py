@@ -59,7 +59,9 @@ def stacking(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     outputs = _by_name(part, fitted, matrix).items()
     for (name, output), method in zip(outputs, fitted.stack_method_, strict=True):
         columns = _stacked(part, name, output, method)
-        labels = [name] if len(columns) == 1 else _column_names(part, name, len(columns))
+        count = len(columns)
+        tags = map(part.label, range(count)) if count == len(part.slots) else range(1, count + 1)
+        labels = [name] if count == 1 else [f"{name}_for_{tag}" for tag in tags]
         found += [Numeric(part.named(*pair).name) for pair in zip(labels, columns)]
     top = Features(tuple(found))
     if fitted.passthrough:
@@ -126,11 +128,6 @@ def _stacked(part: DraftPart, name: str, output: ModelOutput, method: str) -> Se
     if not output.decision:
         raise UnsupportedError(f'cannot import the {method} of the stacked estimator "{name}"')
     return output.decision
-
-
-def _column_names(part: DraftPart, name: str, count: int) -> list[str]:
-    by_class = count == len(part.slots)
-    return [f"{name}_for_{part.label(c) if by_class else c + 1}" for c in range(count)]
 
 
 def median(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:

@@ -85,11 +85,9 @@ def _stage(draft: Draft, feature: Feature, do: Action, value: Value) -> Stage:
 
 
 def _divided(matrix: Features, scale: np.ndarray) -> Features:
-    return (
-        matrix.each(Action.MULTIPLY, 1 / scale)
-        if matrix.sparse
-        else matrix.each(Action.DIVIDE, scale)
-    )
+    if matrix.sparse:
+        return matrix.each(Action.MULTIPLY, 1 / scale)
+    return matrix.each(Action.DIVIDE, scale)
 
 
 def _clipped(matrix: Features, low: float, high: float) -> Features:

@@ -486,7 +486,8 @@ class _StatisticsFile(PolarsFrame):
     def column(self, index: int, nominal: bool = False) -> Column:
         """Labels, if every value has one. Missing codes are recorded, for tables without them."""
         column = super().column(index, nominal)
-        if column.kind is Kind.NUMBER and self._has_labels(index):
+        labels = self.labels[index] if column.kind is Kind.NUMBER else {}
+        if labels and set(np.unique(column.values[~column.gaps()]).tolist()) <= labels.keys():
             return self._as_labels(index)
         codes = {gap["lo"] for gap in self.gaps[index] if gap["lo"] == gap["hi"]}
         if column.kind in (Kind.NUMBER, Kind.TEXT):
@@ -500,10 +501,6 @@ class _StatisticsFile(PolarsFrame):
         if kind is Kind.TEXT and self.labels[index] and self.series[index].dtype.is_numeric():
             return self._as_labels(index)
         return super().of_kind(index, kind)
-
-    def _has_labels(self, index: int) -> bool:
-        labels, codes = self.labels[index], super().column(index).values
-        return bool(labels) and set(np.unique(codes[codes == codes]).tolist()) <= labels.keys()
 
     def _as_labels(self, index: int) -> Column:
         labels, codes = self.labels[index], super().column(index).stored()

@@ -27,14 +27,13 @@ class Engine:
     # parses far more quickly than thousands of literals.
     lookup = ""
     max_nodes = 10_000  # in one CASE
+    byte_type = "SMALLINT"  # the smallest type that holds 0 to 255
+    spread = ""  # a query with a row for each of the `{keys}` of `{rows}`, unless `b` is NULL
 
     def __init__(self, relation: Relation) -> None:
         self.relation, self.database = relation, relation.database
         self.dialect = relation.database.dialect
         self._turn = threading.Lock()  # folds are grown side by side, on one connection
-
-    def run(self, statement: str) -> None:
-        self.rows(statement)
 
     def arrays(self, query: str) -> list[np.ndarray]:
         """The columns of a result that holds only numbers, and no NULL."""
@@ -52,9 +51,8 @@ class Engine:
 
     def keep_codes(self, codes: Mapping[str, CodeColumn], others: Sequence[str], rows: str) -> str:
         """`keep` for these small integers of some rows, and for other columns as they are."""
-        typed = (
-            f"CAST({c.sql} AS {self._type(c.n_values)}) AS {name}" for name, c in codes.items()
-        )
+        types = {True: self.byte_type, False: "SMALLINT"}
+        typed = (f"CAST({sql} AS {types[n <= 256]}) AS {name}" for name, (sql, n) in codes.items())
         return self.keep(f"SELECT {', '.join([*typed, *others])} FROM {rows}")
 
     def random(self, seed: int, position: str | None = None) -> str:
@@ -74,7 +72,7 @@ class Engine:
         """
         keys = ", ".join(f"b + c{i} + {offset}" for i, offset in enumerate(offsets[:-1]))
         based = f"SELECT CAST({cell} AS BIGINT) * {offsets[-1]} AS b, * FROM {rows} AS c"
-        spread = self._spread(keys, carried, f"({based} {self.fence}) AS r")
+        spread = self.spread.format(keys=keys, carried=carried, rows=f"({based} {self.fence}) AS r")
         return self.arrays(f"SELECT k, {sums} FROM ({spread}) AS s GROUP BY k")
 
     def start(self) -> None:
@@ -82,12 +80,6 @@ class Engine:
 
     def tidy(self) -> None:
         pass
-
-    def _type(self, n_values: int) -> str:
-        return "SMALLINT"
-
-    def _spread(self, keys: str, carried: str, rows: str) -> str:
-        raise NotImplementedError
 
     def _arrays(self, query: str) -> list[np.ndarray]:
         columns, rows = self.database.execute(query)
@@ -98,39 +90,40 @@ class _Postgres(Engine):
     """Stores nothing, so that it needs no right to write, and so that parallel workers can help."""
 
     fence = "OFFSET 0"
+    spread = "SELECT unnest(ARRAY[{keys}]) AS k, {carried} FROM {rows} WHERE b IS NOT NULL"
 
     def start(self) -> None:
-        self.run("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")  # every pass sees the same rows
+        self.rows(
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        )  # every pass sees the same rows
         # The planner cannot know how few the groups are, and would sort every row to find them.
-        self.run("SET LOCAL enable_sort = off; SET LOCAL work_mem = '128MB'")
+        self.rows("SET LOCAL enable_sort = off; SET LOCAL work_mem = '128MB'")
 
     def tidy(self) -> None:
         self.database.execute("ROLLBACK")
 
     def random(self, seed: int, position: str | None = None) -> str:
-        self.run(
+        self.rows(
             "SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL synchronize_seqscans = off"
         )
         return (
             f"((hashint8extended(row_number() OVER (), {seed}) & 4294967295) / 4294967296::float8)"
         )
 
-    def _spread(self, keys: str, carried: str, rows: str) -> str:
-        return f"SELECT unnest(ARRAY[{keys}]) AS k, {carried} FROM {rows} WHERE b IS NOT NULL"
-
 
 class _DuckDB(Engine):
     lookup = "CAST('[{items}]' AS {type}[])[{place} + 1]"
+    byte_type = "UTINYINT"
 
     def start(self) -> None:
-        self.run("SET perfect_ht_threshold = 18")  # count in an array where the keys allow
+        self.rows("SET perfect_ht_threshold = 18")  # count in an array where the keys allow
 
     def random(self, seed: int, position: str | None = None) -> str:
         return f"((hash(hash({position or 'row_number() OVER ()'}, {seed})) >> 32) / 4294967296e0)"
 
     def keep(self, query: str) -> str:
         name = temporary_name()
-        self.run(f"CREATE TEMPORARY TABLE {name} AS {query}")
+        self.rows(f"CREATE TEMPORARY TABLE {name} AS {query}")
         return name
 
     def tally(
@@ -147,11 +140,8 @@ class _DuckDB(Engine):
         ]
         parts = [self.arrays(" UNION ALL ".join(each[i : i + 50])) for i in range(0, len(each), 50)]
         if is_kept:
-            self.run(f"DROP TABLE {level}")
+            self.rows(f"DROP TABLE {level}")
         return [np.concatenate(column) for column in zip(*parts)]
-
-    def _type(self, n_values: int) -> str:
-        return "UTINYINT" if n_values <= 256 else "SMALLINT"
 
     def _arrays(self, query: str) -> list[np.ndarray]:
         return [np.asarray(a) for a in self.database.raw.execute(query).fetchnumpy().values()]
@@ -159,6 +149,8 @@ class _DuckDB(Engine):
 
 class _Spark(Engine):
     lookup = "CAST(split('{items}', ',') AS ARRAY<{type}>)[{place}]"
+    # Not WHERE, which would have Spark work `b` out twice.
+    spread = "SELECT explode(IF(b IS NULL, NULL, array({keys}))) AS k, {carried} FROM {rows}"
     max_nodes = 2_000
     _COUNTING: ClassVar = {
         # Past the capacity of this map, each row is counted several times more slowly.
@@ -202,12 +194,8 @@ class _Spark(Engine):
     def keep(self, query: str) -> str:
         self._kept.append(temporary_name())
         with self.database.errors(), self._set(self._KEEPING):
-            self.run(f"CACHE TABLE {self._kept[-1]} AS {query}")
+            self.rows(f"CACHE TABLE {self._kept[-1]} AS {query}")
         return self._kept[-1]
-
-    def _spread(self, keys: str, carried: str, rows: str) -> str:
-        # Not WHERE, which would have Spark work `b` out twice.
-        return f"SELECT explode(IF(b IS NULL, NULL, array({keys}))) AS k, {carried} FROM {rows}"
 
     def _arrays(self, query: str) -> list[np.ndarray]:
         with self._set(self._COUNTING):

@@ -19,8 +19,9 @@ def read_rows(opener: Opener, wanted: Wanted) -> FrameSample:
     with opener() as relation, progress(f"Reading {relation.shown}"):
         names = heading(relation)
         chosen = wanted.positions(names)
+        everything = selection(relation, chosen)
         if wanted.sample is None or relation.database.dialect.name not in ENGINES:
-            return FrameSample(fetch_rows(relation, chosen, selection(relation, chosen)))
+            return FrameSample(fetch_rows(relation, chosen, everything))
         target = names.position(wanted.target)
         weight = None if wanted.weight is None else names.names[names.position(wanted.weight)]
         with counting(relation) as engine:
@@ -30,9 +31,7 @@ def read_rows(opener: Opener, wanted: Wanted) -> FrameSample:
                 sampler.refuse_marks()
             remote = Remote(opener, n_answered, names.names[target], weight)
             if n_rows <= wanted.sample:
-                return FrameSample(
-                    fetch_rows(relation, chosen, selection(relation, chosen)), remote
-                )
+                return FrameSample(fetch_rows(relation, chosen, everything), remote)
             if not n_answered:
                 raise DataError(f"{relation.shown}: no row has a value for {quoted(remote.target)}")
             if n_rows > n_answered:
