@@ -19,8 +19,9 @@ from rulekit.passes.regions.bits import below, each, highest, lowest, without
 from rulekit.passes.regions.search import Budget, RuleIndex, firings, unmatched
 from rulekit.passes.regions.space import Box, Space, overlap
 
-# Arithmetic is bounded on numbers of these sizes, and 0. Beyond them, most formulas overflow.
-SMALLEST, LARGEST = 1e-100, 1e100
+# Proofs assume that an input to arithmetic is 0, or between these in size. Beyond them most
+# formulas overflow. `CircuitBounds.ends` is the only place that makes the assumption.
+_SMALLEST, _LARGEST = 1e-100, 1e100
 # Equal shares of different counts can be rounded apart by this part of themselves.
 _SAME_SHARE = 1e-14
 # The operations that read the row, or a table of examples.
@@ -162,7 +163,10 @@ class BlockBounds:
         way: int,
         budget: Budget,
     ) -> Crossing:
-        """Where an outcome changes, a rule ends or starts, and a later one has the other side."""
+        """The largest change at one cut. `sides` are the rules that match on either side of it.
+
+        An outcome changes only where a rule stops or starts matching, and a later rule takes over.
+        """
         (before, after), values = sides, self.tables[node]
         pairs = []
         for rule in each(before ^ after):
@@ -238,7 +242,7 @@ class CircuitBounds:
         self._cost = 10 + sum(1 + len(nodes[position].operands) for position in self._order)
 
     def _ordering(self, name: str) -> list[Test]:
-        """Tests that give a named number an order, and part a computed input at zero."""
+        """Extra tests, which give a named number an ordered axis and cut a computed input at 0."""
         kind = self.program.subject(name).kind
         if name not in self.inputs:
             return [Test(name, Op.GE, -math.inf)]
@@ -294,14 +298,14 @@ class CircuitBounds:
         return Interval(min(numbers), max(numbers), missing=missing)
 
     def ends(self, name: str, cells: int) -> Span:
-        """The least and greatest value of some cells, within the sizes that arithmetic is given."""
+        """The least and greatest value of some cells, within the assumed sizes."""
         axis = self.space.axes[name]
         cells &= axis.values
         if not isinstance(axis, OrderedAxis):  # a boolean
             return float(not cells & axis.cell_of(0.0)), float(bool(cells & axis.cell_of(1.0)))
         low, high = axis.ends(cells)
-        least = SMALLEST if 0 < low < SMALLEST else max(low, -LARGEST)
-        greatest = -SMALLEST if -SMALLEST < high < 0 else min(high, LARGEST)
+        least = _SMALLEST if 0 < low < _SMALLEST else max(low, -_LARGEST)
+        greatest = -_SMALLEST if -_SMALLEST < high < 0 else min(high, _LARGEST)
         return (least, greatest) if least <= greatest else (low, high)
 
 

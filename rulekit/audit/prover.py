@@ -140,7 +140,7 @@ class Prover(ABC):
         return sorted(found, key=lambda candidate: candidate.violation.size)
 
     def descend(self, pending: list[_Candidate], budget: Budget) -> None:
-        """Search these regions depth first, with a share of the budget."""
+        """Search these regions depth first. Running out of budget leaves the claim undecided."""
 
         def values_of(row: Row) -> Values:
             return self.interpreter.answer(row, budget).values
@@ -178,14 +178,14 @@ class Prover(ABC):
     def _question(self, known: RegionBounds) -> tuple[str, int] | None:
         """What to split on: the result's tests, then those of the block that is least certain."""
 
-        def doubt(block: BlockBounds) -> tuple[float, float]:
+        def uncertainty(block: BlockBounds) -> tuple[float, float]:
             parts = [known.nodes[node] for node in block.tables]
             change = sum(part.change[1] - part.change[0] for part in parts)
             return change, sum(part.high - part.low for part in parts)
 
         first = [block for block in (self.guard, self.result) if block]
         steps = (block for block in self.bounds.blocks.values() if block not in first)
-        for block in (*first, *sorted(steps, key=doubt, reverse=True)):
+        for block in (*first, *sorted(steps, key=uncertainty, reverse=True)):
             if question := block.question(known, self.inputs):
                 return question
         for name in self.bounds.computed:
@@ -243,7 +243,7 @@ class RequirementProver(Prover):
     def violation(self, known: RegionBounds, budget: Budget) -> Violation:
         for block, wrong in (self.guard, self.abstaining), (self.result, self.wrong):
             if block and (box := block.firing(known.region, wrong, budget)) is not None:
-                return Violation(1 + self._room(known, box), box)
+                return Violation(1 + self._overlap(known, box), box)
         line, label = self.program.result, self.claim.label
         prediction = known.nodes.get(self.circuit.answer.prediction)
         if isinstance(line, Block) or (prediction and prediction.low == prediction.high == label):
@@ -254,14 +254,14 @@ class RequirementProver(Prover):
         rivals = (score.high for other, score in enumerate(scores) if other != label)
         return Violation(1 + max(max(rivals) - scores[label].low, 0.0), {})
 
-    def _room(self, known: RegionBounds, box: Box) -> float:
-        """How far the named numbers can reach into a box. It guides the search of a large sum."""
-        room = 0.0
+    def _overlap(self, known: RegionBounds, box: Box) -> float:
+        """How much the named numbers' ranges overlap a box. It guides the search of a large sum."""
+        overlap = 0.0
         for name, value in known.subjects.items():
             if box.get(name, GAP) != GAP:
                 low, high = self.bounds.ends(name, box[name])
-                room += max(min(high, value.high) - max(low, value.low), 0.0)
-        return room
+                overlap += max(min(high, value.high) - max(low, value.low), 0.0)
+        return overlap
 
 
 class DeadRuleProver(RequirementProver):
@@ -315,11 +315,11 @@ class MonotoneProver(Prover):
                 self.limit = OUT_OF_STEPS
         for suspect in sorted(suspects, key=lambda candidate: -candidate.violation.size):
             self.descend([suspect], budget.share(_SHARES))
-        for leap in self._leaps():
-            self.descend(self.candidates([{}], leap, budget), budget.share(_SHARES))
+        for pair in self._distant_pairs():
+            self.descend(self.candidates([{}], pair, budget), budget.share(_SHARES))
 
-    def _leaps(self) -> Iterator[Rise]:
-        """Pairs of distant cells, if the rows between them may have no answer to compare with."""
+    def _distant_pairs(self) -> Iterator[Rise]:
+        """Pairs of distant cells. They need comparing if the program may abstain between them."""
         tests = [test for line in self.program.abstentions for test in line.tests]
         names = (t.subject for t in tests if not (t.subject == self.name and t.op.is_gap))
         if self.name in self.program.needed_by(names):
@@ -338,12 +338,12 @@ class MonotoneProver(Prover):
         answered = [(row, self.interpreter.answer(row, budget)) for row in rows]
         answered = [pair for pair in answered if pair[1].prediction is not None]
         for (lower, first), (higher, second) in pairwise(answered):
-            (was, old), (now, new) = map(self._standing, (first, second))
+            (was, old), (now, new) = map(self._label_and_risk, (first, second))
             allowed = self.tolerance * max(abs(old), abs(new))
             if self.way * (now - was) < 0 or self.way * (new - old) < -allowed:
                 raise _Refuted(Counterexample((lower, higher), (first, second), region))
 
-    def _standing(self, answer: Answer) -> tuple[int, float]:
+    def _label_and_risk(self, answer: Answer) -> tuple[int, float]:
         event = self.program.event
         if event is None:
             return 0, answer.prediction

@@ -40,7 +40,7 @@ class Expectation(NamedTuple):
 
 
 class Oracle:
-    """Works out what each row's answer is, in all the parts that any of the scorers gives."""
+    """Gives each row's expected answer, with every part that any of the scorers returns."""
 
     def __init__(
         self, program: Program, tracker: CoverageTracker, scorers: Iterable[ExportedScorer]

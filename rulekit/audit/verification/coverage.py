@@ -79,7 +79,7 @@ class BlockGoals:
                 yield from self._of_tests(place)
 
     def _regions(self, place: Place, box: Box | None) -> Iterator[Box]:
-        """Where a rule is tried. In a long list, gaps are the quickest way past earlier rules."""
+        """Where a rule is tried. In a long list, missing values get past earlier rules soonest."""
         budget = Budget(_REACHING_STEPS, self.budget)
         if self.is_long and box is not None and not place.exact:
             yield from self.reach.regions(place, self.gaps | box, budget)
@@ -121,7 +121,7 @@ class BlockGoals:
             for passes, side in zip((True, False), sides):
                 if not is_input and side in found and not found[side]:
                     self.out_of_reach.add((place.position, test, passes))
-                # Most often the value next to the cut has shown all that its side could.
+                # A side needs no row of its own if its value next to the cut changes the label.
                 near = (found.get(cell) for cell in cells if cell & side & axis.values)
                 if (goal := found.get(side)) and not any(map(self._changes_label, near)):
                     yield goal._replace(cut=None if is_input or not test.op.is_cut else test)
@@ -130,7 +130,7 @@ class BlockGoals:
         return bool(goal and goal.outcomes and self._contrast(*goal.outcomes) == 2)
 
     def _deciding(self, place: Place, box: Box | None) -> Goal | None:
-        """The part of a box in which passing a rule's tests or failing them matters most."""
+        """The part of a box where the answers for passing and failing the rule differ most."""
         position, outcome, regions = place.position, place.outcome, self._regions(place, box)
         first = next(regions, None)
         if first is None:

@@ -106,7 +106,7 @@ class OwnTable:
         return misfits
 
     def _spelling_misfits(self) -> Iterator[str]:
-        """SQL and the interpreter agree that such text is unseen, but nobody meant it to be."""
+        """Text that is probably a misspelt known value. Comparing answers would not show it."""
         tests = self.program.tests_on({item.name for item, found in self.texts.items() if found})
         for item, counts in self.texts.items():
             tested = (c for test in tests if test.subject == item.name for c in constants_of(test))

@@ -20,12 +20,12 @@ from rulekit.progress import progress
 from rulekit.runtime.effort import interpreting_a_row
 from rulekit.runtime.reference import Answer
 
-# Unless a number is asked for, there are as many rows as all of these allow.
+# Limits on the number of rows, unless the user gives one.
 _MOST_ROWS = 100_000
 _MOST_CELLS = 3_000_000
-# Of the reference interpreter, by estimate: to cover every rule and cut, and for rows beyond that.
+# Estimated time in the reference interpreter: to cover every rule and cut, and for further rows.
 _MOST_SECONDS, _SPARE_SECONDS = 18.0, 2.0
-# The searches for a way past a list's earlier rules take so many steps for so many rows.
+# The budget for getting past a list's earlier rules, and the number of rows that it is for.
 _SEARCH_STEPS, _USUAL_ROWS = 350_000, 50_000
 _FEWEST_ROWS = 200
 
@@ -152,7 +152,7 @@ def _rows_needed(block: Block) -> int:
     return _ROWS_FOR_A_TEST * len(block.tests) + 1
 
 
-# So many rows are drawn to find so many pairs on either side of a cut.
+# For a cut on a named number: the rows to draw, and the pairs to find on either side of it.
 _DRAWS, _PAIRS = 60, 4
 # This leaves rows on either side of a decision well clear of the margin for near ties.
 _HALVINGS = 20
@@ -197,7 +197,7 @@ class RowSearch:
         return ()
 
     def rows_for(self, space: Space, goal: Goal, variety: int, budget: Budget) -> list[Row]:
-        """Up to so many rows of a goal on which the program's steps differ.
+        """Up to `variety` rows that meet a goal, no two with the same values for the steps.
 
         If the goal has outcomes, the first row is one whose label they decide, where there is one.
         """

@@ -234,7 +234,7 @@ def where_each_fires(
     wanted &= view.trimmed().rules
     if not wanted:
         return
-    narrowed = _past_the_obvious(index, view, below(lowest(wanted)), budget)
+    narrowed = _propagated(index, view, below(lowest(wanted)), budget)
     if narrowed is None:
         return
     for rule in each(wanted & narrowed.trimmed().rules):
@@ -248,7 +248,7 @@ def unmatched(index: RuleIndex, view: View, budget: Budget) -> Iterator[Box]:
     pending = [view]
     while pending:
         budget.spend()
-        rest = _past_the_obvious(index, pending.pop(), view.rules, budget)
+        rest = _propagated(index, pending.pop(), view.rules, budget)
         if rest is None:
             continue
         if not rest.rules:
@@ -263,8 +263,11 @@ def unmatched(index: RuleIndex, view: View, budget: Budget) -> Iterator[Box]:
         pending += [index.inside(rest, {name: asked[name]}), escapes[name]]
 
 
-def _past_the_obvious(index: RuleIndex, view: View, barriers: int, budget: Budget) -> View | None:
-    """Narrow a region while some barrier leaves one way past it. None if one leaves no way."""
+def _propagated(index: RuleIndex, view: View, barriers: int, budget: Budget) -> View | None:
+    """Unit propagation: narrow a region to fail each barrier that has one test left.
+
+    The barriers are rules that must not match. None if one of them matches every row.
+    """
     while view.rules & barriers:
         if view.certain() & barriers:
             return None

@@ -70,7 +70,7 @@ class Splitter:
         """A tree with runs of whole rules where splitting does not pay or would grow too much."""
         pending = [(self._needed(self.index.view(region or {})), True, growth, 1)]
         while pending:
-            view, exact, growth, patience = pending.pop()
+            view, exact, growth, run_length = pending.pop()
             size = view.rules.bit_count() - 1
             split = self._best_split(view) if size > 1 else None
             if split and sum(split.sizes()) <= size * min(WORTHWHILE, growth):
@@ -79,13 +79,13 @@ class Splitter:
                 pending += [(split.no, exact, growth, 1), (split.yes, exact, growth, 1)]
                 continue
             # Each failure doubles the run, so that a tangled list costs few searches.
-            for _ in range(patience):
+            for _ in range(run_length):
                 if view.rules.bit_count() > 1:
                     nodes, view, is_exact = self._peel(view, exact)
                     exact = exact and is_exact
                     yield from nodes
             if view.rules.bit_count() > 1:
-                pending.append((view, exact, growth, 2 * patience))
+                pending.append((view, exact, growth, 2 * run_length))
             else:
                 yield SplitNode(view.region, exact, {}, highest(view.rules))
 
@@ -194,10 +194,10 @@ class Splitter:
         name, axis = split.name, self.space.axes[split.name]
         known = view.region.get(name, axis.possible)
 
-        def awkwardness(side: View) -> tuple[float, int]:
+        def cost(side: View) -> tuple[float, int]:
             return axis.picking(side.region[name], known)[0], side.rules.bit_count()
 
-        if awkwardness(split.no) < awkwardness(split.yes):
+        if cost(split.no) < cost(split.yes):
             return split._replace(yes=split.no, no=split.yes)
         return split
 

@@ -118,7 +118,7 @@ def shortest_list(
 
 
 def _is_better(other: list[Entry], best: list[Entry], most_rules: int | None) -> bool:
-    """Fewer conditions win. A list in its author's order gives way only for about as few rules."""
+    """Fewer conditions win, but a flat list is not reordered if that adds many rules."""
     theirs, ours = size_of(other), size_of(best)
     return theirs < ours and (
         most_rules is None or theirs.rules <= min(most_rules, 1.1 * ours.rules)
@@ -191,7 +191,7 @@ class _LocalSearch:
     def drop_rules(self) -> bool:
         before = len(self.gone)
         for rule in self._sweep():
-            if not self.authored >> rule & 1 and self._may_leave(rule, self.index.rules):
+            if not self.authored >> rule & 1 and self._can_drop(rule, self.index.rules):
                 self._remove(rule)
         return len(self.gone) > before
 
@@ -251,7 +251,7 @@ class _LocalSearch:
             wider = self.space.tidy({**box, name: cells})
             if (
                 not self._contradicts_known(rule, wider)
-                and self._may_take(rule, wider)
+                and self._can_widen(rule, wider)
                 and self._widen(rule, wider)
             ):
                 return True
@@ -264,9 +264,9 @@ class _LocalSearch:
         hull = self.space.hull([self.index.boxes[first], self.index.boxes[second]])
         if not hull:
             return False
-        if not self._contradicts_known(first, hull) and self._may_take(first, hull):
+        if not self._contradicts_known(first, hull) and self._can_widen(first, hull):
             kept, lost = first, second
-        elif self._may_leave(first, below(second)) and self._may_take(second, hull):
+        elif self._can_drop(first, below(second)) and self._can_widen(second, hull):
             kept, lost = second, first
         else:
             return False
@@ -282,13 +282,13 @@ class _LocalSearch:
         ours = self.known.giving.get(self.entries[rule].answer, 0)
         return bool(without(self._known_in(box), ours))
 
-    def _may_take(self, rule: int, box: Box) -> bool:
+    def _can_widen(self, rule: int, box: Box) -> bool:
         """Whether a rule can have a wider box. It takes no row from an authored rule."""
         rivals = without(self.index.rules, without(self._alike(rule), self.authored))
         return self._none_fires(box, self.index.rules, without(rivals, below(rule + 1)))
 
-    def _may_leave(self, rule: int, among: int) -> bool:
-        """Whether none of these rules would give another answer to the rows of this one."""
+    def _can_drop(self, rule: int, among: int) -> bool:
+        """Whether a rule's rows would keep their answer if they fell through to these rules."""
         rivals = without(without(among, below(rule)), self._alike(rule))
         box, others = self.index.boxes[rule], self.index.rules ^ 1 << rule
         if met := self._known_in(box):
