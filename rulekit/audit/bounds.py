@@ -41,10 +41,10 @@ class Rise(NamedTuple):
         return below(highest(self.after) + 1) ^ below(lowest(self.before))
 
 
-class Crossing(NamedTuple):
-    """Rows whose outcome changes when a subject goes from one cell to the next."""
+class Violation(NamedTuple):
+    """How far a number can go the wrong way, and rows on which a rule makes it do so."""
 
-    size: float
+    size: float  # 0 if it cannot
     box: Box
 
 
@@ -69,7 +69,7 @@ class BlockBounds:
         self.index = RuleIndex(space, self.boxes)
         self._cuts: dict[str, tuple[RuleIndex, list[tuple[int, int, int]]]] = {}
         self._extremes: dict[tuple[int | None, ...], dict[int, Span]] = {}
-        self._crossed: dict[tuple[str | int | None, ...], Crossing] = {}
+        self._crossed: dict[tuple[str | int | None, ...], Violation] = {}
 
     def own(self, region: Box) -> Box:
         return {name: region[name] for name in self.subjects if name in region}
@@ -105,12 +105,12 @@ class BlockBounds:
             most = min(rise + error if rise else 0.0, new_high - low + error)
         return Interval(min(low, new_low), max(high, new_high), (least, most), is_whole=is_whole)
 
-    def change(self, known: RegionBounds, node: int, way: int, budget: Budget) -> Crossing:
+    def change(self, known: RegionBounds, node: int, way: int, budget: Budget) -> Violation:
         """The most that a number can rise (`way` is 1) or fall (-1), and where it does."""
-        moving, worst = self._moving(known), Crossing(0.0, {})
+        moving, worst = self._moving(known), Violation(0.0, {})
         for name, moves in moving.items():
             if moves.missing is Missing.EITHER:
-                return Crossing(math.inf, {})
+                return Violation(math.inf, {})
             for direction, extent in (1, moves.change[1]), (-1, -moves.change[0]):
                 if extent > 0:
                     found = self._crossings(known.region, name, node, way * direction, budget)
@@ -140,7 +140,7 @@ class BlockBounds:
 
     def _crossings(
         self, region: Box, name: str, node: int, way: int, budget: Budget
-    ) -> Iterator[Crossing]:
+    ) -> Iterator[Violation]:
         """The largest change in one direction at each of the region's cuts on a subject."""
         others = self.own(region)
         cells = others.pop(name, self.space.possible[name])
@@ -162,7 +162,7 @@ class BlockBounds:
         node: int,
         way: int,
         budget: Budget,
-    ) -> Crossing:
+    ) -> Violation:
         """The largest change at one cut. `sides` are the rules that match on either side of it.
 
         An outcome changes only where a rule stops or starts matching, and a later rule takes over.
@@ -184,8 +184,8 @@ class BlockBounds:
             if box is not None and (box := overlap(box, index.boxes[second])) is not None:
                 barriers = before & below(first) | after & below(second)
                 for rows in unmatched(index, index.view(box, barriers), budget):
-                    return Crossing(size, rows)
-        return Crossing(0.0, {})
+                    return Violation(size, rows)
+        return Violation(0.0, {})
 
     def _cuts_on(self, name: str) -> tuple[RuleIndex, list[tuple[int, int, int]]]:
         """The rules without their tests on a subject, and those on either side of each cut."""

@@ -251,7 +251,12 @@ def movement(
         if event is not None:
             was, now = judged
             is_event = rows[1].target == event
-            found = _with_ranking(found, judged, is_event, event, classes[event][1])
+            found = replace(found, event=classes[event][1], event_rate=float(is_event.mean()))
+            if auc := auc_change(
+                was.probabilities[:, event], now.probabilities[:, event], is_event
+            ):
+                low, high = auc.interval
+                found = replace(found, old_auc=auc.old, new_auc=auc.new, auc_interval=(low, high))
             for key, members in _groups(was, now, _changed(was, now, proba)):
                 rates[key] = float(is_event[members].mean())
 
@@ -296,20 +301,13 @@ def _changed(before: _Answers, after: _Answers, proba: bool) -> np.ndarray:
 
 def _groups(before: _Answers, after: _Answers, chosen: np.ndarray) -> list[tuple[_Key, np.ndarray]]:
     """The chosen rows by their two rules and two predictions, the largest groups first."""
-    rows = np.flatnonzero(chosen)
-    columns = [c[rows] for c in (before.outcomes, after.outcomes, before.labels, after.labels)]
-    order = np.lexsort(columns[::-1])
-    is_first = np.arange(len(rows)) == 0
-    for column in columns:
-        is_first[1:] |= column[order[1:]] != column[order[:-1]]
-    starts = np.flatnonzero(is_first)
-    sizes = np.diff(starts, append=len(rows))
-    parts = (before.outcomes, after.outcomes, before.predictions, after.predictions)
-    found = []
-    for group in np.argsort(-sizes, kind="stable")[: 2 * _MOST_MOVES]:
-        members = rows[order[starts[group] :][: sizes[group]]]
-        found.append((tuple(part.item(members[0]) for part in parts), members))
-    return found
+    import polars as pl
+
+    parts = before.outcomes, after.outcomes, before.predictions, after.predictions
+    keys = {f"key_{n}": part[chosen] for n, part in enumerate(parts)}
+    groups = pl.DataFrame(keys | {"rows": np.flatnonzero(chosen)}).group_by(*keys).agg("rows")
+    largest = groups.sort(-pl.col("rows").list.len().cast(int), *keys).head(2 * _MOST_MOVES)
+    return list(zip(largest.drop("rows").rows(), map(np.asarray, largest["rows"])))
 
 
 def _mean_risk(answers: _Answers, rows: np.ndarray, event: int | None) -> float | None:
@@ -327,14 +325,3 @@ def _score(answers: _Answers, training: Training) -> float | None:
     if training.output.classes:
         return float(np.mean((predictions == target)[answered]))
     return float(np.sqrt(np.mean((predictions - target)[answered] ** 2)))
-
-
-def _with_ranking(
-    found: Movement, judged: list[_Answers], is_event: np.ndarray, event: int, label: Label
-) -> Movement:
-    found = replace(found, event=label, event_rate=float(is_event.mean()))
-    old, new = (answers.probabilities[:, event] for answers in judged)
-    if (change := auc_change(old, new, is_event)) is None:
-        return found
-    low, high = change.interval
-    return replace(found, old_auc=change.old, new_auc=change.new, auc_interval=(low, high))

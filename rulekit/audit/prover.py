@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import combinations_with_replacement, islice, pairwise
 from typing import NamedTuple
 
-from rulekit.audit.bounds import BlockBounds, CircuitBounds, RegionBounds, Rise
+from rulekit.audit.bounds import BlockBounds, CircuitBounds, RegionBounds, Rise, Violation
 from rulekit.audit.messages import OUT_OF_STEPS
 from rulekit.audit.trials import MeteredInterpreter
 from rulekit.language.block import Block
@@ -61,13 +61,6 @@ class Verdict(NamedTuple):
 
 class _Refuted(Exception):
     """Ends the search. Its argument is the counterexample."""
-
-
-class Violation(NamedTuple):
-    """By how much the bounds fail to prove a claim in a region."""
-
-    size: float  # 0 if they prove it
-    hint: Box  # where a rule of the result is at fault
 
 
 class _Candidate(NamedTuple):
@@ -148,7 +141,7 @@ class Prover(ABC):
         try:
             while pending and self.open_regions < _MOST_OPEN:
                 violation, region, known = pending.pop()
-                suspect = region | violation.hint
+                suspect = region | violation.box
                 row = self._typical | self.generator.example_values(self.space, suspect)
                 self.try_row(row, known.rise, suspect, budget)
                 if question := self._question(known):

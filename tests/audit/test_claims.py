@@ -218,7 +218,7 @@ def test_check_proves_the_claims_of_the_file_and_of_its_options(cli):
     [
         ("--monotone", "xx=up", 'did you mean "x"'),
         ("--monotone", "x=sideways", "up or down"),
-        ("--monotone", "x", "write x=up"),
+        ("--monotone", "x", "--monotone x=up"),
         ("--require", 'if x > 1 then "bda"', "bad"),
         ("--require", "x > 1", "--require:1:1"),
     ],

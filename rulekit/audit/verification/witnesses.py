@@ -109,7 +109,7 @@ class Witnesses:
         goals = BlockGoals(self.program, block, self.searching)
         stop = len(self._rows) + room * _rows_needed(block)
         self.goals.append(goals)
-        self.search.forced.force(block)
+        self.search.forced.block = block
         for goal in goals.of_rules(room):
             if block.name is None:
                 self._add_plainly(goals.space, goal)
@@ -167,10 +167,7 @@ class _Forced(MeteredInterpreter):
     def first_match(self, block: Block, values: Mapping[str, Value | None]) -> tuple[Rule, int]:
         if block is not self.block:
             return super().first_match(block, values)
-        return self.leaves[self.outcome], self.outcome
-
-    def force(self, block: Block) -> None:
-        self.block, self.leaves = block, [rule for rule in block.rules if rule.outcome is not None]
+        return block.rules[block.is_leaf.nonzero()[0][self.outcome]], self.outcome
 
 
 class RowSearch:

@@ -5,9 +5,10 @@ in small steps that are each proven to change no answer.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import cycle
 from typing import NamedTuple
 
 from rulekit.language.block import Block
@@ -37,10 +38,6 @@ class Entry(NamedTuple):
     tests: tuple[Test, ...]  # the box in writing
     answer: int  # rules with the same number may stand in for one another
     source: Rule  # gives the outcome, the name and the comments
-
-    @property
-    def is_authored(self) -> bool:
-        return is_authored(self.source)
 
 
 class ListSize(NamedTuple):
@@ -83,11 +80,6 @@ class KnownRegions:
         return sets_by_key(self.answers)
 
 
-class _Ordered(NamedTuple):
-    entries: list[Entry]
-    known: KnownRegions
-
-
 def shortest_list(
     space: Space, block: Block, answers: Sequence[int], budget: Budget
 ) -> list[Entry]:
@@ -101,16 +93,16 @@ def shortest_list(
     else:
         start, known = entries_of(space, block, answers), KnownRegions(space)
         if len(start) > _SHORT and (other := _reordered(space, start)):
-            known = other.known
-            start = other.entries if _is_better(other.entries, start, most_rules) else start
+            reordered, known = other
+            start = reordered if _is_better(reordered, start, most_rules) else start
     if known.boxes and _POLISHING_STEPS * size_of(start).conditions > budget.steps:
         return start
-    best = polish(space, start, known, budget)
+    best = _LocalSearch(space, start, known, budget).run()
     if tree and best == start:
         return best
     # A polished list has another tree, which may have a better order still.
     while len(best) <= _SHORT and (other := _reordered(space, best)):
-        polished = polish(space, *other, budget)
+        polished = _LocalSearch(space, *other, budget).run()
         if not _is_better(polished, best, most_rules):
             break
         best = polished
@@ -125,27 +117,29 @@ def _is_better(other: list[Entry], best: list[Entry], most_rules: int | None) ->
     )
 
 
-def _reordered(space: Space, entries: list[Entry]) -> _Ordered | None:
+def _reordered(space: Space, entries: list[Entry]) -> tuple[list[Entry], KnownRegions] | None:
     """The list in the best order for its tree, if that is found and keeps each authored rule."""
     # An authored rule is an answer of its own, so it keeps its rows.
-    keys = [-2 - r if entry.is_authored else entry.answer for r, entry in enumerate(entries)]
+    keys = [
+        -2 - r if is_authored(entry.source) else entry.answer for r, entry in enumerate(entries)
+    ]
     splitter = Splitter(RuleIndex(space, [entry.box for entry in entries]), keys)
     try:
         tree = list(splitter.full_tree(Budget(_TREE_STEPS * len(entries))))
     except OutOfBudget:
         return None
-    other = _ordered(space, tree, entries, keys)
+    other, known = _ordered(space, tree, entries, keys)
 
     def authored(listed: list[Entry]) -> Counter[int]:
-        return Counter(id(entry.source) for entry in listed if entry.is_authored)
+        return Counter(id(entry.source) for entry in listed if is_authored(entry.source))
 
-    else_moved = entries[-1].is_authored and other.entries[-1].source is not entries[-1].source
-    return None if else_moved or authored(other.entries) != authored(entries) else other
+    else_moved = is_authored(entries[-1].source) and other[-1].source is not entries[-1].source
+    return None if else_moved or authored(other) != authored(entries) else (other, known)
 
 
 def _ordered(
     space: Space, tree: list[SplitNode], entries: Sequence[Entry], keys: Sequence[int]
-) -> _Ordered:
+) -> tuple[list[Entry], KnownRegions]:
     models = dict(zip(keys, entries))
     ordered = [
         models[key]._replace(box=box, tests=space.tests(box))
@@ -153,17 +147,7 @@ def _ordered(
     ]
     leaves = [node for node in tree if not node.question]
     answers = [entries[leaf.rule].answer for leaf in leaves]
-    return _Ordered(ordered, KnownRegions(space, [leaf.region for leaf in leaves], answers))
-
-
-def polish(
-    space: Space, entries: Sequence[Entry], known: KnownRegions, budget: Budget
-) -> list[Entry]:
-    """Merge rules and drop rules and tests until none can go, or the budget is spent."""
-    search = _LocalSearch(space, entries, known, budget)
-    with suppress(OutOfBudget):
-        search.run()
-    return [entry for rule, entry in enumerate(search.entries) if rule not in search.gone]
+    return ordered, KnownRegions(space, [leaf.region for leaf in leaves], answers)
 
 
 class _LocalSearch:
@@ -173,20 +157,23 @@ class _LocalSearch:
         self.space, self.known, self.budget = space, known, budget
         self.entries = list(entries)
         self.index = RuleIndex(space, [entry.box for entry in entries])
-        self.authored = set_of([r for r, entry in enumerate(entries) if entry.is_authored])
-        self.gone = {r for r, e in enumerate(entries) if e.box is None and not e.is_authored}
+        self.authored = set_of([r for r, entry in enumerate(entries) if is_authored(entry.source)])
+        self.gone = {
+            r for r, e in enumerate(entries) if e.box is None and not is_authored(e.source)
+        }
         self.alike = sets_by_key([entry.answer for entry in entries])
         # During a sweep down the list, the known regions that no rule so far has met.
         self.unmet = 0
 
-    def run(self) -> None:
+    def run(self) -> list[Entry]:
+        """Merge rules and drop rules and tests until none can go, or the budget is spent."""
         # Merging comes first, because rules stop looking alike once they lose tests.
-        steps: list[Callable[[], bool]] = [self.merge_neighbours, self.drop_rules, self.drop_tests]
-        steps.append(self.merge_any)
-        unchanged = position = 0
-        while unchanged < len(steps):
-            unchanged = 0 if steps[position % len(steps)]() else unchanged + 1
-            position += 1
+        steps = self.merge_neighbours, self.drop_rules, self.drop_tests, self.merge_any
+        turns, unchanged = cycle(steps), 0
+        with suppress(OutOfBudget):
+            while unchanged < len(steps):
+                unchanged = 0 if next(turns)() else unchanged + 1
+        return [entry for rule, entry in enumerate(self.entries) if rule not in self.gone]
 
     def drop_rules(self) -> bool:
         before = len(self.gone)
