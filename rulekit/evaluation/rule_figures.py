@@ -9,9 +9,8 @@ from rich.cells import cell_len
 
 from rulekit.evaluation.structure import paths_to
 from rulekit.evaluation.tally import Tally
-from rulekit.language.printer import condition_text
+from rulekit.language.printer import condition_parts
 from rulekit.language.program import Program
-from rulekit.language.rules import Test
 from rulekit.language.spelling import label_text, plain
 from rulekit.language.values import Label
 from rulekit.statistics import ratio
@@ -65,7 +64,7 @@ def rule_figures(
         value = float(block.values[index, 0])
         prediction = value if classes is None else classes[int(value)]
         name = block.outcome_names[index]
-        rule = RuleFigures(index + 1, name, texts_of(program, tests), prediction)
+        rule = RuleFigures(index + 1, name, condition_parts(program, tests), prediction)
         rules.append(rule if tally is None else _measured(rule, tally))
     return rules
 
@@ -119,14 +118,6 @@ def rule_table(rules: Sequence[RuleFigures], n_rules: int, width: int = 100) -> 
         return text
     rest = percent(max(1 - sum(rule.support or 0 for rule in rules), 0))
     return f"{text}\n  and {counted(n_rules - len(rules), 'smaller rule')}, with {rest} of the rows"
-
-
-def texts_of(program: Program, tests: Sequence[Test]) -> list[str]:
-    """The parts of a condition, ready to be joined by `and`."""
-    texts = (condition_text(program, [test]) for test in tests)
-    return [
-        f"({text})" if t.or_missing and len(tests) > 1 else text for t, text in zip(tests, texts)
-    ]
 
 
 def _wrapped(rule: RuleFigures, width: int) -> str:

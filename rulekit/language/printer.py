@@ -57,8 +57,29 @@ def step_text(program: Program, step: Step | Predict) -> str:
 
 
 def condition_text(program: Program, tests: Sequence[Test]) -> str:
-    texts = [_test_text(test, program.subject(test.subject).kind) for test in tests]
-    return _joined(texts, [test.or_missing for test in tests])
+    return " and ".join(condition_parts(program, tests))
+
+
+def condition_parts(program: Program, tests: Sequence[Test]) -> list[str]:
+    """The parts of a condition, ready to be joined by `and`."""
+    texts = [text_of_test(test, program.subject(test.subject).kind) for test in tests]
+    return _bracketed(texts, [test.or_missing for test in tests])
+
+
+def text_of_test(test: Test, kind: Kind) -> str:
+    name, op = name_text(test.subject), test.op
+    if op in SYMBOLS:
+        text = f"{name} {SYMBOLS[op]} {value_text(kind, test.operand)}"
+    elif op in RANGE_OPS:
+        low, high = (value_text(kind, end) for end in test.operand)
+        above, below = (SYMBOLS[side] for side in RANGE_OPS[op])
+        text = f"{low} {above.replace('>', '<')} {name} {below} {high}"
+    elif op in (Op.IN, Op.NOT_IN):
+        values = _set_text(value_text(kind, value) for value in test.operand)
+        text = f"{name} {'in' if op == Op.IN else 'not in'} {values}"
+    else:
+        return f"{name} is {'missing' if op == Op.MISSING else 'present'}"
+    return f"{text} or missing" if test.or_missing else text
 
 
 def claim_text(program: Program, claim: Claim) -> str:
@@ -164,7 +185,7 @@ class _Printer:
             if stop == start + 1:
                 line = f"if {tests[start]} then "
             elif stop > start:
-                line = f"if {_joined(tests[start:stop], gaps[start:stop])} then "
+                line = f"if {' and '.join(_bracketed(tests[start:stop], gaps[start:stop]))} then "
             else:
                 line = "else "
             if next_depth > depth:
@@ -198,7 +219,7 @@ class _Printer:
             text = known.get(key)
             if text is None:
                 kind = self.program.subject(key[0]).kind
-                text = known[key] = _test_text(Test(key[0], Op(op), key[2], gap), kind)
+                text = known[key] = text_of_test(Test(key[0], Op(op), key[2], gap), kind)
             texts.append(text)
         return texts
 
@@ -317,26 +338,8 @@ def _datum_text(datum: Datum) -> str:
     return "missing" if datum is None or datum != datum else number_text(datum)
 
 
-def _test_text(test: Test, kind: Kind) -> str:
-    name, op = name_text(test.subject), test.op
-    if op in SYMBOLS:
-        text = f"{name} {SYMBOLS[op]} {value_text(kind, test.operand)}"
-    elif op in RANGE_OPS:
-        low, high = (value_text(kind, end) for end in test.operand)
-        above, below = (SYMBOLS[side] for side in RANGE_OPS[op])
-        text = f"{low} {above.replace('>', '<')} {name} {below} {high}"
-    elif op in (Op.IN, Op.NOT_IN):
-        values = _set_text(value_text(kind, value) for value in test.operand)
-        text = f"{name} {'in' if op == Op.IN else 'not in'} {values}"
-    else:
-        return f"{name} is {'missing' if op == Op.MISSING else 'present'}"
-    return f"{text} or missing" if test.or_missing else text
-
-
-def _joined(tests: Sequence[str], or_missing: Sequence[bool]) -> str:
-    if len(tests) == 1:
-        return tests[0]
-    return " and ".join(f"({text})" if gap else text for text, gap in zip(tests, or_missing))
+def _bracketed(tests: Sequence[str], or_missing: Sequence[bool]) -> list[str]:
+    return [f"({text})" if gap and len(tests) > 1 else text for text, gap in zip(tests, or_missing)]
 
 
 def _method_text(table: Examples) -> str:

@@ -9,10 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.errors import SettingError, suggestion
-from rulekit.language.block import Block
-from rulekit.language.printer import condition_text
-from rulekit.language.program import Input, Output, Program
-from rulekit.language.rules import Op, Rule, Test, Yields
+from rulekit.language.printer import text_of_test
+from rulekit.language.rules import Op, Test
 from rulekit.language.values import Kind
 from rulekit.learners.shared.binning import quantile_cuts
 from rulekit.learners.shared.bitsets import packed, sets_by_code
@@ -85,10 +83,7 @@ class Items:
     @cached_property
     def texts(self) -> list[str]:
         """Each test in the rule language."""
-        inputs = {t.subject: Input(t.subject, kind) for t, kind in zip(self.tests, self.kinds)}
-        empty = Block.of([Rule((), 0.0)], Yields.NUMBER)
-        program = Program(tuple(inputs.values()), Output("", None), empty)
-        return [condition_text(program, [test]) for test in self.tests]
+        return list(map(text_of_test, self.tests, self.kinds))
 
     def rows_with(self, chosen: np.ndarray) -> np.ndarray:
         """The set of the rows that have all of some items. -1 is no item."""

@@ -13,11 +13,11 @@ from rulekit.evaluation import importance
 from rulekit.evaluation.evaluations import columns_beside
 from rulekit.evaluation.groups import GroupFigures, group_figures, groups_of
 from rulekit.evaluation.quality import Classification, Quality
-from rulekit.evaluation.rule_figures import RuleFigures, rule_figures, texts_of
+from rulekit.evaluation.rule_figures import RuleFigures, rule_figures
 from rulekit.evaluation.validation import beside, time_order
 from rulekit.export.fingerprint import fingerprint
 from rulekit.language.block import Block
-from rulekit.language.printer import step_text
+from rulekit.language.printer import condition_parts, step_text
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Comments
 from rulekit.language.spelling import plain
@@ -168,7 +168,7 @@ def _model_parts(program: Program, evidence: ReportEvidence) -> dict[str, object
         "quality": quality,
         "card": card,
         "steps": _step_texts(program, with_result=block is None or is_abridged),
-        "abstentions": [texts_of(program, line.tests) for line in program.abstentions],
+        "abstentions": [condition_parts(program, line.tests) for line in program.abstentions],
         "rules": rules,
         "longest_test": 1_000 if is_wordy else MAX_CHARACTERS,
         "is_abridged": is_abridged,

@@ -10,10 +10,9 @@ from itertools import accumulate
 import numpy as np
 
 from rulekit.errors import SettingError, suggestion
-from rulekit.evaluation.rule_figures import texts_of
 from rulekit.evaluation.structure import nesting
 from rulekit.language.block import Block, outcome_objects
-from rulekit.language.printer import condition_text, outcome_text
+from rulekit.language.printer import condition_parts, condition_text, outcome_text
 from rulekit.language.program import Program
 from rulekit.language.rules import Yields
 from rulekit.language.spelling import plain
@@ -153,7 +152,7 @@ class _Layout:
             texts = self.narrowing(subject, box, known)
             is_later = not texts and self.first[position] > parent.first
             span = self.first[position], self.end[position]
-            branch = Branch(texts or texts_of(self.program, tests), *span, depth, is_later)
+            branch = Branch(texts or condition_parts(self.program, tests), *span, depth, is_later)
             yield branch, position + 1, box
             if subject and box is not None and rest is not None:
                 cells = box.get(subject, self.space.possible[subject])
@@ -177,7 +176,7 @@ class _Layout:
         tests = self.space.tests({subject: box[subject]}, known)
         # No condition says "outside this range", for one.
         is_exact = (self.space.box(tests, known) or {}).get(subject) == box[subject]
-        return texts_of(self.program, tests) if is_exact else []
+        return condition_parts(self.program, tests) if is_exact else []
 
 
 def _depth_first(root: Branch) -> Iterator[Branch]:
