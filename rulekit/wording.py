@@ -1,6 +1,6 @@
 """Counts, shares, lists, tables and users' values, as messages and reports write them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -106,6 +106,19 @@ def shortened(text: str, most: int = 76) -> str:
         return text
     start, end = text[: most - 24], text[-20:]
     return f"{start.rpartition(' ')[0] or start} ... {end.partition(' ')[2] or end}"
+
+
+def filled(
+    parts: Iterable[str], width: int, indent: str = "", size: Callable[[str], int] = len
+) -> list[str]:
+    """The parts, with spaces between them, in lines of this width. Later lines are indented."""
+    lines: list[str] = []
+    for part in parts:
+        if lines and size(lines[-1]) + size(part) < width:
+            lines[-1] += " " + part
+        else:
+            lines.append(indent + part if lines else part)
+    return lines
 
 
 def paragraphs(*parts: str | None) -> str:

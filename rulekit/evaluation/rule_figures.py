@@ -21,6 +21,7 @@ from rulekit.wording import (
     count,
     counted,
     decimal,
+    filled,
     percent,
     shortened,
 )
@@ -125,10 +126,5 @@ def _wrapped(rule: RuleFigures, width: int) -> str:
     if not rule.tests:
         return f"else {rule.outcome}"
     first, *others = (shortened(test, 4 * width) for test in rule.tests)
-    lines = [f"if {first}"]
-    for part in [*(f"and {test}" for test in others), f"then {rule.outcome}"]:
-        if cell_len(lines[-1]) + cell_len(part) < width:
-            lines[-1] += f" {part}"
-        else:
-            lines.append(f"  {part}")
-    return "\n".join(lines)
+    parts = [f"if {first}", *(f"and {test}" for test in others), f"then {rule.outcome}"]
+    return "\n".join(filled(parts, width, "  ", cell_len))

@@ -17,13 +17,14 @@ import numpy as np
 
 from rulekit.export.imperative import FUNCTIONS, Procedure
 from rulekit.export.node_table import NodeTable
-from rulekit.export.printer import WIDTH, Names, Printer, filled, indented
+from rulekit.export.printer import WIDTH, Names, Printer, indented
 from rulekit.export.request import Request
 from rulekit.export.statements import Assign, If, Return, Statement, Term, Type, Variable, Verbatim
 from rulekit.language.block import Block
 from rulekit.language.program import Input
 from rulekit.language.values import Kind, Value, calendar_day
 from rulekit.passes.circuit import Do, Node
+from rulekit.wording import filled
 
 OWN_NAMES = (
     "row out v at decide predict score walk code among finite divide least greatest coalesce "

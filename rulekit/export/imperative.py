@@ -9,7 +9,7 @@ import numpy as np
 from jinja2 import pass_context
 
 from rulekit.export.branches import Cases, cases_of
-from rulekit.export.printer import WIDTH, Printer, filled
+from rulekit.export.printer import WIDTH, Printer
 from rulekit.export.statements import (
     Assign,
     Function,
@@ -27,6 +27,7 @@ from rulekit.language.rules import Test, Yields, constants_of
 from rulekit.language.values import Kind
 from rulekit.passes.blocks import SHORT_LIST, LoweredBlock
 from rulekit.passes.circuit import Circuit, Do, Node
+from rulekit.wording import filled
 
 _LONGEST_TERM = 42
 _HUGE = 1e15

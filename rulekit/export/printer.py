@@ -12,6 +12,7 @@ from rulekit.language.printer import SYMBOLS
 from rulekit.language.rules import RANGE_OPS, Op, Test, constants_of
 from rulekit.language.values import Kind, Value
 from rulekit.passes.blocks import OPPOSITE
+from rulekit.wording import filled
 
 WIDTH = 88
 _LONGEST_NAME = 24
@@ -168,14 +169,3 @@ class Printer(ABC):
 
 def indented(text: str, indent: str) -> str:
     return indent + text.replace("\n", f"\n{indent}")
-
-
-def filled(parts: Iterable[str], width: int) -> list[str]:
-    """The parts, with spaces between them, in lines of at most this width."""
-    lines: list[str] = []
-    for part in parts:
-        if lines and len(lines[-1]) + len(part) < width:
-            lines[-1] += " " + part
-        else:
-            lines.append(part)
-    return lines

@@ -22,6 +22,7 @@ from rulekit.language.spelling import (
     value_text,
 )
 from rulekit.language.values import Kind
+from rulekit.wording import filled
 
 SYMBOLS = {Op.LT: "<", Op.LE: "<=", Op.GT: ">", Op.GE: ">=", Op.EQ: "==", Op.NE: "!="}
 
@@ -369,13 +370,7 @@ def _entries(output: Output, scores: PerClass) -> list[str]:
 
 def _filled(arithmetic: str, indent: str) -> str:
     """Break long arithmetic into lines, before a `+` or a `-`."""
-    lines = [""]
-    for term in _TERM.findall(arithmetic):
-        if lines[-1] and len(lines[-1]) + len(term) > _WIDTH - 20:
-            lines.append(indent + term.lstrip())
-        else:
-            lines[-1] += term
-    return "\n".join(lines)
+    return "\n".join(filled(map(str.lstrip, _TERM.findall(arithmetic)), _WIDTH - 20, indent))
 
 
 def _by_class(output: Output, numbers: Sequence[float]) -> str:
