@@ -108,7 +108,7 @@ class TableCounts:
     def _of_inputs(self, table: Table) -> tuple[dict[str, np.ndarray], dict[str, Counter[Value]]]:
         bins = self.profile.inputs
         unseen: dict[str, Counter[Value]] = {name: Counter() for name in bins}
-        rows = in_parallel(lambda n: bins[n].count(table.by_name[n], None, unseen[n]), list(bins))
+        rows = in_parallel(lambda n: bins[n].count(table.by_name[n], unseen[n]), list(bins))
         return dict(zip(bins, rows)), unseen
 
     def _of_answers(self, scores: Scores, labels: np.ndarray | None, rows: Index) -> Counts:

@@ -104,7 +104,7 @@ class Watch:
         columns, breaches = sample.table().by_name, []
         for name in (item.name for item in suspects if item.name in profile):
             unseen: Counter[Value] = Counter()
-            rows = profile[name].count(columns[name], None, unseen)
+            rows = profile[name].count(columns[name], unseen)
             found = stability_of(name, profile[name], rows, GROSS, unseen, sample.cells[name])
             if found.breach:
                 breaches.append(found)

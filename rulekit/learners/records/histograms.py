@@ -61,17 +61,12 @@ class Bins:
         once = list(counts.values()).count(1)
         return cls(column.kind, (), tuple(common), seen, np.array(rows, np.float64), once)
 
-    def count(
-        self,
-        column: Column,
-        weights: np.ndarray | None = None,
-        unseen: Counter[Value] | None = None,
-    ) -> np.ndarray:
+    def count(self, column: Column, unseen: Counter[Value] | None = None) -> np.ndarray:
         """The rows in each bin. Those of each unseen category are also added to `unseen`."""
         if self.edges:
-            return self._count_ordered(np.ascontiguousarray(column.values, np.float64), weights)
+            return self._count_ordered(np.ascontiguousarray(column.values, np.float64))
         rows = np.zeros(len(self.values) + 3)
-        rows[MISSING], counts = value_counts(column, weights)
+        rows[MISSING], counts = value_counts(column)
         for place, (value, n_rows) in zip(self._places(list(counts)), counts.items()):
             rows[place] += n_rows
             if place == UNSEEN and unseen is not None:
@@ -108,27 +103,21 @@ class Bins:
             for value in values
         ]
 
-    def _count_ordered(self, cells: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
-        if weights is not None:
-            return np.bincount(self.places(cells), weights, len(self.edges) + 2)
+    def _count_ordered(self, cells: np.ndarray) -> np.ndarray:
         # A comparison for each edge is several times quicker than a search for each cell.
         tests = [cells == cells, *(cells >= edge for edge in self.edges[:-1])]
         at_least = map(np.count_nonzero, [*tests, cells > self.edges[-1]])
         return -np.diff([len(cells), *at_least, 0.0])
 
 
-def value_counts(column: Column, weights: np.ndarray | None = None) -> tuple[int, Counter[Value]]:
+def value_counts(column: Column) -> tuple[int, Counter[Value]]:
     """The number of missing rows, and that of each value that occurs."""
     values, levels = column.values, column.levels
     if levels is not None:
-        sizes = np.bincount(values + 1, weights, len(levels) + 1).astype(np.int64)
+        sizes = np.bincount(values + 1, minlength=len(levels) + 1)
         found = np.flatnonzero(sizes[1:]).tolist()
         return int(sizes[0]), Counter({levels[code]: int(sizes[code + 1]) for code in found})
-    if weights is None:
-        distinct, sizes = np.unique(values, return_counts=True)
-    else:
-        distinct, codes = np.unique(values, return_inverse=True)
-        sizes = np.bincount(codes, weights).astype(np.int64)
+    distinct, sizes = np.unique(values, return_counts=True)
     gaps = np.isnan(distinct)
     return int(sizes[gaps].sum()), Counter(
         dict(zip(distinct[~gaps].tolist(), sizes[~gaps].tolist()))
