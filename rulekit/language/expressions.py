@@ -92,12 +92,14 @@ def is_scores(expression: Expression, score_steps: Container[str]) -> bool:
     return any(is_scores(operand, score_steps) for operand in expression.operands)
 
 
-def names_in(expression: Expression) -> Iterator[str]:
+def names_in(expression: Expression, but_votes: bool = False) -> Iterator[str]:
     pending = [expression]
     while pending:
         match pending.pop():
             case Name(name):
                 yield name
+            case Call("vote", (Name(),)) if but_votes:
+                pass
             case Pick(operand):
                 pending.append(operand)
             case Chain(operands=operands) | Call(operands=operands) | PerClass(operands):

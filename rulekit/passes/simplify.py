@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.language.block import Block
-from rulekit.language.expressions import Call, Chain, Expression, Name, PerClass, Pick
+from rulekit.language.expressions import Expression, names_in
 from rulekit.language.program import Let, Predict, Program
 from rulekit.language.rules import Op, Rule, Test, Yields
 from rulekit.language.values import Value
@@ -53,21 +53,13 @@ def simplify(
 
 def probabilities_used(program: Program) -> Iterator[str | None]:
     """The names that arithmetic reads other than as `vote(name)`, which needs only a label."""
-    pending: list[Expression | None] = [s.expression for s in program.steps if isinstance(s, Let)]
+    read: list[Expression | None] = [s.expression for s in program.steps if isinstance(s, Let)]
     if isinstance(program.result, Predict):
-        pending += [program.result.scores, program.result.probabilities]
+        read += [program.result.scores, program.result.probabilities]
     elif program.result.score is not None:
         yield program.result.score
-    while pending:
-        match pending.pop():
-            case Name(name):
-                yield name
-            case Call("vote", (Name(),)):
-                pass
-            case Pick(operand):
-                pending.append(operand)
-            case Chain(operands=operands) | Call(operands=operands) | PerClass(operands):
-                pending.extend(operands)
+    for expression in filter(None, read):
+        yield from names_in(expression, but_votes=True)
 
 
 class _Simplifier:
