@@ -40,8 +40,7 @@ def test_any_numbers_get_ordered_bins_that_hold_them(numbers, copies):
     assert list(bins.edges) == sorted(bins.edges)
     assert bins.rows[BELOW] + bins.rows[ABOVE] == np.isinf(cells).sum()
     assert list(bins.rows) == list(np.bincount(bins.places(cells), minlength=len(bins.rows)))
-    few = Column("x", Kind.NUMBER, np.array(numbers))
-    assert list(bins.count(few, np.full(len(numbers), copies))) == list(bins.rows)
+    assert list(bins.count(Column("x", Kind.NUMBER, cells))) == list(bins.rows)
 
 
 @pytest.mark.parametrize(
