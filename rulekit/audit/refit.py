@@ -3,7 +3,7 @@
 Each keeps the file's claims true, and its `about` section honest.
 """
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,6 @@ from rulekit.errors import SettingError
 from rulekit.export.fingerprint import fingerprint
 from rulekit.language.about import Provenance
 from rulekit.language.program import Program
-from rulekit.language.rules import Rule
 from rulekit.language.values import Label
 from rulekit.learners.records.profile import scale_of, with_profile
 from rulekit.learners.records.provenance import is_edited, with_provenance
@@ -87,12 +86,8 @@ def simplify_and_refit(
     With `labels_only`, rules of one label may merge, which changes their probabilities.
     """
     keeps = not labels_only
-    policy = program.blocks[-1].rules[: program.policy_end] if program.policy_end else ()
-    rest = _with_rules(program, program.blocks[-1].rules[len(policy) :]) if policy else program
     # Even before a recount the old counts stay, for any rule that no row then reaches.
-    short = simplify(rest, closed=closed, keep_proba=keeps, budget=budget)
-    if policy:
-        short = _with_rules(short, [*policy, *short.blocks[-1].rules])
+    short = simplify(program, closed=closed, keep_proba=keeps, budget=budget)
     short = _with_same_event(program, short)
     if short != program:
         short = _restamped_simplified(program, short, keeps and not closed)
@@ -209,7 +204,3 @@ def _restamped_simplified(before: Program, after: Program, same_answers: bool) -
     if provenance.fingerprint and not is_edited(before):
         provenance = replace(provenance, fingerprint=fingerprint(after))
     return replace(after, provenance=provenance, profile=profile)
-
-
-def _with_rules(program: Program, rules: Iterable[Rule]) -> Program:
-    return replace(program, result=program.blocks[-1].with_rules(rules))

@@ -111,7 +111,8 @@ class Block:
         rules = list(rules)
         leaves = [rule for rule in rules if rule.outcome is not None]
         none = (0.0,) * max(len(leaf.counts) for leaf in leaves)
-        others = (r for r, rule in enumerate(rules) if not (rule.is_policy or rule.depth))
+        outermost = ((r, rule) for r, rule in enumerate(rules) if not rule.depth)
+        others = (r for r, rule in outermost if not (rule.is_policy and rule.tests))
         return cls(
             yields,
             np.array([rule.depth for rule in rules], np.int32),

@@ -36,7 +36,7 @@ def after_added_rules(block: Block, end: int) -> int:
     """Before format 3, the policy went on over named rules that lacked the others' counts."""
     while end in block.rule_names and block.yields is Yields.LABEL and block.counts.any():
         rules = block.rules[end : block.next_rule[end]]
-        if not rules[0].tests or any(rule.counts for rule in rules):
+        if not block.rules[end].tests or any(rule.counts for rule in rules):
             break
         end += len(rules)
     return end

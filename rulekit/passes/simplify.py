@@ -38,15 +38,19 @@ def simplify(
     Probabilities may change, unless `keep_proba` is set or other lines use them. Counts that
     cannot be derived exactly are marked approximate; without `keep_counts`, for a caller who will
     recount, those that no probability depends on are left out. With `closed`, labels are kept only
-    on rows that have no missing value and no value outside the known ones.
+    on rows that have no missing value and no value outside the known ones. Policy rules stay as
+    they are.
     """
     fixed = set(probabilities_used(program)) | ({None} if keep_proba else set())
     blocks = []
     with progress("simplifying", len(program.blocks)) as advance:
         for block in program.blocks:
             shares = block.name in fixed and block.yields is Yields.LABEL and block.score is None
-            simplifier = _Simplifier(program, block, closed, shares, keep_counts or shares)
-            blocks.append(simplifier.shortened(Budget.of(budget, BUDGET)))
+            policy = block.rules[: block.policy_end] if block.policy_end else ()
+            rest = block.with_rules(block.rules[len(policy) :]) if policy else block
+            simplifier = _Simplifier(program, rest, closed, shares, keep_counts or shares)
+            short = simplifier.shortened(Budget.of(budget, BUDGET))
+            blocks.append(block.with_rules([*policy, *short.rules]) if policy else short)
             advance(1)
     return program.with_blocks(blocks)
 

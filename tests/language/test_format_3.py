@@ -59,6 +59,11 @@ def test_the_new_words_are_still_names():
     assert (program.policy_end, program.outcome_names) == (0, ("policy", "cutoff", "3"))
 
 
+def test_a_named_else_is_no_policy():
+    program = parse(f'rulekit 2 {HEAD} rules {{ n: if x > 1 then "a" rest: else "b" ["b": 3] }}')
+    assert program.policy_end == 1
+
+
 def test_format_3_gives_no_meaning_to_a_name():
     text = HEAD + 'let points = x rules { n: if points > 1 then "a" else "b" ["b": 3] }'
     old, new = parse("rulekit 2 " + text), parse("rulekit 3 " + text)
