@@ -5,7 +5,6 @@ Each block in it is a `LoweredBlock`.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from functools import reduce
 
 import numpy as np
 
@@ -235,12 +234,12 @@ class Builder:
         return self.sum(terms[0], *rest)
 
     def product(self, operators: str, factors: Sequence[int]) -> int:
-        def apply(left: int, step: tuple[str, int]) -> int:
-            return (
-                self.times(left, step[1]) if step[0] == "*" else self.add(Do.DIVIDE, left, step[1])
+        result = factors[0]
+        for sign, factor in zip(operators, factors[1:]):
+            result = (
+                self.times(result, factor) if sign == "*" else self.add(Do.DIVIDE, result, factor)
             )
-
-        return reduce(apply, zip(operators, factors[1:]), factors[0])
+        return result
 
     def times(self, left: int, right: int) -> int:
         """A product, with a constant factor first, or worked into a block's outcomes."""

@@ -19,7 +19,6 @@ class Costs(NamedTuple):
     interpreted_row: float
     vectorised_call: float
     vectorised_row: float
-    compiled_call: float
     starting_compiled: float
 
     def vectorised(self, n_rows: int) -> float:
@@ -45,7 +44,6 @@ def costs_of(program: Program) -> Costs:
         (steps + compared) * _INTERPRETED_STEP,
         3 * calls * _NUMPY_CALL,
         calls * _NUMPY_CELL + compared * _INTERPRETED_STEP,
-        2e-5 + 3e-7 * n_inputs,
         starting,
     )
 

@@ -36,7 +36,7 @@ def recount(program: Program, training: Training, but: Collection[str | None] = 
 def fired(scorer: Scorer, block: Block, table: Table) -> np.ndarray:
     """The index of the outcome that each row gets in one of the scorer's blocks."""
     if block.name is not None:
-        return scorer.outcomes(table, block.name)
+        return scorer.outcomes(table, block)
     return np.asarray(scorer.score(table, rule=True).outcomes)
 
 

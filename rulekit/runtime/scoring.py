@@ -1,8 +1,9 @@
-"""Score a table by whichever way costs least: row by row, with numpy, or compiled."""
+"""Score a table by whichever way costs least: with numpy, or compiled. One row is interpreted."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,13 +12,13 @@ from rulekit.language.block import Block
 from rulekit.language.program import Input, Program
 from rulekit.language.values import Value
 from rulekit.passes.blocks import SHORT_LIST
-from rulekit.passes.circuit import Circuit
+from rulekit.passes.circuit import Circuit, Do
 from rulekit.runtime import effort
-from rulekit.runtime.reference import Answer, Interpreter, Row
+from rulekit.runtime.reference import Interpreter, Row
 from rulekit.runtime.vectorised import CircuitScorer, Scores
 from rulekit.table.columns import Column, Matrix, Table
 
-__all__ = ["Scorer", "Scores", "interpret", "reference_scores"]
+__all__ = ["Scorer", "Scores"]
 
 _ONE_ROW_AS_A_TABLE = 1e-4  # seconds
 _FEW_MEMBERS = 8
@@ -51,19 +52,13 @@ class Scorer:
         return prediction if has_answer else None
 
     def score(self, table: Table | Matrix, *, proba: bool = False, rule: bool = False) -> Scores:
-        costs = self._costs
-        by_rows = table.n_rows * costs.interpreted_row
-        if by_rows > costs.compiled_call:
-            by_columns = costs.vectorised(table.n_rows)
-            runner = self._compiled_after(min(by_rows, by_columns))
-            if runner or by_columns < by_rows:
-                return (runner or self._vectorised).score(table, proba, rule)
-        predictions, probabilities, outcomes = reference_scores(self.interpreter, table)
-        return Scores(predictions, probabilities if proba else None, outcomes if rule else None)
+        return self._runner(table).score(table, proba, rule)
 
     def values(self, table: Table, names: Sequence[str]) -> list[np.ndarray]:
         """Each named step's value: (rows, 1) for a number, (rows, classes) for scores."""
-        return self._runner(table).values(table, names)
+        nodes = [self._vectorised.circuit.named[name] for name in names]
+        numbers, _ = self._runner(table).run(table, tuple(chain(*nodes)), ())
+        return np.split(numbers, np.cumsum([len(own) for own in nodes]), axis=1)[:-1]
 
     def emitted(self, table: Table, names: Sequence[str]) -> np.ndarray:
         """Named numbers as users get them, (rows, names). The table has `inputs_for` them."""
@@ -77,12 +72,16 @@ class Scorer:
         numbers[flags.any(axis=0)] = np.nan
         return numbers
 
-    def outcomes(self, table: Table, name: str) -> np.ndarray:
+    def outcomes(self, table: Table, block: Block) -> np.ndarray:
         """The index of the outcome that fires in a named block, for each row."""
-        block = self.program.named[name]
         # The costs are the whole program's, and would overstate those of one short list.
-        is_short = isinstance(block, Block) and block.is_flat and block.n_outcomes <= SHORT_LIST
-        return (self._vectorised if is_short else self._runner(table)).outcomes(table, name)
+        is_short = block.is_flat and block.n_outcomes <= SHORT_LIST
+        runner = self._vectorised if is_short else self._runner(table)
+        nodes = enumerate(runner.circuit.nodes)
+        match = next(
+            p for p, node in nodes if node.do is Do.MATCH and node.block.name == block.name
+        )
+        return runner.run(table, (), (match,))[1][0]
 
     @cached_property
     def _costs(self) -> effort.Costs:
@@ -93,12 +92,9 @@ class Scorer:
         return CircuitScorer(self.program, self._circuit)
 
     def _runner(self, table: Table | Matrix) -> CircuitScorer:
-        return self._compiled_after(self._costs.vectorised(table.n_rows)) or self._vectorised
-
-    def _compiled_after(self, cost: float) -> CircuitScorer | None:
         """The compiled interpreter, once doing without it would cost more than starting it."""
         if self._compiled is None:
-            cost *= _EXPECTED_CALLS if self._spent else 1
+            cost = self._costs.vectorised(table.n_rows) * (_EXPECTED_CALLS if self._spent else 1)
             self._spent += cost
             Scorer._spent_by_all += cost
             starting = self._costs.starting_compiled
@@ -106,24 +102,7 @@ class Scorer:
                 from rulekit.runtime.compiled.scorer import CompiledScorer
 
                 self._compiled = CompiledScorer(self.program, self._vectorised.circuit)
-        return self._compiled
-
-
-def interpret(interpreter: Interpreter, table: Table | Matrix) -> list[Answer]:
-    names = table.by_name
-    rows = zip(*(column.stored() for column in names.values())) if names else [()] * table.n_rows
-    return [interpreter.run(dict(zip(names, row))) for row in rows]
-
-
-def reference_scores(interpreter: Interpreter, table: Table | Matrix) -> Scores:
-    answers, n_classes = interpret(interpreter, table), interpreter.program.output.n_classes
-    shares = np.array([answer.probabilities for answer in answers])
-    predictions = np.array([answer.prediction for answer in answers], np.float64)
-    return Scores(
-        np.nan_to_num(predictions, nan=-1).astype(np.int64) if n_classes else predictions,
-        shares.reshape(len(answers), n_classes) if n_classes else None,
-        np.array([answer.outcome for answer in answers], np.int64),
-    )
+        return self._compiled or self._vectorised
 
 
 def _with_hashed_sets(block: Block) -> Block:

@@ -1,6 +1,6 @@
 """Run a circuit on whole columns with numpy alone, which takes no time to start."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache, reduce
 from typing import NamedTuple
 
@@ -56,16 +56,6 @@ class CircuitScorer:
         if is_classifier:
             return Scores(whole[0], found if proba else None, outcomes)
         return Scores(found[:, 0], None, outcomes)
-
-    def values(self, table: Table | Matrix, names: Sequence[str]) -> list[np.ndarray]:
-        nodes = [self.circuit.named[name] for name in names]
-        numbers, _ = self.run(table, tuple(node for own in nodes for node in own), ())
-        return np.split(numbers, np.cumsum([len(own) for own in nodes]), axis=1)[:-1]
-
-    def outcomes(self, table: Table | Matrix, name: str) -> np.ndarray:
-        nodes = enumerate(self.circuit.nodes)
-        match = next(p for p, node in nodes if node.do is Do.MATCH and node.block.name == name)
-        return self.run(table, (), (match,))[1][0]
 
     def run(
         self,

@@ -15,9 +15,9 @@ from rulekit.learners.recipe import Recipe
 from rulekit.learners.registry import LEARNERS
 from rulekit.runtime.compiled.scorer import CompiledScorer
 from rulekit.runtime.reference import Interpreter
-from rulekit.runtime.scoring import reference_scores
 from tests.support.engines import ALWAYS, EMBEDDED, ENGINES, assert_sql_agrees
 from tests.support.exported import assert_python_agrees
+from tests.support.interpreting import reference_scores
 from tests.support.programs import edge_rows, table_of
 from tests.support.trees import awkward_tables, mixed_table, rows_of
 

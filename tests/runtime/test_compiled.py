@@ -17,9 +17,10 @@ from rulekit.language.values import Kind
 from rulekit.runtime.compiled import schedule, scorer, sweeps
 from rulekit.runtime.compiled.scorer import CompiledScorer
 from rulekit.runtime.reference import Interpreter
-from rulekit.runtime.scoring import Scorer, interpret, reference_scores
+from rulekit.runtime.scoring import Scorer
 from rulekit.runtime.vectorised import CircuitScorer
 from rulekit.table.columns import Column, Matrix, Table
+from tests.support.interpreting import interpret, reference_scores
 from tests.support.programs import combined_programs, edge_rows, programs, table_of
 
 WAYS = {
@@ -70,7 +71,8 @@ def test_every_step_has_the_same_value(program, way):
     with patch.multiple(sweeps, **WAYS[way]):
         assert_same_answers(program, table)
         for runner in (CompiledScorer(program), CircuitScorer(program)):
-            for name, found in zip(names, runner.values(table, names)):
+            for name in names:
+                found, _ = runner.run(table, runner.circuit.named[name], ())
                 expected = np.array([answer.values[name] for answer in answers], float)
                 np.testing.assert_array_equal(found, expected.reshape(found.shape))
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.language.examples import Examples
-from rulekit.language.program import Program
+from rulekit.language.program import Input, Program
 from rulekit.passes.blocks import LoweredBlock
 from rulekit.passes.circuit import Circuit, Do
 from rulekit.runtime.checks import Lane
@@ -33,6 +33,7 @@ class CompiledScorer(CircuitScorer):
         self._rows_seen = 0
         self._next_nesting = 0.0  # the number of rows at which some list should become a tree
         self._plans: dict[tuple[object, ...], RunPlan] = {}
+        self._neighbours: dict[int, Neighbours] = {}
 
     def run(
         self,
@@ -50,7 +51,22 @@ class CompiledScorer(CircuitScorer):
         if (plan := self._plans.get(key)) is None:
             rewrite = partial(self._nested, by_label)
             plan = self._plans[key] = RunPlan(self.program, self.circuit, numbers, indices, rewrite)
-        return plan.run(table)
+        return plan.run(table, {p: self._nearby(p, table) for p in plan.compared})
+
+    def _nearby(self, position: int, table: Table | Matrix) -> np.ndarray:
+        """The value of a COMPARE node. The steps among its subjects have a plan of their own."""
+        node = self.circuit.nodes[position]
+        examples: Examples = node.detail
+        if position not in self._neighbours:
+            self._neighbours[position] = Neighbours(examples, self.program.output.n_classes)
+        steps = iter(self.run(table, node.operands, ())[0].T if node.operands else ())
+        rows = [
+            next(steps)
+            if name in self.circuit.named
+            else _cells(examples, self.program.subject(name), table)
+            for name in examples.subjects
+        ]
+        return self._neighbours[position].values(np.array(rows, np.float64))
 
     def _nested(self, by_label: bool, block: LoweredBlock) -> LoweredBlock:
         if rows_worth_nesting(block.source) > self._rows_seen:
@@ -84,20 +100,22 @@ class RunPlan:
         self._tables = np.array([*(array.ctypes.data for array in self._arrays), *sizes], np.int64)
         work = len(encoded.sources) + 10 * len(schedule.walks.entries) + len(schedule.loads)
         self._rows_per_thread = max(_WORK_PER_THREAD // work, ROW_MULTIPLE)
-        self._compared = [(p, nodes[p]) for p in order if nodes[p].do is Do.COLUMN]
-        tables = {node.operands[0] for _, node in self._compared}
-        self._comparisons = {p: _Comparison(program, circuit, p, rewrite) for p in tables}
+        self._columns = {p: nodes[p] for p in order if nodes[p].do is Do.COLUMN}
+        self.compared = {node.operands[0] for node in self._columns.values()}
 
-    def run(self, table: Table | Matrix) -> tuple[np.ndarray, np.ndarray]:
+    def run(
+        self, table: Table | Matrix, compared: Mapping[int, np.ndarray]
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The numbers as (rows, n), with NaN for missing, and the indices as (n, rows), with -1."""
         n_rows = table.n_rows
         numbers = np.empty((n_rows, self._widths[0]))
         indices = np.empty((self._widths[1], n_rows), np.int64)
-        if isinstance(table, Matrix) and not self._comparisons:
+        if isinstance(table, Matrix) and not compared:
             loads = self._loader.of_matrix(table)
         else:
-            compared = {p: comparison.run(table) for p, comparison in self._comparisons.items()}
-            found = {p: compared[node.operands[0]][:, node.detail] for p, node in self._compared}
+            found = {
+                p: compared[node.operands[0]][:, node.detail] for p, node in self._columns.items()
+            }
             loads = self._loader.of_table(table, found)
 
         def work(rows: slice) -> None:
@@ -109,34 +127,17 @@ class RunPlan:
         return numbers, indices
 
 
-class _Comparison:
-    """A table of examples, with a plan of its own for the steps among its subjects."""
-
-    def __init__(self, program: Program, circuit: Circuit, position: int, rewrite: Rewrite) -> None:
-        node = circuit.nodes[position]
-        self.examples: Examples = node.detail
-        self.inputs = {name: program.subject(name) for name in self.examples.subjects}
-        self.steps = [name for name in self.examples.subjects if name in circuit.named]
-        self.plan = RunPlan(program, circuit, node.operands, (), rewrite) if self.steps else None
-        self.neighbours = Neighbours(self.examples, program.output.n_classes)
-
-    def run(self, table: Table | Matrix) -> np.ndarray:
-        steps = dict(zip(self.steps, self.plan.run(table)[0].T)) if self.plan else {}
-        cells = partial(self._cells, table)
-        rows = [steps[name] if name in steps else cells(name) for name in self.examples.subjects]
-        return self.neighbours.values(np.array(rows, np.float64))
-
-    def _cells(self, table: Table | Matrix, name: str) -> np.ndarray:
-        """A column in the terms of `Examples.cells`, with its default in the gaps."""
-        column, default = table.by_name[name], self.inputs[name].default
-        if column.levels is None:
-            fallback = np.float64(np.nan if default is None else default)
-            return np.where(column.gaps(), fallback, column.values)
-        meanings = [*column.levels, default]
-        if name in self.examples.words:
-            words = {None: np.nan} | {w: code for code, w in enumerate(self.examples.words[name])}
-            meanings = [words.get(meaning, -1.0) for meaning in meanings]  # type: ignore[arg-type]
-        return np.array(meanings, np.float64)[column.values]
+def _cells(examples: Examples, item: Input, table: Table | Matrix) -> np.ndarray:
+    """An input in the terms of `Examples.cells`, with its default in the gaps."""
+    column, default = table.by_name[item.name], item.default
+    if column.levels is None:
+        fallback = np.float64(np.nan if default is None else default)
+        return np.where(column.gaps(), fallback, column.values)
+    meanings = [*column.levels, default]
+    if item.name in examples.words:
+        words = {None: np.nan} | {w: code for code, w in enumerate(examples.words[item.name])}
+        meanings = [words.get(meaning, -1.0) for meaning in meanings]  # type: ignore[arg-type]
+    return np.array(meanings, np.float64)[column.values]
 
 
 def _chunk_size(n_registers: int, schedule: Schedule) -> int:
