@@ -10,7 +10,8 @@ import struct
 from collections.abc import Callable, Sequence
 
 from rulekit.databases.dialects import Dialect
-from rulekit.export.sql.stages import Precedence, Sql, Stages, filled, joined, made_of
+from rulekit.export.sql.stages import Sql, Stages, filled, joined, made_of
+from rulekit.export.statements import Precedence
 from rulekit.language.expressions import EXP_HIGHEST, EXP_LOWEST
 from rulekit.passes.circuit import LARGEST, Do, value_range
 

@@ -8,23 +8,17 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from enum import IntEnum
 from typing import NamedTuple
 
 from rulekit.databases.dialects import Dialect
 from rulekit.errors import UnsupportedError
+from rulekit.export.statements import Precedence
 from rulekit.passes.circuit import LARGEST
 
 # Marks a line break until the indentation is known. No name or literal holds this character,
 # whereas a name may hold a real newline.
 BREAK = "\0"
 _GROUP = 100  # operands of one AND, OR or function, which engines count as depth
-
-
-class Precedence(IntEnum):
-    SUM = 0
-    PRODUCT = 1
-    ATOM = 2
 
 
 class Sql(NamedTuple):
