@@ -180,7 +180,7 @@ def test_a_small_table_loads_nothing_heavy(tmp_path):
 
 def test_reasons_are_the_largest_terms(cli, examples):
     data = examples / "golf.csv"
-    model = rulekit.learn(data, "play", learner="bayes")
+    model = rulekit.learn(data, "play", learner="bayes", positive="no")
     model.save("bayes.rules")
     found = pl.read_csv(io.StringIO(cli("predict", "bayes.rules", data, "--reasons", 2).stdout))
     assert found.columns == ["prediction", "reason_1", "reason_2"]
