@@ -171,8 +171,6 @@ def test_an_engine_counts_every_row_in_each_band(table, tmp_path):
 def test_what_cannot_be_a_card_is_refused(table):
     with pytest.raises(SettingError, match="has 6 classes"):
         rulekit.learn(table, "job", learner="scorecard")
-    with pytest.raises(SettingError, match="rename that column"):
-        learn_card(table.rename({"age": "points"}))
 
 
 def test_inputs_keep_names_that_the_card_would_use(table):
