@@ -20,9 +20,9 @@ from rulekit.learners.bayes.statistics import (
     Moments,
     Statistics,
     count,
+    in_classes,
     is_nominal,
     merged,
-    with_sorted_classes,
 )
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import assignments, declared, resolve, setting
@@ -38,6 +38,10 @@ IMPOSSIBLE = -1e9
 _DECIMALS = 9
 _LEAST_VARIANCE = 1e-200
 _OLD_SETTINGS = " Naive Bayes:"  # format 1 has no `about`, and keeps them in this comment
+_NOT_BAYES = (
+    "only a naive Bayes file, as the learner bayes wrote it, can take new rows, and this "
+    "is another model or has been edited; learn it again, or use `rulekit refit`"
+)
 _GUIDE = (
     " Naive Bayes. Each input gives each class points: the log of how likely its value is there.",
     " The brackets hold the rows behind the points; `rulekit update` adds new rows to them.",
@@ -137,22 +141,23 @@ def _per_class(numbers: np.ndarray) -> PerClass:
     return PerClass(tuple(map(Number, numbers.tolist())))
 
 
-def read_scorecard(program: Program) -> tuple[Statistics, BayesSettings] | None:
-    """What `scorecard` made this program from, or None if it is not one or its points changed."""
+def read_scorecard(program: Program) -> tuple[Statistics, BayesSettings]:
+    """What `scorecard` made this program from. Another model, or changed points, is refused."""
     steps, n_classes = iter(program.steps), program.output.n_classes
     try:
         settings = resolve(BayesSettings, _recorded_settings(program), "bayes")
         weights = _counts(next(steps, None), n_classes)[0]
         columns = [_read_column(item, steps, n_classes) for item in program.inputs]
     except ValueError:
-        return None
+        raise SettingError(_NOT_BAYES) from None
     statistics = Statistics(program.inputs, program.output, weights, columns)
     rebuilt = scorecard(statistics, settings)
     n_steps = _n_scoring_steps(rebuilt)
-    if [step.name for step in program.steps[:n_steps]] != [s.name for s in rebuilt.steps[:n_steps]]:
-        return None
     as_filed = replace(rebuilt, steps=(*program.steps[:n_steps], *rebuilt.steps[n_steps:]))
-    return (statistics, settings) if fingerprint(as_filed) == fingerprint(rebuilt) else None
+    is_renamed = [step.name for step in as_filed.steps] != [step.name for step in rebuilt.steps]
+    if is_renamed or fingerprint(as_filed) != fingerprint(rebuilt):
+        raise SettingError(_NOT_BAYES)
+    return statistics, settings
 
 
 def _recorded_settings(program: Program) -> dict[str, Any]:
@@ -217,7 +222,7 @@ def update(program: Program, training: Training) -> Program:
 
     `training` has a column for each input, and the program's classes before any others.
     """
-    return _updated(program, *_statistics_of(program), training)
+    return _updated(program, *read_scorecard(program), training)
 
 
 def update_from(
@@ -231,22 +236,12 @@ def update_from(
     """A naive Bayes model that has also seen these labelled rows."""
     from rulekit.table.reading import read_labelled
 
-    statistics, settings = _statistics_of(program)
+    statistics, settings = read_scorecard(program)
     names = [item.name for item in program.inputs]
     training = read_labelled(
         data, program, target=target, weight=weight, options=options, used=names, new_classes=True
     )
     return _updated(program, statistics, settings, training)
-
-
-def _statistics_of(program: Program) -> tuple[Statistics, BayesSettings]:
-    found = read_scorecard(program)
-    if found is None:
-        raise SettingError(
-            "only a naive Bayes file, as the learner bayes wrote it, can take new rows, and this "
-            "is another model or has been edited; learn it again, or use `rulekit refit`"
-        )
-    return found
 
 
 def _updated(
@@ -265,9 +260,11 @@ def _updated(
     if len(classes) != 2:
         output = replace(output, event=None)
     rows = replace(training, table=table, output=output, declared=old.inputs)
-    both = merged(old, count(rows, cuts=cuts))
+    both = merged(in_classes(old, classes), count(rows, cuts=cuts))
     log.info(f"{old.class_weights.sum():,.12g} rows before, {both.class_weights.sum():,.12g} now.")
-    card = scorecard(both if classes == known else with_sorted_classes(both), settings)
+    if classes != known:  # in the order that a fit to all the rows would give them
+        both = in_classes(both, tuple(sorted(classes)))
+    card = scorecard(both, settings)
     was, made = program.provenance, card.provenance
     card = _with_additions(card, program, scorecard(old, settings))
     provenance = replace(

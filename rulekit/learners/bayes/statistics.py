@@ -9,7 +9,7 @@ import numpy as np
 
 from rulekit.language.examples import FARTHEST
 from rulekit.language.program import Input, Output
-from rulekit.language.values import Kind, Value
+from rulekit.language.values import Kind, Label, Value
 from rulekit.learners.trees.sorting import filled
 from rulekit.table.columns import Column, declare
 from rulekit.table.frames import as_floats
@@ -66,19 +66,28 @@ def count(
     """Count rows in memory. A number that `cuts` names is counted in the bins that it gives."""
     inputs = training.declared or tuple(map(_without_default, training.table.columns))
     class_weights, cuts = training.class_totals, cuts or {}
-    target = training.target.astype(np.intp)
-    tally = _ClassCounter(target, training.weights, class_weights)
+    target, width = training.target.astype(np.intp), len(class_weights)
+
+    def by_code(codes: np.ndarray, n_codes: int) -> np.ndarray:
+        cells = codes.astype(np.intp) * width + target
+        return np.bincount(cells, training.weights, n_codes * width).reshape(n_codes, width) * 1.0
 
     def summary(position: int) -> ColumnStatistics:
         item = inputs[position]
         column = filled(training.table.columns[position], item)
         if column.levels is not None and is_nominal(item):
-            counts = tally.by_code(column.values + 1, len(column.levels) + 1)
+            counts = by_code(column.values + 1, len(column.levels) + 1)
             return LevelCounts(column.levels, counts[1:])
         values = np.ascontiguousarray(as_floats(column), np.float64)
-        if column.name in cuts:
-            return tally.binned(values, cuts[column.name])
-        return tally.discretised(values, column.kind) if discretise else tally.moments(values)
+        if (own := cuts.get(column.name)) is not None:
+            codes = np.where(np.isnan(values), 0, 1 + np.searchsorted(np.array(own), values))
+            return BinCounts(own, by_code(codes, len(own) + 2)[1:])
+        if not discretise:
+            return _moments(values, target, training.weights, class_weights)
+        distinct, codes = np.unique(values, return_inverse=True)
+        counts = by_code(codes, len(distinct))
+        kept = ~np.isnan(distinct) & counts.any(axis=1)
+        return discretised(distinct[kept], distinct[kept], counts[kept], column.kind)
 
     run = in_parallel if len(target) > _THREADED_ROWS else map
     columns = list(run(summary, range(len(inputs))))
@@ -92,48 +101,28 @@ def _without_default(column: Column) -> Input:
     return replace(declare(column), default=None)
 
 
-class _ClassCounter(NamedTuple):
-    target: np.ndarray
-    weights: np.ndarray | None
-    class_weights: np.ndarray
+def _moments(
+    values: np.ndarray, target: np.ndarray, weights: np.ndarray | None, weight: np.ndarray
+) -> Moments:
+    """`weights` are those of the rows, and `weight` is that of each class."""
+    if not (values.min(initial=0) >= -FARTHEST and values.max(initial=0) <= FARTHEST):
+        usable = np.abs(values) <= FARTHEST
+        values, target = values[usable], target[usable]
+        weights = None if weights is None else weights[usable]
+        weight = np.bincount(target, weights, len(weight)).astype(np.float64)
+    if not len(values):
+        return Moments(weight, weight, weight)
 
-    def by_code(self, codes: np.ndarray, n_codes: int) -> np.ndarray:
-        width = len(self.class_weights)
-        cells = codes.astype(np.intp) * width + self.target
-        return np.bincount(cells, self.weights, n_codes * width).reshape(n_codes, width) * 1.0
+    def means(amounts: np.ndarray) -> np.ndarray:
+        sums = np.bincount(target, amounts if weights is None else amounts * weights, len(weight))
+        return sums / np.where(weight > 0, weight, 1.0)
 
-    def binned(self, values: np.ndarray, cuts: Sequence[float]) -> BinCounts:
-        codes = np.where(np.isnan(values), 0, 1 + np.searchsorted(np.array(cuts), values))
-        return BinCounts(cuts, self.by_code(codes, len(cuts) + 2)[1:])
-
-    def discretised(self, values: np.ndarray, kind: Kind) -> BinCounts:
-        distinct, codes = np.unique(values, return_inverse=True)
-        counts = self.by_code(codes, len(distinct))
-        kept = ~np.isnan(distinct) & counts.any(axis=1)
-        return discretised(distinct[kept], distinct[kept], counts[kept], kind)
-
-    def moments(self, values: np.ndarray) -> Moments:
-        target, weights, weight = self
-        if not (values.min(initial=0) >= -FARTHEST and values.max(initial=0) <= FARTHEST):
-            usable = np.abs(values) <= FARTHEST
-            values, target = values[usable], target[usable]
-            weights = None if weights is None else weights[usable]
-            weight = np.bincount(target, weights, len(weight)).astype(np.float64)
-        if not len(values):
-            return Moments(weight, weight, weight)
-
-        def means(amounts: np.ndarray) -> np.ndarray:
-            sums = np.bincount(
-                target, amounts if weights is None else amounts * weights, len(weight)
-            )
-            return sums / np.where(weight > 0, weight, 1.0)
-
-        # Measured from one of the values, so that a constant column has no variance at all.
-        origin = values[0 if weights is None else weights.argmax()]
-        values = values - origin
-        mean = means(values)
-        values -= mean.take(target)
-        return Moments(weight, origin + mean, means(np.square(values, out=values)))
+    # Measured from one of the values, so that a constant column has no variance at all.
+    origin = values[0 if weights is None else weights.argmax()]
+    values = values - origin
+    mean = means(values)
+    values -= mean.take(target)
+    return Moments(weight, origin + mean, means(np.square(values, out=values)))
 
 
 def discretised(
@@ -178,30 +167,23 @@ def _bits(counts: np.ndarray) -> np.ndarray:
 
 
 def merged(old: Statistics, new: Statistics) -> Statistics:
-    """Those of both sets of rows. `new` has the same inputs, and may add classes at the end."""
-    extra = new.output.n_classes - old.output.n_classes
-
-    def widened(array: np.ndarray) -> np.ndarray:
-        return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, extra)])
-
+    """Those of both sets of rows, which have the same inputs and classes."""
     columns: list[ColumnStatistics] = []
     for before, after in zip(old.columns, new.columns):
         if isinstance(before, Moments) and isinstance(after, Moments):
-            columns.append(_merged_moments(Moments(*map(widened, before)), after))
+            columns.append(_merged_moments(before, after))
         elif isinstance(before, LevelCounts) and isinstance(after, LevelCounts):
-            columns.append(
-                _merged_levels(LevelCounts(before.levels, widened(before.counts)), after)
-            )
+            columns.append(_merged_levels(before, after))
         else:
             assert isinstance(before, BinCounts) and isinstance(after, BinCounts)
-            columns.append(BinCounts(before.cuts, widened(before.counts) + after.counts))
+            columns.append(BinCounts(before.cuts, before.counts + after.counts))
     inputs = tuple(
         replace(item, known=tuple(column.levels) or None)
         if isinstance(column, LevelCounts) and item.kind is not Kind.BOOLEAN
         else item
         for item, column in zip(old.inputs, columns)
     )
-    return Statistics(inputs, new.output, widened(old.class_weights) + new.class_weights, columns)
+    return Statistics(inputs, new.output, old.class_weights + new.class_weights, columns)
 
 
 def _merged_levels(before: LevelCounts, after: LevelCounts) -> LevelCounts:
@@ -222,18 +204,20 @@ def _merged_moments(before: Moments, after: Moments) -> Moments:
     return Moments(weight, start + share * step, variance)
 
 
-def with_sorted_classes(statistics: Statistics) -> Statistics:
-    """The classes in the order that a fit to all the rows would give them."""
+def in_classes(statistics: Statistics, classes: tuple[Label, ...]) -> Statistics:
+    """The same statistics for these classes, which hold the old ones in any order."""
     output = statistics.output
-    classes = output.classes or ()
-    order = sorted(range(len(classes)), key=classes.__getitem__)
-    place = np.argsort(order).tolist()
+    place = [classes.index(label) for label in output.classes or ()]
+
+    def moved(array: np.ndarray) -> np.ndarray:
+        wider = np.zeros((*array.shape[:-1], len(classes)))
+        wider[..., place] = array
+        return wider
+
     costs = (c._replace(actual=place[c.actual], predicted=place[c.predicted]) for c in output.costs)
     columns = [
-        Moments(*(part[order] for part in column))
-        if isinstance(column, Moments)
-        else column._replace(counts=column.counts[:, order])
-        for column in statistics.columns
+        Moments(*map(moved, c)) if isinstance(c, Moments) else c._replace(counts=moved(c.counts))
+        for c in statistics.columns
     ]
-    output = replace(output, classes=tuple(classes[c] for c in order), costs=tuple(sorted(costs)))
-    return Statistics(statistics.inputs, output, statistics.class_weights[order], columns)
+    output = replace(output, classes=classes, costs=tuple(sorted(costs)))
+    return Statistics(statistics.inputs, output, moved(statistics.class_weights), columns)

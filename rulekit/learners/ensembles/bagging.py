@@ -24,7 +24,7 @@ from rulekit.learners.ensembles.members import (
 )
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.registry import Learner
-from rulekit.learners.settings import setting
+from rulekit.learners.settings import declared, setting
 from rulekit.learners.trees.learners import (
     CartSettings,
     Grown,
@@ -209,15 +209,8 @@ def fit_forest(training: Training, settings: ForestSettings, seed: int) -> Progr
 
 
 def _bag(training: Training, settings: ForestSettings, leaf: int) -> Bag:
-    tree = CartSettings(
-        task=settings.task,
-        criterion=settings.criterion,
-        max_depth=settings.max_depth,
-        min_samples_leaf=leaf,
-        min_samples_split=settings.min_samples_split,
-        max_leaf_nodes=settings.max_leaf_nodes,
-        ccp_alpha=0.0,
-    )
+    shared = {name: own for name, own in vars(settings).items() if name in declared(CartSettings)}
+    tree = replace(CartSettings(**shared), min_samples_leaf=leaf, ccp_alpha=0.0)
     return Bag(Recipe("cart", tree, "tree"), settings, settings.n_features(len(training.inputs)))
 
 

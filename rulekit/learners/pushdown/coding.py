@@ -111,7 +111,7 @@ class Coding:
                 code = bin_code(engine, f"x{i}", scale)
             else:
                 kind = Kind.TEXT if scale and isinstance(scale[0], str) else Kind.NUMBER
-                code = level_code(f"x{i}", [engine.dialect.value(kind, v) for v in scale], 1, "0")
+                code = level_code(f"x{i}", [engine.dialect.value(kind, v) for v in scale], 1)
             codes[f"c{i}"] = CodeColumn(code, size)
         if n_classes := self.training.output.n_classes:
             codes["y"] = CodeColumn("y", n_classes)
@@ -203,14 +203,14 @@ def _by_grid(engine: Engine, number: str, cuts: np.ndarray, first_code: int) -> 
     return f"{code} + CAST({number} > {cut} AS INTEGER)"
 
 
-def level_code(value: str, literals: Sequence[str], first_code: int, otherwise: str) -> str:
-    """The place of a value among sorted ones, by halving."""
+def level_code(value: str, literals: Sequence[str], first_code: int) -> str:
+    """The place of a value among sorted ones, by halving; 0 if it is none of them."""
     if not literals:
-        return otherwise
+        return "0"
     if len(literals) <= 2 * _FEW:
         cases = (f"WHEN {value} = {v} THEN {code}" for code, v in enumerate(literals, first_code))
-        return f"CASE {' '.join(cases)} ELSE {otherwise} END"
+        return f"CASE {' '.join(cases)} ELSE 0 END"
     half = len(literals) // 2
-    below = level_code(value, literals[:half], first_code, otherwise)
-    above = level_code(value, literals[half:], first_code + half, otherwise)
+    below = level_code(value, literals[:half], first_code)
+    above = level_code(value, literals[half:], first_code + half)
     return f"CASE WHEN {value} < {literals[half]} THEN {below} ELSE {above} END"

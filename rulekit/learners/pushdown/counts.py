@@ -63,6 +63,10 @@ class EngineCounts:
         self.n_classes = coding.training.output.n_classes
         self.node_keys = (self.n_classes or 1) * int(self.offsets[-1])
         self.is_weighted = coding.remote.weight is not None
+        self._carried = "y, w" if self.is_weighted else "y"
+        self._sums = "COUNT(*), SUM(w)" if self.is_weighted else "COUNT(*)"
+        if not self.n_classes:
+            self._sums += ", SUM(w * y)" if self.is_weighted else ", SUM(y)"
         self.above: KeyedCounts | None = None  # the previous level
 
     @cached_property
@@ -78,9 +82,9 @@ class EngineCounts:
         levels = [None if isinstance(scale, BinRanges) else scale for scale in scales]
         return Schema(inputs, training.output, levels, scales.__getitem__)  # type: ignore[arg-type]
 
-    def by_value(self, tree: Tree, nodes: np.ndarray) -> GroupedRows:
+    def by_value(self, tree: Tree, nodes: np.ndarray) -> GroupedRows | None:
         if self._is_too_large(tree, nodes):
-            return self._all_gaps(tree, nodes)
+            return None
         self.above = self.root if nodes.tolist() == [0] else self._level(tree, nodes)
         return self.counted(self.above)
 
@@ -165,17 +169,6 @@ class EngineCounts:
     def _cell(self, case: str) -> str:
         return f"CAST({case} AS INTEGER) * {self.n_classes} + y" if self.n_classes else case
 
-    @property
-    def _carried(self) -> str:
-        return "y, w" if self.is_weighted else "y"
-
-    @property
-    def _sums(self) -> str:
-        sums = ["COUNT(*)", "SUM(w)"] if self.is_weighted else ["COUNT(*)"]
-        if not self.n_classes:
-            sums.append("SUM(w * y)" if self.is_weighted else "SUM(y)")
-        return ", ".join(sums)
-
     def _groups(self, found: Sequence[np.ndarray]) -> KeyedCounts:
         key, *sums = found[0].astype(np.int64), *(a.astype(np.float64) for a in found[1:])
         return KeyedCounts(
@@ -204,14 +197,6 @@ class EngineCounts:
                 f"count {len(nodes):,} nodes (set max_depth, min_samples_leaf or fewer --bins)"
             )
         return True
-
-    def _all_gaps(self, tree: Tree, nodes: np.ndarray) -> GroupedRows:
-        """These nodes as if every cell were missing, which leaves the grower nothing to split."""
-        shape = len(nodes), self.n_classes or 1, len(self.coding.sizes)
-        place, label, column = np.indices(shape).reshape(3, -1)
-        node, totals = nodes[place], tree.totals
-        amount = None if self.n_classes else totals[node, 1]
-        return GroupedRows(node, label, totals[node, label], amount, column, np.zeros_like(column))
 
 
 def _declared(sampled: Input, scale: Scale, n_rows: np.ndarray) -> Input:

@@ -1,6 +1,7 @@
 """What the grower and the pruners may ask about the rows, and how GROUP BY results answer it."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -19,8 +20,8 @@ class Counter(Protocol):
     def start(self) -> np.ndarray:
         """Put every row back in its root, and return the totals of the roots."""
 
-    def open(self, nodes: np.ndarray) -> None:
-        """Be ready to count these nodes of the current level."""
+    def open(self, nodes: np.ndarray) -> bool:
+        """Get ready to count these nodes of the current level, and say whether that is possible."""
 
     def count(
         self, nodes: np.ndarray, columns: np.ndarray, score: Callable[[Tallies], Splits]
@@ -68,10 +69,11 @@ class CountSource(Protocol):
     @property
     def schema(self) -> Schema: ...
 
-    def by_value(self, tree: Tree, nodes: np.ndarray) -> GroupedRows:
+    def by_value(self, tree: Tree, nodes: np.ndarray) -> GroupedRows | None:
         """For the rows that end in these nodes, the weight of each class and code of each column.
 
         It is asked once for each level, the root first. Other nodes in the answer are ignored.
+        None means that the nodes are too many to count.
         """
 
     def by_node(self, tree: Tree) -> GroupedRows:
@@ -102,12 +104,13 @@ class GroupCounter:
             self._totals = [self.leaf_totals(Tree.of(self.schema, self._totals, []))]
         return self._totals[0]
 
-    def open(self, nodes: np.ndarray) -> None:
+    def open(self, nodes: np.ndarray) -> bool:
         if self._tallies is not None:
-            return
+            return True
         tree, n_columns = Tree.of(self.schema, self._totals, self._levels), len(self.schema.inputs)
         numbers = nodes + tree.first_node[-2]
-        found = self._counts.by_value(tree, numbers)
+        if (found := self._counts.by_value(tree, numbers)) is None:
+            return False
         assert found.column is not None and found.code is not None
         wanted = (np.isin(found.node, numbers) & (found.weight > 0)).nonzero()[0]
         pair = (found.node.astype(np.int64) - tree.first_node[-2]) * n_columns + found.column
@@ -121,6 +124,7 @@ class GroupCounter:
             found.weight[order].astype(np.float64),
             np.empty(0) if found.amount is None else found.amount[order].astype(np.float64),
         )
+        return True
 
     def count(
         self, nodes: np.ndarray, columns: np.ndarray, score: Callable[[Tallies], Splits]
@@ -147,7 +151,9 @@ class GroupCounter:
     ) -> tuple[np.ndarray, np.ndarray]:
         below = tree.nodes_under(raised)
         leaves = np.sort(below[tree.split[below] == LEAF])
-        return leaves, self.leaf_totals(tree.with_raised(nodes, raised))[leaves]
+        split = tree.split.copy()
+        split[nodes] = split[raised]
+        return leaves, self.leaf_totals(replace(tree, split=split))[leaves]
 
     def leaf_totals(self, tree: Tree) -> np.ndarray:
         found = self._counts.by_node(tree)

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.errors import DataError
-from rulekit.kernels import lean_kernel
 from rulekit.language.limits import MAX_COUNT_CELLS
 from rulekit.learners.trees.counter import Counter
 from rulekit.learners.trees.row_kernels import child_seeds
@@ -66,22 +65,6 @@ def by_gain_ratio(n_levels: np.ndarray, candidates: Candidates) -> np.ndarray:
     average = gain.sum(axis=1, keepdims=True) / np.maximum(usable.sum(axis=1, keepdims=True), 1)
     eligible = gain > np.maximum(average - TIE, TIE)
     return np.divide(gain, candidates.spread, out=np.full(gain.shape, -np.inf), where=eligible)
-
-
-@lean_kernel
-def _best_places(merit: np.ndarray, least_scale: float, place: np.ndarray, out: np.ndarray) -> int:
-    """List the place of the best candidate in each row that has one, and return how many."""
-    n = 0
-    for row in range(len(merit)):
-        best = -np.inf
-        for j in range(merit.shape[1]):
-            best = max(best, merit[row, j])
-        if best > -np.inf:
-            tied = best - TIE * max(abs(best), least_scale)
-            for j in range(merit.shape[1] - 1, -1, -1):
-                out[n] = place[row, j] if merit[row, j] >= tied else out[n]
-            n += 1
-    return n
 
 
 Draw = Callable[..., np.ndarray]
@@ -169,11 +152,15 @@ def grow(counter: Counter, roots: np.ndarray, growth: Growth, search: ColumnSear
     with progress("Growing the tree", unsettled) as advance:
         while len(levels) != growth.max_depth and len(search.columns):
             weights = schema.weights(totals[-1])
-            nodes = _open_nodes(schema, totals[-1], weights, growth, budget)
+            is_open = (weights >= growth.least_parent * (1 - TIE)) & (weights > 0)
+            if not schema.is_regression:
+                is_open &= schema.weights(np.sign(totals[-1])) > 1
+            if budget:
+                is_open &= budget.in_reach
+            nodes = is_open.nonzero()[0].astype(np.int32)
             advance(unsettled - (unsettled := weights[nodes].sum()))
-            if not len(nodes):
+            if not len(nodes) or not counter.open(nodes):
                 break
-            counter.open(nodes)
             level = _LevelSearch(counter, growth, search, totals[-1], root_weight, len(levels))
             splits = level.best_splits(nodes, seeds)
             if not len(splits.node):
@@ -201,21 +188,6 @@ def check_counts(n_nodes: int, schema: Schema) -> None:
         )
 
 
-def _open_nodes(
-    schema: Schema,
-    totals: np.ndarray,
-    weights: np.ndarray,
-    growth: Growth,
-    budget: LeafBudget | None,
-) -> np.ndarray:
-    is_open = (weights >= growth.least_parent * (1 - TIE)) & (weights > 0)
-    if not schema.is_regression:
-        is_open &= schema.weights(np.sign(totals)) > 1
-    if budget:
-        is_open &= budget.in_reach
-    return is_open.nonzero()[0].astype(np.int32)
-
-
 @dataclass(frozen=True)
 class _LevelSearch:
     counter: Counter
@@ -241,34 +213,33 @@ class _LevelSearch:
         return Splits.joined(list(found))
 
     def _choose(self, nodes: np.ndarray, columns: np.ndarray) -> Splits:
-        parts, place = self._candidates(nodes, columns)
+        found, place = self._candidates(nodes, columns)
         if self.search.watch:
-            self.search.watch(self.depth, Splits.picked(parts, place[columns != NO_COLUMN]))
-        gain = np.concatenate([*(part.gain for part in parts), [-np.inf]]).take(place)
-        spread = np.concatenate([*(part.spread for part in parts), [0.0]]).take(place)
+            self.search.watch(self.depth, found.take(place[columns != NO_COLUMN]))
+        gain = np.append(found.gain, -np.inf).take(place, mode="clip")
+        spread = np.append(found.spread, 0.0).take(place, mode="clip")
         merit = self.growth.merit(Candidates(gain, spread, columns, self.root_weight[nodes, None]))
         # Merits in the units of a target can be of any size, so their ties are wholly relative.
         least_scale = 0.0 if self.counter.schema.is_regression else 1.0
-        chosen = np.empty(len(nodes), np.intp)
-        return Splits.picked(parts, chosen[: _best_places(merit, least_scale, place, chosen)])
+        rows = np.arange(len(nodes))
+        best = merit[rows, merit.argmax(axis=1)]
+        is_tied = merit >= (best - TIE * np.maximum(np.abs(best), least_scale))[:, None]
+        return found.take(place[rows, is_tied.argmax(axis=1)][best > -np.inf])
 
-    def _candidates(
-        self, nodes: np.ndarray, columns: np.ndarray
-    ) -> tuple[list[Splits], np.ndarray]:
-        """The best split of each column of each node, in parts, and its place among them all."""
+    def _candidates(self, nodes: np.ndarray, columns: np.ndarray) -> tuple[Splits, np.ndarray]:
+        """The best split of each column of each node, and its place: past the end for NO_COLUMN."""
         # Column by column, so that each one's codes stay in the cache, the ordered ones first.
-        columns, is_nominal = np.array(columns, order="C"), self.counter.schema.is_nominal
-        sizes = np.bincount(columns.ravel() - NO_COLUMN, minlength=len(is_nominal) + 1)[1:]
-        ordered, nominal = offsets(sizes * ~is_nominal), offsets(sizes * is_nominal)
-        first = np.where(is_nominal, ordered[-1] + nominal[:-1], ordered[:-1])
-        pairs = np.empty((2, ordered[-1] + nominal[-1]), np.int32)
-        place, parts = np.empty(columns.shape, np.intp), []
-        _list_pairs(nodes, columns, first, pairs, place)
-        kinds = pairs[:, : ordered[-1]], pairs[:, ordered[-1] :]
-        for scorer, (node, column) in zip((self.growth.ordered, self.growth.nominal), kinds):
-            if len(node):
+        n = len(is_nominal := self.counter.schema.is_nominal)
+        rank = np.append(np.arange(n) + n * is_nominal, 2 * n).astype(np.min_scalar_type(2 * n))
+        order = (ranks := rank.take(columns).ravel()).argsort(kind="stable")
+        kinds = np.split(order, ranks.searchsorted(rank.dtype.type([n, 2 * n]), sorter=order))
+        place, parts = np.empty_like(order), []
+        place[order] = np.arange(len(order))
+        for scorer, pairs in zip((self.growth.ordered, self.growth.nominal), kinds):
+            if len(pairs):
+                node, column = nodes.take(pairs // columns.shape[1]), columns.ravel().take(pairs)
                 parts += self.counter.count(node, column, partial(scorer, self.totals))
-        return parts or [NO_SPLITS], place
+        return Splits.joined(parts or [NO_SPLITS]), place.reshape(columns.shape)
 
 
 def _route_gaps(counter: Counter, splits: Splits) -> Splits:
@@ -287,17 +258,3 @@ def _route_gaps(counter: Counter, splits: Splits) -> Splits:
     branch = splits.branch.copy()
     branch[splits.first_key[undecided]] = first_best(-bits, first, 1e-6) - first[:-1]
     return splits._replace(branch=branch)
-
-
-@lean_kernel
-def _list_pairs(
-    nodes: np.ndarray, columns: np.ndarray, first: np.ndarray, pairs: np.ndarray, place: np.ndarray
-) -> None:
-    """Sort the pairs of a node and a column by column, and note each one's place, or -1."""
-    for i in range(len(nodes)):
-        for j in range(columns.shape[1]):
-            column, at = columns[i, j], -1
-            if column != NO_COLUMN:
-                at = first[column]
-                pairs[0, at], pairs[1, at], first[column] = nodes[i], column, at + 1
-            place[i, j] = at

@@ -1,6 +1,5 @@
 """Cut numbers into intervals: quantiles for ID3 and CHAID, and Holte's for 1R."""
 
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -24,47 +23,39 @@ from rulekit.progress import log
 from rulekit.wording import listed, quoted
 
 
-@dataclass(frozen=True)
-class QuantileIntervals:
-    """One split of the root for each ordered column. Its branch is the bin, and GAP for a gap."""
+def quantile_scorer(counter: Counter, n_bins: int, scorer: Scorer) -> Scorer:
+    """Cut the ordered columns of a counter that has just been started into intervals.
 
-    splits: Splits | None
-    split_of: np.ndarray  # per column
+    Those are then scored as nominal values, by a scorer that groups only neighbours.
+    """
+    columns = (~counter.schema.is_nominal).nonzero()[0].astype(np.int32)
+    if not len(columns):
+        return scorer
+    log.info(
+        "Cut %s into at most %d intervals of about equal weight before growing the tree.",
+        listed(quoted(counter.schema.inputs[column].name) for column in columns),
+        n_bins,
+    )
+    counter.open(np.zeros(1, np.int32))
+    # One split of the root for each column. Its branch is the bin, and GAP for a gap.
+    bins = Splits.joined(counter.count(0 * columns, columns, partial(_quantiles, n_bins)))
+    return partial(_score_binned, scorer, bins)
 
-    @classmethod
-    def of(cls, counter: Counter, n_bins: int) -> "QuantileIntervals":
-        """Intervals of about equal weight, from a counter that has just been started."""
-        is_ordered = ~counter.schema.is_nominal
-        columns = is_ordered.nonzero()[0].astype(np.int32)
-        if not len(columns):
-            return cls(None, columns)
-        log.info(
-            "Cut %s into at most %d intervals of about equal weight before growing the tree.",
-            listed(quoted(counter.schema.inputs[column].name) for column in columns),
-            n_bins,
-        )
-        counter.open(np.zeros(1, np.int32))
-        parts = counter.count(np.zeros_like(columns), columns, partial(_quantiles, n_bins))
-        return cls(Splits.joined(parts), is_ordered.cumsum() - 1)
 
-    def score(self, scorer: Scorer, totals: np.ndarray, tallies: Tallies) -> Splits:
-        """Score ordered tallies as nominal ones, by a scorer that groups only neighbours."""
-        assert self.splits is not None
-        binned = tallies._replace(code=np.empty(tallies.first[-1], np.uint32))
-        _recode(tallies, self.splits, self.split_of, binned.code)
-        found = scorer(totals, binned)
-        key, branch = found.key, found.branch.copy()
-        last = (key == LAST).nonzero()[0]
-        branch[last] = branch[last - 1]
-        is_cut = (key != GAP) & (key != LAST) & (branch != np.roll(branch, -1))
-        owner = found.split_of_key
-        edges = self.splits.first_key[self.split_of[found.column[owner[is_cut]]]] + key[is_cut]
-        key[is_cut], found.above[is_cut] = self.splits.key[edges], self.splits.above[edges]
-        kept = is_cut | (key == GAP) | (key == LAST)
-        first_key = offsets(kept)[found.first_key].astype(np.uint32)
-        return found._replace(
-            first_key=first_key, key=key[kept], above=found.above[kept], branch=branch[kept]
-        )
+def _score_binned(scorer: Scorer, bins: Splits, totals: np.ndarray, tallies: Tallies) -> Splits:
+    binned = tallies._replace(code=np.empty(tallies.first[-1], np.uint32))
+    first_edge = bins.first_key[bins.column.searchsorted(tallies.column)]
+    _recode(tallies, bins, first_edge, binned.code)
+    found = scorer(totals, binned)
+    key, above, branch = found.key, found.above, found.branch
+    last = (key == LAST).nonzero()[0]
+    branch[last] = branch[last - 1]
+    is_cut = (key != GAP) & (key != LAST) & (branch != np.roll(branch, -1))
+    edges = first_edge[found.split_of_key[is_cut]] + key[is_cut]
+    key[is_cut], above[is_cut] = bins.key[edges], bins.above[edges]
+    kept = is_cut | (key == GAP) | (key == LAST)
+    first = offsets(kept)[found.first_key].astype(np.uint32)
+    return found._replace(first_key=first, key=key[kept], above=above[kept], branch=branch[kept])
 
 
 def _quantiles(n_bins: int, tallies: Tallies) -> Splits:
@@ -94,9 +85,9 @@ def _write_cuts(
 
 
 @lean_kernel
-def _recode(tallies: Tallies, bins: Splits, split_of: np.ndarray, into: np.ndarray) -> None:
+def _recode(tallies: Tallies, bins: Splits, first_edge: np.ndarray, into: np.ndarray) -> None:
     for t in range(len(tallies.node)):
-        key = bins.first_key[split_of[tallies.column[t]]]
+        key = first_edge[t]
         for i in range(tallies.first[t], tallies.first[t + 1]):
             while bins.key[key] < tallies.code[i]:
                 key += 1

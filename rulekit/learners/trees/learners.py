@@ -59,11 +59,6 @@ class TreeSettings(ABC):
     trace: bool = setting(False, "Print each node's candidates, and each decision to prune.")
 
     @property
-    def grows_alone(self) -> bool:
-        """Whether `build` needs a counter with one root."""
-        return False
-
-    @property
     def rule_confidence(self) -> float:
         """The confidence at which `generalise` judges a rule's tests."""
         return 0.25
@@ -147,7 +142,7 @@ def grow_trees(
 
     size = min(_BATCH_ROWS // n_rows, _BATCH_CELLS // (n_rows * n_columns))
     size = min(size, _BATCH_COUNTS // (n_rows * (training.output.n_classes or 1)))
-    size = 1 if settings.grows_alone else max(size, 1)
+    size = 1 if _grows_alone(settings) else max(size, 1)
     threads = thread_count() if len(seeds) * n_rows * n_drawn > PARALLEL_CELLS else 1
     n_batches = min(threads * math.ceil(len(seeds) / size / threads), len(seeds))
     batches = np.array_split(np.arange(len(seeds)), n_batches)
@@ -155,23 +150,29 @@ def grow_trees(
         return [grown for batch in in_parallel(grow_batch, batches) for grown in batch]
 
 
+def _grows_alone(settings: TreeSettings) -> bool:
+    """Whether `build` needs a counter with one root, to cut at quantiles or to deal folds."""
+    match settings:
+        case ID3Settings() | ChaidSettings():
+            return True
+        case C45Settings(winnow=True) | CartSettings(ccp_alpha=None):
+            return True
+    return False
+
+
 @dataclass(frozen=True, kw_only=True)
 class ID3Settings(TreeSettings):
     intervals: int = _intervals_setting(5)
     max_depth: int | None = max_depth_setting()
 
-    @property
-    def grows_alone(self) -> bool:
-        return True
-
     def build(self, counter: Counter, search: ColumnSearch, trace: Trace | None) -> Tree:
         from rulekit.learners.trees.growing import Growth, grow
-        from rulekit.learners.trees.intervals import QuantileIntervals
+        from rulekit.learners.trees.intervals import quantile_scorer
         from rulekit.learners.trees.split_search import score_values, scoring_for
 
         roots = counter.start()
         score = partial(score_values, scoring_for(counter, roots, "entropy", 0))
-        binned = partial(QuantileIntervals.of(counter, self.intervals).score, score)
+        binned = quantile_scorer(counter, self.intervals, score)
         tree = grow(counter, roots, Growth(binned, score, max_depth=self.max_depth), search)
         if trace:
             trace.show_gain_ratios(tree)
@@ -195,16 +196,12 @@ class C45Settings(TreeSettings):
     winnow: bool = setting(False, "First drop the inputs that do not help on held-out rows.")
 
     @property
-    def grows_alone(self) -> bool:
-        return self.winnow
-
-    @property
     def rule_confidence(self) -> float:
         return self.confidence
 
     def build(self, counter: Counter, search: ColumnSearch, trace: Trace | None) -> Tree:
         from rulekit.learners.trees.growing import grow
-        from rulekit.learners.trees.pruning import BOUNDS, ErrorEstimator, prune_by_error
+        from rulekit.learners.trees.pruning import BOUNDS, error_estimator, prune_by_error
 
         if self.winnow:
             search = replace(search, columns=self._winnowed(counter, search))
@@ -214,7 +211,7 @@ class C45Settings(TreeSettings):
             trace.show_gain_ratios(tree)
         if not self.prune:
             return tree
-        estimator = ErrorEstimator.of(tree, BOUNDS[self.bound], self.confidence)
+        estimator = error_estimator(tree, BOUNDS[self.bound], self.confidence)
         watch = trace.show_estimates if trace else None
         return prune_by_error(tree, estimator, counter if self.raising else None, watch)
 
@@ -264,10 +261,6 @@ class CartSettings(TreeSettings):
         at_least=0,
     )
     folds: int = setting(10, "The number of folds that choose ccp_alpha.", at_least=2, at_most=100)
-
-    @property
-    def grows_alone(self) -> bool:
-        return self.ccp_alpha is None
 
     def build(self, counter: Counter, search: ColumnSearch, trace: Trace | None) -> Tree:
         from rulekit.learners.trees import pruning
@@ -334,20 +327,16 @@ class ChaidSettings(TreeSettings):
     min_samples_leaf: int = setting(5, "The least weight of rows in a leaf.", at_least=1)
     min_samples_split: int = setting(10, "The least weight of rows in a node to split.", at_least=2)
 
-    @property
-    def grows_alone(self) -> bool:
-        return True
-
     def build(self, counter: Counter, search: ColumnSearch, trace: Trace | None) -> Tree:
         from rulekit.learners.trees.growing import Growth, by_gain_from, grow
-        from rulekit.learners.trees.intervals import QuantileIntervals
+        from rulekit.learners.trees.intervals import quantile_scorer
         from rulekit.learners.trees.value_merging import Merging, score_merged
 
         roots = counter.start()
         how = Merging(float(self.alpha_merge), float(self.min_samples_leaf), self.bonferroni, False)
         in_order = partial(score_merged, how._replace(is_ordered=True))
         growth = Growth(
-            partial(QuantileIntervals.of(counter, self.intervals).score, in_order),
+            quantile_scorer(counter, self.intervals, in_order),
             partial(score_merged, how),
             partial(by_gain_from, -math.log(self.alpha_split)),
             least_parent=max(self.min_samples_split, 2 * self.min_samples_leaf),

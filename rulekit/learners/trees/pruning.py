@@ -1,15 +1,15 @@
 """Prune trees by pessimistic error (C4.5) or by cost-complexity (CART), and winnow inputs."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from statistics import NormalDist
 
 import numpy as np
 
-from rulekit.kernels import helper, lean_kernel
+from rulekit.kernels import lean_kernel
 from rulekit.learners.trees.counter import Counter
-from rulekit.learners.trees.splits import TIE, first_best, signed
-from rulekit.learners.trees.tree import LEAF, Schema, Tree
+from rulekit.learners.trees.splits import TIE, first_best
+from rulekit.learners.trees.tree import LEAF, Tree
 from rulekit.progress import progress
 from rulekit.threads import in_parallel
 
@@ -17,6 +17,8 @@ from rulekit.threads import in_parallel
 _MARGIN = 0.1
 
 Bound = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
+# From the totals of some leaves, and their roots, to what they will cost on new rows.
+Estimator = Callable[[np.ndarray, np.ndarray], np.ndarray]
 # Takes some nodes, and their estimated errors as a subtree, as a leaf, and as their largest branch.
 Watch = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
 
@@ -44,57 +46,48 @@ def normal_bound(errors: np.ndarray, weights: np.ndarray, confidence: float) -> 
 BOUNDS: dict[str, Bound] = {"binomial": binomial_bound, "normal": normal_bound}
 
 
-@dataclass(frozen=True)
-class ErrorEstimator:
-    """Estimates what leaves will cost on new rows."""
+def error_estimator(tree: Tree, bound: Bound, confidence: float) -> Estimator:
+    """Estimates the cost of the errors seen, and of as many more as the bound allows."""
+    schema, output, prices = tree.schema, tree.schema.output, None
+    if output.costs:  # for each root, the mean cost of giving each class wrongly
+        roots, wrong = tree.totals[: tree.n_roots], 1 - np.eye(output.n_classes)
+        prices = roots @ (output.cost_matrix() * wrong) / np.maximum(roots @ wrong, 1e-300)
 
-    schema: Schema
-    bound: Bound
-    confidence: float
-    prices: np.ndarray | None  # (roots, classes): the mean cost of giving each class wrongly
-
-    @classmethod
-    def of(cls, tree: Tree, bound: Bound, confidence: float) -> "ErrorEstimator":
-        output, prices = tree.schema.output, None
-        if output.costs:
-            roots, wrong = tree.totals[: tree.n_roots], 1 - np.eye(output.n_classes)
-            prices = roots @ (output.cost_matrix() * wrong) / np.maximum(roots @ wrong, 1e-300)
-        return cls(tree.schema, bound, confidence, prices)
-
-    def estimate(self, totals: np.ndarray, roots: np.ndarray) -> np.ndarray:
-        """The cost of the errors seen, and of as many more as the bound allows."""
-        weights, labels = np.maximum(totals.sum(axis=1), 1e-300), self.schema.answers(totals)
+    def estimate(totals: np.ndarray, roots: np.ndarray) -> np.ndarray:
+        weights, labels = np.maximum(totals.sum(axis=1), 1e-300), schema.answers(totals)
         errors = weights - totals[np.arange(len(totals)), labels]
-        expected = weights * self.bound(errors, weights, self.confidence)
-        if self.prices is None:
+        expected = weights * bound(errors, weights, confidence)
+        if prices is None:
             return expected
-        return self.schema.losses(totals, labels) + (expected - errors) * self.prices[roots, labels]
+        return schema.losses(totals, labels) + (expected - errors) * prices[roots, labels]
+
+    return estimate
 
 
 def prune_by_error(
-    tree: Tree, estimator: ErrorEstimator, counter: Counter | None, watch: Watch | None = None
+    tree: Tree, estimate: Estimator, counter: Counter | None, watch: Watch | None = None
 ) -> Tree:
     """From the bottom up, replace subtrees by leaves or, given a counter, by their largest branch.
 
     Raising a branch changes the counts inside it, so a second pass replaces what no longer pays.
     """
     pruned = replace(tree, split=tree.split.copy(), totals=tree.totals.copy())
-    as_leaf = estimator.estimate(tree.totals, tree.root)
-    if not _prune_upwards(pruned, as_leaf, estimator, counter, watch):
+    as_leaf = estimate(tree.totals, tree.root)
+    if not _prune_upwards(pruned, as_leaf, estimate, counter, watch):
         return pruned
     pruned = replace(pruned, totals=pruned.summed_up(pruned.totals))
     reached = pruned.nodes_under(np.arange(tree.n_roots))
     changed = reached[(pruned.totals[reached] != tree.totals[reached]).any(axis=1)]
-    as_leaf[changed] = estimator.estimate(pruned.totals[changed], tree.root[changed])
+    as_leaf[changed] = estimate(pruned.totals[changed], tree.root[changed])
     pruned = pruned.with_leaves(np.setdiff1d(np.arange(len(as_leaf)), reached, assume_unique=True))
-    _prune_upwards(pruned, as_leaf, estimator, None, watch)
+    _prune_upwards(pruned, as_leaf, estimate, None, watch)
     return pruned
 
 
 def _prune_upwards(
     tree: Tree,
     as_leaf: np.ndarray,
-    estimator: ErrorEstimator,
+    estimate: Estimator,
     counter: Counter | None,
     watch: Watch | None,
 ) -> bool:
@@ -113,7 +106,7 @@ def _prune_upwards(
             tried = (tree.split[raised] != LEAF).nonzero()[0]
             if len(tried):
                 leaves, totals = counter.recount_raised(tree, nodes[tried], raised[tried])
-                estimates = estimator.estimate(totals, tree.root[leaves])
+                estimates = estimate(totals, tree.root[leaves])
                 owner = nodes.searchsorted(top[leaves])
                 rise = np.bincount(owner, estimates - best[leaves], len(nodes))
                 as_branch[tried] = (best[raised] + rise)[tried]
@@ -137,24 +130,13 @@ def pruning_decisions(
     return is_leaf, ~is_leaf & (as_branch <= as_tree + _MARGIN)
 
 
-_NONE = -1
-
-
-def savings(tree: Tree) -> np.ndarray:
-    """How far each node's own split lowers the impurity of its whole tree."""
-    weights, inner = tree.schema.weights(tree.totals), tree.split != LEAF
-    saved = np.zeros(len(weights))
-    saved[inner] = tree.splits.gain[tree.split[inner]] * weights[inner] / weights[tree.root[inner]]
-    return np.maximum(saved, 0)
-
-
 def strengths(tree: Tree) -> np.ndarray:
     """For each inner node, the least alpha at which it is pruned away. Elsewhere it is -inf."""
-    saved, n = savings(tree), len(tree.split)
-    strength = np.full(n, -np.inf)
-    links, cap = np.full((3, n), _NONE), np.full(n, -np.inf)
-    cap[: tree.n_roots] = np.inf
-    _find_strengths(tree.split, tree.first_child, saved, np.ones(n), strength, cap, links)
+    weights, strength = tree.schema.weights(tree.totals), np.full(len(tree.split), -np.inf)
+    # How far each node's own split lowers the impurity of its whole tree.
+    saved = np.append(tree.splits.gain, 0).clip(0)[tree.split] * weights / weights[tree.root]
+    left_child = tree.first_child[tree.split]
+    _find_strengths(tree.split, left_child, tree.parent, saved, strength, np.empty_like(left_child))
     return strength
 
 
@@ -199,53 +181,30 @@ def _held_out_losses(tree: Tree, held_out: Counter, alphas: np.ndarray) -> np.nd
 @lean_kernel
 def _find_strengths(
     split: np.ndarray,
-    first_child: np.ndarray,
+    left_child: np.ndarray,
+    parent: np.ndarray,
     saved: np.ndarray,
-    n_splits: np.ndarray,
     strength: np.ndarray,
-    cap: np.ndarray,
-    links: np.ndarray,
+    kept: np.ndarray,
 ) -> None:
-    """Weakest-link pruning of binary splits, in one pass.
+    """Weakest-link pruning of binary splits.
 
-    A node is pruned together with the parts below it that save more for each split than it does.
-    So it absorbs them, strongest first, from a heap of the parts that are left in its subtree.
+    A node is as strong as the best mean saving of any subtree that starts at it. Taking in the
+    splits that are stronger than the mean so far reaches that in a few rounds (Dinkelbach).
     """
-    left, right, heap_of = links[0], links[1], links[2]
     for node in range(len(split) - 1, -1, -1):
-        if split[node] == LEAF:
-            continue
-        child = first_child[split[node]]
-        heap = _meld(heap_of[child], heap_of[child + 1], strength, left, right)
-        while heap != _NONE and strength[heap] * n_splits[node] > saved[node]:
-            saved[node] += saved[heap]
-            n_splits[node] += n_splits[heap]
-            heap = _meld(left[heap], right[heap], strength, left, right)
-        strength[node] = saved[node] / n_splits[node]
-        heap_of[node], left[node] = node, heap
+        mean = saved[node]
+        while split[node] != LEAF and mean > strength[node]:
+            strength[node], kept[0], n_kept, n_added, total = mean, node, 1, 0, 0.0
+            while n_added < n_kept:
+                total += saved[kept[n_added]]
+                for child in (left_child[kept[n_added]], left_child[kept[n_added]] + 1):
+                    kept[n_kept] = child
+                    n_kept += strength[child] > mean
+                n_added += 1
+            mean = total / n_kept
     for node in range(len(split)):
-        strength[node] = min(strength[node], cap[node])
-        if split[node] != LEAF:
-            child = first_child[split[node]]
-            cap[child] = cap[child + 1] = strength[node]
-
-
-@helper
-def _meld(a: int, b: int, key: np.ndarray, left: np.ndarray, right: np.ndarray) -> int:
-    """Join two skew heaps that have their highest keys on top."""
-    top = tail = signed(_NONE)
-    while a != _NONE or b != _NONE:
-        if a == _NONE or (b != _NONE and key[b] > key[a]):
-            a, b = b, a
-        if tail == _NONE:
-            top = a
-        else:
-            left[tail] = a
-        if b == _NONE:
-            break
-        tail, a = a, right[a]
-        right[tail] = left[tail]
-    return top
+        strength[node] = min(strength[node], strength[parent[node]])
 
 
 def winnow(

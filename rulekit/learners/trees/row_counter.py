@@ -13,7 +13,7 @@ from rulekit.learners.trees import row_kernels
 from rulekit.learners.trees.row_kernels import BATCH, CodedRows, NodeRuns
 from rulekit.learners.trees.sorting import PARALLEL_CELLS, sorting_of
 from rulekit.learners.trees.splits import NO_COLUMN, Splits, Tallies, offsets, ranges, shares
-from rulekit.learners.trees.tree import LEAF, Schema, Tree, descend
+from rulekit.learners.trees.tree import Schema, Tree, descend
 from rulekit.table.training import Training
 from rulekit.threads import in_parallel, thread_count
 
@@ -80,8 +80,9 @@ class RowCounter:
         self._first_child: np.ndarray | None = None
         return np.concatenate([self._totals(root, slice(None), 0, 1) for root in range(n_roots)])
 
-    def open(self, nodes: np.ndarray) -> None:
+    def open(self, nodes: np.ndarray) -> bool:
         self._catch_up(len(self._level.lists))
+        return True
 
     def draw(
         self, nodes: np.ndarray, seeds: np.ndarray, pool: np.ndarray, n_drawn: int
@@ -147,18 +148,15 @@ class RowCounter:
             np.concatenate([start[raised], stop[nodes]]),
         )
         rows = self._order[places]
-        reached = self._descend(tree, rows, np.concatenate([raised, raised]).repeat(np.diff(first)))
-        is_reached = np.zeros(len(tree.split), np.bool_)
-        is_reached[reached] = True
-        leaves = is_reached.nonzero()[0]
-        place = np.empty(len(tree.split), np.intp)
-        place[leaves] = np.arange(len(leaves))
+        reached = descend(tree, self._rows.codes, rows, np.tile(raised, 2).repeat(np.diff(first)))
+        is_reached = np.bincount(reached) > 0
+        leaves, place = is_reached.nonzero()[0], is_reached.cumsum() - 1
         roots = tree.root[reached] if tree.n_roots > 1 else 0
         return leaves, tree.totals[leaves] + self._totals(roots, rows, place[reached], len(leaves))
 
     def leaf_totals(self, tree: Tree) -> np.ndarray:
         rows = self._members(0)
-        reached = self._descend(tree, rows, np.zeros_like(rows))
+        reached = descend(tree, self._rows.codes, rows, np.zeros_like(rows))
         return self._totals(0, rows, reached.astype(np.intp), len(tree.split))
 
     def folds(self, k: int, seed: int) -> Sequence[tuple["RowCounter", "RowCounter"]]:
@@ -174,30 +172,9 @@ class RowCounter:
         ]
 
     def leaves(self, tree: Tree) -> np.ndarray:
-        """For each root of the tree just grown and pruned, the leaf of every row of the table."""
-        leaf = np.full((tree.n_roots, self._n_rows), LEAF, np.int32)
-        nodes = tree.nodes_under(np.arange(tree.n_roots))
-        is_leaf = tree.split[nodes] == LEAF
-        inner, ends = nodes[~is_leaf], nodes[is_leaf]
-        if (tree.splits.node[tree.split[inner]] == inner).all():  # no branch was raised
-            start, stop = self._runs
-            places, first = ranges(start[ends], stop[ends])
-            sizes = np.diff(first)
-            cells = (tree.root[ends] * self._n_rows).repeat(sizes) + self._order[places]
-            leaf.ravel()[cells] = ends.repeat(sizes)
-        cells = (leaf.ravel() == LEAF).nonzero()[0]
-        if len(cells):
-            roots, rows = np.divmod(cells, self._n_rows)
-            leaf.ravel()[cells] = self._descend(tree, rows, roots)
-        return leaf
-
-    def _descend(self, tree: Tree, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-        """The leaf that each of some rows reaches from the node given for it."""
-        n_parts = thread_count() if len(rows) > PARALLEL_CELLS // 40 else 1
-        if n_parts == 1:
-            return descend(tree, self._rows.codes, rows, nodes)
-        parts = zip(np.array_split(rows, n_parts), np.array_split(nodes, n_parts))
-        return np.concatenate(in_parallel(lambda p: descend(tree, self._rows.codes, *p), parts))
+        """For each root, the leaf of every row of the table."""
+        roots, rows = np.indices((tree.n_roots, self._n_rows), np.uint32).reshape(2, -1)
+        return descend(tree, self._rows.codes, rows, roots).reshape(tree.n_roots, -1)
 
     def _members(self, root: int) -> np.ndarray:
         weights = self._rows.weights[root]
@@ -220,9 +197,8 @@ class RowCounter:
         routes = self.schema.is_nominal, first_child, self._taken, totals, sizes
 
         def send(part: slice, scratch: _Scratch) -> None:
-            row_kernels.send(
-                self._rows, self._level, splits, (part.start, part.stop), *routes, scratch.work
-            )
+            bounds = part.start, part.stop
+            row_kernels.send(self._rows, self._level, splits, bounds, *routes, scratch.work)
 
         self._share_out(send, 4 * (self._level.stop - self._level.start)[splits.node])
         return totals, sizes

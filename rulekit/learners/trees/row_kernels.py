@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.kernels import helper, lean_kernel
-from rulekit.learners.trees.splits import GAP, Splits, Tallies, signed
+from rulekit.learners.trees.splits import Splits, Tallies, signed
 from rulekit.learners.trees.tree import branch_of
 
 BATCH = 1 << 17  # entries; the tallies of a batch are scored while they are still in the cache
@@ -208,41 +208,23 @@ def send(
     for s in range(part[0], part[1]):
         node, column = splits.node[s], splits.column[s]
         root, first_key, stop_key = level.root[node], splits.first_key[s], splits.first_key[s + 1]
-        # Searching the keys is general but slow, so the two usual kinds of split avoid it.
-        is_listed = is_nominal[column] and rows.n_codes[column] <= len(by_code)
-        is_cut = not is_nominal[column] and stop_key - first_key == 3
-        for key in range(first_key, stop_key - 1 if is_listed else 0):
-            by_code[splits.key[key]] = splits.branch[key]
-        at_gap, below = splits.branch[first_key], splits.branch[first_key + 1]
-        cut, codes, first = splits.key[first_key + 1], rows.codes[column], first_child[s]
+        codes, nominal, first = rows.codes[column], is_nominal[column], first_child[s]
         members, branches = level.lists[0, level.start[node] : level.stop[node]], taken[root]
-        if is_cut:
-            for i in range(len(members)):
-                code = codes[members[i]]
-                branches[members[i]] = at_gap if code == GAP else below + (code > cut)
-        elif is_listed:
-            for i in range(len(members)):
-                branches[members[i]] = by_code[codes[members[i]]]
+        if nominal and rows.n_codes[column] <= len(by_code):  # quicker than searching the keys
+            for key in range(first_key, stop_key - 1):
+                by_code[splits.key[key]] = splits.branch[key]
+            for row in members:
+                branches[row] = by_code[codes[row]]
         else:
-            for i in range(len(members)):
-                code = codes[members[i]]
-                branches[members[i]] = branch_of(
-                    splits, first_key, stop_key, is_nominal[column], code
-                )
+            for row in members:
+                branches[row] = branch_of(splits, first_key, stop_key, nominal, codes[row])
         weights, own_totals, own_sizes = rows.weights[root], totals[first:], sizes[first:]
-        is_binary, n_right = splits.n_branches[s] == 2, 0
-        for i in range(len(members)):
-            row = members[i]
+        for row in members:
             branch, weight = branches[row], weights[row] if len(weights) else 1.0
-            if is_binary:
-                n_right += branch
-            else:
-                own_sizes[branch] += 1
+            own_sizes[branch] += 1
             own_totals[branch, rows.label[row]] += weight
             if len(rows.target):
                 own_totals[branch, 1] += weight * rows.target[row]
-        if is_binary:
-            own_sizes[0], own_sizes[1] = len(members) - n_right, n_right
 
 
 @lean_kernel

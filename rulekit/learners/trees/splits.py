@@ -91,23 +91,6 @@ class Splits(NamedTuple):
         fields["first_key"] = tuple(ends)
         return cls(*map(np.concatenate, fields.values()))
 
-    @classmethod
-    def picked(cls, parts: Sequence["Splits"], chosen: np.ndarray) -> "Splits":
-        """`joined(parts).take(chosen)`, without copying what is not chosen."""
-        if len(parts) == 1 or not len(chosen):
-            return parts[0].take(chosen)
-        order = chosen.argsort()
-        ascending, first = chosen[order], offsets(np.array([len(part.node) for part in parts]))
-        bounds = ascending.searchsorted(first).tolist()
-        taken = [
-            part.take(ascending[start:stop] - offset)
-            for part, offset, start, stop in zip(parts, first, bounds, bounds[1:])
-            if start < stop
-        ]
-        place = np.empty_like(order)
-        place[order] = np.arange(len(order))
-        return cls.joined(taken).take(place)
-
     def trimmed(self) -> "Splits":
         """Without the room that a scorer did not use."""
         used = self.first_key[-1]

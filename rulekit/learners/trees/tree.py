@@ -21,11 +21,12 @@ from rulekit.learners.trees.splits import (
     signed,
 )
 from rulekit.passes.combining import cheapest
-from rulekit.threads import in_parallel
+from rulekit.threads import in_parallel, in_slices
 
 LEAF = -1
 
 _PARALLEL_CUTS = 2000
+_PARALLEL_ROWS = 5000  # the fewest in a thread's share
 _BATCH_ROWS = 128  # rows that descend together, so that their reads from memory overlap
 
 
@@ -43,10 +44,6 @@ class Schema:
     @cached_property
     def is_nominal(self) -> np.ndarray:
         return np.array([levels is not None for levels in self.levels], np.bool_)
-
-    def n_values(self, column: int) -> int:
-        levels = self.levels[column]
-        return len(self.bins(column)[0] if levels is None else levels)
 
     @property
     def is_regression(self) -> bool:
@@ -149,9 +146,11 @@ class Tree:
 
     def children_by_code(self, node: int) -> np.ndarray:
         """The child that each code of an inner node's column leads to."""
-        codes = np.arange(self.schema.n_values(self.column[node]) + 1)
-        which = np.full(len(codes), self.split[node])
-        return self.first_child[which] + branches_of(self.splits, self.schema, which, codes)
+        column, own = self.column[node], self.splits.take(self.split[[node]])
+        levels = self.schema.levels[column]
+        codes = np.arange(1 + len(self.schema.bins(column)[0] if levels is None else levels))
+        branches = branches_of(own, self.schema, np.zeros_like(codes), codes)
+        return self.first_child[self.split[node]] + branches
 
     def children(self, nodes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The children of some inner nodes, end to end, and each node's offset among them."""
@@ -184,12 +183,6 @@ class Tree:
     def with_leaves(self, nodes: np.ndarray) -> "Tree":
         split = self.split.copy()
         split[nodes] = LEAF
-        return replace(self, split=split)
-
-    def with_raised(self, nodes: np.ndarray, raised: np.ndarray) -> "Tree":
-        """The tree in which each of these nodes is replaced by one of its children."""
-        split = self.split.copy()
-        split[nodes] = split[raised]
         return replace(self, split=split)
 
 
@@ -246,16 +239,20 @@ def descend(tree: Tree, codes: np.ndarray, rows: np.ndarray, nodes: np.ndarray) 
     """The leaf that each row reaches from the node given for it."""
     nodes = nodes.astype(np.uint32)
     rows = rows.astype(np.uint32, copy=False)
-    nominal, work = tree.schema.is_nominal, np.empty((3, _BATCH_ROWS), np.uint32)
-    _descend(tree.split, tree.splits, tree.first_child, nominal, codes, rows, nodes, work)
+    arrays = tree.split, tree.splits, tree.first_child, tree.schema.is_nominal, codes
+
+    def descend_part(part: slice) -> None:
+        _descend(*arrays, rows[part], nodes[part], np.empty((3, _BATCH_ROWS), np.uint32))
+
+    in_slices(descend_part, len(rows), _PARALLEL_ROWS)
     return nodes
 
 
 def branches_of(splits: Splits, schema: Schema, which: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The branch that each code takes at the split given for it."""
-    branches = np.empty(len(codes), np.int64)
-    _look_up(splits, schema.is_nominal, which.astype(np.int64), codes.astype(np.uint32), branches)
-    return branches
+    at = (splits.split_of_key << 32 | splits.key).searchsorted(which << 32 | codes)
+    has_no_key = schema.is_nominal[splits.column[which]] & (splits.key[at] != codes)
+    return splits.branch[np.where(has_no_key, splits.first_key[which + 1] - 1, at)]
 
 
 @inlined
@@ -271,16 +268,6 @@ def branch_of(splits: Splits, first_key: int, stop_key: int, is_nominal: bool, c
     if is_nominal and splits.key[at] != code:
         at = np.uint64(stop_key - 1)
     return splits.branch[at]
-
-
-@lean_kernel
-def _look_up(
-    splits: Splits, is_nominal: np.ndarray, which: np.ndarray, codes: np.ndarray, out: np.ndarray
-) -> None:
-    for i in range(len(codes)):
-        first_key, stop_key = splits.first_key[which[i]], splits.first_key[which[i] + 1]
-        nominal = is_nominal[splits.column[which[i]]]
-        out[i] = branch_of(splits, first_key, stop_key, nominal, codes[i])
 
 
 @lean_kernel
