@@ -249,15 +249,7 @@ def _among(column: str, chosen: np.ndarray) -> str:
     edges = np.flatnonzero(np.diff(chosen, prepend=False, append=False)).reshape(-1, 2).tolist()
     if len(edges) > 2:
         return f"{column} IN ({', '.join(map(str, np.flatnonzero(chosen)))})"
-    return " OR ".join(_in_run(column, start, stop, len(chosen)) for start, stop in edges)
-
-
-def _in_run(column: str, start: int, stop: int, n_codes: int) -> str:
-    if stop == start + 1:
-        return f"{column} = {start}"
-    if start == 0:
-        return f"{column} < {stop}"
-    return f"{column} >= {start}" if stop == n_codes else f"{column} BETWEEN {start} AND {stop - 1}"
+    return " OR ".join(f"{column} BETWEEN {start} AND {stop - 1}" for start, stop in edges)
 
 
 def statistics_of(coding: Coding, discretise: bool) -> Statistics:

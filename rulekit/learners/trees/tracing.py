@@ -6,10 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.language.block import Block
-from rulekit.language.printer import condition_text
-from rulekit.language.program import Program
-from rulekit.language.rules import Rule
+from rulekit.language.printer import text_of_test
 from rulekit.language.spelling import label_text, name_text
 from rulekit.learners.trees.blocks import branch_tests
 from rulekit.learners.trees.counter import Counter
@@ -18,7 +15,7 @@ from rulekit.learners.trees.split_search import entropy_of
 from rulekit.learners.trees.splits import TIE, Splits, offsets, ranges
 from rulekit.learners.trees.tree import LEAF, Schema, Tree, place_cuts
 from rulekit.progress import log
-from rulekit.wording import shortened
+from rulekit.wording import shortened, table
 
 _MAX_LISTED = 12  # branches of one candidate
 _WIDTH = 100  # of the text of one candidate's branches
@@ -152,8 +149,8 @@ def _conditions(schema: Schema, splits: Splits, cut: np.ndarray, n_listed: np.nd
     branch, _ = ranges(np.zeros_like(n_listed), n_listed)
     split = np.arange(len(n_listed)).repeat(n_listed)
     tests = branch_tests(schema, splits, cut, split, branch)
-    program = Program(schema.inputs, schema.output, Block.of([Rule((), 0)]))
-    return [shortened(condition_text(program, [test]), _WIDTH) for test in tests.objects()]
+    kinds = {item.name: item.kind for item in schema.inputs}
+    return [shortened(text_of_test(test, kinds[test.subject]), _WIDTH) for test in tests.objects()]
 
 
 def _contents(schema: Schema, totals: np.ndarray) -> str:
@@ -177,6 +174,4 @@ def _p_value(minus_log: float) -> str:
 
 
 def _log_table(heading: str, rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, cells)) for cells in zip(*rows)]
-    lines = ("  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-    log.info("%s", "\n".join([heading, *lines]))
+    log.info("%s", f"{heading}\n{table(rows, '<' * len(rows[0]))}" if rows else heading)
