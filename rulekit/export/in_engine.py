@@ -82,14 +82,9 @@ def predict_spark(program: Program, frame: Any, wanted: OutputOptions) -> Any:
 
 
 def scored_rows(
-    program: Program,
-    relation: Relation,
-    columns: Mapping[str, str],
-    beside: Mapping[str, str],
-    proba: bool = False,
-    explain: bool = False,
+    program: Program, relation: Relation, columns: Mapping[str, str], beside: Mapping[str, str]
 ) -> str:
-    """A subquery with the SQL expressions `beside`, under their names, and each row's answer.
+    """A subquery with the SQL expressions `beside`, under their names, and each row's rule.
 
     `columns` has the relation's column for each input.
     """
@@ -102,8 +97,7 @@ def scored_rows(
         relation.database.dialect.name,
         query=f"SELECT {listed} FROM {relation.sql} AS t",
         keep=beside,
-        proba=proba,
-        explain=explain,
+        explain=True,
         columns=aliases,
     )
     return f"(\n{query.rstrip().removesuffix(';')}\n)"

@@ -54,7 +54,7 @@ def _counts(engine: Engine, program: Program, training: Training) -> np.ndarray:
     remote = training.remote
     assert remote is not None
     beside = answer_columns(engine, training)
-    scored = scored_rows(program, engine.relation, remote.columns, beside, explain=True)
+    scored = scored_rows(program, engine.relation, remote.columns, beside)
     n_classes = program.output.n_classes
     outcomes, labels, weights = engine.arrays(
         f"SELECT CAST(rule AS INTEGER) - 1 AS o, {'y' if n_classes else '0'} AS label, SUM(w) "
