@@ -162,13 +162,31 @@ def homogeneity(first: np.ndarray, second: np.ndarray) -> float:
     rows = np.array([first, second])[:, first + second > 0]
     expected = np.outer(rows.sum(axis=1), rows.sum(axis=0)) / rows.sum()
     half = float((rows[rows > 0] * np.log(rows[rows > 0] / expected[rows > 0])).sum())
-    degrees = rows.shape[1] - 1
-    if half <= 0 or not degrees:
-        return 1.0
-    # The chi-squared tail as a finite sum, since importing scipy would slow `predict` down.
-    orders = np.arange(degrees % 2 / 2, degrees / 2).tolist()
-    terms = (math.exp(a * math.log(half) - half - math.lgamma(a + 1)) for a in orders)
-    return sum(terms) + (math.erfc(math.sqrt(half)) if degrees % 2 else 0)
+    return math.exp(log_chi_square_tail(2 * half, rows.shape[1] - 1))
+
+
+def log_chi_square_tail(chi_square: float, freedom: int) -> float:
+    """The logarithm of the chi-square distribution's upper tail, which itself would underflow.
+
+    For whole degrees of freedom the tail is exp(-x) times a finite sum. numba compiles this too.
+    """
+    x = chi_square / 2
+    if freedom < 1 or x <= 0:
+        return 0.0
+    total, term, order, scale = 0.0, 1.0, 0.0, -x
+    if freedom % 2:
+        term, order = 2 * math.sqrt(x / math.pi), 0.5
+        if x < 600:
+            total = math.erfc(math.sqrt(x)) * math.exp(x)
+        else:
+            total = (1 - 0.5 / x + 0.75 / (x * x)) / math.sqrt(math.pi * x)
+    for _ in range(freedom // 2):
+        total += term
+        order += 1
+        term *= x / order
+        if total > 1e100:
+            total, term, scale = total * 1e-100, term * 1e-100, scale + 100 * math.log(10)
+    return min(scale + math.log(total), 0.0)
 
 
 def _sides(is_event: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

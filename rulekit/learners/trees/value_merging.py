@@ -28,9 +28,11 @@ from rulekit.learners.trees.splits import (
     Tallies,
     signed,
 )
+from rulekit.statistics import log_chi_square_tail
 
 # Merging takes cubic time, so more values than this are first pooled with their like.
 MAX_GROUPS = 64
+_log_tail = helper(log_chi_square_tail)
 _ANY = -1
 
 
@@ -306,7 +308,7 @@ def _score_merged(
             continue
 
         out.spread[t] = _chi_square(groups, n_groups, own, weight)
-        log_p = log_tail(out.spread[t], (n_left - 1) * (n_classes - 1))
+        log_p = _log_tail(out.spread[t], (n_left - 1) * (n_classes - 1))
         if how.bonferroni and how.is_ordered:
             log_p += _log_ordered_groupings(n, n_left, floats)
         elif how.bonferroni:
@@ -324,7 +326,7 @@ def _log_p_of_pair(groups: Groups, n_classes: int, a: int, b: int) -> float:
             apart = groups.counts[a, k] / groups.size[a] - groups.counts[b, k] / groups.size[b]
             total += apart * apart / both
             freedom += 1
-    return log_tail(total * groups.size[a] * groups.size[b], freedom)
+    return _log_tail(total * groups.size[a] * groups.size[b], freedom)
 
 
 @helper
@@ -346,28 +348,3 @@ def _log_ordered_groupings(n: int, n_groups: int, floats: bool) -> float:
     if floats:
         ways += math.log((n_groups - 1 + n_groups * (n - n_groups)) / (n - 1))
     return ways
-
-
-@helper
-def log_tail(chi_square: float, freedom: int) -> float:
-    """The logarithm of the chi-square distribution's upper tail, which itself would underflow.
-
-    For whole degrees of freedom the tail is exp(-x) times a finite sum.
-    """
-    x = chi_square / 2
-    if freedom < 1 or x <= 0:
-        return 0.0
-    total, term, order, scale = 0.0, 1.0, 0.0, -x
-    if freedom % 2:
-        term, order = 2 * math.sqrt(x / math.pi), 0.5
-        if x < 600:
-            total = math.erfc(math.sqrt(x)) * math.exp(x)
-        else:
-            total = (1 - 0.5 / x + 0.75 / (x * x)) / math.sqrt(math.pi * x)
-    for _ in range(freedom // 2):
-        total += term
-        order += 1
-        term *= x / order
-        if total > 1e100:
-            total, term, scale = total * 1e-100, term * 1e-100, scale + 100 * math.log(10)
-    return min(scale + math.log(total), 0.0)
