@@ -33,7 +33,6 @@ from rulekit.statistics import log_chi_square_tail
 # Merging takes cubic time, so more values than this are first pooled with their like.
 MAX_GROUPS = 64
 _log_tail = helper(log_chi_square_tail)
-_ANY = -1
 
 
 class Groups(NamedTuple):
@@ -45,14 +44,12 @@ class Groups(NamedTuple):
     distance: np.ndarray  # [a, b] for a < b; NaN until it is worked out
     place: np.ndarray  # of each class in `counts`
     log_stirling: np.ndarray
-    table: np.ndarray  # for `xlogx`
-    by_p_value: bool  # a distance is then minus the log of one, and otherwise the gain lost
 
     @classmethod
-    def room_for(cls, width: int, table: np.ndarray, by_p_value: bool) -> "Groups":
+    def room_for(cls, width: int) -> "Groups":
         n = MAX_GROUPS + 1
         places = np.empty(n, np.int64), np.empty((n, n)), np.empty(width, np.int64)
-        return cls(np.empty((n, width)), np.empty(n), *places, _log_stirling(), table, by_p_value)
+        return cls(np.empty((n, width)), np.empty(n), *places, _log_stirling())
 
 
 @cache
@@ -157,8 +154,7 @@ def write_groups(
 
 def score_groupings(how: Scoring, totals: np.ndarray, tallies: Tallies) -> Splits:
     out, width = Splits.blank(tallies, tallies.room_for_values), totals.shape[1]
-    values = NominalValues.room_for(tallies, width)
-    groups = Groups.room_for(width, how.table, by_p_value=False)
+    values, groups = NominalValues.room_for(tallies, width), Groups.room_for(width)
     _score_groupings(tallies, totals, how, out, values, groups, np.empty(width))
     return out.trimmed()
 
@@ -194,7 +190,7 @@ def _score_groupings(
         for k in range(len(known)):
             gain -= xlogx(known[k], table)
         for g in range(n_groups):
-            gain -= _entropy(groups, n_classes, g, g)
+            gain -= _entropy(groups, n_classes, g, g, table)
 
         best, least = -np.inf, floor_of(how.least, weight)
         for n_left in range(n_groups, 1, -1):
@@ -210,50 +206,40 @@ def _score_groupings(
                     tallies, values, n, groups.into, out, t, UNDECIDED if gaps else LARGEST
                 )
             if n_left > 2:
-                kept, gone = _closest(groups, n_groups, n_classes, n_groups, signed(_ANY), weight)
+                kept, gone = _closest(groups, n_groups, n_classes, table, TIE * weight)
                 gain -= groups.distance[kept, gone]
                 merge(groups, n_groups, n_classes, kept, gone)
 
 
 @helper
 def _closest(
-    groups: Groups, n_groups: int, n_classes: int, n_free: int, member: int, scale: float
+    groups: Groups, n_groups: int, n_classes: int, table: np.ndarray, tie: float
 ) -> tuple[int, int]:
-    """The closest pair that holds this member. `scale` is that of the distances, for ties.
-
-    The first `n_free` groups may merge with any other, and the rest with their neighbours.
-    """
     lowest, pair = np.inf, (0, 0)
     for a in range(n_groups):
         for b in range(a + 1, n_groups if groups.size[a] else 0):
             if not groups.size[b]:
                 continue
-            if member in (_ANY, a, b):
-                if np.isnan(groups.distance[a, b]):
-                    groups.distance[a, b] = _distance(groups, n_classes, a, b)
-                if groups.distance[a, b] < lowest * (1 - TIE) - TIE * scale:
-                    lowest, pair = groups.distance[a, b], (a, b)
-            if a >= n_free:
-                break
+            if np.isnan(groups.distance[a, b]):
+                apart = _entropy(groups, n_classes, a, a, table)
+                apart += _entropy(groups, n_classes, b, b, table)
+                groups.distance[a, b] = _entropy(groups, n_classes, a, b, table) - apart
+            if groups.distance[a, b] < lowest - tie:
+                lowest, pair = groups.distance[a, b], (a, b)
     return pair
 
 
 @helper
-def _distance(groups: Groups, n_classes: int, a: int, b: int) -> float:
-    if groups.by_p_value:
-        return -_log_p_of_pair(groups, n_classes, a, b)
-    apart = _entropy(groups, n_classes, a, a) + _entropy(groups, n_classes, b, b)
-    return _entropy(groups, n_classes, a, b) - apart
-
-
-@helper
-def _entropy(groups: Groups, n_classes: int, a: int, b: int) -> float:
+def _entropy(groups: Groups, n_classes: int, a: int, b: int, table: np.ndarray) -> float:
     """The entropy of two groups as one, times its weight. They may be the same group."""
     other = 1.0 if a != b else 0.0
-    entropy = xlogx(groups.size[a] + other * groups.size[b], groups.table)
+    entropy = xlogx(groups.size[a] + other * groups.size[b], table)
     for k in range(n_classes):
-        entropy -= xlogx(groups.counts[a, k] + other * groups.counts[b, k], groups.table)
+        entropy -= xlogx(groups.counts[a, k] + other * groups.counts[b, k], table)
     return entropy
+
+
+_ANY = -1
 
 
 class Merging(NamedTuple):
@@ -266,8 +252,9 @@ class Merging(NamedTuple):
 def score_merged(how: Merging, totals: np.ndarray, tallies: Tallies) -> Splits:
     """A split's gain is minus the natural logarithm of its p-value, which can be very small."""
     out, width = Splits.blank(tallies, tallies.room_for_values), totals.shape[1]
-    groups = Groups.room_for(width, np.empty(0), by_p_value=True)
-    _score_merged(tallies, totals, how, out, NominalValues.room_for(tallies, width), groups)
+    _score_merged(
+        tallies, totals, how, out, NominalValues.room_for(tallies, width), Groups.room_for(width)
+    )
     return out.trimmed()
 
 
@@ -291,9 +278,9 @@ def _score_merged(
         for g in range(n_groups):
             weight += groups.size[g]
 
-        n_left, n_free = n_groups, int(floats) if how.is_ordered else n_groups
+        n_left = n_groups
         while n_left > 1:
-            a, b = _closest(groups, n_groups, n_classes, n_free, signed(_ANY), 1.0)
+            a, b = _most_alike(groups, n_groups, n_classes, how, floats, signed(_ANY))
             if n_left == 2 or -groups.distance[a, b] <= math.log(how.alpha):
                 smallest = a
                 for g in range(n_groups):
@@ -301,7 +288,7 @@ def _score_merged(
                         smallest = g
                 if groups.size[smallest] >= floor_of(how.least, weight):
                     break
-                a, b = _closest(groups, n_groups, n_classes, n_free, smallest, 1.0)
+                a, b = _most_alike(groups, n_groups, n_classes, how, floats, smallest)
             merge(groups, n_groups, n_classes, b, a)  # into the later one, so group 0 stays afloat
             n_left -= 1
         if n_left < 2:
@@ -315,6 +302,26 @@ def _score_merged(
             log_p += log_groupings(groups, n, n_left)
         out.gain[t] = -log_p
         write_groups(tallies, values, n, groups.into, out, t, signed(LARGEST))
+
+
+@helper
+def _most_alike(
+    groups: Groups, n_groups: int, n_classes: int, how: Merging, floats: bool, member: int
+) -> tuple[int, int]:
+    """The pair with the highest p-value among those that may merge and hold this member."""
+    lowest, pair = np.inf, (0, 0)
+    for a in range(n_groups):
+        for b in range(a + 1, n_groups if groups.size[a] else 0):
+            if not groups.size[b]:
+                continue
+            if member in (_ANY, a, b):
+                if np.isnan(groups.distance[a, b]):
+                    groups.distance[a, b] = -_log_p_of_pair(groups, n_classes, a, b)
+                if groups.distance[a, b] < lowest * (1 - TIE) - TIE:
+                    lowest, pair = groups.distance[a, b], (a, b)
+            if how.is_ordered and not (floats and a == 0):
+                break
+    return pair
 
 
 @helper
