@@ -297,11 +297,12 @@ class Procedure(ABC):
         returns = list(map(Return, returned, self._comments(block.source, type)))
         tested = {test.subject for tests in block.conditions for test in tests}
         unused = (self.variables[s].name for s in block.subjects if s not in tested)
+        branches = self.branching(cases_of(block), returns, frozenset(block.subjects))
         return Function(
             printer.PRIVATE + printer.names.new(self._titles[match], "rules_"),
             [printer.parameter(self.variables[subject]) for subject in block.subjects],
             type,
-            [*printer.discarding(unused), *self.branching(cases_of(block), returns)],
+            [*printer.discarding(unused), *branches],
         )
 
     def _comments(self, block: Block, returned: Type) -> list[str]:

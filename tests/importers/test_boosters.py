@@ -365,5 +365,5 @@ def test_boosted_trees_keep_the_counts_of_their_leaves(estimator):
     program = parse(model.to_text())
     columns = read_inputs(table, program.inputs)
     for block in program.blocks:
-        reached = Scorer(program).outcomes(columns, block.name)
+        reached = Scorer(program).outcomes(columns, block)
         assert block.counts[:, 0].tolist() == np.bincount(reached, None, block.n_outcomes).tolist()

@@ -240,7 +240,7 @@ def test_the_points_of_a_linear_model_count_their_rows(learner, n_classes):
     program = parse(to_text(Recipe.of(learner).fit(rows)))
     assert len(program.blocks) >= 4
     for block in program.blocks:
-        reached = Scorer(program).outcomes(rows.table, block.name)
+        reached = Scorer(program).outcomes(rows.table, block)
         expected = np.bincount(reached, rows.weights, block.n_outcomes)
         assert expected.sum() == rows.weights.sum()
         assert block.counts.sum(axis=1).tolist() == expected.tolist()

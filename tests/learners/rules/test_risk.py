@@ -238,7 +238,7 @@ rules with prior [0: 7, 1: 1] {
 def test_retraining_follows_a_real_change_and_keeps_names_and_wording():
     data, y, _ = applicants(8000, shift=3)
     text = rulekit.learn({**data, "y": y}, "y", start=rulekit.parse(OLD), penalty=4).to_text()
-    assert "# Agreed with the credit committee.\n  heavy: if" in text
+    assert "# Agreed with the credit committee.\n  policy heavy: if" in text
     assert "unheard: if age > 200 then 1" in text
     assert re.search(r"young: if .*debt > 4[345]", text)
     assert "let load = debt * (late + 1)" in text
