@@ -12,16 +12,16 @@ from rulekit.language.block import Block
 from rulekit.language.program import Input
 from rulekit.language.rules import Op, Rule, Test, Yields
 from rulekit.language.values import Kind
-from rulekit.passes.circuit import Do
+from rulekit.passes.circuit import LARGEST, Do
 from rulekit.passes.lowering import Builder
 from rulekit.passes.regions.axes import GAP, Axis, OrderedAxis
 from rulekit.passes.regions.bits import below, each, highest, lowest, without
 from rulekit.passes.regions.search import Budget, RuleIndex, firings, unmatched
 from rulekit.passes.regions.space import Box, Space, overlap
 
-# Proofs assume that an input to arithmetic is 0, or between these in size. Beyond them most
-# formulas overflow. `CircuitBounds.ends` is the only place that makes the assumption.
-_SMALLEST, _LARGEST = 1e-100, 1e100
+# A proof `in_range` assumes that an input to arithmetic is 0, or between these in size. Beyond them
+# most formulas overflow. `CircuitBounds.ends` is the only place that makes the assumption.
+RANGE = _SMALLEST, _LARGEST = 1e-100, 1e100
 # Equal shares of different counts can be rounded apart by this part of themselves.
 _SAME_SHARE = 1e-14
 # The operations that read the row, or a table of examples.
@@ -211,9 +211,10 @@ class CircuitBounds:
         searched: Iterable[int],
         tests: Sequence[Test],
         closed: bool,
+        in_range: bool,
     ) -> None:
         program, circuit, nodes = builder.program, builder.circuit, builder.nodes
-        self.program, self.nodes = program, nodes
+        self.program, self.nodes, self.in_range = program, nodes, in_range
         asked = [test.subject for test in tests]
         needed = program.needed | program.needed_by(asked)
         self.inputs = {item.name: item for item in program.inputs if item.name in needed}
@@ -292,18 +293,22 @@ class CircuitBounds:
             numbers.append(float(item.default))
         if not numbers:
             return ABSENT
-        if not all(map(math.isfinite, numbers)):
-            return ABSENT if len(set(numbers)) == 1 else unknown(moves=False)
-        missing = Missing.BOTH if cells & GAP and item.default is None else Missing.NEITHER
-        return Interval(min(numbers), max(numbers), missing=missing)
+        # In arithmetic an infinity is missing, and no default stands in for it.
+        low, high = max(min(numbers), -LARGEST), min(max(numbers), LARGEST)
+        if low > high:
+            return ABSENT
+        is_gap = (cells & GAP and item.default is None) or not all(map(math.isfinite, numbers))
+        return Interval(low, high, missing=Missing.BOTH if is_gap else Missing.NEITHER)
 
     def ends(self, name: str, cells: int) -> Span:
-        """The least and greatest value of some cells, within the assumed sizes."""
+        """The least and greatest value of some cells, within any assumed sizes."""
         axis = self.space.axes[name]
         cells &= axis.values
         if not isinstance(axis, OrderedAxis):  # a boolean
             return float(not cells & axis.cell_of(0.0)), float(bool(cells & axis.cell_of(1.0)))
         low, high = axis.ends(cells)
+        if not self.in_range:
+            return low, high
         least = _SMALLEST if 0 < low < _SMALLEST else max(low, -_LARGEST)
         greatest = -_SMALLEST if -_SMALLEST < high < 0 else min(high, _LARGEST)
         return (least, greatest) if least <= greatest else (low, high)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from rulekit.audit.bounds import RANGE
 from rulekit.audit.messages import (
     TOO_LONG,
     Prediction,
@@ -41,6 +42,7 @@ BUDGET = 2_000_000
 _FEW_RULES, _FEW_STEPS = 300, 40_000
 # A row with more inputs is shown by those that the search settled.
 _SHOWN_INPUTS = 8
+IN_RANGE = "proved in range"
 
 
 @dataclass(frozen=True)
@@ -60,11 +62,11 @@ class Case:
 @dataclass(frozen=True)
 class Proof(Report):
     claim: str  # as in a rule file
-    verdict: str  # proved, broken or undecided
+    verdict: str  # proved, proved in range, broken or undecided
     cases: tuple[Case, ...] = ()  # one row that breaks a requirement, or two that break a direction
     at_fault: tuple[str, ...] = ()  # the rules that give those answers
     telling: tuple[str, ...] = ()  # the inputs to show
-    limit: str | None = None  # why it is undecided
+    limit: str | None = None  # why it is undecided, or the range that it is proved in
     event: Prediction = None  # the class whose risk a direction is about
 
     def __str__(self) -> str:
@@ -87,23 +89,45 @@ class Proof(Report):
 def prove(
     program: Program, claim: Claim, *, closed: bool = False, budget: int | None = None
 ) -> Proof:
-    """`proved` holds on every possible row, and `broken` comes with rows that were really run."""
+    """`proved` holds on every possible row, and `broken` comes with rows that were really run.
+
+    Arithmetic takes an infinity or an overflow as missing, so few directions through it hold that
+    far. Those are `proved in range`, as is a requirement that is undecided beyond the range.
+    """
     event = program.certain_event("a direction") if isinstance(claim, Monotone) else None
-    proof = _proof(program, claim, closed, Budget.of(budget, BUDGET))
+    proof = _proof(program, claim, closed, Budget.of(budget, BUDGET), beyond_range=True)
     return proof if event is None else replace(proof, event=answer_of(program, event))
 
 
-def _proof(program: Program, claim: Claim, closed: bool, budget: Budget) -> Proof:
+def _proof(
+    program: Program, claim: Claim, closed: bool, budget: Budget, beyond_range: bool = False
+) -> Proof:
     text = claim_text(program, claim)
     if isinstance(claim, Monotone) and claim.subject not in program.needed:
         return Proof(text, "proved")
     if not is_searchable(program):
         return Proof(text, "undecided", limit=TOO_LONG)
-    prover: Prover
+    prover = _prover(program, claim, closed, in_range=True)
+    proof = _verdict(text, prover, budget)
+    computed = [n for n in prover.bounds.computed if program.subject(n).kind is Kind.NUMBER]
+    if not (beyond_range and computed and proof.verdict == "proved"):
+        return proof
+    whole = _verdict(text, _prover(program, claim, closed, in_range=False), budget.share(4))
+    if whole.verdict == "proved" or (whole.cases and not isinstance(claim, Monotone)):
+        return whole
+    names, (least, most) = listed(map(name_text, computed), 5), RANGE
+    limit = f"it holds for values of {names} that are 0, or from {least:g} to {most:g} in size"
+    limit += "; beyond that, it fails:" if whole.cases else "; beyond that, it is undecided"
+    return replace(whole, verdict=IN_RANGE, limit=limit)
+
+
+def _prover(program: Program, claim: Claim, closed: bool, in_range: bool) -> Prover:
     if isinstance(claim, Monotone):
-        prover = MonotoneProver(program, claim, closed)
-    else:
-        prover = RequirementProver(program, claim, closed)
+        return MonotoneProver(program, claim, closed, in_range)
+    return RequirementProver(program, claim, closed, in_range)
+
+
+def _verdict(text: str, prover: Prover, budget: Budget) -> Proof:
     found, limit = prover.run(budget)
     if found:
         return _refutation(text, prover, found)
@@ -190,7 +214,7 @@ def keep_claims(before: Program, after: Program, change: str, remedy: str) -> No
         proof = prove(after, claim)
         if proof.verdict == "broken" and prove(before, claim).verdict != "broken":
             raise ClaimError(f"{change} would break a claim of the file; {remedy}\n{proof}")
-        if proof.verdict != "proved":
+        if proof.verdict not in ("proved", IN_RANGE):
             log.warning("a claim of the file is not proved\n%s", proof)
 
 

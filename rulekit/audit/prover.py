@@ -11,7 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import combinations_with_replacement, islice, pairwise
+from itertools import chain, combinations_with_replacement, islice, pairwise
 from typing import NamedTuple
 
 from rulekit.audit.bounds import BlockBounds, CircuitBounds, RegionBounds, Rise, Violation
@@ -23,7 +23,7 @@ from rulekit.language.program import Predict, Program
 from rulekit.language.rules import Op, Test
 from rulekit.language.spelling import name_text
 from rulekit.language.values import FIRST_DAY, Kind
-from rulekit.passes.circuit import Do
+from rulekit.passes.circuit import LARGEST, Do
 from rulekit.passes.lowering import Builder
 from rulekit.passes.probes import Row, RowGenerator, Values
 from rulekit.passes.regions.axes import GAP, OrderedAxis
@@ -76,10 +76,18 @@ def is_searchable(program: Program) -> bool:
 
 
 class Prover(ABC):
-    """`watched` are the nodes of the circuit that the claim is about."""
+    """`watched` are the nodes of the circuit that the claim is about.
+
+    With `in_range`, the proof leaves out rows that give arithmetic huge or tiny numbers.
+    """
 
     def __init__(
-        self, builder: Builder, watched: Sequence[int], tests: Sequence[Test], closed: bool
+        self,
+        builder: Builder,
+        watched: Sequence[int],
+        tests: Sequence[Test],
+        closed: bool,
+        in_range: bool,
     ) -> None:
         self.program, self.circuit = program, circuit = builder.program, builder.circuit
         answer, nodes = circuit.answer, circuit.nodes
@@ -88,7 +96,7 @@ class Prover(ABC):
         direct = (Do.LOOKUP, (answer.outcome,))
         wanted = [node for node in watched if (nodes[node].do, nodes[node].operands) != direct]
         searched = [answer.outcome, *watched, *guard]
-        self.bounds = CircuitBounds(builder, wanted, searched, tests, closed)
+        self.bounds = CircuitBounds(builder, wanted, searched, tests, closed, in_range)
         self.space, self.inputs = self.bounds.space, self.bounds.inputs
         self.result = self.bounds.blocks.get(answer.outcome)
         self.guard = self.bounds.blocks[nodes[guard[0]].operands[0]] if guard else None
@@ -153,10 +161,25 @@ class Prover(ABC):
                     self.open_regions += 1
                     self.limit = f"it depends on arithmetic with {listed(map(name_text, names))}"
                     self.limit += ", and no row was found that breaks it"
-                    for row in islice(self.generator.aimed_at(self.space, suspect, values_of), 16):
-                        self.try_row(row, known.rise, suspect, budget)
+                    aimed = islice(self.generator.aimed_at(self.space, suspect, values_of), 16)
+                    for other in chain(self._extreme_rows(row, suspect, names), aimed):
+                        self.try_row(other, known.rise, suspect, budget)
         except OutOfBudget:
             self.limit = self.limit or OUT_OF_STEPS
+
+    def _extreme_rows(self, row: Row, region: Box, names: Iterable[str]) -> Iterator[Row]:
+        """The row with one input at an end of its cells, where arithmetic is likeliest to fail."""
+        for name in names:
+            cells = region.get(name, self.space.possible[name])
+            yield from (row | {name: value} for value in self._extremes(name, cells))
+
+    def _extremes(self, name: str, cells: int) -> list[float]:
+        item, axis = self.inputs[name], self.space.axes[name]
+        if self.bounds.in_range or item.kind is not Kind.NUMBER or not cells & axis.values:
+            return []
+        ends = self.bounds.ends(name, cells)
+        values = dict.fromkeys([*ends, *(min(max(end, -LARGEST), LARGEST) for end in ends)])
+        return [value for value in values if value not in item.missing]
 
     @cached_property
     def _typical(self) -> Row:
@@ -203,11 +226,13 @@ class Prover(ABC):
 
 
 class RequirementProver(Prover):
-    def __init__(self, program: Program, claim: Requirement, closed: bool) -> None:
+    def __init__(
+        self, program: Program, claim: Requirement, closed: bool, in_range: bool = False
+    ) -> None:
         builder, line = Builder(program), program.result
         answer, scores = builder.circuit.answer, builder.circuit.result
         watched = [answer.prediction, *scores] if isinstance(line, Predict) else []
-        super().__init__(builder, watched, claim.tests, closed)
+        super().__init__(builder, watched, claim.tests, closed, in_range)
         self.claim, self.region = claim, self.space.box(claim.tests, {})
         labels = line.labels.tolist() if isinstance(line, Block) else []
         # The outcomes of the result, and of the guard, that break the claim.
@@ -271,7 +296,9 @@ class DeadRuleProver(RequirementProver):
 class MonotoneProver(Prover):
     """The claim holds if it does from each cell of the input to the next, and within each cell."""
 
-    def __init__(self, program: Program, claim: Monotone, closed: bool) -> None:
+    def __init__(
+        self, program: Program, claim: Monotone, closed: bool, in_range: bool = False
+    ) -> None:
         name, kind = claim.subject, program.subject(claim.subject).kind
         # This test holds of every value. It gives the input an ordered axis.
         test = Test(name, Op.GE, FIRST_DAY if kind is Kind.DATE else -math.inf)
@@ -283,7 +310,7 @@ class MonotoneProver(Prover):
         self.ways = [(answer.prediction, -self.way if event == 0 else self.way)]
         if event is not None:
             self.ways.insert(0, (answer.probabilities[event], self.way))
-        super().__init__(builder, [node for node, _ in self.ways], [test], closed)
+        super().__init__(builder, [node for node, _ in self.ways], [test], closed, in_range)
         self.axis = self.space.axes[name]
         self.cells = [1 << cell for cell in each(self.axis.values)]
         self.is_computed = name in self.bounds.computed
@@ -351,6 +378,7 @@ class MonotoneProver(Prover):
                 low, high = self.bounds.ends(self.name, cell)
                 drawn = (self.generator.draw_in(self.space, {self.name: cell}) for _ in range(3))
                 found = [near - 1, near + 1, *(row[self.name] for row in drawn)]
+                found += self._extremes(self.name, cell)
                 values.update(v for v in found if isinstance(v, float) and low <= v <= high)
         return sorted(values.difference(self.axis.subject.missing))
 

@@ -1,4 +1,7 @@
 import json
+import math
+import sys
+from dataclasses import replace
 from itertools import combinations, product
 from pathlib import Path
 
@@ -7,10 +10,13 @@ from hypothesis import given, settings
 
 import rulekit
 from rulekit.audit.check import check
-from rulekit.audit.claims import ClaimError, prove, reversal
+from rulekit.audit.claims import IN_RANGE, ClaimError, prove, reversal
+from rulekit.audit.diff import diff
 from rulekit.audit.refit import refit, simplify_and_refit
 from rulekit.language.claims import Monotone, Requirement
 from rulekit.language.parser import parse
+from rulekit.language.rules import Op
+from rulekit.language.rules import Test as RuleTest
 from rulekit.language.values import Kind
 from rulekit.passes.probes import as_read
 from rulekit.runtime.reference import Interpreter
@@ -119,25 +125,88 @@ def test_a_requirement_is_proved_exactly_when_it_holds(random):
             assert_real(program, claim, proof)
 
 
-@settings(max_examples=60)
+WILD = [s * x for x in (math.inf, sys.float_info.max, 1e200, 1e-200, 5e-324) for s in (1, -1)]
+
+
+def is_tame(value):
+    return not isinstance(value, float) or value == 0 or 1e-100 <= abs(value) <= 1e100
+
+
+def assert_not_contradicted(program, claim, rows, found):
+    proof = prove(program, claim, budget=5_000)
+    if proof.cases:
+        assert_real(program, claim, proof)
+    pairs = list(zip(rows, found))
+    if proof.verdict == IN_RANGE:
+        pairs = [pair for pair in pairs if all(map(is_tame, pair[0].values()))]
+    if proof.verdict in ("proved", IN_RANGE) and pairs:
+        if isinstance(claim, Monotone):
+            assert not has_reversal(program, claim, *zip(*pairs))
+        else:
+            assert not any(misses(program, claim, answer) for _, answer in pairs)
+
+
+def random_arithmetic(random):
+    """Rules on a formula of two inputs, with a row for every pair of tame and wild values."""
+    formulas = "x * 100", "x / z", "x - z", "x * z", "min(x, z)", "coalesce(x, z)", "log(x) + z"
+    defaults = [random.choice(["", "default 0", "default 2"]) for _ in "xz"]
+    tests = "r > 40", "r > 40 or missing", "r <= 1", "r is missing", "r is present", "z > 1"
+    rules = "".join(
+        f'if {random.choice(tests)} then "{random.choice(["good", "bad"])}" ' for _ in "12"
+    )
+    head = "rulekit 2 input x: number {} input z: number {} ".format(*defaults)
+    head += f'output y: {{"good", "bad"}} event "bad" let r = {random.choice(formulas)} '
+    return parse(f'{head} rules {{ {rules} else "good" }}')
+
+
+GRID = [dict(zip("xz", pair)) for pair in product([None, 0.0, 0.6, -2.0, 50.0, *WILD], repeat=2)]
+
+
+@settings(max_examples=40)
+@given(randoms)
+def test_no_verdict_is_contradicted_by_an_infinity_or_a_huge_number(random):
+    program, other = random_arithmetic(random), random_arithmetic(random)
+    found = answers(program, GRID)
+    over = RuleTest("x", Op.GT, 0.5), RuleTest("z", Op.GT, 0.0), RuleTest("z", Op.LT, 0.01)
+    required = (Requirement(over[:n], label) for n in (1, 3) for label in (0, 1))
+    for claim in Monotone("x", True), Monotone("z", False), *required:
+        assert_not_contradicted(program, claim, GRID, found)
+    dead = {finding.rule for finding in check(program, budget=20_000).dead}
+    assert dead.isdisjoint(program.outcome_names[answer.outcome] for answer in found)
+    edited = replace(program, result=other.result)
+    if diff(program, edited, budget=20_000).verdict == "same":
+        assert [a.prediction for a in found] == [a.prediction for a in answers(edited, GRID)]
+
+
+def test_an_infinite_ratio_breaks_a_requirement_and_parts_two_files(cli):
+    text = """rulekit 2 input dti: number default 0 output y: {"good", "bad"} event "bad"
+        let pct = dti * 100 rules { if pct > 40 then "bad" else "good" }"""
+    Path("a.rules").write_text(text)
+    Path("b.rules").write_text(text.replace("> 40", "> 40 or missing"))
+    Path("t.csv").write_text("dti\n0.1\ninf\n")
+    for more in [], ["--data", "t.csv"]:
+        found = cli("diff", "a.rules", "b.rules", *more)
+        assert (found.exit_code, found.stdout[:9]) == (1, "Different")
+    claim = "--require", 'if dti > 0.5 then "bad"'
+    broken = cli("check", "a.rules", *claim)
+    assert (broken.exit_code, 'dti = inf gets "good"' in broken.stdout) == (1, True)
+    assert cli("check", "b.rules", *claim).stdout.startswith("proved: require")
+    direction = cli("check", "a.rules", "--monotone", "dti=up")
+    assert (direction.exit_code, direction.stdout[:16]) == (0, "proved in range:")
+    assert "from 1e-100 to 1e+100 in size; beyond that, it fails:" in direction.stdout
+
+
+@settings(max_examples=50)
 @given(combined_programs(exact=False, format_2=True))
 def test_no_claim_about_any_arithmetic_is_wrongly_decided(program):
-    def is_tame(value):
-        return not isinstance(value, float) or value == 0 or 1e-100 <= abs(value) <= 1e100
-
-    interpreter = Interpreter(program)
-    rows = [row for row in edge_rows(program, 8) if all(map(is_tame, row.values()))]
+    interpreter, rows = Interpreter(program), edge_rows(program, 8)
     ordered = [item for item in program.used_inputs if item.kind is not Kind.TEXT]
     for item in ordered if program.output.n_classes in (0, 2) else ():
-        values = list(filter(is_tame, edge_values(program, item)))[:12]
+        values = edge_values(program, item)[:14] + (WILD if item.kind is Kind.NUMBER else [])
         probes = [row | {item.name: value} for row in rows for value in values]
         found = [interpreter.run(as_read(program.inputs, row)) for row in probes]
         for claim in Monotone(item.name, True), Monotone(item.name, False):
-            proof = prove(program, claim, budget=5_000)
-            if proof.verdict == "proved":
-                assert not has_reversal(program, claim, probes, found)
-            elif proof.verdict == "broken":
-                assert_real(program, claim, proof)
+            assert_not_contradicted(program, claim, probes, found)
 
 
 @pytest.mark.parametrize(
@@ -154,7 +223,7 @@ def test_no_claim_about_any_arithmetic_is_wrongly_decided(program):
         (
             'let r = x / z rules { if z <= 0 then "bad" if r > 0.4 then "bad" else "good" }',
             "monotone x up",
-            "proved",
+            IN_RANGE,
         ),
         (
             'let r = x / z rules { if r > 0.4 then "bad" else "good" }',
@@ -165,7 +234,7 @@ def test_no_claim_about_any_arithmetic_is_wrongly_decided(program):
             'let s = {"good": 0, "bad": (x - 3) / 2 * 0.7 - z} '
             'predict s probabilities softmax(s) else "good"',
             "monotone x up monotone z down",
-            "proved",
+            IN_RANGE,
         ),
         (
             'let r = 2 * x - x rules { if r > 1 then "bad" else "good" }',
