@@ -39,6 +39,8 @@ def _parts(program: Program) -> Iterator[object]:
     for item in sorted(program.used_inputs, key=lambda item: item.name):
         marks = _plain(tuple(sorted(set(item.missing))))
         yield item.name, item.kind, _plain(item.default), item.trim, marks
+        if item.special:
+            yield "special", _plain(tuple(sorted(item.special)))
     for step in (*(step for step in program.steps if step.name in program.needed), program.result):
         yield from _step_parts(program, step)
     # What format 2 added counts only where it is used, so that older files keep their digests.

@@ -114,8 +114,9 @@ def _read_parts(node: Syntax, words: list[str]) -> dict[str, Syntax]:
 def _read_monotone(node: Syntax, program: Program, scope: Scope) -> Monotone:
     _, name, direction = node.children
     subject = scope.subject(name)
-    if subject.kind is Kind.TEXT or any(step.name == subject.name for step in program.steps):
-        raise Fault(name, f"{name} is not a number, date or boolean input, so it has no direction")
+    if not subject.takes_direction or subject.name in scope.steps:
+        kinds = "a number, date, boolean or ordered text input"
+        raise Fault(name, f"{name} is not {kinds}, so it has no direction")
     if program.output.n_classes not in (0, 2):
         raise Fault(node, "a direction is that of the event's probability, which needs two classes")
     rising = read_word(direction, "direction", ["up", "down"]) == "up"

@@ -177,6 +177,10 @@ def _read_comparison(node: Syntax, scope: Scope) -> Test:
         )
     if ops[0] not in CUT_OPS:
         return Test(subject.name, ops[0], scope.member(sides[0][1], subject), bool(or_missing))
+    if subject.order:
+        raise Fault(
+            symbol, f"{name} is text; list the values that you mean, as in {name} in {{...}}"
+        )
     if subject.kind in (Kind.TEXT, Kind.BOOLEAN):
         raise Fault(symbol, f"{name} is {subject.kind}, which has no order; use ==, != or in")
     ends = tuple(read_value(end, subject.kind, name_text(subject.name)) for _, end in sides)
@@ -205,6 +209,8 @@ class ExampleColumn:
             raise Fault(scale, "a scale must be above zero")
         if self.scale and self.subject.kind is Kind.TEXT:
             raise Fault(scale, f"{name} is text, which matches or not; remove its scale")
+        if self.scale and self.subject.special:
+            raise Fault(scale, f"{name} has special codes; scale its real values: let x = {name}")
 
     def read_cell(self, node: Syntax) -> float:
         if getattr(node, "type", None) == "MISSING":

@@ -12,7 +12,7 @@ def earliest_format(program: Program) -> int:
     """The first format in which this program's text has its meaning."""
     declares = program.policy_end or program.scorecard or program.cutoff or program.about
     would_imply = implied_total(program) or (program.block and after_added_rules(program.block, 0))
-    if declares or would_imply:
+    if declares or would_imply or any(item.special or item.order for item in program.inputs):
         return 3
     has_classes = program.output.n_classes > 1
     needs_format_2 = (

@@ -268,8 +268,12 @@ def _commented(text: str, comments: Comments, indent: str = "") -> str:
 
 def _input_text(item: Input) -> str:
     parts = [f"input {name_text(item.name)}: {item.kind}"]
-    if item.known is not None:
+    if item.order:
+        parts.append(f"ordered {_set_text(value_text(item.kind, v) for v in item.order)}")
+    elif item.known is not None:
         parts.append(_set_text(value_text(item.kind, value) for value in item.known))
+    if item.codes:
+        parts.append(f"special {_set_text(value_text(item.kind, v) for v in item.codes)}")
     if item.trim:
         parts.append("trim")
     if item.missing:

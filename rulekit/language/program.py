@@ -31,6 +31,29 @@ class Input:
     trim: bool = False  # text only: strip spaces first
     missing: tuple[Value, ...] = ()  # these values, after any trimming, are missing
     comments: Comments = NO_COMMENTS
+    # Of a number or a date: no cut or range holds on these, and in arithmetic they are missing.
+    special: tuple[float, ...] = ()
+    order: tuple[Value, ...] = ()  # of text, from low to high; it changes no answer
+
+    def __post_init__(self) -> None:
+        if self.order:
+            known = tuple(dict.fromkeys((*self.order, *(self.known or ()))))
+            object.__setattr__(self, "known", known)
+
+    @property
+    def codes(self) -> tuple[Value, ...]:
+        """The values that lie outside its order."""
+        return (self.known or ())[len(self.order) :] if self.order else self.special
+
+    @property
+    def takes_direction(self) -> bool:
+        return self.kind is not Kind.TEXT or bool(self.order)
+
+    def passes(self, test: Test, value: Value | None) -> bool:
+        """Whether a test holds when this input has a stored value, or None if it is missing."""
+        if value in self.special and test.op.is_ordered:
+            return False
+        return test.holds(value, self.default)
 
 
 class Cost(NamedTuple):

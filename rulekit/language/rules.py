@@ -38,6 +38,11 @@ class Op(IntEnum):
         return Op.LT_LT <= self <= Op.LE_LE
 
     @property
+    def is_ordered(self) -> bool:
+        """A cut or a range."""
+        return self <= Op.LE_LE
+
+    @property
     def is_set(self) -> bool:
         return self in (Op.IN, Op.NOT_IN)
 
@@ -70,7 +75,7 @@ class Test(NamedTuple):
     or_missing: bool = False
 
     def holds(self, value: Any, default: Any = None) -> bool:
-        """The meaning of a test. `value` is a stored value, or None if it is missing."""
+        """The meaning of a test, but on special codes: see `Input.passes`. None is missing."""
         op, operand = self.op, self.operand
         if op >= _MISSING:
             return (value is None) == (op == _MISSING)

@@ -12,9 +12,8 @@ _KEYWORDS = """
 """
 RESERVED = frozenset(_KEYWORDS.split())
 # Keywords only in their place, so that files which have them as names stay valid.
-SOFT_KEYWORDS = frozenset(
-    {"about", "abstain", "cutoff", "event", "monotone", "policy", "reason", "require", "scorecard"}
-)
+_SOFT = "about abstain cutoff event monotone ordered policy reason require scorecard special"
+SOFT_KEYWORDS = frozenset(_SOFT.split())
 
 # Matches text in quotes, or a name in backticks.
 QUOTED = r'"(?:[^"\\\n]|\\.)*"|`(?:[^`\\\n]|\\.)*`'

@@ -50,7 +50,7 @@ from rulekit.language.scope import (
     read_value,
     read_word,
 )
-from rulekit.language.spelling import label_text, name_text
+from rulekit.language.spelling import label_text, name_text, value_text
 from rulekit.language.syntax import Fault, Syntax
 from rulekit.language.upgrade import upgraded
 from rulekit.language.values import Kind, Value
@@ -204,6 +204,15 @@ def read_input(node: Syntax, scope: Scope) -> Input:
             raise Fault(clause, f"only text can be trimmed, and {owner} is a {item.kind}")
         if clause.data == "marks" and item.kind is Kind.BOOLEAN:
             raise Fault(clause, f"{owner} is a boolean, so no value of it can mean missing")
+        if clause.data == "ordered" and item.kind is not Kind.TEXT:
+            raise Fault(clause, f"only text is given an order, and {owner} is a {item.kind}")
+        if clause.data == "ordered" and "values" in given:
+            raise Fault(
+                clause, f"the order lists the known values of {owner}; remove the other list"
+            )
+        is_ordered = item.kind in (Kind.NUMBER, Kind.DATE) or "ordered" in given
+        if clause.data == "special" and not is_ordered:
+            raise Fault(clause, f"special codes lie outside an order, and {owner} has none")
 
     def read_set(values: Syntax) -> tuple[Value, ...]:
         return tuple(read_value(value, item.kind, owner) for value in values.children[1:])
@@ -215,9 +224,25 @@ def read_input(node: Syntax, scope: Scope) -> Input:
         missing=read_set(given["marks"].children[1]) if "marks" in given else (),
         comments=scope.comments.of(node),
     )
+    order, codes = (
+        read_set(given[word].children[1]) if word in given else ()
+        for word in ("ordered", "special")
+    )
+    taken: set[Value] = set() if order else set(item.missing)
+    for position, value in enumerate((*order, *codes)):
+        if value in taken:
+            place = given["ordered" if position < len(order) else "special"]
+            raise Fault(place, f"{owner} lists {value_text(item.kind, value)} twice; remove one")
+        taken.add(value)
+    if order:
+        item = replace(item, known=(*order, *codes), order=order)
+    else:
+        item = replace(item, special=tuple(map(float, codes)))
     scope.define(name, item)
     if "default" in given:
         item = replace(item, default=scope.member(given["default"].children[1], item))
+        if item.default in item.special:
+            raise Fault(given["default"], "a special code cannot be the default; give a real value")
     return item
 
 

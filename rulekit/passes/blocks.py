@@ -1,7 +1,7 @@
 """A block as every back end but the reference interpreter sees it: a binary tree of branches.
 
-Defaults, `else` lines and nesting are worked out here, once. Outcomes are only indices, so a
-block is lowered in the same way whatever it gives.
+Defaults, special codes, `else` lines and nesting are worked out here, once. Outcomes are only
+indices, so a block is lowered in the same way whatever it gives.
 """
 
 from collections.abc import Mapping, Sequence
@@ -75,28 +75,30 @@ class LoweredBlock:
 
         Values reach a test trimmed, and with their marks read as missing, as their `Input` says.
         """
-        tests, named = self.source.tests, self.program.named
+        tests, named = self._guarded.tests, self.program.named
         holds = tests.or_missing | (tests.op == Op.MISSING)
         defaults = [getattr(named.get(name), "default", None) for name in tests.subjects]
         if any(default is not None for default in defaults):
             numbers = np.array([None if isinstance(d, str) else d for d in defaults], np.float64)
-            x, cut = numbers[tests.subject], tests.cut
-            for op, passes in zip(CUT_OPS, (x < cut, x <= cut, x > cut, x >= cut)):
-                holds |= passes & (tests.op == op)
+            holds |= _passing_cuts(tests, numbers[tests.subject])
             others, which = distinct_tests(tests)
             passing = [t.holds(None, self.program.subject(t.subject).default) for t in others]
             holds[~tests.is_cut] = np.array(passing, bool)[which]
         return replace(tests, or_missing=holds)
 
+    @cached_property
+    def _guarded(self) -> Block:
+        return with_codes_kept_out(self.program, self.source)
+
     @property
     def test_branches(self) -> np.ndarray:
         """The branch that each test belongs to. A row passes a branch if all its tests hold."""
-        return np.repeat(np.cumsum(self._is_branch) - 1, np.diff(self.source.first_test))
+        return np.repeat(np.cumsum(self._is_branch) - 1, np.diff(self._guarded.first_test))
 
     @cached_property
     def conditions(self) -> list[tuple[Test, ...]]:
         """The tests of each branch, as objects."""
-        tests, spans = self.tests.objects(), pairwise(self.source.first_test.tolist())
+        tests, spans = self.tests.objects(), pairwise(self._guarded.first_test.tolist())
         return [tuple(tests[start:stop]) for start, stop in spans if start < stop]
 
     @cached_property
@@ -150,6 +152,49 @@ class LoweredBlock:
             passes = all(test.holds(values[test.subject]) for test in self.conditions[link])
             link = self.links[link, int(passes)]
         return int(self.outcomes[~link])
+
+
+def with_codes_kept_out(program: Program, block: Block) -> Block:
+    """Add `not in` its special codes after each cut or range that would take one for a number."""
+    tests, operands = block.tests, list(block.tests.operands)
+    guard = np.full(len(tests), -1, np.int32)  # the operand of the test to add
+    for s, name in enumerate(tests.subjects):
+        if not (codes := getattr(program.named.get(name), "special", ())):
+            continue
+        own = np.flatnonzero((tests.subject == s) & (tests.op <= Op.LE_LE))
+        cuts = tests[own]
+        ranges, which = distinct_tests(cuts)
+        for code in codes:
+            takes = _passing_cuts(cuts, np.float64(code))
+            takes[cuts.is_range] = np.array([test.holds(code) for test in ranges], bool)[which]
+            guard[own[takes & (own < _caught_at(block, name, code))]] = len(operands)
+        operands.append(codes if codes[1:] else codes[0])
+    if not (is_guarded := guard >= 0).any():
+        return block
+    ends = np.cumsum(1 + is_guarded, dtype=np.int32)
+    wider, added = tests[np.repeat(np.arange(len(tests)), 1 + is_guarded)], ends[is_guarded] - 1
+    ops = np.array([Op.NOT_IN if isinstance(o, tuple) else Op.NE for o in operands], np.uint8)
+    wider.op[added], wider.operand[added] = ops[guard[is_guarded]], guard[is_guarded]
+    wider.or_missing[added] = True
+    first_test = np.append(0, ends)[block.first_test]
+    return replace(block, tests=replace(wider, operands=tuple(operands)), first_test=first_test)
+
+
+def _caught_at(block: Block, name: str, code: float) -> int:
+    """The test of a short list that no row with this code gets past, as in a card's bands."""
+    for r, rule in enumerate(
+        block.rules if block.is_flat and len(block.depth) <= SHORT_LIST else ()
+    ):
+        match rule.tests:
+            case (test,) if test.subject == name and not test.op.is_ordered and test.holds(code):
+                return int(block.first_test[r])
+    return len(block.tests)
+
+
+def _passing_cuts(tests: TestArrays, x: np.ndarray | np.float64) -> np.ndarray:
+    """Which of the tests are cuts that hold on this number, or each on its own."""
+    passes = x < tests.cut, x <= tests.cut, x > tests.cut, x >= tests.cut
+    return np.select([tests.op == op for op in CUT_OPS], passes, False)
 
 
 def negated(test: Test) -> Test:

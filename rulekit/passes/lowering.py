@@ -80,6 +80,7 @@ class Builder:
         self.links: dict[int, tuple[Nodes, int]] = {}
         self.existing: dict[tuple[Do, Nodes, Hashable], int] = {}
         self.matches: dict[Block, int] = {}
+        self.real_values: dict[int, str] = {}  # the nodes of inputs less their special codes
         emit = as_list(emit)
         inputs, last, guard = inputs_for(program, emit), program.result, program.guard
         for step in program.steps:
@@ -193,7 +194,7 @@ class Builder:
             case Number(value):
                 return (self.constant(value),)
             case Name(name):
-                return self.named.get(name) or (self.add(Do.INPUT, detail=name),)
+                return self.named.get(name) or (self.input(name),)
             case Chain(operators, operands):
                 join = self.signed_sum if operators[0] in "+-" else self.product
                 parts = [self.expression(operand) for operand in operands]
@@ -206,6 +207,16 @@ class Builder:
                 return self.vote(operand)
             case Call(function, operands):
                 return self.call(function, [self.expression(operand) for operand in operands])
+
+    def input(self, name: str) -> int:
+        """An input in arithmetic. A special code is divided by 0, so missing, and all else by 1."""
+        x = self.add(Do.INPUT, detail=name)
+        if codes := [code for code in self.program.subject(name).special if np.isfinite(code)]:
+            matches = [self.add(Do.EQUALS, x, detail=code) for code in codes]
+            is_real = self.signed_sum("-" * len(codes), (self.constant(1), *matches))
+            x = self.add(Do.DIVIDE, x, is_real)
+            self.real_values[x] = name
+        return x
 
     def call(self, function: str, parts: list[Nodes]) -> Nodes:
         match function:

@@ -37,7 +37,7 @@ def constants_in(blocks: Sequence[Block]) -> defaultdict[str, set[Value]]:
 
 def probes(subject: Input, test: Test) -> list[Value | None]:
     """The values to try on one test, which is not a range."""
-    found = gaps(subject)
+    found = [*gaps(subject), *subject.special]
     for position, constant in enumerate(constants_of(test)):
         found += around(subject.kind, constant) if position < _DISGUISED else [constant]
     return found
@@ -45,7 +45,7 @@ def probes(subject: Input, test: Test) -> list[Value | None]:
 
 def extremes(subject: Input) -> list[Value | None]:
     """The values to try on an input whatever its tests are."""
-    marks = beside(subject.kind, subject.missing)
+    marks = beside(subject.kind, (*subject.missing, *subject.special))
     usual = () if subject.default is None else around(subject.kind, subject.default)
     return [*gaps(subject), *_EXTREMES[subject.kind], *usual, *marks]
 

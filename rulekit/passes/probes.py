@@ -55,7 +55,10 @@ class RowGenerator:
     def combinations(self, blocks: Sequence[Block], most: int) -> Iterator[Row]:
         """All rows of the values in and beside the blocks' tests, or none if they are too many."""
         named = constants_in(blocks)
-        values = [[*gaps(i), *beside(i.kind, sorted(named[n]))] for n, i in self.inputs.items()]
+        values = [
+            [*gaps(item), *beside(item.kind, sorted(named[name].union(item.special)))]
+            for name, item in self.inputs.items()
+        ]
         if math.prod(map(len, values)) <= most:
             yield from (dict(zip(self.inputs, row)) for row in product(*values))
 
@@ -182,7 +185,7 @@ class RowGenerator:
             for name, values in zip(table.subjects, zip(*table.rows())):
                 found[name].update(value for value in values if value is not None)
         return {
-            name: sorted({_ordinary(item), *(item.known or ()), *found[name]})
+            name: sorted({_ordinary(item), *(item.known or ()), *item.special, *found[name]})
             for name, item in self.inputs.items()
         }
 

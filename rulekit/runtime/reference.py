@@ -43,7 +43,7 @@ class Interpreter:
         needed = program.needed | program.needed_by(also)
         self.program = program
         self.steps = [step for step in program.steps if step.name in needed]
-        self.defaults = {item.name: item.default for item in program.inputs}
+        self.subjects = {name: program.subject(name) for name in program.named}
         self.classes = range(program.output.n_classes)
         self.paths = {id(b): _links(b) for b in (*program.blocks, program.guard) if b}
         self.rows = {id(s): s.rows() for s in self.steps if isinstance(s, Examples)}
@@ -81,13 +81,13 @@ class Interpreter:
 
     def first_match(self, block: Block, values: Row) -> tuple[Rule, int]:
         """The rule that fires, and the index of its outcome."""
-        rules, defaults = block.rules, self.defaults
+        rules, subjects = block.rules, self.subjects
         next_rule, outcome = self.paths[id(block)]
         position = 0
         while True:
             rule = rules[position]
             for test in rule.tests:
-                if not test.holds(values[test.subject], defaults.get(test.subject)):
+                if not subjects[test.subject].passes(test, values[test.subject]):
                     position = next_rule[position]
                     break
             else:
@@ -122,7 +122,7 @@ class Interpreter:
         return Answer(label, self.certain(label) if _has_gap(shares) else shares, 0, values)
 
     def read(self, name: str, values: Row) -> Any:
-        return self.defaults.get(name) if values[name] is None else values[name]
+        return self.subjects[name].default if values[name] is None else values[name]
 
     def evaluate(self, expression: Expression, values: Row) -> Any:
         match expression:
@@ -130,7 +130,8 @@ class Interpreter:
                 return value
             case Name(name):
                 value = self.read(name, values)
-                return MISSING if value is None else _each(float, value)
+                is_code = value in self.subjects[name].special
+                return MISSING if value is None or is_code else _each(float, value)
             case Chain(operators, (first, *rest)):
                 result = self.evaluate(first, values)
                 for operator, operand in zip(operators, rest):

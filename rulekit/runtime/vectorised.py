@@ -197,7 +197,10 @@ def _lane_values(lane: Lane, column: Column) -> np.ndarray:
 
 def holds(test: Test, subject: Input, column: Column) -> np.ndarray:
     """For each row, whether it passes the test."""
-    return _passes(test._replace(or_missing=test.holds(None, subject.default)), column)
+    passes = _passes(test._replace(or_missing=subject.passes(test, None)), column)
+    if subject.special and test.op.is_ordered:
+        passes &= _passes(Test(test.subject, Op.NOT_IN, subject.special, True), column)
+    return passes
 
 
 def _passes(test: Test, column: Column) -> np.ndarray:

@@ -49,6 +49,39 @@ class Column:
     missing: tuple[Value, ...] = ()
     # Look-alikes that were read as known values, with the number of cells of each.
     mended: Mapping[str, int] = field(default_factory=dict)
+    special: tuple[float, ...] = ()  # these two as in Input; the codes are among the values
+    order: tuple[Value, ...] = ()
+    is_guessed: bool = False  # whether they were found in the values, and not declared
+
+    @property
+    def is_ordered(self) -> bool:
+        return self.levels is None or bool(self.order)
+
+    @property
+    def codes(self) -> tuple[Value, ...]:
+        """The values that lie outside its order."""
+        if not self.order:
+            return self.special
+        ranked = set(self.order)
+        return tuple(level for level in self.levels or () if level not in ranked)
+
+    def places(self) -> np.ndarray:
+        """Each cell's real value, or its rank in the order of text. A gap or a code is NaN."""
+        if self.order:
+            ranks = {value: float(rank) for rank, value in enumerate(self.order)}
+            return by_level(self, [ranks.get(level) for level in self.levels or ()])
+        values = as_floats(self)
+        return np.where(np.isin(values, self.special), np.nan, values) if self.special else values
+
+    def code_numbers(self) -> np.ndarray:
+        """For each cell, the position of its value among `codes`, or -1."""
+        numbers = {code: number for number, code in enumerate(self.codes)}
+        if self.levels is not None:
+            return np.array([*(numbers.get(v, -1) for v in self.levels), -1]).take(self.values)
+        found = np.full(len(self.values), -1)
+        for code, number in numbers.items():
+            found[self.values == np.float64(code)] = number
+        return found
 
     def gaps(self) -> np.ndarray:
         return self.values != self.values if self.levels is None else self.values < 0
@@ -195,13 +228,24 @@ def declare(column: Column) -> Input:
         known = tuple(level for level, count in zip(column.levels, counts) if count) or None
         if known and not missing:
             default = column.levels[counts.index(max(counts))]
-    elif len(column.values) and not column.gaps().any():
+    elif not column.gaps().any():
+        real = column.values[column.code_numbers() < 0] if column.special else column.values
         # The lower median is a value that occurs, so it is a valid date and has no new digits.
-        middle = (len(column.values) - 1) // 2
-        default = float(np.partition(column.values, middle)[middle])
+        middle = (len(real) - 1) // 2
+        default = float(np.partition(real, middle)[middle]) if len(real) else None
     if column.kind == "boolean":
         known = None
-    return Input(column.name, column.kind, default, known, column.trim, column.missing)
+    item = Input(column.name, column.kind, default, known, column.trim, column.missing)
+    if column.special or column.order:
+        return replace(item, special=column.special, order=column.order)
+    return item
+
+
+def ordered_as(item: Input, column: Column) -> Column:
+    """The column with an input's special codes and order."""
+    if (column.special, column.order) == (item.special, item.order):
+        return column
+    return replace(column, special=item.special, order=item.order)
 
 
 def stored_value(declared: Input, value: object) -> Value | None:

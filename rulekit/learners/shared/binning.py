@@ -4,12 +4,14 @@ import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from itertools import compress
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from rulekit.language.rules import Op, Test
-from rulekit.language.values import Kind
+from rulekit.language.values import Kind, Value
 from rulekit.rounding import LARGEST, round_cut
 from rulekit.table.columns import Column, Table, as_floats, level_counts
 
@@ -94,43 +96,95 @@ def _stand_alone(distinct: np.ndarray, counts: np.ndarray, n_bins: int) -> np.nd
 class Feature:
     """A column in few bins. Bin 0 holds its gaps.
 
-    Ordered: bin b holds the values up to `marks[b - 1]`, and the last bin the rest.
+    Ordered: each of its `codes` has a bin. From `first_real` on, each bin holds the values up to
+    one of the `marks`, and the last bin the rest. The values of ordered text are its ranks.
     Nominal: bin 1 holds the levels that are not named, and bin b + 2 the level `marks[b]`.
     """
 
     column: Column
     marks: np.ndarray  # the cuts between bins, or the codes of the levels that have bins
+    # A column with special codes can be two features: an ordered one of its real values, with the
+    # codes in bin 0; and a nominal one, whose levels are the codes.
+    part: Literal["all", "real", "codes"] = "all"
 
     @property
     def nominal(self) -> bool:
-        return self.column.levels is not None
+        return self.part == "codes" or not self.column.is_ordered
+
+    @property
+    def takes_gaps(self) -> bool:
+        """Whether a cut may hold on bin 0."""
+        return self.part != "real"
+
+    @cached_property
+    def codes(self) -> tuple[Value, ...]:
+        """The special codes that have the bins from 1 on."""
+        return self.column.codes if self.part == "all" else ()
+
+    @property
+    def first_real(self) -> int:
+        return 1 + len(self.codes)
 
     @property
     def n_bins(self) -> int:
-        return len(self.marks) + 2
+        return self.first_real + len(self.marks) + 1
 
     def bins(self, values: np.ndarray) -> np.ndarray:
-        if self.column.levels is None:
-            return np.where(np.isnan(values), GAP_BIN, np.searchsorted(self.marks, values) + 1)
-        by_code = np.full(len(self.column.levels) + 1, OTHER_BIN, np.uint8)
+        column = replace(self.column, values=values)
+        if not self.nominal:
+            places = column.places()
+            others = column.code_numbers() + 1 if self.codes else GAP_BIN
+            return np.where(
+                np.isnan(places), others, self.marks.searchsorted(places) + self.first_real
+            )
+        if self.part == "codes":
+            return np.where(column.gaps(), GAP_BIN, column.code_numbers() + OTHER_BIN + 1)
+        by_code = np.full(len(self._levels) + 1, OTHER_BIN, np.uint8)
         by_code[self.marks] = np.arange(OTHER_BIN + 1, self.n_bins)
         by_code[-1] = GAP_BIN
         return by_code[values]
 
+    @property
+    def _levels(self) -> tuple[Value, ...]:
+        return self.column.codes if self.part == "codes" else self.column.levels or ()
+
+    def values(self) -> list[Value | None]:
+        """A stored value from each bin. NaN stands for the levels that are not named."""
+        if self.nominal:
+            return [None, math.nan, *(self._levels[code] for code in self.marks)]
+        if order := self.column.order:
+            return [None, *self.codes, *(order[int(mark)] for mark in self.marks), order[-1]]
+        tops = [*self.marks.tolist(), 1.0 if self.column.kind is Kind.BOOLEAN else math.inf]
+        real = (
+            math.nextafter(top, -math.inf) if top in self.column.special else top for top in tops
+        )
+        return [None, *self.codes, *real]
+
     def test(self, mask: np.ndarray) -> Test:
-        """The test that holds on the flagged bins. If ordered, they are one side of a cut."""
-        name, levels, or_missing = self.column.name, self.column.levels, bool(mask[GAP_BIN])
+        """The test that holds on the flagged bins. Those of a number are one side of a cut.
+
+        Or else they are special codes, with all the real values or none.
+        """
+        name, or_missing, real = self.column.name, bool(mask[GAP_BIN]), mask[self.first_real :]
+        if self.part == "real" and (real.all() or not real.any()):
+            return membership(name, self.column.codes, bool(real.all()), or_missing)
         if mask[1:].all() or not mask[1:].any():
             return Test(name, Op.MISSING if or_missing else Op.PRESENT)
-        if levels is not None:
-            is_negated = mask[OTHER_BIN]
-            values = sorted(levels[code] for code in self.marks[mask[2:] != is_negated])
-            if len(values) > 1:
-                return Test(name, Op.NOT_IN if is_negated else Op.IN, tuple(values), or_missing)
-            return Test(name, Op.NE if is_negated else Op.EQ, values[0], or_missing)
+        if self.nominal:
+            values = sorted(self._levels[code] for code in self.marks[mask[2:] != mask[OTHER_BIN]])
+            return membership(name, values, mask[OTHER_BIN], or_missing)
+        if order := self.column.order:
+            flags = [
+                *real[self.marks.searchsorted(np.arange(len(order)))],
+                *mask[1 : self.first_real],
+            ]
+            return membership(name, list(compress((*order, *self.codes), flags)), False, or_missing)
+        if real.all() or not real.any():
+            codes = list(compress(self.codes, mask[1:] != real[0]))
+            return membership(name, codes, real[0], or_missing)
         if self.column.kind is Kind.BOOLEAN:
             return Test(name, Op.EQ, float(mask[-1]), or_missing)
-        cut = float(self.marks[(mask[1:-1] != mask[2:]).argmax()])
+        cut = float(self.marks[(real[:-1] != real[1:]).argmax()])
         following = math.nextafter(cut, math.inf)
         if len(repr(following)) + 4 < len(repr(cut)):  # an old model wrote it with < or >=
             return Test(name, Op.GE if mask[-1] else Op.LT, following, or_missing)
@@ -139,7 +193,7 @@ class Feature:
     def excess_digits(self) -> np.ndarray:
         """The needless digits of each cut: 0 at steps of a tenth of their range, 1 at a 100th."""
         cuts = self.marks
-        if self.nominal or len(cuts) < 2:
+        if self.nominal or self.column.order or len(cuts) < 2:
             return np.zeros(len(cuts))
         with np.errstate(all="ignore"):
             tenth = cuts[-1 - len(cuts) // 10] / 10 - cuts[len(cuts) // 10] / 10
@@ -152,6 +206,12 @@ class Feature:
             return np.nan_to_num(np.log10(tenth / steps)).clip(0, 3)
 
 
+def membership(name: str, values: Sequence[Value], is_negated: bool, or_missing: bool) -> Test:
+    if len(values) > 1:
+        return Test(name, Op.NOT_IN if is_negated else Op.IN, tuple(values), or_missing)
+    return Test(name, Op.NE if is_negated else Op.EQ, values[0], or_missing)
+
+
 class BinnedRows(NamedTuple):
     features: Sequence[Feature]
     bins: np.ndarray  # uint8 (features, rows); rows with no target may follow the others
@@ -160,16 +220,18 @@ class BinnedRows(NamedTuple):
 
 
 def features_of(table: Table) -> list[Feature]:
-    """A constant column has no feature, and one with very many levels has several."""
+    """A constant column has no feature. One with special codes or very many levels has several."""
     n_bins = bin_count(table.n_rows, max(32, _BINS_IN_ALL // max(1, len(table.columns))))
     features = []
     for column in table.columns:
-        if column.levels is not None:
+        if not column.is_ordered:
             named = common_levels(column)[: _MAX_GROUPS * MAX_LEVELS]
             starts = range(0, len(named), MAX_LEVELS)
             features += [Feature(column, named[start : start + MAX_LEVELS]) for start in starts]
         elif len(cuts := column_cuts(column, n_bins)):
-            features.append(Feature(column, cuts))
+            features.append(Feature(column, cuts, "real" if column.codes else "all"))
+        if column.codes:
+            features.append(Feature(column, np.arange(len(column.codes)), "codes"))
     return features
 
 
@@ -196,11 +258,14 @@ def common_levels(column: Column) -> np.ndarray:
 
 
 def column_cuts(column: Column, n_bins: int) -> np.ndarray:
-    """The cuts between an ordered column's bins. A constant has none."""
-    present = column.values[~column.gaps()]
+    """The cuts between the real values of an ordered column's bins. A constant has none."""
+    places, n_bins = column.places(), min(n_bins, MAX_MARKS - len(column.codes))
+    present = places[places == places]
     cuts = quantile_cuts(present, n_bins, column.kind is Kind.DATE)
+    if column.order and len(cuts):
+        return np.floor(cuts) + 0.5
     if not len(cuts) and 0 < len(present) < len(column.values):
-        # Only its gaps tell rows apart, and any one cut gives them a bin.
+        # Only its gaps or codes tell rows apart, and any one cut gives them a bin.
         return present[:1].astype(np.float64).clip(-LARGEST, LARGEST)
     return cuts
 

@@ -25,6 +25,8 @@ def synthetic_rows(
         if column.levels is None:
             with np.errstate(invalid="ignore", over="ignore"):
                 moved = values + _SPREAD * (own - other) * random.standard_normal(len(own))
+            if column.special:  # no value lies near a code
+                moved[np.isin(own, column.special) | np.isin(other, column.special)] = np.nan
             values = np.where(np.isfinite(moved), moved, values)
             values = _as_rounded(values, own)
         strays = np.flatnonzero(draw > 1 - _STRAYS)

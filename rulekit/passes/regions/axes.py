@@ -1,7 +1,8 @@
 """One subject's values, cut into the cells that its tests can tell apart.
 
 A set of values is an integer with one bit for each cell. Bit 0 is the missing value, so a default
-is settled here, once: it decides whether a test's set holds that bit.
+is settled here, once: it decides whether a test's set holds that bit. So are special codes: each
+has a cell above those of the real values, which no cut reaches.
 """
 
 import math
@@ -29,7 +30,7 @@ GAP = 1
 
 _REMEMBERED = 4096
 _MANY_VALUES = 1_000
-ORDERED_OPS = frozenset(op for op in Op if op.is_cut or op.is_range)
+_ORDERED_OPS = frozenset(op for op in Op if op.is_ordered)
 # For each cut: how to count the cells below it, and whether the test asks for those above.
 _READINGS = {
     Op.LT: (bisect_left, False),
@@ -42,18 +43,19 @@ _READINGS = {
 class Axis(ABC):
     """With `closed`, a value is never missing and is one of the known values, if any are listed."""
 
-    def __init__(self, subject: Input, closed: bool, value_cells: int) -> None:
+    def __init__(self, subject: Input, closed: bool, value_cells: int, in_order: int) -> None:
         self.subject = subject
         if closed and subject.known:
             value_cells &= self._cells_of(subject.known)
         self.values = value_cells
+        self.real = value_cells & in_order  # the cells that a direction is about, ascending
         self.possible = value_cells if closed else value_cells | GAP
         self._written: dict[tuple[int, int], tuple[Test, ...]] = {}
 
     def cells(self, test: Test) -> int:
         """Where a test holds."""
         op, operand = test.op, test.operand
-        if op in ORDERED_OPS:
+        if op in _ORDERED_OPS:
             found = self._ordered(test)
         elif op.is_gap:
             return self.possible & GAP if op == Op.MISSING else self.values
@@ -105,7 +107,7 @@ class Axis(ABC):
         """The set as disjoint sets that tests can say."""
         if self.written(cells) == cells:
             return [cells]
-        first, *rest = runs(cells & self.values)
+        first, *rest = filter(None, (*runs(cells & self.real), cells & (self.values ^ self.real)))
         return [first | cells & GAP, *rest]
 
     def loosened(self, cells: int) -> list[int]:
@@ -163,7 +165,7 @@ def read_as(subject: Input, value: Value | None) -> Value | None:
 
 
 def members_of(tests: Iterable[Test]) -> Iterator[Value]:
-    return (member for test in tests if test.op not in ORDERED_OPS for member in constants_of(test))
+    return (member for t in tests if t.op not in _ORDERED_OPS for member in constants_of(t))
 
 
 class NominalAxis(Axis):
@@ -179,15 +181,17 @@ class NominalAxis(Axis):
         is_boolean = subject.kind is Kind.BOOLEAN
         named = {0.0, 1.0} if is_boolean else {*members_of(tests), *(subject.known or ())}
         seen = [member for member in named if read_as(subject, member) == member]
-        self.members: list[list[Value]] = [[member] for member in sorted(named)]
-        if coarse and len(named) > _MANY_VALUES:
+        ranked = (*subject.order, *sorted(named.difference(subject.order)))
+        self.members: list[list[Value]] = [[member] for member in ranked]
+        if coarse and len(named) > _MANY_VALUES and not subject.order:
             sets = [seen, subject.known or (), *map(constants_of, tests)]
             self.members = _alike_in(sets, sorted(named))
         self.position: dict[Value | None, int] = {
             m: p for p, members in enumerate(self.members, 1) for m in members
         }
         self.others = 0 if is_boolean else 1 << len(self.members) + 1
-        super().__init__(subject, closed, self._cells_of(seen) | self.others)
+        cells = self._cells_of(seen) | self.others
+        super().__init__(subject, closed, cells, self._cells_of(subject.order) or cells)
 
     def halves(self, cells: int, within: int) -> list[int]:
         return [cells] if cells != within else []
@@ -201,10 +205,8 @@ class NominalAxis(Axis):
         inside = not wanted & self.others and bool(
             unwanted & self.others or wanted.bit_count() <= 2 * unwanted.bit_count()
         )
-        listed = sorted(
-            m for p in each(wanted if inside else unwanted) for m in self.members[p - 1]
-        )
-        return [self._membership(listed, inside)]
+        listed = [m for p in each(wanted if inside else unwanted) for m in self.members[p - 1]]
+        return [self._membership(listed if self.subject.order else sorted(listed), inside)]
 
     def _example(self, cells: int) -> Value:
         if cells != self.others:
@@ -234,9 +236,9 @@ class OrderedAxis(Axis):
         self.subject = subject
         self.is_date = subject.kind is Kind.DATE
         self.first, self.last = (FIRST_DAY, LAST_DAY) if self.is_date else (-math.inf, math.inf)
-        named = {*members_of(tests), *(subject.known or ())}
+        named = {*members_of(tests), *(subject.known or ())}.difference(subject.special)
         cuts = [
-            (side.op, side.operand) for t in tests if t.op in ORDERED_OPS for side in one_sided(t)
+            (side.op, side.operand) for t in tests if t.op in _ORDERED_OPS for side in one_sided(t)
         ]
         cuts += [(op, member) for member in named for op in (Op.GE, Op.GT)]
         # Each cell's least value, with the first way in which that edge was written.
@@ -248,38 +250,51 @@ class OrderedAxis(Axis):
                 edges.setdefault(self.step(cut, 1), (Op.GT, cut))
         self.starts = sorted(edges)
         self.edges = [edges[start] for start in self.starts]
+        self._all = below(len(self.starts)) << 1
+        self._least = [*self.starts, *subject.special]
+        self._code_cells = {code: p for p, code in enumerate(subject.special, len(self.starts) + 1)}
+        self._not_real = {*subject.missing, *subject.special}
+        codes = self._cells_of(subject.special)
         # The cells of single values that `==` may name: a list of known values admits no others.
         single = (s for s in self.starts if s == self.last or self.step(s, 1) in edges)
-        self.points = self._cells_of(named if subject.known else single)
-        self._all = below(len(self.starts)) << 1
-        marked = (self._cells_of([mark]) for mark in subject.missing)
-        only_marks = {cell for cell in marked if self._unmarked(*self.ends(cell)) is None}
-        super().__init__(subject, closed, self._all ^ sum(only_marks))
+        self.points = self._cells_of(named if subject.known else single) | codes
+        marked = (1 << bisect_right(self.starts, float(value)) for value in self._not_real)
+        empty = {cell for cell in marked if self._unmarked(*self.ends(cell)) is None}
+        codes = self._cells_of(code for code in subject.special if code not in subject.missing)
+        super().__init__(subject, closed, self._all ^ sum(empty) | codes, self._all)
 
     def step(self, value: float, direction: int) -> float:
         """The next value up (1) or down (-1)."""
         return value + direction if self.is_date else math.nextafter(value, direction * math.inf)
 
     def ends(self, run: int) -> tuple[float, float]:
-        """The least and the greatest value of some cells."""
-        top = highest(run)
+        """The least and the greatest real value of some cells. If there is none, a code."""
+        if not run & self._all:
+            return self._least[lowest(run) - 1], self._least[lowest(run) - 1]
+        top = highest(run & self._all)
         greatest = self.step(self.starts[top], -1) if top < len(self.starts) else self.last
         return self.starts[lowest(run) - 1], greatest
 
     def halves(self, cells: int, within: int) -> list[int]:
-        gap, values, present = cells & GAP, cells & self.values, within & self.values
+        gap, values, present = cells & GAP, cells & self.real, within & self.real
         if not values:
-            return [GAP] if present else []
+            return [cells] if cells != within else []
+        # No cut holds on a code, so codes stay on the side that is not asked for.
+        codes = without(within & self.values, present)
+        kept = gap | codes if cells & codes else gap
         up_to, onward = (
             present & below(highest(values) + 1),
             without(present, below(lowest(values))),
         )
-        found = [side | gap for side in (up_to, onward) if side != present]
+        found = [side | kept for side in (up_to, onward) if side != present]
         if holes := (up_to & onward) ^ values:
             sayable = not without(holes, self.points) or not without(values, self.points)
-            found.append(cells if sayable else present ^ first_run(holes) | gap)
+            sayable = sayable and not cells & codes
+            found.append(cells if sayable else present ^ first_run(holes) | gap | codes)
+        if others := without(codes, cells):
+            found.append(within ^ others)
         if within & GAP and not gap:
-            found.append(present)
+            found.append(within ^ GAP)
         return found
 
     def _ordered(self, test: Test) -> int:
@@ -291,14 +306,24 @@ class OrderedAxis(Axis):
         return self._all ^ lower if is_upper else lower
 
     def _cells_of(self, members: Iterable[Value]) -> int:
-        return set_of([bisect_right(self.starts, member) for member in set(map(float, members))])
+        codes, starts = self._code_cells, self.starts
+        return set_of(list({codes.get(m) or bisect_right(starts, m) for m in map(float, members)}))
+
+    def _among(self, cells: int, inside: bool) -> Test:
+        return self._membership(sorted(self._least[p - 1] for p in each(cells)), inside)
 
     def _value_tests(self, wanted: int, unwanted: int) -> list[Test]:
         name, low, high = self.subject.name, lowest(wanted), highest(wanted)
+        codes = without(unwanted, self._all)
+        if without(wanted, self._all) or unwanted == codes:  # no cut will do
+            if not without(wanted, self.points):
+                return [self._among(wanted, True)]
+            return [self._among(unwanted & self.points, False)] if unwanted & self.points else []
+        unwanted ^= codes
         under, over = unwanted & below(low), unwanted >> high
         holes = (unwanted ^ under) & below(high)
         if not without(wanted, self.points) and (holes or low == high or (under and over)):
-            return [self._membership([self.starts[p - 1] for p in each(wanted)], True)]
+            return [self._among(wanted, True)]
         if not without(unwanted, self.points) and (holes or (under and over)):
             under, over, holes = 0, 0, unwanted
         tests = [Test(name, *self.edges[low - 1])] if under else []
@@ -310,12 +335,16 @@ class OrderedAxis(Axis):
                 ]
             else:
                 tests = [Test(name, OPPOSITE[op], cut)]
-        if holes := holes & self.points:
-            tests.append(self._membership([self.starts[p - 1] for p in each(holes)], False))
+        if holes & self.points:
+            tests.append(self._among(holes & self.points | (0 if tests else codes), False))
+        elif codes and not tests:
+            tests.append(self._among(codes, False))
         return tests
 
     def _example(self, cells: int) -> Value:
         least, greatest = self.ends(first_run(cells))
+        if not cells & self._all:
+            return least
         default, marks = self.subject.default, self.subject.missing
         if isinstance(default, float) and default not in marks and least <= default <= greatest:
             return default
@@ -324,12 +353,12 @@ class OrderedAxis(Axis):
         return value
 
     def _unmarked(self, least: float, greatest: float) -> float | None:
-        """A round value in an interval that is not a mark for missing, if there is one."""
+        """A round value in an interval that is neither a mark nor a code, if there is one."""
         pending = [(least, greatest)]
         while pending:
             low, high = pending.pop()
             value = _roundest(low, high, open_below=low == self.first)
-            if value not in self.subject.missing:
+            if value not in self._not_real:
                 return value
             if low < value:
                 pending.append((low, self.step(value, -1)))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rulekit.language.block import Block
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Rule, Test
-from rulekit.passes.regions.axes import ORDERED_OPS, Axis, NominalAxis, OrderedAxis
+from rulekit.passes.regions.axes import Axis, NominalAxis, OrderedAxis
 from rulekit.passes.regions.bits import without
 
 # The cells allowed for each subject: never none, and a subject that may be anything is left out.
@@ -150,6 +150,6 @@ def written_paths(block: Block) -> Iterator[tuple[Rule, tuple[Test, ...]]]:
 
 
 def _axis_for(subject: Input, tests: Collection[Test], closed: bool, coarse: bool) -> Axis:
-    if any(test.op in ORDERED_OPS for test in tests):
+    if any(test.op.is_ordered for test in tests):
         return OrderedAxis(subject, tests, closed)
     return NominalAxis(subject, tests, closed, coarse)
