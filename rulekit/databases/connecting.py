@@ -1,15 +1,18 @@
 """Open an engine by its name or URL, through the library that reaches it."""
 
+import configparser
 import datetime
 import math
 import re
 import sqlite3
+import ssl
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, urlencode
 
 from rulekit.databases.database import Cursor, Database, Result, Values, driver, rows_of
 from rulekit.databases.dialects import dialect_named
@@ -123,21 +126,20 @@ class DuckDB(Database):
         self.raw.execute(f"INSERT INTO {name} SELECT {lists}", cells)
 
 
-def postgres_settings(address: Address) -> dict[str, str | int]:
-    """What is left out comes from the environment and ~/.pgpass, as it does for psql."""
-    usual: dict[str, str | int] = {"connect_timeout": 10, "client_encoding": "utf8"}
-    return usual | _login(address, "dbname") | address.options
+def postgres_settings(address: Address) -> dict[str, object]:
+    """libpq reads all but the login, which people seldom escape as it requires.
+
+    What is left out comes from the environment and ~/.pgpass, as it does for psql.
+    """
+    query = urlencode(address.options, quote_via=quote)
+    url = f"postgresql://{address.server}/{quote(address.path)}?{query}"
+    usual = _given(user=address.user, password=address.password)
+    usual |= {"connect_timeout": 10, "client_encoding": "utf8"}
+    return usual | dict(driver("psycopg.conninfo", "psycopg").conninfo_to_dict(url))
 
 
-def _login(address: Address, database: str) -> dict[str, str | int]:
-    given: dict[str, str | int | None] = {
-        "host": address.host,
-        "port": address.port,
-        database: address.path,
-        "user": address.user,
-        "password": address.password,
-    }
-    return {key: value for key, value in given.items() if value}
+def _given(**settings: object) -> dict[str, object]:
+    return {key: value for key, value in settings.items() if value}
 
 
 class Postgres(Database):
@@ -149,14 +151,11 @@ class Postgres(Database):
     def __init__(self, address: Address, write: bool) -> None:
         super().__init__(address, "postgres")
         psycopg = driver("psycopg", "'psycopg[binary]'")
-        self.driver_errors = (psycopg.Error,)
+        self.driver_errors = (psycopg.Error, UnicodeError)
         with self.errors("cannot connect"):
             # Prepared statements would break behind a connection pooler.
-            self.raw = psycopg.connect(
-                psycopg.conninfo.make_conninfo(**postgres_settings(address)),
-                autocommit=True,
-                prepare_threshold=None,
-            )
+            settings = postgres_settings(address)
+            self.raw = psycopg.connect(**settings, autocommit=True, prepare_threshold=None)
             # Compiling a large CASE takes longer than running it.
             self.raw.execute("SET jit = off; SET extra_float_digits = 3")
 
@@ -183,21 +182,33 @@ def _truth(text: str) -> bool:
     return ("false", "true", "no", "yes", "off", "on", "0", "1").index(text.lower()) % 2 == 1
 
 
+def _port(text: str) -> int:
+    return range(2**16).index(int(text))
+
+
+def _seconds(text: str) -> int:
+    """0 is no limit, as it is to the servers' own clients. PyMySQL takes at most a year."""
+    year = 31_536_000
+    return range(year + 1).index(int(text)) or year
+
+
 # PyMySQL's options that SQLAlchemy's URLs give, each with the reader of its value.
 _MYSQL_OPTIONS: dict[str, Callable[[str], str | int]] = {
     **dict.fromkeys(("host", "user", "password", "unix_socket", "charset"), str),
     **dict.fromkeys(("read_default_file", "read_default_group"), str),
     **dict.fromkeys(("ssl_ca", "ssl_cert", "ssl_key"), str),
-    **dict.fromkeys(("ssl_verify_cert", "ssl_verify_identity", "ssl_disabled"), _truth),
-    **dict.fromkeys(("port", "connect_timeout", "read_timeout", "write_timeout"), int),
+    **dict.fromkeys(("ssl", "ssl_verify_cert", "ssl_verify_identity", "ssl_disabled"), _truth),
+    **dict.fromkeys(("connect_timeout", "read_timeout", "write_timeout"), _seconds),
+    "port": _port,
 }
 
 
-def mysql_settings(address: Address) -> dict[str, str | int]:
-    settings = _login(address, "database")
-    if "ssl_ca" in address.options:  # whoever names an authority expects it to be checked
-        settings |= {"ssl_verify_cert": True, "ssl_verify_identity": True}
-    for key, text in address.options.items():
+def mysql_settings(address: Address) -> dict[str, object]:
+    texts = {"port": str(address.port)} if address.port else {}
+    settings = _given(
+        host=address.host, database=address.path, user=address.user, password=address.password
+    )
+    for key, text in (texts | address.options).items():
         try:
             settings[key] = _MYSQL_OPTIONS[key](text)
         except KeyError:
@@ -205,8 +216,37 @@ def mysql_settings(address: Address) -> dict[str, str | int]:
             raise DatabaseError(f"{address.shown}: the only options are {known}") from None
         except ValueError:
             raise DatabaseError(f"{address.shown}: the option {key} has a bad value") from None
+    tls = {key: settings.pop(key) for key in list(settings) if key.startswith("ssl")}
+    is_disabled = tls.pop("ssl_disabled", False) or tls.get("ssl") is False
+    if any(value is not False for value in tls.values()):
+        if is_disabled:
+            raise DatabaseError(f"{address.shown}: the options both ask for TLS and turn it off")
+        settings["ssl"] = _tls_context(address, tls)
+    settings |= _given(ssl_disabled=is_disabled)
+    if "password" in settings:  # PyMySQL would send Latin-1
+        settings["password"] = str(settings["password"]).encode(errors="surrogateescape")
     # The server converts each column to this, which holds every character.
     return settings | {"charset": "utf8mb4"}
+
+
+def _tls_context(address: Address, asked: Mapping[str, object]) -> ssl.SSLContext:
+    """It checks the certificate and its name unless told not to. PyMySQL's own may skip both."""
+    files = {key: address.options.get(f"ssl_{key}") for key in ("ca", "cert", "key")}
+    if "" in files.values() or (files["key"] and not files["cert"]):
+        raise DatabaseError(f"{address.shown}: give each of TLS's files a path, and a key its cert")
+    try:
+        context = ssl.create_default_context(cafile=files["ca"])
+        if files["cert"]:
+            context.load_cert_chain(files["cert"], files["key"])
+    except OSError as error:
+        names = " or ".join(f"ssl_{key}" for key, path in files.items() if path)
+        raise DatabaseError(f"{address.shown}: cannot read {names}: {error.strerror}") from None
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # which MySQL's own certificates fail
+    checks_certificate = asked.get("ssl_verify_cert", True)
+    context.check_hostname = bool(asked.get("ssl_verify_identity", checks_certificate))
+    if not (checks_certificate or context.check_hostname):
+        context.verify_mode = ssl.CERT_NONE
+    return context
 
 
 class MySQL(Database):
@@ -220,8 +260,20 @@ class MySQL(Database):
         pymysql = driver("pymysql", "'pymysql[rsa]'")
         self.driver_errors = (pymysql.Error, OSError)
         settings = mysql_settings(address)
-        with self.errors("cannot connect"):
-            self.raw = pymysql.connect(**settings, autocommit=True)
+        may_ask = settings.keys() & {"ssl", "read_default_file", "read_default_group"}
+        if may_ask and pymysql.VERSION < (1, 2):
+            raise DatabaseError(
+                f"{address.shown}: PyMySQL before 1.2 goes on in plain text where a server lacks "
+                "TLS; upgrade it with: pip install --upgrade pymysql"
+            )
+        try:
+            with self.errors("cannot connect"):
+                self.raw = pymysql.connect(**settings, autocommit=True)
+        except (ValueError, configparser.Error):  # these quote the password
+            raise DatabaseError(
+                f"{address.shown}: cannot connect: the host's name or the option file is "
+                "malformed; a password that is not ASCII must be in the URL"
+            ) from None
         is_mariadb = "mariadb" in self.raw.get_server_info().lower()
         self.dialect = dialect_named("mariadb" if is_mariadb else "mysql")
 

@@ -25,6 +25,7 @@ class Address:
     password: str = field(default="", repr=False)
     options: dict[str, str] = field(default_factory=dict, repr=False)
     secrets: tuple[str, ...] = field(default=(), repr=False)
+    server: str = ""  # the hosts and ports, as they were written
 
     @property
     def file(self) -> str:
@@ -76,10 +77,9 @@ def read_address(url: str) -> Address:
     if "@" in query:
         shown = f"{without_password(f'{start}://{place}')}?{HIDDEN}"
     # A plus is a space to SQLAlchemy, whose URLs name a driver, and a plus to libpq.
-    options = dict(parse_qsl(query if "+" in start else query.replace("+", "%2B")))
+    query = query if "+" in start else query.replace("+", "%2B")
+    options = dict(parse_qsl(query, keep_blank_values=True))
     names, ports = map(",".join, zip(*hosts))
-    if len(hosts) > 1:
-        options.setdefault("port", ports)
     secrets = [password, *(found[2] for found in _SECRET_OPTION.finditer(rest))]
     forms = {form for secret in secrets if secret for form in (secret, unquote(secret))}
     return Address(
@@ -92,6 +92,7 @@ def read_address(url: str) -> Address:
         unquote(password),
         options,
         tuple(sorted(forms, key=len, reverse=True)),
+        server,
     )
 
 

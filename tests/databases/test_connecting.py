@@ -1,9 +1,11 @@
 import datetime
 import math
+import os
 import socket
 import sqlite3
 import sys
 import traceback
+from urllib.parse import unquote
 
 import pytest
 
@@ -109,6 +111,9 @@ def test_the_parts_of_an_address():
         "a%40b:p%2F%3F@[::1]:5433/my%20db?options=-c%20jit%3Doff",
         "one.example:5433,two.example:5434/shop?target_session_attrs=any",
         "/shop?host=/var/run/postgresql",
+        "%2Fvar%2Frun%2Fpostgresql/shop",
+        "db.example/shop?ssl=true",
+        "one.example,two.example:5434/shop?sslmode=",
     ],
 )
 def test_a_url_is_read_as_libpq_reads_it(rest):
@@ -118,26 +123,96 @@ def test_a_url_is_read_as_libpq_reads_it(rest):
     ours = {key: str(value) for key, value in postgres_settings(address).items()}
     usual = {"connect_timeout": "10", "client_encoding": "utf8"}
     assert ours == usual | conninfo_to_dict(f"postgresql://{rest}")
-    assert address.host.partition(",")[0] in address.shown
+    assert address.host.partition(",")[0] in unquote(address.shown)
     assert ours.get("password", "?!") not in address.shown
 
 
 def test_the_options_of_sqlalchemys_urls_for_mysql():
-    url = "mysql+pymysql://ann:p@db.example/shop?charset=utf8mb4&connect_timeout=3&ssl_ca=a+@b"
-    assert mysql_settings(read_address(f"{url}&ssl_verify_identity=False")) == {
+    url = "mysql+pymysql://ann:p@db.example/shop?charset=utf8mb4&connect_timeout=3"
+    assert mysql_settings(read_address(f"{url}&unix_socket=a+@b&ssl_disabled=True")) == {
         "host": "db.example",
         "database": "shop",
         "user": "ann",
-        "password": "p",
+        "password": b"p",
         "charset": "utf8mb4",
         "connect_timeout": 3,
-        "ssl_ca": "a @b",
-        "ssl_verify_cert": True,
-        "ssl_verify_identity": False,
+        "unix_socket": "a @b",
+        "ssl_disabled": True,
     }
-    for option, told in ("port=x", "bad value"), ("local_infile=1", "the only options"):
-        with pytest.raises(DatabaseError, match=told):
-            mysql_settings(read_address(f"{url}&{option}"))
+
+
+@pytest.mark.parametrize(
+    ("option", "told"),
+    [
+        ("port=x", "bad value"),
+        ("port=70000", "bad value"),
+        ("read_timeout=-1", "bad value"),
+        ("local_infile=1", "the only options"),
+        ("connect_timeout=3&ssl", "bad value"),
+        ("ssl_ca=", "a path"),
+        ("ssl_key=a.pem", "a key its cert"),
+        ("ssl_ca=absent.pem", "cannot read ssl_ca"),
+        ("ssl_verify_cert=true&ssl_disabled=true", "turn it off"),
+    ],
+)
+def test_a_bad_option_of_mysql_is_named(option, told):
+    with pytest.raises(DatabaseError, match=told):
+        mysql_settings(read_address(f"mysql://db.example/shop?{option}"))
+
+
+@pytest.fixture
+def authority():
+    """MySQL signs itself a certificate, which is not for the name 127.0.0.1."""
+    engine_url("mysql")
+    return f"{os.environ['RULEKIT_SERVERS']}/mysql/data/ca.pem"
+
+
+def cipher(url):
+    with connect(url) as opened:
+        return opened.run("SHOW STATUS LIKE 'Ssl_cipher'").rows[0][1]
+
+
+@pytest.mark.parametrize(
+    "asked", ["ssl=true", "ssl_ca={}", "ssl_verify_identity=true", "ssl_verify_cert=1"]
+)
+def test_tls_that_is_asked_for_is_enforced(asked, authority, monkeypatch):
+    plain, secure = (f"{engine_url(e)}?{asked.format(authority)}" for e in ("mariadb", "mysql"))
+    assert "SSL is required" in failure(plain)
+    assert "certificate verify failed" in failure(secure)
+    monkeypatch.setenv("SSL_CERT_FILE", authority)
+    assert "not valid for '127.0.0.1'" in failure(secure)
+    monkeypatch.setattr("pymysql.VERSION", (1, 1, 1, "final", 1))
+    assert "upgrade" in failure(plain)
+
+
+def test_each_check_of_tls_can_be_turned_off(authority):
+    url = engine_url("mysql")
+    assert "certificate verify failed" in failure(f"{url}?ssl=true&ssl_verify_identity=false")
+    assert cipher(f"{url}?ssl_ca={authority}&ssl_verify_identity=false")
+    assert cipher(f"{url}?ssl=true&ssl_verify_cert=false")
+    assert not cipher(f"{url}?ssl=false")
+    assert "SSL" in failure(f"{engine_url('postgres')}?ssl=true")
+
+
+@pytest.mark.parametrize("engine", ["mariadb", "mysql"])
+@pytest.mark.parametrize("start", ["ä€", "%C3%A4%E2%82%AC"])
+def test_a_password_may_have_any_letter(engine, start):
+    with connect(engine_url(engine).replace("rulekit:", f"accented:{start}")) as opened:
+        assert opened.run("SELECT CURRENT_USER()").rows == [("accented@127.0.0.1",)]
+
+
+@pytest.mark.parametrize("engine", ["postgres", "mariadb"])
+def test_a_timeout_of_zero_is_no_limit(engine):
+    with connect(f"{engine_url(engine)}?connect_timeout=0") as opened:
+        assert opened.run("SELECT 1").rows == [(1,)]
+
+
+@pytest.mark.parametrize("text", ["password=hunter", "[client]\npassword=hunter€"])
+def test_a_bad_option_file_shows_no_password(text, tmp_path):
+    (path := tmp_path / "my.cnf").write_text(text)
+    server = read_address(engine_url("mariadb")).server
+    message = failure(f"mysql://rulekit@{server}/rulekit?read_default_file={path}")
+    assert "option file" in message and "hunter" not in message
 
 
 @pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
