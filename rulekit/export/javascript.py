@@ -116,4 +116,5 @@ TARGET = Target(
     suffixes=(".js", ".mjs"),
     run=TOOLCHAIN.run,
     declarations={".js": ".d.ts", ".mjs": ".d.mts"},
+    unloadable=(".cjs", ".cts"),  # CommonJS
 )

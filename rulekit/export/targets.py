@@ -82,6 +82,9 @@ class Target:
     declarations: Mapping[str, str] = field(default_factory=dict)
     # If a file's name must match the scorer's: the `name` option, from the path and the one given.
     name_for: Callable[[Path, str], str] | None = None
+    unloadable: tuple[
+        str, ...
+    ] = ()  # suffixes under which a runtime would take it for another thing
 
     def write(self, program: "Program", **keywords: Any) -> str:
         """The text of an export. The keywords are fields of `ExportOptions`."""
@@ -122,6 +125,11 @@ def export_files(
 ) -> dict[Path, str]:
     """An export that is to be saved at `path`, and the declarations that go beside it."""
     target = target_named(name)
+    if path.suffix.lower() in target.unloadable:
+        raise SettingError(
+            f"{path}: {target.title} would not load under this name; end it in "
+            f"{target.suffixes[-1]}"
+        )
     if target.name_for and not options.get("declarations"):
         options["name"] = target.name_for(path, str(options.get("name") or ""))
     files = {path: export(program, name, **options)}
