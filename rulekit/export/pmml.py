@@ -25,7 +25,6 @@ from rulekit.export.pmml_markup import (
     apply,
     condition,
     constant,
-    joined,
     nodes,
     select,
     spelled,
@@ -91,6 +90,7 @@ class _Document:
         results = ["rule", *(f"probability({label_word(label)})" for label in self.classes)]
         results += [*request.emit, *rank_names(request.top)]
         self._results = list(map(self._new, results))
+        self.prediction = self._new("prediction")  # some engines give only outputs, and no target
         self._titles = {p: name for name, own in self.circuit.named.items() for p in own}
         self.derived: list[_Field] = []  # what no block affects
         self.models: list[_Segment] = []
@@ -99,17 +99,17 @@ class _Document:
         self._fields: dict[int, str] = {}
         self._shares: dict[int, list[str]] = {}  # of a MATCH that is written with probabilities
         self._cleaned = {item.name: self._clean(item) for item in self.circuit.inputs}
-        result, guard = request.plain_result, self.program.guard
-        if (
-            result
-            and {*result.subjects, *(guard.subjects if guard else ())} <= self._cleaned.keys()
-        ):
+        result = request.plain_result
+        # Not every engine tests the root of a tree, so only a chain can give no answer.
+        if result and not request.guard and set(result.subjects) <= self._cleaned.keys():
             self._single_tree(LoweredBlock(self.program, result))
         else:
             self._chain()
 
     @property
     def label_type(self) -> str:
+        if not self.classes:
+            return "double"
         label = self.classes[0]
         if isinstance(label, bool):
             return "boolean"
@@ -135,16 +135,22 @@ class _Document:
 
     def _clean(self, item: Input) -> str:
         name, kind = item.name, DATA_TYPES[item.kind]
+        if item.kind is Kind.DATE:
+            kind = "double"
+            digits = self._replaced(name, r"(?s)\A(\d+)-(\d\d)-(\d\d).*", "$1$2$3")
+            name = self._define(f"yyyymmdd({name})", digits)
         if item.trim:
-            ends = constant(f"\\A{TRIMMED}+|{TRIMMED}+\\z", Kind.TEXT)
-            x = self._ref(name)
-            trimmed = _given([x], apply("replace", x, ends, constant("", Kind.TEXT)))
-            name = self._define(f"trimmed({item.name})", trimmed, kind)
+            inner = self._replaced(name, rf"(?s)\A{TRIMMED}*(.*?){TRIMMED}*\z", "$1")
+            name = self._define(f"trimmed({item.name})", inner, kind)
         if item.missing:
             x, marks = self._ref(name), (constant(mark, item.kind) for mark in item.missing)
             kept = _given([x], apply("if", apply("isNotIn", x, *marks), x))
             name = self._define(f"unmarked({item.name})", kept, kind)
         return name
+
+    def _replaced(self, name: str, pattern: str, new: str) -> str:
+        x = self._ref(name)
+        return _given([x], apply("replace", x, *(constant(t, Kind.TEXT) for t in (pattern, new))))
 
     def _field_of(self, subject: str) -> tuple[str, Kind]:
         name = self._cleaned.get(subject) or self._fields[self.circuit.named[subject][0]]
@@ -174,7 +180,7 @@ class _Document:
             return f' id="{next(free)}"' if is_result else ""
 
         lines = nodes(cases_of(lowered, keep_list=True), self._field_of, leaves, inner)
-        model.content = {"root": inner(), "predicate": TRUE, "lines": list(lines)}
+        model.content = {"root": inner(), "lines": list(lines)}
         return model
 
     def _distributions(self, block: Block) -> list[str]:
@@ -195,13 +201,13 @@ class _Document:
         model = self._tree(block, None if self.classes else block.source.values[:, 0])
         rule, *shares = self._results
         model.outputs = [_Field(rule, "", "string", "entityId", is_final=True)]
-        if guard := self.program.guard:
-            rules = LoweredBlock(self.program, guard).conditions
-            passing = (condition(tests, self._field_of, is_negated=True) for tests in rules)
-            model.content["predicate"] = joined("and", passing)
         for name, label in zip(shares, self.classes):
             model.outputs.append(_Field(name, "", "double", "probability", label, True))
+        model.outputs.append(self._predicted_value())
         self.models, self.single = [model], model
+
+    def _predicted_value(self) -> _Field:
+        return _Field(self.prediction, "", self.label_type, "predictedValue", is_final=True)
 
     def _chain(self) -> None:
         answer, why, guard = self.circuit.answer, self.request.why, self.request.guard
@@ -230,6 +236,13 @@ class _Document:
                 (answered(apply("if", apply("greaterThan", rank, _ZERO), text)), "string")
             )
         model.outputs = [_Field(n, *own, is_final=True) for n, own in zip(self._results, results)]
+        prediction = self._predicted_value()
+        if guard:  # JPMML fails on a predicted value that is missing, and pypmml makes one false
+            labels = [constant(label_word(label), Kind.TEXT) for label in self.classes]
+            given = select(self._ref(decided), labels) if labels else self._ref(decided)
+            type = prediction.type.replace("boolean", "string")
+            prediction = _Field(self.prediction, answered(given), type, is_final=True)
+        model.outputs.append(prediction)
         self.models.append(model)
 
     def _in_order(self, roots: Sequence[int]) -> list[int]:
@@ -410,10 +423,27 @@ class _Document:
     def _input(self, item: Input) -> str:
         number = x = self._ref(self._cleaned[item.name])
         if item.kind is Kind.DATE:
-            number = apply("dateDaysSinceYear", x, '<Constant dataType="integer">1970</Constant>')
+            number = self._days(item.name, x)
         elif item.kind is Kind.BOOLEAN:
             number = apply("if", x, _ONE, _ZERO)
         return _given([x], number, *([] if item.default is None else [constant(item.default)]))
+
+    def _days(self, name: str, digits: str) -> str:
+        """Days since 1970. Years start in March here, so that a leap day comes last."""
+
+        def by(function: str, x: str, number: float) -> str:
+            found = apply(function, x, constant(float(number)))
+            return apply("floor", found) if function == "/" else found
+
+        def named(title: str, expression: str) -> str:
+            return self._ref(self._define(f"{title}({name})", _given([digits], expression)))
+
+        day, month = by("modulo", digits, 100), by("modulo", by("/", digits, 100), 100)
+        month = named("months since March", by("modulo", by("+", month, 9), 12))
+        year = named("year from March", apply("-", by("/", digits, 10_000), by("/", month, 10)))
+        leap_days = apply("-", apply("+", by("/", year, 4), by("/", year, 400)), by("/", year, 100))
+        in_months = by("/", by("+", by("*", month, 153), 2), 5)
+        return by("-", apply("sum", by("*", year, 365), leap_days, in_months, day), 719_469)
 
 
 def _given(operands: Sequence[str], expression: str, *otherwise: str) -> str:

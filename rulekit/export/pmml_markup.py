@@ -1,9 +1,11 @@
 """PMML's predicates, expressions and nodes, as text.
 
 A predicate on a missing value is unknown, which a model takes as false. Nothing is ever negated,
-since the negation of unknown is unknown too.
+since the negation of unknown is unknown too. pypmml's engine reads no date, no infinity and no
+empty constant. So a date comes as ISO text, and is tested as a number such as 20240131.
 """
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
@@ -12,6 +14,7 @@ from rulekit.export.branches import Cases
 from rulekit.language.rules import RANGE_OPS, Op, Test, one_sided
 from rulekit.language.values import Kind, Value, natural
 from rulekit.passes.blocks import negated
+from rulekit.passes.circuit import LARGEST
 from rulekit.wording import quoted
 
 TRUE = "<True/>"
@@ -19,7 +22,7 @@ DATA_TYPES = {
     Kind.NUMBER: "double",
     Kind.TEXT: "string",
     Kind.BOOLEAN: "boolean",
-    Kind.DATE: "date",
+    Kind.DATE: "string",
 }
 
 _OPERATORS = {
@@ -39,6 +42,8 @@ _ENTITIES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;"}
     | {c: f"&#{ord(c)};" for c in "\t\n\r\x85\u2028\u2029"}
 )
+# An XML parser may give a text in such pieces, of which pypmml's engine keeps only the last.
+_PIECE = re.compile(f"[^]{''.join(map(chr, _ENTITIES))}\U00010000-\U0010ffff]+|.", re.DOTALL)
 
 # The field that holds a subject, and its kind.
 FieldOf = Callable[[str], tuple[str, Kind]]
@@ -49,7 +54,7 @@ def spelled(value: object) -> str:
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
-        return repr(float(value) + 0.0).replace("inf", "INF")
+        return repr(float(value) + 0.0)
     if _NOT_XML.search(text := str(value)):
         raise UnsupportedError(
             f"PMML cannot hold {quoted(text)}: XML has no such control character"
@@ -57,8 +62,20 @@ def spelled(value: object) -> str:
     return text.translate(_ENTITIES)
 
 
+def _held(kind: Kind, value: Value) -> object:
+    own = natural(kind, value)
+    return str(own).replace("-", "") if kind is Kind.DATE else own
+
+
 def constant(value: Value, kind: Kind = Kind.NUMBER) -> str:
-    return f'<Constant dataType="{DATA_TYPES[kind]}">{spelled(natural(kind, value))}</Constant>'
+    if value in (math.inf, -math.inf):
+        return apply("*", constant(math.copysign(LARGEST, float(value))), constant(2.0))
+    if value == "":
+        return apply("replace", *(constant(text, kind) for text in ("x", "x()", "$1")))
+    if isinstance(value, str) and len(pieces := _PIECE.findall(value)) > 1:
+        return apply("concat", *(constant(piece, kind) for piece in pieces))
+    type = DATA_TYPES[Kind.NUMBER if kind is Kind.DATE else kind]
+    return f'<Constant dataType="{type}">{spelled(_held(kind, value))}</Constant>'
 
 
 def apply(function: str, *arguments: str) -> str:
@@ -95,7 +112,14 @@ def _holding(test: Test, field_of: FieldOf) -> str:
     start = f'<SimplePredicate field="{spelled(field)}" operator='
 
     def simple(op: Op, value: Value) -> str:
-        return f'{start}"{_OPERATORS[op]}" value="{spelled(natural(kind, value))}"/>'
+        if value in (math.inf, -math.inf):
+            sign = math.copysign(1, float(value))
+            at_end, within = (Test("", op, value).holds(x) for x in (value, 0.0))
+            if at_end == within:
+                return f'{start}"isNotMissing"/>' if within else "<False/>"
+            sides = (Op.LE, Op.GT) if sign > 0 else (Op.GE, Op.LT)
+            op, value = sides[at_end], sign * LARGEST
+        return f'{start}"{_OPERATORS[op]}" value="{spelled(_held(kind, value))}"/>'
 
     if test.op.is_gap:
         return f'{start}"{_OPERATORS[test.op]}"/>'

@@ -9,10 +9,12 @@ from hypothesis import given, settings
 from rulekit.audit.verification.comparing import Oracle, ScorerRun
 from rulekit.audit.verification.coverage import CoverageTracker
 from rulekit.language.printer import to_text
+from tests.support import pypmml
 from tests.support.needs import require
 from tests.support.programs import combined_programs, programs
 
-TOOLS = {"javascript": "node", "java": "javac", "c": "cc", "pmml": "javac"}
+TOOLS = {"javascript": "node", "java": "javac", "c": "cc", "pmml": "javac", "pypmml": "java"}
+PACKAGES = {"pmml": "jpmml_evaluator", "pypmml": "pypmml"}
 # Where the processor can fuse a product and a sum, these let the compiler do so.
 CFLAGS = "-std=c99 -O2 -march=native -ffp-contract=fast -Wall -Wextra -pedantic -Werror"
 N_PROGRAMS = int(os.environ.get("RULEKIT_TARGET_PROGRAMS", 15))  # of each sort
@@ -23,9 +25,11 @@ class Target:
 
     def __init__(self, name):
         require(shutil.which(TOOLS[name]), f"{TOOLS[name]} is not installed")
-        require(name != "pmml" or find_spec("jpmml_evaluator"), "jpmml-evaluator is not installed")
-        module = import_module(f"rulekit.export.{name}")
-        self.name, self.target, self.chain = name, module.TARGET, module.TOOLCHAIN
+        if package := PACKAGES.get(name):
+            require(find_spec(package), f"{package} is not installed")
+        self.name = name.removeprefix("py")
+        module = import_module(f"rulekit.export.{self.name}")
+        self.target, self.chain = module.TARGET, pypmml if name == "pypmml" else module.TOOLCHAIN
 
     def write(self, program, index=0, **options):
         """Classes that are compiled together need names of their own."""

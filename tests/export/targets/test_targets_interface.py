@@ -2,6 +2,8 @@
 
 import json
 import os
+import platform
+import shutil
 import subprocess
 import zipfile
 from importlib.util import find_spec
@@ -12,6 +14,7 @@ from lxml import etree
 
 import rulekit
 from rulekit.errors import SettingError, UnsupportedError
+from tests.support.needs import require
 from tests.support.programs import edge_rows
 
 CARD = """\
@@ -47,6 +50,7 @@ rules with probabilities chance {
 
 reason age code "R01" wording "Young"
 """
+IS_X86 = platform.machine() == "x86_64"
 ROW = {"age": 20, "job": "temp", "has car": True, "opened": "2020-01-31"}
 FILES = {"javascript": "card.mjs", "java": "Card.java", "c": "card.c", "pmml": "card.pmml"}
 # Edits of an export, each of which changes some answer.
@@ -68,6 +72,7 @@ def output_of(*command):
     return subprocess.run(command, capture_output=True, text=True, check=True).stdout
 
 
+@pytest.mark.parametrize("target", FILES, indirect=True)
 def test_verify_runs_a_saved_scorer_and_finds_an_edit(cli, card, target):
     file = Path(FILES[target.name])
     options = ["--to", target.name, "--emit", "points", "--reasons", 2, "-o", file]
@@ -187,8 +192,30 @@ def test_c_links_through_its_header_and_checks_its_inputs(cli, card, target_for)
     }\n""")
     output_of("cc", *os.environ["CFLAGS"].split(), "use.c", "card.c", "-lm", "-o", "use")
     assert output_of("./use") == "bad -1 -1 has car"
-    fast = subprocess.run(["cc", "-ffast-math", "-c", "card.c"], capture_output=True, text=True)
-    assert "fast math would change" in fast.stderr
+
+
+@pytest.mark.parametrize(
+    ("flag", "told"),
+    [
+        ("-ffast-math", "fast math would change"),
+        ("-funsafe-math-optimizations", "fast math would change"),
+        ("-D_M_FP_FAST", "fast math would change"),  # as MSVC's /fp:fast defines
+        ("-fsingle-precision-constant", "single_precision_constants_would_change"),
+        *((f"-mfpmath={unit}", "64-bit doubles") for unit in ("both", "387") if IS_X86),
+    ],
+)
+def test_c_does_not_compile_where_its_answers_would_change(card, flag, told):
+    require(shutil.which("gcc"), "gcc is not installed")
+    Path("card.c").write_text(card.export("c"))
+    result = subprocess.run(["gcc", flag, "-c", "card.c"], capture_output=True, text=True)
+    assert result.returncode and told in result.stderr
+
+
+@pytest.mark.parametrize("name", ["card.cjs", "card.CJS", "card.cts"])
+def test_javascript_is_not_written_under_a_name_of_commonjs(cli, card, name):
+    result = cli("export", "card.rules", "--to", "javascript", "-o", name)
+    assert (result.exit_code, Path(name).exists()) == (2, False)
+    assert "end it in .mjs" in result.stderr
 
 
 def test_fused_multiply_add_would_change_this_answer(target_for):

@@ -8,6 +8,7 @@ from rulekit.errors import UnsupportedError
 from rulekit.export import tabled
 from rulekit.language.examples import Examples
 from rulekit.learners.registry import LEARNERS
+from tests.export.sql.test_sql_meaning import bit_for_each_test, mixed_tree
 from tests.learners.test_every_learner import fitted, recipes
 from tests.support.programs import edge_rows
 from tests.support.trees import mixed_table, rows_of
@@ -24,6 +25,13 @@ def test_generated_programs(target, generated, monkeypatch):
             cases.append((program, text, edge_rows(program, 40, seed=1)))
         assert any("LEAVES" in text for _, text, _ in cases)
     target.assert_agrees(cases)
+
+
+@pytest.mark.parametrize("name", ["pmml", "pypmml"])
+def test_pmml_with_dates_padding_and_infinities(target_for, name):
+    target = target_for(name)
+    programs = [bit_for_each_test(), mixed_tree(0, 40, 2)]
+    target.assert_agrees([(p, target.write(p), edge_rows(p, 60)) for p in programs])
 
 
 def test_tables_of_examples_in_javascript(target_for, generated_with_examples):
