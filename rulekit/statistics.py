@@ -15,14 +15,23 @@ def ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole > 0 else None
 
 
-def effective_rows(weights: np.ndarray | None, n_rows: int) -> float:
-    """Kish's number: how many rows of equal weight would carry as much information."""
-    if weights is None:
-        return n_rows
-    if not weights.any():
-        return 0
-    scaled = weights / weights.max()
-    return float(scaled.sum() ** 2 / (scaled * scaled).sum())
+def effective_rows(weights: np.ndarray, squares: np.ndarray) -> float:
+    """How many rows of equal weight would tell a share as well as these do.
+
+    Each argument has two sums, over the rows that are in the share and over the others. A row of
+    weight w adds w * w to `squares`, but a count of n rows adds n.
+    """
+    whole = float(weights.sum())
+    if not whole:
+        return 0.0
+    share = weights[0] / whole
+    # Where one side has no rows, this is Kish's number.
+    scatter = (
+        squares[0] * (1 - share) / share + squares[1] * share / (1 - share)
+        if 0 < share < 1
+        else squares.sum()
+    )
+    return whole * whole / float(scatter)
 
 
 def wilson(share: float, n_rows: float) -> Interval:
@@ -39,21 +48,39 @@ class Ranking(NamedTuple):
     scores: np.ndarray
     events: np.ndarray
     others: np.ndarray
+    event_squares: np.ndarray  # the sums of the squared weights, which set the intervals
+    other_squares: np.ndarray
+    rows: np.ndarray  # the real rows
 
     @classmethod
-    def of_groups(cls, scores: np.ndarray, events: np.ndarray, others: np.ndarray) -> Self:
-        """From groups of rows that share a score, such as the rules of a list, in any order."""
+    def of_groups(
+        cls, scores: np.ndarray, events: np.ndarray, others: np.ndarray, *more: np.ndarray
+    ) -> Self:
+        """From groups of rows that share a score, such as the rules of a list, in any order.
+
+        Without the last three fields, the weights are counts of rows.
+        """
         kept = (events + others > 0) & ~np.isnan(scores)
         distinct, rank = np.unique(-scores[kept], return_inverse=True)
-        sums = (np.bincount(rank, side[kept], len(distinct)) for side in (events, others))
-        return cls(-distinct, *sums)
+        hits, misses, *rest = (
+            np.bincount(rank, side[kept], len(distinct)) for side in (events, others, *more)
+        )
+        return cls(-distinct, hits, misses, *(rest or (hits, misses, hits + misses)))
 
     @classmethod
     def of_rows(
-        cls, scores: np.ndarray, is_event: np.ndarray, weights: np.ndarray | None = None
+        cls,
+        scores: np.ndarray,
+        is_event: np.ndarray,
+        weights: np.ndarray | None = None,
+        copies: np.ndarray | None = None,
     ) -> Self:
-        """A row whose score is NaN is left out."""
-        return cls.of_groups(scores, *_sides(is_event, weights))
+        """A row whose score is NaN is left out. Each weight is that of one row, or of `copies`."""
+        if weights is None:
+            return cls.of_groups(scores, *_sides(is_event, None))
+        squares = _sides(is_event, squared(weights, copies))
+        rows = (weights > 0) * 1.0 if copies is None else copies
+        return cls.of_groups(scores, *_sides(is_event, weights), *squares, rows)
 
     @property
     def sizes(self) -> np.ndarray:
@@ -61,6 +88,10 @@ class Ranking(NamedTuple):
 
     def event_rate(self) -> float:
         return float(self.events.sum() / self.sizes.sum())
+
+    def effective_rows(self) -> float:
+        """How many rows of equal weight the event rate is worth."""
+        return effective_rows(*np.sum(self[1:5], axis=1).reshape(2, 2))
 
     def mean_score(self) -> float:
         return float(self.scores @ self.sizes / self.sizes.sum())
@@ -80,22 +111,19 @@ class Ranking(NamedTuple):
         curve = self.roc()
         return None if curve is None else float(np.abs(curve[1] - curve[0]).max())
 
-    def auc_interval(self, n_rows: float) -> Interval | None:
-        """DeLong's variance in Wilson's form, which stays between 0 and 1.
-
-        `n_rows` is the effective number of rows behind the weights.
-        """
+    def auc_interval(self) -> Interval | None:
+        """DeLong's variance in Wilson's form, which stays between 0 and 1."""
         area = self.auc()
         if area is None:
             return None
         if len(self.scores) == 1:
             return area, area
-        scale = n_rows / (self.events.sum() + self.others.sum())
-        sides = self.events * scale, self.others * scale
-        variance = sum(map(_variance_of_mean, self._placements(), sides))
+        sides, squares = (self.events, self.others), (self.event_squares, self.other_squares)
+        variance = sum(map(_variance_of_mean, self._placements(), sides, squares))
         # With a perfect ranking the variance is 0, and the smaller side is all the evidence.
         spread = area * (1 - area)
-        n_trials = spread / variance if min(spread, variance) > 1e-15 else min(map(np.sum, sides))
+        fewest = min(side.sum() ** 2 / own.sum() for side, own in zip(sides, squares))
+        n_trials = spread / variance if min(spread, variance) > 1e-15 else fewest
         return wilson(area, float(n_trials))
 
     def placements_of(self, scores: np.ndarray) -> np.ndarray:
@@ -123,7 +151,11 @@ class AucChange(NamedTuple):
 
 
 def auc_change(
-    old: np.ndarray, new: np.ndarray, is_event: np.ndarray, weights: np.ndarray | None = None
+    old: np.ndarray,
+    new: np.ndarray,
+    is_event: np.ndarray,
+    weights: np.ndarray | None = None,
+    copies: np.ndarray | None = None,
 ) -> AucChange | None:
     """Two scores on the rows that have both, with DeLong's paired interval of the difference."""
     events, others = _sides(is_event, weights)
@@ -137,9 +169,11 @@ def auc_change(
             return None
         areas.append(area)
         placements.append(ranking.placements_of(scores))
-    scale = effective_rows(events + others, len(events)) / (events + others).sum()
+    squares = _sides(
+        is_event[kept], squared(events + others, None if copies is None else copies[kept])
+    )
     moved = placements[1] - placements[0]
-    reach = Z_95 * math.sqrt(sum(map(_variance_of_mean, moved, (events * scale, others * scale))))
+    reach = Z_95 * math.sqrt(sum(map(_variance_of_mean, moved, (events, others), squares)))
     change = areas[1] - areas[0]
     return AucChange(areas[0], areas[1], (change - reach, change + reach))
 
@@ -194,8 +228,14 @@ def _sides(is_event: np.ndarray, weights: np.ndarray | None) -> tuple[np.ndarray
     return np.where(is_event, weight, 0.0), np.where(is_event, 0.0, weight)
 
 
-def _variance_of_mean(values: np.ndarray, rows: np.ndarray) -> float:
-    """`rows` says how many rows have each value."""
-    n_rows = rows.sum()
-    scatter = (rows * (values - np.average(values, weights=rows)) ** 2).sum()
-    return float(scatter / n_rows / max(n_rows - 1, 1))
+def squared(weights: np.ndarray, copies: np.ndarray | None) -> np.ndarray:
+    """The sum of the squared weights of the observed rows that share each weight equally."""
+    return weights * weights / (1.0 if copies is None else np.where(copies > 0, copies, 1.0))
+
+
+def _variance_of_mean(values: np.ndarray, weights: np.ndarray, squares: np.ndarray) -> float:
+    """For each value, the sums of its rows' weights and of their squared weights."""
+    whole = weights.sum()
+    n_rows = whole * whole / squares.sum()
+    scatter = (squares * (values - np.average(values, weights=weights)) ** 2).sum()
+    return float(scatter / whole / whole * n_rows / max(n_rows - 1, 1))

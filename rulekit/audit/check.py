@@ -129,6 +129,7 @@ def check(
     budget: int | None = None,
     target: ColumnData | None = None,
     weight: ColumnData | None = None,
+    count: ColumnData | None = None,
     options: ReadOptions | None = None,
 ) -> Findings:
     """Prove the claims, given here or in the file, and examine the rules, on a table if given.
@@ -140,7 +141,7 @@ def check(
     given = (*program.claims, *claims_from(program, monotone, require))
     claims = dict.fromkeys(replace(claim, comments=NO_COMMENTS) for claim in given)
     if data is not None:
-        usage = Usage(program, data, target, weight, options)
+        usage = Usage(program, data, target, weight, count, options)
     findings: list[Finding] = []
     proofs: list[Proof] = []
     with progress("checking", len(claims) + len(program.blocks)) as advance:
@@ -298,6 +299,7 @@ class Usage:
         data: Data,
         target: ColumnData | None,
         weight: ColumnData | None,
+        count: ColumnData | None,
         options: ReadOptions | None,
     ) -> None:
         frame = open_frame(data, options or DEFAULT_OPTIONS, Wanted.by(program, only=False))
@@ -307,7 +309,13 @@ class Usage:
         self.training = None
         if target is not None or frame.find(program.output.name) is not None:
             self.training = read_labelled(
-                frame, program, target=target, weight=weight, used=used, new_classes=True
+                frame,
+                program,
+                target=target,
+                weight=weight,
+                count=count,
+                used=used,
+                new_classes=True,
             )
         elif any(block.counts.any() for block in program.blocks):
             name = name_text(program.output.name)

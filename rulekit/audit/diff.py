@@ -64,6 +64,8 @@ def diff(
     labels_only: bool = False,
     budget: int | None = None,
     target: ColumnData | None = None,
+    weight: ColumnData | None = None,
+    count: ColumnData | None = None,
     options: ReadOptions | None = None,
 ) -> Difference:
     """`same` is proven, `different` comes with a row that shows it, and all else is `undecided`."""
@@ -79,7 +81,7 @@ def diff(
         found = replace(found, events=(was, now))
     if data is None:
         return found
-    moved = movement(old, new, data, proba, target, options)
+    moved = movement(old, new, data, proba, target, weight, count, options)
     if (moved.n_moved or moved.n_rescored) and found.verdict == "undecided" and not closed:
         found = replace(found, verdict="different")
     return replace(found, data=moved)

@@ -19,12 +19,12 @@ from rulekit.language.program import Program
 from rulekit.language.spelling import name_text
 from rulekit.language.values import Label
 from rulekit.runtime.scoring import Scorer
-from rulekit.statistics import auc_change
+from rulekit.statistics import auc_change, ratio
 from rulekit.table.columns import Table
 from rulekit.table.data import Cell, ColumnData, Data
 from rulekit.table.frames import Frame, Wanted
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
-from rulekit.table.reading import inputs_of, open_frame, read_labelled
+from rulekit.table.reading import inputs_of, open_frame, read_labelled, row_weights
 from rulekit.table.training import Training
 from rulekit.wording import counted, listed, paragraphs, percent
 
@@ -91,10 +91,13 @@ class Move:
     old_risk: float | None = None  # their mean probability of the event
     new_risk: float | None = None
     event_rate: float | None = None  # among those that have a label
+    share: float | None = None  # of all the rows by weight, if they have weights
 
     def __str__(self) -> str:
         old, new = _rule_with(self.old_rule, self.old), _rule_with(self.new_rule, self.new)
         text = f"{self.rows:>9,}  {old} -> {new}"
+        if self.share is not None:
+            text += f", {percent(self.share)} by weight"
         if self.old_risk is not None and self.new_risk is not None:
             text += f", risk {percent(self.old_risk)} -> {percent(self.new_risk)}"
         return text if self.event_rate is None else f"{text}, event rate {percent(self.event_rate)}"
@@ -116,14 +119,17 @@ class Movement:
     old_auc: float | None = None
     new_auc: float | None = None
     auc_interval: tuple[float, float] | None = None  # 95%, of the change
+    moved_share: float = 0.0  # like every rate and risk it is by weight, and rows are real ones
+    weighted: bool = False
 
     def __str__(self) -> str:
-        share = f" ({percent(self.n_moved / self.n_rows)})" if self.n_moved else ""
+        by_weight = " by weight" if self.weighted else ""
+        share = f" ({percent(self.moved_share)}{by_weight})" if self.n_moved else ""
         lines = [f"Of {counted(self.n_rows, 'row')} in the data, {self.n_moved:,} moved{share}."]
         lines += first_few(list(map(str, self.moves)), " " * 11)
         if self.moved_rows:
             numbers = [str(position + 1) for position in self.moved_rows[:10]]
-            more = [f"{self.n_moved - 10:,} more"] if self.n_moved > 10 else []
+            more = [f"{self.n_moved - len(numbers):,} more"] if len(self.moved_rows) > 10 else []
             lines.append(f"The rows that moved, counting from 1: {listed(numbers + more, None)}.")
         if self.n_rescored:
             lines.append(f"{self.n_rescored:,} got the same label with other probabilities.")
@@ -221,6 +227,8 @@ def movement(
     data: Data | Frame,
     proba: bool,
     target: ColumnData | None,
+    weight: ColumnData | None,
+    count: ColumnData | None,
     options: ReadOptions | None,
 ) -> Movement:
     """Which rows of a table two programs answer differently, and how each fares on its labels."""
@@ -233,17 +241,23 @@ def movement(
     scorers, event = [Scorer(program) for program in programs], new.event
     tables = [inputs_of(frame, p.inputs, [item.name for item in p.used_inputs]) for p in programs]
     before, after = (_answers(scorer, table, classes) for scorer, table in zip(scorers, tables))
-    moved = before.labels != after.labels
-    rescored = ~moved & _changed(before, after, proba)
-    found, rates = Movement(frame.n_rows, int(moved.sum()), ()), {}
+    weights, copies = row_weights(frame, weight, count)
+    moved = (before.labels != after.labels) & (copies > 0)
+    rescored = ~moved & _changed(before, after, proba) & (copies > 0)
+    whole, is_weighted, rates = weights.sum(), weight is not None, {}
+    found = Movement(int(copies.sum()), int(copies[moved].sum()), (), weighted=is_weighted)
+    found = replace(found, moved_share=ratio(weights[moved].sum(), whole) or 0.0)
     if target is None:
         target = next(
             (p.output.name for p in (new, old) if frame.find(p.output.name) is not None), None
         )
     if target is not None and frame.n_rows:
-        rows = [read_labelled(frame, p, target=target, new_classes=True) for p in programs]
+        rows = [
+            read_labelled(frame, p, target=target, weight=weight, count=count, new_classes=True)
+            for p in programs
+        ]
         judged = [before, after]
-        if rows[0].table.n_rows < frame.n_rows:
+        if rows[0].table.n_rows < frame.n_rows or count is not None:
             judged = [_answers(s, training.table, classes) for s, training in zip(scorers, rows)]
         old_score, new_score = (_score(a, training) for a, training in zip(judged, rows))
         measure = "accuracy" if classes else "rmse"
@@ -251,30 +265,32 @@ def movement(
         if event is not None:
             was, now = judged
             is_event = rows[1].target == event
-            found = replace(found, event=classes[event][1], event_rate=float(is_event.mean()))
-            if auc := auc_change(
-                was.probabilities[:, event], now.probabilities[:, event], is_event
-            ):
+            own = rows[1].row_weights
+            found = replace(found, event=classes[event][1], event_rate=_mean(is_event, own))
+            risks = was.probabilities[:, event], now.probabilities[:, event]
+            if auc := auc_change(*risks, is_event, own, rows[1].row_counts):
                 low, high = auc.interval
                 found = replace(found, old_auc=auc.old, new_auc=auc.new, auc_interval=(low, high))
             for key, members in _groups(was, now, _changed(was, now, proba)):
-                rates[key] = float(is_event[members].mean())
+                rates[key] = _mean(is_event[members], own[members])
 
     def moves(chosen: np.ndarray) -> tuple[Move, ...]:
         grouped = []
         for key, members in _groups(before, after, chosen)[:_MOST_MOVES]:
             was, now, gave, gives = key
-            risks = [_mean_risk(answers, members, event) for answers in (before, after)]
+            risks = [_mean_risk(answers, members, event, weights) for answers in (before, after)]
             names = old.outcome_names[was], new.outcome_names[now]
             told = answer_of(old, gave), answer_of(new, gives)
-            grouped.append(Move(*names, *told, len(members), risks[0], risks[1], rates.get(key)))
-        return tuple(grouped)
+            share = float(weights[members].sum() / whole) if is_weighted else None
+            n_rows = int(copies[members].sum())
+            grouped.append(Move(*names, *told, n_rows, risks[0], risks[1], rates.get(key), share))
+        return tuple(sorted(grouped, key=lambda move: -(move.share or move.rows)))
 
     return replace(
         found,
         moves=moves(moved),
         moved_rows=tuple(np.flatnonzero(moved)[:_MOST_ROW_NUMBERS].tolist()),
-        n_rescored=int(rescored.sum()),
+        n_rescored=int(copies[rescored].sum()),
         rescorings=moves(rescored),
     )
 
@@ -310,18 +326,24 @@ def _groups(before: _Answers, after: _Answers, chosen: np.ndarray) -> list[tuple
     return list(zip(largest.drop("rows").rows(), map(np.asarray, largest["rows"])))
 
 
-def _mean_risk(answers: _Answers, rows: np.ndarray, event: int | None) -> float | None:
+def _mean_risk(
+    answers: _Answers, rows: np.ndarray, event: int | None, weights: np.ndarray
+) -> float | None:
     if event is None or answers.labels[rows[0]] < 0:
         return None
-    return float(answers.probabilities[rows, event].mean())
+    return _mean(answers.probabilities[rows, event], weights[rows])
+
+
+def _mean(values: np.ndarray, weights: np.ndarray) -> float | None:
+    return ratio((values * weights).sum(), weights.sum())
 
 
 def _score(answers: _Answers, training: Training) -> float | None:
     """Accuracy, or the root mean squared error, on the rows that get an answer."""
     predictions, target = answers.predictions, training.target
     answered = predictions >= 0 if training.output.classes else ~np.isnan(predictions)
-    if not answered.any():
-        return None
+    weights = training.row_weights[answered]
     if training.output.classes:
-        return float(np.mean((predictions == target)[answered]))
-    return float(np.sqrt(np.mean((predictions - target)[answered] ** 2)))
+        return _mean((predictions == target)[answered], weights)
+    squared_error = _mean((predictions - target)[answered] ** 2, weights)
+    return squared_error and squared_error**0.5

@@ -33,24 +33,27 @@ def refit(
     *,
     target: ColumnData | None = None,
     weight: ColumnData | None = None,
+    count: ColumnData | None = None,
     costs: Mapping[tuple[Label, Label], float] | None = None,
     threshold: float | str | None = None,
     flag: float | str | None = None,
+    event_rate: float | str | None = None,
     positive: Label | None = None,
     points: bool = False,
     options: ReadOptions | None = None,
 ) -> Program:
     """Count a table's rows on each rule. Labels change only with `costs`, `threshold` or `flag`.
 
-    With `points`, a scorecard's bands get new points first.
+    With `points`, a scorecard's bands get new points first. With `event_rate`, or if the file is
+    calibrated, the odds then move so that the risks average that rate.
     """
     from rulekit.learners.recipe import cutoff_goal
 
-    goal, output = cutoff_goal(threshold, flag), program.output
+    goal, output = cutoff_goal(threshold, flag, event_rate, program), program.output
     if output.classes is None and (costs or threshold is not None or flag is not None):
         raise SettingError("this file predicts a number, so it has no labels to choose")
     new_costs = costs_of(costs, output.classes) if costs else ()
-    training = _read(program, data, target, weight, options)
+    training = _read(program, data, target, weight, count, options)
     training = replace(training, output=replace(output, costs=new_costs), goal=goal)
     after = program
     if positive is not None:
@@ -61,9 +64,7 @@ def refit(
     if program.provenance.weighted and training.weights is None:
         log.warning("the old counts were weighted, and these rows are not; --weight names a column")
     if points:
-        from rulekit.learners.scorecard.updating import with_new_points
-
-        after = with_new_points(after, training)
+        after = _with_new_points(after, training)
     after = _refitted(after, training)
     remedy = "learn again with --from and the claim's option, or take the claim out of the file"
     keep_claims(program, after, "refitting on this table", remedy)
@@ -79,6 +80,7 @@ def simplify_and_refit(
     budget: int | None = None,
     target: ColumnData | None = None,
     weight: ColumnData | None = None,
+    count: ColumnData | None = None,
     options: ReadOptions | None = None,
 ) -> Program:
     """Shorter rules with the same answers, recounted on `data` if that is given.
@@ -92,7 +94,7 @@ def simplify_and_refit(
     if short != program:
         short = _restamped_simplified(program, short, keeps and not closed)
     if data is not None:
-        training = _read(short, data, target, weight, options)
+        training = _read(short, data, target, weight, count, options)
         training = replace(training, output=replace(short.output, costs=()))
         short = _refitted(short, training, but=set(probabilities_used(short)))
     if not keeps or closed or data is not None:
@@ -106,6 +108,7 @@ def _read(
     data: Data,
     target: ColumnData | None,
     weight: ColumnData | None,
+    count: ColumnData | None,
     options: ReadOptions | None,
 ) -> Training:
     used = program.tested_names
@@ -114,14 +117,30 @@ def _read(
         program,
         target=target,
         weight=weight,
+        count=count,
         options=options,
         used=used,
         sample_rows=SAMPLE_ROWS,
     )
 
 
+def _with_new_points(program: Program, training: Training) -> Program:
+    """The cut-off stays at its points, so a calibrated card must get its level back."""
+    from rulekit.learners.decisions.odds import log_odds_ratio, shift_to, with_points_moved
+    from rulekit.learners.scorecard.updating import with_new_points
+
+    card = with_new_points(program, training.evidence)
+    if program.calibration:
+        return with_points_moved(card, shift_to(program.calibration.rate, card, training))
+    return with_points_moved(card, log_odds_ratio(training))
+
+
 def _with_event(program: Program, event: int | None) -> Program:
     score = program.score
+    if event != program.event and program.calibration:
+        raise SettingError(
+            "--positive cannot change this file's event, whose rate it is calibrated to"
+        )
     if event != program.event and score and score not in program.score_steps:
         raise SettingError(
             f"--positive cannot change this file's event: {score} is its probability"
@@ -137,6 +156,7 @@ def _with_same_event(before: Program, after: Program) -> Program:
 
 def _refitted(program: Program, training: Training, but: Collection[str | None] = ()) -> Program:
     from rulekit.learners.decisions.cutoff import by_threshold, follows_cutoff, with_cutoff
+    from rulekit.learners.decisions.odds import calibrated
     from rulekit.learners.decisions.policy import (
         check_first_rule,
         with_old_estimates,
@@ -148,6 +168,14 @@ def _refitted(program: Program, training: Training, but: Collection[str | None] 
     after = fresh.with_blocks(map(with_old_estimates, program.blocks, fresh.blocks))
     after = _with_same_event(program, after)
     goal = training.goal
+    if rate := goal.event_rate or (program.calibration and program.calibration.rate):
+        after = calibrated(with_policy_in_order(after), training, rate)
+        if after.calibration == program.calibration:
+            after = replace(after, cutoff=program.cutoff)  # the risks mean what they did
+        fresh = after.with_blocks(
+            replace(block, counts=counted.counts, approximate=counted.approximate)
+            for block, counted in zip(after.blocks, fresh.blocks)
+        )
     if goal.flag is not None and after.result != fresh.result:
         # The estimates stand for no row of this table, so they take no part of the budget.
         chosen = with_cutoff(replace(after, result=fresh.result), training)
@@ -189,7 +217,7 @@ def _has_same_risks(before: Program, after: Program) -> bool:
         return False
     old, new = before.block, after.block
     if old and new and old.score is None:
-        return np.array_equal(old.counts, new.counts)
+        return np.array_equal(old.counts, new.counts) and old.odds == new.odds
     return True
 
 

@@ -15,7 +15,7 @@ _TOKEN = re.compile(
     r"|(?P<aside>#.*|(?<=  )~?\[(?:\"(?:\\.|[^\"\\\n])*\"|[^\]\n\"])*\])"
     # These words are keywords only in their place; elsewhere they are names.
     rf"|(?P<keyword>^(?:{'|'.join(sorted(SOFT_KEYWORDS))})(?= )|(?<=\}} )event(?= )"
-    r"|(?<=with )prior\b)"
+    r"|(?<=with )(?:prior|odds)\b|(?<=\] )odds\b)"
     r"|(?P<word>[^\W\d]\w*)"
     r"|(?P<number>\d[\d.]*(?:e[-+]?\d+|-\d\d-\d\d)?)",
     re.MULTILINE,

@@ -23,7 +23,7 @@ from rulekit.language.program import Program
 from rulekit.learners.options import CUTOFF, LearnOptions
 from rulekit.options import COMMON
 from rulekit.progress import log
-from rulekit.wording import counted
+from rulekit.wording import counted, percent
 
 _SEARCH = "The search"
 
@@ -149,6 +149,8 @@ def refit_command(
         log.info("the old counts stay, marked ~, on %s", counted(estimated, "such rule"))
     if ranked:
         log.info("the counts are estimates, marked ~, on %s", counted(ranked, "policy rule"))
+    if after.calibration:
+        log.info("moved the odds, for a mean risk of %s", percent(after.calibration.rate))
     if given.keys() & {"threshold", "flag", "costs"} and after.cutoff:
         log.info("a row is flagged if its probability is at least %s", after.cutoff.threshold)
 
@@ -190,6 +192,7 @@ def check_command(rules: Program, as_json: bool, **given: Any) -> None:
 @labels_only_option
 @option("--data", metavar="DATA", help="Also count the rows of this table that move.")
 @target_option(needs=["--data"])
+@weight_options(needs=["--data"])
 @json_option
 @closed_option
 @budget_option

@@ -133,6 +133,7 @@ def learners_command(names: tuple[str, ...], everything: bool, as_json: bool) ->
 @click.argument("data")
 @option("--learner", type=click.Choice(["rules", "scorecard"]), help="What to make [rules].")
 @options_of(LearnOptions, "max_rules", "settings", "seed", heading=COMMON)
+@weight_options()
 @output_option
 @option("--json", "as_json", is_flag=True, help="Print the figures as JSON; needs -o.")
 @reading_options()
@@ -150,7 +151,14 @@ def distill_command(
     rule_file_for_json(as_json, output)
     recipe = Recipe.of(**given)
     found = distill(
-        rules, data, learner=recipe.name, seed=recipe.seed, options=options, **vars(recipe.settings)
+        rules,
+        data,
+        learner=recipe.name,
+        seed=recipe.seed,
+        weight=recipe.asked.weight,
+        count=recipe.asked.count,
+        options=options,
+        **vars(recipe.settings),
     )
     emit_rules(found.program, output)
     if as_json:

@@ -14,6 +14,7 @@ from rulekit.cli.command import (
     options_of,
     output_option,
     reading_options,
+    weight_options,
 )
 from rulekit.cli.terminal import UNDECIDED
 from rulekit.errors import SettingError
@@ -47,6 +48,7 @@ _search = partial(option, heading="The search")
 @_search("--cuts", type=int, metavar="N", help="Cuts for each number [3; 9 with a target].")
 @_search("--budget", type=float, metavar="N", help="Stop after N billion steps [100].")
 @options_of(LearnOptions, "ignore", "nominal")
+@weight_options()
 @reading_options("types")
 def mine_command(
     data: str, top: str, no_filters: bool, as_json: bool, output: str | None, **given: Any

@@ -33,6 +33,7 @@ from rulekit.table.libraries import any_column, library_frame, library_of
 from rulekit.table.options import AS_IS
 from rulekit.table.reading import open_frame, read_labelled
 from rulekit.table.training import Training
+from rulekit.table.weights import MAX_COUNT
 
 _SAMPLED_VALUES = 500
 
@@ -47,7 +48,7 @@ class Estimator(BaseEstimator):
 
     def fit(self, X: Data, y: ColumnData, sample_weight: ColumnData | None = None) -> Self:
         """Learn `model_`. X may hold numbers, text, booleans, dates and missing values."""
-        recipe = self._recipe(weight=sample_weight, costs=None)
+        recipe = self._recipe(**_as_counts(sample_weight), costs=None)
         training = self._training(recipe, X, y)
         # A fold of cross-validation may lack a rare class.
         if costs := labels.costs_of(vars(self).get("costs"), training.output.classes, lenient=True):
@@ -206,12 +207,19 @@ class Updatable(Classifier):
         from rulekit.learners.bayes.learner import update
 
         if not hasattr(self, "model_"):
-            recipe = self._recipe(weight=sample_weight, costs=None, positive=None)
+            recipe = self._recipe(**_as_counts(sample_weight), costs=None, positive=None)
             training = self._with_classes(self._training(recipe, X, y), classes)
             return self._keep(fitted(recipe, training), training, y)
         program, frame, target = self.model_.program, self._frame(X), checked_target(y)
+        weight, count = _as_counts(sample_weight).values()
         training = read_labelled(
-            frame, program, target=target, weight=sample_weight, used=self._names, options=AS_IS
+            frame,
+            program,
+            target=target,
+            weight=weight,
+            count=count,
+            used=self._names,
+            options=AS_IS,
         )
         return self._keep(update(program, training), training, y)
 
@@ -226,6 +234,15 @@ class Updatable(Classifier):
         )
         target = np.array([classes.index(label) for label in seen], np.int32)[training.target]
         return replace(training, output=output, target=target).with_event(vars(self)["positive"])
+
+
+def _as_counts(given: ColumnData | None) -> dict[str, ColumnData | None]:
+    """scikit-learn's weights count rows. Fractions cannot, so of those only the ratios matter."""
+    if given is None or isinstance(given, str):
+        return {"weight": None, "count": given}
+    numbers = labels.numbers_of(any_column("sample_weight", given), "weight")
+    are_whole = (numbers == np.floor(numbers)).all() and numbers.max(initial=0) <= MAX_COUNT
+    return {"weight": None if are_whole else given, "count": given if are_whole else None}
 
 
 def _sample(table: Table) -> Table:

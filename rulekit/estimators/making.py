@@ -10,7 +10,6 @@ from rulekit.learners.options import LearnOptions
 from rulekit.learners.registry import Learner, learner_named
 from rulekit.learners.settings import declared, no_such_setting, takes_members
 from rulekit.options import described_keyword, options_in
-from rulekit.table.data import ColumnData, Data
 
 
 class UnknownParameterError(SettingError, TypeError):
@@ -37,14 +36,7 @@ def estimator_class(name: str, learner_name: str, base: type[Estimator]) -> type
         "__module__": __package__,
         "_learner": learner_name,
     }
-    if not learner.takes_weights:
-        members["fit"] = _fit_without_weights
     return type(name, (base,), members)
-
-
-def _fit_without_weights(self: Estimator, X: Data, y: ColumnData) -> Estimator:
-    """Learn `model_`. This learner takes no `sample_weight`."""
-    return Estimator.fit(self, X, y)
 
 
 def _parameters(learner: Learner, is_regressor: bool) -> dict[str, tuple[object, str]]:

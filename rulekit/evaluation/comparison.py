@@ -70,7 +70,7 @@ def recipes_for(learners: Iterable[Candidate] | None, asked: LearnOptions) -> di
     if learners is None:
         with_goals = (name for name in LEARNERS if learner_named(name).takes_goals)
         pool = with_goals if asked.monotone else USUAL_LEARNERS
-        learners = [name for name in pool if _suits(name, shared, asked.weight is not None)]
+        learners = [name for name in pool if _suits(name, shared)]
     recipes: dict[str, Recipe] = {}
     offered: set[str] = set()
     for candidate in [learners] if isinstance(learners, str) else learners:
@@ -188,10 +188,8 @@ def _stem(key: str) -> str:
     return key.replace("__", ".").partition(".")[0]
 
 
-def _suits(name: str, shared: Mapping[str, object], weighted: bool) -> bool:
-    if shared.get("task") == "regression" and "task" not in _takes(name):
-        return False
-    return learner_named(name).takes_weights or not weighted
+def _suits(name: str, shared: Mapping[str, object]) -> bool:
+    return shared.get("task") != "regression" or "task" in _takes(name)
 
 
 def _figures(entry: LearnerEvaluation) -> list[Figure]:

@@ -33,6 +33,7 @@ from rulekit.table.reading import ReadOptions, read_labelled
 from rulekit.table.training import Training
 from rulekit.wording import Printed, paragraphs, rows_text, seconds
 
+BY_WEIGHT = "Rows are real ones; shares, rates and risks are by their weights."
 MAX_LISTED_RULES = 100
 MAX_FETCHED_ROWS = 1_000_000  # from a database, or from a file that is too large for memory
 
@@ -51,6 +52,8 @@ class ModelEvaluation(Printed):
 
     def __str__(self) -> str:
         heading = f"The model on {rows_text(self.rows, self.sampled_from)}\n  {self.size}"
+        if self.quality.weighted:
+            heading += f"\n  {BY_WEIGHT}"
         if self.is_training_table:
             heading += "\n  It was trained on these rows, so expect worse on new ones."
         rules = None
@@ -86,6 +89,8 @@ class LearnerEvaluation(Printed):
     def __str__(self) -> str:
         heading = f"{self.learner} on held-out rows: {self.design}"
         fit = f"  A typical fit takes {seconds(self.seconds)}: {self.size}"
+        if self.quality.weighted:
+            fit += f"\n  {BY_WEIGHT}"
         title = "By period, each scored by a fit on all earlier rows"
         return paragraphs(
             f"{heading}\n{fit}",
@@ -101,17 +106,18 @@ def evaluate_model(
     target: ColumnData | None = None,
     *,
     weight: ColumnData | None = None,
+    count: ColumnData | None = None,
     costs: Costs | None = None,
     positive: Label | None = None,
     by: str | None = None,
     options: ReadOptions | None = None,
 ) -> ModelEvaluation:
     """Judge a model on labelled rows. `costs` and `positive` replace any that its file records."""
-    rows = labelled_rows(program, data, target, weight, costs, options, by)
+    rows = labelled_rows(program, data, target, weight, count, costs, options, by)
     rows = rows if positive is None else rows.with_event(positive)
     answers = tally(program, rows)
     return ModelEvaluation(
-        rows.table.n_rows,
+        n_rows_of(rows),
         sampled_from(rows),
         quality_of(answers),
         Size.of(program),
@@ -158,7 +164,7 @@ def evaluate_folds(
         name,
         str(plan),
         seed,
-        training.table.n_rows,
+        n_rows_of(training),
         sampled_from(training),
         quality_of(answers),
         Size.mean([fold.size for fold in folds]),
@@ -172,6 +178,7 @@ def labelled_rows(
     data: Data | Frame,
     target: ColumnData | None,
     weight: ColumnData | None,
+    count: ColumnData | None,
     costs: Costs | None,
     options: ReadOptions | None,
     *beside: str | None,
@@ -182,6 +189,7 @@ def labelled_rows(
         program,
         target=target,
         weight=weight,
+        count=count,
         options=options,
         new_classes=True,
         sample_rows=MAX_FETCHED_ROWS,
@@ -198,6 +206,11 @@ def with_costs(rows: Training, costs: Costs | None) -> Training:
 
 def columns_beside(*names: str | None) -> list[str]:
     return list(dict.fromkeys(name for name in names if name is not None))
+
+
+def n_rows_of(rows: Training) -> int:
+    """The observed rows or, to set beside `sampled_from`, the lines of a sample."""
+    return rows.table.n_rows if rows.is_sample else rows.n_observed
 
 
 def sampled_from(rows: Training) -> int | None:

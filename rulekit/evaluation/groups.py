@@ -11,7 +11,7 @@ from rulekit.evaluation import metrics
 from rulekit.evaluation.tally import Tally
 from rulekit.language.spelling import plain, value_text
 from rulekit.language.values import Kind
-from rulekit.statistics import Z_95, ratio, wilson
+from rulekit.statistics import Z_95, effective_rows, ratio, wilson
 from rulekit.table.columns import Column, categories
 from rulekit.wording import (
     UNDEFINED,
@@ -45,8 +45,9 @@ class GroupFigures:
     """A figure is None if no row tells it, or if it is not for this kind of model."""
 
     name: str
-    rows: float  # with an answer
+    rows: float  # real ones, with an answer
     unanswered: float
+    share: float | None = None  # of all the rows by weight, if they have weights
     flagged: Estimate | None = None
     ratio: Estimate | None = None  # its share flagged, over that of all the other rows
     auc: Estimate | None = None
@@ -119,16 +120,18 @@ def group_figures(
     names = [*names, MISSING_GROUP]
     parts = {code: tally.part(rows) for code, rows in rows_by_code(codes).items()}
     groups = [_figures(names[code], part) for code, part in parts.items()]
+    if tally.is_weighted:
+        shares = (part.answered / tally.answered for part in parts.values())
+        groups = [replace(group, share=share) for group, share in zip(groups, shares)]
     if not with_ratio or tally.output.event is None:
         return groups
-    # For each group, its flagged rows and all its rows.
-    matrices = np.array([_in_rows(part) for part in parts.values()])
-    own = np.column_stack(
-        [matrices[..., tally.output.event].sum(axis=1), matrices.sum(axis=(1, 2))]
-    )
+    # For each group, the weights of its flagged rows and of the others, and then their squares.
+    own = np.array([_flagged_sums(part) for part in parts.values()])
     return [
-        replace(group, ratio=_risk_ratio(*rows, *others)) if group.rows else group
-        for group, rows, others in zip(groups, own, own.sum(axis=0) - own)
+        replace(group, ratio=_risk_ratio(*_in_rows(sums), *_in_rows(others)))
+        if group.rows
+        else group
+        for group, sums, others in zip(groups, own, (own.sum(axis=0) - own).clip(0))
     ]
 
 
@@ -138,6 +141,7 @@ def group_columns(
     """Those in which some group has a figure. `write` takes an estimate and its decimal places."""
     columns = {
         "Rows": [count(g.rows) for g in groups],
+        "Share": [percent(g.share) for g in groups],
         "No answer": [count(g.unanswered or None) for g in groups],
         "Flagged": [write(g.flagged) for g in groups],
         "Ratio to the others": [write(g.ratio, 2) for g in groups],
@@ -163,37 +167,38 @@ def group_tables(title: str, groups: Sequence[GroupFigures]) -> str:
     return f"{title}, with 95% intervals\n{paragraphs(*tables)}"
 
 
-def _in_rows(part: Tally) -> np.ndarray:
-    """The confusion matrix, scaled to add up to the effective number of rows."""
-    return part.confusion * (ratio(part.effective_rows, part.answered) or 0)
+def _flagged_sums(part: Tally) -> np.ndarray:
+    is_other = part.predictions != part.output.event
+    return np.array([np.bincount(is_other, x.sum(axis=1), 2) for x in (part.actual, part.squares)])
+
+
+def _in_rows(sums: np.ndarray) -> tuple[float, float]:
+    """The flagged rows and all the rows, as so many of equal weight."""
+    n_rows = effective_rows(*sums)
+    return sums[0, 0] * (ratio(n_rows, sums[0].sum()) or 0), n_rows
 
 
 def _figures(name: str, part: Tally) -> GroupFigures:
-    group, event = GroupFigures(name, part.answered, part.unanswered), part.output.event
+    group, event = GroupFigures(name, part.n_answered, part.n_unanswered), part.output.event
     if not part.answered:
         return group
     if part.output.classes is None:
         return replace(group, rmse=metrics.rmse(part))
-    own = _in_rows(part)
-    group = replace(group, error_rate=_share(own.sum() - own.trace(), own.sum()))
+    actual, predicted = np.indices(part.confusion.shape)
+    group = replace(group, error_rate=rate(*part.share(actual != predicted)))
     if event is None:
         return group
     ranking = part.ranking(event)
-    area, interval = ranking.auc(), ranking.auc_interval(part.effective_rows)
-    flagged, events, caught = own[:, event].sum(), own[event].sum(), own[event, event]
+    area, interval = ranking.auc(), ranking.auc_interval()
     return replace(
         group,
-        flagged=_share(flagged, own.sum()),
+        flagged=rate(*part.share(predicted == event)),
         auc=None if area is None or interval is None else Estimate(area, *interval),
         predicted=ranking.mean_score(),
         event_rate=ranking.event_rate(),
-        false_positive_rate=_share(flagged - caught, np.delete(own, event, 0).sum()),
-        false_negative_rate=_share(events - caught, events),
+        false_positive_rate=rate(*part.share(predicted == event, actual != event)),
+        false_negative_rate=rate(*part.share(predicted != event, actual == event)),
     )
-
-
-def _share(part: float, n_rows: float) -> Estimate | None:
-    return rate(ratio(part, n_rows), float(n_rows))
 
 
 def _risk_ratio(hits: float, n_rows: float, other_hits: float, n_others: float) -> Estimate | None:

@@ -101,6 +101,7 @@ class Baseline:
 @dataclass(frozen=True, kw_only=True)
 class Quality(Printed):
     unanswered: float  # rows that got no answer; no other figure counts them
+    weighted: bool = False  # if so, numbers of rows are real ones, and all else is by weight
 
     def figures(self) -> list[Figure]:
         values = {key: getattr(self, key) for key in metrics_of(type(self))}
@@ -228,14 +229,15 @@ class Classification(Quality):
         return table(rows, "<>>>>>") + (f"\n  and {rest:,} smaller classes" if rest else "")
 
     def confusion_table(self) -> str:
+        by_weight = ", by weight" if self.weighted else ""
         if len(self.classes) > MAX_MATRIX_CLASSES:
             errors = [(plain(a), plain(p), count(n)) for a, p, n in self.commonest_errors()]
             listed = table([("Actual", "Predicted", "Rows"), *errors], "<<>")
-            return f"Commonest errors\n{listed}" if errors else ""
+            return f"Commonest errors{by_weight}\n{listed}" if errors else ""
         labels = [plain(c.label) for c in self.classes]
         rows = [[label, *map(count, row)] for label, row in zip(labels, self.confusion)]
         matrix = table([["Actual \\ Predicted", *labels], *rows], "<" + ">" * len(labels))
-        return f"Confusion matrix\n{matrix}"
+        return f"Confusion matrix{by_weight}\n{matrix}"
 
     def text(self, rules: str | None = None, has_grades: bool = False) -> str:
         labels = self.class_table(), self.confusion_table()
@@ -297,19 +299,21 @@ def quality_of(tally: Tally) -> Quality:
     output = tally.output
     kind = Regression if output.classes is None else Classification
     found: dict[str, Any] = {key: entry.measure(tally) for key, entry in metrics_of(kind).items()}
-    found["unanswered"] = tally.unanswered
+    found |= {"unanswered": tally.n_unanswered, "weighted": tally.is_weighted}
     if output.classes is None:
         return Regression(**found, baseline_rmse=math.sqrt(metrics.variance(tally)))
     matrix = tally.confusion
     actual, predicted, right = matrix.sum(axis=1), matrix.sum(axis=0), matrix.diagonal()
     quality = Classification(
         **found,
-        interval=wilson(found["accuracy"], tally.effective_rows),
-        ruled_out=float(tally.actual[tally.probabilities <= 0].sum()),
+        interval=wilson(found["accuracy"], tally.share(np.eye(len(matrix), dtype=bool))[1]),
+        ruled_out=float(tally.observed[tally.probabilities <= 0].sum()),
         baseline=_baseline(actual / actual.sum(), output, output.classes),
         classes=[
-            ClassFigures(label, float(a), ratio(r, p), ratio(r, a), ratio(2 * r, a + p), area)
-            for label, a, p, r, area in zip(output.classes, actual, predicted, right, tally.areas)
+            ClassFigures(label, float(n), ratio(r, p), ratio(r, a), ratio(2 * r, a + p), area)
+            for label, n, a, p, r, area in zip(
+                output.classes, tally.observed.sum(axis=0), actual, predicted, right, tally.areas
+            )
         ],
         confusion=matrix.tolist(),
     )
@@ -320,7 +324,7 @@ def quality_of(tally: Tally) -> Quality:
         event=output.classes[output.event],
         event_rate=ranking.event_rate(),
         predicted=ranking.mean_score(),
-        auc_interval=ranking.auc_interval(tally.effective_rows),
+        auc_interval=ranking.auc_interval(),
         gains=gains(ranking),
         bands=bands(ranking),
     )

@@ -33,10 +33,11 @@ class Band:
 
     lowest: float
     highest: float
-    rows: float
+    rows: float  # real ones
     predicted: float
     observed: float
     lift: float | None
+    share: float  # of all the rows, by weight
 
 
 def gains(ranking: Ranking, shares: Sequence[float] = _GAINS_SHARES) -> list[Gain]:
@@ -62,11 +63,13 @@ def bands(ranking: Ranking) -> list[Band]:
     scores, sizes = ranking.scores, ranking.sizes
     ends = sorted({*_ends(sizes, _DECILES), len(scores) - 1})
     starts = [0, *(end + 1 for end in ends[:-1])]
-    sums = (np.add.reduceat(x, starts).tolist() for x in (sizes, sizes * scores, ranking.events))
-    rate = ranking.event_rate()
+    parts = ranking.rows, sizes, sizes * scores, ranking.events
+    rows, weights, stated, seen = (np.add.reduceat(part, starts) for part in parts)
+    rate, shares = ranking.event_rate(), weights / weights.sum()
+    lines = np.column_stack([scores[ends], scores[starts], rows, stated / weights, seen / weights])
     return [
-        Band(float(low), float(high), rows, stated / rows, seen / rows, ratio(seen / rows, rate))
-        for low, high, rows, stated, seen in zip(scores[ends], scores[starts], *sums)
+        Band(low, high, n_rows, predicted, observed, ratio(observed, rate), share)
+        for (low, high, n_rows, predicted, observed), share in zip(lines.tolist(), shares.tolist())
     ]
 
 
@@ -90,12 +93,12 @@ def gains_table(lines: Sequence[Gain], thresholds: bool = True) -> str:
 
 
 def bands_table(lines: Sequence[Band]) -> str:
-    rows = [["Probability", "Rows", "Predicted", "Observed", "Lift"]]
+    rows = [["Probability", "Rows", "Share", "Predicted", "Observed", "Lift"]]
     for band in lines:
         risks = span(map(percent, (band.lowest, band.highest)))
-        rates = percent(band.predicted), percent(band.observed)
+        rates = map(percent, (band.share, band.predicted, band.observed))
         rows.append([risks, count(band.rows), *rates, decimal(band.lift, 2)])
-    return table(rows, ">>>>>")
+    return table(rows, ">>>>>>")
 
 
 def _ends(sizes: np.ndarray, shares: np.ndarray) -> list[int]:

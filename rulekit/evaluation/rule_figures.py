@@ -35,7 +35,7 @@ class RuleFigures:
     name: str  # as `explain` reports it
     tests: list[str]  # for a leaf of a tree, its whole path; none for `else`
     prediction: Label | float
-    rows: float | None = None
+    rows: float | None = None  # real ones; all the other figures are by weight
     support: float | None = None  # its share of all rows
     confidence: float | None = None  # the share of its rows that it gets right
     lift: float | None = None  # confidence, over its class's share of all rows
@@ -73,7 +73,8 @@ def rule_figures(
 def _measured(rule: RuleFigures, tally: Tally) -> RuleFigures:
     index, event = rule.number - 1, tally.output.event
     actual, rows = tally.actual[index], float(tally.sizes[index])
-    rule = replace(rule, rows=rows, support=ratio(rows, tally.answered + tally.unanswered))
+    support = ratio(rows, tally.answered + tally.unanswered)
+    rule = replace(rule, rows=float(tally.observed[index].sum()), support=support)
     if not rows:
         return rule
     if tally.output.classes is None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from rulekit.errors import RulekitError
-from rulekit.evaluation.evaluations import sampled_from
+from rulekit.evaluation.evaluations import BY_WEIGHT, n_rows_of, sampled_from
 from rulekit.evaluation.quality import GAINS_TITLE, Classification, Figure, Quality, quality_of
 from rulekit.evaluation.ranking import gains_table, nearest
 from rulekit.evaluation.rule_figures import RuleFigures, rule_figures, rule_table
@@ -16,7 +16,7 @@ from rulekit.language.spelling import plain
 from rulekit.learners.recipe import Recipe
 from rulekit.progress import log
 from rulekit.table.training import Training
-from rulekit.wording import Printed, paragraphs, percent, rows_text, table
+from rulekit.wording import Printed, count, counted, paragraphs, percent, rows_text, table
 
 _MAX_RULES = 20
 _LEADING_RULES = 8  # of a model that has more than that
@@ -38,6 +38,9 @@ class Summary(Printed):
     method: str | None
     held_out: Quality | None
     description: str | None = None  # the learner's own view of its model
+    evidence: float | None = (
+        None  # under --weight, how many rows of equal weight the rows are worth
+    )
 
     def recorded(self) -> Facts | None:
         """The held-out figures in short, for the rule file's `about` section."""
@@ -64,6 +67,12 @@ class Summary(Printed):
             )
         if self.sampled_from is not None:
             lines.append(f"The figures below are from {rows_text(self.rows, self.sampled_from)}.")
+        if self.evidence is not None:
+            worth = f", worth {count(self.evidence)} of equal weight" * (
+                self.evidence < 0.99 * self.rows
+            )
+            lines.append(f"It has {counted(self.rows, 'row')} of evidence{worth}.")
+            lines += [BY_WEIGHT, "If a weight is a number of observed rows, use --count instead."]
         return "\n  ".join(lines)
 
     def _quality(self) -> str:
@@ -123,7 +132,7 @@ def summarise(program: Program, recipe: Recipe, training: Training, validate: bo
     n_outcomes = program.block.n_outcomes if program.block else 0
     return Summary(
         recipe.name,
-        training.table.n_rows,
+        n_rows_of(training),
         sampled_from(training),
         Size.of(program),
         n_outcomes,
@@ -132,6 +141,7 @@ def summarise(program: Program, recipe: Recipe, training: Training, validate: bo
         method,
         held_out,
         describe(program) if (describe := recipe.learner.describe) else None,
+        float(training.evidence.row_weights.sum()) if training.is_weighted else None,
     )
 
 

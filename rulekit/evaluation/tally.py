@@ -11,7 +11,7 @@ from rulekit.language.block import Block
 from rulekit.language.program import Output, Program
 from rulekit.runtime import recount
 from rulekit.runtime.scoring import Scorer
-from rulekit.statistics import Ranking, effective_rows, ratio
+from rulekit.statistics import Ranking, effective_rows, ratio, squared
 from rulekit.table.training import Training
 
 
@@ -21,6 +21,7 @@ class Rows(NamedTuple):
     groups: np.ndarray  # -1 if the row has no answer
     target: np.ndarray
     weights: np.ndarray
+    copies: np.ndarray  # the observed rows behind each weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +36,10 @@ class Tally:
     predictions: np.ndarray
     probabilities: np.ndarray  # (groups, classes)
     actual: np.ndarray
-    effective_rows: float  # how many independent rows the groups are worth; it sets intervals
+    squares: np.ndarray  # (groups, classes or 1): the sums of the squared weights, for intervals
+    observed: np.ndarray  # likewise, the real rows
     unanswered: float = 0.0  # the weight of the rows that got no answer, and are in no group
+    n_unanswered: float = 0.0  # and their real number
     rows: Rows | None = None  # None if the counts are a rule file's own
     repeats: int = 1  # how often `rows` holds each row, which still counts once
     outcomes: np.ndarray | None = None  # each group's rule, if rules decide but are not the groups
@@ -54,11 +57,34 @@ class Tally:
     def answered(self) -> float:
         return float(self.sizes.sum())
 
+    @property
+    def n_answered(self) -> float:
+        """In real rows."""
+        return float(self.observed.sum())
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the weights are anything but counts of rows."""
+        return not np.allclose(self.squares, self.observed)
+
     @cached_property
     def confusion(self) -> np.ndarray:
         """Weights by [actual, predicted]."""
-        n_classes = self.actual.shape[1]
-        return np.array([np.bincount(self.predictions, c, n_classes) for c in self.actual.T])
+        return self._by_prediction(self.actual)
+
+    def _by_prediction(self, cells: np.ndarray) -> np.ndarray:
+        return np.array([np.bincount(self.predictions, c, cells.shape[1]) for c in cells.T])
+
+    def share(
+        self, cells: np.ndarray, among: np.ndarray | bool = True
+    ) -> tuple[float | None, float]:
+        """The share of some cells of `confusion` among others, and the rows that it is worth."""
+        masks = np.broadcast_arrays(cells & among, ~cells & among, self.confusion)[:2]
+        weights, squares = (
+            np.array([matrix[mask].sum() for mask in masks])
+            for matrix in (self.confusion, self._by_prediction(self.squares))
+        )
+        return ratio(weights[0], weights.sum()), effective_rows(weights, squares)
 
     @cached_property
     def event_ranking(self) -> Ranking | None:
@@ -71,15 +97,16 @@ class Tally:
 
     def ranking(self, label: int) -> Ranking:
         """The rows by their probability of one class, which is set against all the others."""
-        hits = self.actual[:, label]
-        return Ranking.of_groups(self.probabilities[:, label], hits, self.sizes - hits)
+        hits, squares = self.actual[:, label], self.squares[:, label]
+        sums = hits, self.sizes - hits, squares, self.squares.sum(axis=1) - squares
+        return Ranking.of_groups(self.probabilities[:, label], *sums, self.observed.sum(axis=1))
 
     def part(self, chosen: np.ndarray) -> "Tally":
         """The tally of some of the rows, without scoring them again."""
         assert self.rows is not None
-        groups, target, weights = (column[chosen] for column in self.rows)
+        groups, *rest = (column[chosen] for column in self.rows)
         used = np.unique(groups[groups >= 0])
-        rows = Rows(np.where(groups < 0, -1, np.searchsorted(used, groups)), target, weights)
+        rows = Rows(np.where(groups < 0, -1, np.searchsorted(used, groups)), *rest)
         answers = self.predictions[used], self.probabilities[used]
         return _counted(self.output, *answers, rows, self.repeats)
 
@@ -87,12 +114,15 @@ class Tally:
         """A group for each of the result's rules, with the mean probabilities of its rows."""
         if self.outcomes is None:
             return self
-        actual, expected = np.zeros((2, block.n_outcomes, self.actual.shape[1]))
-        np.add.at(actual, self.outcomes, self.actual)
-        np.add.at(expected, self.outcomes, self.probabilities * self.sizes[:, None])
+        parts = self.actual, self.squares, self.observed, self.probabilities * self.sizes[:, None]
+        sums = [np.zeros((block.n_outcomes, part.shape[1])) for part in parts]
+        for total, part in zip(sums, parts):
+            np.add.at(total, self.outcomes, part)
+        actual, squares, observed, expected = sums
         sizes = actual.sum(axis=1, keepdims=True)
         means = expected / np.where(sizes > 0, sizes, 1)
-        return Tally(self.output, block.labels, means, actual, self.effective_rows, self.unanswered)
+        left_out = self.unanswered, self.n_unanswered
+        return Tally(self.output, block.labels, means, actual, squares, observed, *left_out)
 
 
 def tally(program: Program, rows: Training) -> Tally:
@@ -113,8 +143,7 @@ def tally(program: Program, rows: Training) -> Tally:
         outcomes = np.asarray(fired)[has_answer] if program.block else None
     if new_classes := n_classes - probabilities.shape[1]:
         probabilities = np.pad(probabilities, ((0, 0), (0, new_classes)))
-    weights = np.ones(len(rows.target)) if rows.weights is None else rows.weights
-    scored = Rows(groups.astype(np.int64), rows.target, weights)
+    scored = Rows(groups.astype(np.int64), rows.target, rows.row_weights, rows.row_counts)
     return replace(_counted(rows.output, predictions, probabilities, scored), outcomes=outcomes)
 
 
@@ -126,7 +155,9 @@ def recorded(program: Program) -> Tally | None:
     actual = block.counts
     if program.output.classes is None:
         actual = np.column_stack([actual, block.values, np.full((len(actual), 2), np.nan)])
-    return Tally(program.settled_output, *_answers(program, block), actual, block.counts.sum())
+    factors = program.provenance.factors(block.counts.shape[1])
+    evidence = block.counts * factors, block.counts / factors
+    return Tally(program.settled_output, *_answers(program, block), actual, *evidence)
 
 
 def pooled(tallies: Sequence[Tally], repeats: int = 1) -> Tally:
@@ -151,19 +182,33 @@ def _counted(
     output: Output, predictions: np.ndarray, probabilities: np.ndarray, rows: Rows, repeats: int = 1
 ) -> Tally:
     (n_groups, n_classes), has_answer = probabilities.shape, rows.groups >= 0
-    group, target, weights = (column[has_answer] for column in rows)
+    group, target, weights, copies = (column[has_answer] for column in rows)
+    width = n_classes or 1
+    cell = group * width + (target if n_classes else 0)
+
+    def summed(amounts: np.ndarray) -> np.ndarray:
+        return np.bincount(cell, amounts, n_groups * width).reshape(-1, width) / repeats
+
     if n_classes:
-        cells = np.bincount(group * n_classes + target, weights, n_groups * n_classes)
-        actual = cells.reshape(-1, n_classes) / repeats
+        actual = summed(weights)
     else:
         errors = target - predictions[group]
-        weight, total, squared, absolute = (
+        weight, total, scatter, absolute = (
             np.bincount(group, weights * term, n_groups) / repeats
             for term in (1.0, errors, errors * errors, np.abs(errors))
         )
         bias = np.divide(total, weight, out=np.zeros(n_groups), where=weight > 0)
-        actual = np.column_stack([weight, predictions + bias, squared, absolute])
-    unanswered = float(rows.weights[~has_answer].sum()) / repeats
-    share = ratio(weights.sum(), rows.weights.sum()) or 0.0
-    n_rows = effective_rows(rows.weights, len(rows.weights)) / repeats * share
-    return Tally(output, predictions, probabilities, actual, n_rows, unanswered, rows, repeats)
+        actual = np.column_stack([weight, predictions + bias, scatter, absolute])
+    evidence = summed(squared(weights, copies)), summed(copies)
+    left_out = [float(part[~has_answer].sum()) / repeats for part in (rows.weights, rows.copies)]
+    return Tally(
+        output,
+        predictions,
+        probabilities,
+        actual,
+        *evidence,
+        left_out[0],
+        left_out[1],
+        rows,
+        repeats,
+    )

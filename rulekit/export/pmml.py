@@ -188,7 +188,9 @@ class _Document:
         counts = block.probabilities(len(self.classes))  # certainty, where a rule has no counts
         if block.counts.shape[1]:
             has_counts = block.counts.any(axis=1)
-            counts[has_counts] = block.counts[has_counts] + (block.prior or 0.0)
+            counts[has_counts] = (block.counts[has_counts] + (block.prior or 0.0)) * (
+                block.odds or 1.0
+            )
         return [
             "".join(
                 f'<ScoreDistribution value="{spelled(label)}" recordCount="{spelled(count)}"/>'

@@ -20,6 +20,7 @@ class Provenance:
     seed: int | None = None
     iterations: int | None = None  # that the solver took
     weighted: bool = False
+    class_weights: Sequence[float] | None = None  # what a row of evidence adds to each count
     distilled: bool = False
     rows: int | None = None
     data: str | None = None  # a checksum of the table
@@ -27,6 +28,13 @@ class Provenance:
     refitted: bool = False
     edited: bool = False  # by hand, before a refit
     held_out: Facts | None = None  # the method, and figures by name
+
+    def factors(self, n_classes: int) -> Sequence[float]:
+        """The class weights, or ones if they are absent or were edited into something else."""
+        found = [
+            x for x in self.class_weights or () if isinstance(x, int | float) and 1 <= x < 1e13
+        ]
+        return found if len(found) == n_classes else [1.0] * n_classes
 
     @property
     def held_out_figures(self) -> dict[str, float]:
@@ -66,6 +74,7 @@ _PROVENANCE = {
     **dict.fromkeys(("settings", "held_out"), (dict,)),
     **dict.fromkeys(("seed", "iterations", "rows"), (int,)),
     "max_moved": _NUMBER,
+    "class_weights": (list,),
 }
 _HISTOGRAM = {"type": (str,), **dict.fromkeys(("edges", "values", "rows"), (list,))}
 

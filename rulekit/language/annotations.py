@@ -10,6 +10,7 @@ from rulekit.language.about import Datum, read_about
 from rulekit.language.bodies import read_condition
 from rulekit.language.claims import (
     Baseline,
+    Calibration,
     Claim,
     Cutoff,
     Monotone,
@@ -25,7 +26,7 @@ from rulekit.language.scope import Scope, is_name, read_finite, read_name, read_
 from rulekit.language.syntax import Fault, Syntax, first_token
 from rulekit.language.values import Kind
 
-ANNOTATIONS = ("scorecard", "cutoff", "monotone", "require", "reason", "about")
+ANNOTATIONS = ("scorecard", "cutoff", "calibrated", "monotone", "require", "reason", "about")
 
 
 def annotated(program: Program, nodes: list[Syntax], scope: Scope) -> Program:
@@ -53,6 +54,8 @@ def annotated(program: Program, nodes: list[Syntax], scope: Scope) -> Program:
                 raise Fault(node, f"a {node.data} line needs an output of two classes; remove it")
             elif node.data == "scorecard":
                 program = replace(program, scorecard=_read_scorecard(node, program, scope))
+            elif node.data == "calibrated":
+                program = replace(program, calibration=_read_calibration(node, scope))
             else:
                 program = replace(program, cutoff=_read_cutoff(node, scope))
     return replace(program, claims=tuple(claims), reasons=tuple(reasons.values()))
@@ -99,6 +102,12 @@ def _read_cutoff(node: Syntax, scope: Scope) -> Cutoff:
         raise Fault(share, "flag is a share of the rows, such as 0.1")
     threshold = read_finite(node.children[1], "a cutoff", signed=False)
     return Cutoff(threshold, flag, scope.comments.of(node))
+
+
+def _read_calibration(node: Syntax, scope: Scope) -> Calibration:
+    if not 0 < (rate := read_finite(node.children[1], "an event rate")) < 1:
+        raise Fault(node.children[1], "an event rate is between 0 and 1, such as 0.033")
+    return Calibration(rate, scope.comments.of(node))
 
 
 def _read_parts(node: Syntax, words: list[str]) -> dict[str, Syntax]:

@@ -97,6 +97,7 @@ class Block:
     comments: Comments = NO_COMMENTS
     lines: Sequence[int] | None = None  # each rule's line, if it was read from text
     prior: tuple[float, ...] = ()  # for each class, added to the counts of a rule that has some
+    odds: tuple[float, ...] = ()  # for each class, what multiplies that sum
     score: str | None = None  # in a result: the step that gives the probabilities
     policy_end: int = 0  # in a result: the rules before this position are policy
 
@@ -131,7 +132,7 @@ class Block:
     def with_rules(self, rules: Iterable[Rule]) -> "Block":
         """A block of other rules under this one's heading."""
         block = Block.of(rules, self.yields, self.name, self.comments)
-        return replace(block, prior=self.prior, score=self.score)
+        return replace(block, prior=self.prior, odds=self.odds, score=self.score)
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
@@ -199,13 +200,15 @@ class Block:
         return tuple(self.rule_names.get(r) or str(n) for n, r in enumerate(leaves, 1))
 
     def probabilities(self, n_classes: int) -> np.ndarray:
-        """Each outcome's counts, with the prior, over their sum; or certainty where it has none."""
+        """Each outcome's counts, with the prior and odds, over their sum; or else certainty."""
         certain = (self.values == np.arange(n_classes)).astype(np.float64)
         if not self.counts.shape[1]:
             return certain
         counts = self.counts
         if self.prior:
             counts = counts + np.outer(counts.any(axis=1), self.prior)
+        if self.odds:
+            counts = counts * self.odds
         # cumsum adds from left to right, which sum does not promise.
         totals = np.cumsum(counts, axis=1)[:, -1:]
         return np.divide(counts, totals, out=certain, where=totals > 0)
@@ -217,7 +220,7 @@ class Block:
         return hash((self.name, len(self.depth)))
 
     def _content(self) -> tuple[object, ...]:
-        return self.name, self.yields, self.prior, self.score, self.comments, self.rules
+        return self.name, self.yields, self.prior, self.odds, self.score, self.comments, self.rules
 
 
 def outcome_objects(values: np.ndarray, yields: Yields) -> list[Any]:

@@ -56,6 +56,14 @@ class Cutoff:
     comments: Comments = NO_COMMENTS
 
 
+@dataclass(frozen=True)
+class Calibration:
+    """`calibrated 0.033`: the odds were moved so that the risks average this on their table."""
+
+    rate: float
+    comments: Comments = NO_COMMENTS
+
+
 class Scale(NamedTuple):
     """How points stand for odds."""
 

@@ -10,7 +10,8 @@ FORMAT_VERSION = 3
 
 def earliest_format(program: Program) -> int:
     """The first format in which this program's text has its meaning."""
-    declares = program.policy_end or program.scorecard or program.cutoff or program.about
+    declares: object = program.policy_end or program.scorecard or program.cutoff or program.about
+    declares = declares or program.calibration or any(block.odds for block in program.blocks)
     would_imply = implied_total(program) or (program.block and after_added_rules(program.block, 0))
     if declares or would_imply or any(item.special or item.order for item in program.inputs):
         return 3

@@ -151,8 +151,9 @@ class _Printer:
         if isinstance(step, Block):
             if step.score is not None:
                 name += f" with probabilities {name_text(step.score)}"
-            elif step.prior:
-                name += f" with prior [{_by_class(self.output, step.prior)}]"
+            elif step.prior or step.odds:
+                prior = f" prior [{_by_class(self.output, step.prior)}]" if step.prior else ""
+                name += f" with{prior}{_odds_text(self.output, step.odds)}"
             heading, lines = f"rules{name}", self.rules(step)
         else:
             heading, lines = f"examples{name} = {_method_text(step)}", self.examples(step)
@@ -304,6 +305,14 @@ def _scoring_lines(program: Program) -> Iterator[str]:
     if cutoff := program.cutoff:
         flag = "" if cutoff.flag is None else f" flag {number_text(cutoff.flag)}"
         yield _commented(f"cutoff {number_text(cutoff.threshold)}{flag}", cutoff.comments)
+    if line := program.calibration:
+        yield _commented(f"calibrated {number_text(line.rate)}", line.comments)
+
+
+def _odds_text(output: Output, odds: tuple[float, ...]) -> str:
+    if odds and output.event is not None and odds[1 - output.event] == 1:
+        return f" odds {number_text(odds[output.event])}"
+    return f" odds [{_by_class(output, odds)}]" if odds else ""
 
 
 def _reason_text(reason: ReasonText) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from rulekit.errors import SettingError
 from rulekit.language.about import Facts, Provenance, TrainingProfile, about_section
 from rulekit.language.block import Block
-from rulekit.language.claims import Claim, Cutoff, ReasonText, Scorecard
+from rulekit.language.claims import Calibration, Claim, Cutoff, ReasonText, Scorecard
 from rulekit.language.examples import Examples
 from rulekit.language.expressions import Expression, is_scores, names_in
 from rulekit.language.rules import NO_COMMENTS, Comments, Rule, Test, Yields
@@ -144,6 +144,7 @@ class Program:
     reasons: tuple[ReasonText, ...] = ()
     scorecard: Scorecard | None = None
     cutoff: Cutoff | None = None
+    calibration: Calibration | None = None
     # The `about` section. It changes no answer.
     provenance: Provenance = field(default=Provenance(), compare=False)
     profile: TrainingProfile = field(default=TrainingProfile(), compare=False)

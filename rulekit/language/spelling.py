@@ -12,7 +12,8 @@ _KEYWORDS = """
 """
 RESERVED = frozenset(_KEYWORDS.split())
 # Keywords only in their place, so that files which have them as names stay valid.
-_SOFT = "about abstain cutoff event monotone ordered policy reason require scorecard special"
+_SOFT = """about abstain calibrated cutoff event monotone ordered policy reason require scorecard
+special"""
 SOFT_KEYWORDS = frozenset(_SOFT.split())
 
 # Matches text in quotes, or a name in backticks.

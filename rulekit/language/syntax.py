@@ -184,6 +184,7 @@ def _described(terminal: str) -> str:
 _LINE_END = re.compile(r"[\r\n]")
 _ITEMS = {"start", "input", "output", "let", "block", "rule", "examples", "example", "predict"}
 _ITEMS |= {"abstain", "scorecard", "cutoff", "monotone", "require", "reason", "about"}
+_ITEMS |= {"calibrated"}
 
 
 class CommentIndex:

@@ -137,24 +137,47 @@ def _read_block(node: Syntax, yields: Yields, scope: Scope, readers: Readers) ->
     _, token, _, clause, body = node.children
     name = None if token is None else read_name(token)
     prior: tuple[float, ...] = ()
+    odds: tuple[float, ...] = ()
     score = None
     if clause is not None and yields is not Yields.LABEL:
         raise Fault(clause, "only a block of labels has probabilities; remove this")
     if clause is not None and clause.data == "prior":
-        read_word(clause.children[1], "word", ["prior", "probabilities"])
-        prior = read_counts(clause.children[2], yields, scope)
+        prior, odds = _read_prior_and_odds(clause, scope)
     elif clause is not None:
         if name is not None:
             raise Fault(clause, "only the last block can take its probabilities from elsewhere")
         score = _read_score(clause.children[1], scope)
     if (block := readers.body(body, yields, scope)) is None:
         return None
-    if prior and math.isinf(sum(prior) + float(block.counts.sum(axis=1).max())):
+    if clause and math.isinf(
+        (sum(prior) + float(block.counts.sum(axis=1).max())) * max(odds, default=1)
+    ):
         raise Fault(clause, "the prior and the counts add up to more than a double can hold")
     if block.policy_end and (name is not None or yields is not Yields.LABEL):
         raise Fault(body, "only the last block can have policy rules, and it must give labels")
     prior = prior if any(prior) else ()
-    return replace(block, name=name, comments=scope.comments.of(node), prior=prior, score=score)
+    return replace(
+        block, name=name, comments=scope.comments.of(node), prior=prior, odds=odds, score=score
+    )
+
+
+def _read_prior_and_odds(clause: Syntax, scope: Scope) -> tuple[tuple[float, ...], ...]:
+    """Each has a number for each class. Odds of one number are those of the event."""
+    found: dict[str, tuple[float, ...]] = {}
+    for token, given in zip(clause.children[1::2], clause.children[2::2]):
+        word = read_word(token, "word", ["prior", "odds", "probabilities"])
+        if word in found:
+            raise Fault(token, f"this block has its {word} twice; remove one")
+        if isinstance(given, Tree):
+            found[word] = read_counts(given, Yields.LABEL, scope)
+        elif word == "odds" and (event := scope.output.event) is not None:
+            found[word] = (1.0, read_finite(given, "odds"))[:: 1 if event else -1]
+        else:
+            example = f"{word} [{next(iter(scope.classes))}: {given}, ...]"
+            raise Fault(given, f"give each class its number, as in {example}")
+        if word == "odds" and not 1e-30 <= min(found[word]) <= max(found[word]) <= 1e30:
+            raise Fault(given, "odds are from 1e-30 to 1e30, for every class")
+    return found.get("prior", ()), found.get("odds", ())
 
 
 def _read_score(token: Syntax, scope: Scope) -> str:

@@ -31,7 +31,6 @@ def _facts(name: str) -> dict[str, object]:
     return {
         "summary": learner.summary,
         "takes_form": learner.is_tree,
-        "takes_weights": learner.takes_weights,
         "settings": {
             item.name: {"default": item.default, "accepts": item.accepts, "help": item.help}
             for item in declared(learner.settings).values()
@@ -54,8 +53,6 @@ def _explained(name: str) -> str:
         lines.append(" " * 6 + _hung(item.explained, 6))
     if learner.is_tree:
         lines.append("  Takes --form tree, paths or simple.")
-    if not learner.takes_weights:
-        lines.append("  Takes no --weight.")
     return "\n".join(lines)
 
 

@@ -37,6 +37,7 @@ RETRAINING = "Retraining"
 LEARNER = "The learner"
 
 FORMS = ("tree", "paths", "simple")
+_NAME_OR_ARRAY = "A column's name, or an array."
 _POLICY_OR_MODEL = "A Model, or the path of a rule file."
 
 
@@ -91,6 +92,13 @@ class LearnOptions:
         CUTOFF,
         estimators="classifiers",
     )
+    event_rate: Share | None = option(
+        None,
+        "Move the odds, so that the risks average this on the table, as in 3.3%.",
+        "SHARE",
+        CUTOFF,
+        estimators="with goals",
+    )
     costs: Costs | None = option(
         None,
         "What an error costs; the others cost 1.",
@@ -112,7 +120,14 @@ class LearnOptions:
         estimators="all",
     )
     weight: ColumnData | None = option(
-        None, "How much each row counts.", "COL", WEIGHTS, python="A column's name, or an array."
+        None,
+        "Each row's share of the population; only ratios matter.",
+        "COL",
+        WEIGHTS,
+        python=_NAME_OR_ARRAY,
+    )
+    count: ColumnData | None = option(
+        None, "How many observed rows each row stands for.", "COL", WEIGHTS, python=_NAME_OR_ARRAY
     )
 
     monotone: Mapping[str, str] | None = option(

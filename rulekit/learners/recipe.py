@@ -10,11 +10,13 @@ from rulekit.language.about import Provenance
 from rulekit.language.claims import Monotone, Requirement
 from rulekit.language.program import Program
 from rulekit.language.values import Kind, Label
-from rulekit.learners.decisions.cutoff import follows_cutoff, with_cutoff
+from rulekit.learners.decisions.cutoff import follows_cutoff, with_cheapest_labels, with_cutoff
+from rulekit.learners.decisions.odds import calibrated, shift_to, shifted
 from rulekit.learners.decisions.policy import (
     check_first_rule,
     fit_under,
     policy_of,
+    read_as,
     voters,
     with_marks_of,
     with_policy_in_order,
@@ -23,6 +25,7 @@ from rulekit.learners.ensembles.self_training import SelfTraining, self_labelled
 from rulekit.learners.options import FORMS, HasProgram, LearnOptions, RuleSource, Share
 from rulekit.learners.registry import DEFAULT_LEARNER, LEARNERS, Learner, learner_named
 from rulekit.learners.settings import changed_settings, declared, resolve
+from rulekit.learners.weighting import fit_weighted
 from rulekit.progress import log
 from rulekit.table.columns import Table
 from rulekit.table.data import ColumnData, Data
@@ -89,7 +92,7 @@ class Recipe:
             flag = old.cutoff.flag
             threshold = old.cutoff.threshold if flag is None else None
         goal = replace(
-            cutoff_goal(threshold, flag),
+            cutoff_goal(threshold, flag, asked.event_rate, old),
             monotone=claimed | read_directions(asked.monotone or {}),
             start=old,
             max_moved=None if max_moved is None else read_share(max_moved, "--max-moved"),
@@ -100,6 +103,11 @@ class Recipe:
             )
             task = "start from an old model" if old else "keep a direction"
             raise SettingError(f"the learner {name} cannot {task}; use {able}")
+        if goal.event_rate is not None and not (found.takes_goals or found.is_tree):
+            raise SettingError(
+                f"--event-rate moves the risks of a list, a tree or a scorecard, and {name} makes "
+                "none of those; choose another learner, or give --weight"
+            )
         self_training, own = split_settings(asked.settings or {})
         if "max_rules" in own and "max_rules" not in declared(found.settings):
             raise SettingError(
@@ -146,6 +154,7 @@ class Recipe:
             ignore=asked.ignore,
             nominal=[*nominal, *codes],
             weight=asked.weight,
+            count=asked.count,
             costs=asked.costs,
             positive=self._positive,
             regression=self.is_regression,
@@ -215,8 +224,6 @@ class Recipe:
 
     def fit(self, training: Training) -> Program:
         """The learner's rules, in their form, under the policy and with the cut-off."""
-        if training.weights is not None and not self.learner.takes_weights:
-            raise SettingError(f"the learner {self.name} takes no row weights; leave them out")
         _check_goal(self.goal, training)
         self._check_event(training)
         if self.goal.start:
@@ -226,16 +233,39 @@ class Recipe:
             goal = replace(goal, threshold=None, flag=None)
         if training.goal != goal:
             training = replace(training, goal=goal)
-        if self.policy is None:
-            program = self._fit_with_cutoff(training)
+        if goal.event_rate is None:
+            program = self._fit_under_policy(training)
         else:
-            program = fit_under(self.policy, self._fit_with_cutoff, training)
-            if training.is_sample:
-                program = _cut(self._on_all_rows(program, training), training)
+            program = self._fit_calibrated(training, goal.event_rate)
         for source in filter(None, (self.policy, old)):
             facts = {**source.facts, **program.facts}
             program = replace(program, facts=facts, about_comments=source.about_comments)
         return with_policy_in_order(_with_claims(program, self.goal))
+
+    def _fit_under_policy(self, training: Training) -> Program:
+        if self.policy is None:
+            return self._fit_with_cutoff(training)
+        program = fit_under(self.policy, self._fit_with_cutoff, training)
+        return (
+            _cut(self._on_all_rows(program, training), training) if training.is_sample else program
+        )
+
+    def _fit_calibrated(self, training: Training, rate: float) -> Program:
+        """Fit at the table's own odds, and then move them. A cut-off is on the risks as moved."""
+        goal = replace(training.goal, event_rate=None)
+        if goal.start is None:
+            program = calibrated(
+                self._fit_under_policy(replace(training, goal=goal)), training, rate
+            )
+            program = with_cheapest_labels(replace(program, cutoff=None), training)
+            return _cut(program, training)
+        rows = read_as(goal.start, training, "old model")
+        own = float(training.class_totals[training.event] / training.class_totals.sum())
+        old = replace(calibrated(goal.start, rows, own), calibration=None)
+        if goal.threshold is not None and 0 < goal.threshold < 1:
+            goal = replace(goal, threshold=shifted(goal.threshold, -shift_to(rate, old, rows)))
+        program = self._fit_under_policy(replace(training, goal=replace(goal, start=old)))
+        return _cut(calibrated(program, training, rate), training)
 
     def _check_event(self, training: Training) -> None:
         """A direction or a cut-off that a file states would mean its opposite for another event."""
@@ -245,14 +275,20 @@ class Recipe:
                 continue
             was = (source.output.classes or ())[source.known_event]
             is_other = was != (training.output.classes or ())[training.event]
-            if is_other and (_has_direction(source) or (has_cutoff and source.cutoff)):
+            is_stated = _has_direction(source) or source.calibration
+            if is_other and (is_stated or (has_cutoff and source.cutoff)):
                 raise SettingError(
-                    f"the file's monotone and cutoff lines are about the risk of {quoted(was)}; "
-                    "leave out --positive, or take those lines out of the file"
+                    f"the file's monotone, cutoff and calibrated lines are about the risk of "
+                    f"{quoted(was)}; leave out --positive, or take those lines out of the file"
                 )
 
     def fit_unshaped(self, training: Training) -> Program:
-        return self.learner.fit(training, self.settings, self.seed)
+        learner, weighting = self.learner, self.learner.weighting
+        if training.goal.start or learner.fits_labels(training, self.settings):
+            weighting = "as given"
+        return fit_weighted(
+            lambda rows: learner.fit(rows, self.settings, self.seed), training, weighting
+        )
 
     def shape(self, program: Program, training: Training) -> Program:
         """Give a learner's own program the form that was asked for."""
@@ -261,7 +297,10 @@ class Recipe:
         if self.settings.generalise:
             from rulekit.learners.rules.generalise import generalise
 
-            return generalise(program, training, self.settings.rule_confidence)
+            confidence = self.settings.rule_confidence
+            return fit_weighted(
+                lambda rows: generalise(program, rows, confidence), training, "as given"
+            )
         if self.form == "paths":
             from rulekit.passes.paths import to_paths
 
@@ -312,12 +351,19 @@ class Recipe:
         return with_directions_kept(program, self.goal.monotone, recount, program.policy_end)
 
 
-def cutoff_goal(threshold: Share | None, flag: Share | None) -> Goal:
+def cutoff_goal(
+    threshold: Share | None, flag: Share | None, event_rate: Share | None, old: Program | None
+) -> Goal:
+    """An old model's calibration holds unless another is asked for."""
+    rate = old.calibration.rate if old and old.calibration else None
+    if event_rate is not None and not 0 < (rate := read_share(event_rate, "--event-rate")) < 1:
+        raise SettingError(f"--event-rate cannot be {event_rate}; give a share such as 3.3%")
     if threshold is not None and flag is not None:
         raise SettingError("give --threshold or --flag, not both")
     return Goal(
         threshold=None if threshold is None else read_share(threshold, "--threshold"),
         flag=None if flag is None else read_share(flag, "--flag"),
+        event_rate=rate,
     )
 
 
@@ -359,10 +405,10 @@ def _has_direction(program: Program) -> bool:
 
 def _check_goal(goal: Goal, training: Training) -> None:
     wants_event = goal.threshold is not None or goal.flag is not None or goal.monotone
-    if wants_event and training.output.n_classes != 2:
+    if (wants_event or goal.event_rate) and training.output.n_classes != 2:
         raise SettingError(
-            "--threshold, --flag and --monotone are about the probability of one event, so they "
-            f"need a target of two classes, which {quoted(training.output.name)} is not"
+            "--threshold, --flag, --event-rate and --monotone are about the risk of one event, so "
+            f"they need a target of two classes, which {quoted(training.output.name)} is not"
         )
     for name in goal.monotone:
         column = training.table.by_name.get(name)

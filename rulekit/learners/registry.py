@@ -11,6 +11,11 @@ from rulekit.table.training import Training
 
 DEFAULT_LEARNER = "rules"
 
+# How a learner gets sampling weights. "by class": each class weighs its real rows, and the odds are
+# moved to the population afterwards. "overall": all are scaled alike, to the effective number of
+# rows. "as given": it sees to them itself.
+Weighting = Literal["by class", "overall", "as given"]
+
 # A learner's module, and then the names of its estimators. The module is under rulekit.learners and
 # defines LEARNER, or the name after the colon.
 # It must load neither numba nor scikit-learn, because the help lists its settings.
@@ -44,7 +49,9 @@ class Learner:
     settings: type  # see rulekit.learners.settings
     fit: Callable[[Training, Any, int], Program]  # (training, settings, seed)
     is_tree: bool = False  # `fit` gives one nested block, and the settings are TreeSettings
-    takes_weights: bool = True
+    weighting: Weighting = "by class"
+    # Whether it searches for labels, which depend on the population's odds, and not for risks.
+    fits_labels: Callable[[Training, Any], bool] = lambda training, settings: False
     takes_many_classes: bool = True  # or only two
     takes_goals: bool = False  # it keeps the directions of `Training.goal`, and starts from a model
     is_regression: Callable[[Any], bool] = lambda settings: False

@@ -13,7 +13,7 @@ from rulekit.language.printer import text_of_test
 from rulekit.language.rules import Op, Test
 from rulekit.language.values import Kind
 from rulekit.learners.shared.binning import quantile_cuts
-from rulekit.learners.shared.bitsets import packed, sets_by_code
+from rulekit.learners.shared.bitsets import members, packed, sets_by_code
 from rulekit.table.columns import Column, Table, categories, level_counts
 from rulekit.table.labels import answer_kind
 from rulekit.table.training import Training
@@ -49,6 +49,27 @@ class Items:
     # Of baskets: where each one starts in `contents`, which lists their items.
     starts: np.ndarray | None = None
     contents: np.ndarray | None = None
+    weights: np.ndarray | None = None  # these two as in `Training`
+    copies: np.ndarray | None = None
+
+    @property
+    def n_observed(self) -> int:
+        return self.n_rows if self.copies is None else int(self.copies.sum())
+
+    @cached_property
+    def shares(self) -> np.ndarray:
+        """Each item's share of the rows, by weight."""
+        if self.weights is None:
+            return self.totals / self.n_rows
+        return np.array([self.weights[members(s)].sum() for s in self.sets]) / self.weights.sum()
+
+    @cached_property
+    def moments(self) -> tuple[float, float]:
+        """The mean and the standard deviation of `values`."""
+        if self.values is None:
+            return 0.0, 1.0
+        mean = float(np.average(self.values, weights=self.weights))
+        return mean, float(np.average((self.values - mean) ** 2, weights=self.weights)) ** 0.5
 
     @cached_property
     def totals(self) -> np.ndarray:

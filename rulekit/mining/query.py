@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from rulekit.mining.items import Items, table_items
 from rulekit.mining.ranking import Query, RuleRanker
 from rulekit.mining.results import MinedRules
 from rulekit.mining.search import CONFIDENCE, LEVERAGE, LIFT
+from rulekit.mining.weighting import by_weight, thinned_ranker
 from rulekit.progress import log
 from rulekit.table.columns import categories
 from rulekit.table.data import ColumnData, Data
@@ -19,6 +21,7 @@ from rulekit.table.frames import Wanted
 from rulekit.table.labels import class_named
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.reading import answers_in, open_frame, read_table, read_training
+from rulekit.table.training import Training
 from rulekit.wording import as_list, listed, quoted, read_share
 
 MEASURES = {"leverage": LEVERAGE, "lift": LIFT, "confidence": CONFIDENCE}
@@ -49,6 +52,8 @@ def mine(
     budget: float = 100,
     ignore: Iterable[str] = (),
     nominal: Iterable[str] = (),
+    weight: ColumnData | None = None,
+    count: ColumnData | None = None,
     options: ReadOptions | None = None,
 ) -> MinedRules:
     """Find the best association rules of a table or, with a `target`, the segments that stand out.
@@ -88,18 +93,22 @@ def mine(
             raise SettingError(
                 "--ignore, --nominal and --positive are for tables; --exclude leaves an item out"
             )
+        if weight is not None or count is not None:
+            raise SettingError("--weight and --count are for the rows of a table, not for baskets")
         transactions = read_baskets(data, basket, item, options)
         items = basket_items(transactions, None if target is None else str(target))
     elif target is None:
         try:
-            table = read_table(data, ignore=ignore, nominal=nominal, options=options)
+            rows = read_table(
+                data, ignore=ignore, nominal=nominal, weight=weight, count=count, options=options
+            )
         except DataError as error:
             if "--ragged" not in str(error):
                 raise
             raise DataError(f"{error}; if each line is a basket, give --baskets") from None
-        items = table_items(table, cuts or _CUTS)
+        items = _weighed(table_items(rows.table, cuts or _CUTS), rows)
     else:
-        items = _with_target(data, target, positive, cuts, ignore, nominal, options)
+        items = _with_target(data, target, positive, cuts, ignore, nominal, weight, count, options)
     if len(set(items.columns.tolist())) < 2:
         raise DataError("a rule needs two columns; if each line is a basket, give --baskets")
 
@@ -136,8 +145,11 @@ def mine(
         fold=filters,
         budget=budget * 1e9,
     )
-    ranking = RuleRanker(items, query)
-    found = ranking.best()
+    if items.weights is None:
+        found = (ranking := RuleRanker(items, query)).best()
+    else:
+        ranking = thinned_ranker(items, query, support)
+        found = by_weight(items, ranking.best(), query, support)
     if ranking.stopped:
         log.warning(f"the search stopped early: {ranking.stopped}")
     return MinedRules(items, found, by, query.alpha, ranking.stopped)
@@ -150,6 +162,8 @@ def _with_target(
     cuts: int | None,
     ignore: list[str],
     nominal: list[str],
+    weight: ColumnData | None,
+    count: ColumnData | None,
     options: ReadOptions,
 ) -> Items:
     target = str(target) if isinstance(target, int | np.integer) else target
@@ -165,7 +179,14 @@ def _with_target(
         is_quantity = len(values) > 2 or has_fraction
         is_mean = is_quantity if positive is None else positive in _SIDES
     training = read_training(
-        frame, target, ignore=ignore, nominal=nominal, regression=is_mean, options=options
+        frame,
+        target,
+        ignore=ignore,
+        nominal=nominal,
+        weight=weight,
+        count=count,
+        regression=is_mean,
+        options=options,
     )
     if training.target.min() == training.target.max():
         raise DataError(f"{quoted(answers.name)} is the same in every row, so nothing stands out")
@@ -175,7 +196,14 @@ def _with_target(
         classes = [class_named(positive, labels)]
         if len(labels) == 2:
             training = training.with_event(positive)
-    return table_items(training.table, cuts or _CUTS_WITH_TARGET, training, classes)
+    items = table_items(training.table, cuts or _CUTS_WITH_TARGET, training, classes)
+    return _weighed(items, training)
+
+
+def _weighed(items: Items, rows: Training) -> Items:
+    if rows.weights is None:
+        return items
+    return replace(items, weights=rows.weights, copies=rows.row_counts)
 
 
 def _check_whole(option: str, value: object, most: float) -> None:

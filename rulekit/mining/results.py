@@ -20,6 +20,7 @@ from rulekit.mining.items import Items
 from rulekit.mining.ranking import Ranked
 from rulekit.mining.search import CONDITION, HITS, LOG_P, ROWS
 from rulekit.progress import log
+from rulekit.runtime.recount import rounded
 from rulekit.table.writing import write_batches
 from rulekit.wording import amount, count, counted, decimal, paragraphs, percent, table
 
@@ -64,7 +65,7 @@ class MinedRules:
     def to_dict(self) -> dict[str, object]:
         training = self._items.training
         return {
-            "rows": self._items.n_rows,
+            "rows": self._items.n_observed,
             "target": training and training.output.name,
             "by": self.by,
             "alpha": self.alpha,
@@ -87,20 +88,20 @@ class MinedRules:
         items, (rules, figures) = self._items, self._found
         if (training := items.training) is None:
             raise SettingError("only segments make a rule file; give --target")
-        output, target = training.output, training.target
+        output, target, weights = training.output, training.target, training.row_weights
         labels = output.classes or ()
 
         def rule(chosen: np.ndarray, rows: np.ndarray, label: int) -> Rule:
             tests = tuple(items.tests[item] for item in np.sort(chosen[chosen >= 0]))
+            counts = np.bincount(training.strata[rows], weights[rows], len(labels) or 1)
+            outcome: float = label
             if not labels:
-                mean = float(target[rows].mean() if len(rows) else target.mean())
-                return Rule(tests, float(f"{mean:.6g}"), (float(len(rows)),))
-            return Rule(
-                tests, label, tuple(np.bincount(target[rows], minlength=len(labels)).tolist())
-            )
+                mean = weights[rows] @ target[rows] / counts[0] if counts[0] else items.moments[0]
+                outcome = float(f"{mean:.6g}")
+            return Rule(tests, outcome, tuple(rounded(counts).tolist()))
 
-        shares = items.totals / items.n_rows
-        left, kept = packed(np.ones(items.n_rows, np.bool_)), []
+        shares = items.shares
+        left, kept = packed(weights > 0), []
         for line in rules[np.argsort(-figures[:, HITS] / figures[:, ROWS], kind="stable")]:
             rows = items.rows_with(line[1:]) & left
             if not rows.any():
@@ -117,13 +118,14 @@ class MinedRules:
         rest, usual = members(left), 0
         prior: tuple[float, ...] = ()
         if labels:
-            totals = np.bincount(target[rest], minlength=len(labels)) + training.class_totals / (
-                len(target) + 1
-            )
+            totals = np.bincount(target[rest], weights[rest], len(labels))
+            totals = totals + training.class_totals / (weights.sum() + 1)
             if items.n_outcomes == 1:
                 totals[labels.index(items.tests[0].operand)] = -1
             usual = int(totals.argmax())
-            prior = tuple(float(f"{2 * n / len(target):.2g}") for n in training.class_totals)
+            prior = tuple(
+                float(f"{2 * n / training.n_observed:.2g}") for n in training.class_totals
+            )
         kept.append(rule(np.zeros(0, int), rest, usual))
         block = replace(Block.of(kept, Yields.LABEL if labels else Yields.NUMBER), prior=prior)
         inputs = tuple(item for item in training.inputs if item.name in block.subjects)
@@ -133,9 +135,15 @@ class MinedRules:
     @cached_property
     def _frame(self) -> pl.DataFrame:
         items, (rules, figures) = self._items, self._found
-        n, rows, hits, outcomes = items.n_rows, figures[:, ROWS], figures[:, HITS], rules[:, 0]
+        n = items.n_rows if items.weights is None else items.weights.sum()
+        rows, hits, outcomes = figures[:, ROWS], figures[:, HITS], rules[:, 0]
+        observed = rows
+        if items.copies is not None:
+            observed = np.array(
+                [items.copies[members(items.rows_with(r[1:]))].sum() for r in rules]
+            )
         if items.values is None:
-            totals = items.totals[outcomes]
+            totals = items.totals[outcomes] if items.weights is None else items.shares[outcomes] * n
             measures = {
                 "support": hits / n,
                 "confidence": hits / rows,
@@ -143,7 +151,7 @@ class MinedRules:
                 "leverage": (hits * n - rows * totals) / (n * n),
             }
         else:
-            usual, excess = items.values.mean(), hits * (1 - 2 * outcomes) * items.values.std()
+            usual, excess = items.moments[0], hits * (1 - 2 * outcomes) * items.moments[1]
             means = usual + excess / rows
             lift = means / usual if items.values.min() >= 0 else np.full(len(rows), np.nan)
             measures = {"support": rows / n, "mean": means, "lift": lift, "leverage": excess / n}
@@ -152,7 +160,7 @@ class MinedRules:
         columns = {
             "condition": self._conditions(texts),
             "outcome": names.gather(outcomes),
-            "rows": rows.astype(np.int64),
+            "rows": observed.astype(np.int64),
             **measures,
             "p_value": np.exp(figures[:, LOG_P]),
         }
@@ -187,13 +195,15 @@ class MinedRules:
 
     def _heading(self) -> str:
         items, noun = self._items, "segment" if self._items.n_outcomes else "rule"
-        rows = counted(items.n_rows, "row" if items.starts is None else "basket")
+        rows = counted(items.n_observed, "row" if items.starts is None else "basket")
         text = f"{counted(len(self), noun)} in {rows}, by {self.by}"
         if items.values is not None:
             name = name_text(items.tests[0].subject)
-            text += f"; the mean of {name} is {amount(items.values.mean())}"
+            text += f"; the mean of {name} is {amount(items.moments[0])}"
         elif items.n_outcomes == 1:
-            text += f"; {items.texts[0]} in {percent(items.totals[0] / items.n_rows)} of all"
+            text += f"; {items.texts[0]} in {percent(items.shares[0])} of all"
+        if items.weights is not None and np.any(items.weights != items.copies):
+            text += ".\nRows are real ones; all other figures are by their weights"
         if self.alpha is None:
             return f"{text}.\nThe filters are off, so any may be due to chance."
         return (

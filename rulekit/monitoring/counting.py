@@ -1,8 +1,8 @@
 """Count new rows into the bins of a profile, batch by batch."""
 
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -12,13 +12,13 @@ from rulekit.language.values import Kind, Value
 from rulekit.learners.records.profile import Profile, answers_for, score_column
 from rulekit.monitoring.sample import Sample
 from rulekit.runtime.scoring import Scorer, Scores
-from rulekit.statistics import Ranking
+from rulekit.statistics import Ranking, squared
 from rulekit.table.columns import Column, Table
-from rulekit.table.data import Data
+from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Frame, Wanted
 from rulekit.table.labels import answer_kind
 from rulekit.table.options import ReadOptions
-from rulekit.table.reading import against_classes, inputs_of, open_batches
+from rulekit.table.reading import against_classes, inputs_of, open_batches, row_weights
 from rulekit.threads import in_parallel
 
 Key = str | float | None  # of a group; None is for rows with a gap in its column
@@ -27,14 +27,16 @@ Index = np.ndarray | slice
 # Past this many rows, probabilities are ranked by their log odds in steps, to keep memory flat.
 EXACT_ROWS, _STEPS, _LEAST_RISK = 200_000, 100, 1e-300
 _MAX_UNSEEN = 1_000  # categories that are remembered by name, for each input
-_NO_RANKING = Ranking(*np.zeros((3, 0)))
+_NO_RANKING = Ranking(*np.zeros((len(Ranking._fields), 0)))
 
 
 @dataclass
 class Counts:
-    """The rows of one group."""
+    """The rows of one group. All but `n_rows` are sums of their weights."""
 
     n_rows: int = 0
+    weight: float = 0
+    squares: float = 0
     flagged: float = 0
     unanswered: float = 0  # like `flagged`, counted only for two classes
     # The rows in each bin, of the score and of each input.
@@ -45,6 +47,8 @@ class Counts:
 
     def merge(self, other: "Counts") -> None:
         self.n_rows += other.n_rows
+        self.weight += other.weight
+        self.squares += other.squares
         self.flagged += other.flagged
         self.unanswered += other.unanswered
         self.score = self.score + other.score
@@ -54,6 +58,22 @@ class Counts:
             self.unseen[name] = Counter(dict(unseen.most_common(_MAX_UNSEEN)))
         if len(other.ranking.scores):
             self.ranking = Ranking.of_groups(*map(np.append, self.ranking, other.ranking))
+
+    def effective(self) -> "Counts":
+        """Scaled to the number of equal rows that these are worth, for the tests of chance."""
+        scale = self.weight / self.squares
+        return replace(
+            self,
+            weight=self.weight * scale,
+            flagged=self.flagged * scale,
+            unanswered=self.unanswered * scale,
+            score=self.score * scale,
+            inputs={name: rows * scale for name, rows in self.inputs.items()},
+            unseen={
+                name: Counter({value: n * scale for value, n in found.items()})
+                for name, found in self.unseen.items()
+            },
+        )
 
 
 class TableCounts:
@@ -65,6 +85,7 @@ class TableCounts:
         self.group_kind = Kind.TEXT
         self.sample = Sample(program.used_inputs, sample_rows)
         self.mended: Counter[str] = Counter()  # look-alikes read as known values, by input
+        self.weighed_by: set[str] = set()  # the columns of weights and counts that were found
 
     def total(self) -> Counts:
         whole = Counts()
@@ -78,22 +99,43 @@ class TableCounts:
         options: ReadOptions,
         target: str | None = None,
         by: str | None = None,
+        weighing: Sequence[ColumnData | None] = (None, None),
     ) -> None:
-        """If the profile has no bins, only the sample is taken."""
+        """If the profile has no bins, only the sample is taken.
+
+        `weighing` is the weights and the counts. A column that the table lacks is passed over.
+        """
         program, scorer = self.program, Scorer(self.program)
         optional = [program.output.name] if target is None and program.event is not None else []
+        optional += [name for name in weighing if isinstance(name, str)]
         wanted = Wanted.by(program, columns=[c for c in (target, by) if c], optional=optional)
         for frame in open_batches(data, options, wanted):
             table = inputs_of(frame, program.inputs, [item.name for item in program.used_inputs])
-            self.sample.add(table)
+            weights = self._weights(frame, weighing)
+            self.sample.add(table, weights)
             if not self.profile.inputs:
                 continue
             self.mended.update({c.name: sum(c.mended.values()) for c in table.columns})
             labels, scores = _labels(program, frame, target), answers_for(scorer, table)
             for key, rows in self._split(frame, by).items():
-                found = self._of_answers(scores, labels, rows)
-                found.inputs, found.unseen = self._of_inputs(table.take(rows))
-                self.groups.setdefault(key, Counts()).merge(found)
+                own = None if weights is None else weights[:, rows]
+                found = self._of_answers(scores, labels, rows, own)
+                found.inputs, found.unseen = self._of_inputs(table.take(rows), own)
+                if found.n_rows:
+                    self.groups.setdefault(key, Counts()).merge(found)
+
+    def _weights(self, frame: Frame, weighing: Sequence[ColumnData | None]) -> np.ndarray | None:
+        """Two lines: each row's weight, and the observed rows that it stands for."""
+        weight, count = (
+            None if isinstance(given, str) and frame.find(given) is None else given
+            for given in weighing
+        )
+        self.weighed_by.update(given for given in (weight, count) if isinstance(given, str))
+        return (
+            None
+            if weight is None and count is None
+            else np.array(row_weights(frame, weight, count))
+        )
 
     def _split(self, frame: Frame, by: str | None) -> Mapping[Key, Index]:
         """The rows of each group that occurs."""
@@ -105,28 +147,37 @@ class TableCounts:
         self.group_kind = column.kind if keys else self.group_kind
         return {keys[c] if c >= 0 else None: rows for c, rows in rows_by_code(codes).items()}
 
-    def _of_inputs(self, table: Table) -> tuple[dict[str, np.ndarray], dict[str, Counter[Value]]]:
-        bins = self.profile.inputs
+    def _of_inputs(
+        self, table: Table, weights: np.ndarray | None
+    ) -> tuple[dict[str, np.ndarray], dict[str, Counter[Value]]]:
+        bins, own = self.profile.inputs, None if weights is None else weights[0]
         unseen: dict[str, Counter[Value]] = {name: Counter() for name in bins}
-        rows = in_parallel(lambda n: bins[n].count(table.by_name[n], unseen[n]), list(bins))
+        rows = in_parallel(lambda n: bins[n].count(table.by_name[n], unseen[n], own), list(bins))
         return dict(zip(bins, rows)), unseen
 
-    def _of_answers(self, scores: Scores, labels: np.ndarray | None, rows: Index) -> Counts:
+    def _of_answers(
+        self, scores: Scores, labels: np.ndarray | None, rows: Index, weights: np.ndarray | None
+    ) -> Counts:
         """Count some `rows` of these. A label is a class's index, or -1."""
         shares, outcomes = (part if part is None else part[rows] for part in scores[1:3])
         scores = Scores(scores.predictions[rows], shares, outcomes)
         column, event = score_column(self.program, scores), self.program.event
-        counts = Counts(len(column.values))
+        n_rows, own = len(column.values), None if weights is None else weights[0]
+        counts = Counts(n_rows, n_rows, n_rows)
+        if weights is not None:
+            counts = Counts(int(weights[1].sum()), weights[0].sum(), squared(*weights).sum())
         if self.profile.score is not None:
-            counts.score = self.profile.score.count(column)
+            counts.score = self.profile.score.count(column, weights=own)
         if event is not None:
-            counts.flagged = int(np.count_nonzero(scores.predictions == event))
-            counts.unanswered = int(np.count_nonzero(scores.predictions < 0))
+            answers = np.bincount(scores.predictions + 1, own, 3).tolist()
+            counts.unanswered, counts.flagged = answers[0], answers[1 + event]
             if labels is not None:
-                counts.ranking = self._ranking(column, labels[rows], event)
+                counts.ranking = self._ranking(column, labels[rows], event, weights)
         return counts
 
-    def _ranking(self, column: Column, labels: np.ndarray, event: int) -> Ranking:
+    def _ranking(
+        self, column: Column, labels: np.ndarray, event: int, weights: np.ndarray | None
+    ) -> Ranking:
         block = self.program.block
         if column.levels is not None and block:
             keys, risks = column.values, block.probabilities(2)[:, event]
@@ -135,8 +186,15 @@ class TableCounts:
         else:
             risks, keys = np.unique(column.values, return_inverse=True)
         cells = (keys.astype(np.intp) + 1) * 3 + labels + 1
-        rows = np.bincount(cells, minlength=3 * len(risks) + 3).reshape(-1, 3)[1:, 1:]
-        return Ranking.of_groups(risks, rows[:, event], rows[:, 1 - event])
+
+        def sides(amounts: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+            rows = np.bincount(cells, amounts, 3 * len(risks) + 3).reshape(-1, 3)[1:, 1:]
+            return rows[:, event], rows[:, 1 - event]
+
+        if weights is None:
+            return Ranking.of_groups(risks, *sides(None))
+        sums = *sides(weights[0]), *sides(squared(*weights)), np.add(*sides(weights[1]))
+        return Ranking.of_groups(risks, *sums)
 
 
 def _in_steps(risks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,7 @@
 """Compare new rows with a model's reference, and name the input that explains a shift."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -19,10 +20,11 @@ from rulekit.monitoring.stability import Bin, Limits, Stability, differs, stabil
 from rulekit.runtime.scoring import Scorer
 from rulekit.statistics import Ranking, psi, ratio
 from rulekit.table.columns import Table
-from rulekit.table.data import Data
+from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Frame
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.reading import is_url
+from rulekit.table.weights import drawn
 from rulekit.wording import (
     Columns,
     Printed,
@@ -45,6 +47,10 @@ _FEW_ROWS = 100
 _MAX_SUSPECTS = 10
 _LEAST_EXPLAINED = 0.25
 _LISTED_INPUTS = 30
+
+
+class IfPresent(str):
+    """The name of a column of weights or counts that no table needs to have."""
 
 
 @dataclass(frozen=True)
@@ -203,6 +209,8 @@ def drift(
     reference_table: str | None = None,
     by: str | None = None,
     target: str | None = None,
+    weight: ColumnData | None = None,
+    count: ColumnData | None = None,
     limit: float = 0.1,
     options: ReadOptions | None = None,
 ) -> Drift:
@@ -211,6 +219,7 @@ def drift(
     `reference_table` is a table in the database of `reference`, or else in that of `data`.
     `by` adds figures for each month or value of a column. `limit` is the PSI that makes a breach.
     Labels are optional, and are looked for in the output's column unless `target` names another.
+    The columns `weight` and `count` apply to each of the two tables that has them.
     """
     options, is_stale = options or DEFAULT_OPTIONS, is_edited(program)
     if not limit > 0:
@@ -219,6 +228,8 @@ def drift(
         raise SettingError("drift uses labels for two classes only; try `rulekit evaluate`")
     if not program.used_inputs:
         raise SettingError("these rules use no input, so there is nothing that could drift")
+    names = [given if isinstance(given, str) else None for given in (weight, count)]
+    weighed: dict[str, set[str]] = {}  # for each table, which of those columns it has
     if reference is None and reference_table is None:
         profile, source = _recorded(program, is_stale), "the training rows"
     else:
@@ -229,11 +240,18 @@ def drift(
                 "--reference-table to name its table"
             )
         own = replace(options, table=reference_table, query=None)
-        profile, source = _measured(program, reference, own), "the reference table"
+        source = "the reference table"
+        profile, weighed[source] = _measured(program, reference, own, names)
     seen = TableCounts(program, profile, _SAMPLE_ROWS)
-    seen.read(data, options, target, by)
+    seen.read(data, options, target, by, (weight, count))
+    weighed["the new table"] = seen.weighed_by
+    weighing_notes = [note for name in names if name for note in _weighing_notes(name, weighed)]
     if not seen.groups:
-        raise DataError("the table has no rows")
+        raise DataError(
+            "the table has no rows" + (" with any weight" if seen.sample.n_rows else "")
+        )
+    if (weights := seen.sample.weights[0]).any():
+        seen.sample.keep(drawn(weights, _SAMPLE_ROWS))
     keys = [] if by is None else sorted(seen.groups, key=lambda key: (key is None, key))
     n_tests = (3 * len(profile.inputs) + 3) * (len(keys) + 1)
     limits = Limits(FALSE_ALARMS / n_tests, limit)
@@ -252,7 +270,7 @@ def drift(
         held_out_auc=None if is_stale else program.provenance.held_out_figures.get("auc"),
         by=by,
         groups=groups,
-        notes=_notes(program, profile, is_stale, whole.rows),
+        notes=[*weighing_notes, *_notes(program, profile, is_stale, whole.rows)],
     )
 
 
@@ -266,12 +284,24 @@ def _recorded(program: Program, is_stale: bool) -> Profile:
     return profile
 
 
-def _measured(program: Program, reference: Data | Frame, options: ReadOptions) -> Profile:
+def _measured(
+    program: Program, reference: Data | Frame, options: ReadOptions, weighing: Sequence[str | None]
+) -> tuple[Profile, set[str]]:
     seen = TableCounts(program, Profile({}), _REFERENCE_ROWS)
-    seen.read(reference, options)
-    if not seen.sample.n_rows:
+    seen.read(reference, options, weighing=weighing)
+    sample = seen.sample
+    if not sample.n_rows or (seen.weighed_by and not sample.weights.any()):
         raise DataError("the reference table has no rows")
-    return Profile.of(program, seen.sample.table())
+    if seen.weighed_by:
+        return Profile.by_weight(program, sample.table(), *sample.weights), seen.weighed_by
+    return Profile.of(program, sample.table()), set()
+
+
+def _weighing_notes(name: str, weighed: dict[str, set[str]]) -> list[str]:
+    having = [table for table, columns in weighed.items() if name in columns]
+    if not having and not isinstance(name, IfPresent):
+        raise DataError(f"{listed(weighed)}: no column is named {quoted(name)}; check its spelling")
+    return [f"Shares in {listed(having)} are by {quoted(name)}."] if having else []
 
 
 def _notes(program: Program, profile: Profile, is_stale: bool, n_rows: int) -> list[str]:
@@ -289,9 +319,12 @@ def _notes(program: Program, profile: Profile, is_stale: bool, n_rows: int) -> l
 def _period(
     name: str, counts: Counts, seen: TableCounts, limits: Limits, mended: Counter[str]
 ) -> Period:
-    profile, cells = seen.profile, seen.sample.cells
+    profile, cells, counts = seen.profile, seen.sample.cells, counts.effective()
+    each = counts.weight / counts.n_rows
     inputs = [
-        stability_of(n, bins, counts.inputs[n], limits, counts.unseen[n], cells[n], mended[n])
+        stability_of(
+            n, bins, counts.inputs[n], limits, counts.unseen[n], cells[n], round(mended[n] * each)
+        )
         for n, bins in profile.inputs.items()
     ]
     inputs.sort(key=lambda item: (not item.breach, -item.psi))
@@ -326,7 +359,7 @@ def _score(program: Program, bins: Bins, counts: Counts, limits: Limits) -> Stab
 
 
 def _flagged(profile: Profile, counts: Counts, limits: Limits) -> Flagged:
-    n_rows = counts.n_rows - counts.unanswered
+    n_rows = counts.weight - counts.unanswered
     observed = ratio(counts.flagged, n_rows) or 0.0
     n_usual = 0 if profile.score is None else profile.score.rows.sum() - profile.score.rows[MISSING]
     if profile.flagged is None or not n_usual or not n_rows:
@@ -338,10 +371,10 @@ def _flagged(profile: Profile, counts: Counts, limits: Limits) -> Flagged:
 
 
 def _outcomes(ranking: Ranking) -> Outcomes | None:
-    if not (n_rows := int(ranking.sizes.sum())):
+    if not (n_rows := int(ranking.rows.sum())):
         return None
     rates = ranking.mean_score(), ranking.event_rate()
-    return Outcomes(n_rows, ranking.auc(), ranking.auc_interval(n_rows), *rates, bands(ranking))
+    return Outcomes(n_rows, ranking.auc(), ranking.auc_interval(), *rates, bands(ranking))
 
 
 def _cause(whole: Period, seen: TableCounts) -> Cause | None:

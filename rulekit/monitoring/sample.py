@@ -19,9 +19,10 @@ class Sample:
         self.cells: dict[str, np.ndarray] = {
             item.name: np.empty(0, _dtype(item.kind)) for item in inputs
         }
+        self.weights = np.zeros((2, 0))  # if rows come with them: what `row_weights` gives
         self._random = np.random.default_rng(0)
 
-    def add(self, table: Table | Matrix) -> None:
+    def add(self, table: Table | Matrix, weights: np.ndarray | None = None) -> None:
         before = min(self.size / max(self.n_seen, 1), 1)
         self.n_seen += table.n_rows
         share = min(self.size / max(self.n_seen, 1), 1)
@@ -29,7 +30,13 @@ class Sample:
         new = self._random.choice(table.n_rows, round(share * table.n_rows), replace=False)
         for name, cells in self.cells.items():
             self.cells[name] = np.concatenate([cells[kept], _cells(table.by_name[name], new)])
+        if weights is not None:
+            self.weights = np.hstack([self.weights[:, kept], weights[:, new]])
         self.n_rows = len(kept) + len(new)
+
+    def keep(self, rows: np.ndarray) -> None:
+        self.cells = {name: cells[rows] for name, cells in self.cells.items()}
+        self.n_rows, self.weights = len(rows), np.zeros((2, 0))
 
     def table(self, replaced: dict[str, np.ndarray] | None = None) -> Table:
         cells = self.cells | (replaced or {})

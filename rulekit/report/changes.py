@@ -52,7 +52,15 @@ def changes_since(
     if given is None:
         difference = diff(old, new)
     else:
-        difference = diff(old, new, given.data, target=given.target, options=given.options)
+        difference = diff(
+            old,
+            new,
+            given.data,
+            target=given.target,
+            weight=given.weight,
+            count=given.count,
+            options=given.options,
+        )
         if given.is_labelled:
             quality = quality_of(tally(old, given.rows(old)))
     lines = _changed_lines(old, new)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
-from rulekit.evaluation.evaluations import labelled_rows, sampled_from
+from rulekit.evaluation.evaluations import labelled_rows, n_rows_of, sampled_from
 from rulekit.evaluation.quality import Classification, Figure, Quality, quality_of, recorded_figures
 from rulekit.evaluation.tally import Tally, recorded, tally
 from rulekit.language.program import Program
@@ -33,11 +33,12 @@ class GivenTable:
     target: ColumnData  # if it has no labels, one class stands in for them all
     is_labelled: bool
     weight: ColumnData | None
+    count: ColumnData | None
     costs: Costs | None
     options: ReadOptions
 
     def rows(self, program: Program, beside: Sequence[str] = ()) -> Training:
-        roles = self.target, self.weight, self.costs
+        roles = self.target, self.weight, self.count, self.costs
         return labelled_rows(program, self.data, *roles, self.options, *beside)
 
 
@@ -46,6 +47,7 @@ def given_table(
     data: Data | Frame,
     target: ColumnData | None,
     weight: ColumnData | None,
+    count: ColumnData | None,
     costs: Costs | None,
     options: ReadOptions,
 ) -> GivenTable:
@@ -55,7 +57,7 @@ def given_table(
     if not isinstance(data, str | Path) or data == "-":
         data = open_frame(data, options, wanted)
     if target is not None:
-        return GivenTable(data, name, target, True, weight, costs, options)
+        return GivenTable(data, name, target, True, weight, count, costs, options)
     with closing(open_batches(data, options, wanted)) as batches:  # type: ignore[type-var]
         is_labelled = any(_has_labels(program, frame) for frame in batches)
     target = output.name
@@ -66,7 +68,7 @@ def given_table(
         )
         data = open_frame(data, options, wanted)
         target = [output.classes[0] if output.classes else 0.0] * data.n_rows
-    return GivenTable(data, name, target, is_labelled, weight, costs, options)
+    return GivenTable(data, name, target, is_labelled, weight, count, costs, options)
 
 
 def table_name(data: Data | Frame | None) -> str:
@@ -143,8 +145,8 @@ def evidence_for(
     answers = tally(program, rows)
     quality = quality_of(answers) if given.is_labelled else None
     is_training = _is_training(program, rows, edited) if given.is_labelled else None
-    source = f"{rows_text(rows.table.n_rows, sampled_from(rows))} of {given.name}"
-    if rows.weights is not None:
+    source = f"{rows_text(n_rows_of(rows), sampled_from(rows))} of {given.name}"
+    if rows.is_weighted:
         source += ", by their weights"
     return ReportEvidence(
         rows, given.is_labelled, is_training, source, answers, quality, held_out, edited, is_stale
@@ -168,7 +170,7 @@ def _is_training(program: Program, rows: Training, edited: bool) -> bool | None:
     if is_training_table(program, rows):
         return True
     # The digest cannot be compared after an edit that drops an input, nor with that of a sample.
-    n_rows = sampled_from(rows) or rows.table.n_rows
+    n_rows = sampled_from(rows) or rows.n_observed
     return None if n_rows == program.provenance.rows and (edited or rows.is_sample) else False
 
 

@@ -24,7 +24,7 @@ from rulekit.language.spelling import plain
 from rulekit.learners.decisions.cutoff import break_even
 from rulekit.learners.records.profile import Profile
 from rulekit.learners.scorecard.card import Card
-from rulekit.monitoring.drift import Drift
+from rulekit.monitoring.drift import Drift, IfPresent
 from rulekit.monitoring.drift import drift as measure_drift
 from rulekit.report.changes import changes_since
 from rulekit.report.charts import charts, gains_chart, period_charts
@@ -92,6 +92,7 @@ def page_for(
     old: Program | None = None,
     target: ColumnData | None = None,
     weight: ColumnData | None = None,
+    count: ColumnData | None = None,
     costs: Costs | None = None,
     by: str | Iterable[str] = (),
     time: str | None = None,
@@ -108,13 +109,15 @@ def page_for(
     The names are those of the rule files.
     """
     groups, options = as_list(by or ()), options or DEFAULT_OPTIONS
-    if data is None and (target is not None or weight is not None or costs or groups):
+    if data is None and (any(x is not None for x in (target, weight, count)) or costs or groups):
         raise SettingError(
             "a target, weights, costs and groups describe a table; give one with --data"
         )
     if data is None and drift is None and (time is not None or reference is not None):
         raise SettingError("--time and --reference need a table; give one with --data or --drift")
-    given = None if data is None else given_table(program, data, target, weight, costs, options)
+    given = (
+        None if data is None else given_table(program, data, target, weight, count, costs, options)
+    )
     evidence = evidence_for(program, old, given, columns_beside(time, *groups))
     periods = _periods(evidence, time)
     parts = _model_parts(program, evidence) | {
@@ -234,14 +237,26 @@ def _drift(
     """Of the `recent` rows, or else of the given rows if they have a reference."""
     if recent is not None:
         by = time if given is None else None
-        return measure_drift(program, recent, reference=reference, by=by, options=options)
+        named = (given.weight, given.count) if given else (None, None)
+        weight, count = (IfPresent(name) if isinstance(name, str) else None for name in named)
+        return measure_drift(
+            program, recent, reference=reference, by=by, weight=weight, count=count, options=options
+        )
     if given is None or evidence.rows is None:
         return None
     if reference is None:
         has_new_class = evidence.rows.output.classes != program.output.classes
         if evidence.is_training or has_new_class or not Profile.recorded(program, False).inputs:
             return None
-    return measure_drift(program, given.data, reference=reference, by=time, options=options)
+    return measure_drift(
+        program,
+        given.data,
+        reference=reference,
+        by=time,
+        weight=given.weight,
+        count=given.count,
+        options=options,
+    )
 
 
 def _threshold(program: Program, evidence: ReportEvidence) -> float | None:

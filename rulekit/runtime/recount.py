@@ -44,6 +44,14 @@ def tally(block: Block, outcomes: np.ndarray, training: Training) -> np.ndarray:
     """The rows' weight by outcome and class, as `Block.counts` holds it."""
     width = training.output.n_classes or 1
     cells = outcomes.astype(np.int64) * width + (training.target if training.output.classes else 0)
-    counts = np.bincount(cells, training.weights, block.n_outcomes * width)
+    sums = np.bincount(cells, training.weights, block.n_outcomes * width)
     # The rows with no answer come last, and reach no rule.
-    return counts[: block.n_outcomes * width].astype(np.float64).reshape(-1, width)
+    counts = sums[: block.n_outcomes * width].astype(np.float64).reshape(-1, width)
+    return rounded(counts) if training.is_weighted else counts
+
+
+def rounded(counts: np.ndarray) -> np.ndarray:
+    """Sums of weights as a file holds them: to three places, or three digits if they are small."""
+    places = np.maximum(2 - np.floor(np.log10(counts.clip(1e-18))), 3)
+    short: np.ndarray = np.rint(counts * 10**places) / 10**places
+    return short

@@ -6,7 +6,7 @@ number is NaN, and scores are a list with a number for each class.
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from operator import add
+from operator import add, mul
 from typing import Any, NamedTuple
 
 from rulekit.language.block import Block
@@ -98,6 +98,7 @@ class Interpreter:
     def probabilities(self, block: Block, rule: Rule) -> list[float]:
         if rule.counts and self.classes:
             counts = list(map(add, rule.counts, block.prior)) or rule.counts
+            counts = list(map(mul, counts, block.odds)) or counts
             total = _total(counts)
             return [count / total for count in counts]
         return self.certain(rule.outcome)

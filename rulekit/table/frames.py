@@ -271,6 +271,7 @@ class Wanted:
     ignore: Sequence[str | int] = ()
     target: str = ""
     weight: str | None = None
+    count: str | None = None
     # The rest is for a sample, which is taken only if it has a size.
     sample: int | None = None
     seed: int = 0
@@ -295,7 +296,7 @@ class Wanted:
     @property
     def required(self) -> list[str]:
         """The columns that must be there, the inputs aside."""
-        return [*self.columns, *filter(None, (self.target, self.weight))]
+        return [*self.columns, *filter(None, (self.target, self.weight, self.count))]
 
     def positions(self, heading: Heading) -> list[int]:
         if self.only:
@@ -323,10 +324,16 @@ class Remote:
 
     open: "Opener"
     n_rows: int  # those with an answer
-    target: str  # this, the weight and the values of `columns` are the engine's names
+    target: str  # these three, and the values of `columns`, are the engine's names
     weight: str | None
+    count: str | None
+    mean_weights: tuple[float, ...] = ()  # for each class, the weight of one row of evidence
     bins: int = 0
     columns: Mapping[str, str] = field(default_factory=dict)  # by input
+
+    @property
+    def has_weights(self) -> bool:
+        return self.weight is not None or self.count is not None
 
 
 class FrameSample(NamedTuple):

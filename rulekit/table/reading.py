@@ -1,6 +1,5 @@
 """The one reader: any source of rows, as typed columns for learning or for scoring."""
 
-import math
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -15,7 +14,7 @@ from rulekit.language.program import Input, Output, Program
 from rulekit.language.values import Kind, Label
 from rulekit.options import options_in
 from rulekit.progress import log
-from rulekit.table import columns, labels, screening
+from rulekit.table import columns, labels, screening, weights
 from rulekit.table.columns import Column, Table, as_floats
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import EVERYTHING, Frame, FrameSample, Names, Wanted
@@ -34,7 +33,6 @@ Item = TypeVar("Item")
 
 _DATABASE: tuple[str, Collection[str]] = "a database", ()
 _THREADED_ROWS = 50_000
-_ROUNDED = 0.01  # shares in a file have lost some digits
 
 
 def read_training(
@@ -44,6 +42,7 @@ def read_training(
     ignore: Names | None = (),
     nominal: Names | None = (),
     weight: ColumnData | None = None,
+    count: ColumnData | None = None,
     costs: labels.Costs | None = None,
     regression: bool = False,
     unlabelled: bool = False,
@@ -52,7 +51,7 @@ def read_training(
     positive: Label | None = None,
     beside: Sequence[str] = (),
 ) -> Training:
-    """Type each column and set the answers apart. `target` and `weight` are names or arrays.
+    """Type each column and set the answers apart. They, weights and counts are names or arrays.
 
     Rows with no answer are left out or, with `unlabelled`, are kept in `Training.unlabelled`.
     Where an engine holds the rows, they are `Training.remote`, and memory has a seeded sample.
@@ -65,11 +64,12 @@ def read_training(
         raise SettingError("name the column to predict, or give the labels as an array")
     wanted = Wanted(columns=beside, ignore=_names(ignore), nominal=_names(nominal), seed=seed)
     wanted = replace(wanted, target_kind=kind, has_classes=not regression)
-    sample = _sample(data, options, wanted, target, weight, None if unlabelled else SAMPLE_ROWS)
+    size = None if unlabelled else SAMPLE_ROWS
+    sample = _sample(data, options, wanted, target, weight, count, size)
     frame = sample.frame
     if len(frame.names) > MAX_INPUTS:
         raise DataError(f"{frame.source} has more than {MAX_INPUTS:,} columns, which is the limit")
-    taken = [name for name in (target, weight) if isinstance(name, str)]
+    taken = [name for name in (target, weight, count) if isinstance(name, str)]
     table = _learnable_table(sample, frame.positions([*taken, *wanted.ignore]), wanted, options)
     answers = answers_in(frame, target, "y", kind)
     if regression:
@@ -80,12 +80,11 @@ def read_training(
             classes, values = against_classes(frame, answers, classes, False)
     output = Output(answers.name, classes, () if classes == () else labels.costs_of(costs, classes))
     training = Training(table, output, values, beside=_beside(frame, beside))
-    training = _with_remote(_answered(frame, training, weight, unlabelled), sample, options)
-    training = _with_scaled_weights(training)
+    training = _with_remote(_answered(frame, training, unlabelled), sample, options)
     screening.list_columns(training)
     if not (options.as_is or frame.nameless):
         screening.warn_of_oddities(training)
-    return training.with_event(positive)
+    return _weighed(frame, training, values, weight, count).with_event(positive)
 
 
 def read_table(
@@ -93,15 +92,29 @@ def read_table(
     *,
     ignore: Names | None = (),
     nominal: Names | None = (),
+    weight: ColumnData | None = None,
+    count: ColumnData | None = None,
     options: ReadOptions | None = None,
-) -> Table:
-    """Every row, with each column typed as for learning, where there is no target."""
+) -> Training:
+    """Every row, with each column typed as for learning. There is no target, so it is all zeros."""
     options = options or DEFAULT_OPTIONS
     wanted = Wanted(ignore=_names(ignore), nominal=_names(nominal))
     sample = _open(data, options, wanted)
     if not sample.frame.n_rows:
         raise DataError(f"{sample.frame.source} has no rows")
-    return _learnable_table(sample, sample.frame.positions(wanted.ignore), wanted, options)
+    taken = [name for name in (weight, count) if isinstance(name, str)]
+    skipped = sample.frame.positions([*taken, *wanted.ignore])
+    return without_answers(
+        sample.frame, _learnable_table(sample, skipped, wanted, options), weight, count
+    )
+
+
+def without_answers(
+    frame: Frame, table: Table, weight: ColumnData | None, count: ColumnData | None
+) -> Training:
+    """A frame's table, with its weights and counts."""
+    rows = Training(table, Output("", None), np.zeros(table.n_rows))
+    return _weighed(frame, rows, rows.target, weight, count)
 
 
 def read_inputs(
@@ -126,6 +139,7 @@ def read_labelled(
     *,
     target: ColumnData | None = None,
     weight: ColumnData | None = None,
+    count: ColumnData | None = None,
     options: ReadOptions | None = None,
     used: Collection[str] | None = None,
     new_classes: bool = False,
@@ -144,7 +158,7 @@ def read_labelled(
     declared = tuple(options.marked(item) for item in program.inputs if item.name in used)
     wanted = Wanted(program.inputs, used, beside, only=True, target_kind=kind)
     wanted = replace(wanted, has_classes=output.classes is not None, classes=output.classes or ())
-    sample = _sample(data, options, wanted, target, weight, sample_rows)
+    sample = _sample(data, options, wanted, target, weight, count, sample_rows)
     frame = sample.frame
     read = tuple(
         columns.nominal(column) if item.known or item.kind in (Kind.TEXT, Kind.BOOLEAN) else column
@@ -159,7 +173,8 @@ def read_labelled(
         classes, values = against_classes(frame, answers, classes, new_classes)
     table, output = Table(read, frame.n_rows), replace(output, classes=classes)
     training = Training(table, output, values, declared=declared, beside=_beside(frame, beside))
-    return _with_scaled_weights(_with_remote(_answered(frame, training, weight), sample, options))
+    training = _with_remote(_answered(frame, training), sample, options)
+    return _weighed(frame, training, values, weight, count)
 
 
 def inputs_of(
@@ -283,12 +298,15 @@ def _sample(
     wanted: Wanted,
     target: ColumnData,
     weight: ColumnData | None,
+    count: ColumnData | None,
     size: int | None,
 ) -> FrameSample:
     """Only answers that are columns of the source can go with a sample of it."""
-    target_name, weight_name = (n if isinstance(n, str) else None for n in (target, weight))
-    wanted = replace(wanted, target=target_name or "", weight=weight_name)
-    are_columns = isinstance(target, str) and isinstance(weight, str | None)
+    names = [given if isinstance(given, str) else None for given in (target, weight, count)]
+    if names[1] is not None and names[1] == names[2]:
+        raise SettingError(f"{quoted(weight)} is given to both --weight and --count; keep one")
+    wanted = replace(wanted, target=names[0] or "", weight=names[1], count=names[2])
+    are_columns = all(isinstance(given, str | None) for given in (target, weight, count))
     if size and are_columns and options.engine != "memory":
         wanted = replace(wanted, sample=options.sample or size)
     return _open(data, options, wanted)
@@ -399,19 +417,15 @@ def against_classes(
     return tuple(all_classes), np.array([*indices, -1], np.int32).take(codes)
 
 
-def _answered(
-    frame: Frame, everyone: Training, weight: ColumnData | None, keep_others: bool = False
-) -> Training:
-    """The rows that have an answer, with their weights."""
-    table, output, target = everyone.table, everyone.output, everyone.target
+def _answered(frame: Frame, training: Training, keep_others: bool = False) -> Training:
+    """The rows that have an answer."""
+    table, output, target = training.table, training.output, training.target
     if not frame.n_rows:
         raise DataError(f"{frame.source} has no rows")
-    answered = ~np.isnan(target) if output.classes is None else target >= 0
+    answered = _has_answer(output, target)
     n_left_out = frame.n_rows - int(np.count_nonzero(answered))
     if n_left_out == frame.n_rows:
         raise DataError(f"{frame.source}: no row has a value for {quoted(output.name)}")
-    weights = None if weight is None else _weights(frame, weight, answered)
-    training = replace(everyone, weights=weights)
     if not n_left_out:
         return training
     training = training.take(np.flatnonzero(answered))
@@ -427,29 +441,46 @@ def _answered(
     return training
 
 
-def _with_scaled_weights(training: Training) -> Training:
-    """Learners count a weight as so many rows, so shares of 1 are scaled up to the rows."""
-    if training.weights is None:
+def _has_answer(output: Output, target: np.ndarray) -> np.ndarray:
+    return ~np.isnan(target) if output.classes is None else target >= 0
+
+
+def weights_in(
+    frame: Frame,
+    weight: ColumnData | None,
+    count: ColumnData | None,
+    needed: np.ndarray | bool = True,
+) -> list[np.ndarray | None]:
+    """Each row's weight and its count, where those are given."""
+    return [
+        None
+        if given is None
+        else weights.checked(frame, answers_in(frame, given, role, Kind.NUMBER), role, needed)
+        for role, given in (("weight", weight), ("count", count))
+    ]
+
+
+def row_weights(
+    frame: Frame, weight: ColumnData | None, count: ColumnData | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """What each row counts for in any share, and the observed rows that it stands for."""
+    shares, counts = weights_in(frame, weight, count)
+    copies = np.ones(frame.n_rows) if counts is None else counts
+    return (copies, copies) if shares is None else (shares * copies, copies * (shares > 0))
+
+
+def _weighed(
+    frame: Frame,
+    training: Training,
+    target: np.ndarray,
+    weight: ColumnData | None,
+    count: ColumnData | None,
+) -> Training:
+    """`target` is that of every row of the frame, of which `training` has those with an answer."""
+    if weight is None and count is None:
         return training
-    total, n_rows = training.weights.sum(), np.count_nonzero(training.weights)
-    if n_rows > 1 and math.isclose(total, 1, rel_tol=_ROUNDED) and training.remote is None:
-        log.info("the weights add up to 1, so they are scaled to add up to the number of rows")
-        return replace(training, weights=training.weights * (n_rows / total))
-    if total < n_rows / 10:
-        log.warning(
-            f"the weights add up to {total:.3g} for {n_rows:,} rows, and a tree counts a weight "
-            "as that many rows, so it may stop early; scale them to a mean of about 1"
-        )
-    return training
-
-
-def _weights(frame: Frame, weight: ColumnData, answered: np.ndarray) -> np.ndarray:
-    weights = labels.numbers_of(answers_in(frame, weight, "weight", Kind.NUMBER), "weight")
-    bad = answered & ~(weights >= 0)
-    if bad.any():
-        row = int(bad.argmax())
-        found = "missing" if np.isnan(weights[row]) else f"{weights[row]:g}"
-        raise DataError(f"{frame.place(row)}: the weight is {found}; give a number, 0 or more")
-    if not weights[answered].any():
-        raise DataError(f"{frame.source}: every weight is zero; at least one row must count")
-    return weights
+    answered = _has_answer(training.output, target)
+    shares, counts = (
+        x if x is None else x[answered] for x in weights_in(frame, weight, count, answered)
+    )
+    return weights.weighed(training, shares, counts, frame.source)

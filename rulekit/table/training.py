@@ -24,8 +24,11 @@ class Goal:
     threshold: float | None = None  # flag a row whose probability is at least this,
     flag: float | None = None  # or flag at most this share of the rows
     monotone: Mapping[str, bool] = field(default_factory=dict)  # whether risk rises with an input
+    event_rate: float | None = None  # what the risks are to average
     start: Program | None = None  # stay close to this model,
     max_moved: float | None = None  # changing the label of at most this share of the rows
+    # All the rows as the file will count them, if the learner gets fewer, or other weights.
+    whole: "Training | None" = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +36,54 @@ class Training:
     table: Table  # the inputs only
     output: Output
     target: np.ndarray  # int32 indices into the classes, or float64 for a regressor
-    weights: np.ndarray | None = None  # float64, none negative
+    weights: np.ndarray | None = None  # what each row counts for in any share; none is negative
     # Fixes `inputs`. Members of an ensemble share one file, so they must share its defaults.
     declared: tuple[Input, ...] | None = None
     unlabelled: Table | None = None  # more rows, with the same columns and levels
     remote: Remote | None = None  # all the rows, if an engine holds them
     goal: Goal = field(default_factory=Goal)
     beside: Table | None = None  # columns that are not inputs, such as a group or a time
+    copies: np.ndarray | None = (
+        None  # the observed rows behind each weight, unless it is their count
+    )
+    # Under --weight: what one row of evidence weighs in each class. The least is 1.
+    class_factors: tuple[float, ...] = ()
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the weights are those of a sample, and not counts of observed rows."""
+        return bool(self.class_factors)
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        return np.ones(len(self.target)) if self.weights is None else self.weights
+
+    @property
+    def row_counts(self) -> np.ndarray:
+        """How many observed rows each one stands for."""
+        return self.row_weights if self.copies is None else self.copies
+
+    @property
+    def n_observed(self) -> int:
+        return self.table.n_rows if self.weights is None else round(self.row_counts.sum())
+
+    @property
+    def strata(self) -> np.ndarray:
+        """Each row's class. A regressor's rows are all of one."""
+        return self.target if self.output.classes else np.zeros(len(self.target), np.intp)
+
+    @property
+    def observed(self) -> Self:
+        """The real rows, without their sampling weights."""
+        return replace(self, weights=self.row_counts, copies=None, class_factors=(), remote=None)
+
+    @property
+    def evidence(self) -> Self:
+        """The rows with each class weighing as many real rows as it is worth."""
+        if not self.is_weighted:
+            return self
+        weights = self.row_weights / np.array(self.class_factors)[self.strata]
+        return replace(self.with_event(), weights=weights, class_factors=())
 
     @cached_property
     def class_totals(self) -> np.ndarray:
@@ -83,9 +127,7 @@ class Training:
 
     def take(self, rows: np.ndarray) -> Self:
         """Some of the rows, by their indices. The classes stay as they are."""
-        weights = None if self.weights is None else self.weights[rows]
+        weights, copies = (x if x is None else x[rows] for x in (self.weights, self.copies))
         table, target = self.table.take(rows), self.target[rows]
-        beside = self.beside and self.beside.take(rows)
-        return replace(
-            self, table=table, target=target, weights=weights, remote=None, beside=beside
-        )
+        part = replace(self, table=table, target=target, weights=weights, copies=copies)
+        return replace(part, remote=None, beside=self.beside and self.beside.take(rows))

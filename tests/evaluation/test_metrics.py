@@ -49,11 +49,14 @@ def test_a_classifier(rows, body):
     assert quality.accuracy == pytest.approx(sk.accuracy_score(y, predicted, **by))
     assert quality.auc == pytest.approx(sk.roc_auc_score(y, shares, multi_class="ovr", **by))
     assert quality.log_loss == pytest.approx(sk.log_loss(y, shares, **by))
-    np.testing.assert_allclose(quality.confusion, sk.confusion_matrix(y, predicted, **by))
+    shares_of_all = quality.confusion / np.sum(quality.confusion)
+    expected = sk.confusion_matrix(y, predicted, normalize="all", **by)
+    np.testing.assert_allclose(shares_of_all, expected)
     np.testing.assert_allclose(
-        [(c.precision, c.recall, c.f1, c.rows) for c in quality.classes],
-        np.transpose(sk.precision_recall_fscore_support(y, predicted, **by)),
+        [(c.precision, c.recall, c.f1) for c in quality.classes],
+        np.transpose(sk.precision_recall_fscore_support(y, predicted, **by)[:3]),
     )
+    assert [c.rows for c in quality.classes] == [np.sum(y == label) for label in "abc"]
 
     def cost(answers):
         each = np.where((y == "a") & (answers == "b"), 5, y != answers)

@@ -68,7 +68,7 @@ def test_each_line_of_gains_is_what_its_threshold_would_do(data, body):
         expected = [np.average(values, weights=weight * among) for values, among in means]
         found = line.flagged, line.caught, line.predicted, line.observed, line.rest
         assert found == pytest.approx(expected)
-    assert sum(band.rows for band in quality.bands) == weight.sum()
+    assert sum(band.rows for band in quality.bands) == len(weight)
     for band in quality.bands:
         inside = weight * (risk >= band.lowest) * (risk <= band.highest)
         expected = np.average([risk, is_bad], axis=1, weights=inside)

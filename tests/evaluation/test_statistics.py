@@ -37,18 +37,18 @@ def test_one_class_has_no_auc_and_unscored_rows_are_left_out():
 def test_the_interval_has_delongs_width():
     scores, is_event, _ = sample(0, 2000)
     variance = sum(side.var(ddof=1) / len(side) for side in pairwise_placements(scores, is_event))
-    low, high = Ranking.of_rows(scores, is_event).auc_interval(2000)
+    low, high = Ranking.of_rows(scores, is_event).auc_interval()
     assert (high - low) / 2 == pytest.approx(1.96 * variance**0.5, rel=0.01)
 
 
 def test_the_interval_covers_the_true_auc():
     true = stats.norm.cdf(0.5**0.5)
-    intervals = (Ranking.of_rows(*sample(seed, 150)[:2]).auc_interval(150) for seed in range(400))
+    intervals = (Ranking.of_rows(*sample(seed, 150)[:2]).auc_interval() for seed in range(400))
     assert 0.92 <= np.mean([low <= true <= high for low, high in intervals]) <= 0.98
 
 
 def test_a_perfect_ranking_of_a_few_rows_is_not_certain():
-    low, high = Ranking.of_rows(np.arange(6.0), np.arange(6) > 2).auc_interval(6)
+    low, high = Ranking.of_rows(np.arange(6.0), np.arange(6) > 2).auc_interval()
     assert low < 0.5 and high == 1
 
 

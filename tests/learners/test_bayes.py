@@ -98,10 +98,10 @@ def test_3000_columns():
 
 def test_updates_give_the_model_of_all_the_rows(examples):
     """The rows are in order of species, so later parts bring new classes and new islands."""
-    penguins = pd.read_csv(examples / "penguins.csv").assign(weight=np.arange(344) % 3 + 0.5)
+    penguins = pd.read_csv(examples / "penguins.csv").assign(weight=np.arange(344) % 3 + 1)
     penguins["seen"] = [datetime.date(2020, 1, 1 + n % 28) for n in range(344)]
     penguins["ringed"] = penguins.index % 5 > 0
-    given = {"weight": "weight", "options": AS_IS}
+    given = {"count": "weight", "options": AS_IS}
     chosen = {"alpha": 0.5, "var_smoothing": 0.1, "nominal": ["year"], **given}
     model = bayes(penguins[:10], "species", **chosen)
     for part in (penguins[10:200], penguins[200:201], penguins[201:]):

@@ -47,11 +47,6 @@ def recipes(learner):
     return [Recipe.of(learner, given) for given in SETTINGS.get(learner, [{}])]
 
 
-def fitted(recipe, training):
-    is_weighted = recipe.learner.takes_weights and "knn" not in str(recipe.settings)
-    return recipe.fit(training if is_weighted else replace(training, weights=None))
-
-
 def tolerance_for(program):
     text = to_text(program)
     return 1e-12 * any(
@@ -85,13 +80,13 @@ def test_on_generated_tables(learner, engines, data):
     if not recipe.learner.takes_many_classes:
         output = replace(training.output, classes=("no", "yes"))
         training = replace(training, output=output, target=training.target % 2)
-    assert_all_agree(fitted(recipe, training), training, engines)
+    assert_all_agree(recipe.fit(training), training, engines)
 
 
 @pytest.fixture(scope="module")
 def sample():
     training = mixed_table(1, n_rows=40, n_classes=2, n_levels=(3,))
-    return training, {learner: fitted(recipes(learner)[0], training) for learner in LEARNERS}
+    return training, {learner: recipes(learner)[0].fit(training) for learner in LEARNERS}
 
 
 @pytest.mark.parametrize("engine", [engine for engine in ENGINES if engine not in ALWAYS])

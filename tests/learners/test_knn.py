@@ -6,7 +6,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 
 import rulekit
-from rulekit.errors import SettingError
 
 
 def knn(data, target, **given):
@@ -65,9 +64,9 @@ def test_with_no_useful_column_it_gives_the_commonest_class():
     assert model.predict_proba([[5.0, 5.0]]).tolist() == [[0.25, 0.75]]
 
 
-def test_it_takes_no_weights():
-    with pytest.raises(SettingError, match="takes no row weights"):
-        knn([[0.0], [1.0]], ["a", "b"], weight=[1, 2])
+def test_a_count_repeats_an_example():
+    model = knn([[0.0], [1.0]], ["a", "b"], count=[1, 2], n_neighbors=3)
+    assert model.predict_proba([[0.0]]).tolist() == [[1 / 3, 2 / 3]]
 
 
 @pytest.mark.parametrize("learner", [["knn"], ["vote", "--set", "members=stump,knn"]])

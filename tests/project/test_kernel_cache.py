@@ -95,7 +95,6 @@ others = [("forest", {"n_estimators": 3}), ("knn", {"n_neighbors": 3}), ("rules"
 for learner, settings in [*VARIANTS.values(), *others]:
     recipe = Recipe.of(learner, settings)
     for n_rows, n_classes, weights in (1, 2, None), (17, 2, None), (600, 3, "real"), (600, 2, None):
-        weights = weights if recipe.learner.takes_weights else None
         n_classes = 0 if recipe.is_regression else n_classes
         rows = mixed_table(1, n_rows, n_classes, weights, n_levels=(2, 5, 11, 300))
         CompiledScorer(recipe.fit(rows)).score(rows.table, bool(n_classes), True)

@@ -27,7 +27,7 @@ CASES = {
     "weights and costs": (
         "y",
         "c45",
-        {"form": "paths", "weight": "times", "costs": {("it's", "no"): 3}, "max_depth": 4},
+        {"form": "paths", "count": "times", "costs": {("it's", "no"): 3}, "max_depth": 4},
     ),
     "cart": ("y", "cart", {"form": "tree", "ccp_alpha": 0.002, **ROLES}),
     "regression": (

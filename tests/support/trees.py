@@ -56,9 +56,9 @@ def column_of(name, kind, cells, is_nominal):
 
 def training_of(columns, target, classes, weights=None, costs=()):
     target = np.asarray(target, np.int32 if classes else np.float64)
-    return Training(
-        Table(tuple(columns), len(target)), Output("y", classes, costs), target, weights
-    )
+    copies = None if weights is None or not np.any(weights % 1) else (weights > 0) * 1.0
+    table = Table(tuple(columns), len(target))
+    return Training(table, Output("y", classes, costs), target, weights, copies=copies)
 
 
 @st.composite

@@ -49,15 +49,9 @@ def test_a_target_named_by_a_number():
 def test_weights_that_are_shares_give_the_model_of_whole_rows(learner):
     X = np.arange(128.0)[:, None]
     y, shares = X[:, 0] > 63, np.full(128, 1 / 128)
-    assert rulekit.learn(X, y, learner=learner, weight=shares) == rulekit.learn(
-        X, y, learner=learner
-    )
-
-
-def test_other_small_weights_are_pointed_out(caplog):
-    X = np.arange(100.0)[:, None]
-    rulekit.learn(X, X[:, 0] > 49, learner="c45", weight=np.full(100, 0.02))
-    assert "add up to 2 for 100 rows" in caplog.text
+    plain = rulekit.learn(X, y, learner=learner)
+    for scale in 1, 2.56, 1e6:
+        assert rulekit.learn(X, y, learner=learner, weight=shares * scale) == plain
 
 
 def test_an_estimator_bears_a_cost_for_a_class_that_its_fold_lacks(caplog):

@@ -19,7 +19,7 @@ from rulekit.learners.bayes.statistics import (
     LevelCounts,
     Moments,
     Statistics,
-    count,
+    count_rows,
     in_classes,
     is_nominal,
     merged,
@@ -28,6 +28,7 @@ from rulekit.learners.registry import Learner
 from rulekit.learners.settings import assignments, declared, resolve, setting
 from rulekit.passes.combining import Combiner, cheapest
 from rulekit.progress import log
+from rulekit.runtime.recount import rounded
 from rulekit.table.training import Training
 
 if TYPE_CHECKING:
@@ -209,7 +210,7 @@ def _numbers(step: Step | None) -> np.ndarray:
 
 def fit_bayes(training: Training, settings: BayesSettings, seed: int) -> Program:
     if training.remote is None:
-        return scorecard(count(training, settings.discretise), settings)
+        return scorecard(count_rows(training, settings.discretise), settings)
     from rulekit.learners.pushdown.coding import Coding
     from rulekit.learners.pushdown.counts import statistics_of
 
@@ -231,6 +232,7 @@ def update_from(
     *,
     target: Any = None,
     weight: Any = None,
+    count: Any = None,
     options: "ReadOptions | None" = None,
 ) -> Program:
     """A naive Bayes model that has also seen these labelled rows."""
@@ -239,7 +241,14 @@ def update_from(
     statistics, settings = read_scorecard(program)
     names = [item.name for item in program.inputs]
     training = read_labelled(
-        data, program, target=target, weight=weight, options=options, used=names, new_classes=True
+        data,
+        program,
+        target=target,
+        weight=weight,
+        count=count,
+        options=options,
+        used=names,
+        new_classes=True,
     )
     return _updated(program, statistics, settings, training)
 
@@ -260,18 +269,24 @@ def _updated(
     if len(classes) != 2:
         output = replace(output, event=None)
     rows = replace(training, table=table, output=output, declared=old.inputs)
-    both = merged(in_classes(old, classes), count(rows, cuts=cuts))
+    if rows.is_weighted:  # only ratios are given, so their lightest class weighs what it did
+        lightest = int(np.where(rows.class_totals > 0, rows.class_factors, np.inf).argmin())
+        factors = [*program.provenance.factors(len(known)), *[1.0] * len(classes)]
+        rows = replace(rows, weights=rows.row_weights * factors[lightest])
+    both = merged(in_classes(old, classes), count_rows(rows, cuts=cuts))
     log.info(f"{old.class_weights.sum():,.12g} rows before, {both.class_weights.sum():,.12g} now.")
     if classes != known:  # in the order that a fit to all the rows would give them
         both = in_classes(both, tuple(sorted(classes)))
     card = scorecard(both, settings)
+    if training.is_weighted or program.provenance.class_weights:
+        card = card.with_blocks(replace(b, counts=rounded(b.counts)) for b in card.blocks)
     was, made = program.provenance, card.provenance
     card = _with_additions(card, program, scorecard(old, settings))
     provenance = replace(
         was,
         learner=made.learner,
         settings=made.settings,
-        rows=was.rows and was.rows + training.table.n_rows,
+        rows=was.rows and was.rows + training.n_observed,
         data=None,
         fingerprint=was.fingerprint and fingerprint(card),
         held_out=None,
@@ -306,5 +321,6 @@ LEARNER = Learner(
     "Naive Bayes, as a scorecard that can take new rows",
     BayesSettings,
     fit_bayes,
+    weighting="as given",
     in_engine="counts",
 )

@@ -60,7 +60,7 @@ def is_nominal(item: Input) -> bool:
     return item.known is not None or item.kind in (Kind.TEXT, Kind.BOOLEAN)
 
 
-def count(
+def count_rows(
     training: Training, discretise: bool = False, cuts: dict[str, Sequence[float]] | None = None
 ) -> Statistics:
     """Count rows in memory. A number that `cuts` names is counted in the bins that it gives."""

@@ -38,7 +38,7 @@ def with_cutoff(program: Program, training: Training) -> Program:
     output = replace(program.output, costs=costs or program.output.costs)
     program = replace(program, output=output, cutoff=None)
     if goal.threshold is None and goal.flag is None:
-        return _recounted(_by_costs(program), training)
+        return with_cheapest_labels(program, training)
     if output.n_classes != 2:
         raise SettingError("--threshold and --flag need two classes; for more, use --cost")
     program = program.with_event(training.event if output.event is None else output.event)
@@ -48,6 +48,10 @@ def with_cutoff(program: Program, training: Training) -> Program:
         threshold = _threshold_within(goal.flag, *_risks(program, training))
     line = replace(line, threshold=threshold, flag=goal.flag)
     return _recounted(replace(by_threshold(program, threshold), cutoff=line), training)
+
+
+def with_cheapest_labels(program: Program, training: Training) -> Program:
+    return _recounted(_by_costs(program), training)
 
 
 def follows_cutoff(program: Program) -> bool:
@@ -96,12 +100,12 @@ def _by_costs(program: Program) -> Program:
         return by_threshold(program, break_even(output, program.event))
     if isinstance(result, Block):
         raise SettingError("costs cannot choose these labels, which rules set; edit those rules")
-    combiner, shares = _combiner(program), result.probabilities or result.scores
+    combiner, shares = combiner_of(program), result.probabilities or result.scores
     line = combiner.predict(shares, shares, int(result.fallback))
     return replace(program, steps=tuple(combiner.steps), result=line)
 
 
-def _combiner(program: Program) -> Combiner:
+def combiner_of(program: Program) -> Combiner:
     combiner = Combiner(program.inputs, program.output)
     for step in program.steps:
         combiner.add(step)
@@ -133,8 +137,7 @@ def _risks(program: Program, training: Training) -> tuple[np.ndarray, np.ndarray
     scores = Scorer(by_threshold(program, 0.0)).score(training.table, proba=True)
     always = Scorer(by_threshold(program, 2.0)).score(training.table).predictions == event
     risks = np.where(scores.predictions == event, np.asarray(scores.probabilities)[:, event], -1.0)
-    weights = np.ones(len(risks)) if training.weights is None else training.weights
-    return np.where(always, np.inf, risks), weights * (scores.predictions >= 0)
+    return np.where(always, np.inf, risks), training.row_weights * (scores.predictions >= 0)
 
 
 def _threshold_within(share: float, risks: np.ndarray, weights: np.ndarray) -> float:
@@ -160,7 +163,7 @@ def _threshold_within(share: float, risks: np.ndarray, weights: np.ndarray) -> f
 
 def _cut_scores(program: Program, line: Predict, threshold: float) -> Program:
     """Replace a predict line by a block that tests the event's probability."""
-    combiner, event, shares = _combiner(program), program.event or 0, line.probabilities
+    combiner, event, shares = combiner_of(program), program.event or 0, line.probabilities
     name = shares if isinstance(shares, Name) else combiner.let("chances", shares or line.scores)
     risk = combiner.let("risk", Pick(name, event)).name
     test = Test(risk, Op.GE, threshold, or_missing=line.fallback == event)

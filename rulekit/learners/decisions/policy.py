@@ -45,13 +45,15 @@ def fit_under(policy: Program, fit: Callable[[Training], Program], training: Tra
     if not len(left):
         raise SettingError("the policy decides every row, so nothing is left to learn from")
     labels, old = np.array([*classes, -1])[scores.predictions], training.goal.start
+    rows = with_numbers(policy, training)
     goal = replace(
         training.goal,
+        whole=rows,
         flag=_flags_left(training, labels, left),
         start=old and _beneath(policy, rules, old),
         max_moved=_moves_left(training, labels, left),
     )
-    learned = fit(replace(with_numbers(policy, training).take(left), goal=goal))
+    learned = fit(replace(rows.take(left), goal=goal))
     program = _joined(policy, rules, classes, learned, training)
     fresh = recount(program, training, but=voters(program))
     return (
@@ -120,7 +122,7 @@ def with_policy_in_order(program: Program) -> Program:
         group = (block.rules[r] for r in np.flatnonzero(tops == tops[leaves[outcome]]))
         tested = program.needed_by(test.subject for rule in group for test in rule.tests)
         label = int(block.labels[outcome])
-        own, *beneath = block.probabilities(2)[outcome:, label]
+        own, *beneath = replace(block, odds=()).probabilities(2)[outcome:, label]
         if directed.isdisjoint(tested) or own >= (least := max(beneath)):
             continue
         counts = block.counts.copy()
@@ -217,7 +219,7 @@ def _flags_left(training: Training, labels: np.ndarray, left: np.ndarray) -> flo
     share = training.goal.flag
     if share is None:
         return None
-    weights = _weights(training) * (labels >= 0)
+    weights = training.row_weights * (labels >= 0)
     problem = "the policy's own rules flag {} of the rows; give --flag more"
     return _share_left(share, weights, labels == training.event, left, problem)
 
@@ -229,7 +231,7 @@ def _moves_left(training: Training, labels: np.ndarray, left: np.ndarray) -> flo
         return None
     problem = "the policy alone gives {} of the rows a new label; give --max-moved more"
     return _share_left(
-        share, _weights(training), labels != old_labels(old, training), left, problem
+        share, training.row_weights, labels != old_labels(old, training), left, problem
     )
 
 
@@ -242,10 +244,6 @@ def _share_left(
     if spare < 0:
         raise SettingError(problem.format(percent(spent / weights.sum())))
     return min(float(spare / weights[left].sum()), 1.0)
-
-
-def _weights(training: Training) -> np.ndarray:
-    return np.ones(training.table.n_rows) if training.weights is None else training.weights
 
 
 def old_labels(old: Program, training: Training) -> np.ndarray:

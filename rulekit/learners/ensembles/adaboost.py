@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.errors import SettingError
 from rulekit.language.program import Program
 from rulekit.learners.ensembles.members import (
     OneLearnerSettings,
@@ -38,13 +37,7 @@ class AdaBoostSettings(OneLearnerSettings):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        recipe = self.member_recipe()
-        require_classifier(recipe, "adaboost")
-        if not recipe.learner.takes_weights:
-            raise SettingError(
-                f"adaboost weighs the rows, and {self.member} takes no weights; "
-                "choose another member, or use bagging"
-            )
+        require_classifier(self.member_recipe(), "adaboost")
 
 
 class Round(NamedTuple):
@@ -62,7 +55,7 @@ class Round(NamedTuple):
 
 def rounds(rows: Training, recipe: Recipe, seeds: list[int]) -> Iterator[Round]:
     """Each member, up to one that is perfect or no better than one half."""
-    weights = np.ones(rows.table.n_rows) if rows.weights is None else rows.weights
+    weights, rows = rows.row_weights, replace(rows, copies=rows.row_counts)
     # Weights count as rows in a tree's limits and its pruning, so they keep their sum.
     whole = float(weights.sum())
     for seed in seeds:

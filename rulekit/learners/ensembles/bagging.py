@@ -111,14 +111,13 @@ class Bag:
 
     def _members(self, rows: Training, seeds: list[int]) -> list[Program]:
         def fit(seed: int) -> Program:
-            if self.recipe.learner.takes_weights:
-                # Not repeated rows, which a learner's own folds would put on both sides.
-                weights = self.weights(rows, seed)
-                drawn = np.flatnonzero(weights)
-                sample = replace(take_sorted(rows, drawn), weights=weights[drawn] * 1.0)
-            else:
-                n_rows = rows.table.n_rows
-                sample = rows.take(np.arange(n_rows).repeat(self._copies(n_rows, seed)))
+            # Not repeated rows, which a learner's own folds would put on both sides.
+            times = self._copies(rows.table.n_rows, seed) * 1.0
+            drawn = np.flatnonzero(times)
+            sample = take_sorted(rows, drawn)
+            weights = sample.row_weights * times[drawn]
+            copies = None if sample.copies is None else sample.copies * times[drawn]
+            sample = replace(sample, weights=weights, copies=copies)
             return replace(self.recipe, seed=seed).fit(sample)
 
         return fit_each(fit, seeds, "Fitting the members")

@@ -44,7 +44,7 @@ def self_labelled(
 ) -> Training:
     """The labelled rows, and those of `training.unlabelled` that the model was sure of.
 
-    A new row takes its likeliest class, whatever the costs, and the mean weight.
+    A new row takes its likeliest class, whatever the costs, and that class's usual weight.
     """
     if training.output.classes is None:
         raise SettingError("self-training needs probabilities, which a regressor does not have")
@@ -59,6 +59,9 @@ def self_labelled(
             shares = _probabilities(fit(rows), everything.table.take(waiting))
             is_sure = shares.max(axis=1) >= settings.threshold
             labels[waiting[is_sure]] = shares[is_sure].argmax(axis=1)
+            if everything.is_weighted:
+                new = waiting[is_sure]
+                everything.row_weights[new] = np.array(everything.class_factors)[labels[new]]
             rows = take_sorted(everything, np.flatnonzero(labels >= 0))
             advance(1)
             if is_sure.all() or not is_sure.any():
@@ -76,12 +79,15 @@ def _with_unlabelled(training: Training, more: Table) -> Training:
         replace(column, values=np.concatenate([column.values, other.values]))
         for column, other in zip(training.table.columns, more.columns, strict=True)
     )
-    weights = training.weights
+    weights, copies = training.weights, training.copies
     if weights is not None:
-        weights = np.append(weights, np.full(more.n_rows, weights[weights > 0].mean()))
+        weights = np.append(weights, np.ones(more.n_rows))
+    if copies is not None:
+        copies = np.append(copies, np.ones(more.n_rows))
     target = np.append(training.target, np.full(more.n_rows, -1, np.int32))
     table = Table(columns, len(target))
-    return Training(table, training.output, target, weights, training.declared)
+    rows = Training(table, training.output, target, weights, training.declared, copies=copies)
+    return replace(rows, class_factors=training.class_factors)
 
 
 def _probabilities(program: Program, table: Table) -> np.ndarray:

@@ -97,6 +97,7 @@ VOTE = Learner(
     "A vote among different learners",
     VoteSettings,
     fit_vote,
+    weighting="as given",
     is_regression=lambda settings: any(r.is_regression for r in settings.member_recipes().values()),
 )
 
@@ -131,7 +132,9 @@ def fit_stack(training: Training, settings: StackSettings, seed: int) -> Program
             columns.append(Column(feature.name, Kind.NUMBER, shares[:, c].copy()))
     seen = Table(tuple(columns), rows.table.n_rows)
     top = replace(settings.top_recipe(), seed=seed)
-    fitted_top = top.fit(Training(seen, training.output, rows.target, rows.weights))
+    fitted_top = top.fit(
+        replace(rows, table=seen, output=training.output, declared=None, remote=None)
+    )
     return replace(combiner.program(combiner.include(fitted_top, "top")), output=fitted_top.output)
 
 
@@ -153,5 +156,8 @@ def out_of_fold(recipe: Recipe, rows: Training, n_folds: int) -> np.ndarray:
 
 
 STACK = Learner(
-    "Stacking: one learner combines the probabilities of others", StackSettings, fit_stack
+    "Stacking: one learner combines the probabilities of others",
+    StackSettings,
+    fit_stack,
+    weighting="as given",
 )

@@ -44,6 +44,7 @@ LOGISTIC = Learner(
     "Logistic regression: a scorecard with probabilities.",
     LogisticSettings,
     partial(fit_with, "logistic", _logistic),
+    weighting="overall",
 )
 
 
@@ -104,6 +105,7 @@ LDA = Learner(
     "Linear discriminant analysis: a scorecard from class means.",
     LdaSettings,
     partial(fit_with, "lda", _lda),
+    weighting="overall",
 )
 
 
@@ -155,6 +157,7 @@ PERCEPTRON = Learner(
     "The perceptron: a linear score, corrected at each error.",
     PerceptronSettings,
     partial(fit_with, "perceptron", _perceptron, has_probabilities=False),
+    weighting="overall",
 )
 
 
@@ -189,6 +192,7 @@ SVM = Learner(
     "A support vector machine, linear or with an RBF kernel.",
     SvmSettings,
     partial(fit_with, "svm", _svm, has_probabilities=False),
+    weighting="overall",
 )
 
 
@@ -245,4 +249,5 @@ MLP = Learner(
     "A neural network with hidden layers, by back-propagation.",
     MlpSettings,
     partial(fit_with, "mlp", _mlp),
+    weighting="overall",
 )

@@ -19,9 +19,11 @@ from rulekit.passes.combining import Combiner, cheapest
 from rulekit.progress import log
 from rulekit.table.columns import Column, by_level
 from rulekit.table.training import Training
+from rulekit.table.weights import drawn
 
 CANDIDATES = (1, 3, 5, 7, 11, 15, 21, 31)
 _VALIDATION_ROWS = 3000  # enough to choose among them
+_MOST_DRAWN = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +40,9 @@ class KnnSettings:
 
 
 def fit_knn(training: Training, settings: KnnSettings, seed: int) -> Program:
+    if training.weights is not None:  # an example has no weight, so it is repeated or left out
+        chosen = drawn(training.weights, min(training.weights.sum(), _MOST_DRAWN))
+        training = replace(training, weights=None, declared=training.inputs).take(chosen)
     output, combiner = training.output, Combiner(training.inputs, training.output)
     totals = training.class_totals
     fallback = int(cheapest(output, totals))
@@ -141,5 +146,4 @@ LEARNER = Learner(
     "Nearest neighbours; the file holds the training rows",
     KnnSettings,
     fit_knn,
-    takes_weights=False,
 )

@@ -47,8 +47,17 @@ def answer_columns(engine: Engine, training: Training) -> dict[str, str]:
         literals = (dialect.label(int(c) if isinstance(c, bool) else c) for c in output.classes)
         cases = (f"WHEN {literal} THEN {index}" for index, literal in enumerate(literals))
         answer = f"CASE {answer} {' '.join(cases)} END"
-    weight = remote.weight and dialect.read_number.format(engine.relation.column(remote.weight))
-    return {"y": answer, "w": weight or "1"}
+    weight, count = (
+        name and dialect.read_number.format(engine.relation.column(name))
+        for name in (remote.weight, remote.count)
+    )
+    if weight:  # scaled as those of the sample are
+        factors = training.class_factors or (1.0,) * len(remote.mean_weights)
+        pairs = zip(map(dialect.number, remote.mean_weights), map(dialect.number, factors))
+        scaled = [f"{weight} / {mean} * {factor}" for mean, factor in pairs]
+        cases = (f"WHEN {index} THEN {sql}" for index, sql in enumerate(scaled))
+        weight = f"CASE {answer} {' '.join(cases)} END" if output.classes else scaled[0]
+    return {"y": answer, "w": " * ".join(filter(None, (weight, count))) or "1"}
 
 
 @dataclass(frozen=True)
@@ -116,7 +125,7 @@ class Coding:
         if n_classes := self.training.output.n_classes:
             codes["y"] = CodeColumn("y", n_classes)
         others = [] if n_classes else ["y"]
-        if self.remote.weight is not None:
+        if self.remote.has_weights:
             others.append("w")
         return engine.keep_codes(codes, others, f"{self.values} AS v")
 

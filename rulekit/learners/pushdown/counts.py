@@ -62,7 +62,7 @@ class EngineCounts:
         self.offsets = np.cumsum([0, *coding.sizes])
         self.n_classes = coding.training.output.n_classes
         self.node_keys = (self.n_classes or 1) * int(self.offsets[-1])
-        self.is_weighted = coding.remote.weight is not None
+        self.is_weighted = coding.remote.has_weights
         self._carried = "y, w" if self.is_weighted else "y"
         self._sums = "COUNT(*), SUM(w)" if self.is_weighted else "COUNT(*)"
         if not self.n_classes:

@@ -11,7 +11,7 @@ from rulekit.language.program import ABSTAIN, Program
 from rulekit.language.rules import Yields
 from rulekit.learners.pushdown.coding import answer_columns
 from rulekit.progress import progress
-from rulekit.runtime.recount import recount
+from rulekit.runtime.recount import recount, rounded
 from rulekit.table.remote.engines import Engine, counting
 from rulekit.table.training import Training
 
@@ -45,7 +45,7 @@ def _ending_in(program: Program, block: Block) -> Program:
     values = np.zeros((block.n_outcomes, 1))
     result = replace(block, name=None, yields=yields, values=values, rule_names={})
     abstentions = program.abstentions if block.name is None else ()
-    result = replace(result, prior=(), score=None)
+    result = replace(result, prior=(), odds=(), score=None)
     whole = Program(program.inputs, program.output, result, program.steps, abstentions=abstentions)
     return whole.without_unused_steps()
 
@@ -63,4 +63,4 @@ def _counts(engine: Engine, program: Program, training: Training) -> np.ndarray:
     )
     counts = np.zeros((len(program.result.outcome_names), n_classes or 1))
     counts[outcomes.astype(np.intp), labels.astype(np.intp)] = weights
-    return counts
+    return rounded(counts) if training.is_weighted else counts

@@ -61,12 +61,20 @@ class Bins:
         once = list(counts.values()).count(1)
         return cls(column.kind, (), tuple(common), seen, np.array(rows, np.float64), once)
 
-    def count(self, column: Column, unseen: Counter[Value] | None = None) -> np.ndarray:
+    def count(
+        self,
+        column: Column,
+        unseen: Counter[Value] | None = None,
+        weights: np.ndarray | None = None,
+    ) -> np.ndarray:
         """The rows in each bin. Those of each unseen category are also added to `unseen`."""
         if self.edges:
-            return self._count_ordered(np.ascontiguousarray(column.values, np.float64))
+            cells = np.ascontiguousarray(column.values, np.float64)
+            if weights is None:
+                return self._count_ordered(cells)
+            return np.bincount(self.places(cells), weights, len(self.edges) + 2)
         rows = np.zeros(len(self.values) + 3)
-        rows[MISSING], counts = value_counts(column)
+        rows[MISSING], counts = value_counts(column, weights)
         for place, (value, n_rows) in zip(self._places(list(counts)), counts.items()):
             rows[place] += n_rows
             if place == UNSEEN and unseen is not None:
@@ -110,16 +118,18 @@ class Bins:
         return -np.diff([len(cells), *at_least, 0.0])
 
 
-def value_counts(column: Column) -> tuple[int, Counter[Value]]:
-    """The number of missing rows, and that of each value that occurs."""
+def value_counts(column: Column, weights: np.ndarray | None = None) -> tuple[int, Counter[Value]]:
+    """The number of missing rows, and that of each value that occurs; or else their weights."""
     values, levels = column.values, column.levels
     if levels is not None:
-        sizes = np.bincount(values + 1, minlength=len(levels) + 1)
+        sizes = np.bincount(values + 1, weights, len(levels) + 1)
         found = np.flatnonzero(sizes[1:]).tolist()
-        return int(sizes[0]), Counter({levels[code]: int(sizes[code + 1]) for code in found})
+        return sizes.item(0), Counter({levels[code]: sizes.item(code + 1) for code in found})
     distinct, sizes = np.unique(values, return_counts=True)
+    if weights is not None:
+        sizes = np.bincount(distinct.searchsorted(values), weights)
     gaps = np.isnan(distinct)
-    return int(sizes[gaps].sum()), Counter(
+    return sizes[gaps].sum().item(), Counter(
         dict(zip(distinct[~gaps].tolist(), sizes[~gaps].tolist()))
     )
 

@@ -14,11 +14,13 @@ from rulekit.language.program import Input, Program
 from rulekit.language.values import Kind, Value, calendar_day, day_number
 from rulekit.learners.records.histograms import ABOVE, BELOW, INNER, MISSING, RARE, Bins
 from rulekit.runtime.scoring import Scorer, Scores
+from rulekit.statistics import squared
 from rulekit.table.columns import Column, Table
 from rulekit.table.training import Training
+from rulekit.table.weights import drawn
 
 MIN_ROWS = 50  # fewer tell too little, and a profile would come close to listing them
-_MAX_ROWS = 10_000
+_MAX_ROWS, _MAX_WEIGHTED_ROWS = 10_000, 200_000
 _MAX_GRADES = 30
 _ROWS_FOR_A_CONDITION = 10  # with fewer, a model scores its training rows unlike any others
 
@@ -36,6 +38,32 @@ class Profile:
     @classmethod
     def of(cls, program: Program, table: Table) -> Self:
         return cls(_input_bins(program, table), *_score_bins(program, table))
+
+    @classmethod
+    def by_weight(
+        cls, program: Program, table: Table, weights: np.ndarray, copies: np.ndarray
+    ) -> Self:
+        """The population that the weights describe, in as many rows as they are worth."""
+        weights = weights * (weights.sum() / squared(weights, copies).sum())
+        # The bins are those of a sample. A repeated row could make a rare value look common.
+        times = np.bincount(drawn(weights, min(weights.sum(), _MAX_ROWS)), minlength=len(weights))
+        usual = cls.of(
+            program,
+            table.take(np.repeat(np.arange(len(times)), np.minimum(times, copies).astype(int))),
+        )
+        assert usual.score is not None
+        scores = answers_for(Scorer(program), table)
+
+        def recounted(bins: Bins, column: Column) -> Bins:
+            return replace(bins, rows=bins.count(column, weights=weights))
+
+        return cls(
+            {name: recounted(bins, table.by_name[name]) for name, bins in usual.inputs.items()},
+            recounted(usual.score, score_column(program, scores)),
+            usual.flagged
+            if usual.flagged is None
+            else float(weights[scores.predictions == program.event].sum()),
+        )
 
     @classmethod
     def recorded(cls, program: Program, with_score: bool) -> Self:
@@ -61,20 +89,36 @@ class Profile:
 
 
 def with_profile(program: Program, training: Training) -> Program:
-    """Record a histogram of each input in use, and of the answers. Weights play no part."""
+    """Record a histogram of each input in use, and of the answers."""
     used = tuple(training.table.by_name[item.name] for item in program.used_inputs)
     table = Table(used, training.table.n_rows)
-    if table.n_rows < MIN_ROWS or not used:
+    weights, copies = training.row_weights, training.row_counts
+    n_rows = (
+        table.n_rows
+        if training.weights is None
+        else weights.sum() ** 2 / squared(weights, copies).sum()
+    )
+    if n_rows < MIN_ROWS or not used:
         return replace(program, profile=TrainingProfile())
-    sample = _some_rows(table, _MAX_ROWS)
-    inputs = {name: _written(bins) for name, bins in _input_bins(program, sample).items()}
     remembers = any(isinstance(step, Examples) for step in program.steps)
-    if scale_of(program) != "grades" and (
-        remembers or program.n_conditions * _ROWS_FOR_A_CONDITION > table.n_rows
-    ):
+    is_overfitted = scale_of(program) != "grades" and (
+        remembers or program.n_conditions * _ROWS_FOR_A_CONDITION > training.n_observed
+    )
+    if training.weights is None:
+        sample = table.take(_some_rows(table.n_rows, _MAX_ROWS))
+        found = Profile(_input_bins(program, sample))
+        if not is_overfitted:
+            found = Profile(
+                found.inputs, *(_counted_grades(program, training) or _score_bins(program, sample))
+            )
+    else:
+        rows = _some_rows(table.n_rows, _MAX_WEIGHTED_ROWS)
+        found = Profile.by_weight(program, table.take(rows), weights[rows], copies[rows])
+    inputs = {name: _written(bins) for name, bins in found.inputs.items()}
+    if is_overfitted or found.score is None:
         return replace(program, profile=TrainingProfile(inputs))
-    score, flagged = _counted_grades(program, training) or _score_bins(program, sample)
-    n_flagged = None if flagged is None else int(flagged)
+    score, flagged = found.score, found.flagged
+    n_flagged = None if flagged is None else round(flagged)
     answers = replace(_written(score), type=None, values=None, flagged=n_flagged)
     return replace(program, profile=TrainingProfile(inputs, answers))
 
@@ -113,10 +157,10 @@ def _answer_names(program: Program) -> tuple[str, ...]:
     return tuple(map(str, program.output.classes or ())) if scale == "classes" else ()
 
 
-def _some_rows(table: Table, most: int) -> Table:
-    if table.n_rows <= most:
-        return table
-    return table.take(np.random.default_rng(0).choice(table.n_rows, most, replace=False))
+def _some_rows(n_rows: int, most: int) -> np.ndarray | slice:
+    if n_rows <= most:
+        return slice(None)
+    return np.random.default_rng(0).choice(n_rows, most, replace=False)
 
 
 def _input_bins(program: Program, table: Table) -> dict[str, Bins]:
@@ -142,19 +186,14 @@ def _counted_grades(program: Program, training: Training) -> tuple[Bins, float |
         return None
     rows = block.counts.sum(axis=1)
     n_rows = training.remote.n_rows if training.remote else training.table.n_rows
-    if (
-        training.weights is not None
-        or block.approximate
-        or rows.sum() != n_rows
-        or (rows % 1).any()
-    ):
+    if block.approximate or rows.sum() != n_rows or (rows % 1).any():
         return None
     bins = Bins(Kind.TEXT, values=block.outcome_names, rows=np.pad(rows, (2, 1)))
     return bins, None if event is None else float(rows[block.labels == event].sum())
 
 
 def _written(bins: Bins) -> Histogram:
-    rows = bins.rows.astype(np.int64).tolist()
+    rows = np.rint(bins.rows).astype(np.int64).tolist()
     kind = None if bins.kind is Kind.NUMBER else str(bins.kind)
     common = Histogram(kind, rows=rows[INNER], missing=rows[MISSING])
     marks = _plain(bins.kind, bins.edges or bins.values)

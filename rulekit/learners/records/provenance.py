@@ -32,8 +32,9 @@ def with_provenance(program: Program, training: Training, made: Provenance) -> P
     provenance = replace(
         replace(made, **written(own)),  # type: ignore[arg-type]
         settings={**(made.settings or {}), **(own.settings or {})} or None,
-        weighted=training.weights is not None,
-        rows=training.remote.n_rows if training.remote else training.table.n_rows,
+        weighted=training.is_weighted,
+        class_weights=[float(f"{factor:.6g}") for factor in training.class_factors] or None,
+        rows=training.remote.n_rows if training.remote else training.n_observed,
         data=None if training.is_sample else table_digest(training, names),
         fingerprint=stamp,
         held_out=own.held_out if is_same else None,

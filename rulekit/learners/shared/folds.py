@@ -4,14 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-_LEAST_COUNT = 10  # whole weights are counts of rows if the smallest is at most this
 _MAX_COPIES = 20  # for each row, on average; more would take too much memory to deal one by one
-
-
-def are_counts(weights: np.ndarray) -> bool:
-    """Whether weights look like numbers of identical rows, and not like amounts or importances."""
-    positive = weights[weights > 0]
-    return bool(positive.min(initial=np.inf) <= _LEAST_COUNT and not (positive % 1).any())
 
 
 def stratified(
@@ -39,16 +32,16 @@ def deal_folds(
 
 
 def fold_weights(
-    codes: np.ndarray, target: np.ndarray, weights: np.ndarray, k: int, seed: int
+    codes: np.ndarray, target: np.ndarray, weights: np.ndarray, k: int, seed: int, are_counts: bool
 ) -> Iterator[np.ndarray]:
     """Each row's weight in each of k folds, stratified by the target.
 
-    The rows are sorted first, so the folds do not depend on their order, and a weight of 2 does
+    The rows are sorted first, so the folds do not depend on their order, and a count of 2 does
     just what a repeated row does.
     """
     rows = np.lexsort((*codes, target))
     rows = rows[weights[rows] > 0]
-    by_copies = are_counts(weights) and weights.sum() <= _MAX_COPIES * len(rows)
+    by_copies = are_counts and weights.sum() <= _MAX_COPIES * len(rows)
     if by_copies:
         rows = rows.repeat(weights[rows].astype(np.intp))
     for fold in deal_folds(rows, target, k, np.random.default_rng(seed)):

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from rulekit.learners.shared.folds import are_counts
 from rulekit.learners.trees.sorting import filled
 from rulekit.progress import log
 from rulekit.table.training import Training
@@ -17,8 +16,7 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 
 def weights_and_copies(training: Training) -> tuple[np.ndarray, np.ndarray]:
     """Each row's weight, and how many rows it stands for."""
-    weights = np.ones(len(training.target)) if training.weights is None else training.weights
-    return weights, weights if are_counts(weights) else (weights > 0) * 1.0
+    return training.row_weights, training.row_counts
 
 
 def affordable_rows(training: Training) -> int:
@@ -34,7 +32,7 @@ def search_sample(training: Training, random: np.random.Generator) -> Training:
     weights, copies = weights_and_copies(training)
     rows, n_rows, size = np.flatnonzero(weights), copies.sum(), affordable_rows(training)
     copies, weights = copies[rows], weights[rows]
-    expected = copies
+    expected = whole = copies
     if n_rows > size:
         # Small classes are favoured, and the weights make up for that.
         labels = training.target[rows]
@@ -47,7 +45,8 @@ def search_sample(training: Training, random: np.random.Generator) -> Training:
     columns = tuple(map(filled, sample.table.columns, training.inputs))
     each = weights[drawn] / expected[drawn] / weights.max()
     each *= n_rows / each.sum()
-    sample = replace(sample, table=replace(sample.table, columns=columns), weights=each)
+    table = replace(sample.table, columns=columns)
+    sample = replace(sample, table=table, weights=each, copies=(whole / expected)[drawn])
     return sample.take(_by_content(sample))
 
 

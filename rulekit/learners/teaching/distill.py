@@ -25,10 +25,12 @@ from rulekit.learners.teaching.teacher import Source
 from rulekit.runtime.recount import fired
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.columns import Table, nominal
-from rulekit.table.data import Data
-from rulekit.table.options import ReadOptions
-from rulekit.table.reading import read_inputs
+from rulekit.table.data import ColumnData, Data
+from rulekit.table.frames import Wanted
+from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
+from rulekit.table.reading import inputs_of, open_frame, without_answers
 from rulekit.table.training import Training
+from rulekit.table.weights import drawn
 from rulekit.wording import counted, listed, quoted
 
 _HELD_OUT = 0.25
@@ -99,6 +101,8 @@ def distill(
     *,
     learner: str = "rules",
     seed: int = 0,
+    weight: ColumnData | None = None,
+    count: ColumnData | None = None,
     options: ReadOptions | None = None,
     **given: object,
 ) -> Distillation:
@@ -110,7 +114,7 @@ def distill(
     if learner not in fits:
         raise SettingError(f"distill makes {listed(fits, word='or')}, not {quoted(learner)}")
     recipe = Recipe.of(learner, given, seed=seed)
-    table, scorer = _learnable(source, data, options), Scorer(source)
+    table, scorer = _learnable(source, data, weight, count, options), Scorer(source)
     answers = scorer.score(table).predictions
     answered = np.flatnonzero(answers >= 0 if source.output.classes else answers == answers)
     if len(answered) < _FEWEST_ROWS:
@@ -207,10 +211,24 @@ def _short_count(count: float) -> float:
     return round(count, 2) if count >= 1 else float(f"{count:.2g}")
 
 
-def _learnable(source: Program, data: Data, options: ReadOptions | None) -> Table:
-    """The inputs that the source uses, with categories as learners take them."""
+def _learnable(
+    source: Program,
+    data: Data,
+    weight: ColumnData | None,
+    count: ColumnData | None,
+    options: ReadOptions | None,
+) -> Table:
+    """The inputs that the source uses, with categories as learners take them.
+
+    Rows are drawn by their weights: the source gives the answers, so a repeated one adds no noise.
+    """
     used = source.used_inputs
-    table = read_inputs(data, source.inputs, options, used=[item.name for item in used])
+    wanted = Wanted.by(source, columns=[name for name in (weight, count) if isinstance(name, str)])
+    frame = open_frame(data, options or DEFAULT_OPTIONS, wanted)
+    rows = without_answers(frame, inputs_of(frame, source.inputs, wanted.used), weight, count)
+    table = rows.table
+    if rows.weights is not None:
+        table = table.take(drawn(rows.weights, table.n_rows))
     columns = tuple(
         column if item.kind in (Kind.NUMBER, Kind.DATE) and not item.known else nominal(column)
         for item, column in zip(used, table.columns)

@@ -162,7 +162,9 @@ class RowCounter:
     def folds(self, k: int, seed: int) -> Sequence[tuple["RowCounter", "RowCounter"]]:
         rows, training = self._rows, self._training
         weights = rows.weights[0] * 1.0 if rows.weights.size else np.ones(self._n_rows)
-        held_out = fold_weights(rows.codes, training.target, weights, k, seed)
+        held_out = fold_weights(
+            rows.codes, training.target, weights, k, seed, training.copies is None
+        )
         return [
             (
                 RowCounter(training, (weights - part)[None], self._share_tried),

@@ -92,15 +92,15 @@ class LargeFile:
 def _typed(frame: Frame, wanted: Wanted) -> Iterator[tuple[int, Column]]:
     declared = wanted.declared(frame)
     nominal, target = frame.positions(wanted.nominal), frame.position(wanted.target)
-    weight = wanted.weight and frame.position(wanted.weight)
+    weights = [frame.position(name) for name in (wanted.weight, wanted.count) if name]
     chosen = wanted.positions(frame)
-    frame.expect(wanted.kinds(frame) or {i: None for i in chosen if i not in (target, weight)})
+    frame.expect(wanted.kinds(frame) or {i: None for i in chosen if i not in (target, *weights)})
     for index in chosen:
         if index in declared:
             yield index, frame.column_as(index, declared[index])
         elif index == target:
             yield index, frame.answers(index, wanted.target_kind, wanted.classes)
-        elif index == weight:
+        elif index in weights:
             yield index, frame.answers(index, Kind.NUMBER)
         else:
             yield index, frame.column(index, index in nominal)

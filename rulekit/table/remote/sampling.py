@@ -23,13 +23,15 @@ def read_rows(opener: Opener, wanted: Wanted) -> FrameSample:
         if wanted.sample is None or relation.database.dialect.name not in ENGINES:
             return FrameSample(fetch_rows(relation, chosen, everything))
         target = names.position(wanted.target)
-        weight = None if wanted.weight is None else names.names[names.position(wanted.weight)]
+        weight, count = (
+            n and names.names[names.position(n)] for n in (wanted.weight, wanted.count)
+        )
         with counting(relation) as engine:
-            sampler = _Sampler(engine, target, weight)
+            sampler = _Sampler(engine, target, weight, count)
             n_rows, n_answered = sampler.sizes(wanted.has_classes)
             if relation.options.missing and not relation.cleaning:
                 sampler.refuse_marks()
-            remote = Remote(opener, n_answered, names.names[target], weight)
+            remote = Remote(opener, n_answered, names.names[target], weight, count)
             if n_rows <= wanted.sample:
                 return FrameSample(fetch_rows(relation, chosen, everything), remote)
             if not n_answered:
@@ -43,9 +45,9 @@ def read_rows(opener: Opener, wanted: Wanted) -> FrameSample:
 
 
 class _Sampler:
-    def __init__(self, engine: Engine, target: int, weight: str | None) -> None:
+    def __init__(self, engine: Engine, target: int, weight: str | None, count: str | None) -> None:
         self.engine, self.relation = engine, engine.relation
-        self.target, self.weight = target, weight
+        self.target, self.weight, self.count = target, weight, count
         self.target_name, engine_type = self.relation.types[target]
         read = self._number if engine_type.lower() in _HOLDS_NAN else self.relation.column
         self.is_answered = f"{read(self.target_name)} IS NOT NULL"
@@ -57,6 +59,11 @@ class _Sampler:
             weight = self._number(self.weight)
             checks["a missing, negative or infinite weight"] = (
                 f"{weight} >= 0 AND {weight} < {infinity}"
+            )
+        if self.count is not None:
+            count = self._number(self.count)
+            checks["a count that is not a whole number, 0 or more; --weight takes shares"] = (
+                f"{count} >= 0 AND {count} < {infinity} AND {count} = FLOOR({count})"
             )
         if not has_classes:
             checks["an infinite target"] = f"ABS({self._number(self.target_name)}) < {infinity}"
@@ -75,7 +82,7 @@ class _Sampler:
     def refuse_marks(self) -> None:
         """The engine counts the target and the weights as they stand."""
         relation, dialect = self.relation, self.engine.dialect
-        for name in filter(None, (self.target_name, self.weight)):
+        for name in filter(None, (self.target_name, self.weight, self.count)):
             index = heading(relation).position(name)
             given = f"{selection(relation, [index])} WHERE {relation.column(name)} IS NOT NULL"
             kind = fetch_rows(relation, [index], f"{given} LIMIT 1").fetch(index).kind

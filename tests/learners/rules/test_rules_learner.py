@@ -13,6 +13,7 @@ from rulekit.learners.recipe import Recipe
 from rulekit.learners.shared import sampling
 from rulekit.table.columns import declare
 from rulekit.table.reading import AS_IS
+from rulekit.table.weights import weighed
 from tests.support.rule_lists import assert_reads_well, body
 from tests.support.trees import awkward_tables, mixed_table
 
@@ -118,7 +119,7 @@ def test_whole_weights_are_repeated_rows():
 def test_only_the_ratios_of_a_surveys_weights_matter():
     training = mixed_table(4, weights="real")
     weights = (training.weights * 1000).round() + 11
-    found = [fit(replace(training, weights=weights * scale)) for scale in (1, 2**-20, 2**20)]
+    found = [fit(weighed(training, weights * scale, None, "")) for scale in (1, 2**-20, 2**20)]
     assert len({tuple(rule.tests for rule in p.result.rules) for p in found}) == 1
 
 

@@ -1,6 +1,7 @@
 """Agreement with scikit-learn, scipy and the CHAID package."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -47,7 +48,8 @@ def test_cart_makes_scikit_learns_splits(kind, settings):
         peer, own = DecisionTreeClassifier(criterion=kind, **settings), {"criterion": kind}
     peer.fit(x, y, weights)
     options = {"ccp_alpha": 0, **own, **settings}
-    model = rulekit.learn(x, y, learner="cart", form="tree", weight=weights, **options)
+    recipe = Recipe.of("cart", options, "tree")
+    model = rulekit.Model(recipe.fit(replace(recipe.read(x, y), weights=weights)))
     assert model.n_rules == peer.get_n_leaves() > 5
     assert groups_of(model.explain(x)) == groups_of(peer.apply(x))
     np.testing.assert_allclose(model.predict(x), peer.predict(x))

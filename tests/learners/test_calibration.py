@@ -1,0 +1,109 @@
+"""`--event-rate` moves the odds, and nothing else."""
+
+import numpy as np
+import pytest
+
+import rulekit
+from rulekit.errors import RulekitError, SettingError
+from tests.learners.test_weights import SAMPLE, WHOLE, learn, population, risks, sampled
+
+TABLE = SAMPLE.drop("w")
+LATER = sampled(population(20_000, 5)).drop("w")
+HEAD = 'rulekit 3 input x: number output y: {"good", "bad"} event "bad" '
+RULES = '{ if x > 1 then "bad" ["good": 1, "bad": 3] else "good" ["good": 3, "bad": 1] }'
+
+
+@pytest.fixture(scope="module", params=["rules", "scorecard"])
+def learner(request):
+    return request.param
+
+
+def near(rate):
+    return pytest.approx(rate, rel=0.02)
+
+
+@pytest.mark.parametrize("learner", ["rules", "scorecard", "stump"])
+def test_the_risks_average_the_rate_in_the_same_order(learner):
+    plain, model = learn(TABLE, learner), learn(TABLE, learner, event_rate="3.3%", threshold="5%")
+    before, after = risks(plain, TABLE), risks(model, TABLE)
+    assert after.mean() == near(0.033)
+    assert (
+        np.unique(before, return_inverse=True)[1] == np.unique(after, return_inverse=True)[1]
+    ).all()
+    assert ((model.predict(TABLE) == "bad") == (after >= 0.05)).all()
+    assert "\ncalibrated 0.033\n" in model.to_text() and rulekit.parse(model.to_text()) == model
+    assert risks(model.simplify(), TABLE) == pytest.approx(after)
+    assert all(model.verify(on=target).passed for target in ("python", "sqlite"))
+
+
+def test_a_refit_keeps_the_labels(learner):
+    model = learn(TABLE, learner, flag="20%")
+    moved = model.refit(TABLE, event_rate=0.033)
+    assert risks(moved, TABLE).mean() == near(0.033)
+    assert (moved.predict(TABLE) == model.predict(TABLE)).all()
+    assert (
+        (moved.predict(TABLE) == "bad") == (risks(moved, TABLE) >= moved.program.cutoff.threshold)
+    ).all()
+    assert moved.refit(TABLE) == moved
+
+
+def test_it_lasts_through_edits_refits_and_retraining(learner):
+    model = learn(TABLE, learner, event_rate=0.033, threshold=0.05, monotone={"x": "up"})
+    first = model.to_text().index("{", model.to_text().index("\nrules with")) + 1
+    edited = rulekit.parse(
+        model.to_text()[:first] + '\npolicy if a > 2.5 then "bad"' + model.to_text()[first:]
+    )
+    refitted = edited.refit(LATER, points=learner == "scorecard")
+    retrained = learn(LATER, learner, start=refitted, max_moved="6%")
+    for found in refitted, retrained:
+        assert risks(found, LATER).mean() == near(0.033)
+        assert found.program.calibration.rate == 0.033 and found.program.policy_end == 1
+    assert (retrained.predict(LATER) != refitted.predict(LATER)).mean() <= 0.06
+    assert risks(learn(LATER, learner, start=model, event_rate=0.1), LATER).mean() == near(0.1)
+    with pytest.raises(SettingError, match="calibrated"):
+        model.refit(TABLE, positive="good")
+
+
+def test_the_average_is_by_weight(learner):
+    model = learn(SAMPLE, learner, weight="w", event_rate="2%", flag="10%")
+    assert np.average(risks(model, SAMPLE), weights=SAMPLE["w"]) == near(0.02)
+    assert 0.03 < (model.predict(WHOLE) == "bad").mean() < 0.12
+
+
+def test_odds_multiply_the_counts():
+    for odds in "0.5", '["good": 2, "bad": 1]':
+        model = rulekit.parse(f"{HEAD} rules with odds {odds} {RULES}")
+        assert model.predict_proba({"x": [2, 0]})[:, 1] == pytest.approx([0.6, 1 / 7])
+        assert model.diff(rulekit.parse(f"{HEAD} rules {RULES}")).verdict == "different"
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        (f"rules with odds 0 {RULES}", "odds are from"),
+        (f'rules with odds ["bad": 2] {RULES}', "for every class"),
+        (f"rules with odds 2 odds 3 {RULES}", "twice"),
+        (f"rules with prior 2 {RULES}", "give each class its number"),
+        (f"rules {RULES} calibrated 3.3", "between 0 and 1"),
+    ],
+)
+def test_a_faulty_file(text, message):
+    with pytest.raises(RulekitError, match=message):
+        rulekit.parse(HEAD + text)
+
+
+def test_what_cannot_be_calibrated_is_refused():
+    three = TABLE.with_columns(y=np.arange(len(TABLE)) % 3)
+    certain = rulekit.parse(f"{HEAD} rules {RULES}")
+    for attempt, message in [
+        (lambda: learn(TABLE, "forest", event_rate=0.1), "a list, a tree or a scorecard"),
+        (lambda: learn(TABLE, "bayes").refit(TABLE, event_rate=0.1), "none of those"),
+        (lambda: learn(three, "rules", event_rate=0.1), "two classes"),
+        (lambda: learn(TABLE, event_rate="100%"), "cannot be 100%"),
+        (
+            lambda: certain.refit({"x": [2, 0, 0], "y": ["bad", "good", "bad"]}, event_rate=0.1),
+            "prior",
+        ),
+    ]:
+        with pytest.raises(SettingError, match=message):
+            attempt()
