@@ -191,7 +191,7 @@ class BlockBounds:
         """The rules without their tests on a subject, and those on either side of each cut."""
         if name not in self._cuts:
             boxes = [box and {n: c for n, c in box.items() if n != name} for box in self.boxes]
-            cells = [1 << cell for cell in each(self.space.axes[name].values)]
+            cells = [1 << cell for cell in each(self.space.axes[name].real)]
             holding = [(cell, self.index.meeting({name: cell})) for cell in cells]
             cuts = [(a | b, was, now) for (a, was), (b, now) in pairwise(holding) if was != now]
             self._cuts[name] = RuleIndex(self.space, boxes), cuts
@@ -215,6 +215,7 @@ class CircuitBounds:
     ) -> None:
         program, circuit, nodes = builder.program, builder.circuit, builder.nodes
         self.program, self.nodes, self.in_range = program, nodes, in_range
+        self._real_values = builder.real_values
         asked = [test.subject for test in tests]
         needed = program.needed | program.needed_by(asked)
         self.inputs = {item.name: item for item in program.inputs if item.name in needed}
@@ -239,6 +240,7 @@ class CircuitBounds:
             self._names.setdefault(circuit.named[name][0], []).append(name)
         self._order = [p for p in circuit.needed_by([*roots, *self._names]) if p not in blocks]
         arithmetic = (p for p in self._order if nodes[p].do not in _READING)
+        arithmetic = (p for p in arithmetic if p not in self._real_values)
         self._transfers = {p: transfer_for(nodes, builder.links, p) for p in arithmetic}
         self._cost = 10 + sum(1 + len(nodes[position].operands) for position in self._order)
 
@@ -258,7 +260,7 @@ class CircuitBounds:
         budget.spend(self._cost)
         known, axes = RegionBounds(dict(region), rise, {}, {}), self.space.axes
         if rise:
-            known.region[rise.name] = rise.span & axes[rise.name].values
+            known.region[rise.name] = rise.span & axes[rise.name].real
             known.subjects[rise.name] = Interval(-math.inf, math.inf, (0.0, math.inf))
         for position in self._order:
             known.nodes[position] = value = self._node(position, known, budget)
@@ -271,6 +273,8 @@ class CircuitBounds:
 
     def _node(self, position: int, known: RegionBounds, budget: Budget) -> Interval:
         node = self.nodes[position]
+        if position in self._real_values:
+            return known.nodes[node.operands[0]]  # `_input` has taken the codes for missing
         if position in self._transfers:
             transfer, operands = self._transfers[position]
             return transfer([known.nodes[operand] for operand in operands])
@@ -288,7 +292,8 @@ class CircuitBounds:
 
     def _input(self, item: Input, cells: int | None) -> Interval:
         cells = cells or self.space.possible[item.name]
-        numbers = list(self.ends(item.name, cells)) if cells != GAP else []
+        real = cells & self.space.axes[item.name].real
+        numbers = list(self.ends(item.name, real)) if real else []
         if cells & GAP and item.default is not None:
             numbers.append(float(item.default))
         if not numbers:
@@ -297,7 +302,8 @@ class CircuitBounds:
         low, high = max(min(numbers), -LARGEST), min(max(numbers), LARGEST)
         if low > high:
             return ABSENT
-        is_gap = (cells & GAP and item.default is None) or not all(map(math.isfinite, numbers))
+        absent = without(cells ^ real, 0 if item.default is None else GAP)  # a gap, or a code
+        is_gap = absent or not all(map(math.isfinite, numbers))
         return Interval(low, high, missing=Missing.BOTH if is_gap else Missing.NEITHER)
 
     def ends(self, name: str, cells: int) -> Span:

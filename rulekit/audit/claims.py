@@ -195,7 +195,7 @@ def _direction(program: Program, name: str, rising: bool) -> Monotone:
         raise SettingError(
             f"--monotone names {quoted(name)}, which is not an input of the file{near}"
         )
-    if item.kind is Kind.TEXT:
+    if not item.takes_direction:
         raise SettingError(
             f"--monotone names {quoted(name)}, which is text and has no order; "
             "--require can state what one of its values must get"
@@ -245,7 +245,7 @@ def reversal(program: Program) -> Reversal | None:
         return None
     found, budget = [], Budget(_FEW_STEPS)
     for item in program.used_inputs:
-        if item.kind is not Kind.TEXT and budget.steps > _FEW_STEPS // 20:
+        if item.takes_direction and budget.steps > _FEW_STEPS // 20:
             # A row that breaks one direction goes the other way.
             claims = (Monotone(item.name, rising) for rising in (False, True))
             up, down = (_proof(program, claim, False, budget.share(4)).cases for claim in claims)

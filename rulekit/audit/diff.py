@@ -438,7 +438,8 @@ def _joined(space: Space, boxes: list[Box]) -> list[Box]:
 class SharedSubjects:
     """Puts two programs' tests in common terms: `program` declares the subjects of both.
 
-    An input that they read in different ways is declared without its default, marks or trimming.
+    An input that they read in different ways is declared without its default, marks, special codes
+    or trimming.
     """
 
     def __init__(self, old: Program, new: Program, closed: bool) -> None:
@@ -500,10 +501,11 @@ class SharedSubjects:
                 "so no row suits both; declare it alike, or rename one"
             )
         known = tuple(dict.fromkeys(old.known + new.known)) if old.known and new.known else None
-        shared = replace(old, known=known)
-        if (old.trim, set(old.missing)) != (new.trim, set(new.missing)):
-            shared = replace(shared, trim=False, missing=(), default=None)
-            marks = Test(old.name, Op.IN, (*old.missing, *new.missing))
+        shared = replace(old, known=known, order=old.order if known else ())
+        was, now = ((item.trim, set(item.missing), set(item.special)) for item in (old, new))
+        if was != now:
+            shared = replace(shared, trim=False, missing=(), default=None, special=())
+            marks = Test(old.name, Op.IN, (*old.missing, *new.missing, *old.special, *new.special))
             tests = [marks, *self.old.tests_on([old.name]), *self.new.tests_on([old.name])]
             if old.kind is Kind.TEXT:
                 self.raw_values[old.name] = _words(tests, (*(old.known or ()), *(new.known or ())))
@@ -523,7 +525,7 @@ class SharedSubjects:
         exceptions = tuple(
             value
             for value in self.raw_values[test.subject]
-            if test.holds(read_as(declared, value), declared.default) != on_others
+            if declared.passes(test, read_as(declared, value)) != on_others
         )
         return Test(test.subject, Op.NOT_IN if on_others else Op.IN, exceptions, on_gap)
 

@@ -22,7 +22,7 @@ from rulekit.language.claims import Monotone, Requirement
 from rulekit.language.program import Predict, Program
 from rulekit.language.rules import Op, Test
 from rulekit.language.spelling import name_text
-from rulekit.language.values import FIRST_DAY, Kind
+from rulekit.language.values import FIRST_DAY, Kind, Value
 from rulekit.passes.circuit import LARGEST, Do
 from rulekit.passes.lowering import Builder
 from rulekit.passes.probes import Row, RowGenerator, Values
@@ -186,7 +186,7 @@ class Prover(ABC):
         """A row of defaults. An input without one gets a value from the middle of its cuts."""
         row = dict(self.generator.ordinary)
         for name, axis in self.space.axes.items():
-            cells = list(each(axis.values))
+            cells = list(each(axis.real))
             if name in row and axis.subject.default is None and cells:
                 row[name] = axis.example(1 << cells[(len(cells) - 1) // 2])
         return row
@@ -254,7 +254,7 @@ class RequirementProver(Prover):
 
     def is_wrong(self, answer: Answer) -> bool:
         return answer.prediction != self.claim.label and all(
-            test.holds(answer.values[test.subject], self.program.subject(test.subject).default)
+            self.program.subject(test.subject).passes(test, answer.values[test.subject])
             for test in self.claim.tests
         )
 
@@ -300,9 +300,9 @@ class MonotoneProver(Prover):
         self, program: Program, claim: Monotone, closed: bool, in_range: bool = False
     ) -> None:
         name, kind = claim.subject, program.subject(claim.subject).kind
-        # This test holds of every value. It gives the input an ordered axis.
+        # This test holds of every real value. It gives the input an axis in its order.
         test = Test(name, Op.GE, FIRST_DAY if kind is Kind.DATE else -math.inf)
-        test = Test(name, Op.PRESENT) if kind is Kind.BOOLEAN else test
+        test = Test(name, Op.PRESENT) if kind in (Kind.BOOLEAN, Kind.TEXT) else test
         self.name, self.way = name, 1 if claim.rising else -1
         builder, event = Builder(program), program.event
         answer = builder.circuit.answer
@@ -312,14 +312,14 @@ class MonotoneProver(Prover):
             self.ways.insert(0, (answer.probabilities[event], self.way))
         super().__init__(builder, [node for node, _ in self.ways], [test], closed, in_range)
         self.axis = self.space.axes[name]
-        self.cells = [1 << cell for cell in each(self.axis.values)]
+        self.cells = [1 << cell for cell in each(self.axis.real)]
         self.is_computed = name in self.bounds.computed
         self.tolerance = (
             _ROUNDING if program.steps or self.result is None else self.result.tolerance
         )
 
     def search(self, budget: Budget) -> None:
-        values = self.axis.values
+        values = self.axis.real
         with suppress(OutOfBudget):
             rise = Rise(self.name, values, values)
             if not values or not self.candidates([{}], rise, budget.share(2)):
@@ -369,8 +369,11 @@ class MonotoneProver(Prover):
             return 0, answer.prediction
         return answer.prediction == event, answer.probabilities[event]
 
-    def _values(self, rise: Rise) -> list[float]:
+    def _values(self, rise: Rise) -> Sequence[Value | None]:
         """A value from either cell, and more of them where arithmetic can tell them apart."""
+        subject = self.axis.subject
+        if subject.order:
+            return [self.axis.example(rise.before), self.axis.example(rise.after)]
         values = set()
         for cell in rise.before, rise.after:
             values.add(near := float(self.axis.example(cell) or 0))
@@ -380,7 +383,7 @@ class MonotoneProver(Prover):
                 found = [near - 1, near + 1, *(row[self.name] for row in drawn)]
                 found += self._extremes(self.name, cell)
                 values.update(v for v in found if isinstance(v, float) and low <= v <= high)
-        return sorted(values.difference(self.axis.subject.missing))
+        return sorted(values.difference(subject.missing, subject.special))
 
     def violation(self, known: RegionBounds, budget: Budget) -> Violation:
         guard, result, answering = self.guard, self.result, 1 << len(self.program.abstentions)

@@ -58,10 +58,18 @@ def goes_against(program, claim, first, second):
     return new < old - 1e-12 * abs(old) or first.prediction == event != second.prediction
 
 
+def place_of(item, value):
+    """Where a value lies in an input's order, or None if it does not."""
+    if item.order:
+        return item.order.index(value) if value in item.order else None
+    return None if value in item.special else value
+
+
 def has_reversal(program, claim, rows, found):
     lines = {}
     for row, answer in zip(rows, found):
-        if (value := answer.values[claim.subject]) is not None:
+        value = place_of(program.subject(claim.subject), answer.values[claim.subject])
+        if value is not None:
             others = tuple(v for name, v in row.items() if name != claim.subject)
             lines.setdefault(others, {})[value] = answer
     return any(
@@ -72,9 +80,7 @@ def has_reversal(program, claim, rows, found):
 
 
 def misses(program, claim, answer):
-    passes = (
-        t.holds(answer.values[t.subject], program.subject(t.subject).default) for t in claim.tests
-    )
+    passes = (program.subject(t.subject).passes(t, answer.values[t.subject]) for t in claim.tests)
     return all(passes) and answer.prediction != claim.label
 
 
@@ -89,7 +95,8 @@ def assert_real(program, claim, proof):
         assert misses(program, claim, *found)
     else:
         first, second = rows
-        assert first[claim.subject] < second[claim.subject]
+        item = program.subject(claim.subject)
+        assert place_of(item, first[item.name]) < place_of(item, second[item.name])
         assert first | {claim.subject: 0} == second | {claim.subject: 0}
         assert goes_against(program, claim, *found)
 
@@ -101,7 +108,7 @@ def test_a_direction_is_proved_exactly_when_it_holds(random):
     rows = every_row(program, closed)
     found = answers(program, rows)
     for item, rising in product(program.inputs, (True, False)):
-        if item.kind is not Kind.TEXT:
+        if item.takes_direction:
             claim = Monotone(item.name, rising)
             proof = prove(program, claim, closed=closed)
             is_false = has_reversal(program, claim, rows, found)

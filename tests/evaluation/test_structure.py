@@ -47,7 +47,7 @@ def test_a_row_meets_the_path_of_its_leaf_and_of_no_earlier_one(program, data):
     for row in cleaned(program, edge_rows(program, 20)):
         outcome = Interpreter(program).run(row).outcome
         for index, tests in paths.items():
-            holds = all(t.holds(row[t.subject], program.subject(t.subject).default) for t in tests)
+            holds = all(program.subject(t.subject).passes(t, row[t.subject]) for t in tests)
             assert index > outcome or holds == (index == outcome)
 
 

@@ -8,7 +8,7 @@ from tests.support.small_worlds import every_row, outcomes, random_program, rand
 
 
 def holds(program, tests, row):
-    return all(t.holds(row[t.subject], program.subject(t.subject).default) for t in tests)
+    return all(program.subject(t.subject).passes(t, row[t.subject]) for t in tests)
 
 
 def in_box(space, box, row):

@@ -22,7 +22,7 @@ from rulekit.table.columns import Column, Table
 # No two differ only in case, which some engines cannot tell apart.
 NAMES = ["x", "age", "flag=True", "class", "unit price", 'a"b', "if", "prediction", "größe", "a`b"]
 NAMES += ["it's", "--", "{{ y }}", "select", "row", "back\\slash", "50%", "rowid"]
-NAMES += ["policy", "cutoff"]
+NAMES += ["policy", "cutoff", "special", "ordered"]
 WORDS = ["red", "Red", "red ", "", "a,b", "it's", "\\", "a\nb", "${x}", '"', "á", "a", "😀", "😁"]
 WORDS += ["1", "01", "/* c */", "-- c", "{{ 1 }}", "{% raw %}", "%s", "?", "NA", "# c", " then "]
 NUMBERS = [0.0, 1.0, -1.0, 0.1, 0.15, 2.5, 36.5, 1e-6, 53.389208, 0.30000000000000004, 2.0**53]
@@ -166,8 +166,23 @@ def _in_format_2(draw, program):
     return _in_format_3(draw, replace(program, claims=tuple(claims), reasons=tuple(reasons)))
 
 
+def _with_codes(draw, program, item):
+    """The input with perhaps an order, or special codes that its tests name or would take in."""
+    tables = [step for step in program.steps if isinstance(step, Examples)]
+    if item.kind is Kind.BOOLEAN or draw(st.booleans()):
+        return item
+    if item.kind is Kind.TEXT:
+        return replace(item, order=(item.known or ())[: draw(st.integers(1, 5))])
+    if any(item.name in table.subjects for table in tables):
+        return item
+    near = [value for value in edge_values(program, item) if value is not None]
+    codes = draw(_some(st.sampled_from([-9.0, 9999.0]) | st.sampled_from(near)))
+    return replace(item, special=tuple(c for c in codes if c not in (item.default, *item.missing)))
+
+
 def _in_format_3(draw, program):
-    """The program with perhaps a policy, a scorecard and a cut-off."""
+    """The program with perhaps special codes, ordered text, a policy, a scorecard and a cut-off."""
+    program = replace(program, inputs=tuple(_with_codes(draw, program, i) for i in program.inputs))
     block = program.block
     if block and block.yields is Yields.LABEL:
         end = draw(st.sampled_from(np.flatnonzero(block.depth == 0).tolist()))
@@ -296,7 +311,7 @@ def edge_values(program, item):
     if item.kind is Kind.TEXT:
         alike = [form for c in constants for form in (c.swapcase(), c + " ", " " + c)]
         return [None, "unseen", "red", "", *constants, *alike, *item.missing]
-    constants += item.missing
+    constants += [*item.missing, *item.special]
     if item.kind is Kind.BOOLEAN:
         return [None, 0.0, 1.0]
     if item.kind is Kind.DATE:

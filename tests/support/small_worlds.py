@@ -26,12 +26,13 @@ NAMED = {
 }
 # One value from each stretch that those can tell apart.
 VALUES = {
-    "x": [0.0, 1.0, JUST_OVER_ONE, 2.0, 3.0, 4.0, math.inf],
+    "x": [-9.0, 0.0, 1.0, JUST_OVER_ONE, 2.0, 3.0, 4.0, math.inf],
     "day": [9.0, 10.0, 11.0, 12.0, 13.0, 14.0],
     "word": ["a", "b", "NA", " a", "  a", " b", " NA", "z"],
     "flag": [0.0, 1.0],
 }
 MARKS = {"x": (3.0,), "day": (11.0, 12.0), "word": ("NA",), "flag": ()}
+CODES = {"x": [-9.0, 1.0, 3.0], "day": [10.0, 12.0, 13.0]}
 KINDS = {"x": Kind.NUMBER, "day": Kind.DATE, "word": Kind.TEXT, "flag": Kind.BOOLEAN}
 OUTPUT = Output("y", ("A", "B", "C"))
 
@@ -41,7 +42,13 @@ def _random_input(random, name):
     known = tuple(NAMED[name]) if name != "flag" and random.random() < 0.3 else None
     trim = name == "word" and random.random() < 0.3
     marks = MARKS[name] if random.random() < 0.3 else ()
-    return Input(name, KINDS[name], default, known, trim, marks)
+    item = Input(name, KINDS[name], default, known, trim, marks)
+    if name == "flag" or random.random() < 0.6:
+        return item
+    if name == "word":
+        return replace(item, known=tuple(NAMED[name]), order=("b", "NA", "a"))
+    codes = random.sample(CODES[name], random.randint(1, 2))
+    return replace(item, special=tuple(c for c in codes if c not in (default, *marks)))
 
 
 def random_test(random, name):
@@ -141,7 +148,7 @@ def edited(random, program):
     rule, item = rules[position], random.choice(program.inputs)
     edit = random.choice(["label", "test", "add", "input"])
     if edit == "input":
-        changed = replace(_random_input(random, item.name), known=item.known)
+        changed = replace(_random_input(random, item.name), known=item.known, order=item.order)
         return replace(program, inputs=tuple(changed if i is item else i for i in program.inputs))
     test = random_test(random, item.name)
     if edit == "label" and rule.outcome is not None:
