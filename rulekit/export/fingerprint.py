@@ -1,6 +1,7 @@
 """A short digest of what a program answers, for the header of each export.
 
-It covers the inputs in use, the classes, every step that the result needs, the probabilities, the
+It covers the inputs in use, the classes, every step that the result needs, each named
+text and later step with what it needs, the probabilities, the
 names of the rules, the event, a scorecard's total and baseline, and the reasons' texts. It ignores
 comments, layout, known values, costs, claims, the marks of policy, the `cutoff` line, `about`, the
 order of the inputs and of a set's members, and whatever is unused.
@@ -9,7 +10,7 @@ Programs that agree by different rules differ.
 
 import hashlib
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
@@ -22,10 +23,10 @@ from rulekit.language.program import Let, Predict, Program, Step
 from rulekit.language.rules import Yields
 
 
-def fingerprint(program: Program) -> str:
-    """32 hexadecimal digits of a SHA-256 digest."""
+def fingerprint(program: Program, values: bool = True) -> str:
+    """32 hexadecimal digits of a SHA-256 digest. Without `values`, it is of the model alone."""
     digest = hashlib.sha256()
-    for part in _parts(program):
+    for part in _parts(program, program.needed_with_values if values else program.needed):
         if isinstance(part, np.ndarray):
             data = (part + 0.0).astype("<f8").tobytes()
         else:
@@ -34,15 +35,16 @@ def fingerprint(program: Program) -> str:
     return digest.hexdigest()[:32]
 
 
-def _parts(program: Program) -> Iterator[object]:
+def _parts(program: Program, needed: Container[str]) -> Iterator[object]:
     yield program.output.classes
-    for item in sorted(program.used_inputs, key=lambda item: item.name):
+    for item in sorted((i for i in program.inputs if i.name in needed), key=lambda item: item.name):
         marks = _plain(tuple(sorted(set(item.missing))))
         yield item.name, item.kind, _plain(item.default), item.trim, marks
         if item.special:
             yield "special", _plain(tuple(sorted(item.special)))
-    for step in (*(step for step in program.steps if step.name in program.needed), program.result):
-        yield from _step_parts(program, step)
+    for step in (*program.steps, program.result, *program.later_steps):
+        if isinstance(step, Predict) or step.name is None or step.name in needed:
+            yield from _step_parts(program, step)
     # What format 2 added counts only where it is used, so that older files keep their digests.
     if program.guard:
         yield "abstain"
@@ -74,6 +76,8 @@ def _step_parts(program: Program, step: Step | Predict) -> Iterator[object]:
             yield "rules", step.name, step.yields
             yield from (step.depth, step.first_test, step.values)
             yield from _test_parts(step.tests)
+            if step.words:
+                yield "words", step.words
             if step.score is not None:
                 yield "probabilities", step.score
             elif step.yields is Yields.LABEL:

@@ -1,5 +1,6 @@
 """A block of rules, kept in arrays because a forest has a million tests."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -100,6 +101,16 @@ class Block:
     odds: tuple[float, ...] = ()  # for each class, what multiplies that sum
     score: str | None = None  # in a result: the step that gives the probabilities
     policy_end: int = 0  # in a result: the rules before this position are policy
+    words: tuple[str, ...] = ()  # what a block of text can give, in the order of its rules
+
+    @classmethod
+    def of_text(cls, rules: Iterable[Rule], name: str | None = None) -> Self:
+        """A block whose rules give text, or NaN for missing."""
+        rules = list(rules)
+        words = tuple(dict.fromkeys(r.outcome for r in rules if isinstance(r.outcome, str)))
+        index = {word: float(n) for n, word in enumerate(words)}
+        coded = (rule._replace(outcome=index.get(rule.outcome, rule.outcome)) for rule in rules)
+        return replace(cls.of(coded, Yields.TEXT, name), words=words)
 
     @classmethod
     def of(
@@ -132,7 +143,7 @@ class Block:
     def with_rules(self, rules: Iterable[Rule]) -> "Block":
         """A block of other rules under this one's heading."""
         block = Block.of(rules, self.yields, self.name, self.comments)
-        return replace(block, prior=self.prior, odds=self.odds, score=self.score)
+        return replace(block, words=self.words, prior=self.prior, odds=self.odds, score=self.score)
 
     @cached_property
     def rules(self) -> tuple[Rule, ...]:
@@ -181,6 +192,16 @@ class Block:
         """Each outcome's class, in a block that yields labels."""
         return self.values[:, 0].astype(np.int32)
 
+    @cached_property
+    def has_gaps(self) -> bool:
+        """Whether some rule gives `missing`, which is NaN among the values."""
+        return bool(np.isnan(self.values).any())
+
+    @cached_property
+    def shape(self) -> tuple[tuple[tuple[Test, ...], int], ...]:
+        """Blocks of one shape give each row the outcome of the same number."""
+        return tuple((rule.tests, rule.depth) for rule in self.rules)
+
     @property
     def is_flat(self) -> bool:
         return not self.depth.any()
@@ -220,14 +241,28 @@ class Block:
         return hash((self.name, len(self.depth)))
 
     def _content(self) -> tuple[object, ...]:
-        return self.name, self.yields, self.prior, self.odds, self.score, self.comments, self.rules
+        rules = self.rules
+        if self.has_gaps:  # NaN is not equal to itself
+            rules = tuple(r._replace(outcome=()) if r.outcome != r.outcome else r for r in rules)
+        return (
+            self.name,
+            self.yields,
+            self.words,
+            self.prior,
+            self.odds,
+            self.score,
+            self.comments,
+            rules,
+        )
 
 
 def outcome_objects(values: np.ndarray, yields: Yields) -> list[Any]:
     """The rows of an array of outcomes, as `Rule.outcome` holds them."""
     if yields is Yields.SCORES:
         return [tuple(row) for row in values.tolist()]
-    return list(values[:, 0].astype(int if yields is Yields.LABEL else float).tolist())
+    outcomes = values[:, 0].astype(int if yields is Yields.LABEL else float).tolist()
+    # As one object, NaN finds itself in a set or a tuple.
+    return [x if x == x else math.nan for x in outcomes] if np.isnan(values).any() else outcomes
 
 
 def spans(starts: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -29,6 +29,9 @@ from rulekit.language.spelling import name_text
 from rulekit.language.syntax import Fault, Syntax
 from rulekit.language.values import Kind
 
+NO_MISSING_RESULT = (
+    'only a named block of numbers or text can give missing; for no answer, write "abstain if ..."'
+)
 _OPS = {symbol: op for op, symbol in SYMBOLS.items()}
 _MIRRORED = {Op.LT: Op.GT, Op.LE: Op.GE, Op.GT: Op.LT, Op.GE: Op.LE, Op.EQ: Op.EQ, Op.NE: Op.NE}
 
@@ -49,7 +52,12 @@ def read_body(body: Syntax, yields: Yields, scope: Scope) -> Block | None:
                 raise Fault(node, "give the counts of a block all by class, or all as one number")
         if node.children[-1].data == "body":
             pending += _rules_of(node.children[-1], depth + 1, scope)
-    return None if scope.problems else replace(Block.of(rules, yields), lines=lines)
+    if scope.problems:
+        return None
+    block = Block.of_text(rules) if yields is Yields.TEXT else Block.of(rules, yields)
+    if yields is Yields.TEXT and not block.words:
+        raise Fault(body, 'no rule of this block gives a text; write one, as in: else "A"')
+    return replace(block, lines=lines)
 
 
 def check_size(place: Syntax, n_rules: int, scope: Scope) -> None:
@@ -62,6 +70,10 @@ def read_condition(node: Syntax, scope: Scope) -> tuple[Test, ...]:
 
 
 def read_outcome(node: Syntax, yields: Yields, scope: Scope) -> Outcome:
+    if getattr(node, "type", None) == "MISSING":
+        if yields is not Yields.NUMBER:
+            raise Fault(node, NO_MISSING_RESULT)
+        return math.nan
     is_scores = isinstance(node, Tree) and node.data == "scores"
     if is_scores != (yields is Yields.SCORES):
         raise Fault(
@@ -72,6 +84,8 @@ def read_outcome(node: Syntax, yields: Yields, scope: Scope) -> Outcome:
         )
     if is_scores:
         return _per_class(node.children[1:], "a score", scope, signed=True)
+    if yields is Yields.NUMBER and getattr(node, "type", None) == "STRING":
+        raise Fault(node, "this outcome takes a number; to give text, write: rules NAME: text")
     return scope.label(node) if yields is Yields.LABEL else read_finite(node, "this outcome")
 
 
@@ -127,8 +141,11 @@ def _read_rule(node: Syntax, depth: int, yields: Yields, scope: Scope) -> Rule:
     if ending.data == "body":
         return rule
     outcome, counts = ending.children
+    is_word = yields is Yields.TEXT and getattr(outcome, "type", None) != "MISSING"
     return rule._replace(
-        outcome=read_outcome(outcome, yields, scope),
+        outcome=read_value(outcome, Kind.TEXT, "a block of text")
+        if is_word
+        else read_outcome(outcome, Yields.NUMBER if yields is Yields.TEXT else yields, scope),
         counts=read_counts(counts, yields, scope),
         approximate=counts is not None and counts.children[0] is not None,
     )
@@ -205,6 +222,8 @@ class ExampleColumn:
         self.scale = None if scale is None else read_finite(scale, "a scale")
         self.words: dict[str, int] = {}
         self.owner = name_text(self.subject.name)
+        if self.subject.name in scope.words:
+            raise Fault(name, f"{name} is a named text; compare examples by the inputs themselves")
         if self.scale == 0:
             raise Fault(scale, "a scale must be above zero")
         if self.scale and self.subject.kind is Kind.TEXT:

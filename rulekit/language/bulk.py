@@ -34,6 +34,7 @@ from rulekit.language.values import Kind
 WORTHWHILE_SIZE = 20_000
 
 _HEADING = re.compile(r"\n(rules|examples) [^\n#]*\{\n")
+_TEXT_BLOCK = re.compile(r":\s*text\s*\{\n")
 _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,20})(?:\.[0-9]+)?(?:e[+-][0-9]{1,2})?")
 _CELL = re.compile(r'("(?:[^"\\]|\\.)*"|[\w.+-]+), ')
 _COUNT = re.compile(rf'("(?:[^"\\]|\\.)*"|[\w-]+): ((?!-){_NUMBER.pattern}), ')
@@ -60,7 +61,7 @@ class BulkReader:
             line += text.count("\n", done, start)
             body = text[start:stop]
             n_ends = body.count("\n")
-            if _is_plain(heading[1], body):
+            if _is_plain(heading[1], body) and not _TEXT_BLOCK.search(heading[0]):
                 self._bodies[line] = body
                 body = _PLACEHOLDERS[heading[1]] + "\n" * n_ends
             pieces += [text[done:start], body]

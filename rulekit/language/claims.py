@@ -34,7 +34,20 @@ class Requirement:
         return tuple(test.subject for test in self.tests)
 
 
-Claim = Monotone | Requirement
+@dataclass(frozen=True)
+class ValueRequirement:
+    """`require if ... then grade == "C"`: every row that passes the tests gets such values."""
+
+    tests: tuple[Test, ...]
+    then: tuple[Test, ...]
+    comments: Comments = NO_COMMENTS
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        return tuple(test.subject for test in (*self.tests, *self.then))
+
+
+Claim = Monotone | Requirement | ValueRequirement
 
 
 @dataclass(frozen=True)

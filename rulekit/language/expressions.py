@@ -72,6 +72,9 @@ FUNCTIONS = {
     "vote": Signature(1, needs_scores=True),
 }
 
+# `probability("bad")` picks from the probabilities, whose name no file can hold.
+PROBABILITY = "\ud800"
+
 # exp is 0 below the first and missing above the second, so that no engine has to raise.
 EXP_LOWEST, EXP_HIGHEST = -700.0, 700.0
 

@@ -7,7 +7,7 @@ from rulekit.errors import Problem, RuleFileError, RulekitError
 from rulekit.files import PathLike
 from rulekit.language.annotations import read_requirement
 from rulekit.language.bulk import WORTHWHILE_SIZE, BulkReader, Surprise
-from rulekit.language.claims import Requirement
+from rulekit.language.claims import Requirement, ValueRequirement
 from rulekit.language.limits import MAX_FILE_BYTES
 from rulekit.language.program import Program
 from rulekit.language.scope import Scope
@@ -26,7 +26,9 @@ def parse(text: str, source: str = "<text>") -> Program:
     return _parse(text, source, Readers())
 
 
-def parse_requirement(text: str, program: Program, source: str = "--require") -> Requirement:
+def parse_requirement(
+    text: str, program: Program, source: str = "--require"
+) -> Requirement | ValueRequirement:
     """A claim such as `if DEROG >= 3 then "bad"`, about this program."""
     try:
         return read_requirement(syntax_tree(text, "requirement"), Scope.of(program))

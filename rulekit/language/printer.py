@@ -7,9 +7,18 @@ import numpy as np
 
 from rulekit.language.about import Datum
 from rulekit.language.block import Block, outcome_objects
-from rulekit.language.claims import Claim, Monotone, ReasonText
+from rulekit.language.claims import Claim, Monotone, ReasonText, ValueRequirement
 from rulekit.language.examples import Examples
-from rulekit.language.expressions import Call, Chain, Expression, Name, Number, PerClass, Pick
+from rulekit.language.expressions import (
+    PROBABILITY,
+    Call,
+    Chain,
+    Expression,
+    Name,
+    Number,
+    PerClass,
+    Pick,
+)
 from rulekit.language.formats import earliest_format
 from rulekit.language.program import Input, Let, Output, Predict, Program, Step
 from rulekit.language.rules import NO_COMMENTS, RANGE_OPS, Comments, Op, Outcome, Test, Yields
@@ -21,7 +30,7 @@ from rulekit.language.spelling import (
     string_text,
     value_text,
 )
-from rulekit.language.values import Kind
+from rulekit.language.values import Kind, Label, Value
 from rulekit.wording import filled
 
 SYMBOLS = {Op.LT: "<", Op.LE: "<=", Op.GT: ">", Op.GE: ">=", Op.EQ: "==", Op.NE: "!="}
@@ -38,12 +47,13 @@ def to_text(program: Program) -> str:
         _commented(f"rulekit {earliest_format(program)}", program.header),
         "\n".join(_commented(_input_text(item), item.comments) for item in program.inputs),
         _commented(_output_text(program.output), program.output.comments),
-        *printer.steps(),
+        *printer.steps(program.steps),
         "\n".join(
             _commented(f"abstain if {condition_text(program, line.tests)}", line.comments)
             for line in program.abstentions
         ),
         printer.step(program.result),
+        *printer.steps(program.later_steps),
         "\n".join(_scoring_lines(program)),
         "\n".join(_commented(claim_text(program, c), c.comments) for c in program.claims),
         "\n".join(_commented(_reason_text(line), line.comments) for line in program.reasons),
@@ -63,20 +73,27 @@ def condition_text(program: Program, tests: Sequence[Test]) -> str:
 
 def condition_parts(program: Program, tests: Sequence[Test]) -> list[str]:
     """The parts of a condition, ready to be joined by `and`."""
-    texts = [text_of_test(test, program.subject(test.subject).kind) for test in tests]
+    texts = [_test_text(program, test) for test in tests]
     return _bracketed(texts, [test.or_missing for test in tests])
 
 
-def text_of_test(test: Test, kind: Kind) -> str:
+def _test_text(program: Program, test: Test) -> str:
+    return text_of_test(test, program.subject(test.subject).kind, program.words(test.subject))
+
+
+def text_of_test(test: Test, kind: Kind, words: Sequence[Label] = ()) -> str:
+    def spelled(value: Value) -> str:
+        return label_text(words[int(value)]) if words else value_text(kind, value)
+
     name, op = name_text(test.subject), test.op
     if op in SYMBOLS:
-        text = f"{name} {SYMBOLS[op]} {value_text(kind, test.operand)}"
+        text = f"{name} {SYMBOLS[op]} {spelled(test.operand)}"
     elif op in RANGE_OPS:
         low, high = (value_text(kind, end) for end in test.operand)
         above, below = (SYMBOLS[side] for side in RANGE_OPS[op])
         text = f"{low} {above.replace('>', '<')} {name} {below} {high}"
     elif op in (Op.IN, Op.NOT_IN):
-        values = _set_text(value_text(kind, value) for value in test.operand)
+        values = _set_text(map(spelled, test.operand))
         text = f"{name} {'in' if op == Op.IN else 'not in'} {values}"
     else:
         return f"{name} is {'missing' if op == Op.MISSING else 'present'}"
@@ -87,12 +104,20 @@ def claim_text(program: Program, claim: Claim) -> str:
     if isinstance(claim, Monotone):
         return f"monotone {name_text(claim.subject)} {'up' if claim.rising else 'down'}"
     condition = condition_text(program, claim.tests)
+    if isinstance(claim, ValueRequirement):
+        return f"require if {condition} then {condition_text(program, claim.then)}"
     return f"require if {condition} then {_label(program.output, claim.label)}"
 
 
-def outcome_text(output: Output, yields: Yields, outcome: Outcome) -> str:
+def outcome_text(
+    output: Output, yields: Yields, outcome: Outcome, words: Sequence[str] = ()
+) -> str:
     if isinstance(outcome, tuple):
         return "{" + (_by_class(output, outcome) or f"{_label(output, 0)}: 0") + "}"
+    if outcome != outcome:
+        return "missing"
+    if yields is Yields.TEXT:
+        return string_text(words[int(outcome)])
     return _label(output, int(outcome)) if yields is Yields.LABEL else number_text(outcome)
 
 
@@ -114,6 +139,8 @@ def expression_text(output: Output, expression: Expression, binding: int = 0) ->
             return f"{function}({', '.join(expression_text(output, o) for o in operands)})"
         case PerClass():
             return "{" + ", ".join(_entries(output, expression)) + "}"
+        case Pick(Name(name), label) if name == PROBABILITY:
+            return f"probability({_label(output, label)})"
         case Pick(operand, label):
             return f"{expression_text(output, operand, 4)}[{_label(output, label)}]"
 
@@ -127,10 +154,10 @@ class _Printer:
         self.outcome_texts: dict[Yields, dict[bytes, str]] = {yields: {} for yields in Yields}
         self.count_texts: dict[bytes, str] = {}
 
-    def steps(self) -> Iterator[str]:
+    def steps(self, steps: Sequence[Step]) -> Iterator[str]:
         """A section for each step. One-line `let`s stay together."""
         lets: list[str] = []
-        for step in self.program.steps:
+        for step in steps:
             text = self.step(step)
             if isinstance(step, Let) and "\n" not in text:
                 lets.append(text)
@@ -178,7 +205,7 @@ class _Printer:
 
     def rules(self, block: Block) -> Iterator[str]:
         tests, gaps = self.tests(block), block.tests.or_missing.tolist()
-        outcomes = iter(self.outcomes(block.values, block.yields))
+        outcomes = iter(self.outcomes(block.values, block.yields, block.words))
         counts = iter(_each_row(block.counts, self.count_texts, self.counts))
         starts, depths = block.first_test.tolist(), block.depth.tolist()
         indents = _INDENTS + _INDENTS[-1:] * max(depths)
@@ -220,16 +247,15 @@ class _Printer:
             )
             text = known.get(key)
             if text is None:
-                kind = self.program.subject(key[0]).kind
-                text = known[key] = text_of_test(Test(key[0], Op(op), key[2], gap), kind)
+                text = known[key] = _test_text(self.program, Test(key[0], Op(op), key[2], gap))
             texts.append(text)
         return texts
 
-    def outcomes(self, values: np.ndarray, yields: Yields) -> list[str]:
+    def outcomes(self, values: np.ndarray, yields: Yields, words: Sequence[str] = ()) -> list[str]:
         def text(row: np.ndarray) -> str:
-            return outcome_text(self.output, yields, outcome_objects(row[None], yields)[0])
+            return outcome_text(self.output, yields, outcome_objects(row[None], yields)[0], words)
 
-        return _each_row(values, self.outcome_texts[yields], text)
+        return _each_row(values, {} if words else self.outcome_texts[yields], text)
 
     def counts(self, row: np.ndarray) -> str:
         if not row.any():

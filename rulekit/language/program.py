@@ -131,7 +131,7 @@ Step = Let | Block | Examples
 
 @dataclass(frozen=True)
 class Program:
-    """Inputs, then named steps that each use only earlier names, then the result."""
+    """Inputs, then named steps that each use only earlier names, the result, and later steps."""
 
     inputs: tuple[Input, ...]
     output: Output
@@ -145,6 +145,8 @@ class Program:
     scorecard: Scorecard | None = None
     cutoff: Cutoff | None = None
     calibration: Calibration | None = None
+    # These may use the label and its probabilities. Each gives a number or a text.
+    later_steps: tuple[Let | Block, ...] = ()
     # The `about` section. It changes no answer.
     provenance: Provenance = field(default=Provenance(), compare=False)
     profile: TrainingProfile = field(default=TrainingProfile(), compare=False)
@@ -228,7 +230,34 @@ class Program:
 
     @cached_property
     def named(self) -> dict[str, Input | Step]:
-        return {item.name or "": item for item in (*self.inputs, *self.steps)}
+        return {item.name or "": item for item in (*self.inputs, *self.all_steps)}
+
+    @property
+    def all_steps(self) -> tuple[Step, ...]:
+        return (*self.steps, *self.later_steps)
+
+    @cached_property
+    def value_names(self) -> tuple[str, ...]:
+        """The answers beside the label: each named text, and each step after the result."""
+        texts = (block for block in self.blocks if block.yields is Yields.TEXT)
+        return tuple(step.name or "" for step in (*texts, *self.later_steps))
+
+    @property
+    def label_name(self) -> str | None:
+        """What later steps call the prediction: the output's name, unless that is taken."""
+        return None if self.output.name in self.named else self.output.name
+
+    def words(self, name: str) -> tuple[Label, ...]:
+        """What the stored values of a named text, or of the label, are indices into."""
+        if name == self.label_name:
+            return self.output.classes or ()
+        return step.words if isinstance(step := self.named.get(name), Block) else ()
+
+    def natural(self, name: str, value: float | None) -> Label | float | None:
+        """A step's stored value as a user gets it."""
+        if value is None or value != value:
+            return None
+        return words[int(value)] if (words := self.words(name)) else value
 
     @cached_property
     def score_steps(self) -> frozenset[str]:
@@ -238,18 +267,26 @@ class Program:
             if isinstance(step, Let):
                 if is_scores(step.expression, found):
                     found.add(step.name)
-            elif step.yields is not Yields.NUMBER:
+            elif step.yields in (Yields.LABEL, Yields.SCORES):
                 found.add(step.name or "")
         return frozenset(found)
 
     def subject(self, name: str) -> Input:
         """What a test sees under this name. A step looks like a plain number input."""
-        item = self.named[name]
-        return item if isinstance(item, Input) else Input(name, Kind.NUMBER)
+        item = None if name == self.label_name else self.named[name]
+        if isinstance(item, Input):
+            return item
+        indices = tuple(map(float, range(len(self.words(name)))))
+        return Input(name, Kind.NUMBER, known=indices or None)
 
     @property
     def blocks(self) -> tuple[Block, ...]:
         return tuple(item for item in (*self.steps, self.result) if isinstance(item, Block))
+
+    @property
+    def all_blocks(self) -> tuple[Block, ...]:
+        """With those after the result."""
+        return (*self.blocks, *(step for step in self.later_steps if isinstance(step, Block)))
 
     def with_blocks(self, blocks: Iterable[Block]) -> Self:
         """The same program with others in place of `self.blocks`, in their order."""
@@ -257,22 +294,30 @@ class Program:
         steps = tuple(next(new) if isinstance(step, Block) else step for step in self.steps)
         return replace(self, steps=steps, result=next(new, self.result))
 
+    def without_later_steps(self) -> Self:
+        """The model alone, with the claims that are about it alone."""
+        if not self.later_steps:
+            return self
+        model = replace(self, later_steps=())
+        claims = (c for c in self.claims if all(name in model.named for name in c.subjects))
+        return replace(model, claims=tuple(claims))
+
     def without_unused_steps(self) -> Self:
-        steps = tuple(step for step in self.steps if step.name in self.needed)
+        steps = tuple(step for step in self.steps if step.name in self.needed_with_values)
         card = self.scorecard if self.scorecard and self.scorecard.total in self.needed else None
         return replace(self, steps=steps, scorecard=card)
 
     def tests_on(self, names: Collection[str]) -> list[Test]:
         """The distinct tests that the rules and the abstentions make on these names."""
-        blocks = filter(None, (*self.blocks, self.guard))
+        blocks = filter(None, (*self.all_blocks, self.guard))
         asking = (block for block in blocks if any(name in names for name in block.subjects))
         tests = dict.fromkeys(test for b in asking for rule in b.rules for test in rule.tests)
         return [test for test in tests if test.subject in names]
 
     def needed_by(self, names: Iterable[str]) -> set[str]:
-        """These names, and the names of all that they depend on."""
+        """These names, and the names of all that they depend on, but not through the result."""
         needed = set(names)
-        for step in reversed(self.steps):
+        for step in reversed(self.all_steps):
             if step.name in needed:
                 needed.update(reads(step))
         return needed
@@ -282,6 +327,10 @@ class Program:
         """The names of the inputs and steps that the answer depends on."""
         guarded = self.guard.subjects if self.guard else ()
         return frozenset(self.needed_by([*reads(self.result), *guarded]))
+
+    @cached_property
+    def needed_with_values(self) -> frozenset[str]:
+        return self.needed | self.needed_by(self.value_names)
 
     @property
     def tested_names(self) -> set[str]:

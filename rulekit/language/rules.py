@@ -67,7 +67,10 @@ RANGE_BY_SIDES = {sides: op for op, sides in RANGE_OPS.items()}
 
 
 class Test(NamedTuple):
-    """A question about one input or one named number. Operands are stored values."""
+    """A question about an input or a step. Operands are stored values.
+
+    Named text and the label are stored as the index of their word: see `Program.words`.
+    """
 
     subject: str
     op: Op
@@ -134,6 +137,7 @@ class Yields(StrEnum):
     LABEL = "label"  # an index into the output's classes
     NUMBER = "number"  # a float
     SCORES = "scores"  # a tuple with a float for each class
+    TEXT = "text"  # an index into the block's words, as a float
 
 
 Outcome = int | float | tuple[float, ...]

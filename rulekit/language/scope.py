@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from lark import Tree
@@ -12,6 +12,7 @@ from rulekit.language.program import Input, Output, Program
 from rulekit.language.spelling import label_text, name_text, string_text, unquoted, value_text
 from rulekit.language.syntax import NAME_TOKENS, CommentIndex, Fault, Syntax, reserved_word_advice
 from rulekit.language.values import Kind, Label, Value, day_number
+from rulekit.wording import listed
 
 _KINDS = {
     "STRING": Kind.TEXT,
@@ -119,6 +120,7 @@ def _read_date(token: Syntax) -> float:
 
 
 _MOST_PROBLEMS = 20
+_WORDS_FOR_RISK = ("risk", "probability", "chance", "score", "pd", "PD")
 
 
 class Scope:
@@ -130,6 +132,9 @@ class Scope:
         self.rule_names: set[str] = set()
         self.output = Output("", None)
         self.classes: dict[str, int] = {}  # by their text, since True == 1
+        self.words: dict[str, dict[str, int]] = {}  # likewise, of each named text and the label
+        # Once the result has been read: the names of all that it could use, and of its rules.
+        self.before_result: frozenset[str] | None = None
         self._known: dict[str, frozenset[Value]] = {}
 
     @classmethod
@@ -140,6 +145,9 @@ class Scope:
             scope.names[name] = None if name in program.score_steps else program.subject(name)
             if isinstance(item, Input) and item.known is not None:
                 scope._known[name] = frozenset(item.known)
+        label = [program.label_name] if program.later_steps and program.label_name else []
+        for name in (*label, *program.value_names):
+            scope.declare_step(name, program.words(name))
         scope.output = program.output
         scope.classes = {label_text(c): i for i, c in enumerate(program.output.classes or ())}
         return scope
@@ -162,14 +170,35 @@ class Scope:
         if meaning and meaning.known is not None:
             self._known[name] = frozenset(meaning.known)
 
-    def define_step(self, token: Syntax, is_scores: bool) -> None:
-        self.define(token, None if is_scores else Input(read_name(token), Kind.NUMBER))
+    def define_step(self, token: Syntax, is_scores: bool, words: Sequence[str] = ()) -> None:
+        self.define(token, None)
         self.steps.add(read_name(token))
+        if not is_scores:
+            self.declare_step(read_name(token), words)
+
+    def declare_step(self, name: str, words: Sequence[Label]) -> None:
+        """Let tests read a number or, if there are words, one of them."""
+        self.names[name] = Input(name, Kind.TEXT if words else Kind.NUMBER)
+        if words:
+            self.words[name] = {label_text(word): n for n, word in enumerate(words)}
+
+    def pass_result(self) -> None:
+        """From here on the output's name stands for the prediction, unless it is taken."""
+        self.before_result = frozenset({*self.names, *self.rule_names})
+        if self.output.name not in self.names:
+            self.declare_step(self.output.name, self.output.classes or ())
 
     def meaning(self, token: Syntax) -> Input | None:
         name = read_name(token)
         if name not in self.names:
             remedy = suggestion(name, self.names) or "; declare it above, with input or let"
+            if self.before_result is not None and self.classes and name in _WORDS_FOR_RISK:
+                event = list(self.classes)[-1 if self.output.event is None else self.output.event]
+                remedy = (
+                    f"; for a class's probability, write above: let {name} = probability({event})"
+                )
+            elif name == self.output.name:
+                remedy = "; only a step after the result can use the output"
             raise Fault(token, f'nothing is named "{name}"{remedy}')
         return self.names[name]
 
@@ -185,6 +214,17 @@ class Scope:
 
     def member(self, node: Syntax, subject: Input) -> Value:
         """A value that the subject is matched against, which must be a known one."""
+        if words := self.words.get(subject.name):
+            if (text := label_text(read_label(node))) not in words:
+                raise Fault(
+                    node,
+                    f"{name_text(subject.name)} is never {text}; it is {listed(words, 10, 'or')}",
+                )
+            return float(words[text])
+        if subject.name == self.output.name and self.before_result and _kind(node) != subject.kind:
+            raise Fault(
+                node, f"{subject.name} is not the label here; rename what else has its name"
+            )
         value = read_value(node, subject.kind, name_text(subject.name))
         known = self._known.get(subject.name)
         if known is not None and value not in known:
@@ -199,8 +239,8 @@ class Scope:
     def label(self, node: Syntax) -> int:
         text = label_text(read_label(node))
         if text not in self.classes:
-            listed = ", ".join(list(self.classes)[:10]) or "none, as it is a number"
-            raise Fault(node, f"{text} is not a class of the output; its classes are {listed}")
+            known = ", ".join(list(self.classes)[:10]) or "none, as it is a number"
+            raise Fault(node, f"{text} is not a class of the output; its classes are {known}")
         return self.classes[text]
 
     def by_class(self, pairs: list[Syntax]) -> dict[int, Syntax]:

@@ -10,6 +10,7 @@ from lark import Tree
 from rulekit.language.annotations import ANNOTATIONS, annotated
 from rulekit.language.block import Block
 from rulekit.language.bodies import (
+    NO_MISSING_RESULT,
     RowReader,
     read_body,
     read_condition,
@@ -17,8 +18,10 @@ from rulekit.language.bodies import (
     read_examples,
     read_rows,
 )
+from rulekit.language.examples import Examples
 from rulekit.language.expressions import (
     FUNCTIONS,
+    PROBABILITY,
     Call,
     Chain,
     Expression,
@@ -78,16 +81,20 @@ def validate(tree: Syntax, scope: Scope, readers: Readers) -> Program | None:
     read_output(outputs[0], scope)
     if scope.problems:
         return None  # every use of a broken declaration would be reported too
-    *step_nodes, last = _steps_then_result(items, first)
+    step_nodes, last, later_nodes = _around_result(items, first)
     steps = [_read_step(node, scope, readers) for node in step_nodes]
     result = _read_result(last, scope, readers)
     abstentions = tuple(_read_abstention(item, scope) for item in items if item.data == "abstain")
+    if later_nodes:
+        scope.pass_result()
+    later = [_read_later_step(node, scope, readers) for node in later_nodes]
     if result is None or scope.problems:
         return None
     header, footer = scope.comments.of(tree), scope.comments.footer
     program = Program(
         tuple(inputs), scope.output, result, tuple(filter(None, steps)), header, footer, abstentions
     )
+    program = replace(program, later_steps=tuple(filter(None, later)))
     program = annotated(program, [item for item in items if item.data in ANNOTATIONS], scope)
     if scope.problems:
         return None
@@ -100,20 +107,41 @@ def _read_abstention(node: Syntax, scope: Scope) -> Abstention:
     return Abstention(read_condition(node.children[2], scope), scope.comments.of(node))
 
 
-def _steps_then_result(items: list[Syntax], first: Syntax) -> list[Syntax]:
+def _around_result(items: list[Syntax], first: Syntax) -> tuple[list[Syntax], Syntax, list[Syntax]]:
+    """The steps before the result, the result, and the steps after it."""
     nodes = [item for item in items if item.data in ("let", "block", "examples", "predict")]
-    for node, following in zip(nodes, [*nodes[1:], None]):
-        if node.data == "predict" or (node.data == "block" and node.children[1] is None):
-            if following is not None:
-                raise Fault(
-                    following,
-                    f"nothing can follow the result on line {node.children[0].line}; move this up",
-                )
-            return nodes
-    raise Fault(
-        items[-1] if items else first,
-        'the file must end with its result: "rules { ... }" without a name, or a predict line',
-    )
+    results = [
+        n
+        for n, node in enumerate(nodes)
+        if node.data == "predict" or (node.data == "block" and node.children[1] is None)
+    ]
+    if not results:
+        raise Fault(
+            items[-1] if items else first,
+            'the file needs its result: "rules { ... }" without a name, or a predict line',
+        )
+    at, *others = results
+    if others:
+        raise Fault(
+            nodes[others[0]],
+            f"the file has its result on line {nodes[at].children[0].line}; "
+            "name this block, as in: rules decision: text",
+        )
+    return nodes[:at], nodes[at], nodes[at + 1 :]
+
+
+def _read_later_step(node: Syntax, scope: Scope, readers: Readers) -> Let | Block | None:
+    is_unmarked = node.data == "block" and node.children[2] is None and scope.classes
+    step = None if node.data == "examples" or is_unmarked else _read_step(node, scope, readers)
+    if isinstance(step, Block) and step.counts.shape[1]:
+        raise Fault(node, "a block after the result has no counts; remove them")
+    if scope.names.get(read_name(node.children[1])) is None or isinstance(step, Examples):
+        raise Fault(
+            node,
+            "a step after the result is a let or a block that gives one number or text, as in: "
+            "rules decision: text; move any other step up",
+        )
+    return step
 
 
 def _read_step(node: Syntax, scope: Scope, readers: Readers) -> Step | None:
@@ -124,12 +152,17 @@ def _read_step(node: Syntax, scope: Scope, readers: Readers) -> Step | None:
         step = Let(read_name(name), expression, comments)
     else:
         yields = _read_yields(node.children[2], scope)
-        is_scores = yields is not Yields.NUMBER
+        is_scores = yields in (Yields.LABEL, Yields.SCORES)
+        if node.data == "examples" and yields is Yields.TEXT:
+            raise Fault(node.children[2], "only a block of rules can give text")
         if node.data == "examples":
             step = read_examples(node, yields, scope, readers.rows)
         else:
             step = _read_block(node, yields, scope, readers)
-    scope.define_step(name, is_scores)
+        if step is None and yields is Yields.TEXT:
+            scope.define(name, Input(read_name(name), Kind.TEXT))  # its words are not known
+            return None
+    scope.define_step(name, is_scores, step.words if isinstance(step, Block) else ())
     return step
 
 
@@ -155,6 +188,8 @@ def _read_block(node: Syntax, yields: Yields, scope: Scope, readers: Readers) ->
         raise Fault(clause, "the prior and the counts add up to more than a double can hold")
     if block.policy_end and (name is not None or yields is not Yields.LABEL):
         raise Fault(body, "only the last block can have policy rules, and it must give labels")
+    if block.has_gaps and name is None:
+        raise Fault(body, NO_MISSING_RESULT)
     prior = prior if any(prior) else ()
     return replace(
         block, name=name, comments=scope.comments.of(node), prior=prior, odds=odds, score=score
@@ -182,6 +217,8 @@ def _read_prior_and_odds(clause: Syntax, scope: Scope) -> tuple[tuple[float, ...
 
 def _read_score(token: Syntax, scope: Scope) -> str:
     name, number = read_name(token), scope.meaning(token)
+    if name in scope.words:
+        raise Fault(token, f"{token} is text; a probability is a number")
     if number is not None and name not in scope.steps:
         raise Fault(token, f"{token} is an input; name the probability first: let risk = {token}")
     if number is not None and scope.output.event is None:
@@ -196,7 +233,7 @@ def _read_score(token: Syntax, scope: Scope) -> str:
 def _read_yields(word: Syntax, scope: Scope) -> Yields:
     if word is None:
         return Yields.LABEL if scope.classes else Yields.NUMBER
-    choices = [Yields.NUMBER, Yields.SCORES] if scope.classes else [Yields.NUMBER]
+    choices = [Yields.NUMBER, Yields.TEXT, *([Yields.SCORES] if scope.classes else [])]
     return Yields(read_word(word, "kind of outcome", list(map(str, choices))))
 
 
@@ -329,6 +366,8 @@ def read_expression(node: Syntax, scope: Scope, depth: int = 0) -> Typed:
         case "negation":
             operand = read_expression(children[1], scope, depth)
             return Typed(Call("-", (operand.expression,)), operand.is_scores)
+        case "call" if children[0] == "probability":
+            return Typed(_read_probability(children[0], children[1:], scope), False)
         case "call":
             return _read_call(children[0], children[1:], scope, depth)
         case "per_class":
@@ -355,6 +394,17 @@ def read_scores(node: Syntax, scope: Scope, depth: int = 0) -> Expression:
     if not is_scores:
         raise Fault(node, 'a number for each class is needed here, as in {"good": 0, "bad": x}')
     return expression
+
+
+def _read_probability(name: Syntax, arguments: list[Syntax], scope: Scope) -> Expression:
+    if scope.before_result is None:
+        raise Fault(name, "only a step after the result can use its probability; move this down")
+    if len(arguments) > 1 or getattr(arguments[0], "data", "negation") != "negation":
+        raise Fault(name, 'probability takes one class, as in probability("bad")')
+    label = arguments[0]
+    if isinstance(label, Tree):
+        label = Tree("negative", label.children)
+    return Pick(Name(PROBABILITY), scope.label(label))
 
 
 def _read_token(token: Syntax, scope: Scope) -> Typed:

@@ -94,10 +94,11 @@ class Circuit:
     nodes: Sequence[Node]
     inputs: tuple[Input, ...]  # those that the answer or an emitted number depends on
     answer: AnswerNodes
-    emitted: Mapping[str, int]  # the named numbers that were asked for
+    emitted: Mapping[str, int]  # the named values that were asked for; text is an index
     named: dict[str, tuple[int, ...]]  # each step's node, or one for each class
     result: tuple[int, ...]  # the predict line's scores, or the MATCH of the last block
     probabilities: tuple[int, ...]  # before any fallback
+    matches: Mapping[str, int]  # the MATCH of each named block
 
     def needed_by(self, roots: Iterable[int], stop_at: Do | None = None) -> list[int]:
         """The nodes to compute for these, in order, less what only `stop_at` nodes need."""

@@ -4,7 +4,9 @@
 Each block in it is a `LoweredBlock`.
 """
 
+from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from rulekit.language.block import Block
 from rulekit.language.examples import Examples
 from rulekit.language.expressions import (
     EXP_HIGHEST,
+    PROBABILITY,
     Call,
     Chain,
     Expression,
@@ -44,16 +47,18 @@ _FOLDED = {Do.SUM, Do.MULTIPLY, Do.DIVIDE, Do.NEGATE, Do.ABS, Do.MIN, Do.MAX, Do
 
 
 def lower(program: Program, emit: Iterable[str] = ()) -> Circuit:
-    """`emit` names numbers of the file that are wanted beside the answer."""
+    """`emit` names values of the file that are wanted beside the answer."""
     return Builder(program, emit).circuit
 
 
 def inputs_for(program: Program, emit: Iterable[str] = ()) -> tuple[Input, ...]:
-    """The inputs that the answer and these named numbers need. Refuses any other name."""
+    """The inputs that the answer and these named values need. Refuses any other name."""
     emit = as_list(emit)
     if not emit:
         return program.used_inputs
-    numbers = [step.name or "" for step in program.steps if step.name not in program.score_steps]
+    numbers = [
+        step.name or "" for step in program.all_steps if step.name not in program.score_steps
+    ]
     for name in emit:
         if name in program.score_steps:
             raise SettingError(
@@ -63,7 +68,7 @@ def inputs_for(program: Program, emit: Iterable[str] = ()) -> tuple[Input, ...]:
         if name not in numbers:
             choices = f"; it has {listed(map(quoted, numbers))}" if numbers else ""
             near = suggestion(name, numbers) or choices
-            raise SettingError(f"the file has no named number {quoted(name)} to emit{near}")
+            raise SettingError(f"the file has no named number or text {quoted(name)}{near}")
     needed = program.needed | program.needed_by(emit)
     return tuple(item for item in program.inputs if item.name in needed)
 
@@ -75,7 +80,8 @@ class Builder:
         self.program = program
         self.n_classes = program.output.n_classes
         self.nodes: list[Node] = []
-        self.named: dict[str, Nodes] = {}
+        self.named: dict[str, Nodes] = {}  # the steps before the result
+        self._in_scope = ChainMap({}, self.named)  # and in front of them, what follows it
         # For a result of softmax, share or vote: the scores that it is made from, and its class.
         self.links: dict[int, tuple[Nodes, int]] = {}
         self.existing: dict[tuple[Do, Nodes, Hashable], int] = {}
@@ -99,8 +105,23 @@ class Builder:
             outcome = self.gap(best)
         probabilities = self.or_certain(shares, prediction, best)
         answer = AnswerNodes(abstains, outcome, prediction, probabilities)
-        emitted = {name: self.named[name][0] for name in emit}
-        self.circuit = Circuit(self.nodes, inputs, answer, emitted, self.named, scores, shares)
+        named = self._with_later_steps(answer) if program.later_steps else self.named
+        emitted = {name: named[name][0] for name in emit}
+        matches = {block.name: at for block, at in self.matches.items() if block.name is not None}
+        self.circuit = Circuit(self.nodes, inputs, answer, emitted, named, scores, shares, matches)
+
+    def _with_later_steps(self, answer: AnswerNodes) -> dict[str, Nodes]:
+        """The outputs of a decision table are blocks of one shape, which are matched only once."""
+        program, scope = self.program, self._in_scope
+        scope[PROBABILITY] = answer.probabilities
+        if program.label_name is not None:
+            scope[program.label_name] = (answer.prediction,)
+        first = {program.block.shape: program.block} if program.block else {}
+        for step in program.later_steps:
+            if isinstance(step, Block):
+                self.matches[step] = self.match(first.setdefault(step.shape, step))
+            scope[step.name or ""] = self.step(step)
+        return {name: nodes for name, nodes in scope.items() if name != PROBABILITY}
 
     def block_probabilities(self, block: Block) -> Nodes:
         if not self.n_classes:
@@ -161,11 +182,14 @@ class Builder:
 
     def match(self, block: Block) -> int:
         if block not in self.matches:
-            self.matches[block] = self.over_subjects(Do.MATCH, LoweredBlock(self.program, block))
+            # No back end meets NaN: `with_gaps` has what such a block gives.
+            numbers = np.arange(block.n_outcomes, dtype=float)[:, None]
+            source = replace(block, values=numbers) if block.has_gaps else block
+            self.matches[block] = self.over_subjects(Do.MATCH, LoweredBlock(self.program, source))
         return self.matches[block]
 
     def over_subjects(self, do: Do, step: LoweredBlock | Examples) -> int:
-        operands = (self.named[name][0] for name in step.subjects if name in self.named)
+        operands = (self._in_scope[name][0] for name in step.subjects if name in self._in_scope)
         return self.add(do, *operands, detail=step)
 
     def lookup(self, match: int, table: np.ndarray) -> int:
@@ -177,9 +201,21 @@ class Builder:
         match = self.match(block)
         return tuple(self.lookup(match, column) for column in table.T)
 
+    def with_gaps(self, block: Block) -> int:
+        """The value of a block whose rules may give missing: a number over 1, or over 0."""
+        values, is_given = block.values[:, 0], ~np.isnan(block.values[:, 0])
+        filled = np.where(is_given, values, values[is_given][0] if is_given.any() else 0.0)
+        position = self.add(Do.DIVIDE, *self.lookups(block, np.column_stack([filled, is_given])))
+        if filled.min() < filled.max():
+            low, high = float(filled.min()), float(filled.max())
+            self.nodes[position] = self.nodes[position]._replace(low=low, high=high)
+        return position
+
     def step(self, step: Step) -> Nodes:
         if isinstance(step, Let):
             return self.expression(step.expression)
+        if isinstance(step, Block) and step.has_gaps:
+            return (self.with_gaps(step),)
         if isinstance(step, Block):
             is_label = step.yields is Yields.LABEL
             return self.lookups(
@@ -194,7 +230,7 @@ class Builder:
             case Number(value):
                 return (self.constant(value),)
             case Name(name):
-                return self.named.get(name) or (self.input(name),)
+                return self._in_scope.get(name) or (self.input(name),)
             case Chain(operators, operands):
                 join = self.signed_sum if operators[0] in "+-" else self.product
                 parts = [self.expression(operand) for operand in operands]

@@ -13,10 +13,12 @@ _INTERPRETED_STEP, _COMPILED_STEP = 4e-7, 1e-9
 _NUMPY_CALL, _NUMPY_CELL = 1e-6, 2e-9
 _CALLS_FOR_A_LEVEL = 15  # of a tree
 _NESTING_A_TEST = 4e-5
+_MOST_INDEXED = 3_000  # rules; an index grows with their square
 
 
 class Costs(NamedTuple):
     interpreted_row: float
+    indexed_row: float
     vectorised_call: float
     vectorised_row: float
     starting_compiled: float
@@ -28,13 +30,14 @@ class Costs(NamedTuple):
 def costs_of(program: Program) -> Costs:
     n_inputs, width = len(program.used_inputs), max(program.output.n_classes, 1)
     steps, calls, compared = 4.0 + n_inputs / 2, 20.0 + n_inputs, 0
-    starting = 1e-3
-    for block in filter(None, (*program.blocks, program.guard)):
+    starting, saved = 1e-3, 0.0
+    for block in filter(None, (*program.all_blocks, program.guard)):
         typical = typical_steps(block)
         steps += typical
+        saved += max(typical - len(block.subjects), 0) if is_indexed(block) else 0
         calls += 4 * typical if block.is_flat else _CALLS_FOR_A_LEVEL * typical
         starting += 3e-4
-    for step in program.steps:
+    for step in program.all_steps:
         if isinstance(step, Examples):
             compared += step.cells.size
         else:
@@ -42,10 +45,16 @@ def costs_of(program: Program) -> Costs:
             steps, calls = steps + 4 * terms * width, calls + 3 * terms * width
     return Costs(
         (steps + compared) * _INTERPRETED_STEP,
+        (steps + compared - saved) * _INTERPRETED_STEP,
         3 * calls * _NUMPY_CALL,
         calls * _NUMPY_CELL + compared * _INTERPRETED_STEP,
         starting,
     )
+
+
+def is_indexed(block: Block) -> bool:
+    """Whether one row finds its rule through an index."""
+    return block.is_flat and block.n_outcomes <= _MOST_INDEXED
 
 
 def typical_steps(block: Block) -> float:

@@ -14,6 +14,7 @@ from rulekit.language.examples import FARTHEST, Examples, Method
 from rulekit.language.expressions import (
     EXP_HIGHEST,
     EXP_LOWEST,
+    PROBABILITY,
     Call,
     Chain,
     Expression,
@@ -22,9 +23,9 @@ from rulekit.language.expressions import (
     PerClass,
     Pick,
 )
-from rulekit.language.program import Let, Predict, Program
+from rulekit.language.program import Input, Let, Predict, Program, Step
 from rulekit.language.rules import Rule, Yields
-from rulekit.language.values import Value
+from rulekit.language.values import Kind, Value
 
 Row = Mapping[str, Value | None]
 MISSING = math.nan
@@ -34,7 +35,7 @@ class Answer(NamedTuple):
     prediction: Any  # the index of a class, or a regressor's number; None if the program abstains
     probabilities: list[float]  # empty for a regressor
     outcome: int  # an index into `program.outcome_names`
-    values: dict[str, Any]  # the inputs and each step; None is a missing number
+    values: dict[str, Any]  # the inputs and each step; None is missing, and text an index
 
 
 class Interpreter:
@@ -43,14 +44,32 @@ class Interpreter:
         needed = program.needed | program.needed_by(also)
         self.program = program
         self.steps = [step for step in program.steps if step.name in needed]
-        self.subjects = {name: program.subject(name) for name in program.named}
+        self.later_steps = [step for step in program.later_steps if step.name in needed]
+        self.label_name = program.label_name if program.label_name in needed else None
+        names = (*program.named, program.output.name)
+        self.subjects = {name: program.subject(name) for name in names}
+        self.subjects[PROBABILITY] = Input(PROBABILITY, Kind.NUMBER)
         self.classes = range(program.output.n_classes)
-        self.paths = {id(b): _links(b) for b in (*program.blocks, program.guard) if b}
+        self.paths = {id(b): _links(b) for b in (*program.all_blocks, program.guard) if b}
         self.rows = {id(s): s.rows() for s in self.steps if isinstance(s, Examples)}
 
     def run(self, row: Row) -> Answer:
         values: dict[str, Any] = dict(row)
-        for step in self.steps:
+        self.work_out(self.steps, values)
+        answer = self.decide(values)
+        if self.label_name is not None:
+            values[self.label_name] = (
+                None if answer.prediction is None else float(answer.prediction)
+            )
+        if answer.prediction is None:
+            values.update((step.name or "", None) for step in self.later_steps)
+        elif self.later_steps:
+            values[PROBABILITY] = answer.probabilities
+            self.work_out(self.later_steps, values)
+        return answer
+
+    def work_out(self, steps: Iterable[Step], values: dict[str, Any]) -> None:
+        for step in steps:
             if isinstance(step, Let):
                 value = self.evaluate(step.expression, values)
             elif isinstance(step, Block):
@@ -58,6 +77,8 @@ class Interpreter:
             else:
                 value = self.examples_value(step, values)
             values[step.name or ""] = None if value != value else value
+
+    def decide(self, values: dict[str, Any]) -> Answer:
         result, guard = self.program.result, self.program.guard
         if guard and self.first_match(guard, values)[0].outcome:
             return Answer(None, [MISSING for _ in self.classes], len(result.outcome_names), values)

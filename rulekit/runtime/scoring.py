@@ -1,7 +1,6 @@
 """Score a table by whichever way costs least: with numpy, or compiled. One row is interpreted."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import chain
 from typing import Any
@@ -12,16 +11,16 @@ from rulekit.language.block import Block
 from rulekit.language.program import Input, Program
 from rulekit.language.values import Value
 from rulekit.passes.blocks import SHORT_LIST
-from rulekit.passes.circuit import Circuit, Do
+from rulekit.passes.circuit import Circuit
 from rulekit.runtime import effort
-from rulekit.runtime.reference import Interpreter, Row
+from rulekit.runtime.reference import Row
+from rulekit.runtime.rows import RowInterpreter
 from rulekit.runtime.vectorised import CircuitScorer, Scores
 from rulekit.table.columns import Column, Matrix, Table
 
 __all__ = ["Scorer", "Scores"]
 
 _ONE_ROW_AS_A_TABLE = 1e-4  # seconds
-_FEW_MEMBERS = 8
 _EXPECTED_CALLS = 20  # of a scorer that is called a second time
 
 
@@ -37,19 +36,37 @@ class Scorer:
         self._spent = 0.0
 
     @cached_property
-    def interpreter(self) -> Interpreter:
-        """Large sets are hashed for it, so that a row takes the same time whatever their size."""
-        program = self.program.with_blocks(map(_with_hashed_sets, self.program.blocks))
-        return Interpreter(program)
+    def interpreter(self) -> RowInterpreter:
+        return RowInterpreter(self.program)
 
     def predict_one(self, row: Row) -> Any:
         """The index of a class, or a regressor's number, or None if there is no answer."""
-        if self._costs.interpreted_row < _ONE_ROW_AS_A_TABLE:
+        if self._costs.indexed_row < _ONE_ROW_AS_A_TABLE:
             return self.interpreter.prediction(row)
         columns = (_one_cell(item, row[item.name]) for item in self.program.used_inputs)
         prediction = self.score(Table(tuple(columns), 1)).predictions[0].item()
         has_answer = prediction >= 0 if self.program.output.classes else prediction == prediction
         return prediction if has_answer else None
+
+    def row_values(
+        self, inputs: Sequence[Input], names: Sequence[str]
+    ) -> Callable[[dict[str, Any]], dict[str, Any]]:
+        """A function from a row of these inputs to its named values, as users get them."""
+        if self._costs.indexed_row < _ONE_ROW_AS_A_TABLE:
+            return RowInterpreter(self.program, names).values
+
+        def as_a_table(row: Row) -> dict[str, Any]:
+            table = Table(tuple(_one_cell(item, row[item.name]) for item in inputs), 1)
+            found = self.emitted(table, names)[0].tolist()
+            return dict(zip(names, map(self.program.natural, names, found)))
+
+        return as_a_table
+
+    def score_with(
+        self, table: Table, names: Sequence[str], *, proba: bool = False, rule: bool = False
+    ) -> tuple[Scores, np.ndarray]:
+        """`score` and `emitted`, in one pass."""
+        return self._runner(table).score_with(table, proba, rule, self._nodes_of(names))
 
     def score(self, table: Table | Matrix, *, proba: bool = False, rule: bool = False) -> Scores:
         return self._runner(table).score(table, proba, rule)
@@ -61,8 +78,14 @@ class Scorer:
         return np.split(numbers, np.cumsum([len(own) for own in nodes]), axis=1)[:-1]
 
     def emitted(self, table: Table, names: Sequence[str]) -> np.ndarray:
-        """Named numbers as users get them, (rows, names). The table has `inputs_for` them."""
-        return self.numbers(table, [self._vectorised.circuit.named[name][0] for name in names])
+        """Named values, (rows, names), with text as its index. The table has `inputs_for` them."""
+        return self.numbers(table, self._nodes_of(names))
+
+    def _nodes_of(self, names: Sequence[str]) -> tuple[int, ...]:
+        circuit, label = self._vectorised.circuit, self.program.label_name
+        return tuple(
+            circuit.answer.prediction if n == label else circuit.named[n][0] for n in names
+        )
 
     def numbers(self, table: Table | Matrix, nodes: Sequence[int]) -> np.ndarray:
         """Nodes of the circuit, (rows, nodes). A row with no answer has NaN in all of them."""
@@ -77,10 +100,7 @@ class Scorer:
         # The costs are the whole program's, and would overstate those of one short list.
         is_short = block.is_flat and block.n_outcomes <= SHORT_LIST
         runner = self._vectorised if is_short else self._runner(table)
-        nodes = enumerate(runner.circuit.nodes)
-        match = next(
-            p for p, node in nodes if node.do is Do.MATCH and node.block.name == block.name
-        )
+        match = runner.circuit.matches[block.name or ""]
         return runner.run(table, (), (match,))[1][0]
 
     @cached_property
@@ -103,18 +123,6 @@ class Scorer:
 
                 self._compiled = CompiledScorer(self.program, self._vectorised.circuit)
         return self._compiled or self._vectorised
-
-
-def _with_hashed_sets(block: Block) -> Block:
-    operands = block.tests.operands
-    if not any(map(_is_large_set, operands)):
-        return block
-    hashed = tuple(frozenset(own) if _is_large_set(own) else own for own in operands)
-    return replace(block, tests=replace(block.tests, operands=hashed))
-
-
-def _is_large_set(operand: object) -> bool:
-    return isinstance(operand, tuple) and len(operand) > _FEW_MEMBERS
 
 
 def _one_cell(item: Input, value: Value | None) -> Column:

@@ -156,15 +156,15 @@ class BatchScorer:
     def result(self, rows: InputRows) -> pl.DataFrame:
         """One row for each of these. One that gets no answer has gaps."""
         table, wanted = rows.table, self.wanted
-        predictions, shares, outcomes = self.scorer.score(
-            table, proba=wanted.proba, rule=wanted.explain
+        (predictions, shares, outcomes), values = self.scorer.score_with(
+            table, wanted.emit, proba=wanted.proba, rule=wanted.explain
         )
         is_number = self.program.output.classes is None
         columns = [_numbers(predictions) if is_number else _picked(self._labels, predictions)]
         self.tally.n_unanswered += columns[0].null_count()
         columns += [] if shares is None else map(_numbers, shares.T)
         columns += [] if outcomes is None else [self._rules.gather(outcomes)]
-        columns += map(_numbers, self.scorer.emitted(table, wanted.emit).T) if wanted.emit else []
+        columns += value_columns(self.program, wanted.emit, values)
         columns += _ranked(self._reasons, table, wanted.reasons) if self._reasons else []
         if self.fingerprint:
             columns.append(pl.repeat(self.fingerprint, table.n_rows, eager=True))
@@ -212,6 +212,18 @@ class BatchScorer:
                 held = [_largest(np.concatenate(held), top.n_rows)]
                 least = held[0].min()
         return np.concatenate(held)
+
+
+def value_columns(program: Program, names: Sequence[str], values: np.ndarray) -> list[pl.Series]:
+    """What `Scorer.emitted` gives, as users get it: numbers, text and gaps."""
+    columns = []
+    for name, found in zip(names, values.T):
+        if words := program.words(name):
+            column = _picked(pl.Series(words), np.nan_to_num(found, nan=-1).astype(np.int64))
+        else:
+            column = _numbers(found)
+        columns.append(column.alias(name))
+    return columns
 
 
 def _largest(values: np.ndarray, count: int) -> np.ndarray:

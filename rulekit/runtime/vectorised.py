@@ -41,21 +41,28 @@ class CircuitScorer:
         self._walks: dict[int, _Walk] = {}
 
     def score(self, table: Table | Matrix, proba: bool, rule: bool) -> Scores:
+        return self.score_with(table, proba, rule, ())[0]
+
+    def score_with(
+        self, table: Table | Matrix, proba: bool, rule: bool, more: tuple[int, ...]
+    ) -> tuple[Scores, np.ndarray]:
+        """The scores, and from the same pass more nodes, as (rows, nodes)."""
         answer, is_classifier = self.circuit.answer, self.program.output.classes is not None
         numbers = (answer.probabilities if proba else ()) if is_classifier else (answer.prediction,)
         indices: tuple[int, ...] = (answer.prediction,) if is_classifier else ()
         indices += (answer.outcome,) if rule else ()
         indices += () if answer.abstains is None else (answer.abstains,)
-        found, whole = self.run(table, numbers, indices, by_label=not (proba or rule))
+        found, whole = self.run(table, numbers + more, indices, not (proba or rule or more))
         outcomes = whole[int(is_classifier)] if rule else None
         if answer.abstains is not None and whole[-1].any():
             abstains = whole[-1] > 0
             found[abstains], whole[:-1, abstains] = np.nan, -1
             if outcomes is not None:
                 outcomes[abstains] = len(self.program.outcome_names) - 1
+        found, others = found[:, : len(numbers)], found[:, len(numbers) :]
         if is_classifier:
-            return Scores(whole[0], found if proba else None, outcomes)
-        return Scores(found[:, 0], None, outcomes)
+            return Scores(whole[0], found if proba else None, outcomes), others
+        return Scores(found[:, 0], None, outcomes), others
 
     def run(
         self,

@@ -277,7 +277,11 @@ def combined_programs(draw, exact=True, examples=True, format_2=False):
 
     for position in range(draw(st.integers(1, 4))):
         name = f"step {position}"
-        yields = draw(st.sampled_from(list(Yields) if output.classes else [Yields.NUMBER]))
+        yields = draw(
+            st.sampled_from(
+                [Yields.LABEL, Yields.NUMBER, Yields.SCORES] if output.classes else [Yields.NUMBER]
+            )
+        )
         shape = draw(st.sampled_from(["let", "block", "examples"][: 3 if examples else 2]))
         if shape == "let":
             steps.append(Let(name, expression(yields is not Yields.NUMBER), draw(comments)))

@@ -44,7 +44,7 @@ class CompiledScorer(CircuitScorer):
     ) -> tuple[np.ndarray, np.ndarray]:
         self._rows_seen += table.n_rows
         if self._rows_seen >= self._next_nesting:
-            worth = map(rows_worth_nesting, self.program.blocks)
+            worth = map(rows_worth_nesting, self.program.all_blocks)
             self._next_nesting = min((n for n in worth if n > self._rows_seen), default=np.inf)
             self._plans = {}
         key = numbers, indices, by_label
