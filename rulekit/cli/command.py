@@ -1,6 +1,7 @@
 """What all commands share: options under headings, and their checking and conversion."""
 
 import inspect
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -37,6 +38,7 @@ class Parameter(click.Option):
     ) -> None:
         super().__init__(declarations, **attributes)
         self.heading, self.needs, self.record = heading, needs, record
+        self.takes_one = not (self.multiple or self.is_flag)
 
 
 class Command(click.Command):
@@ -55,6 +57,14 @@ class Command(click.Command):
             with formatter.section(heading if len(sections) > 1 else "Options"):
                 formatter.write_dl(rows, col_max=26)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, order = self.make_parser(ctx).parse_args(list(args))
+        rest = super().parse_args(ctx, args)
+        for option, times in Counter(order).items():
+            if times > 1 and isinstance(option, Parameter) and option.takes_one:
+                raise SettingError(f"{option.opts[-1]} is given {times} times, but takes one value")
+        return rest
+
     def invoke(self, ctx: click.Context) -> None:
         assert self.callback is not None
         given = given_options(ctx)
@@ -64,12 +74,12 @@ class Command(click.Command):
         values = {name: v for name, v in ctx.params.items() if name in given or name in named}
         for name, parameter in given.items():
             if parameter.record and (parse := options_in(parameter.record)[name].parse):
-                values[name] = parse(values[name])
+                values[name] = _parsed(parameter.opts[-1], values[name], parse)
         programs = {name: _program(values[name]) for name in _RULE_FILES if name in values}
         inputs = {item.name for program in programs.values() if program for item in program.inputs}
         if "columns" in values:
-            example = "--column INPUT=COLUMN"
-            values["columns"] = dict(pair_in(text, example, inputs) for text in values["columns"])
+            pair = partial(pair_in, example="--column INPUT=COLUMN", left=inputs)
+            values["columns"] = _parsed("--column", values["columns"], lambda t: dict(map(pair, t)))
         if any(getattr(parameter, "record", None) is ReadOptions for parameter in self.params):
             reading = {n: values.pop(n) for n, p in given.items() if p.record is ReadOptions}
             sources = [values[name] for name in _TABLES if values.get(name)]
@@ -135,6 +145,16 @@ def _attributes(item: Option) -> dict[str, object]:
         "type": int if item.takes == "N" else str,
         "multiple": repeats,
     }
+
+
+def _parsed(flag: str, texts: Sequence[str], parse: Callable[[Sequence[str]], object]) -> object:
+    """The value of an option that repeats. No NAME=VALUE may overrule an earlier one."""
+    whole = parse(texts)
+    for at, text in enumerate(texts if isinstance(whole, Mapping) else ()):
+        without = parse([*texts[:at], *texts[at + 1 :]])
+        if without == whole != parse([*texts, text]):
+            raise SettingError(f"{flag} {text} is overruled by a later {flag}; keep one")
+    return whole
 
 
 def _refuse_alone(given: Mapping[str, Parameter]) -> None:

@@ -15,6 +15,7 @@ from rulekit.estimators import CARTRegressor, LogisticClassifier, RulesClassifie
 from rulekit.export.options import ExportOptions
 from rulekit.learners.options import LearnOptions
 from rulekit.options import options_in
+from tests.support.engines import engine_url
 
 RULES = """rulekit 1
 input `a=b`: number
@@ -79,6 +80,13 @@ def test_help_has_short_sections_with_the_common_one_first(cli, command):
         ("learn t.csv --target y --learner c45 --bins 2", "t.csv is read into memory"),
         ("learn t.csv --target y --sample 100", "--sample is for rows that an engine counts"),
         ("learn t.csv --target y --engine duckdb --unlabelled self-train", "cannot count t.csv"),
+        ("learn sqlite:///t.db --table t --target y --engine duckdb", "sqlite holds these rows"),
+        ("learn t.csv --target x --target y", "--target is given 2 times"),
+        ("predict m.rules t.csv -o a.csv --output=b.csv", "--output is given 2 times"),
+        ("predict m.rules t.csv --column x=y --column x=x", "--column x=y is overruled"),
+        ("learn t.csv --target y --type x=text --type x=number", "--type x=text is overruled"),
+        ("learn t.csv --target y --cost no:yes=2 --cost no:yes=3", "no:yes=2 is overruled"),
+        ("learn t.csv --target y --set max_rules=2 --set max_rules=3", "=2 is overruled"),
         ("refit m.rules t.csv --sample 100", "t.csv is read into memory"),
         ("evaluate m.rules t.csv --engine memory --sample 100", "t.csv is read into memory"),
         ("evaluate m.rules t.csv --seed 0", "--seed is for judging a learner"),
@@ -98,6 +106,24 @@ def test_an_option_that_cannot_act_is_refused(cli, files, command, message):
     result = cli(*command.split())
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_no_command_drops_a_repeated_option(cli, command):
+    parameters = main.get_command(None, command).params
+    options = [p for p in parameters if p.param_type_name == "option" and not p.is_flag]
+    words = {p: getattr(p.type, "choices", ["1"])[0] for p in parameters}
+    required = [w for p in parameters if p.required for w in [*p.opts[: p in options], words[p]]]
+    required += ["t.csv"] * (command == "evaluate")
+    for option in (option for option in options if not option.multiple):
+        result = cli(command, *required, *[option.opts[0], words[option]] * 2)
+        assert f"{option.opts[-1]} is given" in result.stderr
+
+
+def test_duckdb_does_not_count_the_rows_of_a_server(cli):
+    url = engine_url("postgres")
+    result = cli("learn", url, "--query", "SELECT 1 x, 1 y", "--target", "y", "--engine", "duckdb")
+    assert "--engine duckdb is for files, and postgresql holds these rows" in result.stderr
 
 
 def test_python_refuses_a_sample_of_a_frame(files):
