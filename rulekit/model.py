@@ -18,6 +18,7 @@ from rulekit.language.program import Input, Program
 from rulekit.language.values import Kind, Label, Value
 from rulekit.monitoring.watch import Watch
 from rulekit.options import with_keywords
+from rulekit.progress import once_each
 from rulekit.runtime.scoring import Scorer, Scores
 from rulekit.table.columns import Matrix, Table, stored_value
 from rulekit.table.libraries import library_of
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
     from rulekit.learners.teaching.distill import Distillation
     from rulekit.monitoring.drift import Drift
     from rulekit.runtime.reasons import Contributions, Reason, Reasons
-    from rulekit.table.data import Data, Row
+    from rulekit.table.data import ColumnData, Data, Row
 
 Result = TypeVar("Result")
 
@@ -90,6 +91,7 @@ class Model:
         self.distill_report: Distillation | None = None
         self._scorer = Scorer(program)
         self._watch = Watch(program) if program.profile.inputs else None
+        self._said: set[str] = set()  # of the tables that it has scored
 
     @property
     def classes(self) -> list[Label] | None:
@@ -159,7 +161,8 @@ class Model:
         """The positions of the riskiest rows, riskiest first. `top` is a count or a share."""
         from rulekit.runtime.streaming import riskiest_rows
 
-        return riskiest_rows(self.program, data, top, positive, options or DEFAULT_OPTIONS)
+        with once_each(self._said):
+            return riskiest_rows(self.program, data, top, positive, options or DEFAULT_OPTIONS)
 
     def reasons(
         self, data: Data, top: int = 3, options: ReadOptions | None = None
@@ -198,6 +201,8 @@ class Model:
         data: Data,
         *,
         learner: str = "rules",
+        weight: ColumnData | None = None,
+        count: ColumnData | None = None,
         seed: int = 0,
         options: ReadOptions | None = None,
         **settings: object,
@@ -209,7 +214,14 @@ class Model:
         from rulekit.learners.teaching.distill import distill
 
         report = distill(
-            self.program, data, learner=learner, seed=seed, options=options, **settings
+            self.program,
+            data,
+            learner=learner,
+            weight=weight,
+            count=count,
+            seed=seed,
+            options=options,
+            **settings,
         )
         short = Model(report.program)
         short.distill_report = report
@@ -327,4 +339,5 @@ class Model:
         from rulekit.table.reading import read_inputs
 
         used = [item.name for item in inputs or self.program.used_inputs]
-        return read_inputs(data, self.program.inputs, options, used=used)
+        with once_each(self._said):
+            return read_inputs(data, self.program.inputs, options, used=used)

@@ -9,6 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from functools import cache
 
 log = logging.getLogger("rulekit")
@@ -19,6 +20,8 @@ Display = Callable[[str, float | None], AbstractContextManager[Advance]]
 _display: Display | None = None
 _showing = threading.Lock()
 _holding = threading.local()
+_said: ContextVar[set[str] | None] = ContextVar("said", default=None)
+_MOST_REMEMBERED = 1000
 
 
 def show_progress_on(display: Display | None) -> None:
@@ -56,11 +59,26 @@ def held_notices() -> Iterator[list[str]]:
         _holding.warnings = outer
 
 
+@contextmanager
+def once_each(said: set[str]) -> Iterator[None]:
+    """Drop the notices that are in `said`, and add the others to it."""
+    token = _said.set(said)
+    try:
+        yield
+    finally:
+        _said.reset(token)
+
+
 def _passes(record: logging.LogRecord) -> bool:
     held = getattr(_holding, "warnings", None)
     if held is not None and record.levelno >= logging.WARNING:
         held.append(record.getMessage())
-    return held is None
+    if held is not None or (said := _said.get()) is None:
+        return held is None
+    is_new = record.getMessage() not in said
+    if len(said) < _MOST_REMEMBERED:
+        said.add(record.getMessage())
+    return is_new
 
 
 log.addFilter(_passes)

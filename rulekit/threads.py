@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -35,7 +36,8 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
     threads = thread_count() if len(items) > 1 else 1
     if threads == 1:
         return [work(item) for item in items]
-    return list(_pool(threads, os.getpid()).map(work, items))
+    context = copy_context()
+    return list(_pool(threads, os.getpid()).map(lambda item: context.copy().run(work, item), items))
 
 
 def in_slices(work: Callable[[slice], object], n_items: int, fewest: int) -> None:

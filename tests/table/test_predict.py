@@ -185,3 +185,16 @@ def test_reasons_are_the_largest_terms(cli, examples):
     found = pl.read_csv(io.StringIO(cli("predict", "bayes.rules", data, "--reasons", 2).stdout))
     assert found.columns == ["prediction", "reason_1", "reason_2"]
     assert found["reason_1"].to_list() == [row[0].name for row in model.reasons(data)]
+
+
+@pytest.mark.parametrize("n_rows", [100, 60_000])  # the larger is read on several threads
+def test_a_model_gives_each_warning_once(caplog, n_rows):
+    seen = {"job": ["fixed", "temp"] * 50, "x": range(100), "y": [0, 1] * 40 + [1] * 20}
+    model = rulekit.learn(seen, "y", learner="cart")
+    rows = {"job": ["Fixed", "temp"] * (n_rows // 2), "x": [10**6] * n_rows}
+    caplog.clear()
+    for _ in range(3):
+        model.predict(rows), model.predict_proba(rows), model.reasons(rows, 1)
+    assert [caplog.text.count(told) for told in ("does not match", "very unlike")] == [1, 1]
+    model.predict({"job": ["TEMP"], "x": [1]})
+    assert '"TEMP" in "job" does not match' in caplog.text
