@@ -16,6 +16,12 @@ SAMPLE_ROWS = 100_000
 BINS, MAX_BINS = 255, 10_000
 MAX_REASONS = 100
 
+# For text where the rules take a number.
+BY_CODES = (
+    ". If the model came from a booster that knew categories only by their codes, import it "
+    "again and name them with --categories"
+)
+
 # Headings in the help.
 CELLS = "Reading the table"
 FILES = "How the file is written"
@@ -50,6 +56,9 @@ class ReadOptions:
     sheet: str | None = option(None, "The sheet of a workbook [the first].", "NAME", FILES)
     decimal: str | None = option(None, "The decimal mark.", (".", ","), FILES)
     date_order: str | None = option(None, "How to read 01/02/03.", ("dmy", "mdy", "ymd"), FILES)
+    last_year: int | None = option(
+        None, "The latest year that two digits can mean, as in 16-Mar-45.", "N", FILES
+    )
     ragged: str | None = option(
         None, "Fill or skip rows of the wrong width, instead of stopping.", ("fill", "skip"), FILES
     )
@@ -91,6 +100,8 @@ class ReadOptions:
             raise SettingError("the header line is counted from 1, or is 0 if there is none")
         if isinstance(self.missing, str | int | float):
             raise SettingError(f'give the marks for missing as a list: ["{self.missing}"]')
+        if self.last_year is not None and not 100 <= self.last_year <= 9999:
+            raise SettingError(f"--last-year cannot be {self.last_year}; write it as in 2030")
         if self.table is not None and self.query is not None:
             raise SettingError("give --table or --query, not both")
         if not 2 <= self.bins <= MAX_BINS:

@@ -14,7 +14,7 @@ import rulekit
 from rulekit.errors import DataError
 from rulekit.language.limits import MAX_CLASSES, MAX_INPUTS
 from rulekit.language.program import Input
-from rulekit.language.values import Kind
+from rulekit.language.values import Kind, calendar_day
 from rulekit.table.files import delimited, regular
 from rulekit.table.reading import AS_IS, ReadOptions, read_inputs, read_training
 
@@ -39,6 +39,9 @@ def column(tmp_path):
         (["1", "2.5", "", "-inf"], "number", [1, 2.5, None, -np.inf]),
         (["1,234", "1,5"], "number", [1.234, 1.5]),
         (["1,234", "1,234,567"], "number", [1234, 1234567]),
+        (["$67,349", "$9,100", "$5"], "number", [67349, 9100, 5]),
+        (["£1,250", "(£9,100)", "2,000"], "number", [1250, -9100, 2000]),
+        (["$1,25", "$9,100"], "number", [1.25, 9.1]),
         (["1.234", "2.345"], "number", [1.234, 2.345]),
         (["(12.50)", "2-", "−3", "€ 4", "7%"], "number", [-12.5, -2, -3, 4, 0.07]),
         (["007", "12"], "text", ["007", "12"]),
@@ -62,6 +65,10 @@ def test_types_a_whole_column(column, cells, kind, values):
     ("cells", "separator", "doubt", "option", "values"),
     [
         (["7", "1,234"], ",", "1234 or 1.234", {"decimal": "."}, [7, 1234]),
+        (["7", "1,859 €"], ",", "1859 or 1.859", {"decimal": ","}, [7, 1.859]),
+        (["7", "$1.234"], ";", "1.234 or 1234", {"decimal": ","}, [7, 1234]),
+        (["1-Jan-70", "16-Mar-60"], ",", "in 1960 or 2060", {"last_year": 2030}, [0, -3578]),
+        (["1/13/70", "3/16/60"], ",", "in 1960 or 2060", {"last_year": 2060}, [12, 32947]),
         (["7", "1.234"], ";", "1.234 or 1234", {"decimal": ","}, [7, 1234]),
         (["", "01/02/1970"], ",", "1970-02-01 or 1970-01-02", {"date_order": "mdy"}, [None, 1]),
     ],
@@ -70,6 +77,19 @@ def test_an_ambiguous_cell_is_named(column, cells, separator, doubt, option, val
     with pytest.raises(DataError, match=f'line 3, column "x": .* could be {doubt}'):
         column(cells, separator)
     assert column(cells, separator, **option).stored() == values
+
+
+def test_two_digits_are_in_doubt_only_where_they_would_lie_years_ahead(column):
+    days = column(["16-Mar-75", "16-Mar-24", "16-Mar-2060"]).stored()
+    assert [calendar_day(day).year for day in days] == [1975, 2024, 2060]
+    days = column(["16-Mar-45", "16-Mar-60", "16-Mar-75", "16-Mar-05"], last_year=2026).stored()
+    assert [calendar_day(day).year for day in days] == [1945, 1960, 1975, 2005]
+
+
+def test_a_currency_does_not_overrule_the_decimal_commas_of_another_column(tmp_path):
+    (tmp_path / "t.csv").write_text('x,z,y\n"€ 1,859","2,5",a')
+    with pytest.raises(DataError, match=r"could be 1859 or 1\.859"):
+        read_training(tmp_path / "t.csv", "y")
 
 
 def test_one_column_shows_the_decimal_mark_of_another(tmp_path):

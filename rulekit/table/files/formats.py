@@ -1,4 +1,4 @@
-"""The sources of files other than CSV: Parquet, workbooks, JSON, ARFF, SAS, SPSS and Stata."""
+"""The sources of files other than CSV: Parquet, workbooks, JSON and ARFF."""
 
 import io
 import json
@@ -6,12 +6,11 @@ import re
 import uuid
 import zipfile
 from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO, Any, cast
+from typing import IO, cast
 from urllib.parse import unquote
 from xml.etree import ElementTree
 
@@ -19,15 +18,14 @@ import numpy as np
 import polars as pl
 
 from rulekit.errors import DataError, suggestion
-from rulekit.language.values import Kind, Label
+from rulekit.language.values import Kind
 from rulekit.progress import log, progress
-from rulekit.table.columns import Column
 from rulekit.table.files.delimited import SAMPLE_ROWS, Record, delimited_batches, find_header
 from rulekit.table.files.notation import CODE
-from rulekit.table.files.opening import Cells, File, text_grid
+from rulekit.table.files.opening import Cells, File, refusing, text_grid
+from rulekit.table.files.statistical import STATISTICS, StatisticsFile
 from rulekit.table.frames import Frame, Heading, Wanted
-from rulekit.table.libraries import PolarsFrame, polars_column
-from rulekit.table.options import ReadOptions
+from rulekit.table.libraries import PolarsFrame
 from rulekit.table.writing import kept_series
 from rulekit.wording import counted
 
@@ -67,8 +65,8 @@ def cell_batches(file: File, wanted: Wanted, whole: bool) -> Generator[Cells, No
 
 def typed_frames(file: File, wanted: Wanted, whole: bool) -> Iterator[Frame] | None:
     """The rows of a file whose columns have types, or None if it is of another format."""
-    if file.format in _STATISTICS:
-        return iter([_StatisticsFile(file)])
+    if file.format in STATISTICS:
+        return iter([StatisticsFile(file)])
     return Parquet(file, wanted).frames(whole) if is_parquet(file) else None
 
 
@@ -76,9 +74,9 @@ def kind_of_file(file: File) -> tuple[str, Collection[str]]:
     """Its name in a message, and those options on how a file is written that act on it."""
     if is_parquet(file):
         return "Parquet", ("format",)
-    if file.format in _STATISTICS:
+    if file.format in STATISTICS:
         return "a SAS, SPSS or Stata file", ("format", "encoding")
-    cells = ("format", "decimal", "date_order")
+    cells = ("format", "decimal", "date_order", "last_year")
     if (reader := _WHOLE_FILE_READERS.get(file.format)) is _workbook:
         return "a workbook", (*cells, "header_line", "sheet")
     if reader is _json:
@@ -91,7 +89,7 @@ def is_parquet(file: File) -> bool:
 
 
 def is_large(file: File, wanted: Wanted) -> bool:
-    if file.path == "-" or file.format in (*_WHOLE_FILE_READERS, *_STATISTICS):
+    if file.path == "-" or file.format in (*_WHOLE_FILE_READERS, *STATISTICS):
         return False
     if is_parquet(file) and lies_on_disk(file):
         parquet = Parquet(file, wanted)
@@ -102,19 +100,6 @@ def is_large(file: File, wanted: Wanted) -> bool:
 
 def lies_on_disk(file: File) -> bool:
     return not file.compression and (Path(file.path).is_file() or Path(file.path).is_dir())
-
-
-@contextmanager
-def refusing(file: File, format_name: str, *errors: type[BaseException]) -> Iterator[None]:
-    """Report a library's complaint about a file as bad input."""
-    errors += (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
-    try:
-        yield
-    except errors as error:
-        cause = str(error).strip().partition("\n")[0].partition(", hint: ")[0]
-        raise DataError(
-            f"{file.name} cannot be read as {format_name}: {cause} (--format names another format)"
-        ) from error
 
 
 class Parquet:
@@ -450,71 +435,6 @@ def _unsupported(file: File, wanted: Wanted) -> Cells:
     )
 
 
-class _StatisticsFile(PolarsFrame):
-    """A SAS, SPSS or Stata file. A column of codes can be read as its value labels."""
-
-    def __init__(self, file: File) -> None:
-        try:
-            import pyreadstat
-        except ImportError:
-            raise DataError(
-                f"{file.name}: reading .{file.format} files needs pyreadstat; "
-                "install it with: pip install 'rulekit-trees[stats]'"
-            ) from None
-        read, content = getattr(pyreadstat, _STATISTICS[file.format]), file.content()
-        more: dict[str, Any] = {"output_format": "polars"}
-        if file.options.encoding != ReadOptions.encoding:
-            more["encoding"] = file.options.encoding
-        path = Path(file.path)
-        catalogs = path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")
-        errors = pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError
-        with refusing(file, f"a .{file.format} file", *errors):
-            data, about = read(io.BytesIO(content), **more)
-            labels = dict(about.variable_value_labels)
-            if file.format == "sas7bdat" and (
-                catalog := next(filter(Path.is_file, catalogs), None)
-            ):
-                formats = pyreadstat.read_sas7bcat(str(catalog), **more)[1].value_labels
-                labels = {name: formats.get(f) for name, f in about.variable_to_label.items()}
-            if read is pyreadstat.read_sav:  # the others' missing codes, such as .a, are no numbers
-                about = read(io.BytesIO(content), metadataonly=True, user_missing=True, **more)[1]
-        data = data.with_columns(pl.col(pl.String).replace("", None))
-        super().__init__(Heading(data.columns, file.name, file.options), dict(enumerate(data)))
-        self.labels = [labels.get(name) or {} for name in data.columns]
-        self.gaps = [about.missing_ranges.get(name, ()) for name in data.columns]
-
-    def column(self, index: int, nominal: bool = False) -> Column:
-        """Labels, if every value has one. Missing codes are recorded, for tables without them."""
-        column = super().column(index, nominal)
-        labels = self.labels[index] if column.kind is Kind.NUMBER else {}
-        if labels and set(np.unique(column.values[~column.gaps()]).tolist()) <= labels.keys():
-            return self._as_labels(index)
-        codes = {gap["lo"] for gap in self.gaps[index] if gap["lo"] == gap["hi"]}
-        if column.kind in (Kind.NUMBER, Kind.TEXT):
-            column = replace(column, missing=tuple(sorted({*column.missing, *codes})))
-        return column
-
-    def answers(self, index: int, kind: Kind | None, classes: Collection[Label] = ()) -> Column:
-        return super().column(index) if kind is Kind.NUMBER else self.column(index)
-
-    def of_kind(self, index: int, kind: Kind) -> Column:
-        if kind is Kind.TEXT and self.labels[index] and self.series[index].dtype.is_numeric():
-            return self._as_labels(index)
-        return super().of_kind(index, kind)
-
-    def _as_labels(self, index: int) -> Column:
-        labels, codes = self.labels[index], super().column(index).stored()
-        texts = [None if code is None else labels.get(code, f"{code:.15g}") for code in codes]
-        return polars_column(self.names[index], pl.Series(texts, dtype=pl.String))
-
-
-_STATISTICS = {
-    "sas7bdat": "read_sas7bdat",
-    "xpt": "read_xport",
-    "sav": "read_sav",
-    "zsav": "read_sav",
-    "dta": "read_dta",
-}
 _WHOLE_FILE_READERS: dict[str, Callable[[File, Wanted], Cells]] = {
     **dict.fromkeys(("jsonl", "ndjson", "json"), _json),
     **dict.fromkeys(("xlsx", "xlsm", "xls", "ods"), _workbook),

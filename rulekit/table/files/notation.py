@@ -50,10 +50,13 @@ DATE_LIKE = (
 _NUMBER_LIKE = r"^[^A-Za-z]*(?:[eE][-+]?[0-9]+|(?i:inf|infinity))?$"
 VALUE_LIKE = f"{DATE_LIKE}|{_NUMBER_LIKE}|^(?i:{'|'.join(_BOOLEANS)})$"
 HAS_AN_ORDER = r"^[0-9]{1,2}[-/.] ?[0-9]"  # any other date is the same in every order
+_POSIX_LAST_YEAR = 2068  # that two digits can mean
 _SHORT_ISO = re.compile(r"[0-9]{2}-[0-9]{2}-[0-9]{2}")
 
 
-def parsed(texts: pl.Series, kind: Kind, style: str, guessed: bool = False) -> np.ndarray:
+def parsed(
+    texts: pl.Series, kind: Kind, style: str, guessed: bool = False, last_year: int | None = None
+) -> np.ndarray:
     """Stored values, and NaN where a text is missing or is not of this kind and style.
 
     A style that is only `guessed` does not read what nobody writes in it.
@@ -66,7 +69,8 @@ def parsed(texts: pl.Series, kind: Kind, style: str, guessed: bool = False) -> n
     if not texts.count():
         return np.full(len(texts), np.nan)
     days = polars_column("", texts.str.replace(f"{_TIME}$", ""))
-    return by_level(days, [day_of(str(text), style, guessed) for text in days.levels or ()])
+    last_year = last_year or _POSIX_LAST_YEAR
+    return by_level(days, [day_of(str(t), style, guessed, last_year) for t in days.levels or ()])
 
 
 def proves_a_point(plain: str) -> bool:
@@ -114,7 +118,7 @@ def _written_numbers(cells: pl.Series, decimal: str) -> pl.Series:
     return plain.cast(pl.Float64, strict=False).set(~is_valid.fill_null(False), None)
 
 
-def day_of(text: str, order: str, guessed: bool) -> float | None:
+def day_of(text: str, order: str, guessed: bool, last_year: int) -> float | None:
     """The day, or None. `order` settles only what the text leaves open."""
     parts = _parts(text.lower(), order, guessed)
     if parts is None:
@@ -122,11 +126,9 @@ def day_of(text: str, order: str, guessed: bool) -> float | None:
     year, month, day = parts
     if len(year) not in (2, 4):
         return None
-    century = 0 if len(year) == 4 else 1900 if int(year) >= 69 else 2000  # as POSIX has it
+    whole = int(year) if len(year) == 4 else last_year - (last_year - int(year)) % 100
     try:
-        return day_number(
-            datetime.date(century + int(year), _MONTHS.get(month) or int(month), int(day))
-        )
+        return day_number(datetime.date(whole, _MONTHS.get(month) or int(month), int(day)))
     except ValueError:
         return None
 

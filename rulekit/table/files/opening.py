@@ -61,6 +61,7 @@ def joined(grids: Sequence[pl.DataFrame]) -> pl.DataFrame:
 class File(NamedTuple):
     path: str
     options: ReadOptions
+    held: bytes | None = None  # standard input, for a caller that must read it twice
 
     @property
     def name(self) -> str:
@@ -89,6 +90,8 @@ class File(NamedTuple):
             with ExitStack() as stack:
                 if self.path != "-":
                     stream: IO[bytes] = stack.enter_context(Path(self.path).open("rb"))
+                elif self.held is not None:
+                    stream = io.BytesIO(self.held)
                 elif sys.stdin is None:
                     raise OSError("it is closed")
                 else:
@@ -153,6 +156,19 @@ class File(NamedTuple):
             return archive.open(members[0])
         except RuntimeError as error:  # encrypted, or packed by a rare method
             raise DataError(f"{self.name}: cannot read: {error}; unpack it first") from error
+
+
+@contextmanager
+def refusing(file: File, format_name: str, *errors: type[BaseException]) -> Iterator[None]:
+    """Report a library's complaint about a file as bad input."""
+    errors += (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
+    try:
+        yield
+    except errors as error:
+        cause = str(error).strip().partition("\n")[0].partition(", hint: ")[0]
+        raise DataError(
+            f"{file.name} cannot be read as {format_name}: {cause} (--format names another format)"
+        ) from error
 
 
 class Spool(Generic[Item]):

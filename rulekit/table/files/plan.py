@@ -149,6 +149,7 @@ class ColumnEvidence:
             tuple[str, str], str
         ] = {}  # the first cell that two styles read apart
         self.currency, self.second_currency, self.has_commas = "", "", False
+        self.sign_leads = False  # as in $67,349
         # The rest is for a column whose kind is not declared.
         self.n_cells = self.n_plain = self.n_truths = self.n_zoned = 0
         self.has_codes = self.has_fractions = self.has_signs = False
@@ -300,10 +301,12 @@ class ColumnEvidence:
             self.ambiguities[pair] = column.problem(row, ambiguity)
 
     def _note_currencies(self, column: CellColumn) -> None:
-        signs = column.distinct.texts.str.extract(f"({notation.CURRENCY})")
+        texts = column.distinct.texts
+        signs = texts.str.extract(f"({notation.CURRENCY})")
         if signs.count() and not self.second_currency:
             first = int(column.distinct.codes[column.first_row(signs.is_not_null().to_numpy())])
             self.currency = self.currency or signs[first]
+            self.sign_leads |= bool(texts.str.contains(f"{notation.CURRENCY}.*[0-9]").any())
             if (others := (signs != self.currency).fill_null(False)).any():
                 self.second_currency = column.problem(
                     column.first_row(others.to_numpy()),
@@ -411,7 +414,8 @@ class ReadPlan:
         """The decimal mark for a column whose own cells, such as 1.234, can be read both ways.
 
         Other columns of numbers may confirm a reading or put it in doubt, but never overrule the
-        point in a file where programs write one.
+        point in a file where programs write one. Where a currency's sign comes first, as
+        in English, a comma groups digits.
         """
         others = [self.evidence(*pair) for pair in self._together.items()]
         marks = {
@@ -419,7 +423,7 @@ class ReadPlan:
             for other in others
             if other.kind(True) is Kind.NUMBER and len(other.best(Kind.NUMBER)) == 1
         }
-        if ambiguous.has_commas or batch.cells.separator == ";":
+        if (ambiguous.has_commas and not ambiguous.sign_leads) or batch.cells.separator == ";":
             return marks.pop() if len(marks) == 1 else None
         return None if "," in marks else "."
 

@@ -1,15 +1,17 @@
 """Any file as frames: its source gives cells, and the plan says how to convert them."""
 
+import datetime
 import re
-from collections.abc import Collection, Generator, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from rulekit.errors import DataError
-from rulekit.language.values import TRIMMED, Kind, Label, Value
+from rulekit.language.values import TRIMMED, Kind, Label, Value, calendar_day, day_number
 from rulekit.progress import log, progress
 from rulekit.table.columns import NEEDS, ZONE_REFUSED, Column, cleaned_column
 from rulekit.table.files import notation
@@ -18,7 +20,7 @@ from rulekit.table.files.opening import Cells, File, joined
 from rulekit.table.files.plan import Batch, CellColumn, Reading, ReadPlan
 from rulekit.table.frames import Frame, Wanted
 from rulekit.table.libraries import object_column, refuse_a_forked_polars
-from rulekit.table.options import ReadOptions
+from rulekit.table.options import BY_CODES, ReadOptions
 from rulekit.wording import quoted
 
 _TOTALS = ("total", "totals", "grand total", "subtotal", "sum")
@@ -105,7 +107,8 @@ class TextFrame(Frame):
         return self._with_known_classes(self._cleaned(index, reading, classes), classes)
 
     def of_kind(self, index: int, kind: Kind) -> Column:
-        column = self._converted(index, self.plan.reading(self.batch, index, kind, False))
+        reading = self.plan.reading(self.batch, index, kind, False)
+        column = self._converted(index, reading, if_words=BY_CODES * (kind is Kind.NUMBER))
         # Marks were set aside before parsing. One that is a value is still there for an export.
         for mark in self.options.missing if kind is not Kind.TEXT else ():
             for value in ReadOptions(missing=[mark]).marks(kind):
@@ -129,11 +132,16 @@ class TextFrame(Frame):
             others = [
                 m for m in options.marks(Kind.TEXT) if not re.fullmatch(r"[-+\d]*\.?\d*", str(m))
             ]
-            read = notation.parsed(pl.Series(others, dtype=pl.String), *reading)
+            read = notation.parsed(
+                pl.Series(others, dtype=pl.String), *reading, last_year=options.last_year
+            )
             marks.update(read[read == read].tolist())
         return cleaned_column(column, bare != texts, sorted(marks.difference(values)))
 
-    def _converted(self, index: int, reading: Reading, remedy: str = "") -> Column:
+    def _converted(
+        self, index: int, reading: Reading, remedy: str = "", if_words: str = ""
+    ) -> Column:
+        """`remedy` is for any cell of another kind, and `if_words` for a column of nothing else."""
         column, name, (kind, style) = self.batch[index], self.names[index], reading
         self.plan.hold_to(column, reading)
         if kind is Kind.TEXT:
@@ -142,9 +150,13 @@ class TextFrame(Frame):
         if plain is not None and (style == "." or not column.has_points):
             return Column(name, kind, plain)
         texts, codes = column.distinct
-        values = notation.parsed(texts, kind, style, guessed=not self.options.date_order)
+        read = partial(notation.parsed, texts, kind, style, not self.options.date_order)
+        values = read(self.options.last_year)
         if (invalid := np.isnan(values) & texts.is_not_null().to_numpy()).any():
-            raise _invalid_cell(column, reading, invalid, remedy)
+            if_words *= bool(np.isnan(values).all())
+            raise _invalid_cell(column, reading, invalid, remedy, if_words)
+        if kind is Kind.DATE and self.options.last_year is None:
+            _refuse_open_centuries(column, values, read)
         return Column(name, kind, np.append(values, np.nan).take(codes))
 
     def _warn_of_totals(self) -> None:
@@ -157,8 +169,22 @@ class TextFrame(Frame):
             )
 
 
+def _refuse_open_centuries(
+    column: CellColumn, days: np.ndarray, read: Callable[[int], np.ndarray]
+) -> None:
+    """Two digits that would lie years ahead may be a birth in the past, or a maturity to come."""
+    next_year = datetime.date.today().year + 1
+    if not (days > day_number(datetime.date(next_year, 12, 31))).any():
+        return
+    if (is_open := (past := read(next_year)) < days).any():
+        row = column.first_row(is_open)
+        early, late = (calendar_day(d[column.distinct.codes[row]]).year for d in (past, days))
+        remedy = f"give --last-year {next_year} or {next_year + 50}, or write years in four digits"
+        raise DataError(column.problem(row, f" could be in {early} or {late}; {remedy}"))
+
+
 def _invalid_cell(
-    column: CellColumn, reading: Reading, invalid: np.ndarray, remedy: str
+    column: CellColumn, reading: Reading, invalid: np.ndarray, remedy: str, if_words: str
 ) -> DataError:
     (texts, codes), kind, row = column.distinct, reading.kind, column.first_row(invalid)
     cell = texts.gather([codes[row]])
@@ -175,4 +201,6 @@ def _invalid_cell(
     n_others = int(np.append(invalid, False)[codes].sum()) - 1
     others = f" (nor are {n_others:,} more cells)" if n_others else ""
     mend = f"mend it, or take it as missing with --missing {quoted(cell[0])}{remedy}"
+    if if_words:  # one word throughout may still be a mark
+        mend = f"{mend if invalid.sum() == 1 else 'the column holds only text'}{if_words}"
     return DataError(column.problem(row, f" is not {NEEDS[kind]}{others}; {mend}"))
