@@ -102,7 +102,10 @@ class Estimator(Original):
         fitted, classes = self.fitted, self.classes
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about unseen categories, and names of columns
-            predictions = np.ravel(fitted.predict(rows))
+            predictions = np.asarray(fitted.predict(rows))
+            if classes and predictions.shape[1:] == (2,):  # XGBoost's softprob flags each of two
+                predictions = np.array(classes)[predictions.argmax(axis=1)]
+            predictions = predictions.ravel()
             if classes is None:
                 return Answers(predictions.astype(np.float64))
             index_of = {label: index for index, label in enumerate(classes)}

@@ -367,3 +367,41 @@ def test_boosted_trees_keep_the_counts_of_their_leaves(estimator):
     for block in program.blocks:
         reached = Scorer(program).outcomes(columns, block)
         assert block.counts[:, 0].tolist() == np.bincount(reached, None, block.n_outcomes).tolist()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"base_score": 1e-8},
+        {"base_score": 1 - 1e-7},
+        {"objective": "multi:softprob", "num_class": 2},
+        {"objective": "multi:softmax", "num_class": 2},
+    ],
+    ids=str,
+)
+def test_xgboost_with_an_extreme_start_or_a_softmax_of_two(settings):
+    rows = np.random.default_rng(0).normal(size=(200, 3))
+    fitted = extreme("binary", min_child_weight=0, max_delta_step=5, **settings)
+    fitted.fit(rows, rows[:, 0] > rows[:, 1])
+    for original in fitted, fitted.get_booster(), make_pipeline(fitted):
+        found = rulekit.from_model(original, rows).predict_proba(rows)
+        np.testing.assert_allclose(found[:, 1], fitted.predict_proba(rows)[:, 1], rtol=1e-4)
+
+
+def test_text_for_a_model_that_knows_only_codes_names_the_remedy(cli, tmp_path):
+    codes = pd.DataFrame({"job": np.arange(90) % 3, "x": np.arange(90.0)})
+    fitted = light("binary").fit(codes, codes["job"] == 1, categorical_feature=["job"])
+    fitted.booster_.save_model("m.txt")
+    words = codes.assign(job=codes["job"].map(dict(enumerate("abc"))))
+    words.to_csv("t.csv", index=False)
+    words.to_parquet("t.parquet")
+    assert cli("import", "m.txt", "-o", "m.rules").exit_code == 0
+    for command in (
+        "predict m.rules t.csv",
+        "predict m.rules t.parquet",
+        "import m.txt --check t.csv",
+    ):
+        told = cli(*command.split()).stderr
+        assert "--categories" in told and "--missing" not in told
+    (tmp_path / "c.json").write_text('{"job": ["a", "b", "c"]}')
+    assert cli("import", "m.txt", "--categories", "c.json", "--check", "t.csv").exit_code == 0

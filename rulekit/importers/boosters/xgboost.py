@@ -23,6 +23,7 @@ from rulekit.wording import quoted
 LIBRARY = "XGBoost"
 
 _NEWEST_MAJOR = 3
+_CLAMP, _CLAMPS_SINCE = np.float32(1e-6), [3, 2]  # a base score stays so far from 0 and 1
 _PLAIN = """
     reg:squarederror reg:squaredlogerror reg:pseudohubererror reg:absoluteerror reg:quantileerror
     rank:pairwise rank:ndcg rank:map
@@ -166,6 +167,8 @@ class XGBoost(Booster):
         single = base.astype(np.float32)
         with np.errstate(all="ignore"):
             if self.link == "sigmoid":
+                if self.document["version"] >= _CLAMPS_SINCE:
+                    single = single.clip(_CLAMP, 1 - _CLAMP)
                 return -np.log(1 / single - 1, dtype=np.float64) + 0.0
             return np.log(single, dtype=np.float64) if self.link == "exp" else base
 
