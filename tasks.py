@@ -4,7 +4,8 @@ python3 tasks.py demo
 python3 tasks.py test [--engines] [PYTEST ARGUMENTS]
 python3 tasks.py benchmark NAME [ARGUMENTS]
 
---engines also installs the large engines: Spark, ClickHouse, BigQuery's evaluator, JPMML and dbt.
+--engines also installs the large engines: Spark, ClickHouse, BigQuery's evaluator, JPMML, pypmml
+and dbt.
 """
 
 import hashlib

@@ -82,9 +82,7 @@ class Target:
     declarations: Mapping[str, str] = field(default_factory=dict)
     # If a file's name must match the scorer's: the `name` option, from the path and the one given.
     name_for: Callable[[Path, str], str] | None = None
-    unloadable: tuple[
-        str, ...
-    ] = ()  # suffixes under which a runtime would take it for another thing
+    unloadable: tuple[str, ...] = ()  # suffixes under which a runtime would misread it
 
     def write(self, program: "Program", **keywords: Any) -> str:
         """The text of an export. The keywords are fields of `ExportOptions`."""

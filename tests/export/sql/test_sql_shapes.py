@@ -25,6 +25,7 @@ from rulekit.language.rules import Comments, Op, Rule
 from rulekit.language.rules import Test as RuleTest
 from rulekit.language.values import Kind
 from tests.support import large_programs as large
+from tests.support import scriptdom
 from tests.support.engines import (
     ALWAYS,
     ENGINES,
@@ -141,6 +142,28 @@ def test_warehouse_sql_parses(dialect, program):
             reject()
         [tree] = sqlglot.parse(sql, read=WAREHOUSES[dialect])
         assert isinstance(tree, kind)
+
+
+@settings(max_examples=25)
+@given(program=programs() | combined_programs(exact=False, format_2=True))
+def test_microsofts_parser_takes_generated_programs(program):
+    proba = bool(program.output.classes)
+    for options in {"explain": True, "proba": proba, "reasons": 1}, {"shape": "view"}:
+        try:
+            sql = to_sql(program, "sqlserver", table="d.t", **options)
+        except UnsupportedError:
+            reject()
+        assert scriptdom.errors(sql) == []
+
+
+def test_microsofts_parser_takes_every_shape_and_awkward_names(drinks):
+    expression = to_sql(drinks, "sqlserver", shape="expression")
+    awkward = to_sql(awkward_program(), "sqlserver", table="my db.t", keep=AWKWARD, explain=True)
+    deep = to_sql(large.tree(512, balanced=True), "sqlserver", query="SELECT * FROM t")
+    for sql in f"SELECT ({expression}) AS y FROM t", awkward, deep:
+        assert scriptdom.errors(sql) == []
+    assert scriptdom.errors(to_sql(drinks, "mysql"))
+    assert scriptdom.errors("SELECT (a > 1) AS b FROM t")
 
 
 def test_sql_server_never_nests_more_than_ten_levels():
