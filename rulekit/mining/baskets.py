@@ -1,27 +1,32 @@
-"""Baskets as items: one basket a line, a long table of basket and item, or a table of flags."""
+"""Baskets as items: one basket a line, a long table of basket and item, or a column an item."""
 
 import csv
 import os
 import re
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from itertools import chain, count, islice
 from typing import NamedTuple, cast
 
 import numpy as np
+import polars as pl
 
 from rulekit.errors import DataError, SettingError, suggestion
+from rulekit.language.block import spans
 from rulekit.language.program import Input, Output
 from rulekit.language.rules import Op, Test
 from rulekit.language.spelling import value_text
 from rulekit.language.values import Kind
 from rulekit.mining.items import Items, most_left_out
 from rulekit.progress import log
-from rulekit.table.columns import Column, Table, as_floats, categories, is_missing
+from rulekit.table.columns import Column, Table, as_floats, by_level, categories, is_missing
 from rulekit.table.data import Data
+from rulekit.table.files import notation
 from rulekit.table.files.opening import File
-from rulekit.table.frames import Frame, Wanted
+from rulekit.table.files.text_frame import file_frames
+from rulekit.table.frames import EVERYTHING, Frame, Wanted
 from rulekit.table.options import ReadOptions
 from rulekit.table.reading import is_url, open_frame
 from rulekit.table.screening import point_out_twins
@@ -30,6 +35,8 @@ from rulekit.wording import counted, quoted
 
 _SEPARATORS = {"": ",", "csv": ",", "txt": ",", "basket": ",", "tsv": "\t", "tab": "\t", "dat": " "}
 _CHUNK = 50_000  # pairs at a time, to stay in the processor's cache
+_FLAGS = ("0", "1", "0.0", "1.0", "true", "false", "t", "f", "yes", "no", "y", "n", "x")
+_FEWEST_ZEROS = 0.05  # of a column of quantities; an id or a price has fewer
 _LIST_OF_LISTS = 'give each basket as a list of items, as in [["tea", "milk"], ["tea"]]'
 _NAME_THE_COLUMNS = "name the columns of a long table with --basket COL --item COL"
 
@@ -44,16 +51,27 @@ class Transactions(NamedTuple):
 
 
 def read_baskets(
-    data: Data, basket: str | None, item: str | None, options: ReadOptions
+    data: Data, basket: Sequence[str], item: str | None, ignore: Sequence[str], options: ReadOptions
 ) -> Transactions:
-    if (basket is None) != (item is None):
+    """Rows that agree in all the columns `basket` are one basket."""
+    if item is not None and not basket:
         raise SettingError(f"--basket and --item go together: {_NAME_THE_COLUMNS}")
     data = os.fspath(data) if isinstance(data, os.PathLike) else data
-    if basket is not None and item is not None:
-        frame = open_frame(data, options, Wanted(columns=[basket, item], only=True))
-        return _long(frame, frame.position(basket), frame.position(item))
+    if item is not None:
+        if ignore:
+            raise SettingError("--ignore does nothing beside --item; --exclude leaves an item out")
+        frame = open_frame(data, options, Wanted(columns=[*basket, item], only=True))
+        return _unpacked(_long(frame, frame.positions(basket), frame.position(item)), options)
+    if basket or ignore:
+        frame = open_frame(data, options, Wanted(columns=basket, ignore=ignore))
+        return _from_table(frame, frame.positions(basket), frame.positions(ignore))
+    return _unpacked(_as_laid_out(data, options), options)
+
+
+def _as_laid_out(data: Data, options: ReadOptions) -> Transactions:
     if isinstance(data, str) and not is_url(data) and File(data, options).format in _SEPARATORS:
-        return _from_text(File(data, options))
+        held = File(data, replace(options, format=None)).content() if data == "-" else None
+        return _from_text(File(data, options, held))
     if isinstance(data, list | tuple) or type(data).__name__ == "Series":
         baskets = cast(Sequence[Sequence[str]], data)
         if str in set(map(type, baskets)):
@@ -64,17 +82,92 @@ def read_baskets(
             raise DataError(_LIST_OF_LISTS) from None
         names = ["" if is_missing(cell) else str(cell) for cell in found.names]
         return _cleaned(found._replace(names=names), options)
-    frame = open_frame(data, options)
-    columns = [frame.column(index) for index in range(len(frame.names))]
-    if all(map(_is_flag, columns)):
-        rows = [np.flatnonzero(as_floats(column) == 1) for column in columns]
-        codes = np.repeat(np.arange(len(rows)), list(map(len, rows)))
-        return Transactions(np.concatenate([codes[:0], *rows]), codes, frame.names, frame.n_rows)
-    if len(columns) != 2:
+    return _from_table(open_frame(data, options))
+
+
+def _from_table(
+    frame: Frame, baskets_at: Collection[int] = (), ignored: Collection[int] = (), or_else: str = ""
+) -> Transactions:
+    """A column for each item, perhaps after one of ids; or else a long table of two columns."""
+    places = [at for at in range(len(frame.names)) if at not in (*baskets_at, *ignored)]
+    holders = {at: _holders(frame.column(at, nominal=True)) for at in places}
+    others = [at for at, rows in holders.items() if rows is None]
+
+    def is_flag(at: int) -> bool:
+        column = frame.column(at, nominal=True)
+        return at not in others and (column.kind is Kind.TEXT or _is_flag(column))
+
+    if len(places) < 2:
+        raise DataError(f"{frame.source} has {counted(len(places), 'column')}; {_NAME_THE_COLUMNS}")
+    if not baskets_at and len(places) == 2 and not all(map(is_flag, places)):
+        return _long(frame, places[:1], places[1])
+    if not baskets_at:  # an id that counts from 0 may look like a quantity
+        ids = (at for at in (*others[:1], places[0]) if _is_id(frame.column(at, nominal=True)))
+        baskets_at = list(islice(ids, 1))
+    if others := [at for at in others if at not in baskets_at]:
         raise DataError(
-            f"{frame.source} has {counted(len(columns), 'column')}; {_NAME_THE_COLUMNS}"
+            f"{frame.source}: {quoted(frame.names[others[0]])} holds neither flags nor quantities; "
+            f"{_NAME_THE_COLUMNS} or, if each item has a column, name the baskets' with --basket "
+            f"and leave out others with --ignore{or_else}"
         )
-    return _long(frame, 0, 1)
+    rows = {at: own for at, own in holders.items() if own is not None and at not in baskets_at}
+    codes = np.repeat(np.arange(len(rows)), list(map(len, rows.values())))
+    basket, n_baskets = _baskets_of(frame, baskets_at)
+    basket = basket[np.concatenate([codes[:0], *rows.values()])]
+    names = [frame.names[at] for at in rows]
+    return Transactions(basket[basket >= 0], codes[basket >= 0], names, n_baskets)
+
+
+def _holders(column: Column) -> np.ndarray | None:
+    """The rows that hold an item, if the column is one of flags or of quantities."""
+    if column.kind is Kind.TEXT:
+        texts = pl.Series(column.levels, dtype=pl.String).str.replace("^[xX]$", "1")
+        flags = notation.parsed(texts, Kind.BOOLEAN, "")
+        return None if np.isnan(flags).any() else np.flatnonzero(by_level(column, flags) == 1)
+    rows = np.flatnonzero(as_floats(column) > 0)
+    is_quantity = len(rows) <= (1 - _FEWEST_ZEROS) * len(column.values)
+    return rows if _is_flag(column) or (is_quantity and column.kind is Kind.NUMBER) else None
+
+
+def _is_id(column: Column) -> bool:
+    return not _is_flag(column) and len(categories(column).levels or ()) == len(column.values)
+
+
+def _baskets_of(frame: Frame, places: Collection[int]) -> tuple[np.ndarray, int]:
+    """Each row's basket, or -1, and their number. Without columns, each row is a basket."""
+    if not places:
+        return np.arange(frame.n_rows), frame.n_rows
+    keys = np.zeros(frame.n_rows, np.int64)
+    for at in places:
+        codes = categories(frame.column(at, nominal=True)).values
+        keys = np.where((keys < 0) | (codes < 0), -1, keys * frame.n_rows + codes)
+        distinct, keys[keys >= 0] = np.unique(keys[keys >= 0], return_inverse=True)
+    _warn_of_gaps(keys)
+    return keys, len(distinct)
+
+
+def _unpacked(found: Transactions, options: ReadOptions) -> Transactions:
+    """Split cells such as "tea,milk", if no basket has two cells or the parts also occur alone."""
+    names = [found.names[code] for code in np.flatnonzero(np.bincount(found.item + 1)[1:])]
+    separator = max(",;|", key="".join(names).count)
+    lists = [name for name in names if separator in name]
+    if not lists:
+        return found
+
+    def parts(name: str) -> list[str]:
+        is_literal = name.startswith("[") and name.endswith("]")  # as pandas saves a list
+        cells = (name[1:-1] if is_literal else name).split(separator)
+        return [cell.strip(" '\"" if is_literal else " ") for cell in cells]
+
+    alone = set(names)
+    n_known = sum(alone.issuperset(parts(name)) for name in lists)
+    if np.bincount(found.basket[found.item >= 0]).max() > 1 and 2 * n_known <= len(names):
+        return found
+    log.info(f"a cell such as {quoted(lists[0])} is read as a list of items")
+    split = _cleaned(_listed(map(parts, found.names)), options)
+    sizes = np.append(np.bincount(split.basket, minlength=len(found.names)), 0)
+    chosen, owner = spans((np.cumsum(sizes) - sizes)[found.item], sizes[found.item])
+    return found._replace(basket=found.basket[owner], item=split.item[chosen], names=split.names)
 
 
 def basket_items(transactions: Transactions, target: str | None) -> Items:
@@ -145,26 +238,36 @@ def _from_text(file: File) -> Transactions:
     if joined := next((name for name in found.names if "\n" in name), None):
         raise DataError(f"{file.name}: the item {quoted(joined)} spans lines; check the quotes")
     widths = np.bincount(found.basket)
-    if found.n_baskets > 2 and widths.min() == widths.max() > 1:
-        found = _from_grid(found, file)
-    return _cleaned(found, options)
+    is_grid = found.n_baskets > 2 and widths.min() == widths.max() > 1
+    if _is_wide(found, is_grid and options.header_line is None):
+        (frame,) = file_frames(file, EVERYTHING, whole=True)
+        as_lines = ". If each line is a basket, --header-line 1 skips the first, and 0 keeps it"
+        return _from_table(frame, or_else=as_lines)
+    return _cleaned(_from_grid(found, file) if is_grid else found, options)
+
+
+def _is_wide(found: Transactions, may_have_header: bool) -> bool:
+    """Whether the lines are a table's: they repeat a flag, or have a header over several items."""
+    words = [name.strip().lower() for name in found.names]
+    is_flag = np.array([word in _FLAGS for word in words])
+    flagged = is_flag[found.item]
+    pairs = found.basket[flagged].astype(np.int64) << 32 | found.item[flagged]
+    pairs, times = np.unique(pairs, return_counts=True)
+    if 4 * len(np.unique(pairs[times > 1] >> 32)) > found.n_baskets:
+        return True
+    if not may_have_header:
+        return False
+    header, body = np.split(found.item.reshape(found.n_baskets, -1), [1])
+    is_blank = np.array([not word for word in words])
+    has_header = not np.isin(header[~is_blank[header]], body).any() and is_blank[header].sum() < 2
+    return bool(has_header and (header.size > 2 or (is_flag | is_blank)[body].all()))
 
 
 def _from_grid(found: Transactions, file: File) -> Transactions:
-    """Lines of one width may be a table, and not a basket each."""
+    """Lines of two cells may be a long table, and not a basket each."""
     grid = found.item.reshape(found.n_baskets, -1)
     has_header = file.options.header_line is None and not np.isin(grid[0], grid[1:]).any()
     rows = grid[1:] if has_header else grid
-    ones = np.array([name.strip().lower() in ("1", "true") for name in found.names])
-    zeros = np.array([name.strip().lower() in ("0", "false", "") for name in found.names])
-    if has_header and (ones | zeros)[rows].all():
-        basket, column = np.nonzero(ones[rows])
-        return Transactions(basket, grid[0][column], found.names, len(rows))
-    if has_header and grid.shape[1] > 2:
-        raise DataError(
-            f"{file.name} looks like a table with a header; {_NAME_THE_COLUMNS} or, if each line "
-            "is a basket, give --header-line 1 to skip the first line or 0 to keep it"
-        )
     is_long = has_header or (
         file.options.header_line is None and not np.isin(rows[:, 0], rows[:, 1]).any()
     )
@@ -175,7 +278,9 @@ def _from_grid(found: Transactions, file: File) -> Transactions:
         "if each line is a basket, give --header-line 0"
     )
     has_basket = np.array([bool(name.strip()) for name in found.names])[rows[:, 0]]
-    return _paired(np.where(has_basket, rows[:, 0], -1), rows[:, 1], found.names)
+    _warn_of_gaps(np.where(has_basket, 0, -1))
+    distinct, basket = np.unique(rows[has_basket, 0], return_inverse=True)
+    return Transactions(basket, rows[has_basket, 1], found.names, len(distinct))
 
 
 def _listed(baskets: Iterable[Sequence[str]]) -> Transactions:
@@ -197,20 +302,19 @@ def _cleaned(found: Transactions, options: ReadOptions) -> Transactions:
     return found._replace(item=item, names=list(code_of))
 
 
-def _long(frame: Frame, basket_at: int, item_at: int) -> Transactions:
-    basket, item = (categories(frame.column(at, nominal=True)) for at in (basket_at, item_at))
+def _long(frame: Frame, baskets_at: Collection[int], item_at: int) -> Transactions:
+    basket, n_baskets = _baskets_of(frame, baskets_at)
+    item = categories(frame.column(item_at, nominal=True))
     names = [
         str(level) if isinstance(level, str | int) else value_text(item.kind, level)
         for level in item.levels or ()
     ]
-    return _paired(basket.values, item.values, names)
+    return Transactions(basket[basket >= 0], item.values[basket >= 0], names, n_baskets)
 
 
-def _paired(basket: np.ndarray, item: np.ndarray, names: Sequence[str]) -> Transactions:
+def _warn_of_gaps(basket: np.ndarray) -> None:
     if n_gaps := int(np.count_nonzero(basket < 0)):
         log.warning(f"left out {counted(n_gaps, 'row')} with no basket")
-    distinct, codes = np.unique(basket[basket >= 0], return_inverse=True)
-    return Transactions(codes, item[basket >= 0], names, len(distinct))
 
 
 def _is_flag(column: Column) -> bool:

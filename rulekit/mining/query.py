@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -37,7 +38,7 @@ def mine(
     top: int | None = 20,
     *,
     baskets: bool = False,
-    basket: str | None = None,
+    basket: str | Iterable[str] | None = None,
     item: str | None = None,
     positive: Label | None = None,
     by: str = "leverage",
@@ -61,8 +62,9 @@ def mine(
     `top=None` gives every rule. `by` is "leverage", "lift" or "confidence". `positive` names the
     class to look for or, for a number, "high" or "low".
 
-    With `baskets`, the data is a list of baskets, a file with one a line, a table of flags, or a
-    long table, whose columns `basket` and `item` can name. The target is then an item.
+    With `baskets`, the data is a list of baskets, a file with one a line, a table of flags or
+    quantities, or a long table, whose columns `basket` (one or more) and `item` can name. The
+    target is then an item.
 
     A rule has every one of `include` and none of `exclude`: each is a column, a test such as
     "sex=male", or an item of the baskets. Unless `filters` is False, a rule must beat each of its
@@ -73,7 +75,7 @@ def mine(
     _check_whole("--top", 1 if top is None else top, math.inf)
     _check_whole("--max-tests", max_tests, MAX_TESTS)
     _check_whole("--cuts", 1 if cuts is None else cuts, MAX_CUTS)
-    if by not in MEASURES:
+    if not isinstance(by, str) or by not in MEASURES:
         raise SettingError(f"--by cannot be {quoted(by)}; it takes {listed(MEASURES, word='or')}")
     if not (isinstance(budget, int | float | np.number) and budget > 0):
         raise SettingError(f"--budget cannot be {quoted(budget)}; give billions of steps, above 0")
@@ -81,7 +83,17 @@ def mine(
     confidence = read_share(min_confidence, "--min-confidence")
     if not (level := read_share(alpha, "--alpha")):
         raise SettingError("--alpha cannot be 0, which no rule could meet; the default is 5%")
-    include, exclude, ignore, nominal = map(as_list, (include, exclude, ignore, nominal))
+    include, exclude = _names("include", include), _names("exclude", exclude)
+    ignore, nominal = _names("ignore", ignore), _names("nominal", nominal)
+    for name, value, types, takes in (
+        ("item", item, str | int | np.integer, "a column's name"),
+        ("positive", positive, str | int | float | np.generic, "a class, or high or low"),
+        ("options", options, ReadOptions, "a rulekit.ReadOptions"),
+        ("baskets", baskets, int | np.bool_, "True or False"),
+        ("filters", filters, int | np.bool_, "True or False"),
+    ):
+        if value is not None and not isinstance(value, types):
+            raise SettingError(f"{name} cannot be {quoted(value)}; give {takes}")
     if len(include) > MAX_REQUIRED:
         raise SettingError(f"--include takes at most {MAX_REQUIRED} items")
     if positive is not None and target is None:
@@ -89,13 +101,14 @@ def mine(
 
     options = options or DEFAULT_OPTIONS
     if baskets or basket is not None or item is not None:
-        if ignore or nominal or positive is not None:
-            raise SettingError(
-                "--ignore, --nominal and --positive are for tables; --exclude leaves an item out"
-            )
         if weight is not None or count is not None:
             raise SettingError("--weight and --count are for the rows of a table, not for baskets")
-        transactions = read_baskets(data, basket, item, options)
+        if nominal or positive is not None:
+            raise SettingError("--nominal and --positive are for tables, not for baskets")
+        columns = list(map(str, _names("basket", basket)))
+        transactions = read_baskets(
+            data, columns, None if item is None else str(item), ignore, options
+        )
         items = basket_items(transactions, None if target is None else str(target))
     elif target is None:
         try:
@@ -204,6 +217,15 @@ def _weighed(items: Items, rows: Training) -> Items:
     if rows.weights is None:
         return items
     return replace(items, weights=rows.weights, copies=rows.row_counts)
+
+
+def _names(keyword: str, given: str | Iterable[str] | None) -> list[str]:
+    """One name or several. A whole number may stand for one."""
+    is_one = isinstance(given, str) or not isinstance(given, Iterable)
+    names = [] if given is None else as_list(cast(Iterable[str], [given] if is_one else given))
+    if not all(isinstance(name, str | int | np.integer) for name in names):
+        raise SettingError(f"{keyword} cannot be {quoted(given)}; give a name, or a list of names")
+    return names
 
 
 def _check_whole(option: str, value: object, most: float) -> None:

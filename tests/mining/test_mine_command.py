@@ -1,6 +1,7 @@
 """Reading baskets, and what `rulekit mine` prints and writes."""
 
 import gzip
+import inspect
 import json
 from pathlib import Path
 
@@ -10,12 +11,13 @@ import polars as pl
 import pytest
 
 import rulekit
-from rulekit.errors import SettingError
+from rulekit.errors import DataError, RulekitError, SettingError
 from rulekit.mining.query import mine
 
 BASKETS = [["tea", "milk, whole"], ["tea", "milk, whole", "jam"], ["jam"], ["jam", "bread"]] * 20
 PAIRS = [(order, item) for order, basket in enumerate(BASKETS) for item in basket]
 FLAGS = pd.DataFrame([dict.fromkeys(basket, 1) for basket in BASKETS]).fillna(0).astype(int)
+QUANTITIES = FLAGS.mul(np.arange(len(FLAGS)) % 7 + 1, axis=0)
 
 
 def lines(rows, separator=",", end="\n"):
@@ -32,6 +34,13 @@ SAVED = {
     "long.csv": lines([("order", "item"), *PAIRS[::-1]]),
     "headless.csv": lines(PAIRS),
     "flags.csv": FLAGS.to_csv(index=False),
+    "ids.csv": FLAGS.to_csv(index_label="order"),
+    "index.csv": FLAGS.to_csv(),
+    "words.csv": FLAGS.replace({0: "No", 1: "yes"}).rename("r{}".format).to_csv(index_label="id"),
+    "crosses.csv": FLAGS.replace({0: "", 1: "x"}).to_csv(index=False),
+    "quantities.csv": QUANTITIES.to_csv(index=False),
+    "blanks.csv": QUANTITIES.replace(0, np.nan).to_csv(index_label="order", sep=";"),
+    "titled.csv": "Sales of March\n\n" + FLAGS.to_csv(index_label="order"),
     "packed.csv.gz": lines(BASKETS),
 }
 
@@ -45,6 +54,44 @@ def test_baskets_give_the_same_rules_however_they_are_saved(name, tmp_path):
     content = SAVED[name].encode()
     (tmp_path / name).write_bytes(gzip.compress(content) if name.endswith("gz") else content)
     assert every_rule(tmp_path / name) == every_rule(BASKETS) != []
+
+
+@pytest.mark.parametrize("joined", [",".join, "; ".join, "|".join, str])
+@pytest.mark.parametrize("header", [[], [("order", "items")]])
+def test_a_cell_may_list_the_items(joined, header, tmp_path):
+    baskets = [["tea", "milk"], ["tea", "milk", "jam"], ["jam"], ["jam", "bread"]] * 20
+    (tmp_path / "t.csv").write_text(lines([*header, *enumerate(map(joined, baskets))]))
+    assert every_rule(tmp_path / "t.csv") == every_rule(baskets)
+
+
+def test_several_columns_make_a_basket(cli):
+    long = pd.DataFrame([(n % 9, n // 9, i) for n, i in PAIRS], columns=["who", "day", "item"])
+    long.to_csv("long.csv", index=False)
+    options = ["--no-filters", "--top", "all", "--json", "--basket", "who", "--basket", "day"]
+    found = cli("mine", "long.csv", "--item", "item", *options)
+    assert json.loads(found.stdout)["rules"] == every_rule(BASKETS)
+    wide = pd.get_dummies(long, prefix="", prefix_sep="").assign(price=2.5)
+    assert every_rule(wide, basket=["who", "day"], ignore="price") == every_rule(BASKETS)
+
+
+def test_a_table_of_flags_with_its_header_named_or_through_a_pipe(cli):
+    options = ["--baskets", "--no-filters", "--top", "all", "--json", "--header-line", 1]
+    found = cli("mine", "-", *options, input=SAVED["ids.csv"])
+    assert json.loads(found.stdout)["rules"] == every_rule(BASKETS)
+
+
+def test_a_long_table_of_numbers_is_not_taken_for_quantities():
+    long = {"order": np.arange(90) // 3, "product": np.arange(90) % 40, "discount": [0, 0, 5] * 30}
+    with pytest.raises(DataError, match="--basket COL --item COL"):
+        every_rule(long)
+
+
+@pytest.mark.parametrize("wrong", [object(), [["a"]], {"a": [1]}, 1.5j, np.ones((2, 2, 2))])
+@pytest.mark.parametrize("more", [{}, {"target": "tea"}, {"baskets": True}], ids=str)
+def test_an_argument_of_the_wrong_type_gets_our_error(wrong, more):
+    for name in inspect.signature(mine).parameters:
+        with pytest.raises(RulekitError):
+            mine(**{"data": FLAGS, **more, name: wrong})
 
 
 def test_baskets_in_frames():
@@ -148,7 +195,8 @@ def test_stopping_early_is_undecided(cli, examples):
         ("t.csv -o r.sqlite", "cannot write this format"),
         ("t.csv -o t.csv", "would replace it"),
         ("t.csv --baskets", "--basket COL --item COL"),
-        ("t.csv --basket colour", "go together"),
+        ("t.csv --basket colour", "--basket COL --item COL"),
+        ("t.csv --item colour", "go together"),
         ("b.csv --baskets --target tee", 'did you mean "tea"'),
         ("b.csv", "--baskets"),
         ("spaces.csv --baskets", "--separator"),
