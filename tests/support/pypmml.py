@@ -1,7 +1,7 @@
 """Run PMML on pypmml, the second engine, as `verify` runs it on JPMML."""
 
 import datetime
-from contextlib import contextmanager
+from contextlib import nullcontext
 
 from rulekit.export.request import recorded
 from rulekit.export.targets import Reply, answer_parts, rank_names
@@ -37,11 +37,6 @@ class Scorer:
         return Reply(label, rest[:n_classes] or None, rule, more=more)
 
 
-@contextmanager
 def run_all(exports):
-    from pypmml import Model
-
-    try:
-        yield [Scorer(*export) for export in exports]
-    finally:
-        Model.close()
+    """One JVM serves every test, and ends with this process."""
+    return nullcontext([Scorer(*export) for export in exports])

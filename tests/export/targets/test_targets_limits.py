@@ -62,6 +62,7 @@ def large():
     return [*((program, uniform_rows(program, 20)) for program in programs), large_set(9000)]
 
 
+@pytest.mark.parametrize("target", ["javascript", "java", "c", "pmml"], indirect=True)
 def test_deep_wide_and_large_models(target, large):
     target.assert_agrees([(p, target.write(p, n), rows) for n, (p, rows) in enumerate(large)])
 

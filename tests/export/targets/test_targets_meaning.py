@@ -8,8 +8,9 @@ from rulekit.errors import UnsupportedError
 from rulekit.export import tabled
 from rulekit.language.examples import Examples
 from rulekit.learners.registry import LEARNERS
+from rulekit.learning import fitted
 from tests.export.sql.test_sql_meaning import bit_for_each_test, mixed_tree
-from tests.learners.test_every_learner import fitted, recipes
+from tests.learners.test_every_learner import recipes
 from tests.support.programs import edge_rows
 from tests.support.trees import mixed_table, rows_of
 
