@@ -26,6 +26,8 @@ from rulekit.table.options import AS_IS, DEFAULT_OPTIONS, OutputOptions, ReadOpt
 from rulekit.wording import as_list
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from rulekit.audit.check import Findings
     from rulekit.audit.difference import Difference
     from rulekit.audit.verification.report import Verification
@@ -37,6 +39,9 @@ if TYPE_CHECKING:
     from rulekit.table.data import ColumnData, Data, Row
 
 Result = TypeVar("Result")
+
+# Each input's name, the type of a value that needs no reading, and its declaration.
+_Readings = list[tuple[str, type | None, Input]]
 
 _FEW_CELLS = 200_000
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
@@ -78,6 +83,26 @@ def _as_program(given: object) -> object:
     return given.program if isinstance(given, Model) else given
 
 
+def _readings(inputs: Iterable[Input]) -> _Readings:
+    return [
+        (item.name, float if item.kind is Kind.NUMBER and not item.missing else None, item)
+        for item in inputs
+    ]
+
+
+def _stored(row: Row, inputs: _Readings) -> dict[str, Value | None]:
+    stored: dict[str, Any] = {}
+    for name, ready, item in inputs:
+        try:
+            value = row[name]
+        except KeyError:
+            near = suggestion(name, map(str, row.keys())) or "; pass None if it is missing"
+            raise DataError(f'the row has no "{name}"{near}') from None
+        is_ready = type(value) is ready and value == value
+        stored[name] = value if is_ready else stored_value(item, value)
+    return stored
+
+
 class Model:
     """A rule file in memory. It never changes: methods such as `simplify` return a new one.
 
@@ -90,6 +115,7 @@ class Model:
         self.import_report = import_report
         self.distill_report: Distillation | None = None
         self._scorer = Scorer(program)
+        self._row_plans: dict[tuple[str, ...], tuple[_Readings, Callable[..., dict[str, Any]]]] = {}
         self._watch = Watch(program) if program.profile.inputs else None
         self._said: set[str] = set()  # of the tables that it has scored
 
@@ -135,18 +161,7 @@ class Model:
 
     def predict_one(self, row: Row) -> Any:
         """The prediction for one row, which maps names to values. None is missing."""
-        stored: dict[str, Value | None] = {}
-        for name, is_number, item in self._row_inputs:
-            try:
-                value = row[name]
-            except KeyError:
-                near = suggestion(name, map(str, row.keys())) or "; pass None if it is missing"
-                raise DataError(f'the row has no "{name}"{near}') from None
-            if is_number and type(value) is float and value == value:
-                stored[name] = value
-            else:
-                stored[name] = stored_value(item, value)
-        prediction = self._scorer.predict_one(stored)
+        prediction = self._scorer.predict_one(_stored(row, self._row_inputs))
         classes = self.program.output.classes
         return prediction if classes is None or prediction is None else classes[prediction]
 
@@ -174,15 +189,37 @@ class Model:
         """What each input adds to each row's score, measured from the reference of the reasons."""
         return self._reasons.contributions(self._read(data, options))
 
-    def numbers(
-        self, data: Data, emit: str | Iterable[str], options: ReadOptions | None = None
-    ) -> np.ndarray:
-        """Named numbers of the file, such as a scorecard's `points`, with a column for each."""
+    def values(self, data: Data, *names: str, options: ReadOptions | None = None) -> pl.DataFrame:
+        """A column for each named number or text, such as `points` or `grade`.
+
+        The output's name gives the prediction. With no names: that, each named text, and each
+        step after the result.
+        """
+        import polars as pl
+
+        from rulekit.runtime.streaming import value_columns
+
+        names, inputs = self._values_asked(names)
+        found = self._scorer.emitted(self._read(data, options, inputs), names)
+        return pl.DataFrame(value_columns(self.program, names, found))
+
+    def values_one(self, row: Row, *names: str) -> dict[str, Any]:
+        """The same for one row, as a dict. None is missing."""
+        if (plan := self._row_plans.get(names)) is None:
+            asked, inputs = self._values_asked(names)
+            plan = self._row_plans[names] = (
+                _readings(inputs),
+                self._scorer.row_values(inputs, asked),
+            )
+        return plan[1](_stored(row, plan[0]))
+
+    def _values_asked(self, names: Sequence[str]) -> tuple[tuple[str, ...], tuple[Input, ...]]:
         from rulekit.passes.lowering import inputs_for
 
-        names = as_list(emit)
-        table = self._read(data, options, inputs_for(self.program, names))
-        return self._scorer.emitted(table, names)
+        program, label = self.program, self.program.label_name
+        usual = program.value_names if label is None else (label, *program.value_names)
+        names = tuple(dict.fromkeys(name for given in names for name in as_list(given))) or usual
+        return names, inputs_for(program, [name for name in names if name != label])
 
     # Each of these is the function that the command of its name calls.
     simplify: _Method[Model] = _Method("rulekit.audit.refit.simplify_and_refit")
@@ -295,16 +332,13 @@ class Model:
         return labels if labels.dtype.kind in "bi" else np.array(classes, object)
 
     @cached_property
-    def _row_inputs(self) -> list[tuple[str, bool, Input]]:
-        return [
-            (item.name, item.kind is Kind.NUMBER and not item.missing, item)
-            for item in self.program.used_inputs
-        ]
+    def _row_inputs(self) -> _Readings:
+        return _readings(self.program.used_inputs)
 
     @cached_property
     def _positions(self) -> dict[str, int] | None:
         """Where an array has each input in use, if they are all numbers without marks."""
-        used = {name: is_number for name, is_number, _ in self._row_inputs}
+        used = {name: ready is float for name, ready, _ in self._row_inputs}
         places = {item.name: i for i, item in enumerate(self.program.inputs) if item.name in used}
         return places if all(used.values()) else None
 

@@ -217,11 +217,13 @@ class CircuitBounds:
         self.program, self.nodes, self.in_range = program, nodes, in_range
         self._real_values = builder.real_values
         asked = [test.subject for test in tests]
-        needed = program.needed | program.needed_by(asked)
-        self.inputs = {item.name: item for item in program.inputs if item.name in needed}
         roots = [*wanted, *(circuit.named[name][0] for name in asked if name in circuit.named)]
         used = circuit.needed_by([*roots, *searched])
         blocks = {p: nodes[p].block.source for p in used if nodes[p].do is Do.MATCH}
+        self.needed = program.needed | program.needed_by(
+            [*asked, *(name for block in blocks.values() for name in block.subjects)]
+        )
+        self.inputs = {item.name: item for item in program.inputs if item.name in self.needed}
         read = {nodes[p].detail for p in used if nodes[p].do is Do.INPUT}
         read.update(n for p in used if nodes[p].do is Do.COMPARE for n in nodes[p].detail.subjects)
         # The inputs whose values matter, and not just their cells.
@@ -238,11 +240,25 @@ class CircuitBounds:
         self._names: dict[int, list[str]] = {}
         for name in (name for name in tested if name in circuit.named):
             self._names.setdefault(circuit.named[name][0], []).append(name)
+        self._reachable = {
+            name: self._cells_in_use(name) for name in tested if name in circuit.named
+        }
+        # A claim about later steps is searched by the values of the steps, and then of the inputs.
+        self.splits_steps = not self.needed.isdisjoint(program.value_names) or (
+            program.label_name in self.needed
+        )
         self._order = [p for p in circuit.needed_by([*roots, *self._names]) if p not in blocks]
         arithmetic = (p for p in self._order if nodes[p].do not in _READING)
         arithmetic = (p for p in arithmetic if p not in self._real_values)
         self._transfers = {p: transfer_for(nodes, builder.links, p) for p in arithmetic}
         self._cost = 10 + sum(1 + len(nodes[position].operands) for position in self._order)
+
+    def _cells_in_use(self, name: str) -> int:
+        """A text is one of its words, and nothing between two of them."""
+        axis = self.space.axes[name]
+        return (
+            GAP | sum(map(axis.cell_of, words)) if (words := axis.subject.known) else axis.possible
+        )
 
     def _ordering(self, name: str) -> list[Test]:
         """Extra tests, which give a named number an ordered axis and cut a computed input at 0."""
@@ -265,9 +281,11 @@ class CircuitBounds:
         for position in self._order:
             known.nodes[position] = value = self._node(position, known, budget)
             for name in self._names.get(position, ()):
-                cells = _cells_of(axes[name], value) & region.get(name, axes[name].possible)
+                cells = _cells_of(axes[name], value) & self._reachable[name] & region.get(name, -1)
                 if not cells:
                     return None
+                if self.splits_steps and not rise:
+                    known.nodes[position] = value = _narrowed(value, axes[name], cells)
                 known.region[name], known.subjects[name] = cells, value
         return known
 
@@ -318,6 +336,14 @@ class CircuitBounds:
         least = _SMALLEST if 0 < low < _SMALLEST else max(low, -_LARGEST)
         greatest = -_SMALLEST if -_SMALLEST < high < 0 else min(high, _LARGEST)
         return (least, greatest) if least <= greatest else (low, high)
+
+
+def _narrowed(value: Interval, axis: Axis, cells: int) -> Interval:
+    if not isinstance(axis, OrderedAxis) or cells == GAP:
+        return ABSENT if cells == GAP else value
+    low, high = axis.ends(cells & axis.values)
+    missing = value.missing if cells & GAP else Missing.NEITHER
+    return value._replace(low=max(low, value.low), high=min(high, value.high), missing=missing)
 
 
 def _cells_of(axis: Axis, value: Interval) -> int:

@@ -11,7 +11,7 @@ import numpy as np
 
 from rulekit.audit.claims import Proof, claims_from, prove
 from rulekit.audit.messages import OUT_OF_STEPS, TOO_LONG, Report, first_few, rule_text, shown
-from rulekit.audit.prover import DeadRuleProver, is_searchable
+from rulekit.audit.prover import BlockProver, DeadRuleProver, is_searchable
 from rulekit.audit.trials import MeteredInterpreter
 from rulekit.language.block import Block
 from rulekit.language.printer import condition_text
@@ -144,11 +144,11 @@ def check(
         usage = Usage(program, data, target, weight, count, options)
     findings: list[Finding] = []
     proofs: list[Proof] = []
-    with progress("checking", len(claims) + len(program.blocks)) as advance:
+    with progress("checking", len(claims) + len(program.all_blocks)) as advance:
         for claim in claims:
             proofs.append(prove(program, claim, closed=closed, budget=budget))
             advance(1)
-        for block in program.blocks:
+        for block in program.all_blocks:
             checker = _BlockChecker(program, block, closed, steps)
             if usage and not closed:
                 checker.seen_firing.update(usage.reached(block))
@@ -159,12 +159,17 @@ def check(
     findings += _unused(program)
     findings += usage.unknown_values() if usage else []
     n_rows = usage.table.n_rows if usage else None
-    return Findings(tuple(findings), program.n_rules, n_rows, tuple(proofs))
+    n_rules = sum(block.n_outcomes for block in program.all_blocks)
+    return Findings(tuple(findings), n_rules, n_rows, tuple(proofs))
 
 
 def _unused(program: Program) -> Iterator[Finding]:
     for what, items in ("input", program.inputs), ("step", program.steps):
-        names = [name_text(item.name or "") for item in items if item.name not in program.needed]
+        names = [
+            name_text(item.name or "")
+            for item in items
+            if item.name not in program.needed_with_values
+        ]
         if names:
             subject = (
                 f"the {what}s {listed(names, 12)} are" if names[1:] else f"the {what} {names[0]} is"
@@ -181,6 +186,10 @@ class _BlockChecker:
         self.space = Space(program, [block], closed, coarse=True)
         self.reach = Reach(self.space, block)
         self.numbers = set(block.subjects) - {item.name for item in program.inputs}
+        # A row with no answer reaches no later step either.
+        self.needs_answer = bool(program.abstentions) and (
+            self.own is program.result or any(self.own is step for step in program.later_steps)
+        )
         self.seen_firing: set[int] = set()  # these two are outcomes of the block as written
         self.dead: set[int] = set()
 
@@ -208,13 +217,22 @@ class _BlockChecker:
         tried = chain([region], islice(regions, _REGIONS_TRIED - 1))
         if any(self._holds_a_real_row(box, outcome, budget) for box in tried):
             return None
-        numbers = listed(sorted(map(name_text, names)))
-        if self.own is self.program.result and is_searchable(self.program):
-            verdict = DeadRuleProver(self.program, outcome, self.closed).run(budget)
+        numbers, program = listed(sorted(map(name_text, names or region))), self.program
+        is_result = self.own is program.result
+        is_value = self.own.name in program.value_names and (
+            self.needs_answer or not program.abstentions
+        )
+        if (is_result or is_value) and is_searchable(program):
+            verdict = (
+                DeadRuleProver(program, outcome, self.closed)
+                if is_result
+                else BlockProver(program, self.own, outcome, self.closed)
+            ).run(budget)
             if verdict.counterexample:
                 return None
             if verdict.is_proved:
                 says = f"can never fire: no row that gets to it has such values of {numbers}"
+                says = says if names else "can never fire: all its rows get no answer"
                 return self._about(place, "dead", says)
         says = f"fires only for some values of {numbers}, and no row was found that gives them"
         return self._about(place, "undecided", says)
@@ -269,11 +287,11 @@ class _BlockChecker:
     def _holds_a_real_row(self, region: Box, outcome: int, budget: Budget) -> bool:
         def values_of(row: Row) -> Values:
             answer = self._interpreter.answer(row, budget)
-            if not (self.n_guards and answer.prediction is None):
+            if not (self.needs_answer and answer.prediction is None):
                 self.seen_firing.add(self._interpreter.first_match(self.own, answer.values)[1])
             return answer.values
 
-        if self.numbers.isdisjoint(region):
+        if self.numbers.isdisjoint(region) and (self.n_guards or not self.needs_answer):
             return True
         for row in self._generator.aimed_at(self.space, region, values_of):
             values_of(row)
@@ -303,7 +321,7 @@ class Usage:
         options: ReadOptions | None,
     ) -> None:
         frame = open_frame(data, options or DEFAULT_OPTIONS, Wanted.by(program, only=False))
-        used = program.tested_names
+        used = program.tested_names | program.needed_with_values
         self.program, self.scorer = program, Scorer(program)
         self.table = inputs_of(frame, program.inputs, used)
         self.training = None
@@ -322,7 +340,11 @@ class Usage:
             log.info("%s has no column %s, so the counts are not checked", frame.source, name)
 
     def reached(self, block: Block) -> set[int]:
-        return set(np.unique(fired(self.scorer, block, self.table)).tolist())
+        outcomes = fired(self.scorer, block, self.table)
+        if self.program.abstentions and block in self.program.later_steps:
+            ended = np.asarray(self.scorer.score(self.table, rule=True).outcomes)
+            outcomes = outcomes[ended < len(self.program.result.outcome_names)]
+        return set(np.unique(outcomes).tolist())
 
     def findings(self, block: Block, dead: Collection[int]) -> Iterator[Finding]:
         positions, reached = np.flatnonzero(block.is_leaf).tolist(), self.reached(block)

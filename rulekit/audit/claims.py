@@ -1,7 +1,7 @@
 """Claims about a program, and their proofs: a direction, or a label for a region."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from rulekit.audit.bounds import RANGE
 from rulekit.audit.messages import (
@@ -20,11 +20,12 @@ from rulekit.audit.prover import (
     MonotoneProver,
     Prover,
     RequirementProver,
+    ValueProver,
     is_searchable,
 )
 from rulekit.errors import ClaimError, SettingError, suggestion
 from rulekit.language.block import Block
-from rulekit.language.claims import Claim, Monotone
+from rulekit.language.claims import Claim, Monotone, ValueRequirement
 from rulekit.language.parser import parse_requirement
 from rulekit.language.printer import claim_text
 from rulekit.language.program import Input, Program
@@ -53,10 +54,15 @@ class Case:
     answer: Prediction
     probability: float | None  # of the event
     rule: str
+    values: dict[str, Prediction] = field(default_factory=dict)  # the steps that a claim tests
 
     def __str__(self) -> str:
         risk = "" if self.probability is None else f", at a risk of {self.probability:.6g}"
-        return answer_text(self.answer) + risk
+        return (
+            answer_text(self.answer)
+            + risk
+            + (f", with {row_text(self.values)}" if self.values else "")
+        )
 
 
 @dataclass(frozen=True)
@@ -108,11 +114,11 @@ def _proof(
     if not is_searchable(program):
         return Proof(text, "undecided", limit=TOO_LONG)
     prover = _prover(program, claim, closed, in_range=True)
-    proof = _verdict(text, prover, budget)
+    proof = _verdict(claim, prover, budget)
     computed = [n for n in prover.bounds.computed if program.subject(n).kind is Kind.NUMBER]
     if not (beyond_range and computed and proof.verdict == "proved"):
         return proof
-    whole = _verdict(text, _prover(program, claim, closed, in_range=False), budget.share(4))
+    whole = _verdict(claim, _prover(program, claim, closed, in_range=False), budget.share(4))
     if whole.verdict == "proved" or (whole.cases and not isinstance(claim, Monotone)):
         return whole
     names, (least, most) = listed(map(name_text, computed), 5), RANGE
@@ -124,27 +130,46 @@ def _proof(
 def _prover(program: Program, claim: Claim, closed: bool, in_range: bool) -> Prover:
     if isinstance(claim, Monotone):
         return MonotoneProver(program, claim, closed, in_range)
+    if isinstance(claim, ValueRequirement):
+        return ValueProver(program, claim, closed, in_range)
     return RequirementProver(program, claim, closed, in_range)
 
 
-def _verdict(text: str, prover: Prover, budget: Budget) -> Proof:
+def _verdict(claim: Claim, prover: Prover, budget: Budget) -> Proof:
+    text = claim_text(prover.program, claim)
     found, limit = prover.run(budget)
     if found:
-        return _refutation(text, prover, found)
+        return _refutation(claim, text, prover, found)
     return Proof(text, "undecided" if limit else "proved", limit=limit)
 
 
-def _refutation(text: str, prover: Prover, found: Counterexample) -> Proof:
+def _refutation(claim: Claim, text: str, prover: Prover, found: Counterexample) -> Proof:
     program, inputs, event = prover.program, list(prover.inputs.values()), prover.program.event
+    then = [test.subject for test in claim.then] if isinstance(claim, ValueRequirement) else []
+    steps = [
+        n for n in claim.subjects if n in (*program.value_names, *then) and n not in prover.inputs
+    ]
     cases = []
     for row, answer in zip(found.rows, found.answers):
         risk = None if event is None or answer.prediction is None else answer.probabilities[event]
         given, rule = answer_of(program, answer.prediction), program.outcome_names[answer.outcome]
-        cases.append(Case(natural_row(inputs, row), given, risk, rule))
+        values = {name: program.natural(name, answer.values[name]) for name in steps}
+        cases.append(Case(natural_row(inputs, row), given, risk, rule, values))
     is_long_list = len(inputs) > _SHOWN_INPUTS and program.block is not None
     shows_all = not is_long_list or program.steps
     telling = tuple(item.name for item in inputs if shows_all or item.name in found.region)
-    return Proof(text, "broken", tuple(cases), tuple(_at_fault(prover, found.answers)), telling)
+    at_fault = _giving(prover, then, found.answers[0]) or tuple(_at_fault(prover, found.answers))
+    return Proof(text, "broken", tuple(cases), at_fault, telling)
+
+
+def _giving(prover: Prover, names: Sequence[str], answer: Answer) -> tuple[str, ...]:
+    """The rules that give a row these named values."""
+    rules = []
+    for block in prover.program.all_blocks if answer.prediction is not None else ():
+        if block.name in names:
+            rule = block.outcome_names[prover.interpreter.first_match(block, answer.values)[1]]
+            rules.append(f"{_rules_text([rule])} of {name_text(block.name or '')}")
+    return tuple(rules)
 
 
 def _at_fault(prover: Prover, answers: Sequence[Answer]) -> Iterator[str]:

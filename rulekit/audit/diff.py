@@ -6,20 +6,20 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice, product
 
-from rulekit.audit.difference import Change, Difference, StepChange, movement
+from rulekit.audit.difference import Change, Difference, StepChange, ValueChange, movement
 from rulekit.audit.messages import OUT_OF_STEPS, TOO_LONG, Prediction, answer_of, natural_row
-from rulekit.audit.prover import DeadRuleProver, Verdict, is_searchable
+from rulekit.audit.prover import BlockProver, DeadRuleProver, Verdict, asking, is_searchable
 from rulekit.audit.trials import MeteredInterpreter
 from rulekit.errors import RulekitError
 from rulekit.language.block import Block
 from rulekit.language.examples import Examples
-from rulekit.language.expressions import Number
+from rulekit.language.expressions import PROBABILITY, Number
 from rulekit.language.printer import condition_text
 from rulekit.language.program import ABSTAIN, Input, Let, Predict, Program, Step, reads
 from rulekit.language.rules import Op, Rule, Test, Yields, constants_of
 from rulekit.language.spelling import name_text
 from rulekit.language.values import TRIMMED, Kind, Label, Value
-from rulekit.passes.combining import renamed_step
+from rulekit.passes.combining import renamed_step, with_more_words
 from rulekit.passes.probes import Row, RowGenerator, Values
 from rulekit.passes.regions.axes import Axis, OrderedAxis, read_as
 from rulekit.passes.regions.bits import sets_by_key, without
@@ -29,7 +29,8 @@ from rulekit.passes.regions.space import Box, Space
 from rulekit.passes.simplify import probabilities_used
 from rulekit.progress import progress
 from rulekit.runtime.reference import Answer
-from rulekit.table.data import ColumnData, Data
+from rulekit.table.columns import stored_value
+from rulekit.table.data import Cell, ColumnData, Data
 from rulekit.table.frames import Frame
 from rulekit.table.options import ReadOptions
 from rulekit.wording import listed
@@ -75,7 +76,8 @@ def diff(
         )
     proba = not labels_only and bool(old.output.classes)
     with progress("comparing"):
-        found = _Differ(old, new, closed, proba, Budget.of(budget, BUDGET)).difference()
+        differ = _ValueDiffer if old.value_names or new.value_names else _Differ
+        found = differ(old, new, closed, proba, Budget.of(budget, BUDGET)).difference()
     was, now = (answer_of(program, program.event) for program in (old, new))
     if None not in (was, now) and was != now:
         found = replace(found, events=(was, now))
@@ -92,15 +94,18 @@ class _Differ:
         self, old: Program, new: Program, closed: bool, proba: bool, budget: Budget
     ) -> None:
         # A copy, so that the two sides can be told apart even if they are one program.
-        self.old, self.new = old, replace(new)
+        self.old, self.new = old, new = (
+            with_more_words(old, new),
+            replace(with_more_words(new, old)),
+        )
         self.closed, self.proba, self.budget = closed, proba, budget
         self.common = SharedSubjects(self.old, self.new, closed)
         self.inputs = list(self.common.inputs.values())
         self.generator = RowGenerator(self.inputs, [old, new], closed)
-        self.interpreters = MeteredInterpreter(old), MeteredInterpreter(new)
+        self.interpreters = [MeteredInterpreter(p, self.common.values) for p in (old, new)]
         # The names that stand for the same value in both, and boxes in which a step differs.
         self.shared = set(self.common.inputs) - self.common.read_differently
-        self.shared -= {step.name for step in (*old.steps, *new.steps)}
+        self.shared -= {step.name for step in (*old.all_steps, *new.all_steps)}
         self.suspects: list[tuple[Space, Box]] = []
         self.edited: list[tuple[Block, Block, Space, ChangedRegions]] = []
         self.limit: str | None = None
@@ -206,12 +211,12 @@ class _Differ:
         return old == new and same_reading
 
     def _has_same_classes(self, yields: Yields) -> bool:
-        return yields is Yields.NUMBER or _typed(self.old) == _typed(self.new)
+        return yields in (Yields.NUMBER, Yields.TEXT) or _typed(self.old) == _typed(self.new)
 
     def _regions(self, old: Block, new: Block, answers: Answers) -> tuple[Space, "ChangedRegions"]:
         old = self.common.restated(self.old, old, self.shared)
         new = self.common.restated(self.new, new, self.shared)
-        if answers[0] == answers[1] and _shape(old) == _shape(new):
+        if answers[0] == answers[1] and old.shape == new.shape:
             return Space(self.common.program, []), ChangedRegions(has_all_labels=True)
         space = Space(self.common.program, [old, new], self.closed, self.common.axes, coarse=True)
         return space, changed_regions(space, (old, new), answers, self.budget)
@@ -325,6 +330,111 @@ class _Differ:
         )
 
 
+class _ValueDiffer(_Differ):
+    """Compares the named text and the later steps too, once the results have been compared."""
+
+    def difference(self) -> Difference:
+        found, old, new = super().difference(), self.old, self.new
+        limit, self.limit, self.suspects = self.limit, None, []
+        is_label_alike = old.label_name == new.label_name and self._has_same_classes(Yields.LABEL)
+        if found.same_labels and is_label_alike and new.label_name:
+            self.shared.add(new.label_name)
+        if self._has_same_classes(Yields.LABEL) and self._has_same_probabilities(found):
+            self.shared.add(PROBABILITY)
+        changes: list[ValueChange] = []
+        unproven = []
+        for step in new.all_steps:
+            name = step.name or ""
+            if name in self.shared or not all(name in needed for needed in self.common.needed):
+                continue
+            if name in self.common.values:
+                own, is_whole = self._changes_of(name, step)
+                changes += own
+                unproven += [] if is_whole else [name]
+                self.shared.update([name] if is_whole and not own else [])
+            elif name not in old.value_names + new.value_names and self._is_same_step(step, True):
+                self.shared.add(name)
+        rows = [c.example for c in changes] + [c.example for c in found.outline]
+        changes += self._sampled_values(unproven, rows) if unproven else []
+        added, removed = (
+            tuple(name for name in p.value_names if name not in self.common.values)
+            for p in (new, old)
+        )
+        if unproven and not limit:
+            limit = (
+                f"their rules for {listed(map(name_text, unproven))} could only be tried on rows"
+            )
+        verdict = "undecided" if unproven and found.verdict == "same" else found.verdict
+        compared = listed(map(name_text, self.common.values))
+        return replace(
+            found,
+            verdict="different" if changes or added or removed else verdict,
+            compared=found.compared + (compared and f", and the same {compared}"),
+            limit=limit,
+            values=tuple(changes),
+            added=added,
+            removed=removed,
+        )
+
+    def _has_same_probabilities(self, found: Difference) -> bool:
+        if self.proba or PROBABILITY not in self.new.needed_with_values:
+            return found.verdict == "same"
+        whole = _Differ(self.old, self.new, self.closed, True, self.budget)
+        return whole.difference().verdict == "same"
+
+    def _changes_of(self, name: str, new: Step) -> tuple[list[ValueChange], bool]:
+        """The regions in which a value changes, and whether it is proven to nowhere else."""
+        old = self.old.named[name]
+        if not (isinstance(old, Block) and isinstance(new, Block)):
+            return [], self._is_same_step(new, True)
+        answers = _answers(self.old, old, False), _answers(self.new, new, False)
+        space, found = self._regions(old, new, answers)
+        changes, is_whole = [], not found.limit
+        for box in (box for boxes in found.boxes.values() for box in as_conditions(space, boxes)):
+            self.suspects.append((space, box))
+            if not self.shared.issuperset(box) or not is_searchable(self.new):
+                is_whole = False
+                continue
+            row = self.generator.example(space, box)
+            if self.new.abstentions or not box.keys() <= self.common.inputs.keys():
+                prover = BlockProver(self.new, asking(space.tests(box)), 0, self.closed)
+                verdict = prover.run(self.budget.share(_SHARES))
+                if verdict.is_proved:
+                    continue
+                row |= verdict.counterexample.rows[0] if verdict.counterexample else {}
+            change = self._value_change(name, row, self._run(row, metered=False))
+            changes += [replace(change, condition=self._condition(space, box))] if change else []
+            is_whole &= change is not None
+        return changes, is_whole
+
+    def _sampled_values(
+        self, names: list[str], examples: list[dict[str, Cell]]
+    ) -> list[ValueChange]:
+        """For each name, a few pairs of values that a row gets, tried first where others differ."""
+        shown = ({i.name: stored_value(i, row[i.name]) for i in self.inputs} for row in examples)
+        near = (self.generator.draw_in(*region) for _ in range(20) for region in self.suspects)
+        anywhere = (self.generator.draw() for _ in range(_TRIALS))
+        changes: dict[str, dict[tuple[Prediction, Prediction], ValueChange]] = {
+            n: {} for n in names
+        }
+        with suppress(OutOfBudget):
+            for row in chain(shown, islice(near, _TRIALS), anywhere):
+                answers = self._run(row)
+                for name, own in changes.items():
+                    if len(own) < _EXAMPLES and (change := self._value_change(name, row, answers)):
+                        own.setdefault((change.old, change.new), change)
+        return [change for own in changes.values() for change in own.values()]
+
+    def _value_change(self, name: str, row: Row, answers: Sequence[Answer]) -> ValueChange | None:
+        was, now = (
+            None if answer.prediction is None else program.natural(name, answer.values[name])
+            for program, answer in zip((self.old, self.new), answers)
+        )
+        return (
+            None if was == now else ValueChange(name, None, was, now, natural_row(self.inputs, row))
+        )
+
+
 def _typed(program: Program) -> list[tuple[type, Label]]:
     return [(type(label), label) for label in program.output.classes or ()]
 
@@ -354,10 +464,6 @@ def _fired(program: Program, answer: Answer, outcome: int) -> bool:
     if outcome < 0 or answer.prediction is None:
         return outcome < 0 and answer.prediction is None
     return program.block is None or answer.outcome == outcome
-
-
-def _shape(block: Block) -> list[tuple[tuple[Test, ...], int]]:
-    return [(rule.tests, rule.depth) for rule in block.rules]
 
 
 @dataclass
@@ -450,18 +556,25 @@ class SharedSubjects:
         # Where marks or trimming differ: values as given, which stand for all that can be given.
         self.raw_values: dict[str, Sequence[Value]] = {}
         self.axes: dict[str, Axis] = {}
-        inputs = {item.name: item for item in old.used_inputs}
-        for item in new.used_inputs:
+        # The named values that both files give, and all that each file needs.
+        steps = [{s.name for s in p.all_steps} - p.score_steps for p in (old, new)]
+        names = dict.fromkeys(new.value_names + old.value_names)
+        self.values = [name for name in names if name in steps[0] and name in steps[1]]
+        self.needed = [p.needed | p.needed_by(self.values) for p in (old, new)]
+        inputs = {item.name: item for item in old.inputs if item.name in self.needed[0]}
+        for item in (item for item in new.inputs if item.name in self.needed[1]):
             inputs[item.name] = (
                 self._shared(inputs[item.name], item) if item.name in inputs else item
             )
         self.inputs = inputs
-        self.program = replace(old, inputs=tuple(inputs.values()), steps=())
+        self.program = replace(old, inputs=tuple(inputs.values()), steps=(), later_steps=())
 
     def restated(self, program: Program, block: Block, shared: Collection[str]) -> Block:
         """A block of either program in common terms. Only `shared` steps are the same in both."""
         side = "old" if program is self.old else "new"
-        numbers = [name for name in block.subjects if not isinstance(program.named[name], Input)]
+        numbers = [
+            name for name in block.subjects if not isinstance(program.named.get(name), Input)
+        ]
         names = {name: self._number(name, None if name in shared else side) for name in numbers}
         if not numbers and self.read_differently.isdisjoint(block.subjects):
             return block
@@ -482,16 +595,19 @@ class SharedSubjects:
         return (renamed_step(step, names) for step in steps.values())
 
     def _label(self, name: str, side: str | None) -> str:
-        while side and (name in self.old.named or name in self.new.named):
+        while side and any(name in p.named or name == p.label_name for p in (self.old, self.new)):
             name += f" ({side})"
         return name
 
     def _number(self, name: str, side: str | None) -> str:
         """Declare a named number. One that the other file lacks or defines otherwise says so."""
         label = self._label(name, side)
-        if label not in self.numbers:
+        if label not in self.numbers and label != self.program.label_name:
             self.numbers[label] = name, side == "new"
-            self.program = replace(self.program, steps=(*self.program.steps, Let(label, _OPAQUE)))
+            words = tuple(map(str, (self.new if side == "new" else self.old).words(name)))
+            step = replace(_ALWAYS, name=label, yields=Yields.TEXT, words=words)
+            steps = (*self.program.steps, step if words else Let(label, _OPAQUE))
+            self.program = replace(self.program, steps=steps)
         return label
 
     def _shared(self, old: Input, new: Input) -> Input:

@@ -80,6 +80,22 @@ class StepChange:
 
 
 @dataclass(frozen=True)
+class ValueChange:
+    """Rows that get another value from a named text or a later step."""
+
+    name: str
+    condition: str | None  # None where only the example is known
+    old: Prediction
+    new: Prediction
+    example: dict[str, Cell]
+
+    def __str__(self) -> str:
+        start = "" if self.condition is None else f"{_start(self.condition)} "
+        change = f"{name_text(self.name)}: {start}{shown(self.old)} -> {shown(self.new)}"
+        return f"{change}\n    for example: {row_text(self.example) or 'any row'}"
+
+
+@dataclass(frozen=True)
 class Move:
     """The rows of a table that went from one rule and answer to another."""
 
@@ -161,6 +177,9 @@ class Difference(Report):
     steps: tuple[StepChange, ...] = ()
     same_labels: bool = False  # whether it is proven that no label changes
     events: tuple[Prediction, Prediction] | None = None  # the old and the new, if they differ
+    values: tuple[ValueChange, ...] = ()
+    added: tuple[str, ...] = ()  # the named values that only the new file gives
+    removed: tuple[str, ...] = ()
 
     @property
     def moves(self) -> tuple[Move, ...]:
@@ -169,6 +188,10 @@ class Difference(Report):
     def __str__(self) -> str:
         steps = "\n".join(first_few(list(map(str, self.steps))))
         parts = [self._heading(), steps, "\n".join(first_few(list(map(str, self.outline))))]
+        parts.append("\n".join(first_few(list(map(str, self.values)))))
+        for side, names in ("new", self.added), ("old", self.removed):
+            if names:
+                parts.append(f"Only the {side} file gives {listed(map(name_text, names))}.")
         if len(self.outline) < len(self.changes):
             parts.append("--json lists each region exactly.")
         if self.limit and self.verdict == "different":
@@ -183,6 +206,10 @@ class Difference(Report):
             return f"Same: the two give the same {self.compared}."
         if self.verdict == "undecided":
             return f"Undecided: no row was found on which the two differ, but {self.limit}."
+        names = [*dict.fromkeys(change.name for change in self.values), *self.added, *self.removed]
+        if names and not self.changes:
+            labels = "no label changes, but " if self.same_labels else ""
+            return f"Different: {labels}they differ in {listed(map(name_text, names))}."
         where = "on some rows"
         if regions := sum(change.condition is not None for change in self.changes):
             where = f"in {'at least ' if self.limit else ''}{counted(regions, 'region')}"

@@ -18,9 +18,9 @@ from rulekit.audit.bounds import BlockBounds, CircuitBounds, RegionBounds, Rise,
 from rulekit.audit.messages import OUT_OF_STEPS
 from rulekit.audit.trials import MeteredInterpreter
 from rulekit.language.block import Block
-from rulekit.language.claims import Monotone, Requirement
+from rulekit.language.claims import Monotone, Requirement, ValueRequirement
 from rulekit.language.program import Predict, Program
-from rulekit.language.rules import Op, Test
+from rulekit.language.rules import Op, Rule, Test, Yields
 from rulekit.language.spelling import name_text
 from rulekit.language.values import FIRST_DAY, Kind, Value
 from rulekit.passes.circuit import LARGEST, Do
@@ -72,7 +72,7 @@ class _Candidate(NamedTuple):
 
 
 def is_searchable(program: Program) -> bool:
-    return all(block.n_outcomes <= MAX_RULES for block in program.blocks)
+    return all(block.n_outcomes <= MAX_RULES for block in program.all_blocks)
 
 
 class Prover(ABC):
@@ -88,20 +88,23 @@ class Prover(ABC):
         tests: Sequence[Test],
         closed: bool,
         in_range: bool,
+        deciding: int | None = None,
     ) -> None:
+        """`deciding` is the MATCH of the block that the claim is about, if not the result."""
         self.program, self.circuit = program, circuit = builder.program, builder.circuit
         answer, nodes = circuit.answer, circuit.nodes
         guard = [] if answer.abstains is None else [answer.abstains]
         # What the result's rules give directly is bounded only on demand, since that is costly.
         direct = (Do.LOOKUP, (answer.outcome,))
         wanted = [node for node in watched if (nodes[node].do, nodes[node].operands) != direct]
-        searched = [answer.outcome, *watched, *guard]
+        deciding = answer.outcome if deciding is None else deciding
+        searched = [deciding, *watched, *guard]
         self.bounds = CircuitBounds(builder, wanted, searched, tests, closed, in_range)
         self.space, self.inputs = self.bounds.space, self.bounds.inputs
-        self.result = self.bounds.blocks.get(answer.outcome)
+        self.result = self.bounds.blocks.get(deciding)
         self.guard = self.bounds.blocks[nodes[guard[0]].operands[0]] if guard else None
         self.generator = RowGenerator(self.inputs.values(), [program], closed)
-        self.interpreter = MeteredInterpreter(program, [test.subject for test in tests])
+        self.interpreter = MeteredInterpreter(program, self.bounds.needed)
         self.open_regions, self.limit = 0, ""
 
     def run(self, budget: Budget) -> Verdict:
@@ -199,6 +202,10 @@ class Prover(ABC):
             change = sum(part.change[1] - part.change[0] for part in parts)
             return change, sum(part.high - part.low for part in parts)
 
+        if self.bounds.splits_steps and not known.rise:
+            for block in self.bounds.blocks.values():
+                if question := block.question(known, known.subjects):
+                    return question
         first = [block for block in (self.guard, self.result) if block]
         steps = (block for block in self.bounds.blocks.values() if block not in first)
         for block in (*first, *sorted(steps, key=uncertainty, reverse=True)):
@@ -237,7 +244,7 @@ class RequirementProver(Prover):
         labels = line.labels.tolist() if isinstance(line, Block) else []
         # The outcomes of the result, and of the guard, that break the claim.
         self.wrong = set_of([rule for rule, label in enumerate(labels) if label != claim.label])
-        self.abstaining = below(len(program.abstentions))
+        self.abstaining = _unanswered(program, claim.tests)
 
     def search(self, budget: Budget) -> None:
         if self.region is not None:
@@ -253,10 +260,15 @@ class RequirementProver(Prover):
             raise _Refuted(Counterexample((row,), (answer,), region))
 
     def is_wrong(self, answer: Answer) -> bool:
-        return answer.prediction != self.claim.label and all(
+        if answer.prediction is None and not self.abstaining:
+            return False
+        return self.breaks(answer) and all(
             self.program.subject(test.subject).passes(test, answer.values[test.subject])
             for test in self.claim.tests
         )
+
+    def breaks(self, answer: Answer) -> bool:
+        return bool(answer.prediction != self.claim.label)
 
     def violation(self, known: RegionBounds, budget: Budget) -> Violation:
         for block, wrong in (self.guard, self.abstaining), (self.result, self.wrong):
@@ -264,7 +276,11 @@ class RequirementProver(Prover):
                 return Violation(1 + self._overlap(known, box), box)
         line, label = self.program.result, self.claim.label
         prediction = known.nodes.get(self.circuit.answer.prediction)
-        if isinstance(line, Block) or (prediction and prediction.low == prediction.high == label):
+        if (
+            self.result
+            or isinstance(line, Block)
+            or (prediction and prediction.low == prediction.high == label)
+        ):
             return Violation(0.0, {})
         scores = [known.nodes[node] for node in self.circuit.result]
         if line.fallback != label and any(score.missing for score in scores):
@@ -291,6 +307,53 @@ class DeadRuleProver(RequirementProver):
 
     def is_wrong(self, answer: Answer) -> bool:
         return bool(self.wrong >> answer.outcome & 1)
+
+
+class BlockProver(RequirementProver):
+    """Proves that no row with an answer passes some tests and fires an outcome of a block.
+
+    The block need not be in the program, and may test what follows the result.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        block: Block,
+        outcome: int,
+        closed: bool,
+        tests: Sequence[Test] = (),
+        in_range: bool = False,
+    ) -> None:
+        builder = Builder(program)
+        match = builder.match(block)
+        Prover.__init__(self, builder, [], tests, closed, in_range, match)
+        self.claim, self.region = Requirement(tuple(tests), 0), self.space.box(tests, {})
+        self.block, self.wrong, self.abstaining = builder.nodes[match].block, 1 << outcome, 0
+
+    def breaks(self, answer: Answer) -> bool:
+        return answer.prediction is None or bool(
+            self.wrong >> self.block.outcome_for(answer.values) & 1
+        )
+
+
+class ValueProver(BlockProver):
+    def __init__(
+        self, program: Program, claim: ValueRequirement, closed: bool, in_range: bool
+    ) -> None:
+        super().__init__(program, asking(claim.then), 1, closed, claim.tests, in_range)
+        self.abstaining = _unanswered(program, claim.tests)
+
+
+def asking(tests: Sequence[Test]) -> Block:
+    """A block whose outcome is 0 where all the tests hold, and else 1."""
+    otherwise = [Rule((), 1.0)] if tests else []
+    return Block.of([Rule(tuple(tests), 0.0), *otherwise], Yields.NUMBER)
+
+
+def _unanswered(program: Program, tests: Sequence[Test]) -> int:
+    """The guard's outcomes that break a claim: none, if it tests what follows the result."""
+    later = {program.label_name, *(step.name for step in program.later_steps)}
+    return 0 if any(test.subject in later for test in tests) else below(len(program.abstentions))
 
 
 class MonotoneProver(Prover):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -18,8 +19,10 @@ from rulekit.language.expressions import (
     sum_of,
 )
 from rulekit.language.program import Abstention, Input, Let, Output, Predict, Program, Step
-from rulekit.language.rules import NO_COMMENTS, Comments
+from rulekit.language.rules import NO_COMMENTS, Comments, Test
 from rulekit.passes.lowering import lower
+
+_Item = TypeVar("_Item", bound=Step | Predict)
 
 
 class Combiner:
@@ -189,6 +192,43 @@ def _renamed_block(block: Block, names: Mapping[str, str]) -> Block:
     subjects = tuple(names.get(subject, subject) for subject in block.tests.subjects)
     score = block.score and names.get(block.score, block.score)
     return replace(block, tests=replace(block.tests, subjects=subjects), score=score)
+
+
+def with_more_words(program: Program, other: Program) -> Program:
+    """Each named text that both have, over the sorted words of both, so that indices compare."""
+    moves: dict[str | None, dict[float, float]] = {}
+
+    def retested(tests: tuple[Test, ...]) -> tuple[Test, ...]:
+        return tuple(map(moved, tests))
+
+    def moved(test: Test) -> Test:
+        if (move := moves.get(test.subject)) is None or test.op.is_gap:
+            return test
+        operand = tuple(map(move.get, test.operand)) if test.op.is_set else move[test.operand]
+        return test._replace(operand=operand)
+
+    def reworded(step: _Item) -> _Item:
+        if not isinstance(step, Block):
+            return step
+        block: Block = step
+        theirs = other.named.get(step.name or "")
+        if not moves.keys().isdisjoint(block.subjects):
+            block = block.with_rules(r._replace(tests=retested(r.tests)) for r in block.rules)
+        if block.words and isinstance(theirs, Block) and theirs.words not in ((), block.words):
+            words = tuple(sorted({*block.words, *theirs.words}))
+            move = {float(n): float(words.index(word)) for n, word in enumerate(block.words)}
+            values = np.array([[move.get(x, x)] for x in block.values[:, 0].tolist()])
+            block, moves[block.name] = replace(block, words=words, values=values), move
+        return cast(_Item, block)
+
+    steps, result = tuple(map(reworded, program.steps)), reworded(program.result)
+    later = tuple(map(reworded, program.later_steps))
+    if not moves:
+        return program
+    lines = tuple(replace(line, tests=retested(line.tests)) for line in program.abstentions)
+    return replace(
+        program, steps=steps, result=result, later_steps=later, abstentions=lines, claims=()
+    )
 
 
 def _named_block(block: Block, name: str) -> Block:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.language.block import Block
-from rulekit.language.expressions import Expression, names_in
+from rulekit.language.expressions import PROBABILITY, Expression, names_in
 from rulekit.language.program import Let, Predict, Program
 from rulekit.language.rules import Op, Rule, Test, Yields
 from rulekit.language.values import Value
@@ -38,13 +38,17 @@ def simplify(
     Probabilities may change, unless `keep_proba` is set or other lines use them. Counts that
     cannot be derived exactly are marked approximate; without `keep_counts`, for a caller who will
     recount, those that no probability depends on are left out. With `closed`, labels are kept only
-    on rows that have no missing value and no value outside the known ones. Policy rules stay as
-    they are.
+    on rows that have no missing value and no value outside the known ones. Policy rules, named
+    text, blocks that give missing and later steps stay as they are.
     """
+    keep_proba = keep_proba or PROBABILITY in program.needed_with_values
     fixed = set(probabilities_used(program)) | ({None} if keep_proba else set())
     blocks = []
     with progress("simplifying", len(program.blocks)) as advance:
         for block in program.blocks:
+            if block.words or block.has_gaps:
+                blocks.append(block)
+                continue
             shares = block.name in fixed and block.yields is Yields.LABEL and block.score is None
             policy = block.rules[: block.policy_end] if block.policy_end else ()
             rest = block.with_rules(block.rules[len(policy) :]) if policy else block
@@ -57,7 +61,7 @@ def simplify(
 
 def probabilities_used(program: Program) -> Iterator[str | None]:
     """The names that arithmetic reads other than as `vote(name)`, which needs only a label."""
-    read: list[Expression | None] = [s.expression for s in program.steps if isinstance(s, Let)]
+    read: list[Expression | None] = [s.expression for s in program.all_steps if isinstance(s, Let)]
     if isinstance(program.result, Predict):
         read += [program.result.scores, program.result.probabilities]
     elif program.result.score is not None:

@@ -27,7 +27,11 @@ def with_provenance(program: Program, training: Training, made: Provenance) -> P
     own = program.provenance
     names = (item.name for item in program.used_inputs)
     # It would slow the fit of a forest by a quarter, so there it only guards recorded figures.
-    stamp = fingerprint(program) if program.n_rules <= _MANY_RULES or own.held_out else None
+    stamp = (
+        fingerprint(program, values=False)
+        if program.n_rules <= _MANY_RULES or own.held_out
+        else None
+    )
     is_same = stamp == own.fingerprint
     provenance = replace(
         replace(made, **written(own)),  # type: ignore[arg-type]
@@ -45,7 +49,7 @@ def with_provenance(program: Program, training: Training, made: Provenance) -> P
 
 def with_held_out(program: Program, figures: Facts) -> Program:
     """Record the figures of a program that has just been learned."""
-    stamp = program.provenance.fingerprint or fingerprint(program)
+    stamp = program.provenance.fingerprint or fingerprint(program, values=False)
     provenance = replace(program.provenance, fingerprint=stamp, held_out=figures)
     return replace(program, provenance=provenance)
 
@@ -53,7 +57,7 @@ def with_held_out(program: Program, figures: Facts) -> Program:
 def is_edited(program: Program) -> bool:
     """Whether the rules changed after they were counted, which makes counts and figures stale."""
     recorded = program.provenance.fingerprint
-    return recorded is not None and recorded != fingerprint(program)
+    return recorded is not None and recorded != fingerprint(program, values=False)
 
 
 def is_training_table(program: Program, training: Training) -> bool:
