@@ -17,9 +17,11 @@ from rulekit.errors import RulekitError, SettingError
 from rulekit.export.fingerprint import fingerprint
 from rulekit.export.targets import ExportedScorer
 from rulekit.files import PathLike
+from rulekit.language.parser import read_source
 from rulekit.language.program import Program
 from rulekit.language.values import Value
 from rulekit.passes.probes import RowGenerator
+from rulekit.passes.reasons import METHOD
 from rulekit.progress import progress
 from rulekit.table.data import Data
 from rulekit.table.frames import Wanted
@@ -68,6 +70,9 @@ def verify(
     asked["columns"] = own and own.columns
     with ExitStack() as stack:
         runs = [ScorerRun(stack.enter_context(opened(program, e, file, **asked))) for e in engines]
+        if file and _has_earlier_reasons(file, runs[0].scorer):
+            for run in runs:
+                run.n_other_reasons = 0
         tables = {t: OwnTable(t, own) for t in runs if own and isinstance(t.scorer, SqlScorer)}
         found = Witnesses(program, rows)
         oracle = Oracle(program, CoverageTracker(program, found.goals), [t.scorer for t in runs])
@@ -124,6 +129,14 @@ def _data_cases(
     frame = open_frame(data, options, Wanted(inputs, used, only=True))
     given, read = (inputs_of(frame, inputs, used, exact) for exact in (True, False))
     return frame.n_rows, oracle.batches(rows_of(given), rows_of(read), first_row=1)
+
+
+def _has_earlier_reasons(file: str, scorer: ExportedScorer) -> bool:
+    """An export records its method of reasons. Those of 0.2.0, the first, recorded none."""
+    if "reason_1" not in scorer.gives:
+        return False
+    recorded = re.search(r"reason_method\W+(\d+)", read_source(file))
+    return recorded is None or int(recorded[1]) < METHOD
 
 
 def _fresh_text(scorer: ExportedScorer) -> str:

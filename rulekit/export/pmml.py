@@ -353,23 +353,25 @@ class _Document:
     def _scorecard(
         self, name: str, node: Node, terms: list[Node], blocks: list[LoweredBlock | None]
     ) -> _Segment:
-        """Each block is a characteristic, whose baseline is its best band."""
+        """Each block is a characteristic, with the baseline that its reasons are measured from."""
         model, why = self._start("scorecard", name), self.request.why
-        best = self.nodes[why.reference].high if why else node.high
-        more_is_better = node.high - best <= best - node.low
+        more_is_better = not why or why.direction <= 0
         codes = {line.name: line.code or line.name for line in self.program.reasons}
         start = terms[0].detail if blocks[0] is None else 0.0
         characteristics = []
-        for term, block in list(zip(terms, blocks))[blocks[0] is None :]:
+        for position, term, block in list(zip(node.operands, terms, blocks))[blocks[0] is None :]:
             name, code, bands = "constant", "constant", [(TRUE, term.high)]
             if block:
                 predicates = [condition(t, self._field_of) for t in block.conditions]
                 name, bands = str(block.name), list(zip([*predicates, TRUE], term.detail.tolist()))
                 subject = block.subjects[0] if len(block.subjects) == 1 else name
                 code = codes.get(name) or codes.get(subject, subject)
-            characteristics.append((name, code, term.high if more_is_better else term.low, bands))
+            best = term.high if more_is_better else term.low
+            baseline = why.baselines.get(position, best) if why else best
+            characteristics.append((name, code, baseline, bands))
         algorithm = "pointsBelow" if more_is_better else "pointsAbove"
         model.content = {"start": start, "algorithm": algorithm, "characteristics": characteristics}
+        model.content["baseline"] = self.program.scorecard and self.program.scorecard.baseline
         return model
 
     def _expression(self, title: str, node: Node) -> str:

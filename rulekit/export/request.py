@@ -16,7 +16,14 @@ from rulekit.language.examples import FARTHEST, Examples
 from rulekit.language.expressions import EXP_HIGHEST, EXP_LOWEST
 from rulekit.language.program import Program
 from rulekit.passes.lowering import lower
-from rulekit.passes.reasons import POLICY, SMALLEST, ReasonNodes, check_top, lower_with_reasons
+from rulekit.passes.reasons import (
+    METHOD,
+    POLICY,
+    SMALLEST,
+    ReasonNodes,
+    check_top,
+    lower_with_reasons,
+)
 from rulekit.wording import as_list, quoted
 
 _LIMITS = {
@@ -71,9 +78,10 @@ class Request:
 
     @property
     def recorded_options(self) -> dict[str, object]:
-        """Those that `verify` needs to export again in the same way."""
+        """Those that `verify` needs to export again in the same way, and to judge reasons."""
         own = self.options
         options = {"lazy": own.lazy, "emit": self.emit, "reasons": own.reasons, "name": own.name}
+        options["reason_method"] = self.top and METHOD
         return {key: value for key, value in options.items() if value}
 
     def refusal(self, table: Examples) -> UnsupportedError:

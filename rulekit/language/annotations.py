@@ -50,10 +50,10 @@ def annotated(program: Program, nodes: list[Syntax], scope: Scope) -> Program:
                 provenance, profile, facts = read_about(_read_facts(node.children[1:], 0))
                 program = replace(program, provenance=provenance, profile=profile, facts=facts)
                 program = replace(program, about_comments=scope.comments.of(node))
+            elif node.data == "scorecard" and program.output.n_classes >= 2:
+                program = replace(program, scorecard=_read_scorecard(node, program, scope))
             elif program.output.n_classes != 2:
                 raise Fault(node, f"a {node.data} line needs an output of two classes; remove it")
-            elif node.data == "scorecard":
-                program = replace(program, scorecard=_read_scorecard(node, program, scope))
             elif node.data == "calibrated":
                 program = replace(program, calibration=_read_calibration(node, scope))
             else:

@@ -29,7 +29,7 @@ def earliest_format(program: Program) -> int:
 def implied_total(program: Program) -> str | None:
     """Before format 3, a step named `points` was a scorecard's total."""
     is_step = any(step.name == "points" for step in program.steps)
-    is_card = is_step and program.output.n_classes == 2 and "points" in program.needed
+    is_card = is_step and program.output.n_classes >= 2 and "points" in program.needed
     return "points" if is_card else None
 
 

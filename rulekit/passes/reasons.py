@@ -1,29 +1,36 @@
-"""Lower the reasons for a row's answer: find the score, share it out, and rank the shares."""
+"""Lower the reasons for a row's answer: share out its score, and rank the shares."""
 
-import heapq
 import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from rulekit.errors import SettingError
+from rulekit.language.block import Block
 from rulekit.language.claims import Baseline, ReasonText
 from rulekit.language.program import Program
-from rulekit.passes.circuit import Circuit, Do, operate
-from rulekit.passes.contributions import Attribution, Sources, Weight
+from rulekit.passes.attribution.contributions import Attribution, Headroom, Weight
+from rulekit.passes.attribution.score import Score, find_score, label_lead, rule_groups
+from rulekit.passes.attribution.sources import Sources
+from rulekit.passes.circuit import Circuit, Do
 from rulekit.passes.lowering import Builder
+from rulekit.passes.regions.space import written_paths
 
+# Exports record this. Raise it with any change that gives some row other reasons.
+METHOD = 2
 SMALLEST = 1e-12  # a reason is larger than this, which rounding alone can leave
 POLICY = 1e300  # the size of a policy rule that fires
 MAX_REASONS = 100
 
-_STEPS = 2.0 ** np.arange(-20, 21, 0.25)
-_LINEAR = (Do.SUM, Do.NEGATE, Do.MULTIPLY, Do.DIVIDE)
+_CLEAR = 1e-8  # a difference that rounding cannot hide
+
+Amounts = dict[str, int]  # a node for each name
 
 
 class ReasonNodes(NamedTuple):
-    """The candidates for a row's reasons, and nodes for each. Only `score` can be missing.
+    """The candidates for a row's reasons, and nodes for each.
 
     The reasons are the candidates whose size is over SMALLEST: the largest first, and on a tie in
     this order. `ranks` holds that choice ready made.
@@ -35,7 +42,9 @@ class ReasonNodes(NamedTuple):
     ranks: tuple[int, ...]  # each is a candidate's number, from 1, or 0 for none
     score: int
     reference: int
-    contributions: dict[str, int]  # with the reference, they add up to the score
+    contributions: Amounts  # with the reference, they add up to the score
+    direction: int  # 1 if the event rises with the score, -1 if it falls, and else 0
+    baselines: Mapping[int, float]  # what each LOOKUP of one input's bands is measured from
 
     @property
     def texts(self) -> tuple[str, ...]:
@@ -62,46 +71,157 @@ def lower_with_reasons(
         check_top(top)
     builder = Builder(program, emit)
     sources = Sources(builder)
-    weights, direction, chain = _score(sources)
-    is_from_best = program.scorecard is not None and program.scorecard.baseline is Baseline.BEST
-    is_card = is_from_best and direction and set(weights) == set(_card_total(builder))
-    score = _weighted(builder, weights, {node: node for node in weights})
-    typical = {node: builder.constant(sources.typical[node]) for node in weights}
-    reference = _weighted(builder, weights, typical)
-    found = Attribution(sources, weights, -direction if is_card else 0)
-    reference = builder.sum(reference, found.shift)
-    if is_card:
-        reference = _whole_points(builder, reference)
-
-    zero, is_unscored = builder.constant(0), builder.gap(score)
-    if program.block is None:
-        is_unscored = builder.gap(score, *builder.circuit.result)
-    amounts = {
-        name: builder.choice(is_unscored, zero, builder.scaled(direction or 1, node))
-        for name, node in found.contributions.items()
-    }
-    for name, fires in _policy(sources, chain).items():
-        flag = builder.lookup(builder.circuit.answer.outcome, fires)
-        amounts[name] = builder.choice(flag, builder.constant(POLICY), amounts.get(name, zero))
-    place = {name: n for n, name in enumerate(program.named)}
-    names = sorted(amounts, key=lambda name: (place.get(name, -1), name))
-    lines = {line.name: line for line in program.reasons}
+    score = find_score(sources)
+    found = _Explanation(sources, score)
+    amounts = found.amounts
+    if score.turned is not None:
+        turned = _Explanation(sources, Score(score.weights, -score.direction, None, score.imposed))
+        is_turned = builder.one_hot(builder.circuit.answer.prediction)[score.turned]
+        amounts = _either(builder, is_turned, turned.amounts, amounts)
+    names = found.in_order(amounts)
     signed = tuple(amounts[name] for name in names)
-    sizes = signed if builder.n_classes else tuple(builder.add(Do.ABS, node) for node in signed)
+    sizes = tuple(map(found.size, signed))
     return builder.circuit, ReasonNodes(
-        tuple(lines.get(name) or ReasonText(name) for name in names),
+        tuple(map(found.line, names)),
         signed,
         sizes,
         _ranks(builder, sizes, top or 0),
-        score,
-        reference,
-        {name: found.contributions[name] for name in names if name in found.contributions},
+        found.value,
+        found.reference,
+        {name: found.contributions[name] for name in found.in_order(found.contributions)},
+        score.direction,
+        found.baselines,
     )
 
 
-def _card_total(builder: Builder) -> Sequence[int]:
-    card = builder.program.scorecard
-    return builder.named.get(card.total, ()) if card else ()
+class _Explanation:
+    """A score's contributions, and the amounts of the reasons that follow from them."""
+
+    def __init__(self, sources: Sources, score: Score) -> None:
+        self.sources, self.score = sources, score
+        self.builder, self.program = builder, program = sources.builder, sources.program
+        self.zero, self.decisive = builder.constant(0), builder.constant(POLICY)
+        self.lines = {line.name: line for line in program.reasons}
+        self.places = {name: place for place, name in enumerate(program.named)}
+        self.flagged = self._flagged()
+        sources.catch_up()
+        weights, card = score.weights, program.scorecard
+        is_card = card and score.direction and set(weights) == set(sources.total)
+        from_best = bool(card and is_card and card.baseline is Baseline.BEST)
+        found = Attribution(sources, weights, score.direction, from_best)
+        self.baselines = found.baselines
+        typical = {node: builder.constant(np.nan_to_num(sources.typical[node])) for node in weights}
+        reference = builder.sum(_weighted(builder, weights, typical), found.shift)
+        self.reference = _whole_points(builder, reference) if from_best else reference
+
+        # A row whose score is missing stands at the reference.
+        value = _weighted(builder, weights, {node: node for node in weights})
+        labelling = builder.circuit.result if builder.n_classes and not program.block else ()
+        is_unscored = builder.gap(value, *labelling)
+        self.value = builder.choice(is_unscored, self.reference, value)
+        self.contributions = _either(builder, is_unscored, {}, found.contributions)
+        amounts = _either(builder, is_unscored, {}, self._towards(score.direction, found))
+        is_imposed = self.zero
+        for name, fires in self._imposed_rules().items():
+            flag = builder.lookup(builder.circuit.answer.outcome, fires)
+            amounts[name] = builder.choice(flag, self.decisive, amounts.get(name, self.zero))
+            is_imposed = builder.add(Do.MAX, is_imposed, flag)
+        if self.flagged != self.zero and (labelling or score.margin is not None):
+            by_gap = builder.choice(is_imposed, self.zero, self.flagged)
+            for name, is_cause in sources.gap_causes(labelling or weights).items():
+                flag = builder.times(by_gap, is_cause)
+                amounts[name] = builder.choice(flag, self.decisive, amounts.get(name, self.zero))
+        self.amounts = self._merged(amounts)
+        for others in self._fallbacks(found):
+            largest = builder.add(Do.MAX, self.zero, self.zero, *self.amounts.values())
+            has_one = builder.add(Do.HIGHEST, builder.constant(SMALLEST), largest)
+            lacks_one = builder.choice(builder.one_hot(has_one)[0], self.flagged, self.zero)
+            self.amounts = _either(builder, lacks_one, self._merged(others), self.amounts)
+
+    def line(self, name: str) -> ReasonText:
+        return self.lines.get(name) or ReasonText(name)
+
+    def in_order(self, names: Iterable[str]) -> list[str]:
+        return sorted(names, key=lambda name: (self.places.get(name, -1), name))
+
+    def size(self, amount: int) -> int:
+        return amount if self.builder.n_classes else self.builder.add(Do.ABS, amount)
+
+    def _flagged(self) -> int:
+        builder, block, safe = self.builder, self.program.block, self.score.safe
+        if safe is None:
+            return self.zero
+        if block:
+            return builder.lookup(builder.circuit.answer.outcome, (block.labels != safe) * 1.0)
+        return builder.one_hot(builder.circuit.answer.prediction)[1 - safe]
+
+    def _towards(self, direction: int, found: Attribution) -> Amounts:
+        return {n: self.builder.scaled(direction or 1, a) for n, a in found.reportable.items()}
+
+    def _imposed_rules(self) -> dict[str, np.ndarray]:
+        """For each reason that imposed rules give, 1 for the outcomes that give it.
+
+        It is the rule's name, or else each thing that it tests. One that clears a row gives none.
+        """
+        found: dict[str, np.ndarray] = {}
+        block, safe = self.program.block, self.score.safe if self.score.turned is None else None
+        if block is None or not self.score.imposed:
+            return found
+        firsts, groups = np.cumsum(block.is_leaf) - block.is_leaf, rule_groups(block)
+        for start in self.score.imposed:
+            paths = written_paths(Block.of(groups[start], block.yields))
+            for outcome, (rule, tests) in enumerate(paths, firsts[start]):
+                title = rule.name or groups[start][0].name
+                names = [title] if title else [self.sources.reason_for(t.subject) for t in tests]
+                for name in names if rule.outcome != safe else ():
+                    found.setdefault(name, np.zeros(block.n_outcomes))[outcome] = 1
+        return found
+
+    def _merged(self, amounts: Amounts) -> Amounts:
+        """Reasons with one code are added up, under the name of whichever is largest in the row."""
+        builder, sharing = self.builder, defaultdict(list)
+        for name in self.in_order(amounts):
+            sharing[self.line(name).code or reason_text(self.line(name))].append(name)
+        merged = dict(amounts)
+        for names in (names for names in sharing.values() if len(names) > 1):
+            parts = [amounts[name] for name in names]
+            total = builder.add(Do.MIN, builder.or_else(builder.sum(*parts), 0), self.decisive)
+            largest = builder.add(Do.HIGHEST, *map(self.size, parts))
+            for place, name in enumerate(names):
+                is_largest = builder.add(Do.EQUALS, largest, detail=float(place))
+                merged[name] = builder.choice(is_largest, total, self.zero)
+        return merged
+
+    def _fallbacks(self, found: Attribution) -> Iterator[Amounts]:
+        """What explains a flagged row that is no worse than the reference, in order of choice.
+
+        First comes each input's distance from its best, and then the rule that decided the label.
+        """
+        sources, score, block = self.sources, self.score, self.program.block
+        if score.safe is None or not sources.names[self.flagged]:
+            return
+        margin, shift = score.margin, self.builder.nodes[found.shift]
+        nodes = [(node, self.builder.nodes[node]) for node in score.weights]
+        outcome = self.builder.circuit.answer.outcome
+        own = [pair for pair in nodes if pair[1].do is Do.LOOKUP and pair[1].operands == (outcome,)]
+        if block and own and len(nodes) == 1:
+            margin = own[0][1].detail[block.labels != score.safe].min() - sources.typical[own[0][0]]
+        is_whole = shift.do is Do.CONSTANT and found.reportable == found.contributions
+        if margin is not None and is_whole and margin - score.direction * shift.detail > _CLEAR:
+            return  # the amounts of every flagged row add up to more than 0
+        if block is None and margin is None:
+            lead = label_lead(self.builder, 1 - score.safe)
+            yield self._towards(1, Headroom(sources, lead, 1))
+        elif score.margin is not None:
+            yield self._towards(score.direction, Headroom(sources, score.weights, score.direction))
+        if block and score.margin is None:
+            yield self._towards(1, Headroom(sources, {self.flagged: {None: 1.0}}, 1))
+
+
+def _either(builder: Builder, flag: int, if_one: Amounts, if_zero: Amounts) -> Amounts:
+    zero = builder.constant(0)
+    names = dict.fromkeys([*if_zero, *if_one])
+    return {n: builder.choice(flag, if_one.get(n, zero), if_zero.get(n, zero)) for n in names}
 
 
 def _whole_points(builder: Builder, position: int) -> int:
@@ -113,58 +233,6 @@ def _whole_points(builder: Builder, position: int) -> int:
     return builder.constant(whole) if math.isclose(node.detail, whole, rel_tol=1e-13) else position
 
 
-def _score(sources: Sources) -> tuple[dict[int, Weight], int, set[int]]:
-    """The score as weighted nodes, whether the event rises (1) or falls (-1) with it, and the nodes
-    that lead from it to the probability. The direction is 0 where there is no event."""
-    builder, block = sources.builder, sources.program.block
-    circuit, event = builder.circuit, sources.program.event
-    if not builder.n_classes:
-        number = circuit.answer.prediction if block else circuit.result[0]
-        return {number: {None: 1.0}}, 0, {number}
-    shares = circuit.probabilities
-    if event is None or builder.n_classes != 2:
-        linked = {builder.links.get(node, (None,))[0] for node in shares}
-        scores = (linked.pop() if len(linked) == 1 else None) or (() if shares else circuit.result)
-        return _class_weights(builder, scores or shares, bool(scores)), 0, {*scores, *shares}
-    if not shares:
-        first, second = circuit.result if event else circuit.result[::-1]
-        if sources.names[first]:
-            return _lead(second, first), 1, {first, second}
-        shares = (second, second)
-    chain = _bottlenecks(sources, shares[event])
-    directions = ((node, _direction(sources, chain[0], node)) for node in reversed(chain[1:]))
-    node, direction = next((pair for pair in directions if pair[1]), (chain[0], 1))
-    scores, own = builder.links.get(node, ((), 0))
-    if scores:
-        return _lead(scores[own], scores[1 - own]), direction, {*chain, *scores}
-    if node not in _card_total(builder) and _is_linear(sources, chain, node):
-        node, direction = chain[0], 1  # a mean of probabilities keeps its own units
-    return {node: {None: 1.0}}, direction, set(chain)
-
-
-def _lead(one: int, other: int) -> dict[int, Weight]:
-    return {one: {None: 1.0}, other: {None: -1.0}} if one != other else {}
-
-
-def _is_linear(sources: Sources, chain: Sequence[int], stop: int) -> bool:
-    nodes = (sources.nodes[position] for position in chain[: chain.index(stop)])
-    return all(node.do in _LINEAR and len(sources.varying(node)) == 1 for node in nodes)
-
-
-def _class_weights(builder: Builder, scores: Sequence[int], as_lead: bool) -> dict[int, Weight]:
-    """The predicted class's score, less that of the strongest other class if `as_lead`."""
-    signs: Sequence[int] = builder.one_hot(builder.circuit.answer.prediction)
-    if as_lead:
-        lowest = builder.constant(-POLICY)
-        others = (builder.choice(is_own, lowest, s) for is_own, s in zip(signs, scores))
-        rival = builder.one_hot(builder.or_else(builder.add(Do.HIGHEST, *others), 0))
-        signs = [builder.signed_sum("-", pair) for pair in zip(signs, rival)]
-    weights: dict[int, Weight] = {}
-    for score, sign in zip(scores, signs):
-        weights.setdefault(score, {})[sign] = 1.0
-    return weights
-
-
 def _weighted(builder: Builder, weights: dict[int, Weight], values: dict[int, int]) -> int:
     terms = (
         builder.scaled(factor, values[node] if by is None else builder.times(by, values[node]))
@@ -172,81 +240,6 @@ def _weighted(builder: Builder, weights: dict[int, Weight], values: dict[int, in
         for by, factor in weight.items()
     )
     return builder.sum(*terms)
-
-
-def _bottlenecks(sources: Sources, root: int) -> list[int]:
-    """The root, and then each number through which alone the inputs reach it, from the outside in.
-
-    Those are what a link function, a calibration or a cut-off is applied to.
-    """
-    found, frontier, seen = [root], [-root], {root}
-    while frontier:
-        position = -heapq.heappop(frontier)
-        node = sources.nodes[position]
-        if node.do in (Do.INPUT, Do.COMPARE):
-            break
-        if node.do is Do.MATCH:
-            if any(len(sources.of_subject(name)) == 1 for name in node.block.subjects):
-                break
-        elif not frontier and position != root:
-            found.append(position)
-        if position in sources.figures or position in _card_total(sources.builder):
-            break
-        for operand in set(sources.varying(node)) - seen:
-            seen.add(operand)
-            heapq.heappush(frontier, -operand)
-    return found
-
-
-def _direction(sources: Sources, root: int, score: int) -> int:
-    """1 if the root rises with the score, -1 if it falls, and 0 if it does both or neither."""
-    nodes, named, centre = sources.nodes, sources.builder.named, sources.typical[score]
-    grid = np.concatenate([centre - _STEPS[::-1], centre + _STEPS])
-    values: dict[int, np.ndarray] = {score: np.clip(grid, nodes[score].low, nodes[score].high)}
-    with np.errstate(all="ignore"):
-        for position in sources.builder.circuit.needed_by([root]):
-            node = nodes[position]
-            if position <= score or not any(operand in values for operand in node.operands):
-                continue
-            operands = [
-                values.get(o, np.full(len(grid), sources.typical[o])) for o in node.operands
-            ]
-            if node.do is Do.MATCH:
-                subjects = [name for name in node.block.subjects if name in named]
-                rows = (dict(zip(subjects, row)) for row in zip(*operands))
-                values[position] = np.array([node.block.outcome_for(row) for row in rows])
-            elif node.do is Do.LOOKUP:
-                values[position] = node.detail[operands[0]]
-            else:
-                values[position] = np.asarray(operate(node, operands))
-        changes = np.diff(values[root][~np.isnan(values[root])])
-    return int((changes > SMALLEST).any()) - int((changes < -SMALLEST).any())
-
-
-def _policy(sources: Sources, chain: set[int]) -> dict[str, np.ndarray]:
-    """For each reason that the result's policy rules give, 1 for the outcomes that give it.
-
-    A rule that does not test the score is policy if it has a name, if it stands over a score, or if
-    it has no counts among rules that do.
-    """
-    block, builder = sources.program.block, sources.builder
-    if block is None:
-        return {}
-    steps = {name: builder.named[name] for name in block.subjects if name in builder.named}
-    scores = {
-        name
-        for name, nodes in steps.items()
-        if not sources.is_single(nodes[0]) or chain.intersection(builder.circuit.needed_by(nodes))
-    }
-    found: dict[str, np.ndarray] = {}
-    has_counts = block.counts.any()
-    for outcome, rule in enumerate(rule for rule in block.rules if rule.outcome is not None):
-        subjects = [test.subject for test in rule.tests]
-        is_imposed = rule.name or block.score or (has_counts and not rule.counts)
-        if is_imposed and subjects and scores.isdisjoint(subjects):
-            for name in [rule.name] if rule.name else [sources.of_subject(s)[0] for s in subjects]:
-                found.setdefault(name, np.zeros(block.n_outcomes))[outcome] = 1
-    return found
 
 
 def _ranks(builder: Builder, sizes: Sequence[int], top: int) -> tuple[int, ...]:

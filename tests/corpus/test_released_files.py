@@ -86,3 +86,17 @@ def test_a_released_export_still_verifies(path, suffix, tmp_path):
     scorer.write_text(exported(path, suffix))
     result = rulekit.load(path).verify(scorer=scorer, on=on, rows=200)
     assert result.passed, str(result)
+    if suffix.startswith("reasons"):
+        assert "but for its reasons" in result.verdict and "export it again" in str(result)
+
+
+def test_only_an_earlier_releases_reasons_are_excused(tmp_path):
+    path = Path(__file__).parent / "0.2.0" / "learned-list-policy.rules"
+    model, scorer = rulekit.load(path), tmp_path / "scorer.sql"
+    old, new = exported(path, "reasons.duckdb.sql"), model.export("sql", reasons=2)
+    for text, (was, now) in (old, ("'bad'", "'good'")), (new, ("THEN 'Income'", "THEN 'Age'")):
+        assert was in text
+        scorer.write_text(text.replace(was, now))
+        assert not model.verify(scorer=scorer, rows=200).passed
+    scorer.write_text(new)
+    assert model.verify(scorer=scorer, rows=200).verdict.startswith("Verified: ")

@@ -36,9 +36,9 @@ def test_python_goes_to_a_file_and_runs(cli, drinks):
 
 
 def test_python_gives_named_numbers_and_reasons(cli):
-    Path("m.rules").write_text("""rulekit 2 input a: number input b: number output y: {0, 1}
+    Path("m.rules").write_text("""rulekit 3 input a: number input b: number output y: {0, 1}
         let half = b / 2  let scores = {1: a}  abstain if a < 0
-        rules { big: if a > 1 then 1 else 0 }""")
+        rules { policy big: if a > 1 then 1 else 0 }""")
     cli("export", "m.rules", "--to", "python", "--emit", "half", "--reasons", "1", "-o", "m.py")
     scorer = runpy.run_path("m.py")
     rows = [{"a": 2, "b": 3}, {"a": 0, "b": None}, {"a": -1, "b": 3}]

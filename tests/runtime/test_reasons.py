@@ -229,7 +229,7 @@ def test_an_amount_that_overflows_is_no_reason():
 def test_refusals(monkeypatch):
     with pytest.raises(SettingError, match="1 or more"):
         both(rulekit.parse(CARD), BEST, 0)
-    monkeypatch.setattr("rulekit.passes.contributions.MAX_CELLS", 5)
+    monkeypatch.setattr("rulekit.passes.attribution.contributions.MAX_CELLS", 5)
     with pytest.raises(UnsupportedError, match="fewer or smaller trees"):
         Reasons(rulekit.parse(LIST).program)
 

@@ -13,7 +13,7 @@ from rulekit.audit.messages import answer_of, natural_row
 from rulekit.audit.verification.coverage import CoverageTracker, table_of
 from rulekit.audit.verification.report import EngineResult, Mismatch, Part, TableResult
 from rulekit.export.fingerprint import fingerprint
-from rulekit.export.targets import ExportedScorer, Given, Reply
+from rulekit.export.targets import ExportedScorer, Given, Reply, rank_names
 from rulekit.language.examples import Examples, Method
 from rulekit.language.expressions import Call, Chain, Expression, Name, PerClass, Pick
 from rulekit.language.program import Let, Predict, Program, Step
@@ -162,6 +162,8 @@ class ScorerRun:
     minor: list[Mismatch] = field(default_factory=list)
     table: TableResult | None = None
     misfits: list[str] = field(default_factory=list)
+    # If its reasons are of an earlier method: the rows that get others now, which are no mismatch.
+    n_other_reasons: int | None = None
 
     def run(self, oracle: Oracle, batch: Sequence[Expectation]) -> None:
         cases = [case for case in batch if self.scorer.holds(case.row)]
@@ -172,7 +174,11 @@ class ScorerRun:
                 self.compare(oracle, case, replies)
 
     def compare(self, oracle: Oracle, case: Expectation, replies: Iterable[Reply]) -> None:
-        faults = (oracle.faults(case, reply, self.scorer.keeps_types) for reply in replies)
+        faults = [oracle.faults(case, reply, self.scorer.keeps_types) for reply in replies]
+        if self.n_other_reasons is not None:
+            ranks = rank_names(oracle.n_reasons)
+            self.n_other_reasons += any(rank in own for own in faults for rank in ranks)
+            faults = [{part: own[part] for part in own if part not in ranks} for own in faults]
         if found := next(filter(None, faults), None):
             self.n_mismatches += 1
             kept = self.serious if found.keys() & {"prediction", "error"} else self.minor
@@ -184,12 +190,13 @@ class ScorerRun:
                 )
 
     def result(self, file: str | None, fingerprint: str, fresh: str | None) -> EngineResult:
-        scorer = self.scorer
+        scorer, is_earlier = self.scorer, self.n_other_reasons is not None
+        ranks = rank_names(len(scorer.gives)) if is_earlier else []
         return EngineResult(
             scorer.name,
             scorer.version,
             file,
-            scorer.gives,
+            tuple(part for part in scorer.gives if part not in ranks),
             self.n_rows,
             self.n_skipped,
             self.n_mismatches,
@@ -198,6 +205,7 @@ class ScorerRun:
             edited=file is not None and scorer.text != fresh,
             table=self.table,
             misfits=tuple(dict.fromkeys(self.misfits)),
+            n_other_reasons=self.n_other_reasons,
         )
 
 

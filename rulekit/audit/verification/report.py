@@ -66,6 +66,8 @@ class EngineResult:
     edited: bool = False  # its text is not what an export gives now
     table: TableResult | None = None
     misfits: tuple[str, ...] = ()  # how that table does not suit the rules or the scorer
+    # If the file's reasons are of an earlier release: the rows that get other reasons now.
+    n_other_reasons: int | None = None
 
     @property
     def passed(self) -> bool:
@@ -92,6 +94,11 @@ class EngineResult:
             lines.append("STALE: its fingerprint is not that of these rules; export them again")
         elif self.edited:
             lines.append("note: its text was edited, or written by another version of rulekit")
+        if self.n_other_reasons is not None:
+            lines.append(
+                f"its reasons are those of an earlier release, and {self.n_other_reasons:,} of "
+                "these rows get others now; export it again"
+            )
         errors = {mismatch.found.get("error") for mismatch in self.mismatches}
         alike = self.n_mismatches == self.n_rows and len(errors) == 1 and None not in errors
         lines += map(str, self.mismatches[: 1 if alike else SHOWN])
@@ -147,6 +154,8 @@ class Verification(Report):
         rows += [f"{counted(self.n_data_rows, 'row')} of data"] if self.n_data_rows else []
         tables = dict.fromkeys(str(e.table) for e in engines if e.table)
         on = "; on ".join(filter(None, [listed(rows), *tables]))
+        if engines[0].n_other_reasons is not None:
+            return f"Verified but for its reasons, which need a new export: {what}, on {on}."
         return f"Verified: {what}, on {on}.{'' if file else ' No saved file was checked.'}"
 
 

@@ -20,11 +20,12 @@ from rulekit.export.sql.options import (
     dbt_relation,
     options_text,
 )
-from rulekit.export.sql.stages import BREAK, OneExpression, Sql, Stages, case, joined
+from rulekit.export.sql.stages import BREAK, OneExpression, Sql, Stages, case, joined, made_of
 from rulekit.export.sql.steps import ResultColumn, Steps
 from rulekit.export.targets import templates_for
 from rulekit.language.program import ABSTAIN, Program
 from rulekit.passes.lowering import lower
+from rulekit.passes.reasons import METHOD, SMALLEST, lower_with_reasons
 from rulekit.table.results import result_names
 
 # What becomes a node of an engine's syntax tree: a string, a name or a number, or an operator.
@@ -60,6 +61,7 @@ def to_sql(program: Program, dialect: str = "sqlite", **keywords: Any) -> str:
         fingerprint=fingerprint_of(program),
         options=options_text(options),
         shape=options.shape,
+        reason_method=options.reasons and METHOD,
         **parts,
     )
     if options.shape == "dbt":
@@ -94,7 +96,7 @@ def _expression(program: Program, dialect: Dialect, options: Options) -> dict[st
     }
     stages = OneExpression(dialect)
     [prediction] = _results(program, options, columns, stages)
-    _check_expanded(stages, [stages.fitting(prediction)])
+    stages.fitting(prediction)
     checks = _type_checks(program, dialect, options, qualifier)
     if not checks or "{source}" in dialect.refusals:
         return {"expression": prediction.text}
@@ -112,7 +114,6 @@ def _select(program: Program, dialect: Dialect, options: Options) -> dict[str, o
     kept = [stages.source(f"t.{dialect.quote(name)}", f"kept_{name}") for name in options.keep]
     columns = {name: f"t.{dialect.quote(column)}" for name, column in read.items()}
     results = [*kept, *_results(program, options, columns, stages)]
-    _check_expanded(stages, results)
     if options.shape == "view":
         _check_view(dialect, "columns", len(names), dialect.max_view_columns)
     checks = joined(_type_checks(program, dialect, options, "t."), "\n    AND ")
@@ -135,13 +136,13 @@ def _results(
     program: Program, options: Options, columns: Mapping[str, str], stages: Stages
 ) -> list[Sql]:
     """In the order of `result_names`."""
-    dialect, ranks = stages.dialect, []
+    dialect, ranks, sorted_texts = stages.dialect, [], []
     if options.reasons:
-        from rulekit.passes.reasons import lower_with_reasons
-
         circuit, reasons = lower_with_reasons(program, options.emit, options.reasons)
         texts = ["NULL", *map(dialect.string, reasons.texts)]
         ranks = [ResultColumn(rank, texts) for rank in reasons.ranks]
+        if reasons.sizes and math.isfinite(dialect.max_expanded):
+            ranks, sorted_texts = list(map(ResultColumn, reasons.sizes)), texts[1:]
     else:
         circuit = lower(program, options.emit)
     answer, classes = circuit.answer, program.output.classes
@@ -155,9 +156,30 @@ def _results(
         wanted.append(ResultColumn(answer.outcome, names, dialect.string(ABSTAIN)))
     wanted += [*map(ResultColumn, circuit.emitted.values()), *ranks]
     results = Steps(program, circuit, columns, stages).results(wanted)
+    _check_expanded(stages, results)
+    if sorted_texts:
+        sizes = results[-len(ranks) :]
+        results[-len(ranks) :] = _sorted_reasons(stages, sizes, sorted_texts, options.reasons)
     if options.fingerprint:
         results.append(Sql(dialect.string(fingerprint_of(program))))
     return results
+
+
+def _sorted_reasons(
+    stages: Stages, sizes: Sequence[Sql], texts: Sequence[str], top: int
+) -> list[Sql]:
+    """Sort a small table for each row. Where columns are written out at each use, ranks that
+    are worked out from one another would grow exponentially."""
+    sizes = [stages.pin(size, "v_amount") for size in sizes]
+    table, place, text, size = map(stages.new_name, ("r_all", "r_place", "r_text", "r_size"))
+    rows = (f"({n}, {own}, {sql.text})" for n, (own, sql) in enumerate(zip(texts, sizes)))
+    query = (
+        f"SELECT {text} FROM (VALUES {', '.join(rows)}) AS {table} ({place}, {text}, {size})"
+        f"{BREAK} WHERE {size} > {stages.dialect.number(SMALLEST)} ORDER BY {size} DESC, {place}"
+    )
+    return [
+        made_of(f"({query} OFFSET {n} ROWS FETCH NEXT 1 ROWS ONLY)", *sizes) for n in range(top)
+    ]
 
 
 def _type_checks(program: Program, dialect: Dialect, options: Options, qualifier: str) -> list[str]:

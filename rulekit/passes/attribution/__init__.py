@@ -1,0 +1,1 @@
+"""Find the score that reasons explain, and share it out among the inputs."""
