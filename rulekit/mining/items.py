@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -162,6 +162,9 @@ def _outcomes(training: Training, classes: Sequence[int]) -> Iterator[ItemRows]:
 
 
 def _cut_items(column: Column, n_cuts: int) -> Iterator[ItemRows]:
+    for code in column.special:
+        yield ItemRows(Test(column.name, Op.EQ, code), column.kind, packed(column.values == code))
+    column = replace(column, values=column.places(), special=())
     present = column.values[~column.gaps()]
     cuts = quantile_cuts(present, n_cuts + 1, column.kind is Kind.DATE)
     if len(cuts) < 2 and len(values := np.unique(present)) <= 2 and np.isfinite(values).all():

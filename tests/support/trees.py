@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from rulekit.language.program import Cost, Output
 from rulekit.language.values import Kind
 from rulekit.learners.recipe import Recipe
+from rulekit.learners.shared.recoding import Recoding
 from rulekit.learners.trees.counter import GroupedRows
 from rulekit.learners.trees.learners import build_tree
 from rulekit.learners.trees.row_counter import RowCounter
@@ -162,7 +163,8 @@ class NumpyCounts:
                 codes.append(column.values + 1)
         self._codes = np.array(codes)
         levels = [column.levels for column in training.table.columns]
-        self.schema = Schema(training.inputs, training.output, levels, self._bins.__getitem__)
+        inputs, bins = training.inputs, self._bins.__getitem__
+        self.schema = Schema(inputs, training.output, levels, bins, Recoding(inputs))
 
     def by_value(self, tree, nodes):
         n_columns, n_rows = self._codes.shape

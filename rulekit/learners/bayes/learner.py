@@ -11,7 +11,7 @@ from rulekit.export.fingerprint import fingerprint
 from rulekit.language.about import Provenance, TrainingProfile
 from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, PerClass, sum_of
-from rulekit.language.program import Input, Let, Program, Step
+from rulekit.language.program import Let, Program, Step
 from rulekit.language.rules import Comments, Op, Rule, Test, Yields
 from rulekit.learners.bayes.statistics import (
     BinCounts,
@@ -23,9 +23,11 @@ from rulekit.learners.bayes.statistics import (
     in_classes,
     is_nominal,
     merged,
+    recoding,
 )
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import assignments, declared, resolve, setting
+from rulekit.learners.shared.recoding import Part
 from rulekit.passes.combining import Combiner, cheapest
 from rulekit.progress import log
 from rulekit.runtime.recount import rounded
@@ -68,11 +70,11 @@ def scorecard(statistics: Statistics, settings: BayesSettings) -> Program:
     combiner, weights = Combiner(statistics.inputs, statistics.output), statistics.class_weights
     priors = _points(weights[:, None], settings.prior_alpha)[:, 0]
     terms: list[Expression] = [combiner.add(_block("prior", [()], [priors], [weights]))]
-    for item, column in zip(statistics.inputs, statistics.columns):
+    for part, column in zip(recoding(statistics.inputs).parts, statistics.columns):
         if isinstance(column, Moments):
-            terms.append(_density(combiner, item.name, column, settings.var_smoothing))
+            terms.append(_density(combiner, part.item.name, column, settings.var_smoothing))
         else:
-            terms.append(combiner.add(_table(item.name, column, settings.alpha)))
+            terms.append(combiner.add(_table(part, column, settings.alpha)))
     score = combiner.let("score", sum_of(terms))
     fallback = int(cheapest(statistics.output, weights))
     line = combiner.predict(score, Call("softmax", (score,)), fallback)
@@ -102,8 +104,9 @@ def _block(
     return Block.of(rules, Yields.SCORES, name)
 
 
-def _table(name: str, column: LevelCounts | BinCounts, alpha: float) -> Block:
+def _table(part: Part, column: LevelCounts | BinCounts, alpha: float) -> Block:
     """A rule for each value or interval. A gap or an unseen value falls to `else`, for nothing."""
+    name = part.item.name
     if isinstance(column, LevelCounts):
         seen = np.flatnonzero(column.counts.any(axis=1)).tolist()
         tests = [Test(name, Op.EQ, column.levels[level]) for level in seen]
@@ -113,7 +116,7 @@ def _table(name: str, column: LevelCounts | BinCounts, alpha: float) -> Block:
         tests.append(Test(name, Op.GT, column.cuts[-1]) if tests else Test(name, Op.PRESENT))
         counts = column.counts
     nothing = np.zeros(counts.shape[1])
-    conditions = [*((test,) for test in tests), ()]
+    conditions = [*((part.restated(test),) for test in tests), ()]
     points = [*_points(counts, alpha), nothing]
     return _block(f"{name}_points", conditions, points, [*counts, nothing])
 
@@ -148,7 +151,7 @@ def read_scorecard(program: Program) -> tuple[Statistics, BayesSettings]:
     try:
         settings = resolve(BayesSettings, _recorded_settings(program), "bayes")
         weights = _counts(next(steps, None), n_classes)[0]
-        columns = [_read_column(item, steps, n_classes) for item in program.inputs]
+        columns = [_read_column(p, steps, n_classes) for p in recoding(program.inputs).parts]
     except ValueError:
         raise SettingError(_NOT_BAYES) from None
     statistics = Statistics(program.inputs, program.output, weights, columns)
@@ -176,13 +179,16 @@ def _n_scoring_steps(card: Program) -> int:
     return len(card.steps) - bool(card.output.costs)
 
 
-def _read_column(item: Input, steps: Iterator[Step], n_classes: int) -> ColumnStatistics:
-    block = next(steps, None)
+def _read_column(part: Part, steps: Iterator[Step], n_classes: int) -> ColumnStatistics:
+    item, codes, block = part.item, part.source.codes, next(steps, None)
     counts = _counts(block, n_classes)
     assert isinstance(block, Block)
     tests: Sequence[Test] = block.tests.objects()
-    if len(tests) != len(counts) - 1 or any(test.subject != item.name for test in tests):
+    if len(tests) != len(counts) - 1 or any(test.subject != part.source.name for test in tests):
         raise ValueError("not one test of the input for each rule")
+    if part.holds == "codes":
+        numbers = (codes.index(test.operand) if test.op is Op.EQ else len(codes) for test in tests)
+        return LevelCounts(list(map(float, numbers)), counts[:-1])
     if is_nominal(item) and all(test.op == Op.EQ for test in tests):
         return LevelCounts([test.operand for test in tests], counts[:-1])
     if not is_nominal(item) and tests and all(test.op == Op.LE for test in tests[:-1]):
@@ -214,7 +220,7 @@ def fit_bayes(training: Training, settings: BayesSettings, seed: int) -> Program
     from rulekit.learners.pushdown.coding import Coding
     from rulekit.learners.pushdown.counts import statistics_of
 
-    with Coding.opened(training) as coding:
+    with Coding.opened(training, ranks_text=False) as coding:
         return scorecard(statistics_of(coding, settings.discretise), settings)
 
 
@@ -260,7 +266,7 @@ def _updated(
     columns = training.table.by_name
     if classes[: len(known)] != known or any(item.name not in columns for item in old.inputs):
         raise DataError("new rows need every input of the model, and its classes in its order")
-    pairs = zip(old.inputs, old.columns)
+    pairs = zip(recoding(old.inputs).inputs, old.columns)
     cuts = {item.name: column.cuts for item, column in pairs if isinstance(column, BinCounts)}
     if cuts:
         log.info("The intervals stay as they were first cut; learn again to cut them afresh.")

@@ -10,6 +10,7 @@ import numpy as np
 from rulekit.language.examples import FARTHEST
 from rulekit.language.program import Input, Output
 from rulekit.language.values import Kind, Label, Value
+from rulekit.learners.shared.recoding import Part, Recoding
 from rulekit.learners.trees.sorting import filled
 from rulekit.table.columns import Column, declare
 from rulekit.table.frames import as_floats
@@ -53,7 +54,12 @@ class Statistics(NamedTuple):
     inputs: tuple[Input, ...]
     output: Output
     class_weights: np.ndarray
-    columns: Sequence[ColumnStatistics]  # one for each input
+    columns: Sequence[ColumnStatistics]  # one for each part of the inputs' `recoding`
+
+
+def recoding(inputs: Sequence[Input]) -> Recoding:
+    """Special codes are counted apart from real values. The order of text makes no difference."""
+    return Recoding(inputs, ranks_text=False)
 
 
 def is_nominal(item: Input) -> bool:
@@ -72,9 +78,9 @@ def count_rows(
         cells = codes.astype(np.intp) * width + target
         return np.bincount(cells, training.weights, n_codes * width).reshape(n_codes, width) * 1.0
 
-    def summary(position: int) -> ColumnStatistics:
-        item = inputs[position]
-        column = filled(training.table.columns[position], item)
+    def summary(part: Part) -> ColumnStatistics:
+        item = part.item
+        column = part.column(filled(training.table.by_name[part.source.name], part.source))
         if column.levels is not None and is_nominal(item):
             counts = by_code(column.values + 1, len(column.levels) + 1)
             return LevelCounts(column.levels, counts[1:])
@@ -90,14 +96,14 @@ def count_rows(
         return discretised(distinct[kept], distinct[kept], counts[kept], column.kind)
 
     run = in_parallel if len(target) > _THREADED_ROWS else map
-    columns = list(run(summary, range(len(inputs))))
+    columns = list(run(summary, recoding(inputs).parts))
     return Statistics(inputs, training.output, class_weights, columns)
 
 
 def _without_default(column: Column) -> Input:
     """A gap is skipped, so nothing stands in for it, unless other learners share the inputs."""
     if column.levels is None:
-        return Input(column.name, column.kind, missing=column.missing)
+        return Input(column.name, column.kind, missing=column.missing, special=column.special)
     return replace(declare(column), default=None)
 
 
@@ -169,6 +175,7 @@ def _bits(counts: np.ndarray) -> np.ndarray:
 def merged(old: Statistics, new: Statistics) -> Statistics:
     """Those of both sets of rows, which have the same inputs and classes."""
     columns: list[ColumnStatistics] = []
+    parts = recoding(old.inputs)
     for before, after in zip(old.columns, new.columns):
         if isinstance(before, Moments) and isinstance(after, Moments):
             columns.append(_merged_moments(before, after))
@@ -181,9 +188,10 @@ def merged(old: Statistics, new: Statistics) -> Statistics:
         replace(item, known=tuple(column.levels) or None)
         if isinstance(column, LevelCounts) and item.kind is not Kind.BOOLEAN
         else item
-        for item, column in zip(old.inputs, columns)
+        for item, column in zip(parts.inputs, columns)
     )
-    return Statistics(inputs, new.output, old.class_weights + new.class_weights, columns)
+    weights = old.class_weights + new.class_weights
+    return Statistics(parts.declared(inputs), new.output, weights, columns)
 
 
 def _merged_levels(before: LevelCounts, after: LevelCounts) -> LevelCounts:

@@ -25,6 +25,7 @@ from rulekit.learners.ensembles.members import (
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import declared, setting
+from rulekit.learners.shared.recoding import Recoding
 from rulekit.learners.trees.learners import (
     CartSettings,
     Grown,
@@ -210,7 +211,8 @@ def fit_forest(training: Training, settings: ForestSettings, seed: int) -> Progr
 def _bag(training: Training, settings: ForestSettings, leaf: int) -> Bag:
     shared = {name: own for name, own in vars(settings).items() if name in declared(CartSettings)}
     tree = replace(CartSettings(**shared), min_samples_leaf=leaf, ccp_alpha=0.0)
-    return Bag(Recipe("cart", tree, "tree"), settings, settings.n_features(len(training.inputs)))
+    n_columns = len(Recoding(training.inputs).parts)
+    return Bag(Recipe("cart", tree, "tree"), settings, settings.n_features(n_columns))
 
 
 def _leaf_size(rows: Training, settings: ForestSettings, seed: int) -> int:

@@ -158,7 +158,8 @@ _one_thread = _OneThread()
 def encode(training: Training, max_categories: int) -> tuple[tuple[Feature, ...], np.ndarray]:
     """Numbers and dates are standardised, and each category gets a column of 0 or 1.
 
-    A column that has gaps and no default gets one more, which marks them. Constants get none.
+    So does each special code. A column that has gaps and no default gets one more, which marks
+    them. Constants get none.
     """
     features, columns, n_rows = [], [], training.table.n_rows
     for column, item in zip(training.table.columns, training.inputs, strict=True):
@@ -184,6 +185,9 @@ def _standardised(column: Column, item: Input, weights: np.ndarray | None) -> En
         yield _gap_marker(item), gaps
     else:
         values[gaps] = item.default
+    for code in item.special:
+        yield Lookup(item.name, (code,), np.array([1.0, 0.0, 0.0])), values == code
+        values[values == code] = np.nan
     usable = np.isfinite(values)
     present = values[usable]
     if not len(present) or present.min() == present.max():
@@ -199,7 +203,7 @@ def _standardised(column: Column, item: Input, weights: np.ndarray | None) -> En
     ]
     scaled = applied(stages, values)
     lost = ~np.isfinite(scaled)
-    if item.default is None or lost.any():
+    if item.default is None or item.special or lost.any():
         scaled[lost] = 0.0
         stages.append(Stage(Action.FILL, 0.0))
     yield Numeric(item.name, tuple(stages)), scaled

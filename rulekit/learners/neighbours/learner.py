@@ -8,12 +8,14 @@ import numpy as np
 
 from rulekit.language.block import Block
 from rulekit.language.examples import Examples, Method
+from rulekit.language.expressions import Name
 from rulekit.language.program import Output, Program
-from rulekit.language.rules import Comments, Rule, Yields
+from rulekit.language.rules import Comments, Op, Rule, Test, Yields
 from rulekit.language.values import Kind
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import setting
 from rulekit.learners.shared.folds import stratified
+from rulekit.learners.shared.recoding import Part, Recoding
 from rulekit.learners.trees.sorting import filled
 from rulekit.passes.combining import Combiner, cheapest
 from rulekit.progress import log
@@ -46,11 +48,12 @@ def fit_knn(training: Training, settings: KnnSettings, seed: int) -> Program:
     output, combiner = training.output, Combiner(training.inputs, training.output)
     totals = training.class_totals
     fallback = int(cheapest(output, totals))
-    table = _examples(
-        training, Method.WEIGHTED if settings.weights == "distance" else Method.NEAREST
-    )
+    method = Method.WEIGHTED if settings.weights == "distance" else Method.NEAREST
+    table = _examples(training, method, combiner)
     if table is None:
-        return combiner.program(Block.of([Rule((), fallback, tuple(totals.tolist()))]))
+        return Program(
+            combiner.inputs, output, Block.of([Rule((), fallback, tuple(totals.tolist()))])
+        )
     random = np.random.default_rng(seed)
     k = settings.n_neighbors or (1 if settings.condense else _best_k(table, output, random))
     rows = _condensed(table, output, random, k) if settings.condense else slice(None)
@@ -59,10 +62,28 @@ def fit_knn(training: Training, settings: KnnSettings, seed: int) -> Program:
     return combiner.program(combiner.predict(votes, votes, fallback))
 
 
-def _examples(training: Training, method: Method) -> Examples | None:
+def _named(column: Column, part: Part, combiner: Combiner) -> Column:
+    """Add the step that gives an input's real values, or the number of its special code."""
+    name, codes = part.source.name, part.source.codes
+    if part.holds == "all":
+        return column
+    if part.holds == "real":
+        step = combiner.let(f"{name}_value", Name(name))
+    else:
+        rules = [Rule((Test(name, Op.EQ, code),), float(n)) for n, code in enumerate(codes)]
+        step = combiner.add(Block.of([*rules, Rule((), len(codes))], Yields.NUMBER, column.name))
+    return replace(column, name=step.name)
+
+
+def _examples(training: Training, method: Method, combiner: Combiner) -> Examples | None:
     """All the rows, over the columns that tell some apart. None if no column does."""
-    columns = list(map(filled, training.table.columns, training.inputs))
-    axes = [(column, axis) for column in columns if (axis := _axis(column))]
+    recoding = Recoding(training.inputs, ranks_text=False)
+    columns = recoding.columns(map(filled, training.table.columns, training.inputs))
+    axes = [
+        (_named(column, part, combiner), axis)
+        for column, part in zip(columns, recoding.parts)
+        if (axis := _axis(column))
+    ]
     if not axes:
         return None
     return Examples(

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -13,6 +13,7 @@ from rulekit.errors import DataError
 from rulekit.language.program import Input
 from rulekit.language.values import Kind, Value
 from rulekit.learners.shared.binning import quantile_cuts
+from rulekit.learners.shared.recoding import Part, Recoding
 from rulekit.table.columns import Column
 from rulekit.table.frames import Remote
 from rulekit.table.labels import answer_kind
@@ -63,24 +64,53 @@ def answer_columns(engine: Engine, training: Training) -> dict[str, str]:
 @dataclass(frozen=True)
 class Coding:
     engine: Engine
-    training: Training  # the sample
+    training: Training  # the sample, with a column for each part of the recoding
     remote: Remote
+    recoding: Recoding
 
     @classmethod
     @contextmanager
-    def opened(cls, training: Training) -> Iterator[Self]:
+    def opened(cls, training: Training, ranks_text: bool = True) -> Iterator[Self]:
         assert training.remote is not None
+        # Among special codes, gaps that the sample lacks would go unnoticed.
+        recoding = Recoding(
+            (
+                replace(item, default=None)
+                if training.is_sample and (item.special or item.order)
+                else item
+                for item in training.inputs
+            ),
+            ranks_text,
+        )
+        table = replace(training.table, columns=recoding.columns(training.table.columns))
+        parts = replace(training, table=table, declared=recoding.inputs)
         with training.remote.open() as relation, counting(relation) as engine:
-            yield cls(engine, training, training.remote)
+            yield cls(engine, parts, training.remote, recoding)
+
+    def _value(self, part: Part) -> str:
+        dialect, source = self.engine.dialect, part.source
+        x = dialect.read_stored(
+            source, self.engine.relation.column(self.remote.columns[source.name])
+        )
+        if part.holds == "all":
+            return x
+        kind = Kind.TEXT if source.order else Kind.NUMBER
+        if part.holds == "real" and not source.order:
+            codes = ", ".join(map(dialect.number, source.special))
+            return f"CASE WHEN {x} NOT IN ({codes}) THEN {x} END"
+        values = enumerate(source.order if part.holds == "real" else source.codes)
+        cases = (
+            f"WHEN {dialect.value(kind, v)} THEN {dialect.number(float(n))}" for n, v in values
+        )
+        other = "NULL" if part.holds == "real" else dialect.number(float(len(source.codes)))
+        return f"CASE {x} {' '.join(cases)} ELSE {other} END"
 
     @cached_property
     def values(self) -> str:
         """The rows with an answer: their stored values as `x0`, `x1`, ..., then `y` and `w`."""
-        engine, remote, column = self.engine, self.remote, self.engine.relation.column
-        selected = [
-            f"{engine.dialect.read_stored(item, column(remote.columns[item.name]))} AS x{i}"
-            for i, item in enumerate(self.training.inputs)
-        ]
+        engine, parts = self.engine, {part.item.name: part for part in self.recoding.parts}
+        names = self.training.table.by_name
+        selected = [f"{self._value(parts[name])} AS x{i}" for i, name in enumerate(names)]
         selected += (f"{sql} AS {x}" for x, sql in answer_columns(engine, self.training).items())
         rows = f"SELECT {', '.join(selected)} FROM {engine.relation.sql} AS t {engine.fence}"
         return f"(SELECT * FROM ({rows}) AS v WHERE y IS NOT NULL)"

@@ -80,7 +80,8 @@ class EngineCounts:
         scales, training = self.coding.scales, self.coding.training
         inputs = tuple(map(_declared, training.inputs, scales, self._root_rows()))
         levels = [None if isinstance(scale, BinRanges) else scale for scale in scales]
-        return Schema(inputs, training.output, levels, scales.__getitem__)  # type: ignore[arg-type]
+        recoding = self.coding.recoding
+        return Schema(inputs, training.output, levels, scales.__getitem__, recoding)  # type: ignore[arg-type]
 
     def by_value(self, tree: Tree, nodes: np.ndarray) -> GroupedRows | None:
         if self._is_too_large(tree, nodes):
@@ -254,7 +255,7 @@ def _among(column: str, chosen: np.ndarray) -> str:
 
 def statistics_of(coding: Coding, discretise: bool) -> Statistics:
     training = coding.training
-    inputs = tuple(replace(item, default=None) for item in training.inputs)  # gaps are skipped
+    inputs = training.inputs
     is_tallied = [discretise or column.levels is not None for column in training.table.columns]
     class_weights, found = _moments(coding, [i for i, yes in enumerate(is_tallied) if not yes])
     found |= _tallies(coding, [i for i, yes in enumerate(is_tallied) if yes])
@@ -265,6 +266,8 @@ def statistics_of(coding: Coding, discretise: bool) -> Statistics:
         else item
         for item, column in zip(inputs, columns)
     )
+    declared = coding.recoding.declared(inputs)
+    inputs = tuple(replace(item, default=None) for item in declared)  # gaps are skipped
     return Statistics(inputs, training.output, class_weights, columns)
 
 

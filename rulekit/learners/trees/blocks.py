@@ -32,6 +32,7 @@ class _Shape(NamedTuple):
     gap_child: np.ndarray
     last_child: np.ndarray  # of the highest values, or of those that no key names
     is_cut: np.ndarray  # into two, so that either side may be the `else`
+    ends_in_gaps: np.ndarray
 
 
 def to_blocks(tree: Tree) -> tuple[list[Block], np.ndarray]:
@@ -56,12 +57,23 @@ def _lay_out(tree: Tree) -> _Rules:
         first_child[:-1] + splits.branch[splits.first_key[:-1]],
         first_child[:-1] + splits.branch[splits.first_key[1:] - 1],
         (splits.n_branches == 2) & (splits.above[splits.first_key[:-1] + 1] > 0),
+        _ends_in_gaps(tree.schema, splits),
     )
     node, depth, split = np.empty((3, n), np.int32)
     rules = _Rules(node, depth, split, np.empty(n, np.bool_), np.zeros(tree.n_roots + 1, np.int64))
     work = np.ones((5, max(n, len(tree.schema.inputs))), np.int32)
     _order_rules(tree.split, shape, rules, work)
     return _Rules._make((*(field[: rules.first[-1]] for field in rules[:-1]), rules.first))
+
+
+def _ends_in_gaps(schema: Schema, splits: Splits) -> np.ndarray:
+    """For each split, whether special codes share an interval, which must then be the `else`.
+
+    No cut holds on a code. So the intervals below that one are tested upwards, and those above it
+    downwards.
+    """
+    has_codes = np.array([part.holds == "real" for part in schema.recoding.parts], np.bool_)
+    return has_codes[splits.column] & (splits.branch[splits.first_key[:-1] + 1] == 0)
 
 
 @lean_kernel
@@ -98,7 +110,12 @@ def _order_rules(split: np.ndarray, shape: _Shape, out: _Rules, work: np.ndarray
                 rest = _else_child(shape, s, size)
                 nodes[height], depths[height], origins[height] = rest, depth, s
                 height += 1
-                for child in range(shape.first_child[s + 1] - 1, shape.first_child[s] - 1, -1):
+                stop = shape.first_child[s + 1]
+                for child in range(rest + 1 if shape.ends_in_gaps[s] else stop, stop):
+                    nodes[height], depths[height], origins[height] = child, depth, s
+                    height += 1
+                stop = rest if shape.ends_in_gaps[s] else stop
+                for child in range(stop - 1, shape.first_child[s] - 1, -1):
                     if child != rest:
                         nodes[height], depths[height], origins[height] = child, depth, s
                         height += 1
@@ -107,6 +124,8 @@ def _order_rules(split: np.ndarray, shape: _Shape, out: _Rules, work: np.ndarray
 
 @inlined
 def _else_child(shape: _Shape, split: int, size: np.ndarray) -> int:
+    if shape.ends_in_gaps[split]:
+        return shape.gap_child[split]
     last = shape.last_child[split]
     return last - (shape.is_cut[split] and size[last - 1] > size[last])
 
@@ -135,7 +154,8 @@ def branch_tests(
     own_key = gap_key + 1 + branch - splits.branch[gap_key + 1]
     is_missing = (start == stop) & ~is_top
     is_present = is_top & ~is_nominal & (own_key == gap_key + 1)
-    kinds = [is_present, is_missing, is_nominal & (stop == start + 1), is_nominal, is_top]
+    is_upper = is_top | (_ends_in_gaps(schema, splits)[split] & (branch > splits.branch[gap_key]))
+    kinds = [is_present, is_missing, is_nominal & (stop == start + 1), is_nominal, is_upper]
     op = np.select(kinds, [Op.PRESENT, Op.MISSING, Op.EQ, Op.IN, Op.GT], Op.LE).astype(np.uint8)
 
     has_default = np.array([item.default is not None for item in schema.inputs], np.bool_)
@@ -148,9 +168,10 @@ def branch_tests(
     if len(named):
         runs = np.array([column, start, np.where(is_nominal, stop, start)])[:, named]
         operands, operand[named] = _operands(schema, codes, *runs)
-    cut = cut[np.where(is_nominal, gap_key, own_key - is_top)]
+    cut = cut[np.where(is_nominal, gap_key, own_key - is_upper)]
     names = tuple(item.name for item in schema.inputs)
-    return TestArrays(names, operands, column, op, or_missing, cut, operand)
+    tests = TestArrays(names, operands, column, op, or_missing, cut, operand)
+    return schema.recoding.restated(tests)
 
 
 def _operands(

@@ -83,7 +83,7 @@ def fit_counter(counter: Counter, settings: TreeSettings, seed: int) -> Program:
     from rulekit.learners.trees.blocks import to_blocks
 
     (block,), _ = to_blocks(build_tree(counter, settings, [seed]))
-    return Program(counter.schema.inputs, counter.schema.output, block)
+    return Program(counter.schema.declared, counter.schema.output, block)
 
 
 def build_tree(
@@ -121,10 +121,10 @@ def grow_trees(
     from rulekit.learners.trees.growing import check_counts
     from rulekit.learners.trees.row_counter import RowCounter
 
-    n_rows, n_columns = training.table.n_rows, max(len(training.inputs), 1)
+    # This sorts on every thread, before each batch takes one.
+    n_rows, n_columns = training.table.n_rows, max(len(sorting_of(training).columns), 1)
     n_drawn = max_features or n_columns
     draw = partial(RowCounter.draw, n_drawn=n_drawn) if n_drawn < n_columns else None
-    sorting_of(training)  # on every thread, before each batch takes one
 
     def grow_batch(batch: np.ndarray) -> list[Grown]:
         weights = np.array([weights_of(index) for index in batch.tolist()])

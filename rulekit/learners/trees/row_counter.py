@@ -9,6 +9,7 @@ import numpy as np
 
 from rulekit.errors import DataError
 from rulekit.learners.shared.folds import fold_weights
+from rulekit.learners.shared.recoding import Recoding
 from rulekit.learners.trees import row_kernels
 from rulekit.learners.trees.row_kernels import BATCH, CodedRows, NodeRuns
 from rulekit.learners.trees.sorting import PARALLEL_CELLS, sorting_of
@@ -47,7 +48,8 @@ class RowCounter:
         self._training, self._share_tried = training, share_tried
         sorting = sorting_of(training)
         levels = [column.levels for column in sorting.columns]
-        self.schema = Schema(training.inputs, training.output, levels, sorting.bins)
+        recoding = Recoding(training.inputs)
+        self.schema = Schema(recoding.inputs, training.output, levels, sorting.bins, recoding)
         if weights is None:
             weights = np.empty((1, 0)) if training.weights is None else training.weights[None]
         self.is_whole = weights.dtype.kind != "f" or bool((weights == np.rint(weights)).all())

@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from rulekit.language.program import Input
+from rulekit.learners.shared.recoding import Recoding
 from rulekit.learners.trees.splits import GAP
 from rulekit.table.columns import Column, Table
 from rulekit.table.training import Training
@@ -45,7 +46,7 @@ _SHARED: WeakKeyDictionary[Table, _Shared] = WeakKeyDictionary()
 
 def sorting_of(training: Training) -> Sorting:
     shared = _SHARED.setdefault(training.table, _Shared(training.declared))
-    if shared.declared != training.declared and _fills_gaps(training, shared.declared):
+    if shared.declared != training.declared and _changes_codes(training, shared.declared):
         return _sort(training)
     with shared.lock:
         if shared.sorting is None and shared.origin is not None:
@@ -60,20 +61,27 @@ def take_sorted(training: Training, rows: np.ndarray) -> Training:
     """`training.take(rows)`, but a tree learner will reuse the sorting of the whole table."""
     part = training.take(rows)
     _SHARED[part.table] = shared = _Shared(part.declared)
-    shared.origin = training, rows
+    # Rows that lack one of the codes of ordered text would number the others differently.
+    if not any(column.order and column.codes for column in training.table.columns):
+        shared.origin = training, rows
     return part
 
 
-def _fills_gaps(training: Training, other: tuple[Input, ...] | None) -> bool:
-    """Whether either declaration has a default for a column with gaps, which changes codes."""
+def _changes_codes(training: Training, other: tuple[Input, ...] | None) -> bool:
+    """Whether either declaration has a default for a column with gaps, or other special codes."""
     pairs = (zip(training.table.columns, inputs or ()) for inputs in (training.declared, other))
-    return any(i.default is not None and c.gaps().any() for pair in pairs for c, i in pair)
+    return any(
+        (item.default is not None and column.gaps().any()) or item.codes != column.codes
+        for pair in pairs
+        for column, item in pair
+    )
 
 
 def _sort(training: Training) -> Sorting:
     columns = training.table.columns
     if training.declared:
         columns = tuple(map(filled, columns, training.declared))
+    columns = Recoding(training.inputs).columns(columns)
     codes = np.empty((len(columns), training.table.n_rows), np.uint32)
     run = in_parallel if codes.size > PARALLEL_CELLS else map
     n_codes = list(run(lambda c: _encode(columns[c], codes[c]), range(len(columns))))

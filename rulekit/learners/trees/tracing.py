@@ -149,7 +149,7 @@ def _conditions(schema: Schema, splits: Splits, cut: np.ndarray, n_listed: np.nd
     branch, _ = ranges(np.zeros_like(n_listed), n_listed)
     split = np.arange(len(n_listed)).repeat(n_listed)
     tests = branch_tests(schema, splits, cut, split, branch)
-    kinds = {item.name: item.kind for item in schema.inputs}
+    kinds = {item.name: item.kind for item in schema.declared}
     return [shortened(text_of_test(test, kinds[test.subject]), _WIDTH) for test in tests.objects()]
 
 

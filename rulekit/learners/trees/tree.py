@@ -11,6 +11,7 @@ from rulekit.kernels import inlined, lean_kernel
 from rulekit.language.program import Input, Output
 from rulekit.language.values import Kind, Value
 from rulekit.learners.shared.cuts import short_cuts
+from rulekit.learners.shared.recoding import Recoding
 from rulekit.learners.trees.splits import (
     GAP,
     LARGEST,
@@ -40,6 +41,12 @@ class Schema:
     # From an ordered column's index to the lowest and the highest value of each of its bins, in
     # order. Where each value has a bin of its own, the two arrays are the same.
     bins: Callable[[int], tuple[np.ndarray, np.ndarray]]
+    recoding: Recoding  # `inputs` are its parts
+
+    @property
+    def declared(self) -> tuple[Input, ...]:
+        """The inputs of the program."""
+        return self.recoding.declared(self.inputs)
 
     @cached_property
     def is_nominal(self) -> np.ndarray:
