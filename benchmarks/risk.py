@@ -4,6 +4,7 @@
   alerts      events caught at --flag 2% and 5%, beside Iguanas
   monotone    the cost in AUC of a direction on every number, beside optbinning and LightGBM
   retraining  decisions that move from a model of 60% of the rows to one of 80%
+  weights     good rows sampled 1 in 10 and weighed up, beside an unweighted fit to that sample
 
 Each takes under a minute on two cores, and the peers of `risk_peers` a few more (--no-peers).
 """
@@ -27,6 +28,7 @@ from rulekit.learners.shared.folds import deal_folds
 from rulekit.runtime.scoring import Scorer
 from rulekit.statistics import auc
 from rulekit.table.reading import read_training
+from rulekit.table.weights import weighed
 from rulekit.threads import in_parallel
 
 BUDGETS = 0.02, 0.05
@@ -179,8 +181,25 @@ def retraining(asked) -> None:
     show_table(titles, [".2%", ".2%", ".4f", ".4f"], rows)
 
 
+def weights(asked) -> None:
+    def measure(training, train, test):
+        is_event, everyone = training.target == 1, np.arange(training.table.n_rows)
+        good = np.random.default_rng(0).permutation(train[~is_event[train]])
+        rows = np.sort(np.append(train[is_event[train]], good[::10]))
+        sample, recipe = training.take(rows), Recipe.of(asked.learner, seed=asked.seed)
+        weighted = weighed(sample, np.where(is_event[rows], 1.0, 10.0), None, "the sample")
+        programs = recipe.fit(sample), recipe.fit(weighted)
+        risks = [answers(program, training, everyone)[1] for program in programs]
+        areas = (auc(each[test], is_event[test]) for each in risks)
+        return *areas, *(p.n_conditions for p in programs), risks[1].mean() / is_event.mean()
+
+    titles = "AUC", "AUC, weighted", "Conditions", "Conditions, weighted", "Mean risk / event rate"
+    rows = ((name, fold_means(name, measure)) for name in asked.tables)
+    show_table(titles, [".4f", ".4f", ".1f", ".1f", ".3f"], rows)
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (ranking, alerts, monotone, retraining)}
+    parts = {part.__name__: part for part in (ranking, alerts, monotone, retraining, weights)}
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )

@@ -41,8 +41,7 @@ def weighed(
     copies = np.ones(len(training.target)) if counts is None else counts
     copies = copies if weights is None else copies * (weights > 0)
     if not copies.any():
-        role = "count" if weights is None or weights.any() else "weight"
-        raise DataError(f"{source}: every {role} is zero; at least one row must count")
+        raise DataError(f"{source}: every weight or count is zero; at least one row must count")
     training = replace(training, weights=copies)
     if weights is not None:
         training = _with_ratios(training, weights, copies)

@@ -112,12 +112,12 @@ def test_the_perceptron_agrees_with_scikit_learn_after_as_many_passes(penguins):
     ("learner", "settings"),
     [("logistic", {"tol": 1e-9}), ("lda", {}), ("lda", {"shrinkage": 0.3})],
 )
-def test_a_weight_counts_as_so_many_rows(penguins, learner, settings):
+def test_a_count_stands_for_so_many_rows(penguins, learner, settings):
     table, labels = penguins[0].drop(columns="island"), penguins[1]
     weights = np.random.default_rng(0).integers(4, size=len(table))
     copies = np.repeat(np.arange(len(table)), weights)
     common = {"learner": learner, "options": AS_IS, **settings}
-    weighted = rulekit.learn(table, labels, weight=weights, **common)
+    weighted = rulekit.learn(table, labels, count=weights, **common)
     repeated = rulekit.learn(table.iloc[copies], labels[copies], **common)
     np.testing.assert_allclose(
         weighted.predict_proba(table), repeated.predict_proba(table), atol=1e-5

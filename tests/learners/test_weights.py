@@ -287,7 +287,7 @@ def test_an_estimators_sample_weight_is_a_count():
     [
         ({"count": [1, 2.5, 1, 1]}, "the count is 2.5; give a whole number.*--weight"),
         ({"count": [1, -1, 1, 1]}, "the count is -1"),
-        ({"count": [0, 0, 0, 0]}, "every count is zero"),
+        ({"count": [0, 0, 0, 0]}, "every weight or count is zero"),
         ({"weight": [1, None, 1, 1]}, "the weight is missing"),
         ({"weight": [1e-300, 1e300, 1e-300, 1e300]}, "times another"),
         ({"weight": "n", "count": "n"}, "both --weight and --count"),

@@ -89,10 +89,21 @@ def test_refit_and_evaluate_take_a_url(cli, table, stored, engine):
         "m.rules"
     )
     for command, more in (("refit", ["--sample", 200]), ("evaluate", [])):
-        expected = cli(command, "m.rules", "t.parquet", "--weight", "times").stdout
-        found = cli(command, "m.rules", url, "--table", name, "--weight", "times", *more)
+        expected = cli(command, "m.rules", "t.parquet", "--count", "times").stdout
+        found = cli(command, "m.rules", url, "--table", name, "--count", "times", *more)
         assert found.exit_code == 0
         assert found.stdout.partition(ABOUT)[0] == expected.partition(ABOUT)[0]
+
+
+@pytest.mark.parametrize("engine", COUNTING)
+def test_an_engine_takes_weights_with_counts(table, stored, engine):
+    url, name = stored(engine)
+    query = f"SELECT age, times, y, CASE WHEN y = 'no' THEN 2.5 ELSE 0.25 END AS v FROM {name} t"
+    rows = {key: table[key] for key in ("age", "times", "y")}
+    rows["v"] = [2.5 if label == "no" else 0.25 for label in table["y"]]
+    given = {"learner": "c45", "max_depth": 2, "weight": "v", "count": "times"}
+    found = rulekit.learn(url, "y", options=ReadOptions(query=query, sample=200), **given)
+    assert found.program.result == rulekit.learn(rows, "y", **given).program.result
 
 
 def test_a_learner_that_needs_rows_says_that_it_saw_a_sample(stored, caplog):

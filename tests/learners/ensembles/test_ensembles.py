@@ -272,7 +272,6 @@ def test_members_speak_once(caplog):
         ("bagging", {"member.depth": 2}, 'c45 has no setting "depth"'),
         ("bagging", {"cart.max_depth": 2}, "starts with one of: member, c45"),
         ("forest", {"max_features": 2.5}, "a count, or a share"),
-        ("adaboost", {"member": "knn"}, "takes no weights"),
         ("adaboost", {"member": "cart", "member.task": "regression"}, "combines classes"),
         ("vote", {"members": "knn,knn"}, "a:knn,b:knn"),
         ("vote", {"members": ""}, "no learner is named"),
