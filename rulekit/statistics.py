@@ -42,6 +42,15 @@ def wilson(share: float, n_rows: float) -> Interval:
     return (low if share > 0 else 0.0), (high if share < 1 else 1.0)
 
 
+def binomial_tails(hits: float, n_rows: float, chance: float) -> tuple[float, float]:
+    """The chances of at most and of at least so many hits. The numbers need not be whole."""
+    from scipy.special import betainc
+
+    misses, chance = n_rows - hits, min(max(chance, 0.0), 1.0)
+    low = betainc(misses, hits + 1, 1 - chance) if misses > 0 else 1.0
+    return float(low), float(betainc(hits, misses + 1, chance) if hits > 0 else 1.0)
+
+
 class Ranking(NamedTuple):
     """The weight of events and of other rows at each distinct score, the highest score first."""
 

@@ -5,31 +5,32 @@ Each keeps the file's claims true, and its `about` section honest.
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from rulekit.audit.claims import keep_claims
 from rulekit.errors import SettingError
 from rulekit.export.fingerprint import fingerprint
-from rulekit.language.about import Provenance
-from rulekit.language.program import Program
+from rulekit.language.about import Facts, Provenance
+from rulekit.language.program import Cost, Program
 from rulekit.language.values import Label
 from rulekit.learners.records.profile import scale_of, with_profile
-from rulekit.learners.records.provenance import is_edited, with_provenance
+from rulekit.learners.records.provenance import is_edited, is_training_table, with_provenance
 from rulekit.passes.simplify import probabilities_used, simplify
 from rulekit.progress import log
 from rulekit.table.data import ColumnData, Data
-from rulekit.table.labels import costs_of
-from rulekit.table.options import SAMPLE_ROWS, ReadOptions
+from rulekit.table.labels import class_named, costs_of
+from rulekit.table.options import DEFAULT_OPTIONS, SAMPLE_ROWS, ReadOptions
 from rulekit.table.reading import read_labelled
-from rulekit.table.training import Training
+from rulekit.table.training import Goal, Training
 
 _LABEL_FIGURES = ("accuracy", "cost", "flagged", "caught")
 
 
 def refit(
     program: Program,
-    data: Data,
+    data: Data | None = None,
     *,
     target: ColumnData | None = None,
     weight: ColumnData | None = None,
@@ -44,15 +45,28 @@ def refit(
 ) -> Program:
     """Count a table's rows on each rule. Labels change only with `costs`, `threshold` or `flag`.
 
+    With no table, nothing is counted, and only the labels change.
     With `points`, a scorecard's bands get new points first. With `event_rate`, or if the file is
     calibrated, the odds then move so that the risks average that rate.
     """
+    from rulekit.learners.decisions.policy import voters
     from rulekit.learners.recipe import cutoff_goal
 
     goal, output = cutoff_goal(threshold, flag, event_rate, program), program.output
     if output.classes is None and (costs or threshold is not None or flag is not None):
         raise SettingError("this file predicts a number, so it has no labels to choose")
     new_costs = costs_of(costs, output.classes) if costs else ()
+    moves_cutoff = bool(costs) or threshold is not None or flag is not None
+    if data is None:
+        reads_rows = any(part is not None for part in (target, weight, count, flag, event_rate))
+        if reads_rows or points or not moves_cutoff or options not in (None, DEFAULT_OPTIONS):
+            raise SettingError(
+                "give a table to count; without one, refit takes only --threshold or --cost, "
+                "and --positive"
+            )
+        after = _with_moved_cutoff(program, goal, new_costs, positive)
+        keep_claims(program, after, "this cut-off", "choose another, or take the claim out")
+        return after
     training = _read(program, data, target, weight, count, options)
     training = replace(training, output=replace(output, costs=new_costs), goal=goal)
     after = program
@@ -65,7 +79,9 @@ def refit(
         log.warning("the old counts were weighted, and these rows are not; --weight names a column")
     if points:
         after = _with_new_points(after, training)
-    after = _refitted(after, training)
+    # An ensemble's members were counted on samples of these rows, and a cut-off leaves them so.
+    keeps_votes = moves_cutoff and not is_edited(program) and is_training_table(program, training)
+    after = _refitted(after, training, but=voters(program) if keeps_votes else ())
     remedy = "learn again with --from and the claim's option, or take the claim out of the file"
     keep_claims(program, after, "refitting on this table", remedy)
     return after
@@ -133,6 +149,37 @@ def _with_new_points(program: Program, training: Training) -> Program:
     if program.calibration:
         return with_points_moved(card, shift_to(program.calibration.rate, card, training))
     return with_points_moved(card, log_odds_ratio(training))
+
+
+def _with_moved_cutoff(
+    program: Program, goal: Goal, costs: tuple[Cost, ...], positive: Label | None
+) -> Program:
+    """New labels for the same probabilities. Figures of the old labels go."""
+    from rulekit.learners.decisions.cutoff import with_labels
+
+    after = program
+    if positive is not None:
+        after = _with_event(program, class_named(positive, program.output.classes or ()))
+    after = with_labels(after, goal, costs)
+    if (block := after.block) and block.score and block != program.result:
+        # Rows move between the rules that cut a score, and no answer rests on their counts.
+        bare = replace(block, counts=block.counts[:, :0], approximate=frozenset())
+        after = replace(after, result=bare)
+    if (after.result, after.event) == (program.result, program.event):
+        return after
+    provenance, score = program.provenance, program.profile.score
+    provenance = replace(provenance, held_out=_without_label_figures(provenance.held_out))
+    if provenance.fingerprint and not is_edited(program):
+        provenance = replace(provenance, fingerprint=fingerprint(after))
+    is_kept = score and after.event is not None and after.event == program.event
+    score = replace(score, flagged=None) if score and is_kept else None
+    if score and block and scale_of(after) == "grades" and len(score.rows) == block.n_outcomes:
+        score = replace(score, flagged=sum(compress(score.rows, block.labels == after.event)))
+    return replace(after, provenance=provenance, profile=replace(program.profile, score=score))
+
+
+def _without_label_figures(figures: Facts | None) -> Facts | None:
+    return figures and {name: fact for name, fact in figures.items() if name not in _LABEL_FIGURES}
 
 
 def _with_event(program: Program, event: int | None) -> Program:
@@ -205,7 +252,7 @@ def _restamped(before: Program, after: Program, training: Training) -> Program:
         return stamped
     is_same_table = new.data == old.data and not is_edited(before)
     if is_same_table and old.held_out and _has_same_risks(before, after):
-        figures = {name: fact for name, fact in old.held_out.items() if name not in _LABEL_FIGURES}
+        figures = _without_label_figures(old.held_out)
         return replace(stamped, provenance=replace(new, held_out=figures))
     new = replace(new, held_out=None, refitted=True, edited=old.edited or is_edited(before))
     return replace(stamped, provenance=new)

@@ -115,7 +115,7 @@ def _repeats_a_label(program: Program) -> bool:
 
 @click.command(cls=Command)
 @click.argument("rules")
-@click.argument("data")
+@click.argument("data", required=False)
 @target_option()
 @weight_options()
 @option("--points", is_flag=True, help="Estimate a scorecard's points again.")
@@ -123,36 +123,41 @@ def _repeats_a_label(program: Program) -> bool:
 @options_of(LearnOptions, CUTOFF)
 @reading_options("engine", "sample")
 def refit_command(
-    rules: Program, data: str, points: bool, output: str | None, **given: Any
+    rules: Program, data: str | None, points: bool, output: str | None, **given: Any
 ) -> None:
     """Recount each rule on a table, which gives it new probabilities.
 
     Labels change only with --threshold, --flag or --cost, and a scorecard's points only with
-    --points. If the change would break a claim of the file, nothing is written and the exit status
-    is 1.
+    --points. With no DATA, --threshold or --cost moves the cut-off and nothing is recounted. If the
+    change would break a claim of the file, nothing is written and the exit status is 1.
     """
     from rulekit.audit.refit import refit
 
     with broken_claim_as_finding():
         after = refit(rules, data, points=points, **given)
     emit_rules(after, output)
+    if points:
+        log.info("estimated the points again")
+    if data is not None:
+        _log_counts(rules, after)
+    if after.calibration and data is not None:
+        log.info("moved the odds, for a mean risk of %s", percent(after.calibration.rate))
+    if given.keys() & {"threshold", "flag", "costs"} and after.cutoff:
+        log.info("a row is flagged if its probability is at least %s", after.cutoff.threshold)
+
+
+def _log_counts(rules: Program, after: Program) -> None:
     recounted = after.blocks[: len(rules.blocks)]
     # A policy's estimates keep it in a direction's order; the others are for want of rows.
     ranked = sum(r < after.policy_end for r in after.blocks[-1].approximate) if after.blocks else 0
     estimated = sum(len(block.approximate) for block in recounted) - ranked
     empty = estimated + sum(int((~block.counts.any(axis=1)).sum()) for block in recounted)
     unreached = f"; no row reaches {empty:,} of them" if empty else ""
-    if points:
-        log.info("estimated the points again")
     log.info("recounted %s%s", counted(rules.n_rules, "rule"), unreached)
     if estimated:
         log.info("the old counts stay, marked ~, on %s", counted(estimated, "such rule"))
     if ranked:
         log.info("the counts are estimates, marked ~, on %s", counted(ranked, "policy rule"))
-    if after.calibration:
-        log.info("moved the odds, for a mean risk of %s", percent(after.calibration.rate))
-    if given.keys() & {"threshold", "flag", "costs"} and after.cutoff:
-        log.info("a row is flagged if its probability is at least %s", after.cutoff.threshold)
 
 
 @click.command(cls=Command)

@@ -10,8 +10,8 @@ from rulekit.errors import DataError
 from rulekit.evaluation import metrics
 from rulekit.evaluation.tally import Tally
 from rulekit.language.spelling import plain, value_text
-from rulekit.language.values import Kind
-from rulekit.statistics import Z_95, effective_rows, ratio, wilson
+from rulekit.language.values import Kind, Label
+from rulekit.statistics import Z_95, Interval, binomial_tails, effective_rows, ratio, wilson
 from rulekit.table.columns import Column, categories
 from rulekit.wording import (
     UNDEFINED,
@@ -30,7 +30,10 @@ from rulekit.wording import (
 MAX_GROUPS = 500
 MISSING_GROUP = "(missing)"
 _MAX_NUMBERS = 30  # a column of more distinct numbers is cut into fifths
-_SECOND_TABLE = "Predicted", "Observed", "False positive rate", "False negative rate"
+FALSE_ALARMS = 0.05  # the chance of a finding of one kind among all the groups, where none is true
+LEAST_ROWS = 30  # of a large group
+_LEAST_SHARE = 0.05
+_SECOND_TABLE = "Predicted", "Observed", "AUC", "False positive rate", "False negative rate"
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,7 @@ class GroupFigures:
     name: str
     rows: float  # real ones, with an answer
     unanswered: float
-    share: float | None = None  # of all the rows by weight, if they have weights
+    share: float = 0.0  # of all the rows with an answer, by weight
     flagged: Estimate | None = None
     ratio: Estimate | None = None  # its share flagged, over that of all the other rows
     auc: Estimate | None = None
@@ -57,6 +60,14 @@ class GroupFigures:
     false_negative_rate: Estimate | None = None  # of events, the share not flagged
     error_rate: Estimate | None = None
     rmse: float | None = None
+    rmse_interval: Interval | None = None
+    event: Label | None = None
+    event_rate_interval: Interval | None = None
+    p_value: float | None = None  # the chance of so many events or more, at the predicted rate
+    p_value_low: float | None = None  # and of so few
+    is_too_high: bool = False  # for chance, allowing for the number of groups
+    impact_ratio: Estimate | None = None  # its share not flagged, over the favoured group's
+    is_favoured: bool = False  # whether it is the large group with the highest such share
 
 
 def rate(share: float | None, n_rows: float) -> Estimate | None:
@@ -119,52 +130,66 @@ def group_figures(
     """`codes` has an index into `names`, or -1, for each of the tally's rows."""
     names = [*names, MISSING_GROUP]
     parts = {code: tally.part(rows) for code, rows in rows_by_code(codes).items()}
-    groups = [_figures(names[code], part) for code, part in parts.items()]
-    if tally.is_weighted:
-        shares = (part.answered / tally.answered for part in parts.values())
-        groups = [replace(group, share=share) for group, share in zip(groups, shares)]
+    limit = FALSE_ALARMS / sum(part.answered > 0 for part in parts.values())
+    groups = [_figures(names[code], part, tally, limit) for code, part in parts.items()]
     if not with_ratio or tally.output.event is None:
         return groups
     # For each group, the weights of its flagged rows and of the others, and then their squares.
     own = np.array([_flagged_sums(part) for part in parts.values()])
-    return [
-        replace(group, ratio=_risk_ratio(*_in_rows(sums), *_in_rows(others)))
-        if group.rows
-        else group
-        for group, sums, others in zip(groups, own, (own.sum(axis=0) - own).clip(0))
+    passed = [_in_rows(sums[:, ::-1]) for sums in own]
+    large = [
+        n
+        for n, (code, group) in enumerate(zip(parts, groups))
+        if code >= 0 and group.rows >= LEAST_ROWS and group.share >= _LEAST_SHARE
     ]
+    favoured = max(large, key=lambda n: (passed[n][0] / passed[n][1], passed[n][1]), default=None)
+    for n, (sums, others) in enumerate(zip(own, (own.sum(axis=0) - own).clip(0))):
+        if groups[n].rows:
+            groups[n] = replace(groups[n], ratio=_risk_ratio(*_in_rows(sums), *_in_rows(others)))
+        if groups[n].rows and favoured is not None and len(groups) > 1:
+            impact = _risk_ratio(*passed[n], *passed[favoured])
+            impact = Estimate(1.0, 1.0, 1.0) if impact and n == favoured else impact
+            groups[n] = replace(groups[n], impact_ratio=impact, is_favoured=n == favoured)
+    return groups
 
 
 def group_columns(
     groups: Sequence[GroupFigures], write: Callable[..., str], is_labelled: bool = True
 ) -> Columns:
-    """Those in which some group has a figure. `write` takes an estimate and its decimal places."""
+    """Those in which some group has a figure. `write` is like `estimate_text`."""
     columns = {
         "Rows": [count(g.rows) for g in groups],
         "Share": [percent(g.share) for g in groups],
         "No answer": [count(g.unanswered or None) for g in groups],
         "Flagged": [write(g.flagged) for g in groups],
         "Ratio to the others": [write(g.ratio, 2) for g in groups],
+        "Impact ratio": [
+            "favoured" if g.is_favoured and g.impact_ratio else write(g.impact_ratio, 2)
+            for g in groups
+        ],
         "Predicted": [percent(g.predicted) for g in groups],
     }
     if is_labelled:
         columns |= {
-            "Observed": [percent(g.event_rate) for g in groups],
+            "Observed": [write(_estimate(g.event_rate, g.event_rate_interval)) for g in groups],
             "AUC": [write(g.auc, 3) for g in groups],
             "False positive rate": [write(g.false_positive_rate) for g in groups],
             "False negative rate": [write(g.false_negative_rate) for g in groups],
             "Error rate": [write(None if g.flagged else g.error_rate) for g in groups],
-            "RMSE": [amount(g.rmse) for g in groups],
+            "RMSE": [write(_estimate(g.rmse, g.rmse_interval), amount) for g in groups],
         }
     return defined_columns(columns)
 
 
 def group_tables(title: str, groups: Sequence[GroupFigures]) -> str:
     """The columns, in up to two tables that are narrow enough for a terminal."""
-    first, names = group_columns(groups, _shown), {"": [plain(group.name) for group in groups]}
+    first = group_columns(groups, estimate_text)
+    names = {"": [plain(group.name) for group in groups]}
     second = {heading: first.pop(heading) for heading in _SECOND_TABLE if heading in first}
     tables = (column_table(names | columns) for columns in (first, second) if columns)
-    return f"{title}, with 95% intervals\n{paragraphs(*tables)}"
+    note = "  The impact ratio is a group's share not flagged, over the favoured large group's."
+    text = paragraphs(*tables, note if "Impact ratio" in first else None)
+    return f"{title}, with 95% intervals\n{text}"
 
 
 def _flagged_sums(part: Tally) -> np.ndarray:
@@ -178,24 +203,37 @@ def _in_rows(sums: np.ndarray) -> tuple[float, float]:
     return sums[0, 0] * (ratio(n_rows, sums[0].sum()) or 0), n_rows
 
 
-def _figures(name: str, part: Tally) -> GroupFigures:
+def _estimate(value: float | None, ends: Interval | None) -> Estimate | None:
+    return None if value is None or ends is None else Estimate(value, *ends)
+
+
+def _figures(name: str, part: Tally, whole: Tally, limit: float) -> GroupFigures:
+    """A p-value under `limit` is too low for chance."""
     group, event = GroupFigures(name, part.n_answered, part.n_unanswered), part.output.event
     if not part.answered:
         return group
+    group = replace(group, share=part.answered / whole.answered)
     if part.output.classes is None:
-        return replace(group, rmse=metrics.rmse(part))
+        return replace(group, rmse=metrics.rmse(part), rmse_interval=metrics.rmse_interval(part))
     actual, predicted = np.indices(part.confusion.shape)
     group = replace(group, error_rate=rate(*part.share(actual != predicted)))
     if event is None:
         return group
     ranking = part.ranking(event)
-    area, interval = ranking.auc(), ranking.auc_interval()
+    seen, n_rows = ranking.event_rate(), ranking.effective_rows()
+    if whole.has_risks:
+        low, high = binomial_tails(seen * n_rows, n_rows, ranking.mean_score())
+        group = replace(group, predicted=ranking.mean_score(), is_too_high=high < limit)
+        group = replace(group, p_value=high, p_value_low=low)
     return replace(
         group,
         flagged=rate(*part.share(predicted == event)),
-        auc=None if area is None or interval is None else Estimate(area, *interval),
-        predicted=ranking.mean_score(),
-        event_rate=ranking.event_rate(),
+        auc=_estimate(
+            None if whole.areas[event] is None else ranking.auc(), ranking.auc_interval()
+        ),
+        event=part.output.classes[event],
+        event_rate=seen,
+        event_rate_interval=wilson(seen, n_rows),
         false_positive_rate=rate(*part.share(predicted == event, actual != event)),
         false_negative_rate=rate(*part.share(predicted != event, actual == event)),
     )
@@ -212,10 +250,14 @@ def _risk_ratio(hits: float, n_rows: float, other_hits: float, n_others: float) 
     return Estimate(value, value * math.exp(-reach), float(some / n_rows / usual * math.exp(reach)))
 
 
-def _shown(estimate: Estimate | None, places: int | None = None) -> str:
-    """As a percentage, unless `places` is given."""
+def estimate_text(
+    estimate: Estimate | None, form: int | Callable[[float], str] | None = None
+) -> str:
+    """As a percentage, unless `form` gives the decimal places, or writes a number itself."""
     if estimate is None:
         return UNDEFINED
-    if places is None:
+    if form is None:
         return f"{percent(estimate.value)} ({estimate.low * 100:.1f} to {estimate.high * 100:.1f})"
-    return f"{decimal(estimate.value, places)} ({estimate.low:.2f} to {estimate.high:.2f})"
+    if callable(form):
+        return f"{form(estimate.value)} ({form(estimate.low)} to {form(estimate.high)})"
+    return f"{decimal(estimate.value, form)} ({estimate.low:.2f} to {estimate.high:.2f})"

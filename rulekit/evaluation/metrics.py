@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from rulekit.evaluation.tally import Tally
-from rulekit.statistics import Ranking, ratio
+from rulekit.statistics import Z_95, Interval, Ranking, ratio, squared
 
 # The least probability that log loss charges for, as in scikit-learn.
 LEAST_PROBABILITY = float(np.finfo(np.float64).eps)
@@ -47,12 +47,25 @@ def gini(ranking: Ranking) -> float | None:
 
 
 def r2(tally: Tally) -> float | None:
-    squared, total = mean_loss(tally), variance(tally)
-    return 1 - squared / total if total > 1e-12 * squared else None
+    error, total = mean_loss(tally), variance(tally)
+    return 1 - error / total if total > 1e-12 * error else None
 
 
 def rmse(tally: Tally) -> float:
     return math.sqrt(mean_loss(tally))
+
+
+def rmse_interval(tally: Tally) -> Interval:
+    """A normal interval for the logarithm of the mean squared error."""
+    assert tally.rows is not None
+    groups, target, weights, copies = (column[tally.rows.groups >= 0] for column in tally.rows)
+    mean = mean_loss(tally)
+    if not mean:
+        return 0.0, 0.0
+    excess = (target - tally.predictions[groups]) ** 2 / mean - 1
+    variance = tally.repeats * squared(weights, copies) @ excess**2 / weights.sum() ** 2
+    reach = math.exp(Z_95 * math.sqrt(variance) / 2)
+    return math.sqrt(mean) / reach, math.sqrt(mean) * reach
 
 
 def mae(tally: Tally) -> float:
@@ -61,9 +74,9 @@ def mae(tally: Tally) -> float:
 
 def variance(tally: Tally) -> float:
     """That of a regressor's target."""
-    weight, mean, squared, _ = tally.actual.T
+    weight, mean, errors, _ = tally.actual.T
     # A group's scatter about its own mean is its squared error less the part due to its bias.
-    within = np.maximum(squared - weight * (mean - tally.predictions) ** 2, 0).sum()
+    within = np.maximum(errors - weight * (mean - tally.predictions) ** 2, 0).sum()
     between = (weight * (mean - np.average(mean, weights=weight)) ** 2).sum()
     return float((within + between) / tally.answered)
 

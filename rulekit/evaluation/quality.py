@@ -70,7 +70,9 @@ def metric(title: str | None, measure: Measure, **facts: Any) -> Any:
 
 def _of_ranking(measure: Callable[[Ranking], float | None]) -> Measure:
     """A metric of how the event is ranked."""
-    return lambda t: None if t.event_ranking is None else measure(t.event_ranking)
+    return lambda t: (
+        None if t.event_ranking is None or metrics.auc(t) is None else measure(t.event_ranking)
+    )
 
 
 def _of_labels(measure: Callable[[np.ndarray, int], float | None]) -> Measure:
@@ -190,6 +192,7 @@ class Classification(Quality):
 
     interval: Interval  # of the accuracy
     ruled_out: float  # rows whose class was given no probability at all
+    has_risks: bool  # whether any probability is other than 0 or 1
     baseline: Baseline
     classes: list[ClassFigures]
     confusion: list[list[float]]  # [actual][predicted]
@@ -205,6 +208,19 @@ class Classification(Quality):
         sure = f"{count(self.ruled_out)} of the rows had probability 0" if self.ruled_out else ""
         interval = "95% interval {} to {}".format(*map(percent, self.interval))
         return {"accuracy": interval, "log_loss": sure}
+
+    def risks_note(self) -> str:
+        """What AUC means for rules that give only labels."""
+        if self.has_risks:
+            return ""
+        effect = "there is no AUC" if self.auc is None else "AUC judges the labels alone"
+        note = f"Every probability is 0 or 1, so {effect}."
+        if len(self.classes) > 2 and sum(c.rows > 0 for c in self.classes) == 2:
+            note += " To keep a risk, give the output two classes, and a decision as named text."
+        return note
+
+    def _table(self) -> str:
+        return "\n  ".join(filter(None, (super()._table(), self.risks_note())))
 
     def commonest_errors(self, most: int = 10) -> list[tuple[Label, Label, float]]:
         errors = np.array(self.confusion)
@@ -244,7 +260,8 @@ class Classification(Quality):
         if self.event is None:
             return paragraphs(self._table(), *labels, rules)
         event = f"  The event is {plain(self.event)}: {percent(self.event_rate)} of the rows"
-        figures = f"{event}, against {percent(self.predicted)} predicted.\n\n{self._table()}"
+        stated = f", against {percent(self.predicted)} predicted" if self.has_risks else ""
+        figures = f"{event}{stated}.\n\n{self._table()}"
         banded = f"Predicted against observed\n{bands_table(self.bands)}"
         gained = f"{GAINS_TITLE}\n{gains_table(self.gains)}" if self.gains else None
         return paragraphs(figures, rules, None if has_grades else banded, gained, *labels[::-1])
@@ -308,6 +325,7 @@ def quality_of(tally: Tally) -> Quality:
         **found,
         interval=wilson(found["accuracy"], tally.share(np.eye(len(matrix), dtype=bool))[1]),
         ruled_out=float(tally.observed[tally.probabilities <= 0].sum()),
+        has_risks=tally.has_risks,
         baseline=_baseline(actual / actual.sum(), output, output.classes),
         classes=[
             ClassFigures(label, float(n), ratio(r, p), ratio(r, a), ratio(2 * r, a + p), area)
@@ -324,8 +342,8 @@ def quality_of(tally: Tally) -> Quality:
         event=output.classes[output.event],
         event_rate=ranking.event_rate(),
         predicted=ranking.mean_score(),
-        auc_interval=ranking.auc_interval(),
-        gains=gains(ranking),
+        auc_interval=None if quality.auc is None else ranking.auc_interval(),
+        gains=gains(tally),
         bands=bands(ranking),
     )
 

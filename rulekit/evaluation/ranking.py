@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from rulekit.rounding import round_between
+from rulekit.evaluation.tally import Tally
+from rulekit.learners.decisions.cutoff import threshold_between
 from rulekit.statistics import Ranking, ratio
 from rulekit.wording import count, decimal, percent, span, table
 
@@ -17,7 +18,7 @@ _DECILES = np.arange(1, 11) / 10
 
 @dataclass(frozen=True)
 class Gain:
-    """The result of flagging every row whose probability is at least the threshold."""
+    """The result of giving the model this threshold. A policy's rules keep their labels."""
 
     threshold: float
     flagged: float  # the share of rows
@@ -40,21 +41,26 @@ class Band:
     share: float  # of all the rows, by weight
 
 
-def gains(ranking: Ranking, shares: Sequence[float] = _GAINS_SHARES) -> list[Gain]:
+def gains(tally: Tally, shares: Sequence[float] = _GAINS_SHARES) -> list[Gain]:
     """A line for each cut-off that leaves some rows unflagged, or for those at `shares`."""
+    hits, risks = tally.actual[:, tally.output.event], tally.cutoff_risks
+    stated = tally.sizes * tally.probabilities[:, tally.output.event]
+    ranking, predicted = (Ranking.of_groups(risks, x, tally.sizes - x) for x in (hits, stated))
     scores, sizes = ranking.scores, ranking.sizes
-    rows, events, expected = (part.cumsum() for part in (sizes, ranking.events, sizes * scores))
+    rows, events, expected = (part.cumsum() for part in (sizes, ranking.events, predicted.events))
+    # No threshold passes a certain row, or parts two risks that differ only by rounding.
+    gaps = np.flatnonzero(scores[1:] < np.minimum(scores[:-1], 1) * (1 - 1e-12))
+    places = np.unique(np.searchsorted(gaps, _ends(sizes, np.array(shares))))
     return [
         Gain(
-            round_between(float(scores[end + 1]), float(scores[end])),
+            threshold_between(scores[end + 1], scores[end]),
             float(rows[end] / rows[-1]),
             ratio(events[end], events[-1]),
             float(expected[end] / rows[end]),
             float(events[end] / rows[end]),
             ratio(events[-1] - events[end], rows[-1] - rows[end]),
         )
-        for end in _ends(sizes, np.array(shares))
-        if end + 1 < len(scores)
+        for end in gaps[places[places < len(gaps)]]
     ]
 
 

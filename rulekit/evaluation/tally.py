@@ -7,11 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rulekit.errors import SettingError
 from rulekit.language.block import Block
 from rulekit.language.program import Output, Program
+from rulekit.learners.decisions.cutoff import cutoff_risks
 from rulekit.runtime import recount
 from rulekit.runtime.scoring import Scorer
 from rulekit.statistics import Ranking, effective_rows, ratio, squared
+from rulekit.table.columns import Table
 from rulekit.table.training import Training
 
 
@@ -43,6 +46,7 @@ class Tally:
     rows: Rows | None = None  # None if the counts are a rule file's own
     repeats: int = 1  # how often `rows` holds each row, which still counts once
     outcomes: np.ndarray | None = None  # each group's rule, if rules decide but are not the groups
+    met_risks: np.ndarray | None = None  # `cutoff_risks`, where they may not be the probabilities
 
     @cached_property
     def sizes(self) -> np.ndarray:
@@ -86,14 +90,26 @@ class Tally:
         )
         return ratio(weights[0], weights.sum()), effective_rows(weights, squares)
 
+    @property
+    def cutoff_risks(self) -> np.ndarray:
+        """What a cut-off meets in each group: infinity or -1 where a policy sets the label."""
+        own = self.probabilities[:, self.output.event]
+        return own if self.met_risks is None else self.met_risks
+
+    @cached_property
+    def has_risks(self) -> bool:
+        """Rules with no counts, as people write them, give only probabilities of 0 and 1."""
+        return bool(((self.probabilities > 0) & (self.probabilities < 1)).any())
+
     @cached_property
     def event_ranking(self) -> Ranking | None:
         return None if self.output.event is None else self.ranking(self.output.event)
 
     @cached_property
     def areas(self) -> list[float | None]:
-        """The area under each class's ROC curve."""
-        return [self.ranking(label).auc() for label in range(self.output.n_classes)]
+        """The area under each class's ROC curve, unless every row is given the same certainty."""
+        rankings = map(self.ranking, range(self.output.n_classes))
+        return [None if r.scores.tolist() in ([0], [1]) else r.auc() for r in rankings]
 
     def ranking(self, label: int) -> Ranking:
         """The rows by their probability of one class, which is set against all the others."""
@@ -144,7 +160,20 @@ def tally(program: Program, rows: Training) -> Tally:
     if new_classes := n_classes - probabilities.shape[1]:
         probabilities = np.pad(probabilities, ((0, 0), (0, new_classes)))
     scored = Rows(groups.astype(np.int64), rows.target, rows.row_weights, rows.row_counts)
-    return replace(_counted(rows.output, predictions, probabilities, scored), outcomes=outcomes)
+    risks = _met_risks(program, rows.table) if rows.output.event == program.event else None
+    counted = _counted(rows.output, predictions, probabilities, scored)
+    return replace(counted, outcomes=outcomes, met_risks=risks)
+
+
+def _met_risks(program: Program, table: Table | None = None) -> np.ndarray | None:
+    block = program.block
+    if program.event is None or block is None or (block.score and block.n_outcomes <= 2):
+        return None
+    try:
+        risks = cutoff_risks(program, table if block.score else None)
+    except SettingError:  # no rule cuts the score
+        return None
+    return risks[~np.isnan(risks)]
 
 
 def recorded(program: Program) -> Tally | None:
@@ -157,7 +186,8 @@ def recorded(program: Program) -> Tally | None:
         actual = np.column_stack([actual, block.values, np.full((len(actual), 2), np.nan)])
     factors = program.provenance.factors(block.counts.shape[1])
     evidence = block.counts * factors, block.counts / factors
-    return Tally(program.settled_output, *_answers(program, block), actual, *evidence)
+    counted = Tally(program.settled_output, *_answers(program, block), actual, *evidence)
+    return replace(counted, met_risks=_met_risks(program))
 
 
 def pooled(tallies: Sequence[Tally], repeats: int = 1) -> Tally:
@@ -169,7 +199,10 @@ def pooled(tallies: Sequence[Tally], repeats: int = 1) -> Tally:
         parts.append((fold.predictions, fold.probabilities, *fold.rows._replace(groups=groups)))
         start += len(fold.predictions)
     predictions, probabilities, *rows = map(np.concatenate, zip(*parts))
-    return _counted(tallies[0].output, predictions, probabilities, Rows(*rows), repeats)
+    whole = _counted(tallies[0].output, predictions, probabilities, Rows(*rows), repeats)
+    if whole.output.event is None:
+        return whole
+    return replace(whole, met_risks=np.concatenate([fold.cutoff_risks for fold in tallies]))
 
 
 def _answers(program: Program, block: Block) -> tuple[np.ndarray, np.ndarray]:

@@ -1,8 +1,6 @@
 """The points of each chart, on a square from 0 to 1."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,18 +8,12 @@ import numpy as np
 from rulekit.evaluation import metrics
 from rulekit.evaluation.groups import MISSING_GROUP, GroupFigures
 from rulekit.evaluation.quality import Classification, Quality
-from rulekit.evaluation.ranking import Gain, gains
 from rulekit.evaluation.tally import Tally
-from rulekit.language.program import Output
-from rulekit.language.spelling import number_text, plain
+from rulekit.language.spelling import plain
 from rulekit.report.rendering import N_COLOURS
 from rulekit.wording import amount, counted, decimal, percent, shortened
 
 Ticks = list[tuple[float, str]]
-
-# The steps are finer at the start, for rare events.
-_CUT_OFF_SHARES = np.append(np.arange(1, 20) / 1000, np.arange(4, 200) / 200)
-_FIRST_SHARE = 0.1  # where the cut-off starts, for a model that flags no row
 
 
 def _percent_ticks(top: float = 1.0) -> Ticks:
@@ -53,77 +45,12 @@ class Chart(NamedTuple):
     has_diagonal: bool = True
 
 
-class CutOff(NamedTuple):
-    """One place of the gains chart's handle."""
-
-    x: float
-    y: float
-    threshold: float
-    figures: list[str]  # in the order of `Gains.titles`
-    is_own: bool  # whether it flags the rows that the model flags
-
-
-class Gains(NamedTuple):
-    chart: Chart
-    titles: list[str]
-    cut_offs: list[CutOff]
-    start: int
-
-
 def charts(tally: Tally, quality: Quality) -> list[Chart]:
     if not isinstance(quality, Classification):
         return [_fit(tally)]
     by_rows = sorted(metrics.ranked_classes(tally), key=lambda c: -quality.classes[c].rows)
     roc = [] if quality.auc is None else [_roc(tally, quality, by_rows)]
     return [*roc, _calibration(tally, quality)]
-
-
-def gains_chart(tally: Tally, quality: Quality, threshold: float | None) -> Gains | None:
-    """None unless there are events and other rows, and a cut-off that would part them."""
-    output = tally.output
-    if not isinstance(quality, Classification) or output.event is None or quality.auc is None:
-        return None
-    own = quality.flagged or 0.0, quality.caught or 0.0
-    ranking = tally.ranking(output.event)
-    lines = gains(ranking, [*_CUT_OFF_SHARES, own[0]])
-    if not lines:
-        return None
-    if threshold is not None:  # the model's own, in place of another that flags the same rows
-        n_above = np.count_nonzero(ranking.scores >= threshold)
-        lines = [
-            replace(line, threshold=threshold)
-            if np.count_nonzero(ranking.scores >= line.threshold) == n_above
-            else line
-            for line in lines
-        ]
-    cut_offs = [_cut_off(line, own, quality.event_rate or 0.0, output) for line in lines]
-    titles = ["Threshold", "Rows flagged", "Events caught", "Event rate if flagged"]
-    titles += ["Event rate in the rest", *(["Cost per row"] if output.costs else [])]
-    points = [[0.0, 0.0], *([c.x, c.y] for c in cut_offs), [1.0, 1.0]]
-    chart = Chart(
-        "Gains",
-        "The diagonal is chance. The solid dot is the model as it stands.",
-        "Rows flagged, the riskiest first",
-        "Events caught",
-        [Curve(0, "", points)],
-        [Dot(*own, 4, f"The model flags {percent(own[0])} and catches {percent(own[1])}")],
-    )
-    start = np.abs([c.x - (own[0] or _FIRST_SHARE) for c in cut_offs]).argmin()
-    return Gains(chart, titles, cut_offs, int(start))
-
-
-def _cut_off(line: Gain, own: tuple[float, float], event_rate: float, output: Output) -> CutOff:
-    x, y = line.flagged, line.caught or 0.0
-    figures = [number_text(line.threshold), *map(percent, (x, y, line.observed, line.rest))]
-    if output.costs:
-        event = output.event or 0
-        caught, missed = y * event_rate, (1 - y) * event_rate
-        shares = [[caught, missed], [x - caught, 1 - x - missed]]
-        order = [event, 1 - event]
-        figures.append(amount(float((output.cost_matrix()[np.ix_(order, order)] * shares).sum())))
-    return CutOff(
-        x, y, line.threshold, figures, math.isclose(x, own[0]) and math.isclose(y, own[1])
-    )
 
 
 def period_charts(periods: Sequence[GroupFigures], column: str) -> list[Chart]:

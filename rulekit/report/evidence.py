@@ -54,8 +54,7 @@ def given_table(
     """Labels are optional, unless `target` names them."""
     name, output = table_name(data), program.output
     wanted = Wanted.by(program, only=False)
-    if not isinstance(data, str | Path) or data == "-":
-        data = open_frame(data, options, wanted)
+    data = readable_again(program, data, options)
     if target is not None:
         return GivenTable(data, name, target, True, weight, count, costs, options)
     with closing(open_batches(data, options, wanted)) as batches:  # type: ignore[type-var]
@@ -69,6 +68,18 @@ def given_table(
         data = open_frame(data, options, wanted)
         target = [output.classes[0] if output.classes else 0.0] * data.n_rows
     return GivenTable(data, name, target, is_labelled, weight, count, costs, options)
+
+
+def readable_again(program: Program, data: Data | Frame, options: ReadOptions) -> Data | Frame:
+    if isinstance(data, str | Path) and data != "-":
+        return data
+    return open_frame(data, options, Wanted.by(program, only=False))
+
+
+def has_column(program: Program, data: Data | Frame, name: str, options: ReadOptions) -> bool:
+    wanted = Wanted.by(program, only=False)
+    with closing(open_batches(data, options, wanted)) as batches:  # type: ignore[type-var]
+        return next(batches).find(name) is not None
 
 
 def table_name(data: Data | Frame | None) -> str:
@@ -111,6 +122,13 @@ class ReportEvidence:
     def leads_with_held_out(self) -> bool:
         """Only labelled rows that are known to be other than the training rows come first."""
         return self.held_out is not None and (self.quality is None or self.is_training is not False)
+
+    @property
+    def share_left_out(self) -> float:
+        """Of all the table's rows, those that have no outcome."""
+        if (rows := self.rows) is None:
+            return 0.0
+        return rows.n_left_out / (rows.n_left_out + (sampled_from(rows) or rows.table.n_rows))
 
     @property
     def leading_figures(self) -> list[Figure]:

@@ -19,6 +19,7 @@ from rulekit.learners.scorecard.card import Card
 from rulekit.report.rendering import colour
 from rulekit.report.tree import Diagram
 from rulekit.table.columns import Table, declare
+from rulekit.wording import listed
 
 MAX_FORM_SIZE = 300_000  # conditions and cells of examples; a page of about 20 MB
 N_REASONS = 4
@@ -55,7 +56,9 @@ def form_for(
     scored, leaf = _with_leaf(program, tree)
     total = program.scorecard and program.scorecard.total
     points = total if total in program.needed and total not in program.score_steps else None
-    emit = list(filter(None, (leaf, points)))
+    card = Card.of(program) if points else None
+    items = card.items if card else ()
+    emit = list(filter(None, (leaf, points, *(item.name for item in items))))
     try:
         scorer = export(scored, "javascript", emit=emit, reasons=N_REASONS)
     except UnsupportedError:  # the reasons of a very large model
@@ -72,7 +75,9 @@ def form_for(
         "hasCosts": bool(program.output.costs),
         "leaf": leaf,
         "points": points,
-        "isCard": Card.of(program) is not None,
+        "base": card and card.base,
+        "bands": [(item.name, listed(map(plain, item.inputs))) for item in items],
+        "baseline": program.scorecard.baseline if card and program.scorecard else None,
     }
     return Form(fields, f"{scorer}\nglobalThis.scorer = {{ score, CLASSES, RULES }};\n", facts)
 

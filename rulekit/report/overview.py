@@ -2,6 +2,7 @@
 
 import statistics
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,7 +20,16 @@ from rulekit.language.rules import Yields
 from rulekit.language.spelling import name_text, number_text, plain
 from rulekit.learners.records.provenance import is_edited
 from rulekit.report.rendering import render
-from rulekit.wording import count, counted, defined_columns, paragraphs, percent, shortened, table
+from rulekit.wording import (
+    count,
+    counted,
+    defined_columns,
+    paragraphs,
+    percent,
+    shortened,
+    span,
+    table,
+)
 
 _MAX_STEPS = 12
 _MAX_INPUTS = 8
@@ -153,6 +163,14 @@ def step_summary(program: Program, step: Step) -> str:
     if len(subjects) > 56:
         subjects = counted(len(step.subjects), "input")
     return counted(step.n_outcomes, "rule") + (f" on {subjects}" if subjects else "")
+
+
+def run_summary(steps: Sequence[Step]) -> str:
+    """One short line for several steps of one kind."""
+    sizes = sorted(step.n_outcomes for step in steps if isinstance(step, Block))
+    if not sizes:
+        return counted(len(steps), "step")
+    return f"{counted(len(sizes), 'block')} of {span(map(count, (sizes[0], sizes[-1])))} rules"
 
 
 def _abstentions(program: Program) -> list[tuple[str, str]]:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Iterable
+from itertools import groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -21,26 +22,29 @@ from rulekit.language.printer import condition_parts, step_text
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Comments
 from rulekit.language.spelling import plain
-from rulekit.learners.decisions.cutoff import break_even
 from rulekit.learners.records.profile import Profile
-from rulekit.learners.scorecard.card import Card
+from rulekit.learners.scorecard.card import Card, Characteristic
 from rulekit.monitoring.drift import Drift, IfPresent
 from rulekit.monitoring.drift import drift as measure_drift
 from rulekit.report.changes import changes_since
-from rulekit.report.charts import charts, gains_chart, period_charts
+from rulekit.report.charts import charts, period_charts
+from rulekit.report.cutoffs import flagged_points, gains_chart, own_threshold, points_at
 from rulekit.report.evidence import (
     GivenTable,
     ReportEvidence,
     card_figures,
     evidence_for,
     given_table,
+    has_column,
+    readable_again,
     table_name,
 )
 from rulekit.report.form import Form, fits_in_a_page, form_for
-from rulekit.report.overview import Overview, result_lines, step_summary
+from rulekit.report.overview import Overview, result_lines, run_summary, step_summary
 from rulekit.report.rendering import render
 from rulekit.report.tree import tree_of
 from rulekit.table.data import ColumnData, Data
+from rulekit.table.frames import Frame
 from rulekit.table.labels import Costs
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.wording import amount, as_list, span
@@ -52,6 +56,7 @@ MAX_INPUTS = 200
 MAX_SHUFFLED_INPUTS = 2_000
 MAX_MATRIX_CLASSES = 26
 MAX_CHARACTERS = 5_000_000  # of the steps' text, and of the conditions in the table of rules
+_LONG_RUN = 12
 _LONG_LIST = 30  # more rules would push the other sections pages down, so they come last
 
 _HEADINGS = {
@@ -59,7 +64,7 @@ _HEADINGS = {
     "card": "Scorecard",
     "steps": "How it decides",
     "rules": "Rules",
-    "cutoff": "Grades and cut-off",
+    "cutoff": "Cut-off",
     "quality": "Quality",
     "claims": "Claims",
     "drift": "Drift",
@@ -83,6 +88,7 @@ class StepText(NamedTuple):
     name: str
     summary: str
     text: str
+    parts: tuple["StepText", ...] = ()  # of a long run of like steps, such as a forest's trees
 
 
 def page_for(
@@ -154,7 +160,7 @@ def _model_parts(program: Program, evidence: ReportEvidence) -> dict[str, object
     rules, card = rule_figures(program, answers, MAX_RULES), card_figures(program, evidence)
     is_wordy = sum(len(test) for rule in rules for test in rule.tests) > MAX_CHARACTERS
     is_abridged = block is not None and (is_wordy or len(rules) < block.n_outcomes)
-    threshold = _threshold(program, evidence)
+    threshold = own_threshold(program)
     kind = (
         "A scorecard for" if card else "Rules for" if block and not program.steps else "A model of"
     )
@@ -178,10 +184,12 @@ def _model_parts(program: Program, evidence: ReportEvidence) -> dict[str, object
         "is_long": len(rules) > _LONG_LIST,
         "remarks": _rule_remarks(block) if block else {},
         "threshold": threshold,
+        "flagged_points": flagged_points(program),
+        "readings": {item.name: _readings(program, item) for item in card.items} if card else {},
         "tree": tree,
         "matrix": output.n_classes <= MAX_MATRIX_CLASSES,
         "charts": charts(answers, quality) if answers and quality else [],
-        "gains": gains_chart(answers, quality, threshold) if answers and quality else None,
+        "gains": gains_chart(program, answers, quality) if answers and quality else None,
         "grade_rules": _grade_rules(program, rules, quality),
         "grade_points": _grade_points(card, quality),
         "inputs": _inputs(program, evidence),
@@ -229,14 +237,17 @@ def _drift(
     program: Program,
     evidence: ReportEvidence,
     given: GivenTable | None,
-    recent: Data | None,
+    recent: Data | Frame | None,
     reference: Data | None,
     time: str | None,
     options: ReadOptions,
 ) -> Drift | None:
     """Of the `recent` rows, or else of the given rows if they have a reference."""
     if recent is not None:
-        by = time if given is None else None
+        by = time
+        if given and time:  # the column is that of --data, and the recent rows may lack it
+            recent = readable_again(program, recent, options)
+            by = time if has_column(program, recent, time, options) else None
         named = (given.weight, given.count) if given else (None, None)
         weight, count = (IfPresent(name) if isinstance(name, str) else None for name in named)
         return measure_drift(
@@ -259,15 +270,6 @@ def _drift(
     )
 
 
-def _threshold(program: Program, evidence: ReportEvidence) -> float | None:
-    """The risk from which a row is labelled as the event, by the file's cut-off or its costs."""
-    if program.event is None:
-        return None
-    if program.cutoff:
-        return None if evidence.is_edited else program.cutoff.threshold
-    return break_even(program.output, program.event) if program.output.costs else None
-
-
 def _grade_rules(
     program: Program, rules: list[RuleFigures], quality: Quality | None
 ) -> list[list[str]]:
@@ -286,24 +288,38 @@ def _grade_points(card: Card | None, quality: Quality | None) -> list[str]:
     """For each band of risk, its points on a scorecard."""
     if card is None or not isinstance(quality, Classification):
         return []
-    risks = np.array([(band.highest, band.lowest) for band in quality.bands])
-    with np.errstate(divide="ignore"):
-        points = card.scale.offset + card.scale.pdo * np.log2((1 - risks) / risks)
-    return [span(map(amount, ends)) for ends in points.round(2).tolist()]
+    ends = ((band.highest, band.lowest) for band in quality.bands)
+    return [span(amount(round(points_at(card.scale, risk), 2)) for risk in two) for two in ends]
+
+
+def _readings(program: Program, item: Characteristic) -> tuple[list[str], list[Input]]:
+    """What it takes to find a row's band by hand: the steps that it tests, and their inputs."""
+    needed = program.needed_by(item.inputs)
+    steps = [step_text(program, step) for step in program.steps if step.name in needed]
+    return steps, [given for given in program.inputs if given.name in needed]
 
 
 def _step_texts(program: Program, with_result: bool) -> list[StepText]:
     """Each step in full; none if that is too much for a page."""
     if not fits_in_a_page(program):
         return []
-    steps = [
+    texts = [
         StepText(step.name or "", step_summary(program, step), step_text(program, step))
         for step in program.steps
     ]
     if with_result:
         word, summary = result_lines(program)[0]
-        steps.append(StepText(word, summary, step_text(program, program.result)))
-    return steps if sum(len(step.text) for step in steps) <= MAX_CHARACTERS else []
+        texts.append(StepText(word, summary, step_text(program, program.result)))
+    if sum(len(step.text) for step in texts) > MAX_CHARACTERS:
+        return []
+    shown: list[StepText] = []
+    remaining = iter(texts)
+    for _, steps in groupby(program.steps, lambda s: s.yields if isinstance(s, Block) else type(s)):
+        run = list(steps)
+        parts = tuple(islice(remaining, len(run)))
+        name = f"{parts[0].name} to {parts[-1].name}"
+        shown += [StepText(name, run_summary(run), "", parts)] if len(run) > _LONG_RUN else parts
+    return [*shown, *remaining]
 
 
 def _inputs(program: Program, evidence: ReportEvidence) -> Inputs:

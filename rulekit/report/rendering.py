@@ -1,6 +1,8 @@
 """The templates, and the formats and colours that they share."""
 
 import re
+import shlex
+from collections.abc import Callable
 from functools import cache, partial
 
 import jinja2
@@ -53,12 +55,12 @@ def _class_name(label: Label) -> str:
     return plain(label) if isinstance(label, str) else f"class {plain(label)}"
 
 
-def _interval(estimate: Estimate | None, places: int | None = None) -> str:
-    """A figure over its 95% interval: as a percentage, unless `places` is given."""
+def _interval(estimate: Estimate | None, form: int | Callable[[float], str] | None = None) -> str:
+    """A figure over its 95% interval. `form` is as for `estimate_text`."""
     if estimate is None:
         return UNDEFINED
-    numbers = estimate.value, estimate.low, estimate.high
-    texts = (percent(n) if places is None else decimal(n, places) for n in numbers)
+    write = partial(decimal, places=form) if isinstance(form, int) else form or percent
+    texts = map(write, (estimate.value, estimate.low, estimate.high))
     return Markup("{} <small>{} to {}</small>").format(*texts)
 
 
@@ -94,6 +96,7 @@ def _environment() -> jinja2.Environment:
     for function in (*words, *figures, colour, _as_typed, _class_name, _gradient):
         environment.filters[function.__name__.lstrip("_")] = function
     environment.filters["group_columns"] = partial(group_columns, write=_interval)
+    environment.filters["shell_word"] = shlex.quote
     environment.filters["spelt"] = lambda value, kind: value_text(kind, value)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment

@@ -330,6 +330,7 @@ class Remote:
     mean_weights: tuple[float, ...] = ()  # for each class, the weight of one row of evidence
     bins: int = 0
     columns: Mapping[str, str] = field(default_factory=dict)  # by input
+    n_left_out: int = 0  # the rows with no answer
 
     @property
     def has_weights(self) -> bool:

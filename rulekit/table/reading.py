@@ -319,7 +319,8 @@ def _with_remote(training: Training, sample: FrameSample, options: ReadOptions) 
         return training
     asked = {name: options.columns.get(name, name) for name in training.table.by_name}
     names = {name: frame.names[frame.position(column)] for name, column in asked.items()}
-    training = replace(training, remote=replace(remote, columns=names, bins=options.bins))
+    remote = replace(remote, columns=names, bins=options.bins)
+    training = replace(training, remote=remote, n_left_out=remote.n_left_out)
     if training.is_sample:
         log.info(
             f"{remote.n_rows:,} rows stay in the engine; types and figures of quality come from a "
@@ -428,7 +429,7 @@ def _answered(frame: Frame, training: Training, keep_others: bool = False) -> Tr
         raise DataError(f"{frame.source}: no row has a value for {quoted(output.name)}")
     if not n_left_out:
         return training
-    training = training.take(np.flatnonzero(answered))
+    training = replace(training.take(np.flatnonzero(answered)), n_left_out=n_left_out)
     if keep_others:
         return replace(training, unlabelled=table.take(np.flatnonzero(~answered)))
     first = int(answered.argmin())

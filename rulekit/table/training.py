@@ -43,6 +43,7 @@ class Training:
     remote: Remote | None = None  # all the rows, if an engine holds them
     goal: Goal = field(default_factory=Goal)
     beside: Table | None = None  # columns that are not inputs, such as a group or a time
+    n_left_out: int = 0  # the rows of the source that had no answer
     copies: np.ndarray | None = (
         None  # the observed rows behind each weight, unless it is their count
     )

@@ -63,7 +63,7 @@ def test_each_line_of_gains_is_what_its_threshold_would_do(data, body):
     quality = model.evaluate(data, weight=weight).quality
     assert len(quality.gains) == (3 if body is GRADES else 9)
     for line in quality.gains:
-        flags = risk >= line.threshold
+        flags = (risk >= line.threshold) | ((data["z"] > 2) & (body is SCORE))
         means = (flags, True), (flags, is_bad), (risk, flags), (is_bad, flags), (is_bad, ~flags)
         expected = [np.average(values, weights=weight * among) for values, among in means]
         found = line.flagged, line.caught, line.predicted, line.observed, line.rest

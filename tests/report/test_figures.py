@@ -100,7 +100,7 @@ def test_the_cut_off_moves_and_its_figures_are_those_of_the_rows(visit, learned,
         cost = np.mean(3 * (is_bad & ~flagged) + (flagged & ~is_bad))
         assert float(figures[4]) == pytest.approx(cost, abs=1e-4)
         assert page.text_content("#adopt") == threshold
-        seen.add((threshold, page.locator("#grades .flagged").count()))
+        seen.add((threshold, page.locator("#risks .flagged").count()))
     assert len(seen) == 3
     page.press("#slider", "ArrowLeft")
     assert texts(page, "#reading td")[0] != threshold

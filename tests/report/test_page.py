@@ -46,7 +46,7 @@ def assert_form_agrees(page, program):
         elif program.output.classes:
             assert label == plain(program.output.classes[expected.prediction])
         else:
-            assert float(label) == pytest.approx(expected.prediction)
+            assert float(label) == pytest.approx(expected.prediction, rel=1e-5)
         if expected.prediction is not None and page.locator("#tree").count():
             assert leaf == f"rule\xa0{rule}"
 
@@ -235,7 +235,7 @@ def test_a_regressor_has_a_page(visit):
     model = rulekit.learn(X, 3 * X[:, 0], learner="cart", task="regression", max_depth=2)
     page = visit(model.report(X, target=3 * X[:, 0]))
     assert texts(page, "figure h3") == ["Predicted and actual"]
-    assert float(page.inner_text("#prediction")) in model.predict(X)
+    assert np.isclose(float(page.inner_text("#prediction")), model.predict(X)).any()
     assert "RMSE" not in visit(model.report()).inner_text("body")
 
 

@@ -10,7 +10,7 @@ from rulekit.errors import SettingError
 from rulekit.language.block import Block
 from rulekit.language.claims import Cutoff
 from rulekit.language.expressions import Name, Pick
-from rulekit.language.program import Let, Output, Predict, Program, reads
+from rulekit.language.program import Cost, Let, Output, Predict, Program, reads
 from rulekit.language.rules import Op, Rule, Test
 from rulekit.passes.circuit import Do
 from rulekit.passes.combining import Combiner, cheapest
@@ -18,36 +18,45 @@ from rulekit.passes.lowering import lower
 from rulekit.rounding import round_between
 from rulekit.runtime.reference import Interpreter
 from rulekit.runtime.scoring import Scorer
-from rulekit.table.training import Training
+from rulekit.table.columns import Table
+from rulekit.table.training import Goal, Training
 from rulekit.wording import percent
 
 _MOST_POINTS = 2**40
 
 
 def with_cutoff(program: Program, training: Training) -> Program:
-    """Label by the goal's `threshold` or `flag`, or else by the costs of `training.output`.
-
-    Rules of a policy keep their labels. The `cutoff` line records the threshold.
-    """
+    """Label by the goal's `threshold` or `flag`, or else by the costs of `training.output`."""
     goal, costs = training.goal, training.output.costs
     if goal.threshold is None and goal.flag is None and not costs:
         return program
+    return _recounted(with_labels(program, goal, costs, training), training)
+
+
+def with_labels(
+    program: Program, goal: Goal, costs: tuple[Cost, ...], training: Training | None = None
+) -> Program:
+    """Choose the labels, and count nothing. Only a `flag` needs rows.
+
+    Rules of a policy keep their labels. The `cutoff` line records the threshold.
+    """
     if not program.has_probabilities:
         raise SettingError("a cut-off needs probabilities, and this model gives none")
     line = program.cutoff or Cutoff(0.0)
     output = replace(program.output, costs=costs or program.output.costs)
     program = replace(program, output=output, cutoff=None)
     if goal.threshold is None and goal.flag is None:
-        return with_cheapest_labels(program, training)
+        return _by_costs(program)
     if output.n_classes != 2:
         raise SettingError("--threshold and --flag need two classes; for more, use --cost")
-    program = program.with_event(training.event if output.event is None else output.event)
-    if goal.flag is None:
-        threshold = goal.threshold or 0.0
-    else:
+    if output.event is None:
+        event = training.event if training else program.certain_event("a cut-off")
+        program = program.with_event(event)
+    threshold = goal.threshold or 0.0
+    if goal.flag is not None and training:
         threshold = _threshold_within(goal.flag, *_risks(program, training))
     line = replace(line, threshold=threshold, flag=goal.flag)
-    return _recounted(replace(by_threshold(program, threshold), cutoff=line), training)
+    return replace(by_threshold(program, threshold), cutoff=line)
 
 
 def with_cheapest_labels(program: Program, training: Training) -> Program:
@@ -124,20 +133,41 @@ def _is_policy(block: Block) -> np.ndarray:
     return np.flatnonzero(block.is_leaf) < block.policy_end
 
 
-def _risks(program: Program, training: Training) -> tuple[np.ndarray, np.ndarray]:
-    """The probabilities that the cut-off meets, and the weight of rows at each.
+def cutoff_risks(program: Program, table: Table | None = None) -> np.ndarray:
+    """The probability that a cut-off meets on each row or, with no table, on each rule.
 
-    Infinity stands for rows that are flagged whatever the cut-off, and -1 for those that never are.
+    Infinity stands for those that are flagged whatever the cut-off, -1 for those that never are,
+    and NaN for a row with no answer.
     """
-    block, event = program.direct_block, program.event or 0
+    event, widest, narrowest = program.event or 0, *(by_threshold(program, t) for t in (0.0, 2.0))
+    if table is None:
+        ever, always = widest.blocks[-1].labels, narrowest.blocks[-1].labels
+        shares = program.blocks[-1].probabilities(2)
+    else:
+        scores = Scorer(widest).score(table, proba=True)
+        ever, always = scores.predictions, Scorer(narrowest).score(table).predictions
+        shares = np.asarray(scores.probabilities)
+    cases = [ever < 0, always == event, ever == event]
+    return np.select(cases, [np.nan, np.inf, shares[:, event]], -1.0)
+
+
+def threshold_between(low: float, high: float) -> float:
+    """A round threshold that flags the second of two `cutoff_risks`, and not the first."""
+    # Where even certain rows must pass, only a threshold above 1 will do.
+    if low >= 1:
+        return 2.0
+    low, high = max(float(low), 0.0), min(float(high), 1.0)
+    # Engines differ in the last bits of a probability, so stay clear of one that a row has.
+    return round_between(low, high - min((high - low) / 4, 1e-9)) if high else 0.0
+
+
+def _risks(program: Program, training: Training) -> tuple[np.ndarray, np.ndarray]:
+    """The probabilities that the cut-off meets, and the weight of rows at each."""
+    block = program.direct_block
     if block and block.counts.any():
-        fixed = np.where(block.labels == event, np.inf, -1.0)
-        risks = np.where(_is_policy(block), fixed, block.probabilities(2)[:, event])
-        return risks, block.counts.sum(axis=1)
-    scores = Scorer(by_threshold(program, 0.0)).score(training.table, proba=True)
-    always = Scorer(by_threshold(program, 2.0)).score(training.table).predictions == event
-    risks = np.where(scores.predictions == event, np.asarray(scores.probabilities)[:, event], -1.0)
-    return np.where(always, np.inf, risks), training.row_weights * (scores.predictions >= 0)
+        return cutoff_risks(program), block.counts.sum(axis=1)
+    risks = cutoff_risks(program, training.table)
+    return risks[~np.isnan(risks)], training.row_weights[~np.isnan(risks)]
 
 
 def _threshold_within(share: float, risks: np.ndarray, weights: np.ndarray) -> float:
@@ -152,13 +182,7 @@ def _threshold_within(share: float, risks: np.ndarray, weights: np.ndarray) -> f
         )
     if n_within == len(levels) or levels[n_within] < 0:
         return 0.0
-    lowest_flagged = min(levels[n_within - 1], 1.0) if n_within else 1.0
-    # Where even certain rows are too many, only a threshold above 1 keeps to the budget.
-    low = float(levels[n_within])
-    if low >= 1:
-        return 2.0
-    # Engines differ in the last bits of a probability, so stay clear of one that a row has.
-    return round_between(low, float(lowest_flagged - min((lowest_flagged - low) / 4, 1e-9)))
+    return threshold_between(levels[n_within], levels[n_within - 1] if n_within else 1.0)
 
 
 def _cut_scores(program: Program, line: Predict, threshold: float) -> Program:

@@ -74,7 +74,7 @@ def with_old_estimates(old: Block, new: Block) -> Block:
 
 def voters(program: Program) -> set[str | None]:
     """The named blocks whose counts are probabilities, which a recount would change."""
-    return {block.name for block in program.blocks[:-1] if block.yields is Yields.LABEL}
+    return {block.name for block in program.blocks if block.name and block.yields is Yields.LABEL}
 
 
 def policy_of(old: Program) -> Program | None:

@@ -1,6 +1,7 @@
 """Bring a seeded sample of an engine's labelled rows into memory, and look over the rest."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rulekit.errors import DataError
 from rulekit.language.limits import MAX_CLASSES
@@ -32,6 +33,7 @@ def read_rows(opener: Opener, wanted: Wanted) -> FrameSample:
             if relation.options.missing and not relation.cleaning:
                 sampler.refuse_marks()
             remote = Remote(opener, n_answered, names.names[target], weight, count)
+            remote = replace(remote, n_left_out=n_rows - n_answered)
             if n_rows <= wanted.sample:
                 return FrameSample(fetch_rows(relation, chosen, everything), remote)
             if not n_answered:
