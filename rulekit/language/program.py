@@ -247,6 +247,10 @@ class Program:
         """What later steps call the prediction: the output's name, unless that is taken."""
         return None if self.output.name in self.named else self.output.name
 
+    @property
+    def named_texts(self) -> tuple[str, ...]:
+        return tuple(name for name in self.value_names if self.words(name))
+
     def words(self, name: str) -> tuple[Label, ...]:
         """What the stored values of a named text, or of the label, are indices into."""
         if name == self.label_name:

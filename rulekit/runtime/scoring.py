@@ -87,6 +87,10 @@ class Scorer:
             circuit.answer.prediction if n == label else circuit.named[n][0] for n in names
         )
 
+    def text_codes(self, table: Table, name: str) -> np.ndarray:
+        """Each row's index into the words of a named text, or -1."""
+        return np.nan_to_num(self.emitted(table, [name])[:, 0], nan=-1).astype(np.int64)
+
     def numbers(self, table: Table | Matrix, nodes: Sequence[int]) -> np.ndarray:
         """Nodes of the circuit, (rows, nodes). A row with no answer has NaN in all of them."""
         runner = self._runner(table)

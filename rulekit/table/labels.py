@@ -9,7 +9,7 @@ import numpy as np
 
 from rulekit.errors import DataError, SettingError, suggestion
 from rulekit.language.limits import MAX_CLASSES
-from rulekit.language.program import Cost, Output
+from rulekit.language.program import Cost, Output, rarer
 from rulekit.language.values import Kind, Label, Value, calendar_day
 from rulekit.progress import log
 from rulekit.table.columns import Column, as_floats, categories
@@ -112,6 +112,15 @@ def _two_labels(pair: str, classes: Sequence[Label]) -> tuple[str, str]:
         )
     # If none is valid, the likeliest one leads to the message that names the unknown label.
     return max(readings, key=n_classes)
+
+
+def event_among(output: Output, totals: np.ndarray) -> int | None:
+    """A file with a third outcome, such as refer, still has an event if the rows have two."""
+    seen = np.flatnonzero(totals).tolist()
+    if output.classes is None or output.event is not None or len(seen) != 2:
+        return output.event
+    usual = Output("", tuple(output.classes[n] for n in seen)).usual_event
+    return seen[rarer(totals[seen]) if usual is None else usual]
 
 
 def class_named(label: object, classes: Sequence[Label], by: str = "--positive") -> int:
