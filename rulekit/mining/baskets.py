@@ -100,7 +100,8 @@ def _from_table(
     if len(places) < 2:
         raise DataError(f"{frame.source} has {counted(len(places), 'column')}; {_NAME_THE_COLUMNS}")
     if not baskets_at and len(places) == 2 and not all(map(is_flag, places)):
-        return _long(frame, places[:1], places[1])
+        basket_at, item_at = sorted(places, key=lambda at: not _is_id(frame.column(at, True)))
+        return _long(frame, [basket_at], item_at)
     if not baskets_at:  # an id that counts from 0 may look like a quantity
         ids = (at for at in (*others[:1], places[0]) if _is_id(frame.column(at, nominal=True)))
         baskets_at = list(islice(ids, 1))
@@ -130,7 +131,9 @@ def _holders(column: Column) -> np.ndarray | None:
 
 
 def _is_id(column: Column) -> bool:
-    return not _is_flag(column) and len(categories(column).levels or ()) == len(column.values)
+    n_different = len(categories(column).levels or ())
+    is_distinct = n_different == np.count_nonzero(~column.gaps()) > 0.9 * len(column.values)
+    return bool(is_distinct) and not _is_flag(column)
 
 
 def _baskets_of(frame: Frame, places: Collection[int]) -> tuple[np.ndarray, int]:
@@ -239,11 +242,22 @@ def _from_text(file: File) -> Transactions:
         raise DataError(f"{file.name}: the item {quoted(joined)} spans lines; check the quotes")
     widths = np.bincount(found.basket)
     is_grid = found.n_baskets > 2 and widths.min() == widths.max() > 1
-    if _is_wide(found, is_grid and options.header_line is None):
+    is_open = options.header_line is None
+    if _is_wide(found, is_grid and is_open) or (is_open and _is_long_with_titles(found)):
         (frame,) = file_frames(file, EVERYTHING, whole=True)
         as_lines = ". If each line is a basket, --header-line 1 skips the first, and 0 keeps it"
         return _from_table(frame, or_else=as_lines)
     return _cleaned(_from_grid(found, file) if is_grid else found, options)
+
+
+def _is_long_with_titles(found: Transactions) -> bool:
+    """Whether all but a few first lines are pairs of a basket and an item."""
+    is_filled = np.array([bool(name.strip()) for name in found.names])[found.item]
+    others = np.flatnonzero(np.bincount(found.basket[is_filled]) != 2)
+    if not len(others) or others[0] or others[-1] >= min(10, found.n_baskets / 4):
+        return False
+    baskets, items = found.item[is_filled & (found.basket > others[-1])].reshape(-1, 2).T
+    return not np.isin(baskets, items).any()
 
 
 def _is_wide(found: Transactions, may_have_header: bool) -> bool:
@@ -277,6 +291,8 @@ def _from_grid(found: Transactions, file: File) -> Transactions:
         f"{file.name} is read as a long table: a basket, then an item, on each line; "
         "if each line is a basket, give --header-line 0"
     )
+    if len(rows) == len(np.unique(rows[:, 1])) > len(np.unique(rows[:, 0])):  # the ids come second
+        rows = rows[:, ::-1]
     has_basket = np.array([bool(name.strip()) for name in found.names])[rows[:, 0]]
     _warn_of_gaps(np.where(has_basket, 0, -1))
     distinct, basket = np.unique(rows[has_basket, 0], return_inverse=True)

@@ -40,6 +40,7 @@ SAVED = {
     "crosses.csv": FLAGS.replace({0: "", 1: "x"}).to_csv(index=False),
     "quantities.csv": QUANTITIES.to_csv(index=False),
     "blanks.csv": QUANTITIES.replace(0, np.nan).to_csv(index_label="order", sep=";"),
+    "titled_long.csv": "Sales of March,\n,\n" + lines([("order", "item"), *PAIRS]),
     "titled.csv": "Sales of March\n\n" + FLAGS.to_csv(index_label="order"),
     "packed.csv.gz": lines(BASKETS),
 }
@@ -62,6 +63,8 @@ def test_a_cell_may_list_the_items(joined, header, tmp_path):
     baskets = [["tea", "milk"], ["tea", "milk", "jam"], ["jam"], ["jam", "bread"]] * 20
     (tmp_path / "t.csv").write_text(lines([*header, *enumerate(map(joined, baskets))]))
     assert every_rule(tmp_path / "t.csv") == every_rule(baskets)
+    (tmp_path / "t.csv").write_text(lines((joined(b), n) for n, b in enumerate(baskets)))
+    assert every_rule(tmp_path / "t.csv") == every_rule(baskets)
 
 
 def test_several_columns_make_a_basket(cli):
@@ -78,6 +81,12 @@ def test_a_table_of_flags_with_its_header_named_or_through_a_pipe(cli):
     options = ["--baskets", "--no-filters", "--top", "all", "--json", "--header-line", 1]
     found = cli("mine", "-", *options, input=SAVED["ids.csv"])
     assert json.loads(found.stdout)["rules"] == every_rule(BASKETS)
+
+
+def test_an_id_with_gaps_is_no_item(caplog):
+    ids = FLAGS.assign(order=[None] * 5 + list(range(75)))[["order", *FLAGS]]
+    assert every_rule(ids) == every_rule(BASKETS[5:])
+    assert "left out 5 rows with no basket" in caplog.text
 
 
 def test_a_long_table_of_numbers_is_not_taken_for_quantities():
