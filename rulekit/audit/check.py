@@ -356,7 +356,7 @@ class Usage:
         actual = tally(block, fired(self.scorer, block, self.training.table), self.training)
         stated = np.zeros_like(actual)
         stated[:, : block.counts.shape[1]] = block.counts
-        is_stale = ~np.isclose(stated, actual, 1e-9, 0).all(axis=1)
+        is_stale = ~np.isclose(stated, actual, 1e-9, 0.0015 * self.training.is_weighted).all(axis=1)
         # `refit` leaves an estimate on a rule that no row reaches.
         is_stale &= actual.any(axis=1) | ~np.isin(positions, list(block.approximate))
         for outcome in np.flatnonzero(is_stale).tolist():

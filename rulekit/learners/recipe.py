@@ -259,13 +259,19 @@ class Recipe:
             )
             program = with_cheapest_labels(replace(program, cutoff=None), training)
             return _cut(program, training)
-        rows = read_as(goal.start, training, "old model")
+        start, rows = goal.start, read_as(goal.start, training, "old model")
         own = float(training.class_totals[training.event] / training.class_totals.sum())
-        old = replace(calibrated(goal.start, rows, own), calibration=None)
+        old = replace(calibrated(start, rows, own), calibration=None)
         if goal.threshold is not None and 0 < goal.threshold < 1:
             goal = replace(goal, threshold=shifted(goal.threshold, -shift_to(rate, old, rows)))
         program = self._fit_under_policy(replace(training, goal=replace(goal, start=old)))
-        return _cut(calibrated(program, training, rate), training)
+        program = _cut(calibrated(program, training, rate), training)
+        if goal.max_moved is not None:  # the two models' odds move by slightly different amounts
+            from rulekit.learners.rules.retraining import moved_share, too_many_moved
+
+            if (moved := moved_share(start, program, rows)) > goal.max_moved:
+                raise too_many_moved(moved, goal.max_moved)
+        return program
 
     def _check_event(self, training: Training) -> None:
         """A direction or a cut-off that a file states would mean its opposite for another event."""

@@ -70,7 +70,8 @@ def read_training(
     if len(frame.names) > MAX_INPUTS:
         raise DataError(f"{frame.source} has more than {MAX_INPUTS:,} columns, which is the limit")
     taken = [name for name in (target, weight, count) if isinstance(name, str)]
-    table = _learnable_table(sample, frame.positions([*taken, *wanted.ignore]), wanted, options)
+    skipped = frame.positions([*taken, *wanted.ignore])
+    table = _learnable_table(sample, skipped, wanted, options, count)
     answers = answers_in(frame, target, "y", kind)
     if regression:
         classes, values = None, labels.numbers_of(answers, "target")
@@ -81,10 +82,11 @@ def read_training(
     output = Output(answers.name, classes, () if classes == () else labels.costs_of(costs, classes))
     training = Training(table, output, values, beside=_beside(frame, beside))
     training = _with_remote(_answered(frame, training, unlabelled), sample, options)
+    training = _weighed(frame, training, values, weight, count)
     screening.list_columns(training)
     if not (options.as_is or frame.nameless):
         screening.warn_of_oddities(training)
-    return _weighed(frame, training, values, weight, count).with_event(positive)
+    return training.with_event(positive)
 
 
 def read_table(
@@ -105,7 +107,7 @@ def read_table(
     taken = [name for name in (weight, count) if isinstance(name, str)]
     skipped = sample.frame.positions([*taken, *wanted.ignore])
     return without_answers(
-        sample.frame, _learnable_table(sample, skipped, wanted, options), weight, count
+        sample.frame, _learnable_table(sample, skipped, wanted, options, count), weight, count
     )
 
 
@@ -330,7 +332,11 @@ def _with_remote(training: Training, sample: FrameSample, options: ReadOptions) 
 
 
 def _learnable_table(
-    sample: FrameSample, skipped: set[int], wanted: Wanted, options: ReadOptions
+    sample: FrameSample,
+    skipped: set[int],
+    wanted: Wanted,
+    options: ReadOptions,
+    count: ColumnData | None,
 ) -> Table:
     frame = sample.frame
     renamed = {frame.position(column): name for name, column in options.columns.items()}
@@ -349,10 +355,13 @@ def _learnable_table(
     )
     found = {i: c if c.name == names[i] else replace(c, name=names[i]) for i, c in zip(names, read)}
     if not (options.as_is or frame.nameless):
+        # In a grouped table, a value that is on one line may be a common one.
+        _, counts = weights_in(frame, None, count, needed=False)
+        rows = slice(None) if counts is None else weights.as_observed(counts)
         for index in [index for index in names if index not in nominal and index not in kinds]:
             if not frame.is_written:
                 screening.refuse_numbers_as_text(found[index])
-            if not screening.is_useful(found[index]):
+            if not screening.is_useful(replace(found[index], values=found[index].values[rows])):
                 del found[index]
     if sample.remote and sample.remote.n_rows > frame.n_rows:
         for index in [i for i, column in found.items() if i not in kinds and column.gaps().all()]:
@@ -484,4 +493,7 @@ def _weighed(
     shares, counts = (
         x if x is None else x[answered] for x in weights_in(frame, weight, count, answered)
     )
+    if training.unlabelled and count is not None:
+        rows = weights.as_observed(row_weights(frame, None, count)[1][~answered])
+        training = replace(training, unlabelled=training.unlabelled.take(rows))
     return weights.weighed(training, shares, counts, frame.source)

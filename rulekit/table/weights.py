@@ -92,6 +92,13 @@ def _repeated(training: Training) -> Training:
     return replace(pieces, weights=pieces.row_weights / counts[rows] * copies, copies=copies)
 
 
+def as_observed(counts: np.ndarray) -> np.ndarray:
+    """Each row's index as often as it was observed, or in proportion if that is too many."""
+    counts = np.nan_to_num(counts).clip(0, MAX_COUNT)
+    times = np.ceil(counts * (_MAX_ROWS / max(counts.sum(), _MAX_ROWS))).astype(np.intp)
+    return np.repeat(np.arange(len(counts)), times) if times.any() else np.arange(len(counts))
+
+
 def drawn(weights: np.ndarray, size: float) -> np.ndarray:
     """About so many rows, in proportion to their weights. They are taken at even steps."""
     ends = np.rint(weights.cumsum() * (size / weights.sum())).astype(np.intp)

@@ -109,6 +109,17 @@ def test_counts_too_large_to_repeat(learner, monkeypatch):
     assert model.program.provenance.rows == model.evaluate(table, count="n").rows == 19_011 * 10**6
 
 
+def test_a_value_on_one_line_of_a_grouped_table_is_no_identifier():
+    table = {"shop": [f"shop {n}" for n in range(300)], "y": [0, 1, 0] * 100, "n": [40] * 300}
+    assert learn(table, "id3", count="n").predict(table).tolist() == table["y"]
+
+
+def test_self_training_counts_the_rows_without_a_label():
+    table = {"x": [0, 1, 0, 1], "y": ["a", "b", None, None], "n": [20, 20, 7, 9]}
+    model = learn(table, "c45", count="n", unlabelled="self-train")
+    assert model.program.result.counts.sum(axis=0).tolist() == [27, 29]
+
+
 def test_drift_is_measured_from_the_population(card):
     assert not card.drift(population(8000, 1)).breach
     assert card.drift(SAMPLE).breach

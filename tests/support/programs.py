@@ -10,7 +10,15 @@ import numpy as np
 from hypothesis import strategies as st
 
 from rulekit.language.block import Block
-from rulekit.language.claims import Baseline, Cutoff, Monotone, ReasonText, Requirement, Scorecard
+from rulekit.language.claims import (
+    Baseline,
+    Calibration,
+    Cutoff,
+    Monotone,
+    ReasonText,
+    Requirement,
+    Scorecard,
+)
 from rulekit.language.examples import Examples, Method
 from rulekit.language.expressions import FUNCTIONS, Call, Chain, Name, Number, PerClass, Pick
 from rulekit.language.program import Abstention, Cost, Input, Let, Output, Predict, Program
@@ -187,6 +195,11 @@ def _in_format_3(draw, program):
     if block and block.yields is Yields.LABEL:
         end = draw(st.sampled_from(np.flatnonzero(block.depth == 0).tolist()))
         program = replace(program, result=replace(block, policy_end=end))
+    odds = st.just(()) | st.tuples(*[st.sampled_from([1.0, 0.12, 10.0])] * program.output.n_classes)
+    program = program.with_blocks(
+        replace(b, odds=draw(odds)) if b.yields is Yields.LABEL and b.score is None else b
+        for b in program.blocks
+    )
     if program.output.n_classes != 2:
         return program
     totals = [step.name for step in program.steps if step.name in program.needed]
@@ -196,7 +209,8 @@ def _in_format_3(draw, program):
         program = replace(program, scorecard=card)
     share = st.sampled_from([0.0, 0.1, 1.0])
     cutoffs = st.builds(Cutoff, share, st.none() | share, comments)
-    return replace(program, cutoff=draw(st.none() | cutoffs))
+    line = draw(st.none() | st.builds(Calibration, st.just(0.033), comments))
+    return replace(program, cutoff=draw(st.none() | cutoffs), calibration=line)
 
 
 def blocks_of_labels(subjects, output):
