@@ -13,7 +13,7 @@ import numpy as np
 
 from rulekit.databases.connecting import connect, is_database_url, of_session
 from rulekit.databases.database import Database, Row, temporary_name
-from rulekit.databases.urls import without_password
+from rulekit.databases.urls import scheme_of, without_password
 from rulekit.errors import DataError, SettingError
 from rulekit.language.program import Input
 from rulekit.language.values import Kind, Label
@@ -73,7 +73,15 @@ def url_opener(url: str, options: ReadOptions, write: bool = False) -> Opener:
         raise SettingError(
             f"{without_password(url)} is a database; choose its rows with --table or --query"
         )
+    _refuse_another_engine(scheme_of(url), options)
     return partial(_at_url, url, options, write)
+
+
+def _refuse_another_engine(holder: str | None, options: ReadOptions) -> None:
+    if options.engine == "duckdb" != holder:
+        raise SettingError(
+            f"--engine duckdb is for files, and {holder} holds these rows; leave it out"
+        )
 
 
 @contextmanager
@@ -95,6 +103,7 @@ def relation_in(database: Database, options: ReadOptions) -> Relation:
 
 @contextmanager
 def spark_relation(frame: Any, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Relation]:
+    _refuse_another_engine("Spark", options)
     database, name = of_session(frame.sparkSession), temporary_name()
     with database.errors():
         # Dropping a view of the frame itself would also drop the user's cached copy of it.

@@ -7,6 +7,8 @@ import pytest
 from rulekit.errors import UnsupportedError
 from rulekit.export import tabled
 from rulekit.language.examples import Examples
+from rulekit.language.parser import parse
+from rulekit.language.values import FIRST_DAY, LAST_DAY
 from rulekit.learners.registry import LEARNERS
 from rulekit.learning import fitted
 from tests.export.sql.test_sql_meaning import bit_for_each_test, mixed_tree
@@ -32,7 +34,11 @@ def test_generated_programs(target, generated, monkeypatch):
 def test_pmml_with_dates_padding_and_infinities(target_for, name):
     target = target_for(name)
     programs = [bit_for_each_test(), mixed_tree(0, 40, 2)]
-    target.assert_agrees([(p, target.write(p), edge_rows(p, 60)) for p in programs])
+    cases = [(p, target.write(p), edge_rows(p, 60)) for p in programs]
+    days = parse("rulekit 2 input day: date output y: number predict day + 0 else 0").program
+    rows = [FIRST_DAY, LAST_DAY, *range(-25_510, -25_505), *range(10_950, 11_330, 11), 11_016]
+    cases.append((days, target.write(days), [{"day": float(day)} for day in rows]))
+    target.assert_agrees(cases)
 
 
 def test_tables_of_examples_in_javascript(target_for, generated_with_examples):
