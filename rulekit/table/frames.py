@@ -24,7 +24,7 @@ from rulekit.table.columns import (
     relevelled,
     stored_value,
 )
-from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
+from rulekit.table.options import BY_CODES, DEFAULT_OPTIONS, ReadOptions
 from rulekit.wording import counted, listed, quoted
 
 if TYPE_CHECKING:
@@ -200,6 +200,8 @@ class Frame(Heading):
             raise DataError(
                 f"{self.source}: the column {quoted(found.name)} is of type {found.kind}, but the "
                 f"rules take {NEEDS[kind]} for it; convert the column"
+                + BY_CODES
+                * (found.kind is Kind.TEXT and kind is Kind.NUMBER)
             )
         if kind is Kind.TEXT:
             return Column(found.name, kind, np.full(self.n_rows, -1, np.int32), ())

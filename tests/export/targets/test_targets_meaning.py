@@ -35,7 +35,7 @@ def test_pmml_with_dates_padding_and_infinities(target_for, name):
     target = target_for(name)
     programs = [bit_for_each_test(), mixed_tree(0, 40, 2)]
     cases = [(p, target.write(p), edge_rows(p, 60)) for p in programs]
-    days = parse("rulekit 2 input day: date output y: number predict day + 0 else 0").program
+    days = parse("rulekit 2 input day: date output y: number predict day + 0 else 0")
     rows = [FIRST_DAY, LAST_DAY, *range(-25_510, -25_505), *range(10_950, 11_330, 11), 11_016]
     cases.append((days, target.write(days), [{"day": float(day)} for day in rows]))
     target.assert_agrees(cases)
