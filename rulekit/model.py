@@ -221,6 +221,8 @@ class Model:
         names = tuple(dict.fromkeys(name for given in names for name in as_list(given))) or usual
         return names, inputs_for(program, [name for name in names if name != label])
 
+    card: _Method[pl.DataFrame] = _Method("rulekit.learners.scorecard.card.card_frame")
+
     # Each of these is the function that the command of its name calls.
     simplify: _Method[Model] = _Method("rulekit.audit.refit.simplify_and_refit")
     refit: _Method[Model] = _Method("rulekit.audit.refit.refit")

@@ -84,6 +84,10 @@ def refit(
     after = _refitted(after, training, but=voters(program) if keeps_votes else ())
     remedy = "learn again with --from and the claim's option, or take the claim out of the file"
     keep_claims(program, after, "refitting on this table", remedy)
+    if points:
+        from rulekit.learners.scorecard.refitting import review
+
+        review(program, after, training)
     return after
 
 
@@ -143,7 +147,7 @@ def _read(
 def _with_new_points(program: Program, training: Training) -> Program:
     """The cut-off stays at its points, so a calibrated card must get its level back."""
     from rulekit.learners.decisions.odds import log_odds_ratio, shift_to, with_points_moved
-    from rulekit.learners.scorecard.updating import with_new_points
+    from rulekit.learners.scorecard.refitting import with_new_points
 
     card = with_new_points(program, training.evidence)
     if program.calibration:

@@ -168,6 +168,8 @@ def _from_text(given: object) -> object:
             return number(given)
         except ValueError:
             continue
+    if given.endswith("%") and isinstance(share := _from_text(f"{given[:-1].strip()}e-2"), float):
+        return share
     return _WORDS.get(given.lower(), given)
 
 

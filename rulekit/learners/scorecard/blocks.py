@@ -12,9 +12,10 @@ from rulekit.language.program import Input
 from rulekit.language.rules import RANGE_OPS, Op, Rule, Test, Yields, constants_of
 from rulekit.language.spelling import name_text
 from rulekit.language.values import Kind
-from rulekit.learners.scorecard.terms import Condition, Design, Term, Weights, steps
+from rulekit.learners.scorecard.shapes import Shapes, bands_of
+from rulekit.learners.scorecard.terms import Condition, Design, Term, Weights, effects_of, steps
+from rulekit.learners.scorecard.trends import WEIGHT
 from rulekit.learners.shared.binning import (
-    GAP_BIN,
     MAX_MARKS,
     OTHER_BIN,
     Feature,
@@ -39,7 +40,7 @@ def card_features(table: Table, old: Sequence[Block] = ()) -> tuple[Table, list[
         own = [test for test in tests if test.subject == column.name]
         if column.kind is Kind.BOOLEAN:
             column = as_ordered(column)
-        if column.levels is None:
+        if column.is_ordered:
             marks = _with_cuts(column, column_cuts(column, bin_count(table.n_rows, _BINS)), own)
         else:
             column, marks = _with_levels(column, own)
@@ -54,6 +55,8 @@ def _with_cuts(column: Column, marks: np.ndarray, tests: Sequence[Test]) -> np.n
         return np.zeros(1)
     if not tests:
         return marks
+    if column.order:  # an old block may part any two neighbours
+        return np.arange(max(len(column.order) - 1, 1)) + 0.5
     ends: list[tuple[Op, float]] = []
     for test in tests:
         if test.op.is_range:
@@ -61,10 +64,11 @@ def _with_cuts(column: Column, marks: np.ndarray, tests: Sequence[Test]) -> np.n
         elif test.op.is_cut:
             ends.append((test.op, test.operand))
         else:
-            ends += [(op, float(value)) for value in constants_of(test) for op in (Op.LT, Op.LE)]
+            real = (value for value in constants_of(test) if value not in column.codes)
+            ends += [(op, float(value)) for value in real for op in (Op.LT, Op.LE)]
     below = {op: op in (Op.LT, Op.GE) for op, _ in ends}
     cuts = np.unique([_before(column, cut) if below[op] else cut for op, cut in ends])
-    if len(cuts) + len(marks) > MAX_MARKS:
+    if len(cuts) + len(marks) + len(column.codes) > MAX_MARKS:
         raise SettingError(f"the old card has too many bands of {name_text(column.name)}")
     return np.union1d(cuts, marks) if len(cuts) + len(marks) else np.zeros(1)
 
@@ -94,9 +98,11 @@ def _with_levels(column: Column, tests: Sequence[Test]) -> tuple[Column, np.ndar
 class BlockConverter:
     """Reads and writes blocks of points. A term's weight is in points here."""
 
-    def __init__(self, rows: Design, inputs: Sequence[Input], unfilled: Collection[str]) -> None:
+    def __init__(
+        self, rows: Design, shapes: Shapes, inputs: Sequence[Input], unfilled: Collection[str]
+    ) -> None:
         """The gaps of the inputs in `unfilled` have a bin; those of others took the default."""
-        self.rows, self.unfilled = rows, unfilled
+        self.rows, self.shapes, self.unfilled = rows, shapes, unfilled
         self.inputs = {item.name: item for item in inputs}
         self.numbers = {feature.column.name: f for f, feature in enumerate(rows.features)}
 
@@ -119,21 +125,38 @@ class BlockConverter:
             "nor one rule on several; rewrite it so, or keep it and use refit --points"
         )
 
-    def _points_by_bin(self, block: Block) -> np.ndarray:
+    def _band_by_bin(self, block: Block) -> np.ndarray:
         caught = [self._condition(block.subjects[0], rule.tests).mask for rule in block.rules]
-        return np.select(caught, block.values[:, 0].tolist())
+        return np.argmax(caught, axis=0)
+
+    def _points_by_bin(self, block: Block) -> np.ndarray:
+        return block.values[self._band_by_bin(block), 0]
 
     def _condition(self, name: str, tests: Sequence[Test]) -> Condition:
         """The bins of one input that pass its tests."""
-        feature, default = self.rows.features[self.numbers[name]], self.inputs[name].default
-        if feature.column.levels is None:
-            last = 1.0 if feature.column.kind is Kind.BOOLEAN else math.inf
-            values = [None, *feature.marks.tolist(), last]
-        else:
-            values = [None, math.nan, *(feature.column.levels[code] for code in feature.marks)]
+        feature, item = self.rows.features[self.numbers[name]], self.inputs[name]
         own = [test for test in tests if test.subject == name]
-        passes = [all(test.holds(value, default) for test in own) for value in values]
+        passes = [all(item.passes(test, value) for test in own) for value in feature.values()]
         return Condition.of(self.numbers[name], np.array(passes))
+
+    def has_gaps_apart(self, f: int) -> bool:
+        """Whether the gaps need a rule of their own, since other tests would see the default."""
+        name = self.rows.features[f].column.name
+        return name in self.unfilled and self.inputs[name].default is not None
+
+    def effects(self, points: Weights, old: Mapping[Term | int, Block]) -> dict[int, np.ndarray]:
+        """The points in each bin, for each feature that gets a block."""
+        effects = effects_of(points)
+        for f, block in old.items():
+            if isinstance(f, int) and block.rule_names:
+                effects[f] = self._in_same_bands(block, f, effects.get(f))
+        for f in effects.keys() - old.keys():
+            # Gaps or a code that no row has get the points nearest to the average.
+            effect, first = effects[f], self.rows.features[f].first_real
+            sizes, real = self.shapes.tally(f)[:, WEIGHT], effect[first:]
+            typical = real[abs(real - sizes @ effect / sizes.sum()).argmin()]
+            effect[:first][sizes[:first] == 0] = typical
+        return {f: effect.round(9) for f, effect in effects.items()}
 
     def written(
         self, points: Weights, old: Mapping[Term | int, Block]
@@ -143,19 +166,10 @@ class BlockConverter:
         `old` has the earlier blocks, by feature or by term. What is unchanged in them stays, and
         so do all the bands of a block that has a named one.
         """
-        base, joint = points[()], []
-        effects: dict[int, np.ndarray] = {}
-        for key in (key for key, block in old.items() if block.rule_names):
-            if isinstance(key, int):
-                effects[key] = np.zeros(len(self._points_by_bin(old[key])))
-            elif not points.get(key):
-                joint.append((key, 0.0))
-        for term, weight in points.items():
-            if len(term) == 1:
-                f = term[0].feature
-                effects[f] = effects.get(f, 0.0) + weight * term[0].mask
-            elif term and weight:
-                joint.append((term, weight))
+        base, effects = points[()], self.effects(points, old)
+        named = (key for key, block in old.items() if block.rule_names)
+        joint = [(key, 0.0) for key in named if not isinstance(key, int) and not points.get(key)]
+        joint += [(term, weight) for term, weight in points.items() if len(term) > 1 and weight]
         blocks = []
         for f in sorted(effects, key=lambda f: (-self._spread(f, effects[f]), f)):
             was = old.get(f)
@@ -166,12 +180,14 @@ class BlockConverter:
             if was and before is not None and np.array_equal(effect, before):
                 blocks.append(was)
             elif was and was.rule_names:
-                blocks.append(self._with_same_bands(was, f, effect))
-            elif len(rules := list(self._bands(f, effect, is_new=not was))) > 1:
+                values = was.values.copy()
+                values[self._band_by_bin(was), 0] = effect
+                blocks.append(replace(was, values=values))
+            elif np.ptp(effect):
                 name = f"{self.rows.features[f].column.name}_points"
-                blocks.append(_continued(was, rules, name))
+                blocks.append(_continued(was, list(self._bands(f, effect)), name))
             else:
-                base += rules[0].outcome
+                base += effect[0]
         for term, weight in sorted(joint, key=lambda pair: -abs(pair[1])):
             was = old.get(term)
             tests = was.rules[0].tests if was else tuple(map(self._test, term))
@@ -181,41 +197,39 @@ class BlockConverter:
             blocks.append(_continued(was, rules, name))
         return round(float(base), 9) + 0.0, blocks
 
-    def _with_same_bands(self, block: Block, f: int, effect: np.ndarray) -> Block:
-        """Each band gets the mean points of its bins."""
-        numbers = np.arange(block.n_outcomes)[:, None]
-        band = self._points_by_bin(replace(block, values=numbers)).astype(int)
-        sizes, points = self.rows.sizes[self.rows.of_feature(f)] + 1e-9, block.values.copy()
-        for own in np.unique(band):
-            points[own] = round(np.average(effect[band == own], weights=sizes[band == own]))
-        return replace(block, values=points)
+    def _in_same_bands(self, block: Block, f: int, effect: np.ndarray | None) -> np.ndarray:
+        """Each band of an old block gets the mean points of its bins."""
+        band, sizes = self._band_by_bin(block), self.rows.sizes[self.rows.of_feature(f)] + 1e-9
+        effect = np.zeros(len(band)) if effect is None else effect.round(9)
+        for own in band == np.unique(band)[:, None]:
+            if np.ptp(effect[own]):
+                effect[own] = round(np.average(effect[own], weights=sizes[own]))
+        return effect
 
     def _spread(self, f: int, effect: np.ndarray) -> float:
         sizes = self.rows.sizes[self.rows.of_feature(f)]
         return float(sizes @ abs(effect - sizes @ effect / sizes.sum()))
 
-    def _bands(self, f: int, effect: np.ndarray, is_new: bool) -> Iterator[Rule]:
-        feature, sizes = self.rows.features[f], self.rows.sizes[self.rows.of_feature(f)]
-        name, bins, gap = feature.column.name, np.arange(len(effect)), effect[GAP_BIN]
-        if is_new and not sizes[GAP_BIN]:
-            gap = effect[1:][abs(effect[1:] - sizes @ effect / sizes.sum()).argmin()]
-        has_gaps = name in self.unfilled
-        if has_gaps and (gap not in effect[1:] or self.inputs[name].default is not None):
-            yield Rule((Test(name, Op.MISSING),), float(gap))
-            has_gaps = False
+    def _bands(self, f: int, effect: np.ndarray) -> Iterator[Rule]:
+        feature = self.rows.features[f]
+        band = bands_of(feature, effect, self.has_gaps_apart(f))
+        real = np.unique(band[feature.first_real :]).tolist()
+        apart = sorted(set(band.tolist()).difference(real), reverse=True)
+        is_ladder = feature.column.levels is None and feature.column.kind is not Kind.BOOLEAN
         if feature.nominal:
-            last = effect[OTHER_BIN]
-            bands = [(p, effect == p) for p in np.unique(effect[1:])[::-1] if p != last]
+            real.sort(key=lambda b: b == band[OTHER_BIN])
         elif feature.column.kind is Kind.BOOLEAN:
-            last, bands = effect[1], [(effect[2], bins == 2)] if effect[2] != effect[1] else []
-        else:
-            last, ends = effect[-1], 1 + np.flatnonzero(np.diff(effect[1:]))
-            bands = [(effect[end], bins <= end) for end in ends]
-        for points, mask in bands:
-            mask[GAP_BIN] = has_gaps and gap == points != last
-            has_gaps &= not mask[GAP_BIN]
-            yield Rule((self._test(Condition.of(f, mask)),), float(points))
-        yield Rule((), float(last))
+            real.reverse()
+        elif not is_ladder and effect[feature.first_real] < effect[-1]:
+            real.reverse()  # so that a new value gets the riskier end of the order
+        for b in (*apart, *real[:-1]):
+            mask = band == b
+            points = float(effect[mask.argmax()])
+            if is_ladder and b in real:
+                mask[1:] = band[1:] <= b
+            if mask[1:].any() or feature.column.name in self.unfilled:
+                yield Rule((self._test(Condition.of(f, mask)),), points)
+        yield Rule((), float(effect[band == real[-1]][0]))
 
     def _test(self, condition: Condition) -> Test:
         feature = self.rows.features[condition.feature]

@@ -1,7 +1,7 @@
 """The steps of the `scorecard` learner, from rows to a program."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,18 +12,28 @@ from rulekit.language.claims import Baseline, Scale, Scorecard
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, sum_of
 from rulekit.language.program import Let, Program, Step
 from rulekit.language.rules import Op, Rule, Test
+from rulekit.language.values import Kind
 from rulekit.learners.decisions.cutoff import break_even, by_threshold
 from rulekit.learners.scorecard.blocks import BlockConverter, card_features
 from rulekit.learners.scorecard.card import ScorecardSettings
 from rulekit.learners.scorecard.search import Penalty, search
-from rulekit.learners.scorecard.terms import Design, Weights, gram, ridges, rounded_together
-from rulekit.learners.shared.binning import BinnedRows, binned
-from rulekit.learners.shared.sampling import search_sample
+from rulekit.learners.scorecard.shapes import FEWEST_ROWS, Outcomes, Shapes
+from rulekit.learners.scorecard.terms import (
+    Design,
+    Term,
+    Weights,
+    gram,
+    ridges,
+    rounded_together,
+)
+from rulekit.learners.shared.binning import BinnedRows, Feature, as_ordered, binned
+from rulekit.learners.shared.sampling import search_sample, weights_and_copies
 from rulekit.learners.teaching.additive import fit_additive
 from rulekit.learners.teaching.boosting import boost
 from rulekit.learners.teaching.teacher import Source, label_share
+from rulekit.learners.trees.sorting import filled
 from rulekit.passes.combining import Combiner
-from rulekit.progress import progress
+from rulekit.progress import log, progress
 from rulekit.runtime.recount import recount
 from rulekit.table.training import Training
 from rulekit.wording import counted, quoted
@@ -42,8 +52,12 @@ def fit_card(
     training = checked(training)
     with progress("Learning a scorecard", 1):
         fit = Fit(training, settings, seed, source)
-        weights, _ = search(fit.rows, fit.penalty, {})
-        base, blocks = fit.converter.written(fit.points(weights, {}, settings.scale), {})
+        _, base, blocks = fit.card(fit.penalty, settings.scale, {}, {})
+        if not blocks and fit.shapes.outcomes.copies.sum() < 2 * fit.shapes.limits.rows:
+            log.warning(
+                f"the table has too few rows for two bands of {FEWEST_ROWS}; "
+                "--set min_band=0 allows smaller ones"
+            )
         program = with_points(_blank(training, settings), base, blocks)
         return recount(labelled(program), training)
 
@@ -84,10 +98,9 @@ class Fit:
         table, features = card_features(sample.table, old)
         n_cuts = 2 + sum(len(feature.marks) for feature in features) / _ALIKE_CUTS
         bins = binned(features, table)
-        targets = (sample.target == training.event).astype(np.float64)
-        weights = _effective_weights(sample.weights, targets)
-        if source is not None:
-            targets = source(sample.table)[:, training.event].astype(np.float64)
+        targets = _risks(sample, source)
+        outcomes = Outcomes.of(targets, sample.weights, np.ones(table.n_rows))
+        weights = outcomes.weights
         if source is None or len(features) > _MOST_FEATURES:
             model = fit_additive(BinnedRows(features, bins, targets, weights))
             needed = {name for block in old for name in block.subjects}
@@ -108,7 +121,12 @@ class Fit:
             share = max(_LABEL_SHARE, label_share(len(targets)))
             targets = share * targets + (1 - share) * risks
         self.rows = Design(BinnedRows(features, bins, targets, weights), training.goal.monotone)
-        self.converter = BlockConverter(self.rows, training.inputs, unfilled)
+        # The search goes by the sample. The card's shapes must hold on all the rows that it counts.
+        self._sampled = self.shapes = Shapes(features, bins.__getitem__, outcomes, settings)
+        whole = replace(training.goal.whole or training, output=training.output)
+        if training.goal.whole or weights_and_copies(whole)[1].sum() != table.n_rows:
+            self.shapes = _shapes_on(replace(whole, declared=bare), features, settings, source)
+        self.converter = BlockConverter(self.rows, self.shapes, training.inputs, unfilled)
         noise = math.sqrt(max(explained, 0) + min(len(targets), 100))
         # One condition is the cut-off.
         room = min(settings.max_conditions or _MOST_CONDITIONS, _MOST_CONDITIONS) - 1
@@ -116,21 +134,110 @@ class Fit:
         price = settings.penalty * max(_PRICE * noise, share**2 * math.log(n_cuts))
         self.penalty = Penalty(price, room, settings.interactions, per_level=share**2)
 
-    def points(self, weights: Weights, held: Weights, scale: Scale) -> Weights:
+    def card(
+        self, penalty: Penalty, scale: Scale, was: Weights, old: Mapping[Term | int, Block]
+    ) -> tuple[Weights, float, list[Block]]:
+        """The terms' points, and the base points and blocks that state them.
+
+        `was` has an old card's terms, in points, and `old` its blocks, by feature or by term.
+        """
+        start = {term: scale.unit * points for term, points in was.items()}
+        room = penalty.max_conditions
+        # Codes and named bands keep rules that the search does not count, so others must make room.
+        while True:
+            weights, held = search(self.rows, self._sampled, penalty, start)
+            points = self._plain_points(weights, {term: was[term] for term in held}, scale, old)
+            base, blocks = self.converter.written(points, old)
+            excess = sum(block.n_conditions for block in blocks) - room
+            if excess <= 0:
+                return points, base, blocks
+            if not penalty.max_conditions:
+                raise SettingError(
+                    "a block with a named band keeps all its bands, which takes the card past "
+                    "max_conditions; raise that, or take out the band's name"
+                )
+            penalty = replace(penalty, max_conditions=max(penalty.max_conditions - excess, 0))
+
+    def is_plain(self, block: Block) -> bool:
+        """Whether an old block keeps the rules of shape on these rows."""
+        points = self.converter.read(block)
+        return not (any(self._mended(points, {})) or self._broken_interactions(points))
+
+    def _plain_points(
+        self, weights: Weights, held: Weights, scale: Scale, old: Mapping[Term | int, Block]
+    ) -> Weights:
+        """Round the weights, and mend what then breaks a rule of shape, until nothing does.
+
+        A feature is mended by merging bands and ranking them: its terms become the steps from one
+        rank to the next, which may only add risk. Bands never split again, so this ends.
+        """
+        signs: dict[Term, int] = {}
+        settled: set[int] = set()  # blocks with a named band keep their bands, so are mended once
+        while True:
+            points = self._rounded(weights, held, scale, signs)
+            mended = {f: ranks for f, ranks in self._mended(points, old) if f not in settled}
+            settled.update(f for f in mended if f in old and old[f].rule_names)
+            dropped = set(self._broken_interactions(points))
+            dropped.update(t for t in points if len(t) == 1 and t[0].feature in mended)
+            if not dropped:
+                return points
+            steps = dict(
+                self.rows.smaller_side(f, ranks > rank)
+                for f, ranks in mended.items()
+                for rank in range(ranks.max())
+            )
+            signs |= steps
+            held = {term: p for term, p in held.items() if term not in dropped}
+            weights = {term: weight for term, weight in weights.items() if term not in dropped}
+            fixed = {term: scale.unit * p for term, p in held.items()}
+            weights = self.rows.fitted(weights | dict.fromkeys(steps, 0.0), fixed, signs)
+
+    def _broken_interactions(self, points: Weights) -> list[Term]:
+        joint = ((term, p) for term, p in points.items() if len(term) > 1 and p)
+        return [term for term, p in joint if not self.shapes.sign(term) * p <= 0]
+
+    def _mended(
+        self, points: Weights, old: Mapping[Term | int, Block]
+    ) -> Iterator[tuple[int, np.ndarray]]:
+        """Each feature that breaks a rule, with the ranks of its bins."""
+        for f, effect in self.converter.effects(points, old).items():
+            apart = self.converter.has_gaps_apart(f)
+            if not self.shapes.is_plain(f, effect, apart):
+                yield f, self.shapes.ranks(f, effect, apart, self.rows.directions[f])
+
+    def _rounded(
+        self, weights: Weights, held: Weights, scale: Scale, signs: Mapping[Term, int]
+    ) -> Weights:
         """Whole points for the fitted terms, beside the held ones, whose weights are in points."""
         terms, rows = list(weights), self.rows
         _, by_row = rows.derivatives(weights | {term: scale.unit * p for term, p in held.items()})
         curvature = gram(rows.sets(terms), by_row) + np.diag(ridges(terms))
         exact = np.array([*weights.values()]) / scale.unit
         exact[0] += scale.offset
-        signs = -np.array([sum(rows.signs(term)) for term in terms])
-        return dict(zip(terms, rounded_together(exact, curvature, signs).tolist())) | held
+        points = rounded_together(exact, curvature, -rows.sign_of(terms, signs))
+        return dict(zip(terms, points.tolist())) | held
 
 
-def _effective_weights(weights: np.ndarray, events: np.ndarray) -> np.ndarray:
-    """Scale the weights so that they add up to the effective sample size for the event's rate."""
-    surprise = (events - np.average(events, weights=weights)) ** 2 + 1e-12
-    return weights * (np.sum(weights * surprise) / np.sum(weights**2 * surprise))
+def _risks(training: Training, source: Source | None) -> np.ndarray:
+    """Each row's label as 0 or 1, or the source's probability of the event."""
+    if source is None:
+        return (training.target == training.event).astype(np.float64)
+    return source(training.table)[:, training.event].astype(np.float64)
+
+
+def _shapes_on(
+    whole: Training, features: Sequence[Feature], settings: ScorecardSettings, source: Source | None
+) -> Shapes:
+    inputs = {item.name: item for item in whole.inputs}
+
+    def bins(f: int) -> np.ndarray:
+        name = features[f].column.name
+        column = filled(whole.table.by_name[name], inputs[name])
+        column = as_ordered(column) if column.kind is Kind.BOOLEAN else column
+        return features[f].bins(column.values).astype(np.uint8)
+
+    outcomes = Outcomes.of(_risks(whole, source), *weights_and_copies(whole))
+    return Shapes(features, bins, outcomes, settings)
 
 
 def _entropy(risks: np.ndarray, weights: np.ndarray) -> float:
@@ -148,7 +255,7 @@ def _blank(training: Training, settings: ScorecardSettings) -> Program:
     log_odds = Chain("-", (doublings, Call("log", (Number(float(settings.base_odds)),))))
     risk = combiner.let("risk", Call("sigmoid", (log_odds,)))
     result = Block.of([Rule((Test(points.name, Op.LE, 0.0),), event), Rule((), 1 - event)])
-    card = Scorecard(points.name, settings.scale, Baseline.BEST)
+    card = Scorecard(points.name, settings.scale, Baseline.AVERAGE)
     return replace(combiner.program(replace(result, score=risk.name)), scorecard=card)
 
 

@@ -2,37 +2,35 @@
 
 Each round fits the weights, and takes the loss to be quadratic around them. It then adds, drops and
 swaps terms, judging every move with all the other weights fitted again, which needs no pass over
-the rows.
+the rows. A term is offered only with the sign that its event rates give it, if it keeps its
+input's shape plain.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
+from rulekit.kernels import kernel
+from rulekit.learners.scorecard.runs import Runs
+from rulekit.learners.scorecard.shapes import Shapes
 from rulekit.learners.scorecard.terms import (
     RIDGE,
-    Condition,
     Design,
     Term,
     Weights,
     gram,
     ridges,
-    steps,
     totals,
 )
-from rulekit.learners.shared.binning import GAP_BIN
 from rulekit.learners.shared.logistic import base_rate, logit
 
 _ROUNDS = 12  # the most, once the card has grown
 _FIRST_GROWTH = 6  # conditions in the first round; the card may then double in each
 _GROWTH_PRICE = 0.5  # of the price while the card grows, since two cuts may pay where one does not
 _MIN_GAIN = 0.03  # of the price: the least that a move must save
-_DIGIT_PRICE = 0.2  # of the price, for each needless digit in a cut
-_LEVEL_PRICE = 0.02  # of the price, for each category that a cut among categories has to place
-_FEW_LEVELS = 12  # so few categories overfit no more than the cuts of a number do
-_SHRINKAGE = 2.0  # curvature that draws a bin's own estimate towards the average
 _COLLINEAR = 0.3 * RIDGE  # a copy of a term in the card has less curvature of its own than this
 _SCREENED = 60  # interactions that are judged exactly in a round
 _FEW_FEATURES = 30  # so few that each can be tried in an interaction, even if it is not in the card
@@ -53,12 +51,14 @@ def n_conditions(terms: Sequence[Term] | Weights) -> int:
     return sum(map(len, terms))
 
 
-def search(rows: Design, penalty: Penalty, held: Weights) -> tuple[Weights, Weights]:
-    """The fitted terms, and those of `held` whose weights were not min_gain changing."""
+def search(
+    rows: Design, shapes: Shapes, penalty: Penalty, held: Weights
+) -> tuple[Weights, Weights]:
+    """The fitted terms, and those of `held` whose weights were not worth changing."""
     held = {t: w for t, w in held.items() if all(sign * w >= 0 for sign in rows.signs(t))}
     intercept = logit(base_rate(rows.targets, rows.weights))
     intercept -= np.average(rows.scores(held), weights=rows.weights) if held else 0.0
-    runs = _Runs(rows, penalty.per_level / penalty.price)
+    runs = Runs(rows, shapes, penalty.per_level / penalty.price)
     state = _Search(runs, {(): float(intercept)}, dict(held))
     if not rows.features:
         return state.weights, held
@@ -70,7 +70,7 @@ def search(rows: Design, penalty: Penalty, held: Weights) -> tuple[Weights, Weig
 
 
 class _Search:
-    def __init__(self, runs: "_Runs", start: Weights, held: Weights) -> None:
+    def __init__(self, runs: Runs, start: Weights, held: Weights) -> None:
         self.runs, self.rows, self.held = runs, runs.rows, held
         self.weights = self.rows.fitted(start, held)
 
@@ -129,137 +129,6 @@ class _Search:
         return prices
 
 
-class _Runs:
-    """The candidate terms of one feature each: runs of bins, in an order that can change.
-
-    Categories are in the order of their risks. A number's gaps lie beside the bin that they
-    resemble, and are also a run of their own.
-    """
-
-    def __init__(self, rows: Design, level_length: float) -> None:
-        self.rows, starts = rows, rows.starts
-        self.order = np.arange(starts[-1])
-        # A feature of n bins has n - 1 cuts, and its last candidate is its gaps.
-        self.feature = np.repeat(np.arange(len(rows.features)), np.diff(starts))
-        self.lengths = np.ones(starts[-1])  # in conditions, for the price
-        self.digits = [feature.excess_digits() for feature in rows.features]
-        for f, feature in enumerate(rows.features):
-            if feature.nominal:
-                n_levels = len(feature.marks)
-                extra = _LEVEL_PRICE * max(n_levels - 2, 0)
-                extra += level_length * max(n_levels - _FEW_LEVELS, 0)
-                self.lengths[rows.of_feature(f)] += extra
-            else:
-                self._place_gaps(f, GAP_BIN + 1)
-
-    def arrange(
-        self,
-        weights: Weights,
-        held: Weights,
-        old: frozenset[Term],
-        residual: np.ndarray,
-        curvature: np.ndarray,
-    ) -> Weights:
-        """Move categories and gaps to the bands that suit them, but not out of old terms."""
-        rows, kept = self.rows, dict(weights)
-        effects = np.zeros(len(residual))
-        own_terms: list[list[Term]] = [[] for _ in rows.features]
-        for term, weight in (weights | held).items():
-            if len(term) == 1:
-                effects[rows.of_feature(term[0].feature)] += weight * term[0].mask
-                own_terms[term[0].feature].append(term)
-        for f, (feature, terms) in enumerate(zip(rows.features, own_terms)):
-            span = rows.of_feature(f)
-            if not feature.nominal and not rows.sizes[span][GAP_BIN]:
-                continue
-            effect, g, h = effects[span], residual[span], curvature[span]
-            mean = effect @ h / h.sum()
-            estimate = (effect * h + g + _SHRINKAGE * mean) / (h + _SHRINKAGE)
-            is_fixed = any(term in old for term in terms)
-            place = self._order_levels if feature.nominal else self._order_gaps
-            new = place(f, terms, effect, estimate, is_fixed)
-            if new is not None:
-                for term in terms:
-                    del kept[term]
-                kept[()] += new.pop(())
-                kept |= new
-        self._bound()
-        return kept
-
-    def _order_levels(
-        self, f: int, terms: list[Term], effect: np.ndarray, estimate: np.ndarray, is_fixed: bool
-    ) -> Weights | None:
-        bands = np.unique(effect)
-        wanted = effect if is_fixed else bands[abs(estimate[:, None] - bands).argmin(axis=1)]
-        order = np.lexsort((estimate, wanted))
-        self.order[self.rows.of_feature(f)] = self.rows.starts[f] + order
-        return None if is_fixed or not terms else steps(self.rows, f, wanted)
-
-    def _order_gaps(
-        self, f: int, terms: list[Term], effect: np.ndarray, estimate: np.ndarray, is_fixed: bool
-    ) -> Weights | None:
-        values, sizes = effect[1:], self.rows.sizes[self.rows.of_feature(f)][1:]
-        aim = effect[GAP_BIN] if is_fixed else estimate[GAP_BIN]
-        band = np.flatnonzero(values == values[abs(values - aim).argmin()])
-        # Within the band they go to the end that is more like them, in case it is cut.
-        places = np.cumsum(sizes[band]) / (sizes[band].sum() + 1e-9) - 0.5
-        trend = np.sum(places * sizes[band] * (estimate[1:][band] - values[band]))
-        home = 1 + band[-1 if trend * (estimate[GAP_BIN] - values[band[0]]) > 0 else 0]
-        self._place_gaps(f, home)
-        if is_fixed or not terms:
-            return None
-        wanted = effect.copy()
-        if effect[GAP_BIN] in values:  # they have no band of their own
-            wanted[GAP_BIN] = effect[home]
-        return steps(self.rows, f, wanted, home)
-
-    def _place_gaps(self, f: int, home: int) -> None:
-        span, n_bins = self.rows.of_feature(f), self.rows.features[f].n_bins
-        self.order[span] = span.start + np.r_[1 : home + 1, GAP_BIN, home + 1 : n_bins]
-        # The cut between the gaps and their neighbour is not offered.
-        digits = np.insert(np.append(self.digits[f], 0), home - 1, np.inf)
-        self.lengths[span] = 1 + _DIGIT_PRICE * digits
-
-    def _bound(self) -> None:
-        """Set each run's ends. It is the smaller side of its cut, which is quicker to count."""
-        rows, positions = self.rows, np.arange(len(self.order))
-        first, last = rows.starts[self.feature], rows.starts[self.feature + 1]
-        below = np.append(0, np.cumsum(rows.sizes[self.order]))
-        is_low = 2 * below[positions + 1] <= below[first] + below[last]
-        self.low = np.where(is_low, first, positions + 1)
-        self.high = np.where(is_low, positions + 1, last)
-        self.signs = rows.directions[self.feature] * np.where(is_low, -1, 1)
-        ends, gaps = rows.starts[1:] - 1, np.argsort(self.order)[rows.starts[:-1] + GAP_BIN]
-        self.low[ends], self.high[ends], self.signs[ends] = gaps, gaps + 1, 0
-        is_nominal = np.array([feature.nominal for feature in rows.features])
-        self.high[ends[is_nominal]] = self.low[ends[is_nominal]]
-
-    def sums(self, histograms: np.ndarray) -> np.ndarray:
-        """From sums by bin to sums by run, along the last axis."""
-        below = np.zeros((*histograms.shape[:-1], len(self.order) + 1))
-        np.cumsum(histograms.take(self.order, axis=-1), axis=-1, out=below[..., 1:])
-        return below.take(self.high, axis=-1) - below.take(self.low, axis=-1)
-
-    def condition(self, run: int) -> Condition:
-        f = self.feature[run]
-        mask = np.zeros(self.rows.features[f].n_bins, np.bool_)
-        mask[self.order[self.low[run] : self.high[run]] - self.rows.starts[f]] = True
-        return Condition.of(f, mask)
-
-    def half(self, f: int) -> Condition:
-        """The run of a feature that is nearest to half of the rows."""
-        span = self.rows.of_feature(f)
-        sizes = self.sums(self.rows.sizes)[span] * np.isfinite(self.lengths[span])
-        return self.condition(span.start + int(sizes.argmax()))
-
-    def length(self, side: Condition) -> float:
-        """A condition's price in units of 1, with more for an unround cut or many levels."""
-        if self.rows.features[side.feature].nominal:
-            return float(self.lengths[self.rows.starts[side.feature]])
-        cuts = side.mask[1:-1] != side.mask[2:]
-        return 1 + _DIGIT_PRICE * float(self.digits[side.feature][cuts].sum())
-
-
 class _Quadratic:
     """The loss near one set of weights, for any choice among the candidates.
 
@@ -268,7 +137,7 @@ class _Quadratic:
 
     def __init__(
         self,
-        runs: _Runs,
+        runs: Runs,
         penalty: Penalty,
         weights: Weights,
         held: Weights,
@@ -283,15 +152,25 @@ class _Quadratic:
         if self.joint_room:
             found = _screened_interactions(runs, [*weights, *held], residual, curvature)
             self.listed += [term for term in found if term not in weights and term not in held]
-        self.sets = rows.sets(self.listed)
-        self.known: dict[int, np.ndarray] = {}
+        # What a term of one feature shares with another follows from the other's histogram.
+        self.masks = np.zeros((len(runs.order), len(self.listed)))
+        self.joint = [k for k, term in enumerate(self.listed) if len(term) > 1]
+        self.sets = rows.sets([(), *(self.listed[k] for k in self.joint)])[1:]
+        for k, term in enumerate(self.listed):
+            f, mask = (term[0].feature, term[0].mask) if term else (0, True)
+            self.masks[rows.of_feature(f), k] = mask
         self.chosen = list(range(len(weights)))
-        self.own = self._shared(0)  # the intercept comes first, and holds every row
+        cross = self._shared(list(weights), curvature)
+        self.known = dict(enumerate(cross))
+        self.own = cross[0]  # the intercept comes first, and holds every row
         self.ridge = np.append(ridges(self.listed), np.full(len(runs.order), RIDGE))
-        by_run = runs.sums(rows.histograms([()], residual)[0])
-        self.residual = np.append(totals(self.sets, residual), by_run)
-        self.residual += np.array([*weights.values()]) @ [self._shared(k) for k in self.chosen]
-        self.signs = np.append([sum(rows.signs(term)) for term in self.listed], runs.signs)
+        self.residual = self._shared([()], residual)[0]
+        self.residual += np.array([*weights.values()]) @ cross
+        # A candidate of one feature is a side of a run. The others have signs that never change.
+        places, sides = zip(*map(runs.place, self.listed))
+        self.places = np.append(places, np.arange(len(runs.order)))
+        self.sides = np.append(sides, runs.sides)
+        self.held_places = [runs.place(term)[0] for term in held if len(term) == 1]
         self.sizes = np.append([len(term) for term in self.listed], np.ones(len(runs.order), int))
         lengths = [sum(map(runs.length, term)) for term in self.listed]
         self.prices = penalty.price * np.append(lengths, runs.lengths) + penalty.change_penalty
@@ -303,24 +182,37 @@ class _Quadratic:
         """Make the best move until none pays. Returns the terms' weights and their prices."""
         chosen, prices = self.chosen, self.prices.copy()
         for _ in range(10 * (self.room + len(chosen))):
-            cross = np.array([self._shared(k) for k in chosen])
+            cross = self._cross()
             inverse = np.linalg.inv(cross[:, chosen] + np.diag(self.ridge[chosen]))
             weights = inverse @ self.residual[chosen]
-            against = weights * self.signs[chosen]
-            if against.min() < 0:
+            signs = self._signs([])
+            against = weights * signs[0, chosen]
+            if not against.min() >= 0:  # a forbidden term is NaN, which counts as the least
                 prices[chosen.pop(against.argmin())] = np.inf
                 continue
-            leaving, entering = self._best_move(cross, inverse, weights, prices)
+            leaving, entering = self._best_move(cross, inverse, weights, prices, signs)
             if leaving is None and entering is None:
                 break
             chosen[:] = [k for k in (*chosen, entering) if k is not None and k != leaving]
-        cross = np.array([self._shared(k)[chosen] for k in chosen])
-        weights = np.linalg.solve(cross + np.diag(self.ridge[chosen]), self.residual[chosen])
+        shared = self._cross()[:, chosen] + np.diag(self.ridge[chosen])
+        weights = np.linalg.solve(shared, self.residual[chosen])
         terms = [self._term(k) for k in chosen]
         return dict(zip(terms, weights.tolist())), dict(zip(terms, self.prices[chosen].tolist()))
 
+    def _signs(self, leaving: list[int]) -> np.ndarray:
+        """The sign that each candidate's weight must have: now, and as each term leaves."""
+        rises = self.runs.rises(
+            [*self.places[self.chosen], *self.held_places], self.places[leaving]
+        )
+        return rises.take(self.places, axis=1) * self.sides
+
     def _best_move(
-        self, cross: np.ndarray, inverse: np.ndarray, weights: np.ndarray, prices: np.ndarray
+        self,
+        cross: np.ndarray,
+        inverse: np.ndarray,
+        weights: np.ndarray,
+        prices: np.ndarray,
+        signs: np.ndarray,
     ) -> tuple[int | None, int | None]:
         """The term to drop and the one to add. Swaps are tried only if neither alone pays."""
         chosen, sizes, variances = self.chosen, self.sizes, inverse.diagonal()
@@ -328,49 +220,99 @@ class _Quadratic:
         savings[0] = -np.inf
         if savings.max() > 0 or sizes[chosen].sum() > self.room:
             return chosen[savings.argmax()], None
-        # Regress each candidate on the card's terms, and find the gradient and curvature left.
-        mix = inverse @ cross
-        residual = self.residual - weights @ cross
-        own = self.own + RIDGE - np.einsum("kc,kc->c", mix, cross)
-        is_new = own - RIDGE * (1 + np.einsum("kc,kc->c", mix[1:], mix[1:])) > _COLLINEAR
+        room = self.room - sizes[chosen].sum()
+        is_full = bool(np.count_nonzero(sizes[chosen] > 1) >= self.joint_room)
         prices = prices.copy()
         prices[chosen] = np.inf
-        room = self.room - sizes[chosen].sum()
-        is_full = np.count_nonzero(sizes[chosen] > 1) >= self.joint_room
-        gains = residual**2 / own / 2 - prices
-        fits = is_new & (residual * self.signs >= 0) & (sizes <= room)
-        fits &= (sizes == 1) | (not is_full)
-        if (gains := np.where(fits, gains, 0)).max() > self.min_gain:
-            return None, int(gains.argmax())
-        residuals = residual + mix * (weights / variances)[:, None]
-        gains = residuals**2 / (own + mix**2 / variances[:, None]) / 2 - prices + savings[:, None]
-        leaving, entering = np.nonzero(gains > self.min_gain)
-        freed, needed = sizes[chosen][leaving], sizes[entering]
-        fits = is_new[entering] | (abs(mix[leaving, entering]) > 0.5)
-        fits &= residuals[leaving, entering] * self.signs[entering] >= 0
-        fits &= needed <= room + freed
-        fits &= (needed == 1) | (freed > 1) | (not is_full)
-        if not fits.any():
-            return None, None
-        best = np.where(fits, gains[leaving, entering], 0).argmax()
-        return chosen[leaving[best]], int(entering[best])
+        # Regress each candidate on the card's terms, and find the gradient and curvature left.
+        mix = inverse @ cross
+        own = self.own + RIDGE - np.einsum("kc,kc->c", mix, cross)
+        is_new = own - RIDGE * (1 + np.einsum("kc,kc->c", mix[1:], mix[1:])) > _COLLINEAR
+        offers = _Offers(self.residual - weights @ cross, own, is_new, prices, sizes, room, is_full)
+        # To add a candidate is to swap it for a term that does nothing.
+        none = np.zeros(1)
+        _, entering = _best_swap(
+            offers, self.min_gain, signs, 0 * mix[:1], none, none + 1, none, sizes[:1]
+        )
+        if entering >= 0:
+            return None, entering
+        leaving, entering = _best_swap(
+            offers,
+            self.min_gain,
+            self._signs(chosen)[1:],
+            mix,
+            weights,
+            variances.copy(),
+            savings,
+            sizes[chosen],
+        )
+        return (chosen[leaving], entering) if entering >= 0 else (None, None)
 
     def _term(self, k: int) -> Term:
         run = k - len(self.listed)
         return self.listed[k] if run < 0 else (self.runs.condition(run),)
 
-    def _shared(self, k: int) -> np.ndarray:
-        """The curvature on the rows that one candidate shares with each."""
-        if k not in self.known:
-            term = [self._term(k)]
-            with_listed = totals(self.sets & self.rows.sets(term), self.curvature)
-            with_runs = self.runs.sums(self.rows.histograms(term, self.curvature)[0])
-            self.known[k] = np.append(with_listed, with_runs)
-        return self.known[k]
+    def _cross(self) -> np.ndarray:
+        """The curvature on the rows that each chosen term shares with each candidate."""
+        for k in self.chosen:
+            if k not in self.known:
+                self.known[k] = self._shared([self._term(k)], self.curvature)[0]
+        return np.array([self.known[k] for k in self.chosen])
+
+    def _shared(self, terms: list[Term], values: np.ndarray) -> np.ndarray:
+        """The sum of the values over the rows that each term shares with each candidate."""
+        histograms = self.rows.histograms(terms, values)
+        with_listed = histograms @ self.masks
+        if self.joint:
+            for line, own in zip(with_listed, self.rows.sets(terms)):
+                line[self.joint] = totals(self.sets & own, values)
+        return np.hstack([with_listed, self.runs.sums(histograms)])
+
+
+class _Offers(NamedTuple):
+    """For each candidate, what is left once the card's terms are fitted again beside it."""
+
+    residual: np.ndarray
+    curvature: np.ndarray
+    is_new: np.ndarray  # whether it is more than a copy of them
+    prices: np.ndarray
+    sizes: np.ndarray
+    room: int  # for conditions
+    is_full: bool  # of interactions
+
+
+@kernel
+def _best_swap(
+    offers: _Offers,
+    least: float,
+    signs: np.ndarray,
+    mix: np.ndarray,
+    weights: np.ndarray,
+    variances: np.ndarray,
+    savings: np.ndarray,
+    freed: np.ndarray,
+) -> tuple[int, int]:
+    """The term to drop and the candidate to add that gain most, or -1 if none gains the least."""
+    leaving, entering = -1, -1
+    for k in range(len(mix)):
+        for c in range(mix.shape[1]):
+            residual = offers.residual[c] + mix[k, c] * weights[k] / variances[k]
+            curvature = offers.curvature[c] + mix[k, c] ** 2 / variances[k]
+            needed, size = least + offers.prices[c] - savings[k], offers.sizes[c]
+            if (
+                residual**2 > 2 * curvature * needed
+                and residual * signs[k, c] >= 0
+                and (offers.is_new[c] or abs(mix[k, c]) > 0.5)
+                and size <= offers.room + freed[k]
+                and (size == 1 or freed[k] > 1 or not offers.is_full)
+            ):
+                leaving, entering = k, c
+                least += residual**2 / curvature / 2 - needed
+    return leaving, entering
 
 
 def _screened_interactions(
-    runs: _Runs, terms: Sequence[Term], residual: np.ndarray, curvature: np.ndarray
+    runs: Runs, terms: Sequence[Term], residual: np.ndarray, curvature: np.ndarray
 ) -> list[Term]:
     """Interactions that may pay: a part of a term in the card, with one more test."""
     rows = runs.rows
@@ -397,5 +339,6 @@ def _screened_interactions(
     for k, f in zip(*np.unravel_index(np.argsort(-best, axis=None)[:_SCREENED], best.shape)):
         if best[k, f] > 0:
             side = runs.condition(rows.starts[f] + gains[k, rows.of_feature(f)].argmax())
-            found += [tuple(sorted((*parents[k], last))) for last in (side, side.other)]
-    return [term for term in dict.fromkeys(found) if len(rows.signs(term)) < 2]
+            for last in side, side.other:
+                found.append(tuple(sorted(map(rows.testable, (*parents[k], last)))))
+    return [term for term in dict.fromkeys(found) if not np.isnan(runs.place(term)[1])]

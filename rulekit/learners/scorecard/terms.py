@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.kernels import kernel
-from rulekit.learners.shared.binning import GAP_BIN, BinnedRows
+from rulekit.learners.shared.binning import BinnedRows
 from rulekit.learners.shared.bitsets import lowest_bit, packed
 from rulekit.learners.shared.logistic import derivatives, log_loss
 
@@ -57,6 +57,12 @@ class Design:
     def of_feature(self, feature: int) -> slice:
         return slice(self.starts[feature], self.starts[feature + 1])
 
+    def smaller_side(self, f: int, mask: np.ndarray) -> tuple[Term, int]:
+        """The term of these bins and 1, or of the others and -1 if they are quicker to count."""
+        sizes = self.sizes[self.of_feature(f)]
+        is_small = 2 * (sizes @ mask) < sizes.sum()
+        return (Condition.of(f, mask if is_small else ~mask),), 1 if is_small else -1
+
     def sets(self, terms: Sequence[Term]) -> np.ndarray:
         """Each term's rows as bits: (terms, words)."""
         return np.array([self._set(term) for term in terms]).reshape(len(terms), -1)
@@ -79,8 +85,20 @@ class Design:
 
     def signs(self, term: Term) -> set[int]:
         """The signs that the directions ask of a term's weight. With both, it cannot be used."""
-        asked = (self.directions[s.feature] * (s.flags[-1] - s.flags[GAP_BIN + 1]) for s in term)
+        asked = (
+            self.directions[f] * (flags[-1] - flags[self.features[f].first_real])
+            for f, flags in term
+        )
         return set(map(int, asked)) - {0}
+
+    def sign_of(self, terms: Sequence[Term], given: Mapping[Term, int]) -> np.ndarray:
+        return np.array([given.get(term) or sum(self.signs(term)) for term in terms])
+
+    def testable(self, side: Condition) -> Condition:
+        """The condition as one test can state it: no cut holds on a code."""
+        first, mask = self.features[side.feature].first_real, side.mask.copy()
+        mask[1:first] &= mask[first] == mask[-1]
+        return Condition.of(side.feature, mask)
 
     def derivatives(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
         """Each row's residual and curvature under a card."""
@@ -90,14 +108,19 @@ class Design:
         penalty = RIDGE / 2 * sum(weight**2 for term, weight in weights.items() if term)
         return log_loss(self.scores(weights), self.targets, self.weights) + penalty
 
-    def fitted(self, start: Weights, held: Weights) -> Weights:
-        """Fit the weights while the held ones stay fixed. Drop terms that break a direction."""
+    def fitted(
+        self, start: Weights, held: Weights, signs: Mapping[Term, int] | None = None
+    ) -> Weights:
+        """Fit the weights while the held ones stay fixed.
+
+        Drop the terms that break a direction, or go against the `signs` given for them.
+        """
         terms, weights = list(start), np.array([*start.values()])
         offset = self.scores(held) if held else 0.0
         while True:
             loss = Logistic(self.sets(terms), self.targets, self.weights, ridges(terms), offset)
             weights = loss.minimised(weights, _TOLERANCE * max(1, len(self.targets) / 100))
-            agreement = weights * [sum(self.signs(term)) for term in terms]
+            agreement = weights * self.sign_of(terms, signs or {})
             if agreement.min() >= 0:
                 return dict(zip(terms, weights.tolist()))
             del terms[agreement.argmin()]
@@ -141,28 +164,37 @@ def _projection(weights: np.ndarray, hessian: np.ndarray, constraints: np.ndarra
     return np.linalg.solve(hessian, constraints.T @ multipliers)
 
 
-def steps(rows: Design, f: int, effect: np.ndarray, home: int | None = None) -> Weights:
+def steps(rows: Design, f: int, effect: np.ndarray, homes: np.ndarray | None = None) -> Weights:
     """A feature's effect in each bin, as an intercept and a term for each step between bands.
 
-    A number's gaps go with the bin `home`: by default, the one whose effect is nearest to theirs.
+    The gaps and each code of an ordered feature go with a real bin, their home, counted from the
+    first. By default it is the one whose effect is nearest to theirs.
     """
-    sizes, n_bins = rows.sizes[rows.of_feature(f)], len(effect)
+    n_bins, first = len(effect), rows.features[f].first_real
     if rows.features[f].nominal:
         line, rank = np.unique(effect, return_inverse=True)
     else:
-        home = home or 1 + int(abs(effect[1:] - effect[GAP_BIN]).argmin())
-        line, rank = effect[1:], np.r_[home - 1, : n_bins - 1]
+        line = effect[first:]
+        homes = abs(effect[:first, None] - line).argmin(axis=1) if homes is None else homes
+        rank = np.append(homes, np.arange(len(line)))
     found: Weights = {(): float(line[0])}
     for cut in np.flatnonzero(np.diff(line)):
-        above, rise = rank > cut, float(line[cut + 1] - line[cut])
-        if 2 * sizes[above].sum() < sizes.sum():
-            found[(Condition.of(f, above),)] = rise
-        else:
-            found[(Condition.of(f, ~above),)] = -rise
-            found[()] += rise
-    if rise := float(effect[GAP_BIN] - line[rank[GAP_BIN]]):
-        found[(Condition.of(f, np.arange(n_bins) == GAP_BIN),)] = rise
+        (term, sign), rise = rows.smaller_side(f, rank > cut), float(line[cut + 1] - line[cut])
+        found[term] = sign * rise
+        found[()] += rise * (sign < 0)
+    for b in range(first):
+        if rise := float(effect[b] - line[rank[b]]):
+            found[(Condition.of(f, np.arange(n_bins) == b),)] = rise
     return found
+
+
+def effects_of(weights: Weights) -> dict[int, np.ndarray]:
+    """For each feature that has terms of its own, their sum in each bin."""
+    effects: dict[int, np.ndarray] = {}
+    for term, weight in weights.items():
+        if len(term) == 1:
+            effects[term[0].feature] = effects.get(term[0].feature, 0.0) + weight * term[0].mask
+    return effects
 
 
 def rounded_together(exact: np.ndarray, curvature: np.ndarray, signs: np.ndarray) -> np.ndarray:
@@ -183,11 +215,19 @@ def ridges(terms: Sequence[Term]) -> np.ndarray:
     return np.array([RIDGE if term else 1e-6 for term in terms])
 
 
+@kernel
 def gram(sets: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The sum of the values over the rows that each pair of sets shares."""
     sums = np.empty((len(sets), len(sets)))
-    for k, own in enumerate(sets):
-        sums[k, k:] = sums[k:, k] = totals(sets[k:] & own, values)
+    for a in range(len(sets)):
+        for b in range(a + 1):
+            total = 0.0
+            for w in range(sets.shape[1]):
+                word = sets[a, w] & sets[b, w]
+                while word:
+                    total += values[np.uint64(64 * w + lowest_bit(word))]
+                    word &= word - 1
+            sums[a, b] = sums[b, a] = total
     return sums
 
 
@@ -200,7 +240,7 @@ def totals(sets: np.ndarray, values: np.ndarray) -> np.ndarray:
         for w in range(sets.shape[1]):
             word = sets[k, w]
             while word:
-                total += values[64 * w + lowest_bit(word)]
+                total += values[np.uint64(64 * w + lowest_bit(word))]
                 word &= word - 1
         sums[k] = total
     return sums
@@ -214,7 +254,7 @@ def scores_of(sets: np.ndarray, weights: np.ndarray, n_rows: int) -> np.ndarray:
         for w in range(sets.shape[1]):
             word = sets[k, w]
             while word:
-                scores[64 * w + lowest_bit(word)] += weights[k]
+                scores[np.uint64(64 * w + lowest_bit(word))] += weights[k]
                 word &= word - 1
     return scores
 

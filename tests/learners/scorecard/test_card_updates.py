@@ -18,7 +18,7 @@ from rulekit.language.printer import to_text
 from rulekit.language.values import Kind
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.scorecard.card import Card
-from rulekit.learners.scorecard.updating import with_new_points
+from rulekit.learners.scorecard.refitting import with_new_points
 from rulekit.runtime.scoring import Scorer
 from tests.support.cards import applicants, learn_card, risks_of
 from tests.support.programs import edge_rows, edge_values, table_of
@@ -77,6 +77,7 @@ def test_directions_hold_on_every_row_when_learned_relearned_and_refitted(data):
     ordered = [c for c in training.table.columns if c.levels is None or c.kind is Kind.BOOLEAN]
     directions = {c.name: data.draw(st.sampled_from(["up", "down"])) for c in ordered}
     chosen = {"interactions": 3, "penalty": 0.1, "pdo": data.draw(st.sampled_from([2, 20]))}
+    chosen |= {"shape": data.draw(st.sampled_from(["plain", "free"])), "min_band": 0}
     free = Recipe.of("scorecard", chosen).fit(training)
     again = Recipe.of("scorecard", chosen, start=free, max_moved=0).fit(training)
     assert rulekit.parse(to_text(again)).program == again
@@ -119,7 +120,7 @@ def test_only_the_block_that_the_rows_speak_against_changes():
     def moved(model):
         return np.mean(np.asarray(model.predict(table)) != np.asarray(old.predict(table)))
 
-    assert moved(new) > 0.02 >= moved(learn_card(table, start=old, max_moved="2%"))
+    assert moved(new) > 0.02 >= moved(learn_card(table, start=old, max_moved="2%", shape="free"))
 
 
 def test_a_cap_shortens_an_old_card():

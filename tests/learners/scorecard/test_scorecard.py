@@ -9,8 +9,9 @@ import pytest
 import rulekit
 from rulekit.errors import SettingError
 from rulekit.learners.scorecard.blocks import card_features
-from rulekit.learners.scorecard.card import Card
+from rulekit.learners.scorecard.card import Card, ScorecardSettings
 from rulekit.learners.scorecard.search import Penalty, search
+from rulekit.learners.scorecard.shapes import Outcomes, Shapes
 from rulekit.learners.scorecard.terms import Condition, Design, rounded_together
 from rulekit.learners.shared.binning import BinnedRows, binned
 from rulekit.table.options import ReadOptions
@@ -48,7 +49,7 @@ def test_it_finds_the_planted_bands_and_leaves_noise_out(table):
 def test_whole_points_give_the_probability_on_the_scale_asked(table, scale):
     pdo, base_points, base_odds = scale
     model = learn_card(table, pdo=pdo, base_points=base_points, base_odds=base_odds)
-    points, risks = model.numbers(table, "points")[:, 0], risks_of(model, table)
+    points, risks = model.values(table, "points")["points"].to_numpy(), risks_of(model, table)
     assert np.array_equal(points, points.round()) and np.ptp(points)
     np.testing.assert_allclose((1 - risks) / risks, base_odds * 2 ** ((points - base_points) / pdo))
     assert risks.mean() == pytest.approx(table["bad"].mean(), abs=0.06 / pdo + 0.005)
@@ -74,7 +75,9 @@ def test_no_single_cut_beats_the_one_that_the_search_takes(seed):
     table, features = card_features(training.table)
     bins = binned(features, table)
     rows = Design(BinnedRows(features, bins, training.target * 1.0, np.ones(200)), {})
-    found, _ = search(rows, Penalty(1e-3, 1, 0), {})
+    outcomes = Outcomes.of(rows.targets, rows.weights, rows.weights)
+    free = Shapes(features, bins.__getitem__, outcomes, ScorecardSettings(shape="free", min_band=0))
+    found, _ = search(rows, free, Penalty(1e-3, 1, 0), {})
     cuts = [
         Condition.of(f, np.arange(feature.n_bins) > cut)
         for f, feature in enumerate(features)
@@ -106,9 +109,9 @@ def test_a_name_like_column_gets_no_points(table):
     assert "branch" not in model.program.needed
 
 
-def test_whole_weights_are_copies_of_rows(table):
+def test_counts_are_copies_of_rows(table):
     few, copies = table[:600], np.arange(600) % 3
-    weighted = learn_card(few, weight=copies)
+    weighted = learn_card(few, count=copies)
     repeated = learn_card(few[np.repeat(np.arange(600), copies)])
     assert weighted.program.steps == repeated.program.steps
 
@@ -134,6 +137,25 @@ def test_the_card_s_figures_are_those_of_the_rows(table, model):
     assert item.information_value == pytest.approx(value)
 
 
+def test_the_card_as_a_frame_is_enough_to_score_every_row(table, model):
+    card = model.card()
+    points = np.full(len(table), card["constant"][0])
+    for band in card.iter_rows(named=True):
+        cells = table[band["input"]]
+        inside = cells.cast(pl.String).is_in(band["values"] or [])
+        if band["closed"]:
+            low = -math.inf if band["low"] is None else band["low"]
+            high = math.inf if band["high"] is None else band["high"]
+            inside = cells.is_between(low, high, band["closed"])
+        inside = inside.fill_null(band["missing"]).to_numpy()
+        assert (band["rows"], band["events"]) == (inside.sum(), table["bad"].filter(inside).sum())
+        assert band["band"] in str(Card.of(model.program))
+        points += band["points"] * inside
+    np.testing.assert_array_equal(points, model.values(table, "points")["points"].to_numpy())
+    with pytest.raises(SettingError, match="is no scorecard"):
+        rulekit.learn(table, "bad", learner="stump").card()
+
+
 def test_a_hand_written_card_is_read_and_other_files_are_not():
     text = """rulekit 2
         input x: number
@@ -150,12 +172,21 @@ def test_a_hand_written_card_is_read_and_other_files_are_not():
         assert Card.of(rulekit.parse(text.replace(old, new)).program) is None
 
 
-def test_reasons_are_the_points_lost_from_each_best_band(table, model):
-    found, card = model.contributions(table[:50]), Card.of(model.program)
+def test_a_new_card_s_reasons_are_measured_from_the_average_and_an_old_one_keeps_its_own(
+    table, model
+):
+    points = model.values(table, "points")["points"].to_numpy()
+    assert model.contributions(table[:50]).reference == pytest.approx(points.mean())
+    old = rulekit.parse(model.to_text().replace("baseline average", "baseline best"))
+    for kept in learn_card(table, start=old), old.refit(table, points=True):
+        assert kept.program.scorecard == old.program.scorecard != model.program.scorecard
+    found, card = old.contributions(table[:50]), Card.of(old.program)
     best = card.base + sum(max(band.points for band in item.bands) for item in card.items)
     assert found.reference == pytest.approx(best) and found.amounts.max() <= 1e-9
     np.testing.assert_allclose(best + found.amounts.sum(axis=1), found.score)
-    np.testing.assert_array_equal(found.score, model.numbers(table[:50], "points")[:, 0])
+    np.testing.assert_array_equal(
+        found.score, model.values(table[:50], "points")["points"].to_numpy()
+    )
 
 
 def test_an_engine_counts_every_row_in_each_band(table, tmp_path):
