@@ -30,7 +30,7 @@ class AdditiveFit(NamedTuple):
     strengths: np.ndarray  # for each feature, how much its effect varies over the rows
 
 
-def fit_additive(rows: BinnedRows) -> AdditiveFit:
+def fit_additive(rows: BinnedRows, sweeps: int = _SWEEPS) -> AdditiveFit:
     """Backfitting: update one feature's effect at a time, from the residuals in its bins."""
     features, bins, targets, weights = rows
     odds = np.full(len(targets), math.exp(logit(base_rate(targets, weights))))
@@ -40,7 +40,7 @@ def fit_additive(rows: BinnedRows) -> AdditiveFit:
     sizes, freedoms = np.full(len(features), _PRIOR_SIZE), np.zeros(len(features))
     priors, log_bayes = list(map(_prior, features, shares)), np.zeros(len(features))
     odds_against = math.log(max(1.0, len(features) / _FEW_FEATURES))  # as log odds
-    for _ in range(_SWEEPS):
+    for _ in range(sweeps):
         for f, (prior, effect) in enumerate(zip(priors, effects)):
             residual, curvature = sums = np.zeros((2, len(effect)))
             _step_and_add(odds, factors, bins[moved], bins[f], targets, weights, sums)
