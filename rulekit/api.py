@@ -115,8 +115,10 @@ def from_model(
     fitted: object,
     check: Data | bool | None = None,
     *,
-    target: str = "y",
+    target: str | None = None,
     positive: Label | None = None,
+    dialect: str | None = None,
+    on: str | None = None,
     names: Sequence[str] | None = None,
     classes: Sequence[Label] | None = None,
     categories: Mapping[str, Sequence[Label]] | None = None,
@@ -126,6 +128,9 @@ def from_model(
     options: ReadOptions | None = None,
 ) -> Model:
     """Convert a fitted scikit-learn, LightGBM, XGBoost or CatBoost model, or its saved file.
+
+    The path of rules written elsewhere serves too. SQL needs its `dialect`, and the URL of a server
+    `on` which to check it, unless that is SQLite or DuckDB.
 
     The two are compared on the table `check`, or on generated rows unless `check` is False. A
     difference is an error, and the figures are in the model's `import_report`.
@@ -138,6 +143,8 @@ def from_model(
             check,
             target=target,
             positive=positive,
+            dialect=dialect,
+            on=on,
             names=names,
             classes=classes,
             categories=categories,

@@ -30,15 +30,17 @@ _fact = partial(option, heading="What the model may not record")
 @option("--no-check", is_flag=True, help="Do not compare on generated rows either.")
 @option("--allow-pickle", is_flag=True, help="Load a pickle, which runs the code in it.")
 @option("--json", "as_json", is_flag=True, help="Print the report of --check as JSON; needs -o.")
-@_fact("--target", metavar="NAME", help="The name of the output [y].")
+@option("--dialect", metavar="NAME", help="The engine for which SQL was written.")
+@option("--on", metavar="URL", help="A server of that engine, on which to check SQL.")
+@_fact("--target", metavar="NAME", help="The output: its name [y], or which of several.")
 @_fact("--positive", metavar="CLASS", help="The event: the class whose risk is ranked.")
 @_fact("--name", "names", metavar="COL", multiple=True, help="Each column's name, in order.")
 @_fact("--class", "classes", metavar="LABEL", multiple=True, help="Each class, in order.")
 @_fact("--boolean", "booleans", metavar="COL", multiple=True, help="A true/false column.")
 @_fact("--categories", metavar="FILE", help="JSON: each column's categories, by their codes.")
 @_fact("--missing-number", type=float, metavar="N", help="The `missing` that XGBoost was given.")
-@options_of(ReadOptions, "missing")
-@options_of(ReadOptions, but=["missing", "types", ENGINES], needs=["--check"])
+@options_of(ReadOptions, "missing", "as_is")
+@options_of(ReadOptions, but=["missing", "as_is", "types", ENGINES], needs=["--check"])
 def import_command(
     model_file: str,
     check: str | None,
@@ -49,11 +51,11 @@ def import_command(
     output: str | None,
     **given: Any,
 ) -> None:
-    """Turn a fitted model into a rule file.
+    """Turn a fitted model, or rules written elsewhere, into a rule file.
 
-    MODEL_FILE is LightGBM's text or JSON, XGBoost's JSON or UBJSON, CatBoost's .cbm or JSON, or a
-    pickle of a model from those or from scikit-learn. What cannot be reproduced exactly is refused.
-    Without --check, the rules are compared with the original on generated rows.
+    MODEL_FILE is SQL, LightGBM's text or JSON, XGBoost's JSON or UBJSON, CatBoost's .cbm or JSON,
+    or a pickle of a model from those or from scikit-learn. What cannot be reproduced exactly is
+    refused. Without --check, the rules are compared with the original on generated rows.
     """
     from rulekit.importers.check import MismatchError
     from rulekit.importers.convert import convert

@@ -1,9 +1,11 @@
 """Turn a fitted model, or its file, into a program over the raw columns."""
 
 import math
+import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from rulekit.importers.draft import Draft, DraftPart
 from rulekit.importers.features import Feature, Features, Lookup, Numeric
 from rulekit.importers.loading import load_original
 from rulekit.importers.originals import Original
+from rulekit.importers.rules.source import READERS, RuleSource
 from rulekit.language import limits
 from rulekit.language.program import Input, Output, Predict, Program, rarer
 from rulekit.language.rules import Comments
@@ -42,8 +45,10 @@ def convert(
     fitted: object,
     check: Data | bool | None = None,
     *,
-    target: str = "y",
+    target: str | None = None,
     positive: Label | None = None,
+    dialect: str | None = None,
+    on: str | None = None,
     names: Sequence[str] | None = None,
     classes: Sequence[Label] | None = None,
     categories: Mapping[str, Sequence[Label]] | None = None,
@@ -60,17 +65,30 @@ def convert(
     The other arguments supply what a model does not record: the names of the output, the columns
     and the classes, the `positive` class, a booster's `categories` in the order of their codes,
     the columns that are `booleans`, and the number that XGBoost read as `missing`.
+
+    A file of rules is known by its suffix. SQL needs its `dialect`, and is checked `on` a server.
     """
+    options = options or DEFAULT_OPTIONS
+    path = Path(fitted) if isinstance(fitted, str | os.PathLike) else Path()
+    if (dialect or on) and path.suffix.lower() != ".sql":
+        raise SettingError("--dialect and --on are for a file whose name ends in .sql")
+    if path.suffix.lower() in READERS:
+        if names or classes or categories or booleans or missing is not None or allow_pickle:
+            raise SettingError(
+                f"{path} names its own columns and classes; leave out the options for fitted models"
+            )
+        rows = None if isinstance(check, bool | None) else open_frame(check, options)
+        source = RuleSource(path, options, rows, check is not False, target, positive, dialect, on)
+        return Conversion(*source.imported())
     original = load_original(fitted, allow_pickle, missing)
     _require_applicable(original, bool(categories), missing)
-    options = options or DEFAULT_OPTIONS
     frame = None
     if check is not None and not isinstance(check, bool):
         recorded = original.names if names is None else list(names)
         expected = [Input(str(name), Kind.NUMBER) for name in recorded or ()]
         frame = open_frame(check, options, Wanted(expected))
     inputs = [Input(name, Kind.NUMBER) for name in _names(original, names, frame)]
-    output = Output(target, _classes(original, classes))
+    output = Output(target or "y", _classes(original, classes))
     draft = Draft(inputs, replace(output, event=_event(output, positive, original, frame)))
     for name, listed in (categories or {}).items():
         draft.category_dtypes[_existing(name, inputs)] = list(listed)

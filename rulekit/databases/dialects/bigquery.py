@@ -34,4 +34,5 @@ DIALECT = Dialect(
     max_bytes=1_024_000,
     max_view_bytes=256_000,
     views_need_schemas=True,
+    has_decimals=False,
 )

@@ -60,4 +60,8 @@ DIALECT = Dialect(
     max_stages=45,
     max_bytes=256 * 2**10,
     max_elements=50_000,
+    has_decimals=False,
+    divides_by_zero=True,
+    subtracts_dates=True,
+    sees_aliases=True,
 )

@@ -178,6 +178,16 @@ class Dialect:
     one_of_many_cuts: str = "{}"
     sums_only_columns: bool = False
 
+    # What SQL that a person wrote means here, for importing it
+    has_decimals: bool = True  # 0.1 is exact, and not a double
+    singles: tuple[str, ...] = ("FLOAT", "REAL", "FLOAT4", "FLOAT32")  # types of 32 bits
+    divides_integers: bool = False  # 1 / 2 is 0
+    rounds_quotients: bool = False  # 1 / 3 is 0.3333
+    divides_by_zero: bool = False  # 1 / 0 is infinite, and neither NULL nor an error
+    subtracts_dates: bool = False  # into days
+    ignores_case: bool = False  # under its default collation
+    sees_aliases: bool = False  # a column may use an earlier one of its own SELECT
+
     # Limits. The first two are worked around; a query beyond any other is refused.
     max_nesting: int = 24  # CASE inside CASE
     max_depth: int = 400  # the height of an expression, such as a long sum

@@ -47,4 +47,7 @@ DIALECT = Dialect(
     # DuckDB hashes every partial sum, with all that is in it, to look for repeats.
     sums_only_columns=True,
     max_depth=900,
+    divides_by_zero=True,
+    subtracts_dates=True,
+    sees_aliases=True,
 )

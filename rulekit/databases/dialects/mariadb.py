@@ -53,4 +53,6 @@ DIALECT = Dialect(
     max_columns=2000,
     max_stages=60,
     max_bytes=16 * 2**20,
+    rounds_quotients=True,
+    ignores_case=True,
 )

@@ -71,4 +71,6 @@ DIALECT = Dialect(
     max_depth=1600,
     max_columns=1664,
     max_bytes=1_000_000_000,
+    divides_integers=True,
+    subtracts_dates=True,
 )

@@ -18,4 +18,8 @@ DIALECT = Dialect(
     days="DATEDIFF(day, DATE '1970-01-01', {0})",
     extremes_skip_null=False,
     max_view_bytes=1_000_000,
+    singles=(),
+    rounds_quotients=True,
+    subtracts_dates=True,
+    sees_aliases=True,
 )

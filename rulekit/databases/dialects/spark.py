@@ -43,4 +43,5 @@ DIALECT = Dialect(
         sum_nearest_first=_SORTED_SUM.replace("ORDER", "{d}, e.code"),
     ),
     max_depth=200,
+    sees_aliases=True,
 )

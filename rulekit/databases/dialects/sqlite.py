@@ -114,4 +114,7 @@ DIALECT = Dialect(
     max_depth=900,
     max_columns=2000,
     max_bytes=1_000_000_000,
+    has_decimals=False,
+    singles=(),
+    divides_integers=True,
 )

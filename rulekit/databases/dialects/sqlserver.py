@@ -40,4 +40,7 @@ DIALECT = Dialect(
     max_expanded=65_535,
     max_view_columns=1024,
     max_view_parts=2,
+    singles=("REAL",),
+    divides_integers=True,
+    ignores_case=True,
 )

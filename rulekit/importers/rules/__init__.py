@@ -1,0 +1,1 @@
+"""Rules that people or other tools wrote, as programs. Each reader gives formulas."""

@@ -1,0 +1,117 @@
+"""A file of rules to import, with what the user said about it."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+
+from rulekit.errors import RulekitError, SettingError, UnsupportedError, suggestion
+from rulekit.importers.check import ImportReport, MismatchError
+from rulekit.importers.rules.formulas import Named
+from rulekit.language.limits import MAX_FILE_BYTES
+from rulekit.language.program import Program
+from rulekit.language.values import Label, natural
+from rulekit.passes.probe_values import beside, constants_in
+from rulekit.passes.probes import RowGenerator
+from rulekit.table.columns import Table
+from rulekit.table.frames import Frame
+from rulekit.table.labels import class_named
+from rulekit.table.options import AS_IS, ReadOptions
+from rulekit.table.reading import inputs_of, open_frame
+from rulekit.wording import listed, quoted
+
+# By suffix, the module whose `read(source)` gives the program, and a report if it was checked.
+READERS = {".sql": "sql_import"}
+
+_MORE_CALLS = 6_000  # sqlglot takes some 25 nested calls for each bracket
+_N_GENERATED = 1_000
+_HUGE = 1e15  # an engine's arithmetic raises an error where ours gives missing
+
+
+@dataclass(frozen=True)
+class RuleSource:
+    path: Path
+    options: ReadOptions
+    frame: Frame | None = None  # the rows to check on
+    is_checked: bool = True
+    target: str | None = None
+    positive: Label | None = None
+    dialect: str | None = None
+    on: str | None = None
+
+    def imported(self) -> tuple[Program, ImportReport | None]:
+        reader = import_module(f"{__package__}.{READERS[self.path.suffix.lower()]}")
+        usual_depth = sys.getrecursionlimit()
+        sys.setrecursionlimit(usual_depth + _MORE_CALLS)
+        try:
+            if self.path.stat().st_size > MAX_FILE_BYTES:
+                raise UnsupportedError(f"the limit is {MAX_FILE_BYTES:,} bytes")
+            program, report = reader.read(self)
+        except OSError as error:
+            raise RulekitError(f"{self.path}: cannot read: {error.strerror or error}") from error
+        except UnsupportedError as error:
+            raise UnsupportedError(f"{self.path}: {error}") from None
+        except RecursionError:
+            raise UnsupportedError(f"{self.path}: it nests too deeply; flatten it") from None
+        finally:
+            sys.setrecursionlimit(usual_depth)
+        if report is not None and not report.agrees:
+            raise MismatchError(report)
+        return program, report
+
+    def text(self) -> str:
+        try:
+            return self.path.read_text(encoding="utf-8-sig")
+        except UnicodeDecodeError:
+            raise UnsupportedError("it is not UTF-8 text; save it as UTF-8") from None
+
+    def with_target_first(self, outputs: Sequence[Named]) -> list[Named]:
+        """The target picks one of several outputs, and names a lone one."""
+        if self.target is None or len(outputs) == 1:
+            return [replace(outputs[0], name=self.target)] if self.target else list(outputs)
+        names = [own.name for own in outputs]
+        if self.target not in names:
+            near = suggestion(self.target, names) or f"; it has {listed(map(quoted, names))}"
+            raise SettingError(f"{self.path} has no output {quoted(self.target)}{near}")
+        return sorted(outputs, key=lambda own: own.name != self.target)
+
+    def settled(self, program: Program) -> Program:
+        """With the user's marks for missing, and the event."""
+        program = replace(program, inputs=tuple(map(self.options.marked, program.inputs)))
+        classes = program.output.classes or ()
+        if self.positive is not None and len(classes) != 2:
+            raise SettingError("--positive needs an output of two classes")
+        event = (
+            program.known_event if self.positive is None else class_named(self.positive, classes)
+        )
+        return replace(program, output=replace(program.output, event=event))
+
+    def rows_for(self, program: Program) -> tuple[Table, Callable[[int], str]]:
+        """The user's rows, or else rows on and beside the cuts; and how to name each one."""
+        if self.frame is not None:
+            return inputs_of(self.frame, program.inputs), self.frame.place
+        cuts = constants_in(program.all_blocks)
+        numbers = {
+            item.name: [v for v in beside(item.kind, sorted(cuts[item.name])) if _is_ordinary(v)]
+            for item in program.inputs
+        }
+        generated = RowGenerator(program.inputs, [program], closed=False)
+        columns = generated.columns(numbers, _N_GENERATED, 0)
+        rows = {
+            item.name: [
+                natural(item.kind, v) if v is not None and _is_ordinary(v) else None for v in own
+            ]
+            for item, own in zip(program.inputs, columns.values())
+        }
+
+        def place(row: int) -> str:
+            return listed((f"{name} = {quoted(own[row])}" for name, own in rows.items()), 12)
+
+        return inputs_of(open_frame(rows, AS_IS), program.inputs), place
+
+
+def _is_ordinary(value: object) -> bool:
+    return isinstance(value, str) or (
+        isinstance(value, float) and (value == 0 or 1 / _HUGE < abs(value) < _HUGE)
+    )

@@ -1,0 +1,423 @@
+"""Read an SQL query as formulas, with its engine's own meaning, or refuse it."""
+
+import datetime
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from decimal import Decimal
+
+from sqlglot import exp
+
+from rulekit.databases.dialects.dialect import Dialect
+from rulekit.errors import UnsupportedError
+from rulekit.importers.rules.formulas import (
+    And,
+    Arithmetic,
+    Case,
+    Comparison,
+    Condition,
+    Constant,
+    Field,
+    Formula,
+    Function,
+    InfiniteByZero,
+    IsMissing,
+    IsTrue,
+    Member,
+    Named,
+    Not,
+    Or,
+    When,
+    choices,
+    decimal_places,
+)
+from rulekit.importers.rules.sql_statement import Statement, place_of, unread_parts
+from rulekit.language.rules import NO_COMMENTS, Op, Test
+from rulekit.language.values import Kind
+from rulekit.table.columns import Column
+from rulekit.wording import quoted, shortened
+
+_COMPARISONS: dict[type, Op] = {
+    exp.LT: Op.LT,
+    exp.LTE: Op.LE,
+    exp.GT: Op.GT,
+    exp.GTE: Op.GE,
+    exp.EQ: Op.EQ,
+    exp.NEQ: Op.NE,
+}
+_OPERATORS = {exp.Add: "+", exp.Sub: "-", exp.Mul: "*", exp.Div: "/"}
+_FUNCTIONS = {exp.Neg: "-", exp.Abs: "abs", exp.Exp: "exp"}
+_CLAUSES = {"joins": "a join", "group": "GROUP BY", "laterals": "a join", "into": "INTO"}
+_TYPE = exp.DataType.Type
+
+Columns = dict[str, Formula]  # by folded name; the key "*" means every column of the table too
+
+
+class Reader:
+    """`sample` has the columns of a table, if there is one, to tell their names and types."""
+
+    def __init__(
+        self, statement: Statement, dialect: Dialect, sample: Mapping[str, Column], as_is: bool
+    ) -> None:
+        self.statement, self.dialect, self.as_is = statement, dialect, as_is
+        self.sample = {name.lower(): column for name, column in sample.items()}
+        self.fields: dict[str, Field] = {}
+        self.dates: set[str] = set()  # the fields that a function takes as dates
+        self.calculated: set[str] = set()  # and those beside an operator
+        self.selects: list[tuple[exp.Select, bool]] = []  # and whether each reads the table
+        self._columns: Columns = {}
+        self._aliases: Columns = {}  # the earlier ones of the same SELECT
+        self._nonzero: list[Formula] = []  # what the enclosing conditions keep from being 0
+        columns = self._select(statement.query, {})
+        self.outputs = [own for own in columns.values() if isinstance(own, Named)]
+
+    def _select(self, query: exp.Expr, tables: Mapping[str, Columns]) -> Columns:
+        if not isinstance(query, exp.Select):
+            raise _refusal(query, "only a SELECT on one table can be imported")
+        for part in unread_parts(query, "expressions from_ with_ order"):
+            clause = _CLAUSES.get(part, part.upper().rstrip("_"))
+            node = query.args[part]
+            node = node[0] if isinstance(node, list) else node
+            cause = f"{clause} cannot be imported, since rules answer for one row at a time"
+            raise _refusal(node if isinstance(node, exp.Expr) else query, f"{cause}; take it out")
+        for table in query.ctes:
+            if table.alias_column_names or query.args["with_"].recursive:
+                raise _refusal(
+                    table, "WITH must not be recursive, or list columns; name them with AS"
+                )
+            tables = {**tables, table.alias.lower(): self._select(table.this, tables)}
+        inner = self._source(query.args.get("from_"), tables)
+        self._columns, self._aliases = {"*": None} if inner is None else inner, {}
+        self.selects.append((query, inner is None))
+        for item in query.expressions:
+            star = item.this if isinstance(item, exp.Column) else item
+            if isinstance(star, exp.Star) and not unread_parts(star, ""):
+                self._aliases |= self._columns
+            elif isinstance(item, exp.Column):
+                self._aliases[item.name.lower()] = self._value(item)
+            else:
+                name, value = item.alias or "y", self._value(item.unalias())
+                if name.lower() in self._aliases:
+                    raise _refusal(item, f"two columns are named {quoted(name)}; name each with AS")
+                is_copy = isinstance(value, Field)
+                self._aliases[name.lower()] = (
+                    value if is_copy else Named(name, value, place_of(item))
+                )
+        return self._aliases
+
+    def _source(self, clause: exp.From | None, tables: Mapping[str, Columns]) -> Columns | None:
+        """The columns of what follows FROM, or None if that is the table."""
+        source = clause and clause.this
+        if source is None:
+            return None
+        if (
+            not unread_parts(source, "this db catalog alias hints")
+            and not source.alias_column_names
+        ):
+            if isinstance(source, exp.Subquery):
+                return self._select(source.this, tables)
+            if isinstance(source, exp.Table) and isinstance(source.this, exp.Identifier):
+                return None if source.db else tables.get(source.name.lower())
+        raise _refusal(source, "FROM must name one table, or a SELECT on it")
+
+    def _column(self, node: exp.Column) -> Formula:
+        key = node.name.lower()
+        is_alias = key in self._aliases and self.dialect.sees_aliases and not node.table
+        if key in self._columns:
+            return self._columns[key]
+        if is_alias and key not in self.sample and key not in self.fields:
+            return self._aliases[key]
+        if "*" not in self._columns or not isinstance(node.this, exp.Identifier):
+            raise _refusal(node, "the SELECT beneath this one has no such column; add it there")
+        if key not in self.fields:
+            seen = self.sample.get(key)
+            is_whole = bool(seen and seen.kind is Kind.NUMBER and not self._has_fractions(key))
+            self.fields[key] = Field(seen.name if seen else node.name, is_whole)
+        return self.fields[key]
+
+    def _has_fractions(self, name: str) -> bool:
+        seen = self.sample.get(name.lower())
+        return bool(seen and seen.kind is Kind.NUMBER and (seen.places() % 1 > 0).any())
+
+    def _value(self, node: exp.Expr) -> Formula:
+        node = node.unnest() if isinstance(node, exp.Paren) else node
+        match node:
+            case exp.Column():
+                return self._column(node)
+            case exp.Null():
+                return None
+            case exp.Boolean():
+                return bool(node.this)
+            case exp.Literal() | exp.National():
+                return self._literal(node)
+            case exp.Neg() | exp.Abs() | exp.Exp():
+                value = self._value(node.this)
+                if isinstance(node, exp.Neg) and isinstance(value, int | float | Decimal):
+                    return -value
+                return Function(_FUNCTIONS[type(node)], (value,))
+            case exp.Add() | exp.Sub() | exp.Mul() | exp.Div():
+                return self._arithmetic(node)
+            case exp.Case() | exp.If():
+                return self._case(node)
+            case exp.Nullif():
+                value = self._value(node.this)
+                same = self._comparison(node.this, Op.EQ, node.expression)
+                return Case((When(same, None), When(True, value)))
+            case exp.Coalesce() | exp.Least() | exp.Greatest():
+                return self._one_of(node, tuple(map(self._value, [node.this, *node.expressions])))
+            case exp.Cast() if not unread_parts(node, "this to"):
+                return self._cast(node)
+            case exp.DateDiff() if node.text("unit").upper() in ("", "DAY"):
+                return Arithmetic("-", (self._date(node.this), self._date(node.expression)))
+            case exp.Predicate() | exp.Connector() | exp.Not():
+                holds = self._condition(node)
+                is_two_valued = isinstance(holds, IsMissing | IsTrue)
+                return Case((When(holds, True), When(is_two_valued or Not(holds), False)))
+            case exp.AggFunc() | exp.Window() | exp.Query():
+                raise _refusal(node, "rules see one row at a time; compute this first, as a column")
+        raise _refusal(node, "rules have no such operation; compute this first, as a column")
+
+    def _literal(self, node: exp.Literal | exp.National) -> Constant:
+        text = node.name
+        if node.is_number and not re.fullmatch(
+            r"\d{1,15}|[\d.]*\.[\d.]*(e.*)?|\d+e.*", text.lower()
+        ):
+            raise _refusal(node, "a double cannot hold this number exactly")
+        if node.is_number:
+            is_decimal = self.dialect.has_decimals and "e" not in text.lower()
+            return int(text) if text.isdecimal() else Decimal(text) if is_decimal else float(text)
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+            try:
+                return datetime.date.fromisoformat(text)
+            except ValueError:
+                raise _refusal(node, "there is no such day") from None
+        return text
+
+    def _cast(self, node: exp.Cast) -> Formula:
+        to, dialect = node.to, self.dialect
+        is_double = to.is_type(_TYPE.DOUBLE) or (
+            to.is_type(_TYPE.FLOAT)  # sqlglot reads REAL as FLOAT
+            and not any(token.text.upper() in dialect.singles for token in self.statement.tokens)
+        )
+        if to.is_type(_TYPE.DATE) and dialect.name != "sqlite":
+            return self._date(node.this)
+        if is_double and not to.expressions:
+            return Arithmetic("*", (self._value(node.this), 1.0))
+        if to.is_type(_TYPE.DECIMAL) and not to.expressions and dialect.name == "postgres":
+            return Arithmetic("*", (self._value(node.this), Decimal(1)))
+        raise _refusal(
+            node, "this cast may round or convert; only those to a double or a date are read"
+        )
+
+    def _date(self, node: exp.Expr) -> Formula:
+        is_implied = isinstance(node, exp.TimeStrToTime | exp.TsOrDsToDate) and len(node.args) < 3
+        value = self._value(node.this if is_implied else node)
+        if isinstance(value, str):
+            raise _refusal(node, "write a date as in '2024-03-01'")
+        if isinstance(value, Field):
+            self.dates.add(value.name)
+        return value
+
+    def _one_of(self, node: exp.Expr, values: tuple[Formula, ...]) -> Formula:
+        if len(values) == 1 or isinstance(node, exp.Coalesce):
+            return Function("coalesce", values) if values[1:] else values[0]
+        if self.dialect.extremes_skip_null:
+            constants: list[Formula] = [
+                v for v in values if v is not None and isinstance(v, Constant)
+            ]
+            others = [constants[:1] or [*values[:n], *values[n + 1 :]] for n in range(len(values))]
+            values = tuple(
+                value if value in constants else Function("coalesce", (value, *instead))
+                for value, instead in zip(values, others)
+            )
+        return Function("min" if isinstance(node, exp.Least) else "max", values)
+
+    def _arithmetic(self, node: exp.Expr) -> Formula:
+        """A long sum nests to the left in sqlglot, so it is walked without recursion."""
+        family = (exp.Add, exp.Sub) if isinstance(node, exp.Add | exp.Sub) else (exp.Mul, exp.Div)
+        links = []
+        while isinstance(node, family):
+            links.append(node)
+            node = node.this
+        operators, operands = "", [self._value(node)]
+        for link in reversed(links):
+            right = self._value(link.expression)
+            if isinstance(link, exp.Div):
+                left = Arithmetic(operators, tuple(operands)) if operators else operands[0]
+                self._check_division(link, left, right)
+                if self.dialect.divides_by_zero and not self._is_nonzero(right):
+                    if self.dialect.name != "duckdb":  # where 0 / 0 compares as an infinity does
+                        raise _refusal(link, "0 / 0 gives NaN here; write NULLIF(divisor, 0)")
+                    operators, operands = "", [InfiniteByZero(left, right)]
+                    continue
+            operators += _OPERATORS[type(link)]
+            operands.append(right)
+        names = {own.name for own in operands if isinstance(own, Field)}
+        self.calculated |= names
+        if operators == "-" and any(isinstance(own, datetime.date) for own in operands):
+            self.dates |= names
+        return Arithmetic(operators, tuple(operands)) if operators else operands[0]
+
+    def _check_division(self, node: exp.Div, left: Formula, right: Formula) -> None:
+        title = self.dialect.title
+        if self.dialect.divides_integers and self._may_be_integer(left, right):
+            cause = f"{title} drops the remainder if both sides are integers"
+            raise _refusal(node, f"{cause}; if they are not, write 1.0 * before the dividend")
+        is_exact = decimal_places(Arithmetic("+", (left, right))) is not None
+        if self.dialect.rounds_quotients and is_exact:
+            cause = f"{title} rounds a quotient of exact numbers to a few places"
+            raise _refusal(node, f"{cause}; to divide doubles, write 1e0 * before the dividend")
+
+    def _may_be_integer(self, *values: Formula) -> bool:
+        match values:
+            case (Field(name),):
+                return not self._has_fractions(name)
+            case (Named(formula=inner),):
+                return self._may_be_integer(inner)
+            case (Arithmetic(operands=parts),):
+                return self._may_be_integer(*parts)
+            case (Function(name, parts),):
+                return name != "exp" and any(map(self._may_be_integer, parts))
+            case (Case() as case,):
+                return any(map(self._may_be_integer, choices(case)))
+            case (value,):
+                return isinstance(value, int)
+        return all(map(self._may_be_integer, values))
+
+    def _is_nonzero(self, value: Formula) -> bool:
+        match value:
+            case int() | float() | Decimal():
+                return value != 0
+            case Case((When(Comparison(left, Op.EQ, 0), None), When(True, own))) if left == own:
+                return True
+            case Arithmetic("+", (1, Function("exp"))):
+                return True
+            case Arithmetic("*", parts):
+                return all(map(self._is_nonzero, parts))
+        return value is None or value in self._nonzero
+
+    def _case(self, node: exp.Case | exp.If) -> Case:
+        if isinstance(node, exp.Case):
+            whens, last = node.args["ifs"], node.args.get("default")
+            subject, sources = node.this, self.statement.branches(node)
+        else:
+            whens, last, subject, sources = [node], node.args.get("false"), None, None
+        arms = [(arm.this, arm.args["true"]) for arm in whens] + [(None, last)] * bool(last)
+        branches = []
+        has_lines = sources and sources[0].line < sources[-1].line
+        with self._guarded():
+            for n, (test, then) in enumerate(arms):
+                holds: Condition = True
+                if test is not None and subject:
+                    holds = self._comparison(subject, Op.EQ, test)
+                elif test is not None:
+                    holds = self._condition(test)
+                with self._guarded():
+                    self._nonzero += _kept_from_zero(holds, True)
+                    value = self._value(then)
+                self._nonzero += _kept_from_zero(holds, False)
+                place = f"line {sources[n].line}" if sources else place_of(test or then)
+                name = place.replace(" ", "_") if has_lines else None
+                comments = sources[n].comments if sources else NO_COMMENTS
+                branches.append(When(holds, value, place, name, comments))
+        return Case(tuple(branches))
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        size = len(self._nonzero)
+        yield
+        del self._nonzero[size:]
+
+    def _condition(self, node: exp.Expr) -> Condition:
+        node = node.unnest() if isinstance(node, exp.Paren) else node
+        match node:
+            case exp.And() | exp.Or():
+                parts = tuple(map(self._condition, node.flatten()))
+                return And(parts) if isinstance(node, exp.And) else Or(parts)
+            case exp.Not():
+                return Not(self._condition(node.this))
+            case _ if type(node) in _COMPARISONS:
+                return self._comparison(node.this, _COMPARISONS[type(node)], node.expression)
+            case exp.Between() if not unread_parts(node, "this low high"):
+                low = self._comparison(node.this, Op.GE, node.args["low"])
+                return And((low, self._comparison(node.this, Op.LE, node.args["high"])))
+            case exp.In() if node.expressions and not unread_parts(node, "this expressions"):
+                return self._membership(node)
+            case exp.Is() if isinstance(node.expression, exp.Null | exp.Boolean):
+                holds: Condition
+                if isinstance(node.expression, exp.Null):
+                    holds = IsMissing(self._value(node.this))
+                else:
+                    holds = self._condition(node.this)
+                    holds = IsTrue(holds if node.expression.this else Not(holds))
+                return Not(holds) if node.args.get("negate") else holds
+            case exp.NullSafeEQ() | exp.NullSafeNEQ():
+                gaps = And(tuple(IsMissing(self._value(n)) for n in (node.this, node.expression)))
+                holds = Or((IsTrue(self._comparison(node.this, Op.EQ, node.expression)), gaps))
+                return holds if isinstance(node, exp.NullSafeEQ) else Not(holds)
+            case exp.Like() | exp.ILike() | exp.Escape():
+                raise _refusal(node, "rules have no patterns; list the values with IN")
+            case exp.Predicate() | exp.Connector():
+                raise _refusal(node, "rules have no such test; compute this first, as a column")
+        value = self._value(node)
+        if isinstance(value, Field):
+            seen = self.sample.get(value.name.lower())
+            if not seen or seen.kind is Kind.BOOLEAN:
+                return Comparison(value, Op.EQ, True)
+        return bool(value) if isinstance(value, bool) else Comparison(value, Op.NE, 0)
+
+    def _membership(self, node: exp.In) -> Condition:
+        pairs = [self._compared(node.this, item) for item in node.expressions]
+        values = tuple(v for _, v in pairs if v is not None and isinstance(v, Constant))
+        others = (
+            Comparison(a, Op.EQ, b) for a, b in pairs if b is None or not isinstance(b, Constant)
+        )
+        return Or((*([Member(pairs[0][0], values)] if values else []), *others))
+
+    def _comparison(self, left: exp.Expr, op: Op, right: exp.Expr) -> Comparison:
+        one, other = self._compared(left, right)
+        return Comparison(one, op, other)
+
+    def _compared(self, *sides: exp.Expr) -> tuple[Formula, Formula]:
+        is_binary = [isinstance(side, exp.Cast) and side.is_type(_TYPE.BINARY) for side in sides]
+        one, other = (self._value(s.this if cast else s) for s, cast in zip(sides, is_binary))
+        is_exact = self.as_is or any(is_binary) or not self.dialect.ignores_case
+        for text, subject in ((one, other), (other, one)):
+            if isinstance(text, str) and not is_exact and not _is_spelled_alike(subject, text):
+                raise _refusal(
+                    sides[0].parent or sides[0],
+                    f"{self.dialect.title} usually compares text without regard to case, accents "
+                    "or trailing spaces, and rules compare it exactly; if each value in the table "
+                    "is spelled as in the SQL, add --as-is",
+                )
+        return one, other
+
+
+def _is_spelled_alike(subject: Formula, text: str) -> bool:
+    """Whether the subject is one of some constants, which a collation cannot confuse with text."""
+    while isinstance(subject, Named):
+        subject = subject.formula
+    return all(
+        word is None
+        or word == text
+        or (
+            isinstance(word, str)
+            and (word + text).isascii()
+            and word.lower().rstrip() != text.lower().rstrip()
+        )
+        for word in choices(subject)
+    )
+
+
+def _kept_from_zero(condition: Condition, is_true: bool) -> list[Formula]:
+    """The values that cannot be 0 where a condition is true, or where it is not."""
+    match condition:
+        case And(parts) | Or(parts) if isinstance(condition, And) is is_true or len(parts) == 1:
+            return [value for part in parts for value in _kept_from_zero(part, is_true)]
+        case Comparison(subject, op, int() | float() | Decimal() as cut):
+            return [subject] if Test("", op, cut).holds(0) is not is_true else []
+    return []
+
+
+def _refusal(node: exp.Expr, why: str) -> UnsupportedError:
+    return UnsupportedError(f"{place_of(node)}: `{shortened(node.sql(comments=False), 50)}`: {why}")
