@@ -196,6 +196,12 @@ def test_a_table_settles_types_and_spelling(imported):
     assert kinds == {"Amount": "number", "Price": "number", "Note": "text"}
 
 
+def test_a_saved_tables_marks_are_null(imported, tmp_path):
+    (tmp_path / "rows.csv").write_text("t,k\n" + "a,1\nb,2\nNA,3\n" * 5)
+    model = imported("CASE WHEN t <> 'a' THEN 1 ELSE 0 END", check=tmp_path / "rows.csv")
+    assert model.predict(tmp_path / "rows.csv")[:3].tolist() == [0, 1, 0]
+
+
 EXPLOSIVE = " AND ".join(f"(a{n} > 1 OR b{n} > 1)" for n in range(60))
 
 
