@@ -144,7 +144,7 @@ class Scope:
         for name, item in program.named.items():
             scope.names[name] = None if name in program.score_steps else program.subject(name)
             if isinstance(item, Input) and item.known is not None:
-                scope._known[name] = frozenset(item.known)
+                scope._known[name] = frozenset((*item.known, *item.special))
         label = [program.label_name] if program.later_steps and program.label_name else []
         for name in (*label, *program.value_names):
             scope.declare_step(name, program.words(name))
@@ -168,7 +168,7 @@ class Scope:
             raise Fault(token, f"{name_text(name)} is already defined; rename or remove one")
         self.names[name] = meaning
         if meaning and meaning.known is not None:
-            self._known[name] = frozenset(meaning.known)
+            self._known[name] = frozenset((*meaning.known, *meaning.special))
 
     def define_step(self, token: Syntax, is_scores: bool, words: Sequence[str] = ()) -> None:
         self.define(token, None)
