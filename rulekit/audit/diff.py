@@ -84,7 +84,8 @@ def diff(
     if data is None:
         return found
     moved = movement(old, new, data, proba, target, weight, count, options)
-    if (moved.n_moved or moved.n_rescored) and found.verdict == "undecided" and not closed:
+    has_moves = moved.n_moved or moved.n_rescored or moved.swap_sets
+    if has_moves and found.verdict == "undecided" and not closed:
         found = replace(found, verdict="different")
     return replace(found, data=moved)
 

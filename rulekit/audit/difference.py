@@ -15,6 +15,7 @@ from rulekit.audit.messages import (
     rule_text,
     shown,
 )
+from rulekit.audit.swaps import SwapSet, swap_rows, text_swap_sets
 from rulekit.language.program import Program
 from rulekit.language.spelling import name_text
 from rulekit.language.values import Label
@@ -137,6 +138,7 @@ class Movement:
     auc_interval: tuple[float, float] | None = None  # 95%, of the change
     moved_share: float = 0.0  # like every rate and risk it is by weight, and rows are real ones
     weighted: bool = False
+    swap_sets: tuple[SwapSet, ...] = ()  # of the label and of each named text, if some row moves
 
     def __str__(self) -> str:
         by_weight = " by weight" if self.weighted else ""
@@ -163,7 +165,7 @@ class Movement:
                 lines.append(f"Accuracy: {old:.2%} -> {new:.2%} ({100 * (new - old):+.2f} points)")
             else:
                 lines.append(f"Root mean squared error: {old:.5g} -> {new:.5g} ({new - old:+.3g})")
-        return "\n".join(lines)
+        return paragraphs("\n".join(lines), *map(str, self.swap_sets))
 
 
 @dataclass(frozen=True)
@@ -313,8 +315,14 @@ def movement(
             grouped.append(Move(*names, *told, n_rows, risks[0], risks[1], rates.get(key), share))
         return tuple(sorted(grouped, key=lambda move: -(move.share or move.rows)))
 
+    counted_rows = swap_rows(new, frame, target, weights, copies)
+    swap_sets = list(text_swap_sets(old, new, frame, counted_rows))
+    if classes:
+        values, sides = [label for _, label in classes], (before.labels, after.labels)
+        swap_sets.insert(0, counted_rows.swap_set(new.output.name, values, *sides))
     return replace(
         found,
+        swap_sets=tuple(swaps for swaps in swap_sets if swaps.n_moved),
         moves=moves(moved),
         moved_rows=tuple(np.flatnonzero(moved)[:_MOST_ROW_NUMBERS].tolist()),
         n_rescored=int(copies[rescored].sum()),

@@ -8,6 +8,8 @@ import numpy as np
 
 from rulekit.errors import SettingError
 from rulekit.evaluation import metrics
+from rulekit.evaluation.findings import Finding, grade_findings, group_findings
+from rulekit.evaluation.grades import grade_figures, grade_table, grades_of
 from rulekit.evaluation.groups import GroupFigures, group_figures, group_tables, groups_of
 from rulekit.evaluation.quality import Quality, quality_of
 from rulekit.evaluation.rule_figures import RuleFigures, rule_figures, rule_table
@@ -31,15 +33,43 @@ from rulekit.table.frames import Frame
 from rulekit.table.labels import Costs, costs_of
 from rulekit.table.reading import ReadOptions, read_labelled
 from rulekit.table.training import Training
-from rulekit.wording import Printed, paragraphs, rows_text, seconds
+from rulekit.wording import Printed, filled, paragraphs, rows_text, seconds
 
 BY_WEIGHT = "Rows are real ones; shares, rates and risks are by their weights."
 MAX_LISTED_RULES = 100
 MAX_FETCHED_ROWS = 1_000_000  # from a database, or from a file that is too large for memory
 
 
+@dataclass(frozen=True, kw_only=True)
+class Breakdown(Printed):
+    """Figures for each value of a column, or of a named text such as a grade."""
+
+    by: str | None = None
+    is_named_text: bool = False
+    groups: list[GroupFigures] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+    @classmethod
+    def of(
+        cls, answers: Tally, by: str, is_named_text: bool, codes: np.ndarray, names: Sequence[str]
+    ) -> "Breakdown":
+        groups = (grade_figures if is_named_text else group_figures)(answers, codes, names)
+        findings = (grade_findings if is_named_text else group_findings)(groups)
+        return Breakdown(by=by, is_named_text=is_named_text, groups=groups, findings=findings)
+
+    def _breakdown(self) -> str | None:
+        if self.by is None:
+            return None
+        tables = grade_table if self.is_named_text else group_tables
+        return paragraphs(tables(f"By {plain(self.by)}", self.groups), _lines(self.findings))
+
+
+def _lines(findings: Sequence[Finding]) -> str:
+    return "\n".join(f"  {line}" for f in findings for line in filled(f.text.split(), 96, "  "))
+
+
 @dataclass(frozen=True)
-class ModelEvaluation(Printed):
+class ModelEvaluation(Breakdown):
     rows: int
     sampled_from: int | None
     quality: Quality
@@ -47,8 +77,6 @@ class ModelEvaluation(Printed):
     rules: list[RuleFigures]  # empty if a `predict` line decides
     has_grades: bool = False  # whether each rule has a probability of its own
     is_training_table: bool = False
-    by: str | None = None
-    groups: list[GroupFigures] = field(default_factory=list)
 
     def __str__(self) -> str:
         heading = f"The model on {rows_text(self.rows, self.sampled_from)}\n  {self.size}"
@@ -62,13 +90,11 @@ class ModelEvaluation(Printed):
             listed = rule_table(sorted(largest, key=lambda rule: rule.number), len(self.rules))
             rules = f"Rules, counted on these rows\n{listed}"
         quality = self.quality.text(rules, self.has_grades and len(self.rules) <= MAX_LISTED_RULES)
-        return paragraphs(
-            heading, quality, self.by and group_tables(f"By {plain(self.by)}", self.groups)
-        )
+        return paragraphs(heading, quality, self._breakdown())
 
 
 @dataclass(frozen=True)
-class LearnerEvaluation(Printed):
+class LearnerEvaluation(Breakdown):
     learner: str
     method: str
     seed: int
@@ -79,8 +105,6 @@ class LearnerEvaluation(Printed):
     seconds: float  # the median fit
     fold_losses: list[float]  # each fold's error rate, cost per row or mean squared error
     periods: list[GroupFigures] = field(default_factory=list)  # of a validation by time
-    by: str | None = None
-    groups: list[GroupFigures] = field(default_factory=list)
 
     @property
     def design(self) -> str:
@@ -96,7 +120,8 @@ class LearnerEvaluation(Printed):
             f"{heading}\n{fit}",
             str(self.quality),
             group_tables(title, self.periods) if self.periods else None,
-            self.by and group_tables(f"By {plain(self.by)}", self.groups),
+            _lines(group_findings(self.periods)) if self.periods else None,
+            self._breakdown(),
         )
 
 
@@ -124,9 +149,14 @@ def evaluate_model(
         rule_figures(program, answers),
         program.direct_block is not None,
         program.provenance.data is not None and is_training_table(program, rows),
-        by,
-        [] if by is None else group_figures(answers, *groups_of(beside(rows, by))),
+        **vars(Breakdown() if by is None else breakdown(program, rows, answers, by)),
     )
+
+
+def breakdown(program: Program, rows: Training, answers: Tally, by: str) -> Breakdown:
+    if by in program.named_texts:
+        return Breakdown.of(answers, by, True, *grades_of(program, rows.table, by))
+    return Breakdown.of(answers, by, False, *groups_of(beside(rows, by)))
 
 
 def evaluate_recipe(
@@ -147,12 +177,10 @@ def evaluate_recipe(
         codes = np.repeat(np.arange(len(tests)), [len(rows) for rows in tests])
         names = period_names(training, tests, plan.time)
         result = replace(result, periods=group_figures(answers, codes, names, with_ratio=False))
-    if groups is None:
+    if by is None or groups is None:
         return result
-    codes, names = groups
-    return replace(
-        result, by=by, groups=group_figures(answers, codes[np.concatenate(tests)], names)
-    )
+    codes, names = groups[0][np.concatenate(tests)], groups[1]
+    return replace(result, **vars(Breakdown.of(answers, by, False, codes, names)))
 
 
 def evaluate_folds(
@@ -183,7 +211,11 @@ def labelled_rows(
     options: ReadOptions | None,
     *beside: str | None,
 ) -> Training:
-    """A class that the program lacks is no error here: its rows are simply got wrong."""
+    """A class that the program lacks is no error here: its rows are simply got wrong.
+
+    `beside` names columns to read with them, or named texts whose inputs are to be read.
+    """
+    texts = [name for name in program.named_texts if name in beside]
     rows = read_labelled(
         data,
         program,
@@ -193,7 +225,8 @@ def labelled_rows(
         options=options,
         new_classes=True,
         sample_rows=MAX_FETCHED_ROWS,
-        beside=columns_beside(*beside),
+        used=program.needed | program.needed_by(texts),
+        beside=[name for name in columns_beside(*beside) if name not in texts],
     )
     return with_costs(replace(rows, output=replace(rows.output, event=program.event)), costs)
 

@@ -33,7 +33,7 @@ _MAX_NUMBERS = 30  # a column of more distinct numbers is cut into fifths
 FALSE_ALARMS = 0.05  # the chance of a finding of one kind among all the groups, where none is true
 LEAST_ROWS = 30  # of a large group
 _LEAST_SHARE = 0.05
-_SECOND_TABLE = "Predicted", "Observed", "AUC", "False positive rate", "False negative rate"
+_LATER_TABLES = ("Predicted", "Observed", "AUC"), ("False positive rate", "False negative rate")
 
 
 @dataclass(frozen=True)
@@ -182,11 +182,11 @@ def group_columns(
 
 
 def group_tables(title: str, groups: Sequence[GroupFigures]) -> str:
-    """The columns, in up to two tables that are narrow enough for a terminal."""
+    """The columns, in up to three tables that are narrow enough for a terminal."""
     first = group_columns(groups, estimate_text)
     names = {"": [plain(group.name) for group in groups]}
-    second = {heading: first.pop(heading) for heading in _SECOND_TABLE if heading in first}
-    tables = (column_table(names | columns) for columns in (first, second) if columns)
+    later = [{name: first.pop(name) for name in own if name in first} for own in _LATER_TABLES]
+    tables = (column_table(names | columns) for columns in (first, *later) if columns)
     note = "  The impact ratio is a group's share not flagged, over the favoured large group's."
     text = paragraphs(*tables, note if "Impact ratio" in first else None)
     return f"{title}, with 95% intervals\n{text}"

@@ -44,6 +44,16 @@ class Changes(NamedTuple):
     def old_output(self) -> Output:
         return self.old.settled_output
 
+    @property
+    def other_values(self) -> list[str]:
+        """The named values in which the two differ."""
+        found = self.difference
+        return [
+            *dict.fromkeys(change.name for change in found.values),
+            *found.added,
+            *found.removed,
+        ]
+
 
 def changes_since(
     old: Program, new: Program, name: str | None, given: GivenTable | None

@@ -179,7 +179,9 @@ def card_figures(program: Program, evidence: ReportEvidence) -> Card | None:
     if evidence.rows is None:
         return Card.of(program.with_blocks(replace(b, counts=0 * b.counts) for b in program.blocks))
     # With one class standing in for the labels, the card has rows and no event rates.
-    return Card.of(recount(replace(program, output=evidence.rows.output), evidence.rows))
+    rows = evidence.rows
+    provenance = replace(program.provenance, class_weights=rows.class_factors)
+    return Card.of(recount(replace(program, output=rows.output, provenance=provenance), rows))
 
 
 def _is_training(program: Program, rows: Training, edited: bool) -> bool | None:

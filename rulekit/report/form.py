@@ -23,6 +23,7 @@ from rulekit.wording import listed
 
 MAX_FORM_SIZE = 300_000  # conditions and cells of examples; a page of about 20 MB
 N_REASONS = 4
+LEAST_NAMED = 5  # a page shows a value of the table only if so many rows hold it
 
 Choice = tuple[str, str | bool | None]  # what is shown, and what is meant
 
@@ -52,20 +53,22 @@ def form_for(
     if not fits_in_a_page(program):
         return None
     named = _named_words(program)
-    fields = [_field(item, named[item.name], _typical(item, table)) for item in program.used_inputs]
+    inputs = [item for item in program.inputs if item.name in program.needed_with_values]
+    fields = [_field(item, named[item.name], _typical(item, table)) for item in inputs]
     scored, leaf = _with_leaf(program, tree)
     total = program.scorecard and program.scorecard.total
     points = total if total in program.needed and total not in program.score_steps else None
     card = Card.of(program) if points else None
     items = card.items if card else ()
     emit = list(filter(None, (leaf, points, *(item.name for item in items))))
+    emit += program.value_names
     try:
         scorer = export(scored, "javascript", emit=emit, reasons=N_REASONS)
     except UnsupportedError:  # the reasons of a very large model
         scorer = export(scored, "javascript", emit=emit)
     classes = program.output.classes or ()
     facts = {
-        "inputs": [_input_facts(item, field) for item, field in zip(program.used_inputs, fields)],
+        "inputs": [_input_facts(item, field) for item, field in zip(inputs, fields)],
         "classes": [
             (plain(label), colour(index, program.event)) for index, label in enumerate(classes)
         ],
@@ -75,6 +78,7 @@ def form_for(
         "hasCosts": bool(program.output.costs),
         "leaf": leaf,
         "points": points,
+        "values": [(name, plain(name)) for name in program.value_names],
         "base": card and card.base,
         "bands": [(item.name, listed(map(plain, item.inputs))) for item in items],
         "baseline": program.scorecard.baseline if card and program.scorecard else None,
@@ -113,7 +117,7 @@ def _shown(item: Input, value: Value) -> str:
 def _named_words(program: Program) -> dict[str, set[Value]]:
     """For each input, the values that a test or an example names."""
     words: dict[str, set[Value]] = defaultdict(set)
-    for block in filter(None, (*program.blocks, program.guard)):
+    for block in filter(None, (*program.all_blocks, program.guard)):
         tests = block.tests
         chosen = tests[np.flatnonzero(~(tests.is_cut | tests.is_range | tests.is_gap))]
         for test in set(chosen.objects()):
@@ -126,10 +130,15 @@ def _named_words(program: Program) -> dict[str, set[Value]]:
 
 
 def _typical(item: Input, table: Table | None) -> Value | None:
-    if item.default is not None or table is None:
+    """A number that few rows hold is rounded, and any other such value is left out."""
+    if item.default is not None or table is None or item.name not in table.by_name:
         return item.default
     column = table.by_name[item.name]
-    return declare(replace(column, values=column.values[~column.gaps()])).default
+    typical = declare(replace(column, values=column.values[~column.gaps()])).default
+    stored = column.levels.index(typical) if typical in (column.levels or ()) else typical
+    if typical is None or np.count_nonzero(column.values == stored) >= LEAST_NAMED:
+        return typical
+    return float(f"{typical:.2g}") if item.kind is Kind.NUMBER else None
 
 
 def _field(item: Input, named: set[Value], typical: Value | None) -> FormField:

@@ -52,7 +52,8 @@ def rules_sheet(program: Program) -> pl.DataFrame:
         ("result", "abstain", condition_text(program, abstention.tests), "no answer")
         for abstention in program.abstentions
     ]
-    for step in (*(s for s in program.steps if s.name in program.needed), program.result):
+    earlier = (step for step in program.steps if step.name in program.needed_with_values)
+    for step in (*earlier, program.result, *program.later_steps):
         name = "result" if isinstance(step, Predict) else step.name or "result"
         if len(rows) >= _SHEET_RULES:
             break
@@ -61,7 +62,7 @@ def rules_sheet(program: Program) -> pl.DataFrame:
             continue
         outcomes = [rule.outcome for rule in step.rules if rule.outcome is not None]
         for index, text in _conditions(program, step, range(len(outcomes))[:_SHEET_RULES]).items():
-            given = outcome_text(program.output, step.yields, outcomes[index])
+            given = outcome_text(program.output, step.yields, outcomes[index], step.words)
             rows.append((name, step.outcome_names[index], text, given))
     if len(rows) >= _SHEET_RULES:
         rows[_SHEET_RULES:] = [("", "", "", "The rest are in the rule file.")]

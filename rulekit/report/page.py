@@ -3,7 +3,8 @@
 import base64
 import hashlib
 from collections.abc import Iterable
-from itertools import groupby, islice
+from dataclasses import replace
+from itertools import compress, groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ import numpy as np
 from rulekit.audit.claims import prove
 from rulekit.errors import SettingError
 from rulekit.evaluation import importance
-from rulekit.evaluation.evaluations import columns_beside
+from rulekit.evaluation.evaluations import Breakdown, breakdown, columns_beside
+from rulekit.evaluation.findings import group_findings
 from rulekit.evaluation.groups import GroupFigures, group_figures, groups_of
 from rulekit.evaluation.quality import Classification, Quality
 from rulekit.evaluation.rule_figures import RuleFigures, rule_figures
@@ -22,6 +24,7 @@ from rulekit.language.printer import condition_parts, step_text
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Comments
 from rulekit.language.spelling import plain
+from rulekit.language.values import Kind
 from rulekit.learners.records.profile import Profile
 from rulekit.learners.scorecard.card import Card, Characteristic
 from rulekit.monitoring.drift import Drift, IfPresent
@@ -39,10 +42,11 @@ from rulekit.report.evidence import (
     readable_again,
     table_name,
 )
-from rulekit.report.form import Form, fits_in_a_page, form_for
+from rulekit.report.form import LEAST_NAMED, Form, fits_in_a_page, form_for
 from rulekit.report.overview import Overview, result_lines, run_summary, step_summary
 from rulekit.report.rendering import render
 from rulekit.report.tree import tree_of
+from rulekit.table.columns import Column, categories
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Frame
 from rulekit.table.labels import Costs
@@ -64,6 +68,7 @@ _HEADINGS = {
     "card": "Scorecard",
     "steps": "How it decides",
     "rules": "Rules",
+    "values": "Grades and decisions",
     "cutoff": "Cut-off",
     "quality": "Quality",
     "claims": "Claims",
@@ -124,13 +129,16 @@ def page_for(
     given = (
         None if data is None else given_table(program, data, target, weight, count, costs, options)
     )
-    evidence = evidence_for(program, old, given, columns_beside(time, *groups))
+    texts = program.named_texts
+    evidence = evidence_for(program, old, given, columns_beside(time, *groups, *texts))
     periods = _periods(evidence, time)
     parts = _model_parts(program, evidence) | {
         "name": name,
         "changes": None if old is None else changes_since(old, program, old_name, given),
         "proofs": [prove(program, claim) for claim in program.claims],
-        "groups": {column: _groups(evidence, column) for column in groups},
+        "groups": _breakdowns(program, evidence, [name for name in groups if name not in texts]),
+        "grades": _breakdowns(program, evidence, texts),
+        "period_findings": group_findings(periods) if periods else [],
         "time": time,
         "periods": periods,
         "period_charts": period_charts(periods, time or "") if evidence.is_labelled else [],
@@ -177,6 +185,7 @@ def _model_parts(program: Program, evidence: ReportEvidence) -> dict[str, object
         "quality": quality,
         "card": card,
         "steps": _step_texts(program, with_result=block is None or is_abridged),
+        "values": {name: step_text(program, program.named[name]) for name in program.value_names},
         "abstentions": [condition_parts(program, line.tests) for line in program.abstentions],
         "rules": rules,
         "longest_test": 1_000 if is_wordy else MAX_CHARACTERS,
@@ -217,19 +226,37 @@ def _sections(
     return [(name, _HEADINGS[name]) for name in names]
 
 
-def _groups(evidence: ReportEvidence, name: str, with_ratio: bool = True) -> list[GroupFigures]:
-    if evidence.rows is None or evidence.tally is None:
-        return []
-    return group_figures(evidence.tally, *groups_of(beside(evidence.rows, name)), with_ratio)
+def _breakdowns(
+    program: Program, evidence: ReportEvidence, names: Iterable[str]
+) -> dict[str, Breakdown]:
+    rows, answers = evidence.rows, evidence.tally
+    if rows is None or answers is None:
+        return {}
+    if rows.beside is not None:
+        columns = tuple(map(_without_rare_values, rows.beside.columns))
+        rows = replace(rows, beside=replace(rows.beside, columns=columns))
+    return {name: breakdown(program, rows, answers, name) for name in names}
+
+
+def _without_rare_values(column: Column) -> Column:
+    """A page is passed around, so text that only a few rows hold goes into one unnamed group."""
+    if column.kind is not Kind.TEXT:
+        return column
+    column = categories(column)
+    levels = column.levels or ()
+    is_named = np.bincount(column.values + 1, minlength=len(levels) + 1)[1:] >= LEAST_NAMED
+    codes = np.where(is_named, is_named.cumsum() - 1, is_named.sum())
+    names = (*compress(levels, is_named), "(rare values)")
+    return replace(column, values=np.append(codes, -1)[column.values], levels=names)
 
 
 def _periods(evidence: ReportEvidence, name: str | None) -> list[GroupFigures]:
     """Groups in the order of time, which for text such as 2025-9 is not that of the alphabet."""
-    if evidence.rows is None or name is None:
+    if evidence.rows is None or evidence.tally is None or name is None:
         return []
-    levels = time_order(beside(evidence.rows, name)).levels or ()
-    places = {level: place for place, level in enumerate(levels)}
-    periods = _groups(evidence, name, with_ratio=False)
+    column = beside(evidence.rows, name)
+    places = {level: place for place, level in enumerate(time_order(column).levels or ())}
+    periods = group_figures(evidence.tally, *groups_of(column), with_ratio=False)
     return sorted(periods, key=lambda period: places.get(period.name, len(places)))
 
 
@@ -334,7 +361,7 @@ def _inputs(program: Program, evidence: ReportEvidence) -> Inputs:
         shares = importance.by_impurity(program)
         method = "Importance is an input's share of the work of separating the training rows."
     used = sorted(program.used_inputs, key=lambda item: -shares.get(item.name, 0))
-    unused = [item.name for item in program.inputs if item.name not in program.needed]
+    unused = [item.name for item in program.inputs if item.name not in program.needed_with_values]
     return Inputs(used[:MAX_INPUTS], shares if any(shares.values()) else {}, method, unused)
 
 

@@ -10,7 +10,9 @@ import numpy as np
 from markupsafe import Markup, escape
 
 from rulekit import wording
-from rulekit.audit.messages import shown
+from rulekit.audit.messages import row_text, shown
+from rulekit.audit.swaps import Swap
+from rulekit.evaluation.grades import grade_columns
 from rulekit.evaluation.groups import Estimate, group_columns, rate
 from rulekit.export.targets import templates_for
 from rulekit.language.spelling import QUOTED, plain, unquoted, value_text
@@ -64,6 +66,10 @@ def _interval(estimate: Estimate | None, form: int | Callable[[float], str] | No
     return Markup("{} <small>{} to {}</small>").format(*texts)
 
 
+def _swap_rate(swap: Swap) -> str:
+    return _interval(Estimate(swap.event_rate or 0.0, *swap.interval) if swap.interval else None)
+
+
 def _apart(value: float, other: float | None, is_share: bool = False) -> str:
     """A number, with as many digits as it takes to tell it from another."""
     write = percent if is_share else amount
@@ -91,11 +97,21 @@ def _environment() -> jinja2.Environment:
     environment = templates_for("report")
     environment.add_extension("jinja2.ext.do")
     environment.autoescape = jinja2.select_autoescape(["html.j2"])
-    words = wording.count, wording.counted, wording.listed, wording.shortened, plain, shown
+    words = (
+        wording.count,
+        wording.counted,
+        wording.listed,
+        wording.shortened,
+        plain,
+        shown,
+        row_text,
+    )
     figures = amount, decimal, percent, _apart, _interval, rate
     for function in (*words, *figures, colour, _as_typed, _class_name, _gradient):
         environment.filters[function.__name__.lstrip("_")] = function
     environment.filters["group_columns"] = partial(group_columns, write=_interval)
+    environment.filters["grade_columns"] = partial(grade_columns, write=_interval)
+    environment.filters["swap_columns"] = lambda swaps: swaps.columns(_swap_rate)
     environment.filters["shell_word"] = shlex.quote
     environment.filters["spelt"] = lambda value, kind: value_text(kind, value)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}

@@ -118,7 +118,7 @@ def test_a_scorecard_shows_its_bands_points_and_reasons(visit, loans):
     row = rows.filter(pl.col("Records") == "yes").drop_nulls()[:1]
     for item in model.program.used_inputs:
         enter(page, item.name, row[item.name][0])
-    assert page.inner_text("#points") == f"{model.numbers(row, 'points')[0, 0]:g} points"
+    assert page.inner_text("#points") == f"{model.values(row, 'points')[0, 0]:g} points"
     reasons = [
         f"{r.text} {r.contribution:g} points below its best" for r in model.reasons(row, 4)[0]
     ]
@@ -145,7 +145,7 @@ def test_groups_and_periods_have_the_figures_of_their_rows(visit, learned, loans
         assert texts(line, "[data-title=AUC]")[0].startswith(area(learned, part))
         flagged = percent(np.mean(learned.predict(part) == "bad"))
         assert texts(line, "[data-title=Flagged]")[0].startswith(flagged)
-    assert page.locator("#groups table").count() == 2
+    assert page.locator("#groups table").count() == 4
 
 
 def test_drift_names_the_input_that_broke(visit, cli, learned, loans):

@@ -35,7 +35,7 @@ def typed(item, field, value):
 
 def assert_form_agrees(page, program):
     rows = cleaned(program, edge_rows(program, 40))
-    fields = list(zip(program.used_inputs, form.form_for(program, None, None, None).fields))
+    fields = [(program.named[f.name], f) for f in form.form_for(program, None, None, None).fields]
     cells = [[typed(item, field, row[item.name]) for item, field in fields] for row in rows]
     page.evaluate("document.querySelectorAll('option').forEach((o) => o.value = o.textContent)")
     for row, (problem, label, rule, leaf) in zip(rows, page.evaluate(FILL_IN, cells), strict=True):
