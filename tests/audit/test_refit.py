@@ -110,6 +110,30 @@ def test_a_cutoff_chooses_the_labels_and_leaves_the_probabilities(choice, labels
     assert cut.probabilities(2).tolist() == plain.probabilities(2).tolist()
 
 
+@pytest.mark.parametrize(
+    ("choice", "labels"), [({"threshold": "30%"}, "BBAA"), ({"costs": {("B", "A"): 9}}, "BBBA")]
+)
+def test_a_cutoff_moves_without_a_table(choice, labels):
+    before = parse(GRADES)
+    after = refit(before, **choice)
+    assert "".join("AB"[label] for label in after.result.labels) == labels
+    assert after.result.counts.tolist() == before.result.counts.tolist()
+
+
+@pytest.mark.parametrize(
+    "options", ["", "--flag 10%", "--threshold 0.3 --weight w", "--threshold 0.3 --sheet a"]
+)
+def test_what_needs_rows_is_refused_without_them(cli, options):
+    Path("m.rules").write_text(GRADES)
+    result = cli("refit", "m.rules", *options.split())
+    assert (result.exit_code, "give a table" in result.stderr) == (2, True)
+
+
+def test_a_cutoff_that_would_break_a_claim_is_refused_without_a_table(cli):
+    Path("m.rules").write_text(GRADES + 'require if 60 < x < 70 then "B"')
+    assert cli("refit", "m.rules", "--threshold", "0.9").exit_code == 1
+
+
 def test_about_tells_fresh_counts_from_stale_figures(examples):
     loans = examples / "penguins.csv"
     learned = rulekit.learn(loans, "species", learner="cart", max_depth=2).program
