@@ -268,6 +268,8 @@ def _as_the_original_takes(
     rows = pandas.DataFrame({name: pandas.Series(c, dtype=c.dtype) for name, c in columns.items()})
     for name, categories in draft.category_dtypes.items():
         rows[name] = rows[name].astype("category").cat.set_categories(categories)
+        if draft.knows_only_codes:
+            rows[name] = rows[name].cat.codes.where(rows[name].notna())
     return rows if original.names is None else rows.set_axis(original.names, axis=1)
 
 

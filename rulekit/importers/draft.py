@@ -57,6 +57,7 @@ class Draft(Combiner):
         self.reached: set[str] = set()  # the columns that no transformer dropped
         self.ordered: set[str] = set()  # those that are cut, or used in arithmetic
         self.category_dtypes: dict[str, list[Label]] = {}  # those that a booster takes by code
+        self.knows_only_codes = False  # whether the original must be given those as codes
         self.none_for_gap: set[str] = set()  # those whose gaps the original knows as None, not NaN
         self.sums_in_float32 = False
         self.domain = Domain()

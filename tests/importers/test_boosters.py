@@ -405,3 +405,5 @@ def test_text_for_a_model_that_knows_only_codes_names_the_remedy(cli, tmp_path):
         assert "--categories" in told and "--missing" not in told
     (tmp_path / "c.json").write_text('{"job": ["a", "b", "c"]}')
     assert cli("import", "m.txt", "--categories", "c.json", "--check", "t.csv").exit_code == 0
+    model = rulekit.from_model(fitted, words, categories={"job": list("abc")})
+    assert model.predict(words).tolist() == fitted.predict(codes).tolist()

@@ -215,6 +215,7 @@ class LightGBM(Booster):
         return installed("lightgbm").Booster(model_str=self.text).predict(rows)
 
     def write(self, part: DraftPart, matrix: Features) -> ModelOutput:
+        part.draft.knows_only_codes = not self.category_lists
         is_named = any(f.source in part.draft.category_dtypes for f in matrix.features)
         matrix = with_categories(part.draft, matrix, {} if is_named else self.categories())
         readings = _SPARSE_READINGS if matrix.sparse else _READINGS

@@ -112,7 +112,8 @@ class StatisticsFile(PolarsFrame):
         codes, labels = self._missing_codes(index), self.labels[index]
         if self._is_labelled(index, column):
             column = self._as_labels(index)
-            codes = {labels[code] for code in codes if code in labels} - set(column.levels or ())
+            codes = {labels[code] for code in codes if code in labels}
+            codes.difference_update(column.levels or ())
         return replace(column, missing=tuple(sorted({*column.missing, *codes})))
 
     def answers(self, index: int, kind: Kind | None, classes: Collection[Label] = ()) -> Column:
@@ -148,8 +149,8 @@ class StatisticsFile(PolarsFrame):
 
     def _as_labels(self, index: int) -> Column:
         labels, codes = self.labels[index], super().column(index).stored()
-        plain = {code: f"{code:.15g}" for code in set(codes) if isinstance(code, int | float)}
-        texts = [None if c is None else labels.get(c, plain.get(c, c)) for c in codes]
+        text_of = {c: c if isinstance(c, str) else f"{c:.15g}" for c in set(codes) if c is not None}
+        texts = [None if code is None else labels.get(code, text_of[code]) for code in codes]
         return polars_column(self.names[index], pl.Series(texts, dtype=pl.String))
 
     def _as_dates(self, index: int) -> Column | None:
