@@ -7,7 +7,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from itertools import chain, count, islice
+from itertools import chain, compress, count, islice
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -124,7 +124,9 @@ def _holders(column: Column) -> np.ndarray | None:
     if column.kind is Kind.TEXT:
         texts = pl.Series(column.levels, dtype=pl.String).str.replace("^[xX]$", "1")
         flags = notation.parsed(texts, Kind.BOOLEAN, "")
-        return None if np.isnan(flags).any() else np.flatnonzero(by_level(column, flags) == 1)
+        return (
+            None if np.isnan(flags).any() else np.flatnonzero(by_level(column, flags.tolist()) == 1)
+        )
     rows = np.flatnonzero(as_floats(column) > 0)
     is_quantity = len(rows) <= (1 - _FEWEST_ZEROS) * len(column.values)
     return rows if _is_flag(column) or (is_quantity and column.kind is Kind.NUMBER) else None
@@ -151,7 +153,7 @@ def _baskets_of(frame: Frame, places: Collection[int]) -> tuple[np.ndarray, int]
 
 def _unpacked(found: Transactions, options: ReadOptions) -> Transactions:
     """Split cells such as "tea,milk", if no basket has two cells or the parts also occur alone."""
-    names = [found.names[code] for code in np.flatnonzero(np.bincount(found.item + 1)[1:])]
+    names = list(compress(found.names, np.bincount(found.item + 1)[1:]))
     separator = max(",;|", key="".join(names).count)
     lists = [name for name in names if separator in name]
     if not lists:

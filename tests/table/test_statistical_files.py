@@ -56,7 +56,7 @@ def test_a_range_with_too_many_values_is_refused(saved):
 def test_the_label_of_a_missing_code_is_missing(saved):
     labels = {"x": {1: "own", 2: "rent", 9: "refused"}}
     path = saved("sav", {"x": [1.0, 2, 9]}, variable_value_labels=labels, missing_ranges={"x": [9]})
-    (column,) = read_table(path).columns
+    (column,) = read_table(path).table.columns
     assert (column.stored(), column.missing) == (["own", "rent", None], ("refused",))
 
 
@@ -77,7 +77,7 @@ def test_the_label_of_a_missing_code_is_missing(saved):
 )
 def test_any_format_of_a_date_gives_dates(saved, suffix, format, stored, day):
     path = saved(suffix, {"x": [stored, np.nan]}, variable_format={"x": format})
-    (column,) = read_table(path).columns
+    (column,) = read_table(path).table.columns
     assert (column.kind, str(calendar_day(column.values[0]))) == ("date", day)
     assert column.stored()[1] is None
     assert rules("date", f"x == {day}").predict(path).tolist() == [1, 0]
@@ -86,7 +86,7 @@ def test_any_format_of_a_date_gives_dates(saved, suffix, format, stored, day):
 
 @pytest.mark.parametrize(("suffix", "format"), [("dta", "%9.0g"), ("xpt", "DOLLAR8.2")])
 def test_other_formats_give_numbers(saved, suffix, format):
-    (column,) = read_table(saved(suffix, {"x": [3.0]}, variable_format={"x": format})).columns
+    (column,) = read_table(saved(suffix, {"x": [3.0]}, variable_format={"x": format})).table.columns
     assert (column.kind, column.stored()) == ("number", [3])
 
 
