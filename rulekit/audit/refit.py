@@ -174,7 +174,7 @@ def _with_moved_cutoff(
     provenance, score = program.provenance, program.profile.score
     provenance = replace(provenance, held_out=_without_label_figures(provenance.held_out))
     if provenance.fingerprint and not is_edited(program):
-        provenance = replace(provenance, fingerprint=fingerprint(after))
+        provenance = replace(provenance, fingerprint=fingerprint(after, values=False))
     is_kept = score and after.event is not None and after.event == program.event
     score = replace(score, flagged=None) if score and is_kept else None
     if score and block and scale_of(after) == "grades" and len(score.rows) == block.n_outcomes:
@@ -281,5 +281,5 @@ def _restamped_simplified(before: Program, after: Program, same_answers: bool) -
     if not same_answers or is_renumbered:
         profile = replace(profile, score=None)
     if provenance.fingerprint and not is_edited(before):
-        provenance = replace(provenance, fingerprint=fingerprint(after))
+        provenance = replace(provenance, fingerprint=fingerprint(after, values=False))
     return replace(after, provenance=provenance, profile=profile)
