@@ -9,6 +9,7 @@ from rulekit.language.values import Kind
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.records.profile import with_profile
 from rulekit.learners.records.provenance import with_held_out, with_provenance
+from rulekit.table.privacy import without_rare_values
 from rulekit.table.training import Training
 
 if TYPE_CHECKING:
@@ -20,7 +21,14 @@ def fitted(recipe: Recipe, training: Training) -> Program:
     program = recipe.fit(training)
     used = program.tested_names.union(*(claim.subjects for claim in program.claims))
     inputs = tuple(item if item.name in used else _bare(item) for item in program.inputs)
-    program = replace(program, inputs=inputs)
+    old, policy = recipe.goal.start, recipe.policy
+    program = without_rare_values(
+        replace(program, inputs=inputs),
+        training.table,
+        training.row_counts,
+        policy.inputs if policy and recipe.asked.under is not None else (),
+        old.inputs if old else (),
+    )
     if program.claims:
         _prove_claims(program)
     return with_profile(with_provenance(program, training, recipe.provenance), training)
@@ -51,4 +59,5 @@ def _prove_claims(program: Program) -> None:
 
 def _bare(item: Input) -> Input:
     """An unused input without its values, which may be people's names."""
-    return replace(item, known=None, default=None if item.kind is Kind.TEXT else item.default)
+    default = None if item.kind is Kind.TEXT or item.known else item.default
+    return replace(item, known=None, default=default, has_others=False)

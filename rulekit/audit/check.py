@@ -370,7 +370,7 @@ class Usage:
         seen = RowCounts()
         seen.add([self.program.subject(column.name) for column in self.table.columns], self.table)
         for name, n_rows in seen.unseen.items():
-            if n_rows:
+            if n_rows and not self.program.subject(name).has_others:
                 message = f"{name_text(name)} is not one of its known values in "
                 message += f"{counted(n_rows, 'row')}, such as {listed(seen.examples[name])}"
                 yield Finding("unknown", message)

@@ -618,7 +618,12 @@ class SharedSubjects:
                 "so no row suits both; declare it alike, or rename one"
             )
         known = tuple(dict.fromkeys(old.known + new.known)) if old.known and new.known else None
-        shared = replace(old, known=known, order=old.order if known else ())
+        shared = replace(
+            old,
+            has_others=old.has_others or new.has_others,
+            known=known,
+            order=old.order if known else (),
+        )
         was, now = ((item.trim, set(item.missing), set(item.special)) for item in (old, new))
         if was != now:
             shared = replace(shared, trim=False, missing=(), default=None, special=())

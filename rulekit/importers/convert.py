@@ -26,7 +26,8 @@ from rulekit.table.data import Data
 from rulekit.table.frames import Frame, Wanted, default_names
 from rulekit.table.labels import as_labels, class_named, find_label
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
-from rulekit.table.reading import open_frame
+from rulekit.table.privacy import without_rare_values
+from rulekit.table.reading import inputs_of, open_frame
 from rulekit.wording import quoted
 
 # What pandas.read_csv takes as missing, beside an empty cell.
@@ -102,7 +103,10 @@ def convert(
         report = check_itself(program, draft, original)
     if report is not None and not report.agrees:
         raise MismatchError(report)
-    return Conversion(program, report)
+    # A model does not say which of its categories are rare, but a table does.
+    listed = [item.name for item in program.used_inputs if item.known]
+    table = inputs_of(frame, program.inputs, listed) if frame is not None and listed else None
+    return Conversion(without_rare_values(program, table), report)
 
 
 def _written(draft: Draft, original: Original, booleans: set[str]) -> Program:

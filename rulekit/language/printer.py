@@ -301,6 +301,8 @@ def _input_text(item: Input) -> str:
         parts.append(_set_text(value_text(item.kind, value) for value in item.known))
     if item.codes:
         parts.append(f"special {_set_text(value_text(item.kind, v) for v in item.codes)}")
+    if item.has_others:
+        parts.append("and others")
     if item.trim:
         parts.append("trim")
     if item.missing:

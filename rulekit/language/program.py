@@ -34,6 +34,7 @@ class Input:
     # Of a number or a date: no cut or range holds on these, and in arithmetic they are missing.
     special: tuple[float, ...] = ()
     order: tuple[Value, ...] = ()  # of text, from low to high; it changes no answer
+    has_others: bool = False  # the known values are not all: rare ones are left out
 
     def __post_init__(self) -> None:
         if self.order:

@@ -12,6 +12,7 @@ from rulekit.language.program import Input, Output, Program
 from rulekit.language.spelling import label_text, name_text, string_text, unquoted, value_text
 from rulekit.language.syntax import NAME_TOKENS, CommentIndex, Fault, Syntax, reserved_word_advice
 from rulekit.language.values import Kind, Label, Value, day_number
+from rulekit.progress import log
 from rulekit.wording import listed
 
 _KINDS = {
@@ -229,11 +230,14 @@ class Scope:
         known = self._known.get(subject.name)
         if known is not None and value not in known:
             near = suggestion(value, map(str, known)) if isinstance(value, str) else ""
-            raise Fault(
-                node,
+            problem = (
                 f"{value_text(subject.kind, value)} is not a known value of "
-                f"{name_text(subject.name)}{near or '.'} If it is new, add it to the input's list",
+                f"{name_text(subject.name)}{near or '.'}"
             )
+            if not subject.has_others:
+                raise Fault(node, f"{problem} If it is new, add it to the input's list")
+            log.warning(f"{problem} If it is a rare one, add it to the input's list")
+            self._known[subject.name] |= {value}
         return value
 
     def label(self, node: Syntax) -> int:

@@ -298,6 +298,11 @@ def read_input(node: Syntax, scope: Scope) -> Input:
         item = replace(item, known=(*order, *codes), order=order)
     else:
         item = replace(item, special=tuple(map(float, codes)))
+    if "others" in given:
+        read_word(given["others"].children[0], "word after and", ["others"])
+        if item.known is None:
+            raise Fault(given["others"], f"{owner} lists no values; remove `and others`")
+        item = replace(item, has_others=True)
     scope.define(name, item)
     if "default" in given:
         item = replace(item, default=scope.member(given["default"].children[1], item))

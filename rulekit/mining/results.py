@@ -21,6 +21,7 @@ from rulekit.mining.ranking import Ranked
 from rulekit.mining.search import CONDITION, HITS, LOG_P, ROWS
 from rulekit.progress import log
 from rulekit.runtime.recount import rounded
+from rulekit.table.privacy import without_rare_values
 from rulekit.table.writing import write_batches
 from rulekit.wording import amount, count, counted, decimal, paragraphs, percent, table
 
@@ -130,7 +131,8 @@ class MinedRules:
         block = replace(Block.of(kept, Yields.LABEL if labels else Yields.NUMBER), prior=prior)
         inputs = tuple(item for item in training.inputs if item.name in block.subjects)
         note = " Mined segments. A row counts under the first one that it matches."
-        return Program(inputs, output, block, header=Comments((note,)))
+        program = Program(inputs, output, block, header=Comments((note,)))
+        return without_rare_values(program, training.table, training.row_counts)
 
     @cached_property
     def _frame(self) -> pl.DataFrame:

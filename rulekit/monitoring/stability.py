@@ -12,6 +12,7 @@ from rulekit.language.values import Kind, Value
 from rulekit.learners.records.histograms import ABOVE, BELOW, INNER, MISSING, UNSEEN, Bins
 from rulekit.statistics import homogeneity, psi
 from rulekit.table.columns import look_alikes
+from rulekit.table.privacy import is_common
 from rulekit.wording import amount, listed, percent, quoted
 
 _SHOWN_VALUES = 3
@@ -189,7 +190,8 @@ def _category_findings(
         )
     if new := [value for value in ranked if value not in alike]:
         share = percent(sum(unseen[value] for value in new) / n_rows)
-        values = listed(map(bins.shown, new), _SHOWN_VALUES + 1)
+        common = (bins.shown(value) for value in new if is_common(unseen[value], n_rows))
+        values = listed(common, _SHOWN_VALUES + 1) or "each in only a few rows"
         findings.append(f"{share} of the rows have unseen values: {values}")
     return findings
 

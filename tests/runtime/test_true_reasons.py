@@ -249,6 +249,15 @@ def defaults(examples):
     return [rulekit.learn(examples / "loans.csv", "Status", learner=name) for name in learners]
 
 
+def test_a_new_card_is_measured_from_the_average_applicant(defaults, examples):
+    card = defaults[1]
+    found = card.contributions(examples / "loans.csv")
+    assert card.program.scorecard.baseline is Baseline.AVERAGE
+    assert "baseline average" in card.to_text()
+    np.testing.assert_allclose(found.reference, found.score.mean())
+    np.testing.assert_allclose(found.amounts.mean(axis=0), 0, atol=1e-9)
+
+
 def test_four_reasons_export_to_sql_server(defaults, monkeypatch):
     from rulekit.databases.dialects import duckdb, sqlserver
 

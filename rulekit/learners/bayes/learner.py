@@ -13,6 +13,7 @@ from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, PerClass, sum_of
 from rulekit.language.program import Let, Program, Step
 from rulekit.language.rules import Comments, Op, Rule, Test, Yields
+from rulekit.language.values import Kind
 from rulekit.learners.bayes.statistics import (
     BinCounts,
     ColumnStatistics,
@@ -31,7 +32,9 @@ from rulekit.learners.shared.recoding import Part
 from rulekit.passes.combining import Combiner, cheapest
 from rulekit.progress import log
 from rulekit.runtime.recount import rounded
+from rulekit.table.privacy import FEW_ROWS, rows_by_level, too_few, without_rare_values
 from rulekit.table.training import Training
+from rulekit.wording import counted, quoted
 
 if TYPE_CHECKING:
     from rulekit.table.options import ReadOptions
@@ -64,6 +67,7 @@ class BayesSettings:
         at_most=1e9,
     )
     discretise: bool = setting(False, "Cut numbers into intervals, in place of normal densities.")
+    keep_rare: bool = setting(False, "Keep values of under 5 rows, which may be people's names.")
 
 
 def scorecard(statistics: Statistics, settings: BayesSettings) -> Program:
@@ -216,12 +220,43 @@ def _numbers(step: Step | None) -> np.ndarray:
 
 def fit_bayes(training: Training, settings: BayesSettings, seed: int) -> Program:
     if training.remote is None:
-        return scorecard(count_rows(training, settings.discretise), settings)
+        statistics = count_rows(training, settings.discretise)
+        return scorecard(_without_rare(statistics, training, settings), settings)
     from rulekit.learners.pushdown.coding import Coding
     from rulekit.learners.pushdown.counts import statistics_of
 
     with Coding.opened(training, ranks_text=False) as coding:
-        return scorecard(statistics_of(coding, settings.discretise), settings)
+        statistics = statistics_of(coding, settings.discretise)
+    return scorecard(_without_rare(statistics, training, settings), settings)
+
+
+def _without_rare(
+    statistics: Statistics,
+    training: Training,
+    settings: BayesSettings,
+    old: Statistics | None = None,
+) -> Statistics:
+    """Uncount the values of very few rows, unless the `old` statistics have them already."""
+    columns = list(statistics.columns)
+    for place, (item, column) in enumerate(zip(statistics.inputs, columns)):
+        if settings.keep_rare or not isinstance(column, LevelCounts) or item.kind is Kind.BOOLEAN:
+            continue
+        rows, total = column.counts.sum(axis=1), float(statistics.class_weights.sum())
+        if training.is_weighted:
+            own = training.table.by_name[item.name]
+            real = dict(zip(own.levels or (), rows_by_level(own, training.row_counts)))
+            rows = np.array([real.get(level) or 1 for level in column.levels]) * (rows > 0)
+            total = training.n_observed
+        is_rare, before = too_few(rows, total), old and old.columns[place]
+        if isinstance(before, LevelCounts):
+            is_rare &= ~np.isin(column.levels, before.levels)
+        if is_rare.any():
+            log.info(
+                f"{quoted(item.name)}: left out {counted(int(is_rare.sum()), 'value')} of under "
+                f"{FEW_ROWS} rows (the setting keep_rare keeps them)"
+            )
+            columns[place] = column._replace(counts=column.counts * ~is_rare[:, None])
+    return statistics._replace(columns=columns)
 
 
 def update(program: Program, training: Training) -> Program:
@@ -279,7 +314,8 @@ def _updated(
         lightest = int(np.where(rows.class_totals > 0, rows.class_factors, np.inf).argmin())
         factors = [*program.provenance.factors(len(known)), *[1.0] * len(classes)]
         rows = replace(rows, weights=rows.row_weights * factors[lightest])
-    both = merged(in_classes(old, classes), count_rows(rows, cuts=cuts))
+    new = _without_rare(count_rows(rows, cuts=cuts), rows, settings, old)
+    both = merged(in_classes(old, classes), new)
     log.info(f"{old.class_weights.sum():,.12g} rows before, {both.class_weights.sum():,.12g} now.")
     if classes != known:  # in the order that a fit to all the rows would give them
         both = in_classes(both, tuple(sorted(classes)))
@@ -298,6 +334,7 @@ def _updated(
         held_out=None,
     )
     cutoff = program.cutoff and len(classes) == 2 and replace(program.cutoff, flag=None)
+    card = without_rare_values(card, table, rows.row_counts, earlier=program.inputs)
     card = replace(card, cutoff=cutoff or None, facts=program.facts)
     return replace(card, provenance=provenance, profile=TrainingProfile())
 

@@ -24,6 +24,7 @@ from rulekit.passes.combining import cheapest
 from rulekit.progress import log, progress
 from rulekit.runtime.recount import recount
 from rulekit.table.columns import Column
+from rulekit.table.privacy import rows_by_level, too_few
 from rulekit.table.training import Training
 from rulekit.wording import quoted
 
@@ -166,7 +167,7 @@ def encode(training: Training, max_categories: int) -> tuple[tuple[Feature, ...]
         if column.levels is None:
             encoded = _standardised(column, item, training.weights)
         else:
-            encoded = _one_hot(column, item, training.weights, max_categories)
+            encoded = _one_hot(column, item, training, max_categories)
         for feature, values in encoded:
             if values.min() != values.max():
                 features.append(feature)
@@ -209,13 +210,14 @@ def _standardised(column: Column, item: Input, weights: np.ndarray | None) -> En
     yield Numeric(item.name, tuple(stages)), scaled
 
 
-def _one_hot(column: Column, item: Input, weights: np.ndarray | None, most: int) -> Encoded:
+def _one_hot(column: Column, item: Input, training: Training, most: int) -> Encoded:
     levels, codes = column.levels or (), column.values
     if item.default is None:
         yield _gap_marker(item), codes < 0
     elif item.default in levels:
         codes = np.where(codes < 0, levels.index(item.default), codes)
-    counts = np.bincount(codes + 1, weights, len(levels) + 1)[1:]
+    counts = np.bincount(codes + 1, training.weights, len(levels) + 1)[1:]
+    counts[too_few(rows_by_level(column, training.row_counts), training.n_observed)] = 0
     found = np.flatnonzero(counts)
     if len(found) > most:
         log.info(

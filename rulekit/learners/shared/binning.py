@@ -14,6 +14,7 @@ from rulekit.language.rules import Op, Test
 from rulekit.language.values import Kind, Value
 from rulekit.rounding import LARGEST, round_cut
 from rulekit.table.columns import Column, Table, as_floats, level_counts
+from rulekit.table.privacy import too_few
 
 MAX_BINS = 256  # of an ordered feature, with its bin for gaps
 MAX_MARKS = MAX_BINS - 2
@@ -253,6 +254,7 @@ def common_levels(column: Column) -> np.ndarray:
     counts = level_counts(column)
     # Among very many levels, one that occurs once is more likely a name than a cause.
     fewest = 2 if np.count_nonzero(counts) > MAX_LEVELS else 1
+    counts = np.where(too_few(counts, len(column.values)), 0, counts)
     n_common = np.count_nonzero((counts >= fewest) & (counts < len(column.values)))
     return np.argsort(-counts, kind="stable")[:n_common]
 

@@ -28,6 +28,7 @@ from rulekit.table.columns import Table, nominal
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Wanted
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
+from rulekit.table.privacy import without_rare_values
 from rulekit.table.reading import inputs_of, open_frame, without_answers
 from rulekit.table.training import Training
 from rulekit.table.weights import drawn
@@ -131,6 +132,7 @@ def distill(
     output = Output(source.output.name, source.output.classes, event=source.event)
     training = Training(table, output, answers).take(fitted)
     program = fits[learner](training, scorer, recipe.settings, seed)
+    program = without_rare_values(program, table)
     made = replace(recipe.provenance, distilled=True)
     program = with_profile(with_provenance(program, training, made), training)
     tested, has_classes = table.take(held_out), bool(output.classes)

@@ -41,11 +41,11 @@ _READINGS = {
 
 
 class Axis(ABC):
-    """With `closed`, a value is never missing and is one of the known values, if any are listed."""
+    """With `closed`, a value is never missing and is one of the known values, if all are listed."""
 
     def __init__(self, subject: Input, closed: bool, value_cells: int, in_order: int) -> None:
         self.subject = subject
-        if closed and subject.known:
+        if closed and subject.known and not subject.has_others:
             value_cells &= self._cells_of(subject.known)
         self.values = value_cells
         self.real = value_cells & in_order  # the cells that a direction is about, ascending
