@@ -47,7 +47,7 @@ def grade_columns(
 
 def grade_table(title: str, grades: Sequence[GroupFigures]) -> str:
     event = next((grade.event for grade in grades if grade.event is not None), None)
-    rates = "" if event is None else f": the rate of {plain(event)}"
+    rates = "" if event is None else f" (the event is {plain(event)})"
     columns = {"": [plain(grade.name) for grade in grades]} | grade_columns(grades, estimate_text)
     return f"{title}, as the rules give it{rates}, with 95% intervals\n{column_table(columns)}"
 

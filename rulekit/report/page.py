@@ -216,7 +216,7 @@ def _sections(
         "claims": program.claims,
         "time": parts["periods"],
         "try": True,
-        "inputs": program.used_inputs,
+        "inputs": any(item.name in program.needed_with_values for item in program.inputs),
         "record": True,
     }
     names = [name for name in _HEADINGS if wanted[name]]
@@ -233,18 +233,18 @@ def _breakdowns(
     if rows is None or answers is None:
         return {}
     if rows.beside is not None:
-        columns = tuple(map(_without_rare_values, rows.beside.columns))
+        columns = tuple(_without_rare_values(c, rows.row_counts) for c in rows.beside.columns)
         rows = replace(rows, beside=replace(rows.beside, columns=columns))
     return {name: breakdown(program, rows, answers, name) for name in names}
 
 
-def _without_rare_values(column: Column) -> Column:
+def _without_rare_values(column: Column, counts: np.ndarray) -> Column:
     """A page is passed around, so text that only a few rows hold goes into one unnamed group."""
     if column.kind is not Kind.TEXT:
         return column
     column = categories(column)
     levels = column.levels or ()
-    is_named = np.bincount(column.values + 1, minlength=len(levels) + 1)[1:] >= LEAST_NAMED
+    is_named = np.bincount(column.values + 1, counts, len(levels) + 1)[1:] >= LEAST_NAMED
     codes = np.where(is_named, is_named.cumsum() - 1, is_named.sum())
     names = (*compress(levels, is_named), "(rare values)")
     return replace(column, values=np.append(codes, -1)[column.values], levels=names)
@@ -360,7 +360,8 @@ def _inputs(program: Program, evidence: ReportEvidence) -> Inputs:
     elif importance.has_telling_counts(program) and not evidence.has_stale_counts:
         shares = importance.by_impurity(program)
         method = "Importance is an input's share of the work of separating the training rows."
-    used = sorted(program.used_inputs, key=lambda item: -shares.get(item.name, 0))
+    used = [item for item in program.inputs if item.name in program.needed_with_values]
+    used.sort(key=lambda item: -shares.get(item.name, 0))
     unused = [item.name for item in program.inputs if item.name not in program.needed_with_values]
     return Inputs(used[:MAX_INPUTS], shares if any(shares.values()) else {}, method, unused)
 

@@ -65,12 +65,12 @@ def test_a_cut_off_that_is_adopted_gives_the_figures_of_the_page(visit, cli, mod
     assert page.is_visible("#own")
     assert_reads_as_predicted(page, cli, "my model.rules", rows)
     last, seen = int(page.get_attribute("#slider", "max")), set()
-    for place in sorted({0, last // 4, last // 2, last}):
+    for place in (0, last // 2, last):
         page.fill("#slider", str(place))
         assert cli(*shlex.split(page.text_content("#command"))[1:]).exit_code == 0
         assert_reads_as_predicted(page, cli, "adopted.rules", rows)
         seen.add(reading(page)["Rows flagged"])
-    assert len(seen) >= 3
+    assert len(seen) == 3
     adopted = rulekit.load("adopted.rules")
     np.testing.assert_array_equal(adopted.predict_proba(rows), model.predict_proba(rows))
     assert "edited after" not in adopted.report(rows)

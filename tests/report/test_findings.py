@@ -119,6 +119,11 @@ def test_a_forests_trees_are_one_line_that_opens(visit, loans):
     assert page.locator("#steps pre:visible").count() > 20
 
 
+def test_a_line_that_counts_many_rows_is_not_rare():
+    rows = {"x": [0, 1], "asked": [1, 1], "y": ["good", "bad"], "n": [90, 10], "g": ["Ay", "Bee"]}
+    assert ">Bee<" in rulekit.parse(STRATEGY).report(rows, count="n", by="g")
+
+
 def test_rare_values_stay_out_of_the_page():
     rows = {"age": [31.4159, 12.7182, 44.4] * 3, "income": [1] * 9, "job": ["temp"] * 9}
     rows |= {"has car": [True] * 9, "opened": [f"2021-03-0{n + 1}" for n in range(9)]}
