@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import islice
 
-from rulekit.audit.verification.comparing import Expectation, Oracle, ScorerRun, rows_of
+from rulekit.audit.verification.comparing import Expectation, Oracle, ScorerRun, emitted_by, rows_of
 from rulekit.audit.verification.coverage import CoverageTracker
 from rulekit.audit.verification.own_table import OwnTable
 from rulekit.audit.verification.report import Verification
@@ -20,7 +20,6 @@ from rulekit.files import PathLike
 from rulekit.language.parser import read_source
 from rulekit.language.program import Program
 from rulekit.language.values import Value
-from rulekit.passes.probes import RowGenerator
 from rulekit.passes.reasons import METHOD
 from rulekit.progress import progress
 from rulekit.table.data import Data
@@ -30,6 +29,7 @@ from rulekit.table.reading import inputs_of, is_url, open_frame
 from rulekit.wording import as_list
 
 _STRANGE_CONSTANTS = 20
+_RESULT_COLUMNS = ("prediction", "rule")  # no value of these names can be emitted
 _CONSTANT = re.compile(r"""'([^'\n]*)'|"([^"\n]*)"|(?<![\w.])(-?\d+\.?\d*(?:[eE][-+]?\d+)?)""")
 
 
@@ -52,7 +52,8 @@ def verify(
     `on` names export targets, such as python, or engines: sqlite, duckdb, clickhouse, spark or a
     database's URL. With `table` or `query`, each database also scores a sample of those rows of
     its own, or `all_rows`. `rows` is the most witnesses to build. `emit` and `reasons` are for
-    fresh exports. A scorer that is not SQL is run as a program, so check only one you trust.
+    fresh exports, which also give each named text and later step. A scorer that is not SQL is run
+    as a program, so check only one you trust.
     """
     if rows is not None and rows < 1:
         raise SettingError(f"the number of witness rows cannot be {rows}; it takes 1 or more")
@@ -67,6 +68,9 @@ def verify(
     asked = {"emit": as_list(emit), "reasons": reasons}
     if file and any(asked.values()):
         raise SettingError("a saved scorer is checked on all it gives; leave out --emit, --reasons")
+    if not file:
+        values = (name for name in program.value_names if name not in _RESULT_COLUMNS)
+        asked["emit"] = list(dict.fromkeys([*as_list(emit), *values]))
     asked["columns"] = own and own.columns
     with ExitStack() as stack:
         runs = [ScorerRun(stack.enter_context(opened(program, e, file, **asked))) for e in engines]
@@ -74,16 +78,12 @@ def verify(
             for run in runs:
                 run.n_other_reasons = 0
         tables = {t: OwnTable(t, own) for t in runs if own and isinstance(t.scorer, SqlScorer)}
-        found = Witnesses(program, rows)
+        found = Witnesses(program, rows, emitted_by(program, [run.scorer for run in runs]))
         oracle = Oracle(program, CoverageTracker(program, found.goals), [t.scorer for t in runs])
         witnesses, fresh = found.rows, _fresh_text(runs[0].scorer) if file else None
         if fresh is not None:
             strange = found.with_constants(_strange_constants(runs[0].scorer.text, fresh))
             witnesses += islice(strange, found.most_rows)
-        # An emitted number may read inputs that the answer does not.
-        others = [item for item in oracle.inputs if item.name not in program.needed]
-        draw = RowGenerator(others, [program], closed=False).draw
-        witnesses = [row | draw() for row in witnesses] if others else witnesses
         n_data_rows, data_cases = _data_cases(oracle, data, options)
         # A user who may not even create a temporary table can still have their own rows checked.
         loading = [t for t in runs if t not in tables or tables[t].takes_rows]

@@ -59,7 +59,12 @@ _OWN_ROWS = ("--table", "--query")
 )
 @option("--scorer", metavar="FILE", help="Run this earlier export, not a fresh one.")
 @option("--data", metavar="DATA", help="Try the rows of this table too.")
-@options_of(OutputOptions, "emit", heading=COMMON, help="Check this named number too.")
+@options_of(
+    OutputOptions,
+    "emit",
+    heading=COMMON,
+    help="Check this named number too, beside named text and later steps.",
+)
 @options_of(OutputOptions, "reasons", heading=COMMON, help="Check this many reasons too.")
 @option("--rows", type=int, metavar="N", help="Build at most this many witness rows.")
 @json_option

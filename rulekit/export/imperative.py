@@ -311,6 +311,8 @@ class Procedure(ABC):
         is_result = block is self.program.result
         if classes and block.yields is Yields.LABEL:
             written = [printer.remark(classes[label]) for label in block.labels]
+        elif block.words:
+            written = [printer.remark(block.words[index]) for index in block.labels]
         elif is_result or returned == "integer":
             written = [", ".join(map(printer.number, row)) for row in block.values.tolist()]
         else:

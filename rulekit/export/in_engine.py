@@ -55,6 +55,8 @@ def predict_into(
     numbers = result_names(program.output, OutputOptions(proba=proba, prefix=prefix, emit=emit))
     room = {name: 0 if name in numbers else _TEXT_ROOM for name in names}
     room |= {f"{prefix}reason_{rank + 1}": _REASON_ROOM for rank in range(reasons)}
+    for name in filter(program.words, emit):
+        room[prefix + name] = max(_TEXT_ROOM, *(len(str(word)) for word in program.words(name)))
     if any(isinstance(label, str) for label in program.output.classes or ()):
         room[names[0]] = _TEXT_ROOM
     with url_opener(url, options, write=True)() as relation, progress(f"Scoring into {table}"):

@@ -36,7 +36,7 @@ class _JavaScript(BracePrinter):
         "enum eval export extends false finally for function if implements import in instanceof "
         "interface let new null package private protected public return static super switch this "
         "throw true try typeof undefined var void while with yield compare refuse converted "
-        f"mainReasons {OWN_NAMES}"
+        f"mainReasons emitted {OWN_NAMES}"
     )
     LIBRARY = {  # noqa: RUF012
         "abs": "Math.abs",

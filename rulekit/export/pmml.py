@@ -230,7 +230,14 @@ class _Document:
         names = self.program.outcome_names
         rules = [constant(name, Kind.TEXT) for name in (names[:-1] if guard else names)]
         rule = answered(select(self._value(answer.outcome), rules), constant(ABSTAIN, Kind.TEXT))
-        results = [(rule, "string"), *((answered(self._value(p)), "double") for p in numbers)]
+        results = [(rule, "string")]
+        results += ((answered(self._value(p)), "double") for p in answer.probabilities)
+        for name, position in self.circuit.emitted.items():
+            value = self._value(position)
+            if words := [constant(str(word), Kind.TEXT) for word in self.program.words(name)]:
+                present = [value] if self.nodes[position].may_be_missing else []
+                value = _given(present, select(value, words))
+            results.append((answered(value), "string" if words else "double"))
         texts = [constant(text, Kind.TEXT) for text in why.texts] if why else []
         for rank in map(self._value, ranks):
             text = select(rank, texts or [constant("", Kind.TEXT)], 1)
@@ -336,7 +343,7 @@ class _Document:
         terms = [self.nodes[operand] for operand in node.operands]
         blocks = [self.nodes[t.operands[0]].block if t.operands else None for t in terms]
         card = self.program.scorecard
-        is_total = card is not None and self._titles.get(position) == card.total
+        is_total = card is not None and self.circuit.named[card.total] == (position,)
         if is_total and all(b is None or b.source.is_flat for b in blocks):
             return self._scorecard(self._titles[position], node, terms, blocks)
         members = [

@@ -182,6 +182,10 @@ class _Python(Printer):
             yield "CLASSES = None  # the prediction is a number"
         if request.emit:
             yield self.bracketed("EMITTED: tuple[str, ...] = ", list(map(literal, request.emit)))
+        if texts := [name for name in request.emit if request.program.words(name)]:
+            words = ((name, list(map(literal, request.program.words(name)))) for name in texts)
+            entries = [self.bracketed(f"{literal(name)}: ", own) + "," for name, own in words]
+            yield f"TEXTS: dict[str, tuple[str, ...]] = {{{self.stacked(entries)}}}"
         if why:
             names = (line.name for line in why.candidates)
             yield self._mapping("REASONS: dict[str, str]", dict(zip(names, why.texts)))
@@ -369,6 +373,7 @@ class PythonScorer:
             if rule == ABSTAIN and shares and all(share != share for share in shares):
                 shares = None  # the module gives NaN for each
             more = module["numbers"](row) if "EMITTED" in module else {}
+            more |= module["texts"](row) if "TEXTS" in module else {}
             if self.ranks:
                 texts = [module["REASONS"][name] for name, _ in module["reasons"](row)]
                 more |= dict.fromkeys(self.ranks) | dict(zip(self.ranks, texts))

@@ -106,6 +106,7 @@ class Request:
             "abstains": bool(self.guard),
             "rules": program.outcome_names,
             "emitted": self.emit,
+            "texts": {name: words for name in self.emit if (words := program.words(name))},
             "top": self.top,
             "reason_names": [line.name for line in why.candidates] if why else [],
             "reason_texts": why.texts if why else (),

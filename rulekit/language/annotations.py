@@ -18,9 +18,10 @@ from rulekit.language.claims import (
     Requirement,
     Scale,
     Scorecard,
+    ValueRequirement,
 )
 from rulekit.language.limits import MAX_ABOUT_DEPTH
-from rulekit.language.program import Program
+from rulekit.language.program import Input, Program
 from rulekit.language.scales import actual_scale
 from rulekit.language.scope import Scope, is_name, read_finite, read_name, read_value, read_word
 from rulekit.language.syntax import Fault, Syntax, first_token
@@ -61,9 +62,12 @@ def annotated(program: Program, nodes: list[Syntax], scope: Scope) -> Program:
     return replace(program, claims=tuple(claims), reasons=tuple(reasons.values()))
 
 
-def read_requirement(node: Syntax, scope: Scope) -> Requirement:
-    _, condition, label = node.children
-    return Requirement(read_condition(condition, scope), scope.label(label))
+def read_requirement(node: Syntax, scope: Scope) -> Requirement | ValueRequirement:
+    _, condition, ending = node.children
+    tests = read_condition(condition, scope)
+    if isinstance(ending, Tree) and ending.data == "condition":
+        return ValueRequirement(tests, read_condition(ending, scope))
+    return Requirement(tests, scope.label(ending))
 
 
 def _read_scorecard(node: Syntax, program: Program, scope: Scope) -> Scorecard:
@@ -71,6 +75,8 @@ def _read_scorecard(node: Syntax, program: Program, scope: Scope) -> Scorecard:
     scope.meaning(token)
     if (total := read_name(token)) not in scope.steps:
         raise Fault(token, f"{token} is an input; name the sum of the points, which a let defines")
+    if total in program.value_names:
+        raise Fault(token, f"{token} is not a sum of points from which the result is worked out")
     parts = _read_parts(node, [*Scale._fields, "baseline"])
     baseline = read_word(parts.pop("baseline", "average"), "baseline", list(Baseline))
     scale = _read_scale(node, parts) if parts else None
@@ -123,7 +129,7 @@ def _read_parts(node: Syntax, words: list[str]) -> dict[str, Syntax]:
 def _read_monotone(node: Syntax, program: Program, scope: Scope) -> Monotone:
     _, name, direction = node.children
     subject = scope.subject(name)
-    if not subject.takes_direction or subject.name in scope.steps:
+    if not subject.takes_direction or not isinstance(program.named.get(subject.name), Input):
         kinds = "a number, date, boolean or ordered text input"
         raise Fault(name, f"{name} is not {kinds}, so it has no direction")
     if program.output.n_classes not in (0, 2):
@@ -138,6 +144,8 @@ def _read_reason(node: Syntax, scope: Scope) -> ReasonText:
     if name not in scope.names and name not in scope.rule_names:
         near = suggestion(name, [*scope.names, *scope.rule_names]) or "; remove this line"
         raise Fault(token, f'no input, number or rule is named "{name}"{near}')
+    if scope.before_result is not None and name not in scope.before_result:
+        raise Fault(token, f"{token} comes after the result, so it is never a reason for it")
     parts = _read_parts(node, ["code", "wording"])
     texts = {word: str(read_value(text, Kind.TEXT, word)) for word, text in parts.items()}
     return ReasonText(name, texts.get("code"), texts.get("wording"), scope.comments.of(node))

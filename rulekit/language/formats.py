@@ -1,6 +1,7 @@
 """The formats of a rule file, and the meaning that formats 1 and 2 gave to names."""
 
 from rulekit.language.block import Block
+from rulekit.language.claims import ValueRequirement
 from rulekit.language.program import Program
 from rulekit.language.rules import Yields
 from rulekit.language.values import Kind
@@ -13,7 +14,17 @@ def earliest_format(program: Program) -> int:
     declares: object = program.policy_end or program.scorecard or program.cutoff or program.about
     declares = declares or program.calibration or any(block.odds for block in program.blocks)
     would_imply = implied_total(program) or (program.block and after_added_rules(program.block, 0))
-    if declares or would_imply or any(item.special or item.order for item in program.inputs):
+    gives_values = (
+        program.value_names
+        or any(block.has_gaps for block in program.blocks)
+        or any(isinstance(claim, ValueRequirement) for claim in program.claims)
+    )
+    if (
+        gives_values
+        or declares
+        or would_imply
+        or any(item.special or item.order for item in program.inputs)
+    ):
         return 3
     has_classes = program.output.n_classes > 1
     needs_format_2 = (

@@ -184,7 +184,7 @@ class Builder:
         if block not in self.matches:
             # No back end meets NaN: `with_gaps` has what such a block gives.
             numbers = np.arange(block.n_outcomes, dtype=float)[:, None]
-            source = replace(block, values=numbers) if block.has_gaps else block
+            source = replace(block, values=numbers, words=()) if block.has_gaps else block
             self.matches[block] = self.over_subjects(Do.MATCH, LoweredBlock(self.program, source))
         return self.matches[block]
 

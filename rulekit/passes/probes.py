@@ -180,7 +180,7 @@ class RowGenerator:
 
     @cached_property
     def _mentioned(self) -> dict[str, list[Value]]:
-        found = constants_in([b for p in self.programs for b in (*p.blocks, p.guard) if b])
+        found = constants_in([b for p in self.programs for b in (*p.all_blocks, p.guard) if b])
         for table in (s for p in self.programs for s in p.steps if isinstance(s, Examples)):
             for name, values in zip(table.subjects, zip(*table.rows())):
                 found[name].update(value for value in values if value is not None)

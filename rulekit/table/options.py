@@ -153,7 +153,9 @@ class OutputOptions:
     proba: bool = option(False, "Add each class's probability, as p_<class>.", None, RESULT)
     explain: bool = option(False, "Add the rule that fired.", None, RESULT)
     reasons: int = option(0, "Add this many reasons, the weightiest first.", "N", RESULT)
-    emit: Sequence[str] = option((), "Add a named number, such as points.", "NAME", RESULT)
+    emit: Sequence[str] = option(
+        (), "Add a named number or text, such as points or grade.", "NAME", RESULT
+    )
     fingerprint: bool = option(False, "Add the model's fingerprint.", None, RESULT)
     keep: Sequence[str] = option((), "Copy a column of the table into the result.", "COL", RESULT)
     prefix: str = option("", "Start the new columns' names with this.", "TEXT", RESULT)

@@ -18,9 +18,19 @@ from rulekit.language.claims import (
     ReasonText,
     Requirement,
     Scorecard,
+    ValueRequirement,
 )
 from rulekit.language.examples import Examples, Method
-from rulekit.language.expressions import FUNCTIONS, Call, Chain, Name, Number, PerClass, Pick
+from rulekit.language.expressions import (
+    FUNCTIONS,
+    PROBABILITY,
+    Call,
+    Chain,
+    Name,
+    Number,
+    PerClass,
+    Pick,
+)
 from rulekit.language.program import Abstention, Cost, Input, Let, Output, Predict, Program
 from rulekit.language.rules import CUT_OPS, NO_COMMENTS, RANGE_OPS, Comments, Op, Rule, Yields
 from rulekit.language.rules import Test as RuleTest
@@ -171,7 +181,71 @@ def _in_format_2(draw, program):
     text = st.none() | VALUES[Kind.TEXT]
     worded = declared if draw(st.integers(0, 3)) == 3 else ()
     reasons = [ReasonText(item.name, draw(VALUES[Kind.TEXT]), draw(text)) for item in worded]
-    return _in_format_3(draw, replace(program, claims=tuple(claims), reasons=tuple(reasons)))
+    program = _in_format_3(draw, replace(program, claims=tuple(claims), reasons=tuple(reasons)))
+    return with_values(draw, program) if draw(st.booleans()) else program
+
+
+def _value_block(draw, subjects, output, name, like=None):
+    """A block of text or numbers, some of them missing. It may have the tests of another."""
+    rules = (like or draw(blocks(subjects, output, Yields.NUMBER, name, 4))).rules
+    is_text = draw(st.integers(0, 2)) < 2
+    given = VALUES[Kind.TEXT] if is_text else tame_numbers
+    outcomes = given | st.just(math.nan) if draw(st.booleans()) else given
+    rules = [
+        Rule(rule.tests, None if rule.outcome is None else draw(outcomes), (), rule.depth)
+        for rule in rules
+    ]
+    rules[-1] = rules[-1]._replace(outcome=draw(given))
+    return Block.of_text(rules, name) if is_text else Block.of(rules, Yields.NUMBER, name)
+
+
+def _value_subject(program, name):
+    """Tests on text and on the label have no order, like those on a boolean."""
+    subject = program.subject(name)
+    return replace(subject, kind=Kind.BOOLEAN) if subject.known else subject
+
+
+def with_values(draw, program):
+    """The program with perhaps a named value before its result, and with steps after it."""
+    output, subjects = program.output, list(program.inputs)
+    if draw(st.booleans()):
+        steps = (*program.steps, _value_block(draw, subjects, output, "segment"))
+        program = replace(program, steps=steps)
+        subjects.append(_value_subject(program, "segment"))
+        if draw(st.integers(0, 2)) == 2:
+            line = Abstention((draw(conditions(subjects[-1:])),))
+            program = replace(program, abstentions=(*program.abstentions, line))
+    subjects += [_value_subject(program, program.label_name)] if program.label_name else []
+    for name in ("value 1", "grade", "limit")[: draw(st.integers(1, 3))]:
+        shape = draw(st.sampled_from(["block", "block", "let", "table"]))
+        if shape == "let":
+            numbers = [s.name for s in subjects if s.kind is Kind.NUMBER]
+            part = draw(expressions(output, numbers, [], False, exact=True, depth=1))
+            risk = Pick(Name(PROBABILITY), draw(st.integers(0, max(output.n_classes - 1, 0))))
+            step = Let(name, Chain("+", (risk, part)) if output.classes else part, draw(comments))
+        else:
+            like = program.block if shape == "table" else None
+            step = _value_block(draw, subjects[-3:], output, name, like)
+        program = replace(program, later_steps=(*program.later_steps, step))
+        subjects.append(_value_subject(program, name))
+    if draw(st.integers(0, 3)) == 3:
+        claim = ValueRequirement((draw(conditions(subjects)),), (draw(conditions(subjects[-1:])),))
+        program = replace(program, claims=(*program.claims, claim))
+    return program
+
+
+@st.composite
+def programs_with_values(draw):
+    lists = programs(nested=False, format_2=True)
+    program = draw(
+        lists | programs(format_2=True) | combined_programs(examples=False, format_2=True)
+    )
+    return program if program.later_steps else with_values(draw, program)
+
+
+def values_of(program):
+    """The names of all that can be emitted."""
+    return [step.name for step in program.all_steps if step.name not in program.score_steps]
 
 
 def _with_codes(draw, program, item):
@@ -321,7 +395,7 @@ def combined_programs(draw, exact=True, examples=True, format_2=False):
 def edge_values(program, item):
     """Each constant that an input is tested against, its neighbours, and what no test names."""
     constants = [] if item.default is None else [item.default]
-    for block in filter(None, (*program.blocks, program.guard)):
+    for block in filter(None, (*program.all_blocks, program.guard)):
         for test in block.tests.objects():
             if test.subject == item.name and test.operand is not None:
                 constants += test.operand if isinstance(test.operand, tuple) else [test.operand]

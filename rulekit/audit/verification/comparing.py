@@ -15,7 +15,7 @@ from rulekit.audit.verification.report import EngineResult, Mismatch, Part, Tabl
 from rulekit.export.fingerprint import fingerprint
 from rulekit.export.targets import ExportedScorer, Given, Reply, rank_names
 from rulekit.language.examples import Examples, Method
-from rulekit.language.expressions import Call, Chain, Expression, Name, PerClass, Pick
+from rulekit.language.expressions import PROBABILITY, Call, Chain, Expression, Name, PerClass, Pick
 from rulekit.language.program import Let, Predict, Program, Step
 from rulekit.language.rules import constants_of
 from rulekit.passes.lowering import inputs_for
@@ -39,21 +39,27 @@ class Expectation(NamedTuple):
     place: str | None = None
 
 
+def emitted_by(program: Program, scorers: Iterable[ExportedScorer]) -> list[str]:
+    """The named values that any of the scorers gives."""
+    names = {step.name or "" for step in program.all_steps} - program.score_steps
+    return sorted(names.intersection(part for scorer in scorers for part in scorer.gives))
+
+
 class Oracle:
     """Gives each row's expected answer, with every part that any of the scorers returns."""
 
     def __init__(
-        self, program: Program, tracker: CoverageTracker, scorers: Iterable[ExportedScorer]
+        self, program: Program, tracker: CoverageTracker, scorers: Sequence[ExportedScorer]
     ) -> None:
         self.program, self.tracker = program, tracker
         parts = {part for scorer in scorers for part in scorer.gives}
-        numbers = {step.name or "" for step in program.steps} - program.score_steps
-        self.emitted = sorted(parts & numbers)
+        self.emitted = emitted_by(program, scorers)
         self.inputs = inputs_for(program, self.emitted)
         self.interpreter = Interpreter(program, self.emitted)
         self.margins = Margins(self.interpreter)
         self.stamp = {"fingerprint": fingerprint(program)} if "fingerprint" in parts else {}
-        self.n_reasons = sum(bool(re.fullmatch(r"reason_\d+", part)) for part in parts - numbers)
+        others = parts.difference(self.emitted)
+        self.n_reasons = sum(bool(re.fullmatch(r"reason_\d+", part)) for part in others)
         if self.n_reasons:
             from rulekit.runtime.reasons import Reasons
 
@@ -133,7 +139,8 @@ class Oracle:
         rule = self.program.outcome_names[answer.outcome]
         if answer.prediction is None:
             return Reply(None, None, rule, more=self.stamp)
-        more = self.stamp | reasons | {name: answer.values[name] for name in self.emitted}
+        values = {name: self.program.natural(name, answer.values[name]) for name in self.emitted}
+        more = self.stamp | reasons | values
         label = answer_of(self.program, answer.prediction)
         return Reply(label, answer.probabilities, rule, more=more)
 
@@ -243,6 +250,13 @@ class Margins:
                 self.contests.append(line.scores)
         elif line.score is not None:
             self.loose_shares = line.score in self.inexact
+        if self.loose_shares:
+            self.inexact.add(PROBABILITY)
+        if self.loose_number and program.label_name and not program.output.classes:
+            self.inexact.add(program.label_name)
+        for step in interpreter.later_steps:
+            if self._gives_inexact(step):
+                self.inexact.add(step.name or "")
         tests = program.tests_on(self.inexact)
         self.cuts = [(test.subject, cut) for test in tests for cut in constants_of(test)]
 

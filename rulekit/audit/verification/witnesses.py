@@ -11,6 +11,7 @@ from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.rules import Rule, Test
 from rulekit.language.values import Kind, Value
+from rulekit.passes.lowering import inputs_for
 from rulekit.passes.nest import nest
 from rulekit.passes.probe_values import beside, extremes, sides_of
 from rulekit.passes.probes import Row, RowGenerator, Values, is_under
@@ -38,11 +39,11 @@ _VARIETY = 16
 _MOST_TRIALS = 600
 
 
-def _usual_sizes(program: Program) -> tuple[int, int]:
+def _usual_sizes(program: Program, n_inputs: int) -> tuple[int, int]:
     """How many rows to keep, and how many to try out."""
     each = interpreting_a_row(program)
-    wanted = max(1.25 * sum(map(_rows_needed, program.blocks)), _SPARE_SECONDS / each)
-    most = _MOST_ROWS, _MOST_CELLS / (len(program.used_inputs) + 1), _MOST_SECONDS / each
+    wanted = max(1.25 * sum(map(_rows_needed, program.all_blocks)), _SPARE_SECONDS / each)
+    most = _MOST_ROWS, _MOST_CELLS / (n_inputs + 1), _MOST_SECONDS / each
     rows = max(_FEWEST_ROWS, int(min(wanted, *most)))
     return rows, min(rows, max(_FEWEST_ROWS, int(_SPARE_SECONDS / each)))
 
@@ -50,16 +51,21 @@ def _usual_sizes(program: Program) -> tuple[int, int]:
 class Witnesses:
     """`rows` are the witnesses. `goals` has, for each block in use, what was learned of it."""
 
-    def __init__(self, program: Program, most_rows: int | None = None) -> None:
-        most_rows, most_trials = (most_rows, most_rows) if most_rows else _usual_sizes(program)
-        self.program, self.inputs, self.most_rows = program, program.used_inputs, most_rows
+    def __init__(
+        self, program: Program, most_rows: int | None = None, emit: Sequence[str] = ()
+    ) -> None:
+        self.program, self.inputs = program, inputs_for(program, emit)
+        usual = _usual_sizes(program, len(self.inputs))
+        most_rows, most_trials = (most_rows, most_rows) if most_rows else usual
+        self.most_rows = most_rows
         self.generator = RowGenerator(self.inputs, [program], closed=False)
         self.ordinary = self.generator.ordinary
-        self.search, self.budget = RowSearch(program, self.generator), Budget(most_trials)
+        self.search, self.budget = RowSearch(program, self.generator, emit), Budget(most_trials)
         self.searching = Budget(_SEARCH_STEPS * max(most_rows // _USUAL_ROWS, 1))
         self._rows: dict[tuple[Value | None, ...], Row] = {}
         self.goals: list[BlockGoals] = []
-        blocks = [b for b in program.blocks if b.name is None or b.name in program.needed]
+        needed = program.needed | program.needed_by(emit)
+        blocks = [b for b in program.all_blocks if b.name is None or b.name in needed]
         blocks = [program.guard, *blocks] if program.guard else blocks
         self._add_general_rows(most_rows // 4 if blocks else most_rows)
         if any(block.name for block in blocks):
@@ -111,7 +117,7 @@ class Witnesses:
         self.goals.append(goals)
         self.search.forced.block = block
         for goal in goals.of_rules(room):
-            if block.name is None:
+            if block.name is None or block.name in self.program.value_names:
                 self._add_plainly(goals.space, goal)
             else:
                 self._add_for_member(goals.space, goal, int(min(room, _VARIETY)), trials)
@@ -173,11 +179,11 @@ class _Forced(MeteredInterpreter):
 class RowSearch:
     """Finds rows by trial. A row takes one step of a call's budget, and what is found is kept."""
 
-    def __init__(self, program: Program, generator: RowGenerator) -> None:
+    def __init__(self, program: Program, generator: RowGenerator, emit: Sequence[str]) -> None:
         self.generator = generator
         self.interpreter, self.forced = (
-            MeteredInterpreter(program, cost=1),
-            _Forced(program, cost=1),
+            MeteredInterpreter(program, emit, cost=1),
+            _Forced(program, emit, cost=1),
         )
         self.budget = Budget(0)
 

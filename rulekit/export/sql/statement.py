@@ -117,7 +117,7 @@ def _select(program: Program, dialect: Dialect, options: Options) -> dict[str, o
     if options.shape == "view":
         _check_view(dialect, "columns", len(names), dialect.max_view_columns)
     checks = joined(_type_checks(program, dialect, options, "t."), "\n    AND ")
-    layout = stages.layout(results, fence_sources=bool(program.steps))
+    layout = stages.layout(results, fence_sources=bool(program.steps or options.emit))
     _check(dialect, "subqueries", len(layout) + len(stages.tables), dialect.max_stages)
     for stage in layout:
         _check(dialect, "columns", len(stage.columns), dialect.max_columns)
@@ -154,7 +154,9 @@ def _results(
     if options.explain:
         names = list(map(dialect.string, program.result.outcome_names))
         wanted.append(ResultColumn(answer.outcome, names, dialect.string(ABSTAIN)))
-    wanted += [*map(ResultColumn, circuit.emitted.values()), *ranks]
+    for name, node in circuit.emitted.items():
+        wanted.append(ResultColumn(node, list(map(dialect.label, program.words(name))) or None))
+    wanted += ranks
     results = Steps(program, circuit, columns, stages).results(wanted)
     _check_expanded(stages, results)
     if sorted_texts:

@@ -38,15 +38,18 @@ class Steps:
         self.program, self.circuit = program, circuit
         self.stages, self.dialect = stages, stages.dialect
         self.arithmetic = Arithmetic(stages)
-        is_short = program.n_rules <= SHORT_LIST
+        steps = program.all_steps if circuit.emitted else program.steps
+        blocks = program.all_blocks if circuit.emitted else program.blocks
+        n_rules = sum(block.n_outcomes for block in blocks)
+        is_short = n_rules <= SHORT_LIST
         # One tree reads few of its inputs for a row, so cleaning them all first would not pay.
-        loosely = not is_short and not program.steps
+        loosely = not is_short and not steps
         subjects = read_subjects(circuit.inputs, columns, stages, loosely)
-        self.cut = self.dialect.one_of_many_cuts if program.n_rules > _MANY_CUTS else "{}"
+        self.cut = self.dialect.one_of_many_cuts if n_rules > _MANY_CUTS else "{}"
         self.conditions = Conditions(self.dialect, subjects, self.cut)
         self.lookups = Lookups(self.dialect, self.cut)
-        is_tight = program.n_rules * _BYTES_A_RULE > self.dialect.max_bytes
-        one_line = is_tight or (program.n_rules > _TOO_MANY_TO_READ and bool(program.steps))
+        is_tight = n_rules * _BYTES_A_RULE > self.dialect.max_bytes
+        one_line = is_tight or (n_rules > _TOO_MANY_TO_READ and bool(steps))
         room = stages.max_nesting - (circuit.answer.abstains is not None)
         self.writer = BlockWriter(self.conditions, room, is_short, one_line)
         self.hints = {
@@ -114,13 +117,15 @@ class Steps:
         if node.do is Do.MATCH:
             return self._lookup(index, texts, False)
         # A missing index falls to ELSE.
-        last = 0 if index == column.node else int(self.circuit.nodes[node.operands[1]].detail)
-        whens = [f"WHEN {n} THEN {text}" for n, text in enumerate(texts) if n != last]
+        otherwise = "NULL" if node.may_be_missing else texts[0]
+        if index != column.node:
+            otherwise = texts[int(self.circuit.nodes[node.operands[1]].detail)]
+        whens = [f"WHEN {n} THEN {text}" for n, text in enumerate(texts) if text != otherwise]
         chosen = self.values[index]
         chosen = self.stages.shared(chosen, "v_best") if len(whens) > 1 else chosen
         if not whens:
-            return Sql(texts[last])
-        return made_of(case(whens, texts[last], chosen.text), chosen)
+            return Sql(otherwise)
+        return made_of(case(whens, otherwise, chosen.text), chosen)
 
     def _case(self, match: int, texts: Sequence[str]) -> Sql:
         """The text of the outcome that fires."""

@@ -11,7 +11,7 @@ from rulekit.audit.verification.coverage import CoverageTracker
 from rulekit.language.printer import to_text
 from tests.support import pypmml
 from tests.support.needs import require
-from tests.support.programs import combined_programs, programs
+from tests.support.programs import combined_programs, programs, programs_with_values, values_of
 
 TOOLS = {"javascript": "node", "java": "javac", "c": "cc", "pmml": "javac", "pypmml": "java"}
 PACKAGES = {"pmml": "jpmml_evaluator", "pypmml": "pypmml"}
@@ -77,14 +77,11 @@ def generated():
     """Programs with their options. Every other one is asked for all that it can give."""
     found = drawn(programs(format_2=True), N_PROGRAMS)
     found += drawn(combined_programs(exact=False, examples=False, format_2=True), 2 * N_PROGRAMS)
-    return [
-        (program, {"emit": numbers_of(program), "reasons": 2} if n % 2 else {})
+    strategies = drawn(programs_with_values(), N_PROGRAMS)
+    return [(program, {"emit": values_of(program)}) for program in strategies] + [
+        (program, {"emit": values_of(program), "reasons": 2} if n % 2 else {})
         for n, program in enumerate(found)
     ]
-
-
-def numbers_of(program):
-    return [step.name for step in program.steps if step.name not in program.score_steps]
 
 
 @pytest.fixture
