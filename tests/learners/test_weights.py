@@ -102,7 +102,7 @@ def test_a_grouped_table(cli):
 
 @pytest.mark.parametrize("learner", ["scorecard", "rules", "chaid"])
 def test_counts_too_large_to_repeat(learner, monkeypatch):
-    monkeypatch.setattr(weighing, "_PIECES", 2000)
+    monkeypatch.setattr(weighing, "_PIECES", 400)
     table = GROUPED.with_columns(pl.col("n") * 10**6)
     model = learn(table, learner, count="n", validate=True)
     assert model.predict_proba(GROUPED)[1:3, 1] == pytest.approx([11 / 9011, 0.5], rel=0.2)
@@ -209,7 +209,7 @@ def test_a_forest_is_not_moved_twice_by_a_refit():
     model = learn(learner="forest", weight="w")
     for table, weight in (SAMPLE, "w"), (WHOLE, None):
         assert risks(model.refit(table, weight=weight)).mean() == pytest.approx(RATE, rel=0.2)
-    assert model.verify(on="python").passed
+    assert risks(rulekit.parse(model.to_text())) == pytest.approx(risks(model))
 
 
 def test_an_update_keeps_the_scale_of_the_weights():
