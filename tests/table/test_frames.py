@@ -149,7 +149,7 @@ def test_labels_keep_their_type_and_costs_find_them(classes):
         ({"target": ["a", 1]}, "mixes text"),
         ({"target": [None, None]}, "no row has"),
         ({"weight": [1, -1]}, "row 2: the weight is -1"),
-        ({"weight": [0, 0]}, "every weight is zero"),
+        ({"weight": [0, 0]}, "every weight or count is zero"),
         ({"costs": {("bda", "good"): 1}}, 'did you mean "bad"'),
         ({"costs": {("bad", "good"): -1}}, "0 or more"),
         ({"ignore": ["z"]}, 'no column "z"'),
