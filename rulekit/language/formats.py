@@ -23,7 +23,7 @@ def earliest_format(program: Program) -> int:
         gives_values
         or declares
         or would_imply
-        or any(item.special or item.order for item in program.inputs)
+        or any(item.special or item.order or item.has_others for item in program.inputs)
     ):
         return 3
     has_classes = program.output.n_classes > 1

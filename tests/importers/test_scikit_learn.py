@@ -203,7 +203,8 @@ def test_splits_on_categories(estimator, task):
         own = seeded(estimator, seed).set_params(categorical_features=CATEGORICAL)
         fit(own, table, answers(table, task, seed))
         program, rows = assert_imports(own, table, seed, leaves=leaves_of(own))
-        assert program.named["job"].known == tuple(sorted(table.job.dropna().unique()))
+        job, seen = program.named["job"], set(table.job.dropna())
+        assert set(job.known) <= seen and job.has_others == (set(job.known) < seen)
         return program, rows
 
     check_with_exports(check)

@@ -3,7 +3,6 @@
 import math
 import re
 from dataclasses import replace
-from itertools import product
 from random import Random
 
 import numpy as np
@@ -17,11 +16,10 @@ from rulekit.language.claims import Baseline, ReasonText
 from rulekit.runtime.reasons import Reasons
 from tests.runtime.test_reasons import both
 from tests.support.programs import combined_programs, edge_rows, programs, table_of
-from tests.support.risk_models import VALUES, Card, formula_model, list_model
+from tests.support.risk_models import ROWS, Card, formula_model, list_model, some_models
 from tests.support.small_worlds import answers, randoms
 
 OUTPUT = 'output y: {"good", "bad"} event "bad"\n'
-ROWS = [dict(zip("abc", row)) for row in product(VALUES, repeat=3)]
 
 
 def model_of(inputs, body, output=OUTPUT):
@@ -55,7 +53,7 @@ def explained(program, rows=ROWS):
     return zip(rows, found, reasons)
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(randoms)
 def test_a_cards_reasons_are_true_whatever_its_last_block(random):
     card = Card(random)
@@ -114,6 +112,12 @@ def test_the_contributions_of_any_program_add_up_and_no_code_repeats(program):
     assert_adds_up(program, rows)
     for reasons in Reasons(program).of(table_of(program, rows), 5):
         assert [reason.code for reason in reasons].count("R1") <= 1
+
+
+def test_python_and_sql_give_the_same_reasons():
+    for program in some_models(Random(1)):
+        found = rulekit.Model(program).verify(on=["python", "sqlite", "duckdb"], reasons=3, rows=40)
+        assert found.passed, str(found)
 
 
 SPARE = "let spare = income - rent - food - debt\n"

@@ -78,7 +78,8 @@ def inputs(draw, name):
     cleaned = kind is Kind.TEXT and draw(st.integers(0, 3)) == 3
     trim = cleaned and draw(st.booleans())
     marks = draw(st.sampled_from([(), ("NA", "?"), ("",)])) if cleaned else ()
-    return Input(name, kind, default, known, trim, marks, draw(comments))
+    item = Input(name, kind, default, known, trim, marks, draw(comments))
+    return replace(item, has_others=len(known or ()) == 3)
 
 
 @st.composite

@@ -1,8 +1,10 @@
 """Random cards, lists and formulas on three numbers, of which the true reasons are known."""
 
+from itertools import product
+
 from rulekit.language.parser import parse
 
-VALUES = [None, 0.0, 1.0, 2.0, 4.0]
+ROWS = [dict(zip("abc", row)) for row in product([None, 0.0, 1.0, 2.0, 4.0], repeat=3)]
 
 
 def _inputs(random):
@@ -104,3 +106,9 @@ def formula_model(random):
 
     text = f'{head}output y: {{"good", "bad"}} event "bad"\n{ending} {_codes(random)}'
     return parse(text), in_effect
+
+
+def some_models(random):
+    cards = [Card(random).program(ending) for ending in ("probabilities", "two outcomes", "refer")]
+    formulas = [formula_model(random)[0] for _ in range(6)]
+    return [*cards, *(list_model(random) for _ in range(3)), *formulas]

@@ -1,6 +1,7 @@
 """Every target gives the reference interpreter's answers. Each test builds one batch."""
 
 from contextlib import suppress
+from random import Random
 
 import pytest
 
@@ -14,6 +15,7 @@ from rulekit.learning import fitted
 from tests.export.sql.test_sql_meaning import bit_for_each_test, mixed_tree
 from tests.learners.test_every_learner import recipes
 from tests.support.programs import edge_rows
+from tests.support.risk_models import ROWS, some_models
 from tests.support.trees import mixed_table, rows_of
 
 
@@ -39,6 +41,11 @@ def test_pmml_with_dates_padding_and_infinities(target_for, name):
     rows = [FIRST_DAY, LAST_DAY, *range(-25_510, -25_505), *range(10_950, 11_330, 11), 11_016]
     cases.append((days, target.write(days), [{"day": float(day)} for day in rows]))
     target.assert_agrees(cases)
+
+
+def test_reasons_of_cards_lists_and_formulas(target):
+    cases = enumerate(some_models(Random(0)))
+    target.assert_agrees([(p, target.write(p, n, reasons=3), ROWS[::3]) for n, p in cases])
 
 
 def test_tables_of_examples_in_javascript(target_for, generated_with_examples):
