@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from rulekit.audit.check import Findings
     from rulekit.audit.difference import Difference
     from rulekit.audit.verification.report import Verification
+    from rulekit.evaluation.columns import Screening
     from rulekit.evaluation.evaluations import ModelEvaluation
     from rulekit.importers.check import ImportReport
     from rulekit.learners.teaching.distill import Distillation
@@ -226,6 +227,7 @@ class Model:
     # Each of these is the function that the command of its name calls.
     simplify: _Method[Model] = _Method("rulekit.audit.refit.simplify_and_refit")
     refit: _Method[Model] = _Method("rulekit.audit.refit.refit")
+    screen: _Method[Screening] = _Method("rulekit.evaluation.columns.screen")
     update: _Method[Model] = _Method("rulekit.learners.bayes.learner.update_from")
     check: _Method[Findings] = _Method("rulekit.audit.check.check")
     diff: _Method[Difference] = _Method("rulekit.audit.diff.diff")

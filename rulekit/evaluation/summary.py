@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from rulekit.errors import RulekitError
+from rulekit.evaluation.columns import Screening, screening_of
 from rulekit.evaluation.evaluations import BY_WEIGHT, n_rows_of, sampled_from
 from rulekit.evaluation.quality import GAINS_TITLE, Classification, Figure, Quality, quality_of
 from rulekit.evaluation.ranking import gains_table, nearest
@@ -37,6 +38,7 @@ class Summary(Printed):
     training: Quality
     method: str | None
     held_out: Quality | None
+    screening: Screening
     description: str | None = None  # the learner's own view of its model
     evidence: float | None = (
         None  # under --weight, how many rows of equal weight the rows are worth
@@ -57,7 +59,8 @@ class Summary(Printed):
             title = "Rules, counted on the training rows; the first match wins"
             rules = f"{title}\n{rule_table(self.rules, self.n_outcomes, width)}"
         model = self.description, rules
-        return paragraphs(self._heading(), self._quality(), *model, self._gains(), self._cutoffs())
+        start = str(self.screening), self._heading(), self._quality()
+        return paragraphs(*start, *model, self._gains(), self._cutoffs())
 
     def _heading(self) -> str:
         lines, seen = [f"Learned by {self.learner}: {self.size}"], self.training
@@ -140,6 +143,7 @@ def summarise(program: Program, recipe: Recipe, training: Training, validate: bo
         quality_of(answers),
         method,
         held_out,
+        screening_of(program, training),
         describe(program) if (describe := recipe.learner.describe) else None,
         float(training.evidence.row_weights.sum()) if training.is_weighted else None,
     )

@@ -1,6 +1,8 @@
 """The kinds of value, and the form in which a program stores each."""
 
 import datetime
+import math
+from contextlib import suppress
 from enum import StrEnum
 
 # Text is stored as str and all else as float: a boolean as 0 or 1, a date as days since 1970.
@@ -37,3 +39,13 @@ def natural(kind: Kind, value: Value) -> float | str | bool | datetime.date:
     if kind is Kind.DATE:
         return calendar_day(float(value))
     return value
+
+
+def typed_value(text: str, kind: Kind) -> Value | None:
+    """A value that a user typed, if it is one of this kind."""
+    with suppress(ValueError):
+        if kind is Kind.DATE and text[4:5] == "-":
+            return day_number(datetime.date.fromisoformat(text))
+        if kind is Kind.NUMBER and not math.isnan(float(text)):
+            return float(text)
+    return text if kind is Kind.TEXT else None

@@ -21,6 +21,7 @@ from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Wanted
 from rulekit.table.labels import class_named
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
+from rulekit.table.orders import ValuesByColumn
 from rulekit.table.reading import answers_in, open_frame, read_table, read_training
 from rulekit.table.training import Training
 from rulekit.wording import as_list, listed, quoted, read_share
@@ -53,6 +54,7 @@ def mine(
     budget: float = 100,
     ignore: Iterable[str] = (),
     nominal: Iterable[str] = (),
+    special: ValuesByColumn | None = None,
     weight: ColumnData | None = None,
     count: ColumnData | None = None,
     options: ReadOptions | None = None,
@@ -103,8 +105,8 @@ def mine(
     if baskets or basket is not None or item is not None:
         if weight is not None or count is not None:
             raise SettingError("--weight and --count are for the rows of a table, not for baskets")
-        if nominal or positive is not None:
-            raise SettingError("--nominal and --positive are for tables, not for baskets")
+        if nominal or special or positive is not None:
+            raise SettingError("--nominal, --special and --positive are for tables, not baskets")
         columns = list(map(str, _names("basket", basket)))
         transactions = read_baskets(
             data, columns, None if item is None else str(item), ignore, options
@@ -113,7 +115,13 @@ def mine(
     elif target is None:
         try:
             rows = read_table(
-                data, ignore=ignore, nominal=nominal, weight=weight, count=count, options=options
+                data,
+                ignore=ignore,
+                nominal=nominal,
+                special=special,
+                weight=weight,
+                count=count,
+                options=options,
             )
         except DataError as error:
             if "--ragged" not in str(error):
@@ -121,7 +129,9 @@ def mine(
             raise DataError(f"{error}; if each line is a basket, give --baskets") from None
         items = _weighed(table_items(rows.table, cuts or _CUTS), rows)
     else:
-        items = _with_target(data, target, positive, cuts, ignore, nominal, weight, count, options)
+        items = _with_target(
+            data, target, positive, cuts, ignore, nominal, special, weight, count, options
+        )
     if len(set(items.columns.tolist())) < 2:
         raise DataError("a rule needs two columns; if each line is a basket, give --baskets")
 
@@ -175,6 +185,7 @@ def _with_target(
     cuts: int | None,
     ignore: list[str],
     nominal: list[str],
+    special: ValuesByColumn | None,
     weight: ColumnData | None,
     count: ColumnData | None,
     options: ReadOptions,
@@ -198,6 +209,7 @@ def _with_target(
         nominal=nominal,
         weight=weight,
         count=count,
+        special=special,
         regression=is_mean,
         options=options,
     )

@@ -417,8 +417,10 @@ def _restored(bins: Bins, cells: np.ndarray) -> np.ndarray:
         rare = next(iter(sorted((bins.known or set()) - set(bins.values))), None)
         restored[moved] = np.array([None, None, *bins.values, rare], cells.dtype)[homes]
         return restored
-    edges = np.array([np.nan, bins.edges[0], *bins.edges, bins.edges[-1]])
-    values = edges[homes] + random.random(len(homes)) * (edges[homes + 1] - edges[homes])
+    first, *inner, last = bins.edges
+    lows = np.array([np.nan, first, first, *inner, *bins.values, last])[homes]
+    highs = np.array([np.nan, first, *inner, last, *bins.values, last])[homes]
+    values = lows + random.random(len(homes)) * (highs - lows)
     is_whole = bins.kind is Kind.DATE or not (np.array(bins.edges) % 1).any()
     restored[moved[cells[moved].argsort(kind="stable")]] = np.floor(values) if is_whole else values
     return restored

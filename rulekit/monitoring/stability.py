@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.language.values import Kind, Value
-from rulekit.learners.records.histograms import ABOVE, BELOW, INNER, MISSING, UNSEEN, Bins
+from rulekit.learners.records.histograms import ABOVE, BELOW, MISSING, UNSEEN, Bins
 from rulekit.statistics import homogeneity, psi
 from rulekit.table.columns import look_alikes
 from rulekit.table.privacy import is_common
@@ -125,7 +125,7 @@ def _missing_code(bins: Bins, rise: np.ndarray, cells: np.ndarray | None) -> flo
     if cells is None:
         return None
     places, ends = bins.places(cells), (BELOW, len(rise) - 1)
-    for place in dict.fromkeys([*ends, 2 + int(rise[INNER].argmax())]):
+    for place in dict.fromkeys([*ends, 2 + int(rise[bins.in_range].argmax())]):
         values, sizes = np.unique(cells[places == place], return_counts=True)
         if sizes.max(initial=0) < 3 or rise[place] <= 0:
             continue
@@ -143,10 +143,11 @@ def _missing_code(bins: Bins, rise: np.ndarray, cells: np.ndarray | None) -> flo
 
 def _unit_factor(bins: Bins, cells: np.ndarray | None) -> float | None:
     """The one factor by which the quantiles have moved, if there is one."""
-    inner = bins.rows[INNER]
+    inner = bins.rows[bins.in_range]
     if cells is None or bins.kind is not Kind.NUMBER or len(inner) < 3:
         return None
-    present, cuts = cells[np.isfinite(cells)], np.array(bins.edges[1:-1])
+    present = cells[np.isfinite(cells) & ~np.isin(cells, bins.values)]
+    cuts = np.array(bins.edges[1:-1])
     if not len(present) or not inner.any():
         return None
     # Just past each cut, since rows may be tied on either side of it.
@@ -207,7 +208,7 @@ def _shift_finding(bins: Bins, expected: np.ndarray, observed: np.ndarray) -> st
     if bins.edges:
         names += [f"{bins.shown(edge)} or more" for edge in bins.edges[1:-1]]
         expected, observed = (
-            np.append(shares, shares[::-1].cumsum()[::-1][3:ABOVE])
+            np.append(shares, shares[bins.in_range][::-1].cumsum()[-2::-1] + shares[ABOVE])
             for shares in (expected, observed)
         )
     widest = int(np.abs(observed - expected).argmax())

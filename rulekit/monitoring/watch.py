@@ -87,7 +87,11 @@ class Watch:
             cells = table.cells[rows].T[[table.positions[item.name] for item in ordered]]
         else:
             cells = np.array([table.by_name[item.name].values[rows] for item in ordered])
-        passed = np.packbits(np.ascontiguousarray(cells, np.float64) >= self._points, axis=2)
+        cells = np.array(cells, np.float64, order="C")
+        for line, item in zip(cells, ordered):
+            if item.special:
+                line[np.isin(line, item.special)] = np.nan
+        passed = np.packbits(cells >= self._points, axis=2)
         shares = np.bitwise_count(passed).sum(axis=2) / cells.shape[1]
         is_odd = shares[0] - shares[2] + shares[3] >= _SUSPECT_NOVEL
         is_odd |= abs(shares[:2] - self._usual).max(axis=0) >= _SUSPECT_SHIFT
@@ -125,8 +129,8 @@ class Watch:
 
 def _screening_points(usual: Histogram) -> tuple[float, ...]:
     """Below all, the middle and the two ends; then the usual shares past the first two."""
-    ends, rows, middle = list(map(float, usual.edges or ())), usual.rows, len(usual.rows) // 2
-    n_rows = sum(rows) + usual.missing
+    ends, n_rows = list(map(float, usual.edges or ())), sum(usual.rows) + usual.missing
+    rows, middle = usual.rows[: len(ends) - 1], (len(ends) - 1) // 2  # without special codes
     points = -np.inf, ends[middle], ends[0], nextafter(ends[-1], np.inf)
     return *points, sum(rows) / n_rows, sum(rows[middle:]) / n_rows
 

@@ -21,6 +21,7 @@ from rulekit.table.columns import (
     cleaned_column,
     level_counts,
     look_alikes,
+    ordered_as,
     relevelled,
     stored_value,
 )
@@ -177,7 +178,9 @@ class Frame(Heading):
     def column_as(self, index: int, declared: Input, exact: bool = False) -> Column:
         """A column as a program's input takes it or, if `exact`, typed but not cleaned."""
         column = self.of_kind(index, declared.kind)
-        column = Column(declared.name, column.kind, column.values, column.levels)
+        column = ordered_as(
+            declared, Column(declared.name, column.kind, column.values, column.levels)
+        )
         if exact:
             return column
         column = cleaned_column(column, declared.trim, self.options.marked(declared).missing)

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -11,8 +12,8 @@ import numpy as np
 
 from rulekit.errors import DataError
 from rulekit.language.program import Input
-from rulekit.language.values import Kind
-from rulekit.table.columns import ZONE_REFUSED, Column, is_missing, kind_of, stored_value
+from rulekit.language.values import Kind, Value
+from rulekit.table.columns import ZONE_REFUSED, Column, as_floats, is_missing, kind_of, stored_value
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Frame, Heading, default_names
 from rulekit.wording import quoted
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _MANY_CELLS = 100_000
+_MAX_ORDERED = 1_000  # a longer list of categories is more likely one of names than a scale
 _HASH_SEED = int.from_bytes(os.urandom(7))  # so that no text can be made to collide
 _EXACT, _LONGEST = 2**53, 2.0**127  # the longest whole numbers of a double, and of any column
 
@@ -122,7 +124,9 @@ def polars_column(name: str, series: "pl.Series") -> Column:
         return Column(name, Kind.NUMBER, series.to_numpy())
     if dtype == pl.String and len(series) > _MANY_CELLS:
         return _mostly_common_text(name, series)
-    if dtype in (pl.String, pl.Categorical, pl.Enum):
+    if isinstance(dtype, pl.Enum):
+        return _in_order(_polars_text(name, series), dtype.categories.to_list())
+    if dtype in (pl.String, pl.Categorical):
         return _polars_text(name, series)
     if dtype == pl.Boolean:
         return Column(name, Kind.BOOLEAN, series.cast(pl.Float32).to_numpy())
@@ -182,7 +186,8 @@ def arrow_column(name: str, array: "pa.Array") -> Column:
         coded = array.dictionary_encode() if is_text else array
         coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
         codes = np.asarray(coded.indices.cast("int32").fill_null(-1))
-        return _coded_column(codes, object_column(name, coded.dictionary.to_pylist()))
+        column = _coded_column(codes, object_column(name, coded.dictionary.to_pylist()))
+        return column if is_text or not dtype.ordered else _in_order(column, column.levels or ())
     if types.is_boolean(dtype):
         return Column(name, Kind.BOOLEAN, np.asarray(array.cast(pa.float32())))
     if types.is_date(dtype) or types.is_timestamp(dtype):
@@ -216,7 +221,8 @@ def pandas_column(name: str, series: "pd.Series") -> Column:
         levels = values.categories
         if isinstance(levels, pd.IntervalIndex | pd.PeriodIndex):  # as pandas.cut gives
             levels = levels.astype(str)
-        return _coded_column(values.codes, pandas_column(name, levels.to_series()))
+        column = _coded_column(values.codes, pandas_column(name, levels.to_series()))
+        return _in_order(column, column.levels or ()) if dtype.ordered else column
     if isinstance(values, pd.arrays.ArrowExtensionArray):
         return arrow_column(name, values.__arrow_array__())
     _refuse_zone(name, getattr(dtype, "tz", None))
@@ -329,6 +335,15 @@ def _coded_column(codes: np.ndarray, levels: Column) -> Column:
         codes = np.where(gaps, -1, np.cumsum(~gaps) - 1).take(codes)
     present = tuple(value for value in values if value is not None)
     return Column(levels.name, levels.kind, codes.astype(np.int32, copy=False), present)
+
+
+def _in_order(column: Column, order: Sequence[Value]) -> Column:
+    """A categorical that has an order. Numbers in their own order are plain numbers."""
+    if column.kind is Kind.TEXT:
+        return replace(column, order=tuple(order)) if 1 < len(order) <= _MAX_ORDERED else column
+    if list(order) == sorted(order) and all(abs(float(value)) < _EXACT for value in order):
+        return Column(column.name, column.kind, as_floats(column))
+    return column
 
 
 def _unusable(name: str, found: object) -> DataError:

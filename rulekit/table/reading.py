@@ -1,7 +1,7 @@
 """The one reader: any source of rows, as typed columns for learning or for scoring."""
 
 import os
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, TypeGuard, TypeVar
 
@@ -14,12 +14,13 @@ from rulekit.language.program import Input, Output, Program
 from rulekit.language.values import Kind, Label
 from rulekit.options import options_in
 from rulekit.progress import log
-from rulekit.table import columns, labels, screening, weights
+from rulekit.table import columns, labels, orders, screening, weights
 from rulekit.table.columns import Column, Table, as_floats
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import EVERYTHING, Frame, FrameSample, Names, Wanted
 from rulekit.table.libraries import any_column, library_of, memory_frame, refuse_a_forked_polars
 from rulekit.table.options import AS_IS, DEFAULT_OPTIONS, FILES, SAMPLE_ROWS, ReadOptions
+from rulekit.table.orders import ValuesByColumn
 from rulekit.table.training import Training
 from rulekit.threads import in_parallel
 from rulekit.wording import counted, listed, quoted
@@ -41,6 +42,9 @@ def read_training(
     *,
     ignore: Names | None = (),
     nominal: Names | None = (),
+    only: Names | None = (),
+    special: ValuesByColumn | None = None,
+    ordered: ValuesByColumn | None = None,
     weight: ColumnData | None = None,
     count: ColumnData | None = None,
     costs: labels.Costs | None = None,
@@ -71,7 +75,9 @@ def read_training(
         raise DataError(f"{frame.source} has more than {MAX_INPUTS:,} columns, which is the limit")
     taken = [name for name in (target, weight, count) if isinstance(name, str)]
     skipped = frame.positions([*taken, *wanted.ignore])
-    table = _learnable_table(sample, skipped, wanted, options, count)
+    table, left_out = _learnable_table(
+        sample, skipped, wanted, options, count, only, special, ordered
+    )
     answers = answers_in(frame, target, "y", kind)
     if regression:
         classes, values = None, labels.numbers_of(answers, "target")
@@ -80,10 +86,10 @@ def read_training(
         if sample.labels:
             classes, values = against_classes(frame, answers, classes, False)
     output = Output(answers.name, classes, () if classes == () else labels.costs_of(costs, classes))
-    training = Training(table, output, values, beside=_beside(frame, beside))
+    training = Training(table, output, values, beside=_beside(frame, beside), left_out=left_out)
     training = _with_remote(_answered(frame, training, unlabelled), sample, options)
     training = _weighed(frame, training, values, weight, count)
-    screening.list_columns(training)
+    screening.describe_rows(training)
     if not (options.as_is or frame.nameless):
         screening.warn_of_oddities(training)
     return training.with_event(positive)
@@ -96,6 +102,7 @@ def read_table(
     nominal: Names | None = (),
     weight: ColumnData | None = None,
     count: ColumnData | None = None,
+    special: ValuesByColumn | None = None,
     options: ReadOptions | None = None,
 ) -> Training:
     """Every row, with each column typed as for learning. There is no target, so it is all zeros."""
@@ -106,9 +113,8 @@ def read_table(
         raise DataError(f"{sample.frame.source} has no rows")
     taken = [name for name in (weight, count) if isinstance(name, str)]
     skipped = sample.frame.positions([*taken, *wanted.ignore])
-    return without_answers(
-        sample.frame, _learnable_table(sample, skipped, wanted, options, count), weight, count
-    )
+    table, _ = _learnable_table(sample, skipped, wanted, options, count, special=special)
+    return without_answers(sample.frame, table, weight, count)
 
 
 def without_answers(
@@ -337,8 +343,30 @@ def _learnable_table(
     wanted: Wanted,
     options: ReadOptions,
     count: ColumnData | None,
-) -> Table:
+    only: Names | None = (),
+    special: ValuesByColumn | None = None,
+    ordered: ValuesByColumn | None = None,
+) -> tuple[Table, tuple[tuple[Column, str], ...]]:
+    """The inputs; and the columns that were left out, each with the reason."""
     frame = sample.frame
+
+    def position(name: str | int, flag: str) -> int:
+        (index,) = frame.positions([options.columns.get(str(name), name)])
+        if index in skipped:
+            raise SettingError(f"{flag} names {quoted(frame.names[index])}, which is not an input")
+        return index
+
+    def by_position(given: ValuesByColumn | None, flag: str) -> dict[int, list[object]]:
+        if not isinstance(given, Mapping | None):
+            raise SettingError(f'give {flag[2:]} as a mapping, as in {{"column": [values]}}')
+        return {
+            position(name, flag): [] if values is None else [*np.array(values, object, ndmin=1)]
+            for name, values in (given or {}).items()
+        }
+
+    if chosen := {position(name, "--only") for name in _names(only)}:
+        skipped = set(range(len(frame.names))) - chosen
+    codes, in_order = by_position(special, "--special"), by_position(ordered, "--ordered")
     renamed = {frame.position(column): name for name, column in options.columns.items()}
     names = {index: name for index, name in enumerate(frame.names) if name not in options.columns}
     names = {i: name for i, name in sorted((names | renamed).items()) if i not in skipped}
@@ -350,24 +378,37 @@ def _learnable_table(
             f"{frame.source} has columns of one name, which were read as {listed(repeated)}"
         )
     frame.expect({index: kinds.get(index) for index in names})
-    read = _read_columns(
-        frame, lambda i: _learnable(frame, i, i in nominal, kinds.get(i)), list(names)
-    )
+    # In a grouped table, a value that is on one line may be a common one.
+    _, counts = weights_in(frame, None, count, needed=False)
+    rows = slice(None) if counts is None else weights.as_observed(counts)
+
+    def learnable(index: int) -> Column:
+        column = _learnable(frame, index, index in nominal, kinds.get(index))
+        if index in codes:
+            column = orders.with_declared_codes(column, codes[index])
+        if index in in_order:
+            return orders.with_declared_order(column, in_order[index])
+        if index in nominal:
+            return replace(column, order=())
+        return column
+
+    read = _read_columns(frame, learnable, list(names))
     found = {i: c if c.name == names[i] else replace(c, name=names[i]) for i, c in zip(names, read)}
+    reasons: dict[int, str | None] = {}
     if not (options.as_is or frame.nameless):
-        # In a grouped table, a value that is on one line may be a common one.
-        _, counts = weights_in(frame, None, count, needed=False)
-        rows = slice(None) if counts is None else weights.as_observed(counts)
-        for index in [index for index in names if index not in nominal and index not in kinds]:
+        for index in sorted(names.keys() - {*nominal, *kinds, *in_order}):
             if not frame.is_written:
                 screening.refuse_numbers_as_text(found[index])
-            if not screening.is_useful(replace(found[index], values=found[index].values[rows])):
-                del found[index]
+            reasons[index] = screening.why_useless(
+                replace(found[index], values=found[index].values[rows])
+            )
     if sample.remote and sample.remote.n_rows > frame.n_rows:
-        for index in [i for i, column in found.items() if i not in kinds and column.gaps().all()]:
-            name = quoted(found.pop(index).name)
-            log.warning(f"left out {name}: empty in the sample (--type keeps it)")
-    return Table(tuple(found.values()), frame.n_rows)
+        empty = (i for i, column in found.items() if i not in kinds and column.gaps().all())
+        reasons |= dict.fromkeys(empty, "empty in the sample (--type keeps it)")
+    left_out = tuple((found.pop(index), reason) for index, reason in reasons.items() if reason)
+    for column, reason in left_out:
+        log.warning(f"left out {quoted(column.name)}: {reason}")
+    return Table(tuple(found.values()), frame.n_rows), left_out
 
 
 def _learnable(frame: Frame, index: int, is_nominal: bool, kind: Kind | None) -> Column:

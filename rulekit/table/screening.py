@@ -1,15 +1,15 @@
 """Look over a table before learning: leave out what cannot generalise, and say what is odd."""
 
-import logging
 import re
 from unicodedata import normalize
 
 import numpy as np
 
 from rulekit.errors import DataError
-from rulekit.language.values import Kind, natural
+from rulekit.language.values import Kind
 from rulekit.progress import log
 from rulekit.table.columns import Column, level_counts, likeness
+from rulekit.table.information import NEAR_LEAK, evidence, groups_of
 from rulekit.table.training import Training
 from rulekit.wording import counted, listed, quoted
 
@@ -23,15 +23,14 @@ _PLAIN_NUMBER = re.compile(r"\s*[-+]?(0|[1-9]\d{0,14})(\.\d+)?\s*")
 _GAP = re.compile(r"\s*([-?.]|NA|N/A|null|NULL|NaN)?\s*")
 _MANY_LEVELS = 30
 _FEW_ROWS = 30  # in fewer, a column may match the target by chance
-_MAX_LISTED = 40
+_BALANCED_ROWS = 300
 
 
-def is_useful(column: Column) -> bool:
-    """Whether a column can say anything of new rows. If it cannot, the user is told."""
-    reason = _why_useless_text(column) if column.kind is Kind.TEXT else _why_useless_number(column)
-    if reason:
-        log.warning(f"left out {quoted(column.name)}: {reason}")
-    return not reason
+def why_useless(column: Column) -> str | None:
+    """Why a column can say nothing of new rows, if it cannot."""
+    if column.order:
+        return None
+    return _why_useless_text(column) if column.kind is Kind.TEXT else _why_useless_number(column)
 
 
 def refuse_numbers_as_text(column: Column) -> None:
@@ -85,41 +84,17 @@ def _why_useless_number(column: Column) -> str | None:
     return "an identifier, by its name and its distinct whole numbers (--type COL=number keeps it)"
 
 
-def list_columns(training: Training) -> None:
-    if not log.isEnabledFor(logging.INFO):
-        return
+def describe_rows(training: Training) -> None:
     columns = training.table.columns
     classes = training.output.classes
     answer = (
         "a number" if classes is None else "one of " + counted(len(classes), "class", "classes")
     )
     rows = counted(training.table.n_rows, "sampled row" if training.is_sample else "row")
-    lines = [
+    log.info(
         f"{rows}, {counted(len(columns), 'input')}; "
         f"the target {quoted(training.output.name)} is {answer}"
-    ]
-    names = [quoted(column.name)[1:-1] for column in columns[:_MAX_LISTED]]
-    width = max(map(len, names), default=0)
-    lines += [f"  {name:{width}}  {_described(column)}" for name, column in zip(names, columns)]
-    for kind in Kind:
-        rest = [quoted(c.name)[1:-1] for c in columns[_MAX_LISTED:] if c.kind is kind]
-        if rest:
-            lines.append(f"  and {len(rest):,} of type {kind}: {listed(rest, _MAX_LISTED)}")
-    log.info("\n".join(lines))
-
-
-def _described(column: Column) -> str:
-    parts = [str(column.kind)]
-    if column.levels is not None and column.kind is not Kind.BOOLEAN:
-        parts.append(counted(len(column.levels), "value" if column.kind is Kind.TEXT else "code"))
-    if n_missing := np.count_nonzero(column.gaps()):
-        marks = (quoted(natural(column.kind, mark)).removesuffix(".0") for mark in column.missing)
-        parts.append(
-            f"{n_missing:,} missing" + (f" (empty or {', '.join(marks)})" if column.missing else "")
-        )
-    if column.trim:
-        parts.append("trimmed")
-    return ", ".join(parts)
+    )
 
 
 def warn_of_oddities(training: Training) -> None:
@@ -130,15 +105,37 @@ def warn_of_oddities(training: Training) -> None:
             f"each of the {output.n_classes:,} numbers in {quoted(output.name)} is a class of its "
             "own; if it is a quantity, use --learner cart --set task=regression"
         )
+    values, balanced = {}, _balanced_rows(training)
     for column in training.table.columns:
         point_out_twins(column.name, column.levels or ())
-        if column.kind is Kind.NUMBER and column.levels is None:
-            _warn_of_sentinel(column)
         if _leaks_target(column, training):
             log.warning(
                 f"{quoted(column.name)} alone gives {quoted(output.name)} away; if it is not "
                 "known at the time of predicting, leave it out with --ignore"
             )
+        # Nearly every column is cleared by a few rows of each class.
+        elif balanced and _information(column.name, balanced) > NEAR_LEAK / 2:
+            values[column.name] = _information(column.name, training)
+    if suspects := [f"{quoted(name)} ({v:.1f})" for name, v in values.items() if v > NEAR_LEAK]:
+        log.warning(
+            f"possible leak: by its information value, {'each of ' * (len(suspects) > 1)}"
+            f"{listed(suspects)} nearly gives {quoted(output.name)} away; if it is recorded after "
+            "the outcome, leave it out with --ignore"
+        )
+
+
+def _balanced_rows(training: Training) -> Training | None:
+    """Some rows of each of two classes, unless either has too few."""
+    if training.output.n_classes != 2 or training.observed.class_totals.min() < _FEW_ROWS:
+        return None
+    classes = [np.flatnonzero(training.target == label) for label in (0, 1)]
+    some = np.concatenate([rows[:: 1 + len(rows) // _BALANCED_ROWS] for rows in classes])
+    return training.take(some)
+
+
+def _information(name: str, training: Training) -> float:
+    groups = groups_of(training.table.by_name[name], training.weights)
+    return evidence(groups, training.target == 1, training.row_weights, training.row_counts)[1]
 
 
 def point_out_twins(name: str, values: tuple[object, ...]) -> None:
@@ -150,19 +147,6 @@ def point_out_twins(name: str, values: tuple[object, ...]) -> None:
             shown = " and ".join(map(ascii if same_look else quoted, twins))
             log.warning(f"{quoted(name)} holds both {shown}, which count as different values")
             return
-
-
-def _warn_of_sentinel(column: Column) -> None:
-    """A number such as -999 that repeats, and lies far from all others, usually means missing."""
-    values = column.values[:: 1 + len(column.values) // 10_000]
-    for end in (np.fmin.reduce(values, initial=0), np.fmax.reduce(values, initial=0)):
-        if re.fullmatch(r"-?99+", code := f"{end:.15g}") and (values == end).sum() > 2:
-            others = values[np.isfinite(values) & (values != end)]
-            if len(others) and np.abs(others - end).min() > np.ptp(others) > 0:
-                log.warning(
-                    f"{quoted(column.name)} is often {code}, far from its other values; "
-                    f"if that means missing, give --missing {code}"
-                )
 
 
 def _leaks_target(column: Column, training: Training) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 
 from rulekit.errors import SettingError
 from rulekit.language.program import Input, Output, Program, rarer
-from rulekit.table.columns import Table, declare
+from rulekit.table.columns import Column, Table, declare
 from rulekit.table.frames import Remote
 from rulekit.table.labels import class_named
 from rulekit.threads import in_parallel
@@ -43,6 +43,8 @@ class Training:
     remote: Remote | None = None  # all the rows, if an engine holds them
     goal: Goal = field(default_factory=Goal)
     beside: Table | None = None  # columns that are not inputs, such as a group or a time
+    # The columns that could say nothing of new rows, each with the reason.
+    left_out: tuple[tuple[Column, str], ...] = ()
     n_left_out: int = 0  # the rows of the source that had no answer
     copies: np.ndarray | None = (
         None  # the observed rows behind each weight, unless it is their count

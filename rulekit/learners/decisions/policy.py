@@ -10,14 +10,15 @@ from rulekit.errors import SettingError, suggestion
 from rulekit.language.block import Block
 from rulekit.language.claims import Monotone, Requirement
 from rulekit.language.printer import condition_text
-from rulekit.language.program import Input, Program
+from rulekit.language.program import Input, Program, reads
 from rulekit.language.rules import Rule, Yields
-from rulekit.language.spelling import label_text, name_text
+from rulekit.language.spelling import label_text, name_text, value_text
 from rulekit.language.values import Kind
 from rulekit.learners.decisions.cutoff import break_even, by_threshold
+from rulekit.progress import log
 from rulekit.runtime.recount import recount
 from rulekit.runtime.scoring import Scorer
-from rulekit.table.columns import Column, Table, cleaned_column
+from rulekit.table.columns import Column, Table, cleaned_column, ordered_as
 from rulekit.table.training import Training
 from rulekit.wording import listed, percent, quoted
 
@@ -162,8 +163,15 @@ def read_as(program: Program, training: Training, role: str = "policy") -> Train
             known = item.known and tuple(dict.fromkeys((*item.known, *(own.known or ()))))
             marks = tuple(dict.fromkeys((*item.missing, *own.missing)))
             trim = item.trim or own.trim
-            inputs[item.name] = replace(item, known=known, missing=marks, trim=trim)
-            columns[item.name] = _without_marks(columns[item.name], item)
+            special = tuple(sorted({*item.special, *own.special}.difference(marks)))
+            order = own.order or item.order
+            item = replace(
+                item, special=special, order=order, known=known or (own.known if order else None)
+            )
+            if item.default in special:
+                item = replace(item, default=own.default)
+            inputs[item.name] = replace(item, missing=marks, trim=trim)
+            columns[item.name] = ordered_as(item, _without_marks(columns[item.name], item))
     if taken := [step.name for step in program.steps if step.name in columns]:
         raise SettingError(
             f"the {role} works out {quoted(taken[0])}, which is a column too; "
@@ -192,6 +200,42 @@ def with_marks_of(program: Program, table: Table) -> Table:
         for column in table.columns
     )
     return Table(tuple(columns), table.n_rows)
+
+
+def with_codes_of(policy: Program | None, old: Program | None, table: Table) -> Table:
+    """The table with the files' special codes and orders. No guess changes what a file means."""
+    columns = dict(table.by_name)
+    for program in filter(None, (old, policy)):
+        for item in program.inputs:
+            column = columns.get(item.name)
+            if column is None or column.kind is not item.kind:
+                continue
+            new = [code for code in column.special if code not in item.special]
+            misread = program is policy and [c for c in new if _is_real_in(program, item, c)]
+            if misread:
+                line = f"special {{{', '.join(value_text(item.kind, c) for c in column.special)}}}"
+                problem = (
+                    f"the policy takes {value_text(item.kind, misread[0])} for a real value of "
+                    f"{quoted(item.name)}; if it is a code, add `{line}` to the policy's input line"
+                )
+                if not column.is_guessed:
+                    raise SettingError(problem)
+                log.warning(problem)
+            if column.is_guessed and (program is old or misread or item.special or item.order):
+                column = replace(column, special=(), order=(), is_guessed=False)
+            special = tuple(sorted({*item.special, *column.special}.difference(column.missing)))
+            if column.levels is None or column.kind is Kind.TEXT:
+                column = replace(column, special=special, order=column.order or item.order)
+            columns[item.name] = column
+    return Table(tuple(columns.values()), table.n_rows)
+
+
+def _is_real_in(program: Program, item: Input, code: float) -> bool:
+    """Whether a program could answer otherwise if this value were a special code."""
+    computed = (step for step in program.steps if not isinstance(step, Block))
+    cuts = (test for test in program.tests_on([item.name]) if test.op.is_ordered)
+    is_computed = any(item.name in reads(step) for step in computed)
+    return is_computed or code == item.default or any(test.holds(code) for test in cuts)
 
 
 def _without_marks(column: Column, item: Input) -> Column:

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Self
 
@@ -15,8 +15,8 @@ from rulekit.rounding import round_between
 from rulekit.table.columns import Column
 from rulekit.wording import quoted
 
-# Every histogram has the missing rows first. Then come those below the range, the range itself and
-# those above it; or the unseen categories, the common ones and the rare ones.
+# Every histogram has the missing rows first. Then come those below the range, the range itself,
+# each special code and those above the range; or the unseen categories, the common and the rare.
 MISSING, BELOW, ABOVE = 0, 1, -1
 UNSEEN, RARE = BELOW, ABOVE
 INNER = slice(2, -1)
@@ -37,7 +37,7 @@ class Bins:
     kind: Kind
     # Each bin holds its lower edge, and the last its upper one too. Categories have none.
     edges: tuple[float, ...] = ()
-    values: tuple[Value, ...] = ()  # the common categories
+    values: tuple[Value, ...] = ()  # the common categories, or a number's special codes
     known: frozenset[Value] | None = None  # any other is unseen; with None, none is
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0))
     once: int = 0  # categories with a single row, which tell how many unseen ones to expect
@@ -47,7 +47,8 @@ class Bins:
         """Tenths of a number or date, or the common values of a category."""
         if column.levels is None and not known and column.kind is not Kind.BOOLEAN:
             edges, rows = _histogram(column)
-            return cls(column.kind, edges, rows=np.array(rows, np.float64))
+            bins = cls(column.kind, edges, column.special, rows=np.array(rows, np.float64))
+            return replace(bins, rows=bins.count(column)) if column.special else bins
         n_missing, counts = value_counts(column)
         seen = frozenset(known or ((0.0, 1.0) if column.kind is Kind.BOOLEAN else counts))
         least = max(_COMMON_ROWS, _COMMON_SHARE * len(column.values))
@@ -70,9 +71,10 @@ class Bins:
         """The rows in each bin. Those of each unseen category are also added to `unseen`."""
         if self.edges:
             cells = np.ascontiguousarray(column.values, np.float64)
-            if weights is None:
+            if weights is None and not self.values:
                 return self._count_ordered(cells)
-            return np.bincount(self.places(cells), weights, len(self.edges) + 2)
+            n_bins = len(self.edges) + len(self.values) + 2
+            return np.bincount(self.places(cells), weights, n_bins).astype(np.float64)
         rows = np.zeros(len(self.values) + 3)
         rows[MISSING], counts = value_counts(column, weights)
         for place, (value, n_rows) in zip(self._places(list(counts)), counts.items()):
@@ -81,11 +83,19 @@ class Bins:
                 unseen[value] += n_rows
         return rows
 
+    @property
+    def in_range(self) -> slice:
+        """The bins between the edges."""
+        return slice(2, len(self.edges) + 1)
+
     def places(self, cells: np.ndarray) -> np.ndarray:
         """The bin of each of a sample's cells."""
         if not self.edges:
             return np.array(self._places(cells.tolist()), np.intp)
         found = np.searchsorted(self.edges[:-1], cells, side="right") + (cells > self.edges[-1])
+        found[found == len(self.edges)] += len(self.values)
+        for place, code in enumerate(self.values, len(self.edges)):
+            found[cells == code] = place
         return np.where(np.isnan(cells), MISSING, found + 1)
 
     def names(self) -> list[str]:
@@ -93,7 +103,8 @@ class Bins:
             return ["missing", "unseen", *map(self.shown, self.values), "rare values"]
         *lows, high = map(self.shown, self.edges)
         inner = [*(f"{a} to under {b}" for a, b in pairwise(lows)), f"{lows[-1]} to {high}"]
-        return ["missing", f"under {lows[0]}", *inner, f"over {high}"]
+        codes = (f"the code {self.shown(code)}" for code in self.values)
+        return ["missing", f"under {lows[0]}", *inner, *codes, f"over {high}"]
 
     def shown(self, value: Value) -> str:
         if isinstance(value, str):
@@ -139,7 +150,7 @@ def _histogram(column: Column) -> tuple[tuple[float, ...], list[int]]:
 
     Edges are round numbers near the deciles and beyond the ends, so none gives a row's value away.
     """
-    cells = np.sort(column.values).astype(np.float64, copy=False)
+    cells = np.sort(column.places()).astype(np.float64, copy=False)
     first, last, n_present = cells.searchsorted(_SORTED_LIMITS).tolist()
     values, n_rows = cells[first:last], last - first
     edges, starts = [0.0], [0]

@@ -198,7 +198,8 @@ def _written(bins: Bins) -> Histogram:
     common = Histogram(kind, rows=rows[INNER], missing=rows[MISSING])
     marks = _plain(bins.kind, bins.edges or bins.values)
     if bins.edges:
-        return replace(common, edges=marks, below=rows[BELOW], above=rows[ABOVE])
+        codes = _plain(bins.kind, bins.values) or None
+        return replace(common, edges=marks, values=codes, below=rows[BELOW], above=rows[ABOVE])
     return replace(common, values=marks, unseen=rows[BELOW], rare=rows[RARE], once=bins.once)
 
 
@@ -222,7 +223,7 @@ def _read_bins(item: Input, own: Histogram, values: tuple[Value, ...] = ()) -> B
     )
     first, last = (own.below, own.above) if edges else (own.unseen, own.rare)
     rows = np.array([own.missing, first, *own.rows, last], np.float64)
-    is_sound = len(rows) == (len(edges) + 2 if edges else len(values) + 3) and len(edges) != 1
+    is_sound = len(rows) == (len(edges) or 1) + len(values) + 2 and len(edges) != 1
     if not (
         is_sound and rows.min() >= 0 and 0 < rows.sum() < np.inf and list(edges) == sorted(edges)
     ):

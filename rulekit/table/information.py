@@ -1,0 +1,57 @@
+"""How much one column says about the target: its information value."""
+
+import numpy as np
+
+from rulekit.table.columns import Column
+
+# Honest inputs seldom pass 2. From here on, a column alone nearly gives the target away.
+NEAR_LEAK = 3.0
+
+_BINS = 10
+_RARE_SHARE, _RARE_ROWS = 0.005, 5  # categories with fewer rows are pooled
+_PRIOR_ROWS = 0.5  # of each class, in each group
+
+
+def groups_of(column: Column, weights: np.ndarray | None) -> np.ndarray:
+    """Each row's group: 0 for a gap; then its category, special code or tenth of the range."""
+    if column.levels is not None:
+        codes = column.values + 1
+        sizes = np.bincount(codes, weights, 1)
+        is_rare = sizes < max(_RARE_ROWS, _RARE_SHARE * sizes.sum())
+        is_rare[0] = False
+        return np.where(is_rare[codes], len(sizes), codes)
+    places = column.places()
+    is_real = places == places
+    ends = real = places[is_real]
+    if weights is None and len(real):
+        ends = np.sort(real)[np.arange(1, _BINS) * len(real) // _BINS]
+    elif weights is not None and len(real):
+        below = weights[is_real][order := real.argsort()].cumsum()
+        ends = real[
+            order[below[:-1].searchsorted(np.arange(1, _BINS) * below[-1] / _BINS, "right")]
+        ]
+    # A value that fills more than a tenth gets a group of its own.
+    tied = ends[1:][ends[1:] == ends[:-1]]
+    tenths = ends.searchsorted(places) + tied.searchsorted(places, "right")
+    others = column.code_numbers() + 1 if column.special else 0
+    return np.where(is_real, tenths + 1 + len(column.special), others)
+
+
+def evidence(
+    groups: np.ndarray, is_event: np.ndarray, weights: np.ndarray, copies: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Each group's weight of evidence, and the information value of them all.
+
+    `copies` are the observed rows that each row stands for.
+    """
+    size, cells = 2 * (int(groups.max(initial=0)) + 1), 2 * groups + is_event
+    totals = np.bincount(cells, weights, size).reshape(-1, 2)
+    if not totals.any(axis=0).all():
+        return np.zeros(len(totals)), 0.0
+    is_seen = totals.sum(axis=1) > 0
+    prior = _PRIOR_ROWS / np.bincount(is_event, copies)
+    shares = totals / totals.sum(axis=0) + prior * is_seen[:, None]
+    others, events = (shares / shares.sum(axis=0))[is_seen].T
+    woe = np.zeros(len(totals))
+    woe[is_seen] = np.log(events / others)
+    return woe, float((events - others) @ woe[is_seen])
