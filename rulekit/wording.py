@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
+from unicodedata import normalize
 
 from rulekit.errors import SettingError
 
@@ -58,6 +59,11 @@ def read_share(given: float | str, option: str) -> float:
 def as_list(given: str | Iterable[str]) -> list[str]:
     """Names that a user gave: one text, or several."""
     return [given] if isinstance(given, str) else list(given)
+
+
+def folded(name: str) -> str:
+    """A column's name without its case, spaces and underscores."""
+    return "".join(normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def decimal(value: float | None, places: int = 3) -> str:

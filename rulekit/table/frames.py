@@ -5,13 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
-from unicodedata import normalize
 
 import numpy as np
 
 from rulekit.errors import DataError, suggestion
 from rulekit.language.program import Input, Program
-from rulekit.language.values import FIRST_DAY, LAST_DAY, Kind, Label, Value
+from rulekit.language.values import FIRST_DAY, LAST_DAY, Kind, Label, Value, typed_value
 from rulekit.progress import log
 from rulekit.table.columns import (
     NEEDS,
@@ -26,7 +25,7 @@ from rulekit.table.columns import (
     stored_value,
 )
 from rulekit.table.options import BY_CODES, DEFAULT_OPTIONS, ReadOptions
-from rulekit.wording import counted, listed, quoted
+from rulekit.wording import counted, folded, listed, quoted
 
 if TYPE_CHECKING:
     import polars as pl
@@ -215,12 +214,11 @@ class Frame(Heading):
         options, marks = self.options, set(column.missing)
         if not options.missing:
             return sorted(marks)
-        for mark in options.marks(column.kind):
+        for mark in options.marks(column.kind, column.name):
             if isinstance(mark, float):
                 marks |= {mark, float(np.float32(mark)) if column.values.dtype == "f4" else mark}
                 continue
-            alone = ReadOptions(missing=[mark])
-            is_word = not (alone.marks(Kind.NUMBER) or alone.marks(Kind.DATE))
+            is_word = typed_value(mark, Kind.NUMBER) is typed_value(mark, Kind.DATE) is None
             if is_word or mark in (column.levels or ()):
                 marks.add(mark)
         return sorted(marks)
@@ -350,11 +348,6 @@ class FrameSample(NamedTuple):
 
 def default_names(count: int) -> list[str]:
     return [f"x{index}" for index in range(count)]
-
-
-def folded(name: str) -> str:
-    """A column's name without its case, spaces and underscores."""
-    return "".join(normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def _can_stand_for(found: Kind, wanted: Kind, values: np.ndarray) -> bool:

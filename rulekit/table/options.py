@@ -1,20 +1,22 @@
 """What a user may say about how to read a table, and what scoring is to give."""
 
 import codecs
-import datetime
-import math
+import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
-from rulekit.errors import SettingError
+from rulekit.errors import SettingError, suggestion
 from rulekit.language.program import Input
-from rulekit.language.values import Kind, Value, day_number
+from rulekit.language.values import Kind, Value, typed_value
 from rulekit.options import option, options_in, pair_in
+from rulekit.wording import folded, quoted
 
 SAMPLE_ROWS = 100_000
 BINS, MAX_BINS = 255, 10_000
 MAX_REASONS = 100
+
+_FOR_A_COLUMN = re.compile(r"[^=]*\w[^=]*=")
 
 # For text where the rules take a number.
 BY_CODES = (
@@ -63,7 +65,10 @@ class ReadOptions:
         None, "Fill or skip rows of the wrong width, instead of stopping.", ("fill", "skip"), FILES
     )
     missing: Sequence[str | float] = option(
-        (), "A word, number or date that means missing.", "TEXT", CELLS
+        (),
+        "A word, number or date that means missing, in all columns or in one.",
+        "[COL=]TEXT",
+        CELLS,
     )
     types: Mapping[str, str] = option(
         {},
@@ -98,8 +103,8 @@ class ReadOptions:
             raise SettingError(f'the separator cannot be "{self.separator}"; give one character')
         if self.header_line is not None and self.header_line < 0:
             raise SettingError("the header line is counted from 1, or is 0 if there is none")
-        if isinstance(self.missing, str | int | float):
-            raise SettingError(f'give the marks for missing as a list: ["{self.missing}"]')
+        if isinstance(self.missing, str | int | float | Mapping):
+            raise SettingError('give the marks for missing as a list, as in [-999, "months=-1"]')
         if self.last_year is not None and not 100 <= self.last_year <= 9999:
             raise SettingError(f"--last-year cannot be {self.last_year}; write it as in 2030")
         if self.table is not None and self.query is not None:
@@ -126,24 +131,36 @@ class ReadOptions:
                 f"{source} is read into memory; leave it out or, for a file, give --engine duckdb"
             )
 
-    def marks(self, kind: Kind) -> tuple[Value, ...]:
-        """Those marks for missing that are values of this kind, as stored values."""
-        found: set[Value] = set()
-        for mark in map(str, self.missing):
-            with suppress(ValueError):
-                if kind is Kind.TEXT:
-                    found.add(mark)
-                elif kind is Kind.DATE and mark[4:5] == "-":
-                    found.add(day_number(datetime.date.fromisoformat(mark)))
-                elif kind is Kind.NUMBER and not math.isnan(float(mark)):
-                    found.add(float(mark))
-        return tuple(sorted(found))
+    def refuse_marks_of_others(self, columns: Sequence[str], source: str) -> None:
+        """A mark for one column must name one of these."""
+        for text in filter(_FOR_A_COLUMN.match, map(str, self.missing)):
+            if not any(replace(self, missing=[text]).marks(Kind.TEXT, name) for name in columns):
+                name = text.partition("=")[0]
+                remedy = suggestion(name, columns) or "; write a mark that holds = as COL=MARK"
+                raise SettingError(
+                    f"--missing names {quoted(name)}, which is not in {source}{remedy}"
+                )
+
+    def marks(self, kind: Kind, name: str) -> tuple[Value, ...]:
+        """The marks for missing in a column or input that are of this kind, as stored values."""
+        if not self.missing:
+            return ()
+        renamed = (pair for pair in self.columns.items() if name in pair)
+        names, found = set(map(folded, chain([name], *renamed))), set()
+        for text in map(str, self.missing):
+            sides = ((text[:at], text[at + 1 :]) for at, sign in enumerate(text) if sign == "=")
+            own = [mark for column, mark in sides if folded(column) in names]
+            found.update(own if _FOR_A_COLUMN.match(text) else [text])
+        stored = {typed_value(mark, kind) for mark in found}
+        return tuple(sorted(mark for mark in stored if mark is not None))
 
     def marked(self, item: Input) -> Input:
         """The input, with these marks for missing beside its own."""
         if not self.missing:
             return item
-        return replace(item, missing=tuple(sorted({*item.missing, *self.marks(item.kind)})))
+        marks = {*item.missing, *self.marks(item.kind, item.name)}
+        special = tuple(code for code in item.special if code not in marks)
+        return replace(item, missing=tuple(sorted(marks)), special=special)
 
 
 @dataclass(frozen=True, kw_only=True)

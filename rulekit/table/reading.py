@@ -231,6 +231,7 @@ def open_batches(data: Data | Frame, options: ReadOptions, wanted: Wanted) -> It
         return
     warned: set[str] = set()
     for frame in frames:
+        options.refuse_marks_of_others(frame.names, frame.source)
         frame.is_whole, frame.warned = False, warned
         yield frame
 
@@ -243,13 +244,14 @@ def _open(data: Data | Frame, options: ReadOptions, wanted: Wanted) -> FrameSamp
     if (opener := _opener(data, options, wanted)) is not None:
         from rulekit.table.remote.sampling import read_rows
 
-        return read_rows(opener, wanted)
-    if isinstance(data, str):
-        (frame,) = _file_frames(data, options, wanted, whole=True)
+        sample = read_rows(opener, wanted)
+    elif isinstance(data, str):
+        (sample,) = map(FrameSample, _file_frames(data, options, wanted, whole=True))
     else:
-        frame = memory_frame(data)
-        frame.options = options
-    return FrameSample(frame)
+        sample = FrameSample(memory_frame(data))
+        sample.frame.options = options
+    options.refuse_marks_of_others(sample.frame.names, sample.frame.source)
+    return sample
 
 
 def _file_frames(path: str, options: ReadOptions, wanted: Wanted, whole: bool) -> Iterator[Frame]:

@@ -26,9 +26,9 @@ from rulekit.progress import log
 from rulekit.table.files.notation import LONGEST, MARKS, proves_a_point
 from rulekit.table.files.opening import Cells, File, joined, text_grid
 from rulekit.table.files.regular import regular_rows
-from rulekit.table.frames import Heading, Wanted, default_names, folded
+from rulekit.table.frames import Heading, Wanted, default_names
 from rulekit.threads import in_parallel
-from rulekit.wording import counted, quoted
+from rulekit.wording import counted, folded, quoted
 
 BATCH_CHARACTERS = 4_000_000
 MAX_CELL_CHARACTERS = 16_000_000

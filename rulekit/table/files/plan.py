@@ -70,11 +70,16 @@ class CellColumn:
         return int(np.append(chosen, False)[self.distinct.codes].argmax())
 
     @_cached
+    def marks(self) -> list[str]:
+        """The user's marks for missing, as they were typed."""
+        return list(map(str, self.file.options.marks(Kind.TEXT, self.cells.names[self.index])))
+
+    @_cached
     def texts(self) -> pl.Series:
         """The cells to be parsed. A typed number has no decimal mark that could be misread."""
-        texts, marks = self.written.cast(pl.String), self.file.options.marks(Kind.TEXT)
-        if marks:
-            texts = texts.set(texts.is_in(marks).fill_null(False), None)
+        texts = self.written.cast(pl.String)
+        if self.marks:
+            texts = texts.set(texts.is_in(self.marks).fill_null(False), None)
         typed = (self.cells.numbers or {}).get(self.index)
         if typed is not None and typed.any():
             texts = notation.without_points(texts).zip_with(typed, texts)
@@ -114,7 +119,7 @@ class CellColumn:
         if not options.as_is:
             texts = texts.str.strip_chars()
             marked = texts.str.to_lowercase().is_in(notation.MARKS)
-            marked |= texts.is_in(pl.Series(options.marks(Kind.TEXT), dtype=pl.String).implode())
+            marked |= texts.is_in(pl.Series(self.marks, dtype=pl.String).implode())
             texts = texts.set(marked, None)
         return Distinct(texts, column.values)
 

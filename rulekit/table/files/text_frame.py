@@ -11,7 +11,15 @@ import numpy as np
 import polars as pl
 
 from rulekit.errors import DataError
-from rulekit.language.values import TRIMMED, Kind, Label, Value, calendar_day, day_number
+from rulekit.language.values import (
+    TRIMMED,
+    Kind,
+    Label,
+    Value,
+    calendar_day,
+    day_number,
+    typed_value,
+)
 from rulekit.progress import log, progress
 from rulekit.table.columns import NEEDS, ZONE_REFUSED, Column, cleaned_column
 from rulekit.table.files import notation
@@ -20,7 +28,7 @@ from rulekit.table.files.opening import Cells, File, joined
 from rulekit.table.files.plan import Batch, CellColumn, Reading, ReadPlan
 from rulekit.table.frames import Frame, Wanted
 from rulekit.table.libraries import object_column, refuse_a_forked_polars
-from rulekit.table.options import BY_CODES, ReadOptions
+from rulekit.table.options import BY_CODES
 from rulekit.wording import quoted
 
 _TOTALS = ("total", "totals", "grand total", "subtotal", "sum")
@@ -110,9 +118,9 @@ class TextFrame(Frame):
         reading = self.plan.reading(self.batch, index, kind, False)
         column = self._converted(index, reading, if_words=BY_CODES * (kind is Kind.NUMBER))
         # Marks were set aside before parsing. One that is a value is still there for an export.
-        for mark in self.options.missing if kind is not Kind.TEXT else ():
-            for value in ReadOptions(missing=[mark]).marks(kind):
-                is_mark = (self.batch[index].written == str(mark)).fill_null(False).to_numpy()
+        for mark in self.batch[index].marks if kind is not Kind.TEXT else ():
+            if (value := typed_value(mark, kind)) is not None:
+                is_mark = (self.batch[index].written == mark).fill_null(False).to_numpy()
                 column = replace(column, values=np.where(is_mark, value, column.values))
         return column
 
@@ -127,11 +135,9 @@ class TextFrame(Frame):
             bare = texts if options.as_is else [text.strip(TRIMMED) for text in texts]
             is_exact = options.as_is or index in (self.cells.kinds or ())
             usual = () if is_exact else notation.TEXT_MARKS
-            marks |= {*usual, *options.marks(Kind.TEXT)}.intersection(bare)
+            marks |= {*usual, *self.batch[index].marks}.intersection(bare)
         elif options.missing and reading.kind is not Kind.BOOLEAN:  # such as 9,999 or 31/12/9999
-            others = [
-                m for m in options.marks(Kind.TEXT) if not re.fullmatch(r"[-+\d]*\.?\d*", str(m))
-            ]
+            others = [m for m in self.batch[index].marks if not re.fullmatch(r"[-+\d]*\.?\d*", m)]
             read = notation.parsed(
                 pl.Series(others, dtype=pl.String), *reading, last_year=options.last_year
             )

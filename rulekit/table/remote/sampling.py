@@ -88,7 +88,9 @@ class _Sampler:
             index = heading(relation).position(name)
             given = f"{selection(relation, [index])} WHERE {relation.column(name)} IS NOT NULL"
             kind = fetch_rows(relation, [index], f"{given} LIMIT 1").fetch(index).kind
-            if marks := ", ".join(dialect.value(kind, m) for m in relation.options.marks(kind)):
+            if marks := ", ".join(
+                dialect.value(kind, m) for m in relation.options.marks(kind, name)
+            ):
                 value = dialect.read(Input(name, kind), relation.column(name))
                 if self.engine.rows(f"{given} AND {value} IN ({marks}) LIMIT 1"):
                     raise DataError(
