@@ -19,15 +19,16 @@ fold <- scan(commandArgs(TRUE)[2], quiet = TRUE)
 x <- rows[, -ncol(rows)]
 for (k in unique(fold[fold >= 0])) {
   train <- fold != k
-  seconds <- system.time(model <- C5.0(x[train, ], rows$y[train], rules = TRUE))[["elapsed"]]
+  fit <- function() system.time(model <<- C5.0(x[train, ], rows$y[train], rules = TRUE))
+  seconds <- min(replicate(as.integer(commandArgs(TRUE)[3]), fit()[["elapsed"]]))
   right <- predict(model, x[!train, ]) == rows$y[!train]
   cat(mean(right), sum(grepl("^type=", strsplit(model$rules, "\\n")[[1]])), seconds, "\\n")
 }
 """
 
 
-def c50(training: Training, fold: np.ndarray) -> tuple[float, float, float]:
-    """Mean accuracy, conditions and seconds of C5.0's rules. Fold -1 is never held out."""
+def c50(training: Training, fold: np.ndarray, repeats: int = 1) -> tuple[float, float, float]:
+    """Mean accuracy, conditions and best seconds of C5.0's rules. Fold -1 is never held out."""
     rscript = os.environ.get("RULEKIT_RSCRIPT") or "Rscript"
     with tempfile.TemporaryDirectory() as folder:
         script, rows, folds = (Path(folder, name) for name in ("c50.R", "rows.csv", "folds.txt"))
@@ -35,7 +36,8 @@ def c50(training: Training, fold: np.ndarray) -> tuple[float, float, float]:
         names, lines = _plain(training)
         rows.write_text("\n".join([",".join(names), *lines, ""]))
         np.savetxt(folds, fold, "%d")
-        printed = _run(rscript, script, rows, folds, remedy="install R with its package C50")
+        remedy = "install R with its package C50"
+        printed = _run(rscript, script, rows, folds, repeats, remedy=remedy)
     accuracy, conditions, seconds = np.loadtxt(printed.splitlines(), ndmin=2).mean(axis=0)
     return accuracy, conditions, seconds
 

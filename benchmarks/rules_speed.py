@@ -1,6 +1,7 @@
 """Fit time of the `rules` learner beside C5.0, and its growth with the rows.
 
-`--jrip` adds Weka's JRip, which needs about a minute. `--only growth` needs no peer.
+`risk` is the default list on the ten risk tables. `adult` and `letter` time both objectives, and
+`--jrip` adds Weka's JRip to them, which needs about a minute. `--only growth` needs no peer.
 """
 
 import argparse
@@ -18,6 +19,7 @@ from benchmarks import datasets, rule_peers
 from benchmarks.harness import (
     best_time,
     duration,
+    geometric_mean,
     print_header,
     print_row,
     race,
@@ -29,12 +31,28 @@ from rulekit.learners.recipe import Recipe
 SIZES = 100_000, 1_000_000
 
 
-def race_peers(name: str, with_jrip: bool) -> None:
-    """Each is fitted to the training rows of the first fold, already in memory."""
-    whole, (train, test) = datasets.training(name), next(datasets.folds(name))
-    training, fold = whole.take(train), np.full(whole.table.n_rows, -1)
+def first_fold(whole, folds, repeats: int):
+    """Its training rows, and C5.0's time on them. Each side has them in memory already."""
+    (train, test), fold = next(folds), np.full(whole.table.n_rows, -1)
     fold[test] = 0
-    peers = {"C5.0 rules": rule_peers.c50(whole, fold)[2]}
+    return whole.take(train), rule_peers.c50(whole, fold, repeats)[2]
+
+
+def race_on_risk() -> None:
+    start_race()
+    times = []
+    for name in datasets.risk_names():
+        training, theirs = first_fold(datasets.risk_training(name), datasets.risk_folds(name), 5)
+        ours = best_time(partial(Recipe.of("rules").fit, training), 5)
+        race(f"{name}, {training.table.n_rows:,} rows", ours, "C5.0 rules", theirs)
+        times.append((ours, theirs))
+    ours, theirs = map(geometric_mean, zip(*times))
+    race("Geometric mean", ours, "C5.0 rules", theirs)
+
+
+def race_peers(name: str, with_jrip: bool) -> None:
+    training, seconds = first_fold(datasets.training(name), datasets.folds(name), 2)
+    peers = {"C5.0 rules": seconds}
     if with_jrip:
         peers["JRip"] = rule_peers.jrip_seconds(training)
     for objective in "labels", "risk":
@@ -73,11 +91,13 @@ def show_first_run() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["adult", "letter", "growth", "first"])
+    parser.add_argument("--only", choices=["risk", "adult", "letter", "growth", "first"])
     parser.add_argument("--jrip", action="store_true")
     asked = parser.parse_args()
     only = asked.only
     rulekit.learn(*datasets.synthetic(200, classes=2))
+    if only in (None, "risk"):
+        race_on_risk()
     if only in (None, "adult", "letter"):
         start_race()
         for name in [only] if only else ["adult", "letter"]:

@@ -348,13 +348,15 @@ class Recipe:
         return program
 
     def _on_all_rows(self, program: Program, training: Training) -> Program:
-        """Recount in the engine. New counts can put a list's grades out of a direction's order."""
+        """Recount in the engine. New counts can put a list's grades out of order."""
         recount = partial(_recounted, training=training, but=voters(program))
-        if not (training.is_sample and self.goal.monotone) or program.blocks[-1].score:
+        may_fall = getattr(self.settings, "order", "free") != "free" and program.blocks[-1].prior
+        if not (training.is_sample and (self.goal.monotone or may_fall)) or program.score:
             return recount(program)
-        from rulekit.learners.rules.finishing import with_directions_kept
+        from rulekit.learners.rules.finishing import falls, with_order_kept
 
-        return with_directions_kept(program, self.goal.monotone, recount, program.policy_end)
+        is_falling = bool(may_fall) and falls(program)
+        return with_order_kept(program, self.goal.monotone, recount, is_falling)
 
 
 def cutoff_goal(

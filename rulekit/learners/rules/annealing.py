@@ -27,6 +27,7 @@ from rulekit.learners.rules.chain import (
     Scratch,
     TestRecord,
     direction_of,
+    expected_events,
     find_cover,
     insert,
     joint_cost,
@@ -129,7 +130,8 @@ def _seed(rows: RowSets, chain: AnnealingChain, members: np.ndarray, count: int,
         if run.is_risk:
             owner = chain.rules[chain.owner[row]]
             usual = (owner.loss + 1) / (owner.weight + 2)
-            error = (current[row] / rows.weight[row] - usual) ** 2 / (usual * (1 - usual))
+            excess = usual - current[row] / rows.weight[row]
+            error = excess**2 / (usual * (1 - usual)) * (excess > 0 or not run.is_falling)
         if error > uniform(run):
             break
     return row
@@ -140,7 +142,7 @@ def _grow(rows: RowSets, chain: AnnealingChain, scratch: Scratch, run: Run, seed
     """Make the draft a path down to one row, as a randomised tree would."""
     draft, tests, cover = chain.rules[-1], chain.tests[-1], scratch.words[0]
     has_budget = run.budget < np.inf
-    draft.label = run.event if has_budget else rows.likeliest[seed]
+    draft.label = run.event if has_budget or run.is_falling else rows.likeliest[seed]
     draft.n_tests, draft.origin, draft.min_rows = 0, -1, run.min_rows
     draft.offset, draft.slope = _least_risk(run), 1.0
     owner = chain.rules[chain.owner[seed]]
@@ -155,8 +157,11 @@ def _grow(rows: RowSets, chain: AnnealingChain, scratch: Scratch, run: Run, seed
         now, base = 1 - (owner.loss + 0.5) / (owner.weight + 1), rows.base_rates[draft.label]
         if owner.label != draft.label:
             now = (1 - now) * base / (1 - rows.base_rates[owner.label])
-        set_share(run, draft, now + (own - now) * (0.2 + 0.75 * uniform(run)), base)
+        share = now + (own - now) * (0.2 + 0.75 * uniform(run))
+        set_share(run, draft, share, base)
         draft.direction = RISKIER if (draft.label == run.event) == (own > now) else SAFER
+        if run.is_falling:
+            draft.place, draft.direction = _place_by_risk(chain, owner.place, share), RISKIER
         most, bonus = min(most, int(1 - len(rows.loss) * math.log(uniform(run)))), 0.0
     first_own = rows.class_start[draft.label] // 64
     last_own = rows.class_start[draft.label + 1] // 64
@@ -186,6 +191,17 @@ def _grow(rows: RowSets, chain: AnnealingChain, scratch: Scratch, run: Run, seed
 
 
 @helper
+def _place_by_risk(chain: AnnealingChain, place: int, risk: float) -> int:
+    """Go up a falling list from a place, past the rules that are less risky."""
+    while place > 0:
+        above = chain.rules[chain.order[place - 1]]
+        if above.loss < (1 - risk) * above.weight:
+            break
+        place -= 1
+    return place
+
+
+@helper
 def _polish(rows: RowSets, chain: AnnealingChain, scratch: Scratch, run: Run) -> float:
     """Local search on the draft: its place, each test, and one more. Return what it then saves."""
     draft = chain.rules[-1]
@@ -204,7 +220,7 @@ def _polish(rows: RowSets, chain: AnnealingChain, scratch: Scratch, run: Run) ->
 
 @helper
 def _least_risk(run: Run) -> float:
-    """A random risk from which a row is score an alert. It is 0 if there is no budget."""
+    """A random risk from which a row is worth an alert. It is 0 if there is no budget."""
     return run.alert_cost + (1.2 * run.threshold - run.alert_cost) * math.sqrt(uniform(run))
 
 
@@ -213,7 +229,7 @@ def _perturb(rows: RowSets, chain: AnnealingChain, run: Run) -> None:
     """Perturb the draft's probability, which varies its breadth, and fix its direction."""
     draft, last = chain.rules[-1], chain.rules[chain.order[run.n_rules]]
     if draft.direction != RISKIER and draft.direction != SAFER:
-        is_riskier = draft.events * last.n_rows >= last.events * draft.n_rows
+        is_riskier = run.is_falling or draft.events * last.n_rows >= last.events * draft.n_rows
         draft.direction = RISKIER if is_riskier else SAFER
     if run.is_risk:
         share = 1 - (draft.loss + 0.5) / (draft.weight + 1)
@@ -289,10 +305,20 @@ def _gather(
     loss, won, total = rows.loss[draft.label], 0.0, 0.0
     count = np.uint32(0)
     place, offset, slope, keeps_sums = draft.place, draft.offset, draft.slope, run.keeps_sums
+    is_falling = run.is_falling
+    if is_falling:
+        _set_gains(chain, scratch.words[0], run)
     covered = list_members(scratch.words[0], members)
     for k in range(covered):
         row = members[k]
         owner = chain.rules[chain.owner[row]]
+        if is_falling:
+            gain = owner.gain_offset * rows.weight[row] + owner.gain_slope * loss[row]
+            gain += owner.gain_events * rows.counts[row, 1]
+            scratch.gains[k] = gain
+            won += abs(gain)
+            total += gain
+            continue
         if keeps_sums:
             gain = owner.slope * chain.current[row] - slope * loss[row]
             gain += (owner.offset - offset) * rows.weight[row]
@@ -304,7 +330,28 @@ def _gather(
         won += abs(gain)
         total += gain
     run.work -= 4 * covered + len(rows.everyone) * (1 + draft.n_tests)
-    return signed(count), (won + total) / 2, (won - total) / 2
+    return covered if is_falling else signed(count), (won + total) / 2, (won - total) / 2
+
+
+@helper
+def _set_gains(chain: AnnealingChain, cover: np.ndarray, run: Run) -> None:
+    """In a falling list, take the rows above the draft out of its cover, and price the others."""
+    draft, events, weight = chain.rules[-1], 0.0, 0.0
+    for w in range(len(cover)):
+        above = 0
+        for place in range(draft.place):
+            above |= chain.covers[w, chain.order[place]]
+        cover[w] &= ~above
+    for place in range(draft.place, run.n_rules + 1):
+        rule = chain.rules[chain.order[place]]
+        # A row that moves up to the draft passes the rules between, and half of its own.
+        own = expected_events(run, rule.weight, rule.loss, rule.events)
+        lost = run.pair_cost * (events + own / 2)  # for each unit of weight
+        won = run.pair_cost * (weight + rule.weight / 2) / (1 - run.label_share)  # and of events
+        rule.gain_offset = rule.offset - draft.offset + won - lost
+        rule.gain_slope = rule.slope - draft.slope - won
+        rule.gain_events = -won * run.label_weight
+        weight, events = weight + rule.weight, events + own
 
 
 @helper
@@ -420,7 +467,7 @@ def best_cut(
             bottom_last = cut
     bottom += below + sums[feature.n_bins - 1]
     negated = feature.direction != direction if feature.direction else bottom > top
-    takes_gaps = sums[GAP_BIN] > VALUE_LENGTH * price
+    takes_gaps = feature.takes_gaps != 0 and sums[GAP_BIN] > VALUE_LENGTH * price
     test.cut = (bottom_first + bottom_last if negated else top_first + top_last) // 2
     test.negated = negated
     test.mask = LOW + GAP * (takes_gaps != negated)
@@ -459,12 +506,19 @@ def best_set(sums: np.ndarray, feature: FeatureRecord, price: float, test: TestR
 def or_gaps_alone(
     sums: np.ndarray, feature: FeatureRecord, price: float, test: TestRecord, gain: float
 ) -> float:
-    """Replace the test by `is missing` or `is present` if that is as good. Return the gain."""
-    if sums[GAP_BIN] == 0.0:
+    """Replace the test by `is missing` or `is present` if that is as good. Return the gain.
+
+    Where `is present` only steers rows, a test that does little more than that is refused too.
+    """
+    if sums[GAP_BIN] == 0.0 or not feature.takes_gaps:
         return gain
     present = 0.0
     for b in range(GAP_BIN + 1, feature.n_bins):
         present += sums[b]
+    if feature.only_steers:
+        if sums[GAP_BIN] < 0 and gain - present < price * test.length - sums[GAP_BIN] / 3:
+            gain = -np.inf
+        present = -np.inf
     best = max(present, sums[GAP_BIN])
     if best < gain - price * (test.length - feature.length):
         return gain

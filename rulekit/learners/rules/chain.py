@@ -3,6 +3,10 @@
 Every objective has one form. A rule has a label, and costs a row `offset * weight + slope * loss`,
 where `loss` is the row's under that label. To fit labels, the slope is 1 and the offset 0. To fit
 risk, the two follow from the label's share among the rule's rows, which makes the cost a log loss.
+
+In a falling list every rule has the event's label, so `loss` is the weight that is not the event's.
+It also pays for each pair of rows in which the event is the lower, which is 1 - AUC in all. Those
+events are the teacher's alone: any noise in the labels would raise the AUC, if it were fitted.
 """
 
 import math
@@ -30,6 +34,8 @@ class FeatureRecord(Protocol):
     length: float  # of a plain test on it
     direction: int  # of its test `<=`: RISKIER, SAFER, both or neither
     searched: int  # the feature on which to look for a better test than one on this
+    takes_gaps: int  # a test may hold on bin 0
+    only_steers: int  # `is present` is no warning sign, so a falling list may not test it
 
 
 class TestRecord(Protocol):
@@ -53,6 +59,10 @@ class RuleRecord(Protocol):
     slope: float
     cost: float
     is_stale: int  # those three may not be up to date
+    # In a falling list, what the draft saves on a row of this rule, by its weight, loss and events.
+    gain_offset: float
+    gain_slope: float
+    gain_events: float
     # Sums over the rows that it catches.
     weight: float
     loss: float
@@ -66,12 +76,16 @@ class Run(Protocol):
     is_risk: int
     keeps_sums: int  # a rule's cost is more than the sum of its rows' losses
     is_ordered: int  # the order of the rules' risks matters
+    is_falling: int  # each rule is to be riskier than the next
     event: int
     min_rows: float  # real rows in a new rule
     prior_rows: float  # the smoothing of the probabilities that directions must hold for
     prior_events: float
     inversion: float  # the cost of a rule that is above a riskier one,
     zigzag: float  # and the further cost if it is above a safer one too
+    pair_cost: float  # of an event that is below a row of the other class
+    label_share: float  # of the weight; the teacher's probabilities have the rest
+    label_weight: float  # that one real event adds
     budget: float  # of real rows with the event's label; infinite if there is none
     alert_cost: float  # of each such row,
     overrun_cost: float  # and of each beyond the budget
@@ -289,6 +303,12 @@ def list_cost(rows: RowSets, chain: AnnealingChain, scratch: Scratch, run: Run) 
 
 
 @helper
+def expected_events(run: Run, weight: float, loss: float, events: float) -> float:
+    """The weight of events that the teacher expects among rows with these sums."""
+    return (weight - loss - run.label_weight * events) / (1 - run.label_share)
+
+
+@helper
 def joint_cost(chain: AnnealingChain, taken: np.ndarray, run: Run, draft_place: int) -> float:
     """The cost of the rules' order and of an overrun budget, with the draft at a place, if any.
 
@@ -297,21 +317,33 @@ def joint_cost(chain: AnnealingChain, taken: np.ndarray, run: Run, draft_place: 
     """
     if not run.is_ordered and run.budget == np.inf:
         return 0.0
-    highest, lowest, n_broken, alerts, cost = -np.inf, np.inf, 0, 0.0, 0.0
-    drafts_real = drafts_events = 0.0
+    highest, lowest, highest_rate, n_broken, alerts, cost = -np.inf, np.inf, 0.0, 0, 0.0, 0.0
+    drafts_real = drafts_events = drafts_weight = drafts_loss = events_below = 0.0
     for place in range(run.n_rules, -1, -1):
-        rule = chain.rules[chain.order[place]]
-        real, events = rule.n_rows, rule.events
+        rule, sums = chain.rules[chain.order[place]], taken[place]
+        real, events, weight, loss = rule.n_rows, rule.events, rule.weight, rule.loss
         if place >= draft_place:
-            real, events = real - taken[place, REAL], events - taken[place, EVENTS]
-            drafts_real += taken[place, REAL]
-            drafts_events += taken[place, EVENTS]
+            real, drafts_real = real - sums[REAL], drafts_real + sums[REAL]
+            events, drafts_events = events - sums[EVENTS], drafts_events + sums[EVENTS]
+            weight, drafts_weight = weight - sums[WEIGHT], drafts_weight + sums[WEIGHT]
+            loss, drafts_loss = loss - sums[OWNERS_LOSS], drafts_loss + sums[OWNERS_LOSS]
         for _ in range(1 + (place == draft_place)):
             risk = (events + run.prior_events) / max(real + run.prior_rows, 1e-9)
-            cost += (risk < highest) * (run.inversion + run.zigzag * (risk > lowest))
+            is_inverted = risk < highest
+            if run.is_falling:
+                expected = expected_events(run, weight, loss, events)
+                cost += run.pair_cost * (weight - expected) * (events_below + expected / 2)
+                events_below += expected
+                if real < 1e-3:  # an old rule that no row reaches has no risk here
+                    risk, is_inverted = highest, False
+                else:
+                    is_inverted |= events / real < highest_rate - 1e-9
+                    highest_rate = max(highest_rate, events / real)
+            cost += is_inverted * (run.inversion + run.zigzag * (risk > lowest))
             n_broken += rule.direction & RISKIER != 0 and risk < highest
             n_broken += rule.direction & SAFER != 0 and risk > lowest
             highest, lowest = max(highest, risk), min(lowest, risk)
             alerts += real * (rule.label == run.event)
             rule, real, events = chain.rules[-1], drafts_real, drafts_events
+            weight, loss = drafts_weight, drafts_loss
     return cost + FORBIDDEN * n_broken + run.overrun_cost * max(alerts - run.budget, 0.0)

@@ -10,7 +10,7 @@ from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.rules import Op, Rule, Test
 from rulekit.language.values import Kind
-from rulekit.learners.shared.bitsets import members, packed
+from rulekit.learners.shared.bitsets import members, packed, set_sizes
 from rulekit.learners.shared.sampling import weights_and_copies
 from rulekit.passes.regions.space import Space
 from rulekit.runtime.vectorised import holds
@@ -39,6 +39,9 @@ class Coverage:
         self.costs = training.output.cost_matrix()
         self.everyone = packed(self.weights > 0)
         self.inputs = {item.name: item for item in training.inputs}
+        self._by_class = None
+        if shares is None and len(self.costs) == 2 and (self.weights == 1).all():
+            self._by_class = np.array([packed(self.labels == 0), packed(self.labels == 1)])
         self._columns: dict[str, Column] = {}
         self._distinct: dict[str, np.ndarray] = {}
         self._passing: dict[Test, np.ndarray] = {}
@@ -51,10 +54,10 @@ class Coverage:
         return self._columns[name]
 
     def distinct(self, name: str) -> np.ndarray:
-        """The values of an ordered column, ascending."""
+        """The real values of an ordered column, ascending."""
         if name not in self._distinct:
-            column = self.column(name)
-            values = column.values[~column.gaps() & (self.weights > 0)]
+            values = self.column(name).places()
+            values = values[(values == values) & (self.weights > 0)]
             self._distinct[name] = np.unique(values).astype(np.float64)
         return self._distinct[name]
 
@@ -87,9 +90,14 @@ class Coverage:
 
     def caught(self, rules: Sequence[Rule]) -> Iterator[np.ndarray]:
         """For each rule, the rows that it is the first to match."""
-        return (self.cover(rule.tests, left) for rule, left in zip(rules, self.reaching(rules)))
+        left = self.everyone
+        for rule in rules:
+            yield (own := self.cover(rule.tests, left))
+            left = left ^ own
 
     def size(self, rows: np.ndarray) -> float:
+        if self._by_class is not None:
+            return float(set_sizes(rows))
         return float(self.copies[members(rows)].sum())
 
     def counts(self, rows: np.ndarray) -> np.ndarray:
@@ -101,6 +109,8 @@ class Coverage:
 
     def rule_counts(self, rules: Sequence[Rule]) -> np.ndarray:
         """The weight of each class that each rule catches: (rules, classes)."""
+        if self._by_class is not None:
+            return set_sizes(np.array([*self.caught(rules)])[:, None] & self._by_class)
         return np.array([self.counts(own) for own in self.caught(rules)])
 
     def gains(

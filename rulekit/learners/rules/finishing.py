@@ -3,11 +3,12 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import pairwise
 
 import numpy as np
 
 from rulekit.language.program import Input, Program
-from rulekit.language.rules import Op, Rule, Test
+from rulekit.language.rules import Op, Rule, Test, constants_of
 from rulekit.language.values import Kind
 from rulekit.learners.rules.chain import RISKIER, SAFER
 from rulekit.learners.rules.coverage import Coverage
@@ -19,7 +20,8 @@ from rulekit.passes.combining import cheapest
 _CLEAR_GAIN = 5.0  # of log loss, for which a cut leaves its round number
 _NO_GAIN = 1.5  # of log loss: cuts this close to the best cannot be told from it
 _MANY_CUTS = 40  # a cut may move by one bin, and one more for so many in its column
-_LEAST_GAIN = 0.5  # of log loss on the real rows, that each test of a rule must save
+_LEAST_GAIN = 0.5  # of log loss on the real rows, that each test of a rule must save,
+_LEAST_FALLING_GAIN = 1.25  # and in a falling list, whose search heeds the labels more
 _ENOUGH_GAPS = 100  # rows, or a tenth of the table, to show that missing values are safe
 
 Marks = Mapping[str, np.ndarray]  # for each ordered column, the cuts between its bins
@@ -166,10 +168,14 @@ def _direction(test: Test, subject: Input, directions: Mapping[str, int]) -> int
     low = directions.get(test.subject, 0)
     if not low or test.op.is_gap:
         return 0
-    if subject.kind is not Kind.BOOLEAN and not test.op.is_cut:
-        return RISKIER | SAFER
-    holds_low = test.op in (Op.LT, Op.LE) if test.op.is_cut else test.holds(0.0)
-    return low if holds_low else RISKIER + SAFER - low
+    high = RISKIER + SAFER - low
+    if test.op.is_cut:
+        return low if test.op in (Op.LT, Op.LE) else high
+    if values := (0.0, 1.0) if subject.kind is Kind.BOOLEAN else subject.order:
+        steps = set(pairwise(map(test.holds, values)))
+        return low * ((True, False) in steps) | high * ((False, True) in steps)
+    is_about_codes = not test.op.is_range and set(constants_of(test)) <= set(subject.special)
+    return 0 if is_about_codes else RISKIER | SAFER
 
 
 def _out_of_order(
@@ -189,31 +195,79 @@ def _out_of_order(
     return found
 
 
-def with_directions_kept(
+def _inversions(counts: np.ndarray, prior: Sequence[float] | np.ndarray, event: int) -> np.ndarray:
+    """The pairs of places in which the upper rule is the safer, by its rows or with the prior."""
+    with np.errstate(invalid="ignore"):  # a rule with no counts is in no pair
+        rates, risks = (c[:, event] / c.sum(axis=1) for c in (counts, counts + prior))
+    risks[np.isnan(rates)] = np.nan
+    return np.argwhere(np.triu((rates[:, None] < rates) | (risks[:, None] < risks)))
+
+
+def _learned_inversions(program: Program) -> np.ndarray:
+    """As places among the rules beneath the policy."""
+    block = program.blocks[-1]
+    counts = block.counts[int(block.is_leaf[: block.policy_end].sum()) :]
+    return _inversions(counts, block.prior or (0, 0), program.event or 0)
+
+
+def falls(program: Program) -> bool:
+    """Whether the counts of a list of two classes show its risks to fall, beneath its policy."""
+    block = program.direct_block
+    is_counted = block is not None and program.output.n_classes == 2 and block.counts[-1].any()
+    return bool(is_counted) and not len(_learned_inversions(program))
+
+
+def _closest(pairs: np.ndarray) -> tuple[int, int]:
+    upper, lower = pairs[np.diff(pairs).argmin()].tolist()
+    return upper, lower
+
+
+def _exchanged(rules: Sequence[Rule], upper: int, lower: int) -> list[Rule]:
+    rules = list(rules)
+    rules[upper], rules[lower] = rules[lower], rules[upper]
+    return rules
+
+
+def _with_tests(rules: Sequence[Rule], place: int, tests: Sequence[Test]) -> list[Rule]:
+    return [*rules[:place], rules[place]._replace(tests=tuple(tests)), *rules[place + 1 :]]
+
+
+def with_order_kept(
     program: Program,
     monotone: Mapping[str, bool],
     recount: Callable[[Program], Program],
-    first: int = 0,
+    is_falling: bool = False,
 ) -> Program:
-    """Count a learned list again, and drop the rules that their new risks put out of order.
+    """Count a learned list again, and move or drop the rules that are then out of order.
 
-    The rules before `first` are a policy's, and stay.
+    A policy's rules stay.
     """
-    directions = directions_of(monotone)
+    directions, first = directions_of(monotone), program.policy_end
 
     def direction(test: Test) -> int:
         return _direction(test, program.subject(test.subject), directions)
 
+    def counted(rules: Sequence[Rule]) -> Program:
+        return recount(replace(program, result=block.with_rules([*block.rules[:first], *rules])))
+
+    program = recount(program)
     while True:
-        program = recount(program)
         block = program.blocks[-1]
         rules = block.rules[first:]
         risks = block.probabilities(2)[-len(rules) :, program.event or 0]
         broken = _out_of_order(rules, risks, direction)
+        if is_falling and len(pairs := _learned_inversions(program)):
+            upper, lower = _closest(pairs)
+            broken = [upper]
+            if rules[lower].tests:
+                moved = counted(_exchanged(rules, upper, lower))
+                is_reached = any(moved.blocks[-1].rules[first + lower].counts)
+                if is_reached and len(_learned_inversions(moved)) < len(pairs):
+                    program = moved
+                    continue
         if not broken:
             return program
-        kept = (rule for place, rule in enumerate(block.rules) if place != first + broken[-1])
-        program = replace(program, result=block.with_rules(kept))
+        program = counted([rule for place, rule in enumerate(rules) if place != broken[-1]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -226,6 +280,7 @@ class Constraints:
     directions: Mapping[str, int]  # of the test `<=`, on each name that has a direction
     budget: float = np.inf  # the rows that rules with the event's label may catch
     fixed: Collection[Test] = ()  # an old list's tests, which stay as they are
+    is_falling: bool = False  # no rule may be safer than one below it
 
     @cached_property
     def event(self) -> int:
@@ -246,7 +301,10 @@ class Constraints:
         found = _out_of_order(rules, self.risks(rules), self.direction) if self.directions else []
         for place, (rule, own) in enumerate(zip(rules, self.coverage.caught(rules))):
             is_old = bool(self.fixed) and all(test in self.fixed for test in rule.tests)
-            if self.coverage.size(own) < (bool(self.directions) if is_old else self.min_rows):
+            # An old rule may be without rows, unless the order needs its risk or has hidden it.
+            is_hidden = is_old and self.is_falling and self.coverage.cover(rule.tests).any()
+            fewest = bool(self.directions or is_hidden) if is_old else self.min_rows
+            if self.coverage.size(own) < fewest:
                 found.append(place)
         return sorted(found) if len(rules) > 1 else []
 
@@ -258,14 +316,37 @@ class Constraints:
 
     def are_met(self, rules: Sequence[Rule]) -> bool:
         is_affordable = self.budget == np.inf or self.alerts(rules) <= self.budget
-        return is_affordable and not self.violations(rules)
+        return is_affordable and not len(self.inversions(rules)) and not self.violations(rules)
+
+    def inversions(self, rules: Sequence[Rule]) -> np.ndarray:
+        """The pairs of places that keep the list from falling, if it must."""
+        if not self.is_falling:
+            return np.empty((0, 2), np.intp)
+        counts = self.coverage.rule_counts(rules)
+        for place in np.flatnonzero(~counts.any(axis=1)):
+            counts[place] = rules[place].counts or 0  # an old rule that no row reaches keeps these
+        return _inversions(counts, self.prior, self.event)
 
     def repaired(self, rules: Sequence[Rule]) -> list[Rule]:
-        """Drop the rules that break a constraint. There are few, unless a sample was searched."""
+        """Move or drop the rules that break a constraint. A search of all the rows leaves few."""
         rules = list(rules)
-        while violations := self.violations(rules):
-            del rules[min(violations[-1], len(rules) - 2)]
-        return rules
+        while True:
+            if len(pairs := self.inversions(rules)):
+                rules = min(self._less_inverted(rules, pairs), key=self._log_loss)
+            elif violations := self.violations(rules):
+                del rules[min(violations[-1], len(rules) - 2)]
+            else:
+                return rules
+
+    def _less_inverted(self, rules: list[Rule], pairs: np.ndarray) -> Iterator[list[Rule]]:
+        """The list with two rules exchanged, if that helps, and without each of them."""
+        upper, lower = _closest(pairs)
+        if rules[lower].tests:
+            if len(self.inversions(exchanged := _exchanged(rules, upper, lower))) < len(pairs):
+                yield exchanged
+                return
+            yield rules[:lower] + rules[lower + 1 :]
+        yield rules[:upper] + rules[upper + 1 :]
 
     def refined(self, rules: Sequence[Rule], marks: Marks) -> list[Rule]:
         """Refine the cuts on all the rows, and drop each test that excludes no row."""
@@ -290,13 +371,28 @@ class Constraints:
     def pruned(self, rules: Sequence[Rule]) -> list[Rule]:
         """Drop new rules that fit the teacher but save too little loss on the real rows."""
         rules, loss = list(rules), self._log_loss(rules)
+        least = _LEAST_FALLING_GAIN if self.is_falling else _LEAST_GAIN
         for place in reversed(range(len(rules) - 1)):
             tests, shorter = rules[place].tests, rules[:place] + rules[place + 1 :]
             if not any(test in self.fixed for test in tests):
                 without = self._log_loss(shorter)
-                if without - loss < _LEAST_GAIN * len(tests) and not self.violations(shorter):
+                if without - loss < least * len(tests) and self.are_met(shorter):
                     rules, loss = shorter, without
         return rules
+
+    def without_steering(self, rules: Sequence[Rule], names: Collection[str]) -> list[Rule]:
+        """Drop each new test on these columns that does little but keep their gaps out."""
+        rules = list(rules)
+        for place in reversed(range(len(rules) - 1)):
+            for test in rules[place].tests:
+                if test.subject in names and not test.op.is_gap and test not in self.fixed:
+                    others = tuple(other for other in rules[place].tests if other != test)
+                    wider = _with_tests(rules, place, (*others, test._replace(or_missing=True)))
+                    shorter = _with_tests(rules, place, others)
+                    saved = self._log_loss(shorter) - self._log_loss(wider)
+                    if not test.or_missing and saved < _LEAST_FALLING_GAIN:
+                        rules = shorter if others else rules[:place] + rules[place + 1 :]
+        return self.repaired(rules)
 
     def riskiest_first(self, rules: Sequence[Rule]) -> list[Rule]:
         """Move riskier rules up, wherever every training row keeps its rule."""
@@ -316,12 +412,17 @@ class Constraints:
             *_, reaching = self.coverage.reaching(rules[: place + 1])
             if self.coverage.cover(upper.tests + lower.tests, reaching).any():
                 return None
-        elif len(upper.tests) == 1 and upper.tests[0].op in OPPOSITE:
+        elif len(upper.tests) == 1 and self._has_opposite(upper.tests[0]):
             lower = lower._replace(tests=(self._opposite(upper.tests[0]),))
             upper = upper._replace(tests=())
         else:
             return None
         return [*rules[:place], lower, upper, *rules[place + 2 :]]
+
+    def _has_opposite(self, test: Test) -> bool:
+        """Neither side of a cut holds on a special code."""
+        subject = self.coverage.inputs[test.subject]
+        return test.op in OPPOSITE and not (test.op.is_cut and subject.special)
 
     def _opposite(self, test: Test) -> Test:
         takes_gaps = not (test.op.is_gap or test.or_missing) and self._has_gaps(test.subject)
@@ -351,8 +452,7 @@ class Constraints:
             gaps = self.coverage.cover([Test(name, Op.MISSING) for name in names], own)
             return self.coverage.size(gaps) < min(_ENOUGH_GAPS, self.coverage.n_rows / 10)
 
-        def rewritten(place: int, tests: Sequence[Test]) -> list[Rule]:
-            return [*rules[:place], rules[place]._replace(tests=tuple(tests)), *rules[place + 1 :]]
+        rewritten = partial(_with_tests, rules)
 
         def without_gaps(test: Test) -> list[Rule]:
             if test.op is Op.MISSING:
@@ -362,7 +462,7 @@ class Constraints:
             )
 
         def passes_blank(test: Test) -> bool:
-            return test.holds(None, self.coverage.inputs[test.subject].default)
+            return self.coverage.inputs[test.subject].passes(test, None)
 
         open_to_gaps = [t for t in rule.tests if t.or_missing or t.op is Op.MISSING]
         if unsupported := [test for test in open_to_gaps if are_few([test.subject])]:

@@ -6,21 +6,29 @@ from dataclasses import replace
 
 import numpy as np
 
+from rulekit.errors import SettingError
 from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.rules import Rule, Test
 from rulekit.learners.decisions.cutoff import break_even
 from rulekit.learners.rules.chain import MAX_RULES, MAX_TESTS, RowSets
 from rulekit.learners.rules.coverage import Coverage
-from rulekit.learners.rules.finishing import Constraints, directions_of, trimmed, with_exact_cuts
+from rulekit.learners.rules.finishing import (
+    Constraints,
+    directions_of,
+    falls,
+    trimmed,
+    with_exact_cuts,
+)
 from rulekit.learners.rules.learner import RulesSettings
 from rulekit.learners.rules.losses import AugmentedSample, RowLosses
+from rulekit.learners.rules.plainness import plainest, steering_columns
 from rulekit.learners.rules.retraining import OldList, moved_share, too_many_moved
 from rulekit.learners.rules.search import BinnedList, FixedTest, Objective, arrange, refine, search
 from rulekit.learners.shared.binning import Feature, as_ordered, features_of
 from rulekit.learners.shared.sampling import affordable_rows, search_sample
 from rulekit.learners.teaching.teacher import Source
-from rulekit.progress import Advance, progress
+from rulekit.progress import Advance, log, progress
 from rulekit.runtime.vectorised import holds
 from rulekit.table.training import Training
 
@@ -30,6 +38,11 @@ _RISK_PRICE = 0.033
 _ALERTS_PRICE = 0.04
 _INVERSION = 0.6  # the length of putting a rule above a riskier one,
 _ZIGZAG = 0.5  # and what is added if it is above a safer one too
+# A falling list is fitted to the AUC too, so its tests save more and cost more.
+_FALLING_PRICE, _FALLING_EXPONENT = 0.065, 1.15
+_FALLING_INVERSION = 1.0  # those that the search leaves are mended when the list is finished
+_PAIR_COST = 15.0  # over the number of rows: this weighs the AUC about three times as the log loss
+_CHANCE_SAVING = 20.0  # of log loss: a teacher that saves no more may have found nothing
 # With costs, a unit of their loss counts as this much log loss, and the price of length rises.
 _COST_WEIGHT, _COST_PRICE = 20, 7
 _MAX_TIGHTENINGS = 6  # of a budget that was kept on a sample only
@@ -63,7 +76,8 @@ def fit_rules(
     coverage = Coverage(training, source(training.table) if source and is_risk else None)
     constraints = _constraints(coverage, is_risk, settings.min_samples_leaf, is_risk and not source)
     asked = Objective(settings.penalty, n_rules, n_conditions, settings.effort)
-    constraints = replace(constraints, fixed=old.tests if old else ())
+    is_falling = _must_fall(settings.order, is_risk and training.output.n_classes == 2, start)
+    constraints = replace(constraints, fixed=old.tests if old else (), is_falling=is_falling)
     with progress("Learning rules", 1.25) as advance:
         fit = _Fit(constraints, is_risk, source, asked, seed)
         advance(0.25)
@@ -77,10 +91,26 @@ def fit_rules(
     return fit.program(fit.finished(rules))
 
 
+def _must_fall(order: str | None, can_fall: bool, start: Program | None) -> bool:
+    if order == "falling" and not can_fall:
+        raise SettingError(
+            "order=falling sorts the rules by the risk of one event, so it needs two classes and "
+            "objective=risk; leave it out"
+        )
+    if can_fall and order is None and start is not None and not falls(start):
+        log.warning(
+            "the old list's counts do not show falling risks, so the new one's need not fall "
+            "either (--set order=falling rebuilds it, and --set order=free keeps it so)"
+        )
+        return False
+    return can_fall and order != "free"
+
+
 class _Fit:
     """One fit's sample and objective. It turns the kernel's lists back into rules."""
 
     rows: RowSets | None = None  # if there is anything to search for
+    bins: np.ndarray  # of the sample
     objective: Objective
 
     def __init__(
@@ -98,6 +128,7 @@ class _Fit:
         self.sample = _with_booleans_ordered(search_sample(self.coverage.training, self.random))
         self.features = features_of(self.sample.table)
         self.marks = {f.column.name: f.marks for f in self.features if not f.nominal}
+        self.steering = steering_columns(self.sample) if constraints.is_falling else set()
         self.has_budget = constraints.budget < np.inf
         is_constrained = self.has_budget or constraints.directions or constraints.min_rows > 1
         # Whether it matters which rule catches a row, and not only which label it gets.
@@ -108,8 +139,10 @@ class _Fit:
     def _prepare(self, source: Source | None, asked: Objective) -> None:
         """Get each row's losses from the teacher, and scale the objective to them."""
         fits_risk, constraints = self.is_risk or self.has_budget, self.constraints
-        n_synthetic = _n_synthetic(self.sample, fits_risk, asked.effort)
-        augmented = AugmentedSample(self.features, self.sample, n_synthetic, self.random)
+        # A falling list is too plain to gain from a finer teacher, unless that is a given model.
+        is_quick = constraints.is_falling and source is None
+        n_synthetic = 0 if is_quick else _n_synthetic(self.sample, fits_risk, asked.effort)
+        augmented = AugmentedSample(self.features, self.sample, n_synthetic, self.random, is_quick)
         losses = augmented.for_risk(source) if fits_risk else augmented.for_labels(source)
         if self.has_budget:
             losses.loss[constraints.event] = 0  # the loss is the events that get no alert
@@ -120,7 +153,10 @@ class _Fit:
             passes = np.hstack([holds(test, subject, t.by_name[test.subject]) for t in tables])
             fixed.append(FixedTest(test.subject, passes, constraints.direction(test)))
         digit, directions = _RISK_DIGIT if fits_risk else _LABELS_DIGIT, constraints.directions
-        self.rows = arrange(self.features, losses, self.random, digit, directions, fixed)
+        self.bins = losses.bins[:, : self.sample.table.n_rows]
+        self.rows = arrange(
+            self.features, losses, self.random, digit, directions, fixed, self.steering
+        )
         self.objective = self._objective(losses, asked)
 
     def _objective(self, losses: RowLosses, asked: Objective) -> Objective:
@@ -142,13 +178,24 @@ class _Fit:
             price = _ALERTS_PRICE * math.sqrt(n_events + 1e-3)
         elif self.is_risk:
             parameters["is_risk"], price = True, _RISK_PRICE * losses.scale / bits**2
+            doubt = _CHANCE_SAVING / (losses.explained + _CHANCE_SAVING)
+            if constraints.is_falling:
+                price = _FALLING_PRICE * losses.scale**_FALLING_EXPONENT * (1 + 1.5 * doubt**2)
             output = self.coverage.training.output
             has_costs = len(rates) == 2 and output.costs
             if has_costs and 0 < (risk := break_even(output, constraints.event)) < 1:
                 weight = _COST_WEIGHT / math.sqrt(4 * risk * (1 - risk))
                 parameters |= {"threshold": risk, "cost_weight": weight}
-                price *= _COST_PRICE
-            elif len(rates) == 2 and not constraints.fixed:
+                price += (_COST_PRICE - 1) * _RISK_PRICE * losses.scale
+            if constraints.is_falling:
+                parameters |= {"is_falling": True, "is_ordered": True}
+                parameters["inversion"] = _FALLING_INVERSION * asked.penalty * price
+                parameters["label_share"] = losses.label_share
+                parameters["label_weight"] = losses.label_share / losses.counts[:, 0].mean(
+                    dtype=float
+                )
+                parameters["pair_cost"] = (1 - doubt) * _PAIR_COST / float(losses.weight.sum())
+            elif len(rates) == 2 and not constraints.fixed and "threshold" not in parameters:
                 unit = asked.penalty * price
                 parameters["is_ordered"] = True
                 parameters["inversion"], parameters["zigzag"] = _INVERSION * unit, _ZIGZAG * unit
@@ -199,6 +246,8 @@ class _Fit:
             rules.append(
                 rule._replace(tests=rule.tests if set(rule.tests) == set(tests) else tests)
             )
+        if old and self.objective.is_falling:
+            return [*rules, old[-1]]  # that search knows no labels
         return [*rules, (old[-1] if old else Rule((), 0))._replace(outcome=found.fallback)]
 
     def finished(self, rules: list[Rule]) -> list[Rule]:
@@ -206,15 +255,19 @@ class _Fit:
         if not self.keeps_sums:
             return trimmed(self.coverage, with_exact_cuts(self.coverage, rules, self.marks))
         rules = self.refined(rules)
-        if self.is_risk and self.coverage.training.event is not None:
+        if self.is_risk and self.coverage.training.event is not None and not constraints.is_falling:
             rules = constraints.riskiest_first(rules)
         return constraints.labelled(rules)
 
     def refined(self, rules: list[Rule]) -> list[Rule]:
         rules = self.constraints.refined(rules, self.marks)
         if self.is_risk and self.coverage.training.event is not None:
+            if self.steering and not self.has_budget:
+                rules = self.constraints.without_steering(rules, self.steering)
             if self.constraints.prior.any() and not self.has_budget:
                 rules = self.constraints.pruned(rules)
+            if self.constraints.is_falling and self.rows is not None:
+                rules = plainest(rules, self.constraints, self.sample, self.features, self.bins)
             return self.constraints.refined(self.constraints.with_safe_gaps(rules), {})
         return rules
 
@@ -227,17 +280,23 @@ class _Fit:
 
 
 def _retrained(fit: _Fit, old: OldList) -> Program:
-    """The old list with the changes that are score their price, within the cap on moved rows."""
+    """The old list with the changes that are worth their price, within the cap on moved rows."""
     constraints, allowed = fit.constraints, old.training.goal.max_moved
     # Under a direction every rule needs rows, as its risk must be known.
     start = old.binned(len(fit.features), 1e-3 if constraints.directions else -1.0)
-    for factor in (*_RETRAINING_FACTORS, math.inf):
+    if fit.rows is not None and fit.objective.is_falling:
+        start.rules["label"], start = constraints.event, replace(start, fallback=constraints.event)
+    # A list that is to fall, and does not yet, is first searched again at the usual price.
+    rebuilding = (1,) if constraints.is_falling and not falls(old.program) else ()
+    for factor in (*rebuilding, *_RETRAINING_FACTORS, math.inf):
         if fit.rows is None or factor == math.inf:
             rules = constraints.repaired(old.rules)
         else:
             penalty = factor * fit.objective.penalty
-            objective = replace(fit.objective, penalty=penalty, change_penalty=_CHANGE_LENGTH)
-            found = refine(fit.rows, objective, start, fit.random)
+            objective = replace(
+                fit.objective, penalty=penalty, change_penalty=_CHANGE_LENGTH * (factor > 1)
+            )
+            found = refine(fit.rows, objective, start, fit.random, reheat=factor == 1)
             rules = fit.refined(fit.within_budget(found, objective, old.rules))
         rules = old.labelled(constraints, rules, _LABEL_MARGIN * factor)
         program = old.continued(fit.program(rules, old.rules))
@@ -280,7 +339,9 @@ def _test(feature: Feature, cut: int, mask: int, negated: int) -> Test:
 def _with_booleans_ordered(sample: Training) -> Training:
     """A boolean that has a direction is searched as a number."""
     columns = tuple(
-        as_ordered(column) if column.levels and column.name in sample.goal.monotone else column
+        as_ordered(column)
+        if not column.is_ordered and column.name in sample.goal.monotone
+        else column
         for column in sample.table.columns
     )
     return replace(sample, table=replace(sample.table, columns=columns))

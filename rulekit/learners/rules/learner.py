@@ -14,6 +14,11 @@ class RulesSettings:
     objective: Literal["risk", "labels"] | None = setting(
         None, "What to get right: by default the risk for two classes, and the labels for more."
     )
+    order: Literal["falling", "free"] | None = setting(
+        None,
+        "Whether each rule must be riskier than the next: by default it must, for the risk of "
+        "two classes, unless --from names a list that does not fall.",
+    )
     max_rules: int | None = setting(
         None, "The most rules, counting the `else` but not a policy's.", at_least=1
     )
@@ -39,10 +44,16 @@ def _fit(training: Training, settings: RulesSettings, seed: int) -> Program:
     return fit_rules(training, settings, seed)
 
 
+def _fits_labels(training: Training, settings: RulesSettings) -> bool:
+    objective = settings.objective or ("risk" if training.output.n_classes == 2 else "labels")
+    return objective == "labels" or training.goal.flag is not None
+
+
 LEARNER = Learner(
     "A short, flat list of rules, optimised as a whole.",
     RulesSettings,
     _fit,
     takes_goals=True,
+    fits_labels=_fits_labels,
     in_engine="recounts",
 )

@@ -33,6 +33,8 @@ class RowLosses(NamedTuple):
     likeliest: np.ndarray  # per row: the label of a rule that is grown from it
     base_rates: np.ndarray  # float64 per class
     scale: float  # of the savings that matter: the price of a test is in proportion
+    explained: float = 0.0  # the log loss that the teacher saves
+    label_share: float = 0.0  # of each row's loss, if none is synthetic
 
 
 class AugmentedSample:
@@ -44,6 +46,7 @@ class AugmentedSample:
         sample: Training,
         n_synthetic: int,
         random: np.random.Generator,
+        is_quick: bool,
     ) -> None:
         self.sample, self.labels = sample, sample.target
         assert sample.weights is not None
@@ -53,7 +56,7 @@ class AugmentedSample:
         forest = Forest.of(real, sample.output.n_classes)
         self.synthetic = synthetic_rows(sample.table, self.parents, forest, random)
         self.rows = real._replace(bins=np.hstack([real.bins, binned(features, self.synthetic)]))
-        self.teacher = Teacher(self.rows, sample.output.n_classes, random)
+        self.teacher = Teacher(self.rows, sample.output.n_classes, random, is_quick)
 
     def for_labels(self, source: Source | None) -> RowLosses:
         """Losses are expected costs. Only the ratios of the costs matter."""
@@ -81,8 +84,9 @@ class AugmentedSample:
             held_out = source(self.sample.table)
             shares = np.vstack([held_out, source(self.synthetic)]).astype(np.float32)
         weight = np.append(weights, weights[self.parents])
-        shares *= (weight * (1 - label_share(n_real)) * n_real / weight.sum())[:, None]
-        shares[np.arange(n_real), labels] += label_share(n_real) * weights
+        of_labels = label_share(n_real, self.teacher.is_quick)
+        shares *= (weight * (1 - of_labels) * n_real / weight.sum())[:, None]
+        shares[np.arange(n_real), labels] += of_labels * weights
         weight = shares.sum(axis=1).clip(1e-30)
         rates = _base_rates(shares.sum(axis=0, dtype=np.float64))
         # Of two classes, a row's label is the one whose probability is above its base rate.
@@ -95,7 +99,12 @@ class AugmentedSample:
             math.sqrt(min(n_real, _SMALL_SAVING))
             * (1 + explained / _SMALL_SAVING) ** _PRICE_EXPONENT
         )
-        return self._losses(weight - shares.T, weight, likeliest, scale, rates)
+        losses = self._losses(weight - shares.T, weight, likeliest, scale, rates)
+        if source is not None:  # a rule's counts will add up the source's probabilities
+            losses.counts[:n_real, 1] = self.sample.weights * held_out[:, self.sample.event or 0]
+        return losses._replace(
+            explained=explained, label_share=0 if len(self.parents) else of_labels
+        )
 
     def _losses(
         self,

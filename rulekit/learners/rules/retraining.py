@@ -86,11 +86,11 @@ class OldList:
             elif is_old and counts @ saving / margin <= np.sqrt(counts @ saving**2):
                 now = now._replace(outcome=was.outcome)
             kept.append(now)
-        if constraints.directions:
+        if constraints.directions or constraints.is_falling:
             risks = constraints.risks(rules)
             flagged = np.array([rule.outcome == constraints.event for rule in kept])
             if risks[flagged].min(initial=2) <= risks[~flagged].max(initial=-1):
-                return fresh  # the labels must follow the risks, or they could break a direction
+                return fresh  # the labels must follow the risks, or they could break the order
         return kept
 
     def continued(self, learned: Program) -> Program:
@@ -121,7 +121,8 @@ def moved_share(old: Program, new: Program, training: Training) -> float:
 def too_many_moved(least: float, allowed: float) -> SettingError:
     return SettingError(
         f"--max-moved allows {percent(allowed)} of the rows a new label, but the cut-off, the "
-        f"directions or the caps move {percent(least)} even under the old rules; allow that many"
+        f"directions, the order of the risks or the caps move {percent(least)} even under the old "
+        "rules; allow that many"
     )
 
 

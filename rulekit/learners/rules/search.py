@@ -1,7 +1,7 @@
 """Search for the list with the best balance of loss and length, in several chains at once."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
@@ -40,6 +40,7 @@ class _Stage(NamedTuple):
 
 
 _STAGES = (_Stage(4, 5, 0.6, 0.3, 15, 0.25), _Stage(2, 10, 0.4, 0.1, 40, 0.75))
+_FALLING_STAGES = (_Stage(2, 4, 0.4, 0.15, 20, 1.0),)
 _FROZEN = 1e-3
 _GREEDY = _Stage(2, 4, _FROZEN, _FROZEN, 20, 0.5)
 _FREE_LENGTH = 2  # keeps the price of the first test finite
@@ -73,6 +74,14 @@ class Objective:
     is_linear: bool = False  # every test has the same price
     change_penalty: float = 0.0  # for any change, as a share of the price
     parameters: Mapping[str, float] = field(default_factory=dict)  # further fields of Run
+
+    @property
+    def is_falling(self) -> bool:
+        return bool(self.parameters.get("is_falling"))
+
+    @property
+    def stages(self) -> Sequence[_Stage]:
+        return _FALLING_STAGES if self.is_falling else _STAGES
 
     def length(self, found: BinnedList) -> float:
         sizes = found.rules["n_tests"]
@@ -111,13 +120,18 @@ def arrange(
     digit_length: float = 0.0,
     directions: Mapping[str, int] | None = None,
     fixed: Sequence[FixedTest] = (),
+    steering: Collection[str] = (),
 ) -> RowSets:
-    """Lay the rows out for the kernel. A needless digit in a cut adds `digit_length`."""
+    """Lay the rows out for the kernel. A needless digit in a cut adds `digit_length`.
+
+    No test will ask only whether one of the columns in `steering` is present.
+    """
     order = random.permutation(len(losses.weight))
     order = order[losses.likeliest[order].astype(np.uint16).argsort(kind="stable")]
     bins, likeliest = losses.bins.take(order, axis=1), losses.likeliest[order]
     loss = np.ascontiguousarray(losses.loss[:, order])
     records = _feature_records(features, directions or {}, fixed)
+    records["only_steers"][: len(features)] = [f.column.name in steering for f in features]
     cut_lengths, sets = np.zeros(records["n_bins"].sum()), []
     for feature, start, line in zip(features, records["first_set"], bins):
         sets.append(sets_by_code(line, feature.n_bins))
@@ -151,7 +165,8 @@ def _feature_records(
     own, extra = np.split(records, [len(features)])
     own["n_bins"], extra["n_bins"] = [feature.n_bins for feature in features], 2
     own["nominal"] = [feature.nominal for feature in features]
-    own["direction"] = [directions.get(name, 0) for name in names]
+    own["takes_gaps"] = [feature.takes_gaps for feature in features]
+    own["direction"] = [0 if f.nominal else directions.get(f.column.name, 0) for f in features]
     extra["direction"] = [test.direction for test in fixed]
     own["searched"] = np.arange(len(features))
     extra["searched"] = [names.index(t.subject) if t.subject in names else -1 for t in fixed]
@@ -170,8 +185,11 @@ def search(
     fallbacks = np.argsort(rows.loss.sum(axis=1, dtype=np.float64), kind="stable")
     if "budget" in objective.parameters:
         fallbacks = np.array([1 - int(objective.parameters["event"])])
-    lists = [BinnedList.blank(label) for label in np.resize(fallbacks, _STAGES[0].chains).tolist()]
-    for stage in _STAGES:
+    elif objective.is_falling:
+        fallbacks = np.array([int(objective.parameters["event"])])
+    stages = objective.stages
+    lists = [BinnedList.blank(label) for label in np.resize(fallbacks, stages[0].chains).tolist()]
+    for stage in stages:
         lists = _run_stage(rows, objective, stage, lists, random, advance)
     return lists[0]
 
@@ -185,9 +203,8 @@ def refine(
 ) -> BinnedList:
     """Improve a given list greedily or, with `reheat`, by annealing it again."""
     starts = [replace(start, loss=np.inf)] * _GREEDY.chains
-    return _run_stage(
-        rows, objective, _STAGES[-1] if reheat else _GREEDY, starts, random, lambda _: None
-    )[0]
+    stage = objective.stages[-1] if reheat else _GREEDY
+    return _run_stage(rows, objective, stage, starts, random, lambda _: None)[0]
 
 
 def _run_stage(

@@ -22,6 +22,11 @@ def members(words: np.ndarray) -> np.ndarray:
     return used[bits >> 6] * 64 + (bits & 63)
 
 
+def set_sizes(words: np.ndarray) -> np.ndarray:
+    """The number of rows in each set along the last axis, as floats."""
+    return np.bitwise_count(words.view(np.uint64)).sum(axis=-1, dtype=np.float64)
+
+
 def sets_by_code(codes: np.ndarray, n_codes: int) -> np.ndarray:
     """For each code, such as a bin, the set of the rows that have it: (codes, words)."""
     rows = np.arange(len(codes))

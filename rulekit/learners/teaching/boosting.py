@@ -12,17 +12,23 @@ from rulekit.learners.shared.logistic import base_rate, log_loss, logit, sigmoid
 from rulekit.threads import in_parallel
 
 _MEMBERS = 4  # each is boosted without one fold of the rows
-_BATCH = 12  # trees for each member, between two looks at the held-out loss
 _MAX_BATCHES = 30
-_PATIENCE = 2  # batches without progress
-_PROGRESS = 0.001  # the share of the held-out loss that counts as progress
-_DEPTH = 4
-_LEARNING_RATE = 0.12
 _RIDGE = 5.0
 _GROUPS = 16  # into which a split merges a feature's bins, from a random start
 _FINE_SHARE = 0.3  # of the tries, which take a run of single bins instead
-_WINDOW_ROWS = 3000  # that one tree is grown on,
-_WINDOW_EVENTS = 300  # or enough to hold about this many of the rarer class
+
+
+class Schedule(NamedTuple):
+    depth: int
+    learning_rate: float
+    batch: int  # trees for each member, between two looks at the held-out loss
+    patience: int  # batches without progress
+    progress: float  # the share of the held-out loss that counts as progress
+    window: int  # rows that one tree is grown on, or enough for a tenth as many of the rarer class
+
+
+THOROUGH = Schedule(4, 0.12, 12, 2, 0.001, 3000)
+QUICK = Schedule(4, 0.3, 6, 1, 0.005, 1500)
 
 
 class BoostedFit(NamedTuple):
@@ -33,8 +39,16 @@ class BoostedFit(NamedTuple):
     loss: float  # the weighted sum of the log loss of `held_out`
 
 
-def boost(rows: BinnedRows, random: np.random.Generator) -> BoostedFit:
-    """Add trees until the held-out loss stops falling. No result depends on the threads."""
+def boost(
+    rows: BinnedRows,
+    random: np.random.Generator,
+    schedule: Schedule = THOROUGH,
+    start: np.ndarray | None = None,
+) -> BoostedFit:
+    """Add trees until the held-out loss stops falling. No result depends on the threads.
+
+    They add to each row's log odds in `start`, or else to those of the base rate.
+    """
     n_rows = len(rows.targets)
     # Each tree grows on a run of neighbouring rows, so they are shuffled.
     order = random.permutation(n_rows)
@@ -42,17 +56,24 @@ def boost(rows: BinnedRows, random: np.random.Generator) -> BoostedFit:
     events, weights = rows.targets[order].astype(np.float64), rows.weights[order]
     rows = BinnedRows(rows.features, rows.bins.take(places, axis=1), events, weights)
     folds = deal_folds(np.arange(n_rows), events.astype(np.int32), _MEMBERS, random)
-    members = [_Member(rows, fold, own) for fold, own in zip(folds, random.spawn(_MEMBERS))]
+    members = [
+        _Member(rows, fold, own, schedule) for fold, own in zip(folds, random.spawn(_MEMBERS))
+    ]
     best, waited, held_out = (math.inf, np.zeros(0), np.zeros(0)), 0, np.empty(n_rows)
+    if start is not None:
+        start = start[places]
+        best = log_loss(start[:n_rows], events, weights), start, start[:n_rows]
+        for member in members:
+            member.scores[:] = start
     for _ in range(_MAX_BATCHES):
         scores = in_parallel(_Member.add_trees, members)
         for fold, own_scores in zip(folds, scores):
             held_out[fold] = own_scores[fold]
         loss = log_loss(held_out, events, weights)
-        waited = 0 if loss < (1 - _PROGRESS) * best[0] else waited + 1
+        waited = 0 if loss < (1 - schedule.progress) * best[0] else waited + 1
         if loss < best[0]:
             best = loss, np.mean(scores, axis=0), held_out.copy()
-        if waited >= _PATIENCE:
+        if waited >= schedule.patience:
             break
     back, (loss, mean, held_out) = np.argsort(places), best
     return BoostedFit(sigmoid(mean[back].astype(float)), sigmoid(held_out[back[:n_rows]]), loss)
@@ -61,10 +82,12 @@ def boost(rows: BinnedRows, random: np.random.Generator) -> BoostedFit:
 class _Member:
     """One sequence of oblivious trees: all the nodes of a level share a split."""
 
-    def __init__(self, rows: BinnedRows, fold: np.ndarray, random: np.random.Generator) -> None:
+    def __init__(
+        self, rows: BinnedRows, fold: np.ndarray, random: np.random.Generator, schedule: Schedule
+    ) -> None:
         features, bins, events, weights = rows
         self.events, self.weights, self.random = events, weights.copy(), random
-        self.weights[fold] = 0
+        self.weights[fold], self.schedule = 0, schedule
         rate = base_rate(events, self.weights)
         self.scores = np.full(bins.shape[1], logit(rate), np.float32)
         self.n_bins = np.array([feature.n_bins for feature in features])
@@ -73,7 +96,7 @@ class _Member:
             if feature.nominal:
                 line[:] = self._ranks(line[: len(events)], feature.n_bins, rate).take(line)
         rarer = max(1, min(events.sum(), len(events) - events.sum()))
-        self.window = min(len(events), max(_WINDOW_ROWS, int(_WINDOW_EVENTS * len(events) / rarer)))
+        self.window = min(len(events), int(schedule.window * max(1, len(events) / rarer / 10)))
 
     def _ranks(self, line: np.ndarray, n_bins: int, rate: float) -> np.ndarray:
         """Order a nominal feature's bins by their rates of events, so that a cut can part them."""
@@ -84,8 +107,9 @@ class _Member:
 
     def add_trees(self) -> np.ndarray:
         """Add a batch of trees, and return every row's log odds."""
+        depth, rate, batch, *_ = self.schedule
         tries = min(2 + len(self.bins) // 3, 2 + int(2 * math.sqrt(len(self.bins))))
-        drawn = self.random.integers(len(self.bins), size=(_BATCH, _DEPTH, tries))
+        drawn = self.random.integers(len(self.bins), size=(batch, depth, tries))
         n_bins = self.n_bins[drawn]
         is_fine = (self.random.random(drawn.shape) < _FINE_SHARE) & (n_bins > _GROUPS)
         strides = np.where(is_fine, 1, (n_bins + _GROUPS - 3) // (_GROUPS - 1))
@@ -93,17 +117,25 @@ class _Member:
         run = self.random.integers(-n_bins // 2, n_bins * 3 // 2).clip(0, n_bins - _GROUPS)
         shifts = np.where(is_fine, -run, self.random.integers(strides))
         splits = np.stack([drawn, n_bins, strides, shifts], axis=-1)
-        starts = self.random.integers(len(self.events) - self.window + 1, size=_BATCH)
-        bootstrap = self.random.exponential(size=self.window + _BATCH)
+        starts = self.random.integers(len(self.events) - self.window + 1, size=batch)
+        bootstrap = self.random.exponential(size=self.window + batch)
         scratch = _Buffers(
             np.empty((self.window, 2)),
             np.empty(len(self.scores), np.uint8),
             np.empty(MAX_BINS, np.uint8),
-            np.empty((2**_DEPTH, _GROUPS + 2, 2)),
+            np.empty((2**depth, _GROUPS + 2, 2)),
             np.empty((_GROUPS + 2, 2)),
         )
         _add_trees(
-            self.bins, self.events, self.weights, self.scores, splits, starts, bootstrap, scratch
+            self.bins,
+            self.events,
+            self.weights,
+            self.scores,
+            splits,
+            starts,
+            bootstrap,
+            rate,
+            scratch,
         )
         return self.scores
 
@@ -125,6 +157,7 @@ def _add_trees(
     splits: np.ndarray,
     starts: np.ndarray,
     bootstrap: np.ndarray,
+    learning_rate: float,
     scratch: _Buffers,
 ) -> None:
     """`splits` is (trees, levels, tries, 4): a feature, its bin count, group size and shift."""
@@ -156,7 +189,7 @@ def _add_trees(
             sums[leaf[start + k], 0, 0] += gradients[k, 0]
             sums[leaf[start + k], 0, 1] += gradients[k, 1]
         for node in range(len(sums)):
-            sums[node, 0, 0] *= _LEARNING_RATE / (sums[node, 0, 1] + _RIDGE)
+            sums[node, 0, 0] *= learning_rate / (sums[node, 0, 1] + _RIDGE)
         for row in range(len(leaf)):
             scores[row] += sums[leaf[row], 0, 0]
 

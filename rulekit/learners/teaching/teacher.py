@@ -5,26 +5,29 @@ so a search that follows it picks up fewer accidents of the sample. Importing th
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from rulekit.learners.shared.binning import BinnedRows
-from rulekit.learners.teaching.boosting import boost
+from rulekit.learners.teaching.additive import fit_additive
+from rulekit.learners.teaching.boosting import QUICK, THOROUGH, boost
 from rulekit.learners.teaching.forest import Forest
 from rulekit.table.columns import Table
 
-_LABEL_SHARE = 0.1
+_LABEL_SHARE, _QUICK_LABEL_SHARE = 0.1, 0.4
 _FEW_ROWS = 30  # too few to tell how good the teacher is
+_ADDITIVE_BINS, _ADDITIVE_SWEEPS = 16, 4
 _BOOSTED_SHARE = 0.7  # of the votes between two classes; the forest has the rest
 
 # A given model, which takes the place of the teacher: from any rows to their class probabilities.
 Source = Callable[[Table], np.ndarray]
 
 
-def label_share(n_rows: int) -> float:
-    """How much the labels count beside the teacher: a tenth, and more in a tiny table."""
-    return _LABEL_SHARE + (1 - _LABEL_SHARE) / (1 + (n_rows / _FEW_ROWS) ** 2)
+def label_share(n_rows: int, is_quick: bool = False) -> float:
+    """How much the labels count beside the teacher: more in a tiny table, or beside a quick one."""
+    least = _QUICK_LABEL_SHARE if is_quick else _LABEL_SHARE
+    return least + (1 - least) / (1 + (n_rows / _FEW_ROWS) ** 2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,13 +37,16 @@ class Teacher:
     rows: BinnedRows
     n_classes: int
     random: np.random.Generator
+    is_quick: bool = False  # a few trees correct an additive model; every row must have a label
 
     def probabilities(self) -> tuple[np.ndarray, np.ndarray]:
         """Those of every row, and those of the labelled rows by models that did not see them."""
         if self.n_classes != 2:
             shares = self.forest_votes()
             return shares, shares[: len(self.rows.targets)].copy()
-        shares, held_out = (np.column_stack([1 - p, p]) for p in boost(self.rows, self.random)[:2])
+        start = _additive_log_odds(self.rows) if self.is_quick else None
+        fit = boost(self.rows, self.random, QUICK if self.is_quick else THOROUGH, start)
+        shares, held_out = (np.column_stack([1 - p, p]) for p in fit[:2])
         return shares.astype(np.float32), held_out
 
     def votes(self) -> np.ndarray:
@@ -55,3 +61,28 @@ class Teacher:
 
     def forest_votes(self) -> np.ndarray:
         return Forest.of(self.rows, self.n_classes).shares(self.random)
+
+
+def _additive_log_odds(rows: BinnedRows) -> np.ndarray:
+    """By an additive model on coarser bins, since its time grows with the cube of their number."""
+    features, bins = list(rows.features), rows.bins.copy()
+    residuals = rows.weights * (rows.targets - np.average(rows.targets, weights=rows.weights))
+    for f, feature in enumerate(rows.features):
+        if not feature.nominal and (step := 1 + len(feature.marks) // _ADDITIVE_BINS) > 1:
+            # The best single cut is kept, or a sharp edge would be spread over a bin.
+            first = _best_cut(bins[f], feature.n_bins, residuals, rows.weights) % step
+            features[f] = replace(feature, marks=feature.marks[first::step])
+            coarser = np.append(0, 1 + (np.arange(feature.n_bins - 1) - first + step - 1) // step)
+            bins[f] = coarser.take(bins[f])
+    coarse = BinnedRows(features, bins, rows.targets.astype(np.float64), rows.weights)
+    risks = fit_additive(coarse, _ADDITIVE_SWEEPS).probabilities.clip(1e-6, 1 - 1e-6)
+    return np.log(risks / (1 - risks))
+
+
+def _best_cut(bins: np.ndarray, n_bins: int, residuals: np.ndarray, weights: np.ndarray) -> int:
+    """The mark of an ordered feature that parts the events from the rest most clearly."""
+    excess, below = (np.bincount(bins, part, n_bins)[1:].cumsum() for part in (residuals, weights))
+    shares = below / max(below[-1], 1e-300)
+    return int(
+        np.argmax((excess - shares * excess[-1])[:-1] ** 2 / (shares - shares**2 + 1e-3)[:-1])
+    )

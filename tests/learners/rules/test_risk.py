@@ -13,7 +13,7 @@ import rulekit
 from rulekit.audit.claims import prove
 from rulekit.errors import SettingError
 from rulekit.language.claims import Monotone
-from rulekit.learners.rules.finishing import with_directions_kept
+from rulekit.learners.rules.finishing import with_order_kept
 from rulekit.learners.shared import sampling
 from rulekit.statistics import auc
 from tests.support.rule_lists import body
@@ -206,7 +206,7 @@ rules {
   if x > 5 then 1  [0: 3, 1: 7]
   else 0  [0: 9, 1: 1]
 }""").program
-    kept = with_directions_kept(program, {"x": True}, lambda counted: counted)
+    kept = with_order_kept(program, {"x": True}, lambda counted: counted)
     assert kept == replace(program, result=program.result.with_rules(program.result.rules[1:]))
     assert prove(kept, Monotone("x", True)).verdict == "proved"
 

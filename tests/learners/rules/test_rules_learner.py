@@ -161,7 +161,7 @@ def test_a_column_with_more_levels_than_one_mask_holds():
     codes = np.arange(3000) % 150
     data = {"shop": [f"s{code:03}" for code in codes]}
     y = np.isin(codes, [3, 70, 140, 149])
-    model = rulekit.learn(data, y)
+    model = rulekit.learn(data, y, min_samples_leaf=20)
     assert (model.predict(data) == y).all()
     assert not model.predict({"shop": ["new"]})[0]
 

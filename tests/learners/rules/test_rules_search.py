@@ -42,7 +42,7 @@ def test_a_scan_finds_the_best_of_all_tests(nominal):
     for n_bins in [3, 4, 7] * 30:
         sums, price = random.integers(-4, 5, n_bins).astype(float), random.choice([0.1, 2, 9])
         sums[0] += 0.5
-        feature = np.array([(0, n_bins, nominal, 1.0, 0, 0)], FEATURE)[0]
+        feature = np.array([(0, n_bins, nominal, 1.0, 0, 0, True, False)], FEATURE)[0]
         test = np.zeros(1, TEST)[0]
         if nominal:
             gain = best_set.py_func(sums, feature, price, test)
