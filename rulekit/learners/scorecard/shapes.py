@@ -28,7 +28,6 @@ from rulekit.learners.scorecard.trends import (
 from rulekit.learners.shared.binning import GAP_BIN, Feature
 from rulekit.learners.shared.bitsets import packed
 
-X = (0.0, 0.0)
 FEWEST_ROWS = 30  # in a band
 
 
@@ -50,7 +49,7 @@ class Outcomes(NamedTuple):
     def limits(self, settings: ScorecardSettings) -> Limits:
         share = settings.min_band * (1 - 1e-12)  # so that a band of just that share passes
         rows = max(share * self.copies.sum(), FEWEST_ROWS) if share else 0.0
-        return Limits(float(share * self.weights.sum()), float(rows), settings.shape == "free", *X)
+        return Limits(float(share * self.weights.sum()), float(rows), settings.shape == "free")
 
     def tally(self, bins: np.ndarray, n_bins: int, is_real: np.ndarray) -> np.ndarray:
         """The sums for each bin, of which `is_real` flags those with real values."""

@@ -15,7 +15,8 @@ WEIGHT, EVENTS, REAL_WEIGHT, REAL_ROWS = range(4)
 SAME_RATE = 1e-9  # event rates that differ by less are equal
 
 # The chi-squared that each side of a turn needs. The best of many cuts reaches about 10 by chance.
-_STRONG = 20.0
+_STRONG = 15.0
+_LEAST_STEP = 1.0  # the same between neighbours: their event rates are a standard error apart
 
 
 class Limits(NamedTuple):
@@ -24,8 +25,6 @@ class Limits(NamedTuple):
     weight: float
     rows: float
     is_free: bool
-    step: float = 0.0
-    total: float = 0.0
 
 
 def running_sums(tally: np.ndarray) -> np.ndarray:
@@ -78,12 +77,10 @@ def _is_plain(below: np.ndarray, edges: np.ndarray, direction: float, limits: Li
             return False
     if limits.is_free:
         return True
-    if len(edges) > 2 and _chi_squared(below, edges) < limits.total:
-        return False
     trend, has_turned = direction, False
     for j in range(len(edges) - 2):
         rise = _rise(below, edges[j], edges[j + 1], edges[j + 2])
-        if np.isnan(rise) or _chi_squared(below, edges[j : j + 3]) < limits.step:
+        if np.isnan(rise) or _chi_squared(below, edges[j : j + 3]) < _LEAST_STEP:
             return False
         if rise == -trend:
             if direction or has_turned or not is_strong_turn(below, edges, j):
