@@ -3,7 +3,7 @@
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from rulekit.language.program import Let, Predict, Program, Step
 from rulekit.language.rules import Yields
 from rulekit.language.spelling import name_text, number_text, plain
 from rulekit.learners.records.provenance import is_edited
+from rulekit.learners.scorecard.card import Card
 from rulekit.report.rendering import render
 from rulekit.wording import (
     count,
@@ -77,12 +78,20 @@ def notebook_html(program: Program) -> str:
     is_stale = has_stale_counts(program)
     counts = None if is_stale else recorded(program)
     rules = rule_figures(program, counts, _NOTEBOOK_RULES)
-    overview = Overview.of(program)
+    overview, card = Overview.of(program), Card.of(program)
+    steps = overview.steps
+    if card is not None:
+        shown = {item.name for item in card.items} | {program.scorecard and program.scorecard.total}
+        steps = _steps(
+            replace(program, steps=tuple(s for s in program.steps if s.name not in shown))
+        )
     return render(
         "notebook.html.j2",
         program=program,
         size=overview.size,
-        lines=overview.steps + (_abstentions(program) if rules else overview.decision),
+        card=card,
+        card_columns=(0, 5) if is_stale else range(7),  # the bands and points alone
+        lines=steps + (_abstentions(program) if rules else overview.decision),
         rules=rules,
         columns=defined_columns(rule_columns(rules)) if rules else {},
         is_stale=is_stale and recorded(program) is not None,

@@ -38,7 +38,7 @@ _LEVEL = 1e-7  # log odds that differ by less are held level by a constraint
 def with_new_points(program: Program, training: Training) -> Program:
     """Whole points for the card's bands as they stand, within the directions that it claims.
 
-    Unless its shape is free, two bands whose points differ as the rules ask never change places.
+    Unless its shape is free, two bands whose points are in the order that the rules ask stay so.
     """
     card = Card.of(program)
     if card is None:
@@ -89,10 +89,12 @@ def with_new_points(program: Program, training: Training) -> Program:
         base += np.average(exact - points, weights=size)
         new.append(replace(block, values=points[:, None] + 0.0))
         for order in orders[orders[:, start:stop].any(axis=1) & (orders @ log_odds < _LEVEL)]:
-            level = (f"`{item.bands[b].words}`" for b in np.flatnonzero(order[start:stop]))
-            log.warning(
-                f"{listed(level)} get the same points: a free fit would go against their event "
-                "rates or a direction, or favour missing values or a code"
+            pair = np.flatnonzero(order[start:stop])
+            # Bands that were level already may be just as they were learned.
+            (log.warning if np.ptp(was[pair]) else log.info)(
+                "%s get the same points: a free fit would go against their event rates or a "
+                "direction, or favour missing values or a code",
+                listed(f"`{item.bands[b].words}`" for b in pair),
             )
     return with_points(program, float(round(base)), new, blocks)
 
@@ -183,12 +185,14 @@ def _bands(program: Program, block: Block, reached: np.ndarray, outcomes: Outcom
 
 
 def _plain_pairs(bands: Bands) -> list[tuple[int, int]]:
-    """Pairs of bands, the safer first, whose points are apart in the order that the rules ask."""
+    """Pairs of bands, the safer first, whose points are in the order that the rules ask."""
     points, rates, is_real = bands.points, bands.rates, bands.is_real
-    pairs = (points[:, None] > points) & (rates[:, None] < rates)
+    if not np.ptp(points):
+        return []
+    pairs = (points[:, None] >= points) & (rates[:, None] < rates)
     if (is_real & (rates >= 0)).any():
         best = np.nanargmin(np.where(is_real, rates, np.nan))
-        pairs[best] |= ~is_real & (points <= points[best]) & (np.ptp(points) > 0)
+        pairs[best] |= ~is_real & (points <= points[best])
     return [(safer, riskier) for safer, riskier in np.argwhere(pairs).tolist()]
 
 

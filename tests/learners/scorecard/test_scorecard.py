@@ -156,6 +156,14 @@ def test_the_card_as_a_frame_is_enough_to_score_every_row(table, model):
         rulekit.learn(table, "bad", learner="stump").card()
 
 
+def test_a_notebook_shows_the_card_as_its_table_without_stale_counts(model):
+    html, band = model._repr_html_(), model.card().row(0, named=True)
+    assert band["band"] in html and f"<td>{band['woe']:.2f}</td>" in html
+    assert "600 points at odds of 50 to 1" in html and "debt_points" not in html
+    edited = rulekit.parse(model.to_text().replace("debt <= 40", "debt <= 41"))._repr_html_()
+    assert "debt &lt;= 41" in edited and "WoE" not in edited
+
+
 def test_a_hand_written_card_is_read_and_other_files_are_not():
     text = """rulekit 2
         input x: number
