@@ -38,7 +38,8 @@ from rulekit.runtime.recount import recount
 from rulekit.table.training import Training
 from rulekit.wording import counted, quoted
 
-_PRICE = 0.026  # of a condition, per unit of noise and at a penalty of 1
+_PRICE = 0.028  # of a condition, per unit of noise and at a penalty of 1
+_PLAIN_PRICE = 0.0185  # for plain shapes and no interactions, which leave less room for chance
 _LABEL_SHARE = 0.25
 _ALIKE_CUTS = 4  # neighbouring cuts that count as one try
 _MOST_FEATURES = 200  # of a wider table, the strongest are searched
@@ -130,8 +131,9 @@ class Fit:
         noise = math.sqrt(max(explained, 0) + min(len(targets), 100))
         # One condition is the cut-off.
         room = min(settings.max_conditions or _MOST_CONDITIONS, _MOST_CONDITIONS) - 1
+        usual = _PLAIN_PRICE if settings.shape == "plain" and not settings.interactions else _PRICE
         # The price is at least what the best of all the cuts would save by chance alone.
-        price = settings.penalty * max(_PRICE * noise, share**2 * math.log(n_cuts))
+        price = settings.penalty * max(usual * noise, share**2 * math.log(n_cuts))
         self.penalty = Penalty(price, room, settings.interactions, per_level=share**2)
 
     def card(
