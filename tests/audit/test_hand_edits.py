@@ -85,8 +85,8 @@ def test_the_name_of_a_total_changes_no_reason():
     text = learned("scorecard")
     card, renamed = rulekit.parse(text), rulekit.parse(edited(text, r"\bpoints\b", "score"))
     assert card.reasons(NEW) == renamed.reasons(NEW)
-    average = rulekit.parse(edited(text, "baseline best", "baseline average"))
-    assert card.reasons(NEW) != average.reasons(NEW)
+    best = rulekit.parse(edited(text, "baseline average", "baseline best"))
+    assert card.reasons(NEW) != best.reasons(NEW)
 
 
 def test_a_column_may_be_named_points():

@@ -12,7 +12,7 @@ from rulekit.language.program import Input
 from rulekit.language.rules import RANGE_OPS, Op, Rule, Test, Yields, constants_of
 from rulekit.language.spelling import name_text
 from rulekit.language.values import Kind
-from rulekit.learners.scorecard.shapes import Shapes, bands_of
+from rulekit.learners.scorecard.shapes import Shapes, bands_of, real_bins
 from rulekit.learners.scorecard.terms import Condition, Design, Term, Weights, effects_of, steps
 from rulekit.learners.scorecard.trends import WEIGHT
 from rulekit.learners.shared.binning import (
@@ -151,11 +151,16 @@ class BlockConverter:
             if isinstance(f, int) and block.rule_names:
                 effects[f] = self._in_same_bands(block, f, effects.get(f))
         for f in effects.keys() - old.keys():
-            # Gaps or a code that no row has get the points nearest to the average.
-            effect, first = effects[f], self.rows.features[f].first_real
-            sizes, real = self.shapes.tally(f)[:, WEIGHT], effect[first:]
-            typical = real[abs(real - sizes @ effect / sizes.sum()).argmin()]
-            effect[:first][sizes[:first] == 0] = typical
+            # Gaps, a code or new categories that no row has get the points nearest the average.
+            effect, feature, sizes = (
+                effects[f],
+                self.rows.features[f],
+                self.shapes.tally(f)[:, WEIGHT],
+            )
+            if len(real := effect[real_bins(feature) & (sizes > 0)]):
+                is_spare = np.arange(len(effect)) < feature.first_real + feature.nominal
+                typical = real[abs(real - sizes @ effect / sizes.sum()).argmin()]
+                effect[is_spare & (sizes == 0)] = typical
         return {f: effect.round(9) for f, effect in effects.items()}
 
     def written(
