@@ -156,8 +156,10 @@ class Arithmetic:
         return made_of(f"CASE {' '.join(whens)} END", top, *scores)
 
     def equals(self, position: Sql, wanted: float) -> Sql:
-        otherwise = "WHEN {0} >= 0 THEN" if position.may_be_null else "ELSE"
-        template = f"CASE WHEN {{0}} = {wanted:g} THEN {self.one} {otherwise} {self.zero} END"
+        otherwise = "WHEN {0} IS NOT NULL THEN" if position.may_be_null else "ELSE"
+        is_index = wanted.is_integer() and abs(wanted) < 1e6
+        number = f"{wanted:.0f}" if is_index else self.dialect.number(wanted)
+        template = f"CASE WHEN {{0}} = {number} THEN {self.one} {otherwise} {self.zero} END"
         return filled(template, self.stages.shared(position))
 
     def gap(self, operands: Sequence[Sql]) -> Sql:

@@ -252,9 +252,16 @@ def with_numbers(program: Program, training: Training) -> Training:
         and program.needed_by([name]).isdisjoint(training.goal.monotone)
     ]
     values = Scorer(program).values(training.table, names) if names else []
-    added = (Column(name, Kind.NUMBER, found[:, 0]) for name, found in zip(names, values))
+    subjects = list(map(program.subject, names))
+    # Named text is a category, which is never cut.
+    added = (
+        Column(s.name, s.kind, np.nan_to_num(x[:, 0], nan=-1).astype(np.int32), s.known)
+        if s.known
+        else Column(s.name, s.kind, x[:, 0])
+        for s, x in zip(subjects, values)
+    )
     table = Table((*training.table.columns, *added), training.table.n_rows)
-    declared = (*training.inputs, *(Input(name, Kind.NUMBER) for name in names))
+    declared = (*training.inputs, *subjects)
     return replace(training, table=table, declared=declared)
 
 
