@@ -43,6 +43,7 @@ class Summary(Printed):
     evidence: float | None = (
         None  # under --weight, how many rows of equal weight the rows are worth
     )
+    calibrated: float | None = None  # the event rate that the risks were moved to
 
     def recorded(self) -> Facts | None:
         """The held-out figures in short, for the rule file's `about` section."""
@@ -68,6 +69,8 @@ class Summary(Printed):
             lines.append(
                 f"The event is {plain(seen.event)}: {percent(seen.event_rate)} of the rows."
             )
+        if self.calibrated is not None:
+            lines.append(f"The risks are calibrated to average {percent(self.calibrated)} on them.")
         if self.sampled_from is not None:
             lines.append(f"The figures below are from {rows_text(self.rows, self.sampled_from)}.")
         if self.evidence is not None:
@@ -146,6 +149,7 @@ def summarise(program: Program, recipe: Recipe, training: Training, validate: bo
         screening_of(program, training),
         describe(program) if (describe := recipe.learner.describe) else None,
         float(training.evidence.row_weights.sum()) if training.is_weighted else None,
+        calibrated=program.calibration.rate if program.calibration else None,
     )
 
 

@@ -70,6 +70,14 @@ def test_the_average_is_by_weight(learner):
     assert 0.03 < (model.predict(WHOLE) == "bad").mean() < 0.12
 
 
+def test_the_commands_say_that_they_calibrated(cli):
+    TABLE.write_csv("t.csv")
+    given = "--target", "y", "--learner", "stump", "--no-validate", "-o", "m.rules"
+    assert "average 3.3%" in cli("learn", "t.csv", *given, "--event-rate", "3.3%").stderr
+    result = cli("refit", "m.rules", "t.csv", "--event-rate", "4%")
+    assert "a mean risk of 4.0%" in result.stderr and "\ncalibrated 0.04\n" in result.stdout
+
+
 def test_odds_multiply_the_counts():
     for odds in "0.5", '["good": 2, "bad": 1]':
         model = rulekit.parse(f"{HEAD} rules with odds {odds} {RULES}")
