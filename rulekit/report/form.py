@@ -19,11 +19,11 @@ from rulekit.learners.scorecard.card import Card
 from rulekit.report.rendering import colour
 from rulekit.report.tree import Diagram
 from rulekit.table.columns import Table, declare
+from rulekit.table.privacy import is_common
 from rulekit.wording import listed
 
 MAX_FORM_SIZE = 300_000  # conditions and cells of examples; a page of about 20 MB
 N_REASONS = 4
-LEAST_NAMED = 5  # a page shows a value of the table only if so many rows hold it
 
 Choice = tuple[str, str | bool | None]  # what is shown, and what is meant
 
@@ -136,7 +136,7 @@ def _typical(item: Input, table: Table | None) -> Value | None:
     column = table.by_name[item.name]
     typical = declare(replace(column, values=column.values[~column.gaps()])).default
     stored = column.levels.index(typical) if typical in (column.levels or ()) else typical
-    if typical is None or np.count_nonzero(column.values == stored) >= LEAST_NAMED:
+    if typical is None or is_common(np.count_nonzero(column.values == stored), table.n_rows):
         return typical
     return float(f"{typical:.2g}") if item.kind is Kind.NUMBER else None
 

@@ -42,7 +42,7 @@ from rulekit.report.evidence import (
     readable_again,
     table_name,
 )
-from rulekit.report.form import LEAST_NAMED, Form, fits_in_a_page, form_for
+from rulekit.report.form import Form, fits_in_a_page, form_for
 from rulekit.report.overview import Overview, result_lines, run_summary, step_summary
 from rulekit.report.rendering import render
 from rulekit.report.tree import tree_of
@@ -51,6 +51,7 @@ from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Frame
 from rulekit.table.labels import Costs
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
+from rulekit.table.privacy import is_common, rows_by_level
 from rulekit.wording import amount, as_list, span
 
 MAX_RULES = 2_000
@@ -244,7 +245,7 @@ def _without_rare_values(column: Column, counts: np.ndarray) -> Column:
         return column
     column = categories(column)
     levels = column.levels or ()
-    is_named = np.bincount(column.values + 1, counts, len(levels) + 1)[1:] >= LEAST_NAMED
+    is_named = np.array([is_common(n, counts.sum()) for n in rows_by_level(column, counts)], bool)
     codes = np.where(is_named, is_named.cumsum() - 1, is_named.sum())
     names = (*compress(levels, is_named), "(rare values)")
     return replace(column, values=np.append(codes, -1)[column.values], levels=names)

@@ -120,7 +120,7 @@ def test_a_scorecard_shows_its_bands_points_and_reasons(visit, loans):
         enter(page, item.name, row[item.name][0])
     assert page.inner_text("#points") == f"{model.values(row, 'points')[0, 0]:g} points"
     reasons = [
-        f"{r.text} {r.contribution:g} points below its best" for r in model.reasons(row, 4)[0]
+        f"{r.text} {r.contribution:.3g} points below the average" for r in model.reasons(row, 4)[0]
     ]
     assert texts(page, "#reasons li") == reasons
     assert any(reason.startswith("R7: There are arrears") for reason in reasons)

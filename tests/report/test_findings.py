@@ -8,7 +8,7 @@ import pytest
 
 import rulekit
 from rulekit.wording import count, percent
-from tests.support.pages import CUT_OFF, LOANS, texts
+from tests.support.pages import CUT_OFF, LOANS, enter, texts
 from tests.support.strategies import STRATEGY, applicants
 
 
@@ -36,6 +36,17 @@ def test_grades_decisions_and_moves_are_shown(visit, media, width):
     assert "then 5000" in page.inner_text("#values")
     assert f"{count(moved.sum())} rows get another decision" in page.inner_text("#findings")
     assert page.evaluate(CUT_OFF) == []
+
+
+def test_the_form_gives_the_grade_the_decision_and_the_limit(visit):
+    model = rulekit.parse(STRATEGY)
+    page = visit(model.report())
+    for row in ({"x": -2, "asked": 100}, {"x": 0, "asked": 9500}, {"x": 3, "asked": 100}):
+        for name, value in row.items():
+            enter(page, name, value)
+        grade, decision, limit = model.values_one(row, "grade", "decision", "limit").values()
+        assert texts(page, "#further span")[1::2] == [grade, decision, f"{limit:g}"]
+    assert "Not used" not in page.inner_text("#inputs")
 
 
 def test_a_group_and_a_period_that_are_judged_badly_are_named(visit):
@@ -125,7 +136,11 @@ def test_a_line_that_counts_many_rows_is_not_rare():
 
 
 def test_rare_values_stay_out_of_the_page():
-    rows = {"age": [31.4159, 12.7182, 44.4] * 3, "income": [1] * 9, "job": ["temp"] * 9}
+    rows = {
+        "age": [31.4159, *range(20, 24), *range(40, 44)],
+        "income": [1] * 9,
+        "job": ["temp"] * 9,
+    }
     rows |= {"has car": [True] * 9, "opened": [f"2021-03-0{n + 1}" for n in range(9)]}
     rows |= {"risk": ["good", "bad", "good"] * 3, "clerk": ["Common"] * 8 + ["Zebedee"]}
     html = rulekit.parse(LOANS).report(rows, by="clerk")

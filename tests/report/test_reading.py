@@ -93,12 +93,12 @@ def test_the_default_and_the_highlight_are_explained_where_they_act(visit):
 
 def test_a_label_that_is_not_the_likeliest_is_explained(visit):
     page = visit(
-        rulekit.parse("""rulekit 2
+        rulekit.parse("""rulekit 3
         input x: number
         output y: {"good", "bad"} event "bad" costs {"bad" as "good": 3}
         abstain if x < 0
         rules {
-          watch: if x > 9 then "bad"  ["good": 99, "bad": 1]
+          policy watch: if x > 9 then "bad"  ["good": 99, "bad": 1]
           if x > 5 then "bad"  ["good": 6, "bad": 4]
           else "good"  ["good": 9, "bad": 1]
         }""").report()
