@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 def fitted(recipe: Recipe, training: Training) -> Program:
     """A program to keep: the fit to rows that the recipe has prepared, and its provenance."""
+    recipe.strategy.check(training)
     program = recipe.fit(training)
     used = program.tested_names.union(*(claim.subjects for claim in program.claims))
     inputs = tuple(item if item.name in used else _bare(item) for item in program.inputs)
@@ -29,6 +30,7 @@ def fitted(recipe: Recipe, training: Training) -> Program:
         policy.inputs if policy and recipe.asked.under is not None else (),
         old.inputs if old else (),
     )
+    program = recipe.strategy.added_to(program)
     if program.claims:
         _prove_claims(program)
     return with_profile(with_provenance(program, training, recipe.provenance), training)

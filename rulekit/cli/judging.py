@@ -21,7 +21,7 @@ from rulekit.cli.command import (
 from rulekit.cli.terminal import FINDING, emit
 from rulekit.errors import SettingError
 from rulekit.language.program import Program
-from rulekit.learners.options import RETRAINING, LearnOptions
+from rulekit.learners.options import GRADES, RETRAINING, LearnOptions
 from rulekit.options import COMMON
 from rulekit.table.options import DATABASES, ReadOptions
 
@@ -80,7 +80,7 @@ def _rules_and_data(context: click.Context, _: object, paths: tuple[str, ...]) -
 @option(
     "--time", metavar="COL", help="Train on the past, and test on what follows, by this column."
 )
-@options_of(LearnOptions, but=[RETRAINING])
+@options_of(LearnOptions, but=[RETRAINING, GRADES])
 @json_option
 @output_option
 @reading_options("types", "engine", "sample")
@@ -132,7 +132,7 @@ def evaluate_command(
 )
 @json_option
 @output_option
-@options_of(LearnOptions, but=["learner", RETRAINING])
+@options_of(LearnOptions, but=["learner", RETRAINING, GRADES])
 @reading_options("types", "engine", "sample")
 def compare_command(
     data: str, learners: tuple[str, ...], as_json: bool, output: str | None, **given: Any

@@ -104,7 +104,9 @@ def _changes(program: Program, recipe: Recipe, training: Training) -> str | None
 
     is_moved = old_labels(old, training) != Scorer(program).score(training.table).predictions
     moved = percent(float(np.average(is_moved, weights=training.weights)))
-    changes = str(diff(old, program, labels_only=True)).replace("--json", "`rulekit diff --json`")
+    changes = str(diff(old, program.without_later_steps(), labels_only=True)).replace(
+        "--json", "`rulekit diff --json`"
+    )
     return f"Labels, against the old model: {moved} of the training rows change\n{changes}"
 
 

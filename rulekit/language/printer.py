@@ -55,7 +55,7 @@ def to_text(program: Program) -> str:
         printer.step(program.result),
         *printer.steps(program.later_steps),
         "\n".join(_scoring_lines(program)),
-        "\n".join(_commented(claim_text(program, c), c.comments) for c in program.claims),
+        "\n".join(claim_line(program, claim) for claim in program.claims),
         "\n".join(_commented(_reason_text(line), line.comments) for line in program.reasons),
         _about_text(program),
         "\n".join(f"#{comment}" for comment in program.footer),
@@ -98,6 +98,10 @@ def text_of_test(test: Test, kind: Kind, words: Sequence[Label] = ()) -> str:
     else:
         return f"{name} is {'missing' if op == Op.MISSING else 'present'}"
     return f"{text} or missing" if test.or_missing else text
+
+
+def claim_line(program: Program, claim: Claim) -> str:
+    return _commented(claim_text(program, claim), claim.comments)
 
 
 def claim_text(program: Program, claim: Claim) -> str:

@@ -27,9 +27,11 @@ class HasProgram(Protocol):
 
 RuleSource = PathLike | Program | HasProgram
 Share = float | str  # as in 0.1 or "10%"
+Grades = str | Mapping[str, Share | None]
 
 # Headings in the help. A command that takes a whole heading gets each option that is added to it.
 CUTOFF = "The event and the cut-off"
+GRADES = "Grades"
 COLUMNS = "Columns"
 WEIGHTS = "Weights"
 POLICY = "Policy"
@@ -107,6 +109,15 @@ class LearnOptions:
         flag="--cost",
         parse=_costs,
         python="As {(actual, predicted): amount}.",
+        estimators="classifiers",
+    )
+
+    grades: Grades | None = option(
+        None,
+        "Add the text `grade`: each grade, with the risk at which the next begins.",
+        "A=2%,B=5%,C",
+        GRADES,
+        python='As that text, or as {"A": 0.02, "B": 0.05, "C": None}.',
         estimators="classifiers",
     )
 

@@ -21,6 +21,7 @@ from rulekit.learners.decisions.policy import (
     with_marks_of,
     with_policy_in_order,
 )
+from rulekit.learners.decisions.strategy import Strategy, read_grades
 from rulekit.learners.ensembles.self_training import SelfTraining, self_labelled, split_settings
 from rulekit.learners.options import FORMS, HasProgram, LearnOptions, RuleSource, Share
 from rulekit.learners.registry import DEFAULT_LEARNER, LEARNERS, Learner, learner_named
@@ -46,6 +47,7 @@ class Recipe:
     policy: Program | None = None
     has_old_cutoff: bool = False  # the goal's cut-off is the old model's, so new costs replace it
     asked: LearnOptions = field(default_factory=LearnOptions, compare=False)
+    strategy: Strategy = field(default_factory=Strategy)
 
     @classmethod
     def of(
@@ -63,7 +65,11 @@ class Recipe:
     @classmethod
     def asked_for(cls, asked: LearnOptions) -> Self:
         """Check what the user asked for, before any data is read."""
-        old, form, seed = _program_of(asked.start), asked.form, asked.seed
+        form, seed = asked.form, asked.seed
+        old, under = _program_of(asked.start), _program_of(asked.under)
+        grades = None if asked.grades is None else read_grades(asked.grades)
+        strategy = Strategy(tuple(filter(None, (under, old))), grades)
+        old, under = (p and p.without_later_steps() for p in (old, under))
         threshold, flag, max_moved = asked.threshold, asked.flag, asked.max_moved
         name = asked.learner or _learner_of(old)
         found = learner_named(name)
@@ -78,7 +84,7 @@ class Recipe:
             raise SettingError(f"the seed cannot be {seed}; it takes 0 to {2**32 - 1}")
         if max_moved is not None and old is None:
             raise SettingError("--max-moved counts changes from an old model; name it with --from")
-        policy = _program_of(asked.under) or (old and policy_of(old))
+        policy = under or (old and policy_of(old))
         # The claims of a policy or of the old model outlive the fit.
         claimed = {
             claim.subject: claim.rising
@@ -120,7 +126,9 @@ class Recipe:
         if self_training and policy:
             raise SettingError("self-training cannot run under a policy; leave one of them out")
         chosen: object = resolve(found.settings, own, name)
-        return cls(name, chosen, form, seed, self_training, goal, policy, has_old_cutoff, asked)
+        return cls(
+            name, chosen, form, seed, self_training, goal, policy, has_old_cutoff, asked, strategy
+        )
 
     @property
     def learner(self) -> Learner:

@@ -118,6 +118,10 @@ def combiner_of(program: Program) -> Combiner:
     combiner = Combiner(program.inputs, program.output)
     for step in program.steps:
         combiner.add(step)
+    for step in program.later_steps:
+        combiner.free_name(step.name or "")
+    if program.later_steps and program.label_name:
+        combiner.free_name(program.label_name)
     return combiner
 
 
