@@ -84,6 +84,7 @@ def test(arguments: list[str]) -> None:
     install(["postgres", "mysql", *engines], ["test", "judges"] if engines else ["test"])
     if engines:
         os.environ.setdefault("RULEKIT_DBT", str(tool("dbt", "dbt")))
+        os.environ.setdefault("RULEKIT_CARD_TOOLS", str(tool("cards", "python")))
     run_each(CHECKS)
     run("pytest", "-n", "auto", "--dist", "loadfile", *(a for a in arguments if a != "--engines"))
 

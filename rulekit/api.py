@@ -119,6 +119,8 @@ def from_model(
     positive: Label | None = None,
     dialect: str | None = None,
     on: str | None = None,
+    special: Mapping[str, Sequence[float | str]] | None = None,
+    scale: tuple[float, float, float] | None = None,
     names: Sequence[str] | None = None,
     classes: Sequence[Label] | None = None,
     categories: Mapping[str, Sequence[Label]] | None = None,
@@ -130,27 +132,32 @@ def from_model(
     """Convert a fitted scikit-learn, LightGBM, XGBoost or CatBoost model, or its saved file.
 
     The path of rules written elsewhere serves too. SQL needs its `dialect`, and the URL of a server
-    `on` which to check it, unless that is SQLite or DuckDB.
+    `on` which to check it, unless that is SQLite or DuckDB. A points table may need each input's
+    `special` values, and with a `scale` of (points, odds, points to double them) it gives a risk.
 
     The two are compared on the table `check`, or on generated rows unless `check` is False. A
     difference is an error, and the figures are in the model's `import_report`.
     """
     from rulekit.importers.convert import convert
 
-    return Model(
-        *convert(
-            fitted,
-            check,
-            target=target,
-            positive=positive,
-            dialect=dialect,
-            on=on,
-            names=names,
-            classes=classes,
-            categories=categories,
-            booleans=booleans,
-            missing=missing,
-            allow_pickle=allow_pickle,
-            options=options,
-        )
+    program, report = convert(
+        fitted,
+        check,
+        target=None if scale else target,
+        positive=None if scale else positive,
+        dialect=dialect,
+        on=on,
+        special=special,
+        names=names,
+        classes=None if scale else classes,
+        categories=categories,
+        booleans=booleans,
+        missing=missing,
+        allow_pickle=allow_pickle,
+        options=options,
     )
+    if scale:
+        from rulekit.learners.scorecard.scaling import stated_card
+
+        program = stated_card(program, scale, target or "y", classes or (0, 1), positive)
+    return Model(program, report)

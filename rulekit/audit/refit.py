@@ -22,7 +22,7 @@ from rulekit.progress import log
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.labels import class_named, costs_of
 from rulekit.table.options import DEFAULT_OPTIONS, SAMPLE_ROWS, ReadOptions
-from rulekit.table.reading import read_labelled
+from rulekit.table.reading import read_labelled, read_training
 from rulekit.table.training import Goal, Training
 
 _LABEL_FIGURES = ("accuracy", "cost", "flagged", "caught")
@@ -45,6 +45,7 @@ def refit(
 ) -> Program:
     """Count a table's rows on each rule. Labels change only with `costs`, `threshold` or `flag`.
 
+    A card that gives only points gets a scale and a risk first.
     With no table, nothing is counted, and only the labels change.
     With `points`, a scorecard's bands get new points first. With `event_rate`, or if the file is
     calibrated, the odds then move so that the risks average that rate.
@@ -52,6 +53,8 @@ def refit(
     from rulekit.learners.decisions.policy import voters
     from rulekit.learners.recipe import cutoff_goal
 
+    if data is not None and program.scorecard and program.output.classes is None:
+        program = _with_risk(program, data, target, weight, count, positive, options)
     goal, output = cutoff_goal(threshold, flag, event_rate, program), program.output
     if output.classes is None and (costs or threshold is not None or flag is not None):
         raise SettingError("this file predicts a number, so it has no labels to choose")
@@ -142,6 +145,31 @@ def _read(
         used=used,
         sample_rows=SAMPLE_ROWS,
     )
+
+
+def _with_risk(
+    program: Program,
+    data: Data,
+    target: ColumnData | None,
+    weight: ColumnData | None,
+    count: ColumnData | None,
+    positive: Label | None,
+    options: ReadOptions | None,
+) -> Program:
+    """A card that gives only points gets the scale that fits these outcomes."""
+    from rulekit.learners.scorecard.scaling import fitted_card, is_bare_card
+
+    if not is_bare_card(program):
+        return program
+    if target is None:
+        raise SettingError(
+            "this card gives only points; --target names the outcomes to scale it on"
+        )
+    rows = read_training(
+        data, target, weight=weight, count=count, options=options, positive=positive
+    )
+    counted = _read(replace(program, output=rows.output), data, target, weight, count, options)
+    return fitted_card(program, replace(counted, output=rows.output))
 
 
 def _with_new_points(program: Program, training: Training) -> Program:

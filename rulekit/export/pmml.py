@@ -46,7 +46,7 @@ _ZERO, _ONE = constant(0.0), constant(1.0)
 
 
 def to_pmml(program: Program, options: ExportOptions) -> str:
-    if program.scorecard and not options.reasons:
+    if program.scorecard and program.output.classes and not options.reasons:
         options = replace(options, reasons=_CARD_REASONS)
     request = Request("PMML", program, options)
     document = _Document(request)

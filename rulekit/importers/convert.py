@@ -50,6 +50,7 @@ def convert(
     positive: Label | None = None,
     dialect: str | None = None,
     on: str | None = None,
+    special: Mapping[str, Sequence[float | str]] | None = None,
     names: Sequence[str] | None = None,
     classes: Sequence[Label] | None = None,
     categories: Mapping[str, Sequence[Label]] | None = None,
@@ -73,6 +74,8 @@ def convert(
     path = Path(fitted) if isinstance(fitted, str | os.PathLike) else Path()
     if (dialect or on) and path.suffix.lower() != ".sql":
         raise SettingError("--dialect and --on are for a file whose name ends in .sql")
+    if special and path.suffix.lower() not in (".csv", ".xlsx"):
+        raise SettingError("--special is for a points table")
     if path.suffix.lower() in READERS:
         if names or classes or categories or booleans or missing is not None or allow_pickle:
             raise SettingError(
@@ -80,7 +83,9 @@ def convert(
             )
         rows = None if isinstance(check, bool | None) else open_frame(check, options)
         source = RuleSource(path, options, rows, check is not False, target, positive, dialect, on)
-        return Conversion(*source.imported())
+        return Conversion(*replace(source, special=special or {}).imported())
+    if isinstance(check, bool | None) and replace(options, missing=()) != DEFAULT_OPTIONS:
+        raise SettingError("an option for reading a table needs --check")
     original = load_original(fitted, allow_pickle, missing)
     _require_applicable(original, bool(categories), missing)
     frame = None

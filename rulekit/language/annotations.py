@@ -51,7 +51,7 @@ def annotated(program: Program, nodes: list[Syntax], scope: Scope) -> Program:
                 provenance, profile, facts = read_about(_read_facts(node.children[1:], 0))
                 program = replace(program, provenance=provenance, profile=profile, facts=facts)
                 program = replace(program, about_comments=scope.comments.of(node))
-            elif node.data == "scorecard" and program.output.n_classes >= 2:
+            elif node.data == "scorecard" and program.output.n_classes != 1:
                 program = replace(program, scorecard=_read_scorecard(node, program, scope))
             elif program.output.n_classes != 2:
                 raise Fault(node, f"a {node.data} line needs an output of two classes; remove it")

@@ -1,28 +1,33 @@
 """A file of rules to import, with what the user said about it."""
 
 import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
+
+import numpy as np
 
 from rulekit.errors import RulekitError, SettingError, UnsupportedError, suggestion
 from rulekit.importers.check import ImportReport, MismatchError
 from rulekit.importers.rules.formulas import Named
 from rulekit.language.limits import MAX_FILE_BYTES
-from rulekit.language.program import Program
-from rulekit.language.values import Label, natural
+from rulekit.language.program import Input, Program
+from rulekit.language.values import Kind, Label, natural
 from rulekit.passes.probe_values import beside, constants_in
 from rulekit.passes.probes import RowGenerator
-from rulekit.table.columns import Table
+from rulekit.progress import log
+from rulekit.runtime.scoring import Scorer
+from rulekit.table.columns import Column, Table
 from rulekit.table.frames import Frame
 from rulekit.table.labels import class_named
 from rulekit.table.options import AS_IS, ReadOptions
-from rulekit.table.reading import inputs_of, open_frame
+from rulekit.table.reading import inputs_of, open_frame, read_table
 from rulekit.wording import listed, quoted
 
 # By suffix, the module whose `read(source)` gives the program, and a report if it was checked.
-READERS = {".sql": "sql_import"}
+READERS = {".sql": "sql_import", ".csv": "points_table", ".xlsx": "points_table"}
 
 _MORE_CALLS = 6_000  # sqlglot takes some 25 nested calls for each bracket
 _N_GENERATED = 1_000
@@ -39,6 +44,12 @@ class RuleSource:
     positive: Label | None = None
     dialect: str | None = None
     on: str | None = None
+    special: Mapping[str, Sequence[float | str]] = field(default_factory=dict)
+
+    @cached_property
+    def sample(self) -> Mapping[str, Column]:
+        """The columns of the rows to check on, typed as for learning."""
+        return read_table(self.frame, options=self.options).table.by_name if self.frame else {}
 
     def imported(self) -> tuple[Program, ImportReport | None]:
         reader = import_module(f"{__package__}.{READERS[self.path.suffix.lower()]}")
@@ -58,6 +69,14 @@ class RuleSource:
             sys.setrecursionlimit(usual_depth)
         if report is not None and not report.agrees:
             raise MismatchError(report)
+        if report is None and self.frame is not None:
+            answers = Scorer(program).score(self.rows_for(program)[0]).predictions
+            lacks = answers < 0 if program.output.classes else np.isnan(answers)
+            first = f"; the first is {self.frame.place(int(lacks.argmax()))}" if lacks.any() else ""
+            log.info(
+                f"The original was not run. Of {len(lacks):,} rows, the rules give no answer for "
+                f"{lacks.sum():,}{first}."
+            )
         return program, report
 
     def text(self) -> str:
@@ -78,7 +97,8 @@ class RuleSource:
 
     def settled(self, program: Program) -> Program:
         """With the user's marks for missing, and the event."""
-        program = replace(program, inputs=tuple(map(self.options.marked, program.inputs)))
+        inputs = (_with_marks(item, program, self.sample.get(item.name)) for item in program.inputs)
+        program = replace(program, inputs=tuple(map(self.options.marked, inputs)))
         classes = program.output.classes or ()
         if self.positive is not None and len(classes) != 2:
             raise SettingError("--positive needs an output of two classes")
@@ -109,6 +129,14 @@ class RuleSource:
             return listed((f"{name} = {quoted(own[row])}" for name, own in rows.items()), 12)
 
         return inputs_of(open_frame(rows, AS_IS), program.inputs), place
+
+
+def _with_marks(item: Input, program: Program, seen: Column | None) -> Input:
+    """A saved table writes NULL as a text such as NA, unless the rules test that text itself."""
+    if seen is None or not (item.kind is seen.kind is Kind.TEXT):
+        return item
+    tested = constants_in(program.all_blocks)[item.name]
+    return replace(item, missing=tuple(mark for mark in seen.missing if mark not in tested))
 
 
 def _is_ordinary(value: object) -> bool:

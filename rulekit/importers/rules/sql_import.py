@@ -12,12 +12,9 @@ from rulekit.importers.rules.source import RuleSource
 from rulekit.importers.rules.sql import Reader
 from rulekit.importers.rules.sql_check import compare
 from rulekit.importers.rules.sql_statement import Statement
-from rulekit.language.program import Input, Program
+from rulekit.language.program import Program
 from rulekit.language.values import Kind
-from rulekit.passes.probe_values import constants_in
 from rulekit.progress import log
-from rulekit.table.columns import Column
-from rulekit.table.reading import read_table
 from rulekit.wording import quoted
 
 
@@ -26,19 +23,16 @@ def read(source: RuleSource) -> tuple[Program, ImportReport | None]:
         raise SettingError(
             f"engines read the same SQL differently, so give --dialect: {', '.join(NAMES)}"
         )
-    dialect, options = dialect_named(source.dialect), source.options
-    sample = {} if source.frame is None else read_table(source.frame, options=options).table.by_name
+    dialect, sample = dialect_named(source.dialect), source.sample
     statement = Statement(source.text(), dialect.name)
-    reader = Reader(statement, dialect, sample, options.as_is)
+    reader = Reader(statement, dialect, sample, source.options.as_is)
     if not reader.outputs:
         raise UnsupportedError("the SQL computes no column; give it a CASE expression")
     outputs = source.with_target_first(reader.outputs)
     hints = {name: column.kind for name, column in sample.items()}
     hints |= dict.fromkeys(reader.dates, Kind.DATE)
     fields = [field.name for field in reader.fields.values()]
-    program = build(outputs, fields, hints=hints, header=statement.header)
-    inputs = (_with_marks(item, program, sample.get(item.name)) for item in program.inputs)
-    program = source.settled(replace(program, inputs=tuple(inputs)))
+    program = source.settled(build(outputs, fields, hints=hints, header=statement.header))
     for item in program.inputs:
         if (
             item.kind is Kind.DATE
@@ -60,14 +54,6 @@ def read(source: RuleSource) -> tuple[Program, ImportReport | None]:
         names = [own.name for own in (outputs if outputs[1:] else reader.outputs)]
         report = compare(program, reader, names, table, database, place)
     return program, replace(report, generated=source.frame is None)
-
-
-def _with_marks(item: Input, program: Program, seen: Column | None) -> Input:
-    """A saved table writes NULL as a text such as NA, unless the SQL tests that text itself."""
-    if seen is None or not (item.kind is seen.kind is Kind.TEXT):
-        return item
-    tested = constants_in(program.all_blocks)[item.name]
-    return replace(item, missing=tuple(mark for mark in seen.missing if mark not in tested))
 
 
 def _require_same(written: Dialect, running: Dialect) -> None:

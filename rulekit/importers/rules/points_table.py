@@ -1,0 +1,295 @@
+"""Import a scorecard from a table with a row for each band, as other tools and people write it."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import NamedTuple
+
+from rulekit.errors import UnsupportedError
+from rulekit.importers.rules.bands import (
+    MISSING_WORDS,
+    OTHER_WORDS,
+    Interval,
+    interval_in,
+    items_in,
+    number_in,
+)
+from rulekit.importers.rules.source import RuleSource
+from rulekit.language.block import Block
+from rulekit.language.claims import ReasonText, Scorecard
+from rulekit.language.expressions import Expression, Name, Number, sum_of
+from rulekit.language.program import Abstention, Input, Output, Predict, Program
+from rulekit.language.rules import Op, Rule, Test, Yields
+from rulekit.language.spelling import number_text
+from rulekit.language.values import Kind, Value
+from rulekit.passes.combining import Combiner
+from rulekit.progress import log
+from rulekit.table.frames import Frame
+from rulekit.table.reading import open_frame
+from rulekit.wording import listed, quoted
+
+# What each column may be headed, in small letters and without spaces. The earlier word wins.
+_HEADINGS = {
+    "input": "variable characteristic feature input predictor var factor field name attribute",
+    "band": "bin band attribute range interval value values category binning bucket level group",
+    "points": "points score partialscore scorepoints point scorecardpoints pts",
+    "least": "min minimum least from lower low lowerbound lowerlimit minvalue binmin",
+    "most": "max maximum most to upper high upperbound upperlimit maxvalue binmax",
+    "reason": "reasoncode",
+    "rows": "count",
+}
+_BASE = re.compile(r"(?i)\W*(base(line)?[ _]?(points?|score)?|intercept|constant|offset)\W*")
+_LARGEST_TABLE = 100_000
+
+
+class Band(NamedTuple):
+    place: str
+    points: float
+    cells: dict[str, str]  # by the keys of _HEADINGS
+
+
+def read(source: RuleSource) -> tuple[Program, None]:
+    options = replace(source.options, as_is=True, types={}, missing=())
+    base, inputs = 0.0, dict[str, list[Band]]()
+    # scorecardpy joins values by %,% and leaves the commas inside them alone.
+    separator = r"\s*[,;|]\s*"
+    for name, band in _bands(open_frame(source.path, options)):
+        if band.cells["input"] == "basepoints" or "%,%" in band.cells["band"]:
+            separator = "%,%"
+        if name is None:
+            base += band.points
+        else:
+            inputs.setdefault(name, []).append(band)
+    if not inputs:
+        raise UnsupportedError("the table has no bands")
+    items = [_Characteristic(name, source, separator).of(own) for name, own in inputs.items()]
+    combiner = Combiner([item.input for item in items], Output(source.target or "points", None))
+    terms: list[Expression] = [Number(base)] if base else []
+    for item in items:
+        name = combiner.free_name(f"{item.name}_points")
+        combiner.steps.append(Block.of(item.rules(), Yields.NUMBER, name))
+        terms.append(Name(name))
+    total = combiner.let("points", sum_of(terms))
+    program = replace(
+        combiner.program(Predict(total, None, 0.0)),
+        abstentions=tuple(Abstention(tests) for item in items for tests in item.uncovered),
+        reasons=tuple(ReasonText(item.name, item.reason) for item in items if item.reason),
+        scorecard=Scorecard(total.name),
+    )
+    return source.settled(program), None
+
+
+def _bands(frame: Frame) -> Iterator[tuple[str | None, Band]]:
+    """Each row with the name of its input, or with None if it has the base points."""
+    if frame.n_rows > _LARGEST_TABLE:
+        raise UnsupportedError(f"a points table may have {_LARGEST_TABLE:,} rows at most")
+    places, name = _columns(frame), None
+    points = frame.column_as(places["points"], Input("points", Kind.NUMBER)).stored()
+    texts = {key: _texts(frame, at) for key, at in places.items()}
+    for row, amount in enumerate(points):
+        cells = {key: texts[key][row] if key in texts else "" for key in _HEADINGS}
+        place = frame.place(row).removeprefix(f"{frame.source}, ")
+        has_band = any(cells[k] for k in ("band", "least", "most"))
+        title = cells["input"] or ("" if name else cells["band"])
+        if amount is not None and _BASE.fullmatch(title) and not re.search(r"\d", cells["band"]):
+            yield None, Band(place, float(amount), cells)
+            continue
+        name = cells["input"] or name
+        if amount is None and not has_band:
+            continue
+        if name is None or not has_band or amount is None or math.isinf(float(amount)):
+            lacking = "input" if name is None else "points" if has_band else "band"
+            raise UnsupportedError(f"{place}: this row has no {lacking}; fill it in, or delete it")
+        yield name, Band(place, float(amount), cells)
+
+
+def _columns(frame: Frame) -> dict[str, int]:
+    headings = [re.sub(r"[\W_]|name$(?<!^name)", "", name.lower()) for name in frame.names]
+    places: dict[str, int] = {}
+    for key, words in _HEADINGS.items():
+        found = (headings.index(word) for word in words.split() if word in headings)
+        if (at := next((at for at in found if at not in places.values()), None)) is not None:
+            places[key] = at
+    has_bands = "band" in places or {"least", "most"} <= places.keys()
+    if not (has_bands and {"input", "points"} <= places.keys()):
+        raise UnsupportedError(
+            "a points table needs columns headed Input, Band (or Min and Max) and Points, or by "
+            f"words like those; this one has {listed(map(quoted, frame.names), 10)}"
+        )
+    return places
+
+
+def _texts(frame: Frame, position: int) -> list[str]:
+    is_text = frame.is_written or frame.column(position).kind is Kind.TEXT
+    column = frame.column_as(position, Input("", Kind.TEXT)) if is_text else frame.column(position)
+    return [number_text(c) if isinstance(c, float) else (c or "").strip() for c in column.stored()]
+
+
+@dataclass
+class _Characteristic:
+    """The bands of one input."""
+
+    name: str
+    source: RuleSource
+    separator: str
+    intervals: list[tuple[Interval, Band]] = field(default_factory=list)
+    values: dict[Value, Band] = field(default_factory=dict)
+    gaps: dict[str, Band] = field(default_factory=dict)  # "missing" and "other"
+    uncovered: list[tuple[Test, ...]] = field(default_factory=list)
+    reason: str | None = None
+
+    def of(self, bands: Sequence[Band]) -> "_Characteristic":
+        for band in bands:
+            try:
+                self._add(band)
+            except UnsupportedError as error:
+                raise UnsupportedError(f"{band.place}: {error}") from None
+        self._settle_values()
+        self._settle_intervals()
+        if len(codes := {band.cells["reason"] for band in bands} - {""}) > 1:
+            log.warning(f"{quoted(self.name)} has several reason codes, so none is kept")
+        self.reason = codes.pop() if len(codes) == 1 else None
+        if "missing" not in self.gaps and "other" not in self.gaps:
+            self.uncovered.append((Test(self.name, Op.MISSING),))
+        return self
+
+    @property
+    def input(self) -> Input:
+        if any(isinstance(value, str) for value in self.values):
+            return Input(self.name, Kind.TEXT)
+        codes = sorted(map(float, self.values)) if self.intervals else ()
+        return Input(self.name, Kind.NUMBER, special=tuple(c for c in codes if self._is_code(c)))
+
+    @property
+    def _is_text(self) -> bool:
+        """Whether the user says so, or the table does, though its bands may look like numbers."""
+        seen = self.source.sample.get(self.name)
+        return self.source.options.types.get(self.name, seen and seen.kind) == Kind.TEXT
+
+    def rules(self) -> list[Rule]:
+        name, other = self.name, self.gaps.get("other")
+        rules = []
+        if gap := self.gaps.get("missing"):
+            rules.append(Rule((Test(name, Op.MISSING),), gap.points))
+        lists: dict[tuple[str, float], list[Value]] = {}
+        for value, band in self.values.items():
+            lists.setdefault((band.place, band.points), []).append(value)
+        for (_, points), own in lists.items():
+            test = Test(name, Op.IN, tuple(own)) if own[1:] else Test(name, Op.EQ, own[0])
+            rules.append(Rule((test,), points))
+        for interval, band in self.intervals:
+            # What lies below it has met an earlier rule, or gets no answer.
+            wide = interval if other else interval._replace(low=-math.inf)
+            rules.append(Rule(wide.tests(name) or (Test(name, Op.PRESENT),), band.points))
+        return (
+            [*rules, Rule((), other.points)]
+            if other
+            else [*rules[:-1], Rule((), rules[-1].outcome)]
+        )
+
+    def _add(self, band: Band) -> None:
+        text, decimal = band.cells["band"], self.source.options.decimal
+        if band.cells["least"] or band.cells["most"]:
+            low = number_in(band.cells["least"] or "-inf", decimal)
+            high = number_in(band.cells["most"] or "inf", decimal)
+            if low is not None and high is not None:
+                self.intervals.append((Interval(low, math.isinf(low), high, high < math.inf), band))
+                return
+            text = text or band.cells["least"] or band.cells["most"]
+        for part in re.split(r"(?i)%,%|(?: or|,) (?=(?:missing|nan|null)$)", text):
+            if not self._is_text and (interval := interval_in(part, self.name, decimal)):
+                self.intervals.append((interval, band))
+            elif part.lower() == "special" and band.cells["rows"] != "0":
+                self._add_codes(band)
+            elif part.lower() != "special":
+                for item in items_in(part, self.separator):
+                    self._add_value(item, band)
+
+    def _add_codes(self, band: Band) -> None:
+        codes = self.source.special.get(self.name, ())
+        for code in codes:
+            self._add_value(code if isinstance(code, str) else number_text(float(code)), band)
+        if not codes and band.cells["rows"]:
+            raise UnsupportedError(
+                f"{band.cells['rows']} rows had special values, which the table does not list; "
+                f"give them as in --special {self.name}=-9"
+            )
+        if not codes:
+            log.warning(
+                f"{band.place}: the band Special of {quoted(self.name)} is left out, since the "
+                f"table does not list its values; if it has any, give --special {self.name}=-9"
+            )
+
+    def _add_value(self, text: str, band: Band) -> None:
+        word = text.lower()
+        key = "missing" if word in MISSING_WORDS else "other" if word in OTHER_WORDS else None
+        first = self.gaps.setdefault(key, band) if key else self.values.setdefault(text, band)
+        if first is not band:
+            raise UnsupportedError(
+                f"{self.name} = {quoted(text)} is in this band and in that of {first.place}; "
+                "take it out of one"
+            )
+
+    def _settle_values(self) -> None:
+        """Listed values are numbers, if they all look so."""
+        numbers = [number_in(str(text), ".") for text in self.values]
+        if None not in numbers and not self._is_text:
+            self.values = {float(n or 0): band for n, band in zip(numbers, self.values.values())}
+        elif self.intervals:
+            text, band = list(self.values.items())[numbers.index(None)]
+            raise UnsupportedError(
+                f"{band.place}: {quoted(text)} cannot be read as a band of the number "
+                f"{quoted(self.name)}; write it as in [18, 25) or <= 25, or if the input is text, "
+                f"give --type {self.name}=text"
+            )
+        if not (self.intervals or self.values):
+            raise UnsupportedError(f"{quoted(self.name)} has no band for its values; add them")
+        if not self.intervals and "other" not in self.gaps:
+            self.uncovered.append((Test(self.name, Op.NOT_IN, tuple(self.values)),))
+
+    def _settle_intervals(self) -> None:
+        """Put them in order, refuse an overlap, and note what no band takes."""
+        self.intervals.sort(key=lambda pair: pair[0])
+        shared = []
+        for n, ((one, band), (other, _)) in enumerate(pairwise(self.intervals)):
+            if band.cells["most"] and one.high == other.low > one.low:
+                self.intervals[n] = one._replace(high_is_closed=False), band
+                shared.append(one.high)
+        if shared:
+            log.warning(
+                f"{self.name} = {number_text(shared[0])} is one band's most and the next one's "
+                "least, and goes to the next; to say otherwise, write bands as in (18, 25]"
+            )
+        edge, before = Interval(-math.inf, True, -math.inf, True), None
+        for interval, band in self.intervals:
+            if interval.is_empty:
+                raise UnsupportedError(f"{band.place}: this band ends before it begins; mend it")
+            both = Interval(*interval[:2], *min(interval[2:], edge[2:]))
+            if before and not both.is_empty:
+                raise UnsupportedError(
+                    f"{band.place}: this band overlaps that of {before.place}, as for a row with "
+                    f"{self.name} = {number_text(both.example)}; move one of their ends"
+                )
+            self._note_gap(Interval(*edge[2:], *interval[:2]), before and band)
+            edge, before = interval, band
+        if before:
+            self._note_gap(Interval(*edge[2:], math.inf, False), None)
+
+    def _note_gap(self, gap: Interval, above: Band | None) -> None:
+        if gap.is_empty or "other" in self.gaps or (gap.low == gap.high and gap.low in self.values):
+            return
+        inside = [v for v in self.values if all(test.holds(v) for test in gap.tests(self.name))]
+        spared = [Test(self.name, Op.NOT_IN, tuple(inside))] if inside else []
+        self.uncovered.append((*gap.tests(self.name), *spared))
+        if above:
+            log.warning(
+                f"{above.place}: there is a gap below this band, so a row with {self.name} = "
+                f"{number_text(gap.example)} gets no answer"
+            )
+
+    def _is_code(self, value: float) -> bool:
+        """Whether a listed value is one that a band of real values would take."""
+        tests = (interval.tests(self.name) for interval, _ in self.intervals)
+        return any(all(test.holds(value) for test in own) for own in tests)

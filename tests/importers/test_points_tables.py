@@ -1,0 +1,142 @@
+"""Points tables that other tools and people write."""
+
+import math
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rulekit
+from rulekit.errors import RulekitError
+from rulekit.importers.rules.bands import interval_in
+from tests.support.needs import require
+
+CARD = """Characteristic,Attribute,Score,Reason code
+Base points,,400,
+Age,<= 25,0,R1
+,25 < Age <= 40,12,
+,> 40,30,
+,Missing,5,
+Home,"rent, other",0,R2
+,owner,25,
+,All other,10,
+"""
+ROWS = {"Age": [25, 25.5, 40, 41, None], "Home": ["rent", "owner", "other", "new", None]}
+POINTS = [400, 437, 412, 440, 415]
+
+
+@pytest.fixture
+def imported(tmp_path):
+    def run(text, **options):
+        (tmp_path / "card.csv").write_text(text, encoding="utf-8")
+        return rulekit.from_model(tmp_path / "card.csv", **options)
+
+    return run
+
+
+def test_a_typed_card_gives_its_points(imported):
+    model = imported(CARD)
+    assert model.predict(ROWS).tolist() == POINTS
+    assert 'reason Age code "R1"' in model.to_text()
+    assert rulekit.parse(model.to_text()) == model
+
+
+def test_a_workbook_reads_as_its_csv_does(imported, tmp_path):
+    model = imported(CARD)
+    pd.read_csv(tmp_path / "card.csv").to_excel(tmp_path / "card.xlsx", index=False)
+    assert rulekit.from_model(tmp_path / "card.xlsx") == model
+
+
+@pytest.mark.parametrize(
+    ("text", "written"),
+    [
+        ("[0.06, 0.13)", "[0.06 0.13)"),
+        ("[60 ~ inf)", "[60 inf)"),
+        ("(-inf, 30]", "(-inf 30]"),
+        ("[-inf,8.0)", "(-inf 8)"),
+        ("[100,200)", "[100 200)"),
+        ("[0,5; 1,5)", "[0.5 1.5)"),
+        ("]1..2]", "(1 2]"),
+        ("≤ 25", "(-inf 25]"),
+        ("Age < 1e3", "(-inf 1000)"),
+        (">= 3 and < 5", "[3 5)"),
+        ("-5 - -1", "[-5 -1]"),
+        ("18 to <25", "[18 25)"),
+        ("65+", "[65 inf)"),
+        ("over 1,000,000", "(1e+06 inf)"),
+        ("< 1 year", None),
+        ("rent", None),
+    ],
+)
+def test_spellings_of_a_band(text, written):
+    found = interval_in(text, "Age", None)
+    shown = found and f"{'[('[found[1]]}{found[0]:g} {found[2]:g}{')]'[found[3]]}"
+    assert shown == written
+
+
+def test_columns_for_the_least_and_the_most(imported, caplog):
+    model = imported("Input,Min,Max,Points\nx,,10,1\nx,10,20,2\nx,21,,3\n")
+    np.testing.assert_equal(model.predict({"x": [9, 10, 20, 20.5, 21]}), [1, 2, 2, math.nan, 3])
+    assert "x = 10 is one band's most" in caplog.text
+    assert "line 4: there is a gap below this band, so a row with x = 20.5" in caplog.text
+
+
+def test_a_row_outside_every_band_gets_no_answer(imported):
+    model = imported("Input,Band,Points\nx,-9,7\nx,0-5,1\nx,> 5,2\nt,a,10\nt,b,20\n")
+    rows = {"x": [-9, -1, None, 3, 3, 9], "t": ["a", "a", "a", "c", None, "b"]}
+    np.testing.assert_equal(model.predict(rows), [17, *[math.nan] * 4, 22])
+
+
+@pytest.mark.parametrize(
+    ("bands", "message"),
+    [
+        ("x,<= 5,1\nx,5-9,2", r"line 3: this band overlaps that of line 2.*x = 5"),
+        ("x,a,1\nx,a;b,2", r'line 3: x = "a" is in this band and in that of line 2'),
+        ("x,<= 5,1\nx,about 9,2", r'line 3: "about 9" cannot be read as a band'),
+        ("x,9-5,1", "ends before it begins"),
+        ("x,<= 5,1\nx,> 5,", "line 3: this row has no points"),
+        ('x,"< 1,000",1', "give --decimal"),
+        ("x,['a' ... 'z'],1", "cut short"),
+    ],
+)
+def test_faults_are_reported_with_their_place(imported, bands, message):
+    with pytest.raises(RulekitError, match=message):
+        imported(f"Input,Band,Points\n{bands}\n")
+
+
+def test_a_scale_makes_it_a_scorecard(imported):
+    model = imported(CARD, scale=(412, 1, 25), classes=["good", "bad"], target="Status")
+    assert model.predict_proba(ROWS)[[1, 2], 1] == pytest.approx([1 / 3, 1 / 2])
+    assert model.predict(ROWS).tolist() == ["bad", "good", "bad", "good", "good"]
+    assert rulekit.parse(model.to_text()).card().height == 7
+
+
+@pytest.mark.parametrize("points", [False, True])
+def test_refit_finds_the_scale(imported, examples, points):
+    loans = pd.read_csv(examples / "loans.csv")
+    bare = imported(CARD)
+    card = rulekit.parse(bare.refit(loans, target="Status", points=points, flag="20%").to_text())
+    risks = card.predict_proba(loans)[:, card.classes.index("bad")]
+    assert risks.mean() == pytest.approx((loans.Status == "bad").mean(), abs=0.01)
+    assert 0 < (card.predict(loans) == "bad").mean() <= 0.2
+    assert points != (card.values(loans, "points")["points"].to_list() == list(bare.predict(loans)))
+
+
+def test_cards_of_optbinning_and_scorecardpy_keep_their_points(examples, tmp_path):
+    python = os.environ.get("RULEKIT_CARD_TOOLS")
+    require(python, "RULEKIT_CARD_TOOLS names no Python with optbinning and scorecardpy")
+    columns = ["Status", "Home", "Income", "Job", "Age", "Assets"]
+    rows = pd.read_csv(examples / "loans.csv", usecols=columns, nrows=1500)
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    script = Path(__file__).parents[1] / "support" / "card_tools.py"
+    subprocess.run([python, "-I", script, "rows.csv"], cwd=tmp_path, check=True)
+    theirs = pd.read_csv(tmp_path / "points.csv")
+    for name in ("optbinning", "optbinning-detailed", "scorecardpy"):
+        special = {"Income": [100], "Assets": [100]} if name != "scorecardpy" else None
+        model = rulekit.from_model(tmp_path / f"{name}.csv", special=special)
+        np.testing.assert_allclose(model.predict(rows), theirs[name.split("-")[0]], rtol=1e-12)
+    with pytest.raises(RulekitError, match="rows had special values"):
+        rulekit.from_model(tmp_path / "optbinning-detailed.csv")
