@@ -47,7 +47,7 @@ _search = partial(option, heading="The search")
 @_search("--max-tests", type=int, metavar="N", help="The most tests in a condition [3].")
 @_search("--cuts", type=int, metavar="N", help="Cuts for each number [3; 9 with a target].")
 @_search("--budget", type=float, metavar="N", help="Stop after N billion steps [100].")
-@options_of(LearnOptions, "ignore", "nominal")
+@options_of(LearnOptions, "ignore", "nominal", "special")
 @weight_options()
 @reading_options("types")
 def mine_command(

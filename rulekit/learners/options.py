@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import csv
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, Self, runtime_checkable
 
 from rulekit.errors import SettingError
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from rulekit.language.values import Label
     from rulekit.table.data import ColumnData
     from rulekit.table.labels import Costs
+    from rulekit.table.orders import ValuesByColumn
 
 
 @runtime_checkable
@@ -50,6 +53,17 @@ def _directions(texts: Sequence[str]) -> dict[str, str]:
         if directions.setdefault(name, direction.lower()) != direction.lower():
             raise SettingError(f'--monotone gives "{name}" two directions; keep one')
     return directions
+
+
+def _values_by_column(example: str, texts: Sequence[str]) -> dict[str, list[str]]:
+    """The values are a line of a CSV file, so one that holds a comma goes in quotes."""
+    found: dict[str, list[str]] = {}
+    for name, line in (pair_in(text, example, left=()) for text in texts):
+        cells = next(csv.reader([line.replace("\n", " ")], skipinitialspace=True), [])
+        found.setdefault(name.strip(), []).extend(
+            () if cells == ["none"] else map(str.strip, cells)
+        )
+    return found
 
 
 def _costs(texts: Sequence[str]) -> dict[str, float]:
@@ -122,6 +136,31 @@ class LearnOptions:
     )
 
     ignore: Iterable[str] | None = option((), "Leave a column out.", "COL", COLUMNS)
+    only: Iterable[str] | None = option(
+        (),
+        "Take this column as an input, and none that is not named.",
+        "COL",
+        COLUMNS,
+        estimators="all",
+    )
+    special: ValuesByColumn | None = option(
+        None,
+        "Codes that lie outside a number's order, or none [those that are obvious].",
+        "COL=V1,V2",
+        COLUMNS,
+        parse=partial(_values_by_column, "--special months=-9,-8"),
+        python="As {name: values}.",
+        estimators="all",
+    )
+    ordered: ValuesByColumn | None = option(
+        None,
+        "The values of a text from low to high, or none [bands of a number have their order].",
+        "COL=A,B,C",
+        COLUMNS,
+        parse=partial(_values_by_column, "--ordered size=S,M,L"),
+        python="As {name: values}.",
+        estimators="all",
+    )
     nominal: Iterable[str] | None = option(
         (),
         "Take a column's numbers as categories.",

@@ -18,6 +18,7 @@ from rulekit.learners.decisions.policy import (
     policy_of,
     read_as,
     voters,
+    with_codes_of,
     with_marks_of,
     with_policy_in_order,
 )
@@ -161,6 +162,9 @@ class Recipe:
             target,
             ignore=asked.ignore,
             nominal=[*nominal, *codes],
+            only=asked.only,
+            special=asked.special,
+            ordered=asked.ordered,
             weight=asked.weight,
             count=asked.count,
             costs=asked.costs,
@@ -225,6 +229,7 @@ class Recipe:
             log.warning("the old model was learned with row weights, and these rows have none")
         for source in filter(None, (self.policy, old)):
             table = with_marks_of(source, table)
+        table = with_codes_of(self.policy, old, table)
         output = training.output
         if old and old.output.classes == output.classes:
             output = replace(output, costs=output.costs or old.output.costs)
@@ -431,13 +436,13 @@ def _check_goal(goal: Goal, training: Training) -> None:
         if column is None:
             near = suggestion(name, training.table.by_name)
             raise SettingError(f"a direction is given for {quoted(name)}, which is no input{near}")
-        if column.levels is not None and column.kind is not Kind.BOOLEAN:
+        if not column.is_ordered and column.kind is not Kind.BOOLEAN:
             raise SettingError(
                 f"{quoted(name)} holds categories, which have no order; "
-                "give directions to numbers, dates and booleans"
+                f"list them from low to high, as in --ordered {name}=A,B,C"
                 + (
                     f" (for yes and no, add --type {name}=boolean)"
-                    if len(column.levels) == 2
+                    if len(column.levels or ()) == 2
                     else ""
                 )
             )

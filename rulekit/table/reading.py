@@ -392,7 +392,7 @@ def _learnable_table(
             return orders.with_declared_order(column, in_order[index])
         if index in nominal:
             return replace(column, order=())
-        return column
+        return column if index in codes else orders.with_guesses(column, rows)
 
     read = _read_columns(frame, learnable, list(names))
     found = {i: c if c.name == names[i] else replace(c, name=names[i]) for i, c in zip(names, read)}

@@ -212,10 +212,9 @@ def test_values_that_look_alike_are_pointed_out(column, caplog):
     assert '"Red" and "red"' in caplog.text
 
 
-@pytest.mark.parametrize(("code", "is_told"), [(-999, True), (99999, True), (999, False)])
-def test_a_code_of_nines_is_pointed_out(column, caplog, code, is_told):
-    column([*range(440, 900, 7), *[code] * 5])
-    assert (f"give --missing {code}" in caplog.text) == is_told
+@pytest.mark.parametrize(("code", "is_found"), [(-999, True), (99999, True), (999, False)])
+def test_a_code_of_nines_is_found(column, code, is_found):
+    assert column([*range(440, 900, 7), *[code] * 5]).special == (code,) * is_found
 
 
 def test_units_and_totals_are_pointed_out(column, caplog):

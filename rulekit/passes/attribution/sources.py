@@ -133,6 +133,8 @@ class Sources:
         for node in self.nodes:
             if node.do in (Do.SUM, Do.COALESCE) and len(node.operands) == 2:
                 x, constant = (self.nodes[operand] for operand in node.operands)
+                if node.operands[0] in self.builder.real_values:
+                    x = self.nodes[x.operands[0]]
                 if (x.do, constant.do) == (Do.INPUT, Do.CONSTANT):
                     found[x.detail].append(
                         -constant.detail if node.do is Do.SUM else constant.detail
