@@ -1,0 +1,163 @@
+"""From decision tables, which a person may have edited, back to a program.
+
+A file of tables also holds the rule file that it was made from, for all that is no table. Changed
+tables are written into that text, so the one validator judges them.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from rulekit.errors import RuleFileError, UnsupportedError
+from rulekit.language.block import Block
+from rulekit.language.formats import FORMAT_VERSION
+from rulekit.language.parser import parse
+from rulekit.language.printer import condition_text, text_of_test, to_text
+from rulekit.language.program import Program
+from rulekit.language.scope import read_name
+from rulekit.language.spelling import label_text, name_text, number_text
+from rulekit.language.syntax import syntax_tree
+from rulekit.passes.tables.bands import as_bands, as_list
+from rulekit.passes.tables.entries import ANY
+from rulekit.passes.tables.form import DecisionTable, Row, tables_of
+
+Line = tuple[str, str]  # its text, and the place in the tables that it came from
+
+
+def with_tables(program: Program, tables: Iterable[DecisionTable]) -> Program:
+    """The program with these tables in place of its own, which `DecisionTable.key` picks.
+
+    A table that has not changed leaves its block as it was, and one whose entries have not
+    changed keeps the block's tests and nesting.
+    """
+    originals = {table.key: table for table in tables_of(program)}
+    blocks = {block.name: block for block in program.all_blocks}
+    bodies: dict[str | None, list[Line]] = {}
+    abstentions: list[Line] = []
+    for table in tables:
+        original = originals.get(table.key)
+        original = as_bands(original) if original and table.is_bands else original
+        if original and _content(table) == _content(original):
+            continue
+        if table.yields is None:
+            program = replace(program, abstentions=())
+            abstentions = [line for row in table.rows for line in _abstention(table, row)]
+        elif original and _conditions(table) == _conditions(original):
+            bodies[table.name] = list(_with_old_tests(program, blocks[table.name], table))
+        else:
+            bodies[table.name] = list(_rules(program, as_list(table) if table.is_bands else table))
+    lines = _spliced(to_text(program), bodies, abstentions)
+    try:
+        return parse("\n".join(text for text, _ in lines))
+    except RuleFileError as error:
+        found = ((*lines[problem.line - 1], problem.message) for problem in error.problems)
+        told = (f"{place or 'the line ' + text.strip()}: {why}" for text, place, why in found)
+        raise UnsupportedError("\n".join(told)) from None
+
+
+def _spliced(
+    text: str, bodies: dict[str | None, list[Line]], abstentions: list[Line]
+) -> list[Line]:
+    """The printer gives a block's heading, and its closing brace, a line each."""
+    lines = [(line, "") for line in text.split("\n")]
+    keyword, _, *items = syntax_tree(text).children
+    # In an earlier format, names would imply things of their own.
+    heading = lines[keyword.line - 1][0]
+    lines[keyword.line - 1] = (f"rulekit {FORMAT_VERSION}{heading[len('rulekit 1') :]}", "")
+    for item in reversed(items):
+        first = item.children[0].line
+        name = read_name(item.children[1]) if item.data == "block" and item.children[1] else None
+        if item.data == "block" and name in bodies:
+            lines[first : item.children[-1].children[-1].line - 1] = bodies[name]
+        if item.data in ("block", "predict") and name is None:
+            while lines[first - 2][0].startswith("#"):
+                first -= 1
+            lines[first - 1 : first - 1] = abstentions
+    return lines
+
+
+def _conditions(table: DecisionTable) -> list[object]:
+    names = [column.name for column in table.columns]
+    asked = ({n: e for n, e in zip(names, row.entries) if e != ANY} for row in table.rows)
+    return list(zip(asked, (row.is_policy for row in table.rows)))
+
+
+def _content(table: DecisionTable) -> list[object]:
+    return [_conditions(table), *(row._replace(entries=(), place="") for row in table.rows)]
+
+
+def _condition(table: DecisionTable, row: Row) -> str:
+    pairs = zip(table.columns, row.entries)
+    return " and ".join(text_of_test(t, c.kind) for c, entry in pairs for t in entry.tests(c))
+
+
+def _always(table: DecisionTable, row: Row) -> UnsupportedError:
+    return UnsupportedError(
+        f"{row.place}: this rule has no condition, so no row gets past it; give it one"
+        + (", or move it to the end" if table.yields else "")
+    )
+
+
+def _abstention(table: DecisionTable, row: Row) -> Iterator[Line]:
+    if row.is_otherwise:
+        raise _always(table, row)
+    return _noted(f"abstain if {_condition(table, row)}", row)
+
+
+def _rules(program: Program, table: DecisionTable) -> Iterator[Line]:
+    *rows, last = table.rows
+    for row in rows:
+        if row.is_otherwise:
+            raise _always(table, row)
+        yield from _rule(program, _condition(table, row), row, row.is_policy)
+    if not last.is_otherwise:
+        raise UnsupportedError(
+            f"{last.place}: a row that meets no rule would have no answer; end the table with a "
+            "rule that has no condition"
+        )
+    yield from _rule(program, "", last, last.is_policy)
+
+
+def _with_old_tests(program: Program, block: Block, table: DecisionTable) -> Iterator[Line]:
+    rows = iter(table.rows)
+    for rule, next_depth in zip(block.rules, [*block.depth[1:].tolist(), 0]):
+        condition, is_policy = condition_text(program, rule.tests), rule.is_policy > rule.depth
+        if rule.outcome is None:
+            note = "\n".join((*rule.comments.above, rule.comments.beside or "")).strip()
+            yield from _noted(
+                _opening(condition, rule.name, is_policy) + "{", Row((), 0, note=note)
+            )
+        else:
+            yield from _rule(program, condition, next(rows), is_policy)
+        yield from [("}", "")] * (rule.depth - next_depth)
+
+
+def _opening(condition: str, name: str | None, is_policy: bool) -> str:
+    text = f"if {condition} then " if condition else "else "
+    return "policy " * is_policy + (f"{name_text(name)}: {text}" if name else text)
+
+
+def _rule(program: Program, condition: str, row: Row, is_policy: bool) -> Iterator[Line]:
+    def by_class(numbers: tuple[float, ...]) -> str:
+        pairs = zip(program.output.classes or (), numbers)
+        return ", ".join(f"{label_text(label)}: {number_text(n)}" for label, n in pairs)
+
+    match row.outcome:
+        case None:
+            text = "missing"
+        case tuple():
+            text = "{" + by_class(row.outcome) + "}"
+        case float():
+            text = number_text(row.outcome)
+        case _:
+            text = label_text(row.outcome)
+    if any(row.counts):
+        is_total = len(row.counts) != program.output.n_classes
+        counts = number_text(row.counts[0]) if is_total else by_class(row.counts)
+        text += f" {'~' * row.approximate}[{counts}]"
+    return _noted(_opening(condition, row.name, is_policy) + text, row)
+
+
+def _noted(text: str, row: Row) -> Iterator[Line]:
+    *above, last = row.note.splitlines() or [""]
+    yield from ((f"# {line}", row.place) for line in above)
+    yield f"{text}  # {last}" if last else text, row.place
