@@ -59,7 +59,7 @@ def evaluate(
 
     `cv` is a number of folds (10 unless given), "loo", or repeats and folds such as "5x2".
     `holdout` is a share of the rows to test on instead. With the column `time`, each fit is on the
-    past and is tested on what follows. `by` adds figures for each value of a column.
+    past and is tested on what follows. `by` adds figures for each value of a column or named text.
     """
     from rulekit.evaluation.evaluations import columns_beside, evaluate_recipe
     from rulekit.evaluation.validation import Plan
@@ -67,7 +67,8 @@ def evaluate(
 
     plan = Plan.of(cv, holdout, time)
     recipe = Recipe.asked_for(LearnOptions.of(keywords, but=[RETRAINING]))
-    rows = recipe.read(data, target, options, columns_beside(time, by))
+    column = None if recipe.strategy.gives_text(by) else by
+    rows = recipe.read(data, target, options, columns_beside(time, column))
     return evaluate_recipe(recipe, rows, plan, by)
 
 

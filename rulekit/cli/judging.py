@@ -74,13 +74,13 @@ def _rules_and_data(context: click.Context, _: object, paths: tuple[str, ...]) -
     "paths", nargs=-1, metavar="[RULES] DATA", callback=_rules_and_data, expose_value=False
 )
 @option("--target", metavar="COL", help="The column to predict [a rule file's output].")
-@option("--by", metavar="COL", help="Add figures for each group of rows, by this column.")
+@option("--by", metavar="COL", help="Add figures for each value of this column or named text.")
 @cv_option
 @option("--holdout", metavar="SHARE", help="Test on this share of the rows, as in 25%.")
 @option(
     "--time", metavar="COL", help="Train on the past, and test on what follows, by this column."
 )
-@options_of(LearnOptions, but=[RETRAINING, GRADES])
+@options_of(LearnOptions, but=[RETRAINING])
 @json_option
 @output_option
 @reading_options("types", "engine", "sample")

@@ -168,19 +168,26 @@ def evaluate_recipe(
                 "self-training would learn from later rows; leave it out with --time"
             )
         training = _without_input(training, beside(training, plan.time).name)
-    groups = None if by is None else groups_of(beside(training, by))
+    is_text = recipe.strategy.gives_text(by)
+    if recipe.strategy.grades and not is_text:
+        raise SettingError("--grades changes no figure here without --by grade; add that")
+    recipe.strategy.check(training)
+    groups = None if by is None or is_text else groups_of(beside(training, by))
     tests = plan.test_rows(training, recipe.seed)
-    folds = run_folds(recipe, training, tests, plan.time)
+    folds = run_folds(recipe, training, tests, plan.time, by if is_text else None)
     answers = pooled([fold.tally for fold in folds], plan.repeats)
     result = evaluate_folds(recipe.name, recipe.seed, folds, answers, training, plan)
     if plan.time is not None:
         codes = np.repeat(np.arange(len(tests)), [len(rows) for rows in tests])
         names = period_names(training, tests, plan.time)
         result = replace(result, periods=group_figures(answers, codes, names, with_ratio=False))
-    if by is None or groups is None:
+    if by is None:
         return result
-    codes, names = groups[0][np.concatenate(tests)], groups[1]
-    return replace(result, **vars(Breakdown.of(answers, by, False, codes, names)))
+    if groups is None:
+        codes, values = np.concatenate([fold.grades[0] for fold in folds]), folds[0].grades[1]
+    else:
+        codes, values = groups[0][np.concatenate(tests)], groups[1]
+    return replace(result, **vars(Breakdown.of(answers, by, is_text, codes, values)))
 
 
 def evaluate_folds(

@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from rulekit.errors import DataError, SettingError
+from rulekit.evaluation.grades import grades_of
 from rulekit.evaluation.groups import span_name
 from rulekit.evaluation.structure import Size
 from rulekit.evaluation.tally import Tally, tally
@@ -133,6 +134,7 @@ class Fold(NamedTuple):
     size: Size
     seconds: float  # of the fit
     warnings: list[str]
+    grades: tuple[np.ndarray, Sequence[str]]  # of the held-out rows, if a named text is asked for
 
 
 def beside(rows: Training, name: str) -> Column:
@@ -142,7 +144,11 @@ def beside(rows: Training, name: str) -> Column:
 
 
 def run_folds(
-    recipe: Recipe, training: Training, tests: Sequence[np.ndarray], time: str | None = None
+    recipe: Recipe,
+    training: Training,
+    tests: Sequence[np.ndarray],
+    time: str | None = None,
+    text: str | None = None,
 ) -> list[Fold]:
     """Fit once for each set of test rows, on all other rows or on those before it in `time`.
 
@@ -160,9 +166,15 @@ def run_folds(
                 start = perf_counter()
                 program = recipe.fit(take_sorted(training, kept))
                 seconds = perf_counter() - start
-            answers = tally(program, training.take(rows))
+            tested = training.take(rows)
+            answers = tally(program, tested)
+            grades = (
+                grades_of(recipe.strategy.added_to(program), tested.table, text)
+                if text
+                else (rows[:0], ())
+            )
             advance(1)
-            return Fold(answers, Size.of(program), seconds, warnings)
+            return Fold(answers, Size.of(program), seconds, warnings, grades)
 
         return in_parallel(run, tests)
 

@@ -89,6 +89,16 @@ def test_a_third_outcome_is_told_how_to_keep_its_risk():
     assert "AUC judges the labels alone. To keep a risk" in str(model.evaluate(applicants()))
 
 
+def test_a_learners_grades_are_judged_on_held_out_rows():
+    asked = {"learner": "logistic", "cv": 3, "grades": "A=5%,B=20%,C", "by": "grade"}
+    groups = rulekit.evaluate(applicants(), "y", **asked).groups
+    assert [group.name for group in groups] == ["A", "B", "C"]
+    assert sum(group.rows for group in groups) == 4000
+    assert groups[0].event_rate < 0.05 < groups[1].event_rate < 0.2 < groups[2].event_rate
+    with pytest.raises(rulekit.errors.SettingError, match="--by grade"):
+        rulekit.evaluate(applicants(), "y", **asked | {"by": "region"})
+
+
 def test_the_impact_ratio_is_to_the_most_favoured_large_group():
     model, x = rulekit.parse(STRATEGY), pl.col("x")
     band = pl.when(x < -2).then(pl.lit("few")).when(x > 0.7).then(pl.lit("old")).otherwise("region")

@@ -28,7 +28,7 @@ MODELS = {
     "list": {"max_rules": 7},
     "list under a policy": {"max_rules": 7, "under": POLICY, "flag": 0.3},
     "card under a policy": {"learner": "scorecard", "under": POLICY, "flag": 0.25},
-    "forest": {"learner": "forest", "n_estimators": 15, "max_depth": 6},
+    "forest": {"learner": "forest", "n_estimators": 15, "max_depth": 6, "grades": "A=10%,B"},
 }
 
 

@@ -35,6 +35,10 @@ class Strategy:
     sources: tuple[Program, ...] = ()  # of two steps with one name, the first file's is kept
     grades: GradeBounds | None = None
 
+    def gives_text(self, name: str | None) -> bool:
+        is_grade = bool(self.grades) and name == GRADE
+        return is_grade or any(name in source.named_texts for source in self.sources)
+
     def check(self, training: Training) -> None:
         if self.grades:
             _check_gradable(training.output.n_classes, training.table.by_name)
