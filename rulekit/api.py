@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from rulekit.learners.options import RETRAINING, LearnOptions, Share
+from rulekit.learners.options import GRADES, RETRAINING, LearnOptions, Share
 from rulekit.model import Model
 from rulekit.options import with_keywords
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from rulekit.table.data import ColumnData, Data
     from rulekit.table.options import ReadOptions
 
-_NOT_COMPARED = ("learner", RETRAINING)
+_NOT_COMPARED = ("learner", RETRAINING, GRADES)
 
 
 @with_keywords(LearnOptions)
@@ -43,7 +43,7 @@ def learn(
     return Model(summarised(program, recipe, training, validate)[0] if validate else program)
 
 
-@with_keywords(LearnOptions, but=[RETRAINING])
+@with_keywords(LearnOptions, but=[RETRAINING, GRADES])
 def evaluate(
     data: Data,
     target: ColumnData,
@@ -66,7 +66,7 @@ def evaluate(
     from rulekit.learners.recipe import Recipe
 
     plan = Plan.of(cv, holdout, time)
-    recipe = Recipe.asked_for(LearnOptions.of(keywords, but=[RETRAINING]))
+    recipe = Recipe.asked_for(LearnOptions.of(keywords, but=[RETRAINING, GRADES]))
     column = None if recipe.strategy.gives_text(by) else by
     rows = recipe.read(data, target, options, columns_beside(time, column))
     return evaluate_recipe(recipe, rows, plan, by)

@@ -15,6 +15,8 @@ from rulekit.export.fingerprint import fingerprint
 from rulekit.language.about import Facts, Provenance
 from rulekit.language.program import Cost, Program
 from rulekit.language.values import Label
+from rulekit.learners.decisions.strategy import read_grades, with_grades
+from rulekit.learners.options import Grades
 from rulekit.learners.records.profile import scale_of, with_profile
 from rulekit.learners.records.provenance import is_edited, is_training_table, with_provenance
 from rulekit.passes.simplify import probabilities_used, simplify
@@ -41,6 +43,7 @@ def refit(
     event_rate: float | str | None = None,
     positive: Label | None = None,
     points: bool = False,
+    grades: Grades | None = None,
     options: ReadOptions | None = None,
 ) -> Program:
     """Count a table's rows on each rule. Labels change only with `costs`, `threshold` or `flag`.
@@ -48,7 +51,8 @@ def refit(
     A card that gives only points gets a scale and a risk first.
     With no table, nothing is counted, and only the labels change.
     With `points`, a scorecard's bands get new points first. With `event_rate`, or if the file is
-    calibrated, the odds then move so that the risks average that rate.
+    calibrated, the odds then move so that the risks average that rate. `grades` writes the
+    text `grade`.
     """
     from rulekit.learners.decisions.policy import voters
     from rulekit.learners.recipe import cutoff_goal
@@ -56,19 +60,31 @@ def refit(
     if data is not None and program.scorecard and program.output.classes is None:
         program = _with_risk(program, data, target, weight, count, positive, options)
     goal, output = cutoff_goal(threshold, flag, event_rate, program), program.output
+    bounds = None if grades is None else read_grades(grades)
     if output.classes is None and (costs or threshold is not None or flag is not None):
         raise SettingError("this file predicts a number, so it has no labels to choose")
     new_costs = costs_of(costs, output.classes) if costs else ()
     moves_cutoff = bool(costs) or threshold is not None or flag is not None
     if data is None:
         reads_rows = any(part is not None for part in (target, weight, count, flag, event_rate))
-        if reads_rows or points or not moves_cutoff or options not in (None, DEFAULT_OPTIONS):
+        if (
+            reads_rows
+            or points
+            or not (moves_cutoff or bounds)
+            or options not in (None, DEFAULT_OPTIONS)
+        ):
             raise SettingError(
                 "give a table to count; without one, refit takes only --threshold or --cost, "
-                "and --positive"
+                "--positive and --grades"
             )
         after = _with_moved_cutoff(program, goal, new_costs, positive)
-        keep_claims(program, after, "this cut-off", "choose another, or take the claim out")
+        after = after if bounds is None else with_grades(after, bounds)
+        keep_claims(
+            program,
+            after,
+            "this cut-off" if moves_cutoff else "these grades",
+            "choose another, or take the claim out",
+        )
         return after
     training = _read(program, data, target, weight, count, options)
     training = replace(training, output=replace(output, costs=new_costs), goal=goal)
@@ -85,6 +101,7 @@ def refit(
     # An ensemble's members were counted on samples of these rows, and a cut-off leaves them so.
     keeps_votes = moves_cutoff and not is_edited(program) and is_training_table(program, training)
     after = _refitted(after, training, but=voters(program) if keeps_votes else ())
+    after = after if bounds is None else with_grades(after, bounds)
     remedy = "learn again with --from and the claim's option, or take the claim out of the file"
     keep_claims(program, after, "refitting on this table", remedy)
     if points:

@@ -20,7 +20,7 @@ from rulekit.cli.terminal import FINDING, UNDECIDED, emit_finding, emit_rules
 from rulekit.errors import ClaimError
 from rulekit.files import write_text
 from rulekit.language.program import Program
-from rulekit.learners.options import CUTOFF, LearnOptions
+from rulekit.learners.options import CUTOFF, GRADES, LearnOptions
 from rulekit.options import COMMON
 from rulekit.progress import log
 from rulekit.wording import counted, percent
@@ -120,7 +120,7 @@ def _repeats_a_label(program: Program) -> bool:
 @weight_options()
 @option("--points", is_flag=True, help="Estimate a scorecard's points again.")
 @output_option
-@options_of(LearnOptions, CUTOFF)
+@options_of(LearnOptions, CUTOFF, GRADES)
 @reading_options("engine", "sample")
 def refit_command(
     rules: Program, data: str | None, points: bool, output: str | None, **given: Any
@@ -128,8 +128,9 @@ def refit_command(
     """Recount each rule on a table, which gives it new probabilities.
 
     Labels change only with --threshold, --flag or --cost, and a scorecard's points only with
-    --points. With no DATA, --threshold or --cost moves the cut-off and nothing is recounted. If the
-    change would break a claim of the file, nothing is written and the exit status is 1.
+    --points. With no DATA, --threshold or --cost moves the cut-off, --grades writes grades, and
+    nothing is recounted. If the change would break a claim of the file, nothing is written and the
+    exit status is 1.
     """
     from rulekit.audit.refit import refit
 
