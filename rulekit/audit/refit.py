@@ -209,7 +209,8 @@ def _with_moved_cutoff(
     after = program
     if positive is not None:
         after = _with_event(program, class_named(positive, program.output.classes or ()))
-    after = with_labels(after, goal, costs)
+    if costs or goal.threshold is not None:
+        after = with_labels(after, goal, costs)
     if (block := after.block) and block.score and block != program.result:
         # Rows move between the rules that cut a score, and no answer rests on their counts.
         bare = replace(block, counts=block.counts[:, :0], approximate=frozenset())

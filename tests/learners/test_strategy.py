@@ -60,6 +60,7 @@ def test_a_strategy_reads_alike_on_a_list_and_a_card_and_is_no_edit_of_the_model
 def test_it_lasts_through_refit_simplify_and_retraining(strategy):
     assert_follows_the_strategy(strategy.refit(NEW, flag="30%", event_rate="20%"))
     assert_follows_the_strategy(rulekit.learn(NEW, "y", start=strategy))
+    assert_follows_the_strategy(strategy.distill(NEW))
     short = strategy.simplify(labels_only=True)
     assert short.values(SCORED).equals(strategy.values(SCORED))
 
@@ -86,6 +87,11 @@ def test_named_text_before_the_result_is_a_category_to_the_learner():
     again = rulekit.learn(flat, "y", start=model)
     assert rulekit.parse(again.to_text()) == again
     assert again.values_one({"x": 2, "z": 0}) == {"y": "bad", "segment": "high"}
+
+
+def test_grades_alone_move_no_cut_off():
+    model = rulekit.learn(OLD, "y", threshold=0.15)
+    assert model.refit(grades=GRADES).program.without_later_steps() == model.program
 
 
 def test_new_grades_take_the_place_of_the_old(strategy):

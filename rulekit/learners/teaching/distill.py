@@ -13,6 +13,7 @@ from rulekit.language.program import Cost, Output, Program
 from rulekit.language.rules import Rule, Yields
 from rulekit.language.spelling import label_text
 from rulekit.language.values import Kind, Label
+from rulekit.learners.decisions.strategy import with_values_of
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.records.profile import with_profile
 from rulekit.learners.records.provenance import with_provenance
@@ -135,6 +136,7 @@ def distill(
     program = without_rare_values(program, table)
     made = replace(recipe.provenance, distilled=True)
     program = with_profile(with_provenance(program, training, made), training)
+    program = with_values_of(source, program)
     tested, has_classes = table.take(held_out), bool(output.classes)
     wanted, found = (s.score(tested, proba=has_classes) for s in (scorer, Scorer(program)))
     report = Distillation(
