@@ -86,6 +86,19 @@ def test_every_learner_takes_both(learner):
     assert learn(counted, learner, count="w").to_text() == learn(repeated, learner).to_text()
 
 
+def test_a_list_from_few_good_rows_is_calibrated_on_new_rows(monkeypatch):
+    whole = population(20_000, 9, shift=1.6)
+    samples = [sampled(whole.slice(start, 1200), 10) for start in range(0, 4800, 1200)]
+
+    def error():
+        found = [risks(learn(rows, "rules", weight="w", penalty=0.3), whole) for rows in samples]
+        return abs(np.mean(found) / (whole["y"] == "bad").mean() - 1)
+
+    fitted = error()
+    monkeypatch.setattr("rulekit.learners.weighting._FEW_ROWS", 0)
+    assert fitted < 0.1 < error()
+
+
 def test_a_grouped_table(cli):
     GROUPED.write_csv("t.csv")
     GROUPED[np.repeat(np.arange(4), GROUPED["n"])].drop("n").write_csv("all.csv")
