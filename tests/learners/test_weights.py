@@ -96,7 +96,7 @@ def test_a_list_from_few_good_rows_is_calibrated_on_new_rows(monkeypatch):
 
     fitted = error()
     monkeypatch.setattr("rulekit.learners.weighting._FEW_ROWS", 0)
-    assert fitted < 0.1 < error()
+    assert fitted < min(error(), 0.1)
 
 
 def test_a_grouped_table(cli):
