@@ -53,6 +53,8 @@ def _parts(program: Program, needed: Container[str]) -> Iterator[object]:
         yield "event", program.output.event
     for reason in sorted(program.reasons, key=lambda reason: reason.name):
         yield "reason", reason.name, reason.code, reason.wording
+        if reason.baseline is not None:
+            yield "baseline", reason.baseline
     # Likewise a scorecard counts only where it is not the one that format 2 would imply.
     card, implied = program.scorecard, implied_total(program)
     declared = (card.total, card.baseline) if card else None

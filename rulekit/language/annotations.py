@@ -7,6 +7,7 @@ from lark import Tree
 
 from rulekit.errors import suggestion
 from rulekit.language.about import Datum, read_about
+from rulekit.language.block import Block
 from rulekit.language.bodies import read_condition
 from rulekit.language.claims import (
     Baseline,
@@ -22,6 +23,7 @@ from rulekit.language.claims import (
 )
 from rulekit.language.limits import MAX_ABOUT_DEPTH
 from rulekit.language.program import Input, Program
+from rulekit.language.rules import Yields
 from rulekit.language.scales import actual_scale
 from rulekit.language.scope import Scope, is_name, read_finite, read_name, read_value, read_word
 from rulekit.language.syntax import Fault, Syntax, first_token
@@ -59,7 +61,20 @@ def annotated(program: Program, nodes: list[Syntax], scope: Scope) -> Program:
                 program = replace(program, calibration=_read_calibration(node, scope))
             else:
                 program = replace(program, cutoff=_read_cutoff(node, scope))
+    for node in (node for node in nodes if node.data == "reason"):
+        with scope.noting_faults():
+            _check_baseline(node, program, reasons.get(read_name(node.children[1])))
     return replace(program, claims=tuple(claims), reasons=tuple(reasons.values()))
+
+
+def _check_baseline(node: Syntax, program: Program, line: ReasonText | None) -> None:
+    if line is None or line.baseline is None:
+        return
+    step, card = program.named.get(line.name), program.scorecard
+    if not (isinstance(step, Block) and step.yields is Yields.NUMBER):
+        raise Fault(node, "a baseline is for a block of points; name one, or remove it")
+    if not (card and card.baseline.is_stated):
+        raise Fault(node, "a baseline acts only where the scorecard line says: baseline below")
 
 
 def read_requirement(node: Syntax, scope: Scope) -> Requirement | ValueRequirement:
@@ -146,9 +161,11 @@ def _read_reason(node: Syntax, scope: Scope) -> ReasonText:
         raise Fault(token, f'no input, number or rule is named "{name}"{near}')
     if scope.before_result is not None and name not in scope.before_result:
         raise Fault(token, f"{token} comes after the result, so it is never a reason for it")
-    parts = _read_parts(node, ["code", "wording"])
+    parts = _read_parts(node, ["code", "wording", "baseline"])
+    baseline = read_finite(parts.pop("baseline"), "a baseline") if "baseline" in parts else None
     texts = {word: str(read_value(text, Kind.TEXT, word)) for word, text in parts.items()}
-    return ReasonText(name, texts.get("code"), texts.get("wording"), scope.comments.of(node))
+    comments = scope.comments.of(node)
+    return ReasonText(name, texts.get("code"), texts.get("wording"), comments, baseline)
 
 
 def _read_facts(facts: list[Syntax], depth: int) -> dict[str, Datum]:

@@ -58,6 +58,7 @@ class ReasonText:
     code: str | None = None
     wording: str | None = None
     comments: Comments = NO_COMMENTS
+    baseline: float | None = None  # of a scorecard's block
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,13 @@ class Baseline(StrEnum):
 
     AVERAGE = "average"  # the average row, as for any other model
     BEST = "best"  # each input's best band
+    # As in PMML: the points below, or above, the baseline on each block's `reason` line.
+    BELOW = "below"
+    ABOVE = "above"
+
+    @property
+    def is_stated(self) -> bool:
+        return self in (Baseline.BELOW, Baseline.ABOVE)
 
 
 @dataclass(frozen=True)

@@ -350,6 +350,7 @@ def _odds_text(output: Output, odds: tuple[float, ...]) -> str:
 def _reason_text(reason: ReasonText) -> str:
     parts = {"code": reason.code, "wording": reason.wording}
     texts = [f"{word} {string_text(text)}" for word, text in parts.items() if text is not None]
+    texts += [] if reason.baseline is None else [f"baseline {number_text(reason.baseline)}"]
     return " ".join(["reason", name_text(reason.name), *texts])
 
 

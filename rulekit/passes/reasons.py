@@ -78,6 +78,8 @@ def lower_with_reasons(
         turned = _Explanation(sources, Score(score.weights, -score.direction, None, score.imposed))
         is_turned = builder.one_hot(builder.circuit.answer.prediction)[score.turned]
         amounts = _either(builder, is_turned, turned.amounts, amounts)
+    if score.direction and not builder.n_classes:  # a card without a risk: only what counts against
+        amounts = {name: builder.add(Do.MAX, own, found.zero) for name, own in amounts.items()}
     names = found.in_order(amounts)
     signed = tuple(amounts[name] for name in names)
     sizes = tuple(map(found.size, signed))

@@ -51,12 +51,19 @@ def _joined(tests: list[Test]) -> tuple[Test, ...]:
         last = joined[-1] if joined and joined[-1].subject == test.subject else None
         if last and last.op.is_negated and test.op.is_negated:
             joined[-1] = _set_test([last, test], Op.NOT_IN, last.or_missing and test.or_missing)
+        elif last and last.op is Op.IN and (common := _passed_by_both(last, test)):
+            joined[-1] = common
         elif last and (last.op, test.op) in RANGE_BY_SIDES and last.operand < test.operand:
             op, ends = RANGE_BY_SIDES[last.op, test.op], (last.operand, test.operand)
             joined[-1] = Test(test.subject, op, ends, last.or_missing and test.or_missing)
         else:
             joined.append(test)
     return tuple(joined)
+
+
+def _passed_by_both(listing: Test, other: Test) -> Test | None:
+    kept = [listing._replace(operand=(value,)) for value in listing.operand if other.holds(value)]
+    return _set_test(kept, Op.IN, listing.or_missing and other.holds(None)) if kept else None
 
 
 def _set_test(tests: list[Test], op: Op, or_missing: bool) -> Test:

@@ -63,16 +63,20 @@ def build(
     declared: Mapping[str, Input] | None = None,
     hints: Mapping[str, Kind] | None = None,
     classes: Sequence[Label] | None = None,
+    is_regressor: bool = False,
+    refused: Sequence[Condition] = (),
     header: Comments = NO_COMMENTS,
 ) -> Program:
     """The first output is the file's, and the others are named values.
 
     `fields` are the names of all the inputs. One that is not `declared` takes its kind from the
     constants that it meets, or else from `hints`. `classes` are those of the first output, if its
-    source lists them.
+    source lists them. A row gets no answer where a condition in `refused` is true.
     """
     try:
-        program = _Builder(fields, declared or {}, hints or {}).program(outputs, classes)
+        with _at(outputs[0].place):
+            classes = None if is_regressor else classes or _classes(outputs[0].formula)
+        program = _Builder(fields, declared or {}, hints or {}).program(outputs, classes, refused)
         return parse(to_text(replace(program, header=header)))
     except RuleFileError as error:
         raise UnsupportedError(
@@ -96,12 +100,18 @@ class _Builder:
         self.reserved: set[Named] = set()  # the outputs, whose steps keep their names
         self.n_rules = 0
 
-    def program(self, outputs: Sequence[Named], classes: Sequence[Label] | None) -> Program:
+    def program(
+        self,
+        outputs: Sequence[Named],
+        classes: Sequence[Label] | None,
+        refused: Sequence[Condition],
+    ) -> Program:
         first, *others = outputs
         self.taken.update(own.name for own in outputs)
         self.reserved = {own for own in outputs if own.name not in self.fields}
         with _at(first.place):
-            output, result, answer = self._result(first, classes or _classes(first.formula))
+            lines = [tests for own in refused for tests in self._holding(own, True, False)]
+            output, result, answer = self._result(first, classes)
         steps, self.steps = tuple(self.steps), []
         for named in others:
             self._step(named)
@@ -109,8 +119,8 @@ class _Builder:
         if answer is not None:
             circuit = lower(program)
             if circuit.nodes[circuit.named[answer][0]].may_be_missing:
-                return replace(program, abstentions=(Abstention((Test(answer, Op.MISSING),)),))
-        return program
+                lines.append((Test(answer, Op.MISSING),))
+        return replace(program, abstentions=tuple(map(Abstention, dict.fromkeys(lines))))
 
     def _result(
         self, named: Named, classes: Sequence[Label] | None

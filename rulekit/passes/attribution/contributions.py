@@ -69,7 +69,7 @@ class Attribution:
                     self._block(position)
                 elif sources.names[position] and self._weights.get(position):
                     self._pass_on(position, self._weights[position])
-            interacting = set(self._terms) if sources.total else set()
+            interacting = set(self._terms) if sources.total and not sources.stated else set()
             in_best = dict(self._credit_bands(*pair) for pair in self._bands.items())
         self.shift = self._as_node(self._shift)  # from the typical row's sum to the reference
         # The part of each contribution that may be given as a reason.
@@ -136,7 +136,8 @@ class Attribution:
         adverse = self.direction * np.array(list(factors.values()))
         references = typical = np.array([self.typical[position] for position in factors])
         best = values[:, (adverse @ values).argmin()] if values.size else typical
-        if self.from_best or adverse @ best > adverse @ typical:
+        is_stated = not sources.stated.keys().isdisjoint(factors)
+        if not is_stated and (self.from_best or adverse @ best > adverse @ typical):
             references = best
         self._shift[None] += self.direction * (adverse @ (references - typical))
         self.baselines.update(zip(factors, references.tolist()))

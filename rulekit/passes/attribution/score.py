@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.language.block import Block
+from rulekit.language.claims import Baseline
 from rulekit.language.program import Output, rarer
 from rulekit.language.rules import Rule, constants_of
 from rulekit.passes.attribution.contributions import Weight
@@ -39,6 +40,10 @@ def find_score(sources: Sources) -> Score:
     builder, program = sources.builder, sources.program
     circuit, event, shares = builder.circuit, program.event, builder.circuit.probabilities
     if not builder.n_classes:
+        if (card := program.scorecard) and sources.total:
+            return Score(
+                {sources.total[0]: {None: 1.0}}, 1 if card.baseline is Baseline.ABOVE else -1
+            )
         number = circuit.answer.prediction
         return Score({number: {None: 1.0}}, imposed=_imposed(sources, ()))
     if cut := _cut_score(sources):

@@ -20,7 +20,14 @@ _FEW_INPUTS = 3  # a named number that weighs more is a score, and not a figure 
 class Sources:
     def __init__(self, builder: Builder) -> None:
         self.builder, self.program, self.nodes = builder, builder.program, builder.nodes
-        self.worded = {line.name for line in self.program.reasons}
+        lines = self.program.reasons
+        self.worded = {own.name for own in lines if own.baseline is None or own.code or own.wording}
+        # The blocks of points whose baseline the file states.
+        self.stated = {
+            builder.named[own.name][0]: own.baseline
+            for own in lines
+            if own.baseline is not None and own.name in builder.named
+        }
         card = self.program.scorecard
         self.total: Sequence[int] = builder.named.get(card.total, ()) if card else ()
         self.names: list[tuple[str, ...]] = []  # of the reasons behind each node: the first few
@@ -55,7 +62,7 @@ class Sources:
                     names = (title,)
                     self.figures.add(position)
                 self.names.append(names)
-                value = self._typical(node)
+                value = self.stated.get(position, self._typical(node))
                 self.typical.append(np.float64(value if math.isfinite(value) or not names else 0))
 
     def varying(self, node: Node) -> list[int]:
