@@ -127,7 +127,7 @@ def _with_round_default(
     if default == float(f"{default:.2g}") or item.kind is Kind.BOOLEAN:
         return item
     is_same = values == default
-    if is_common(np.count_nonzero(is_same) if counts is None else counts[is_same].sum(), total):
+    if is_common(float((is_same if counts is None else counts[is_same]).sum()), total):
         return item
     span = float(np.fmax.reduce(values)) - float(np.fmin.reduce(values))
     rounded = _blurred(default, span)
