@@ -34,6 +34,7 @@ class ScreenedColumn:
     order: list[Cell]
     guessed: bool  # whether the codes or the order were found, and not declared
     information_value: float | None  # with more than two classes, the mean of each against the rest
+    may_leak: bool
     used: bool
     why_not: str | None
 
@@ -90,9 +91,8 @@ def _type(column: ScreenedColumn) -> str:
 
 
 def _use(column: ScreenedColumn) -> str:
-    is_suspect = (column.information_value or 0) > NEAR_LEAK
     use = "yes" if column.used else f"no: {column.why_not}"
-    return f"{use}; a leak?" if is_suspect else use
+    return f"{use}; a leak?" if column.may_leak else use
 
 
 def screen(
@@ -163,6 +163,7 @@ def screening_of(program: Program, training: Training) -> Screening:
             plain(column.order),
             column.is_guessed,
             value,
+            training.output.n_classes == 2 and (value or 0) > NEAR_LEAK,
             reason is None,
             reason,
         )

@@ -62,3 +62,8 @@ def test_codes_change_the_fingerprint_and_an_order_does_not():
 def test_a_wrong_declaration_is_explained(old, new, says):
     with pytest.raises(RuleFileError, match=says):
         rulekit.parse(TEXT.replace(old, new))
+
+
+def test_verify_catches_a_scorer_that_takes_a_code_for_a_number(tmp_path):
+    (path := tmp_path / "scorer.py").write_text(rulekit.parse(TEXT.replace("-9, ", "")).to_python())
+    assert "x = -9" in str(rulekit.parse(TEXT).verify(scorer=path))
