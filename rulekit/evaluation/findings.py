@@ -1,6 +1,6 @@
 """What a validator should be told of a model's groups, periods and grades.
 
-Each kind of finding allows for the number of groups: chance alone gives it in 5% of tables at most.
+The tests allow for the number of groups, so that chance alone seldom fails any of them.
 """
 
 import math

@@ -135,8 +135,9 @@ def _typical(item: Input, table: Table | None) -> Value | None:
         return item.default
     column = table.by_name[item.name]
     typical = declare(replace(column, values=column.values[~column.gaps()])).default
-    stored = column.levels.index(typical) if typical in (column.levels or ()) else typical
-    if typical is None or is_common(np.count_nonzero(column.values == stored), table.n_rows):
+    levels = column.levels or ()
+    stored = levels.index(typical) if typical is not None and typical in levels else typical
+    if typical is None or is_common(int(np.sum(column.values == stored)), table.n_rows):
         return typical
     return float(f"{typical:.2g}") if item.kind is Kind.NUMBER else None
 

@@ -186,7 +186,11 @@ def _model_parts(program: Program, evidence: ReportEvidence) -> dict[str, object
         "quality": quality,
         "card": card,
         "steps": _step_texts(program, with_result=block is None or is_abridged),
-        "values": {name: step_text(program, program.named[name]) for name in program.value_names},
+        "values": {
+            s.name: step_text(program, s)
+            for s in program.all_steps
+            if s.name in program.value_names
+        },
         "abstentions": [condition_parts(program, line.tests) for line in program.abstentions],
         "rules": rules,
         "longest_test": 1_000 if is_wordy else MAX_CHARACTERS,

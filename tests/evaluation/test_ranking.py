@@ -61,7 +61,7 @@ def test_each_line_of_gains_is_what_its_threshold_would_do(data, body):
     model, weight = rulekit.parse(HEAD + body), 1 + np.arange(1000) % 3
     risk, is_bad = model.predict_proba(data)[:, 0], data["y"] == "bad"
     quality = model.evaluate(data, weight=weight).quality
-    assert len(quality.gains) == (3 if body is GRADES else 9)
+    assert len(quality.gains) == (3 if body is GRADES else 8)  # z > 2 alone flags over 2%
     for line in quality.gains:
         flags = (risk >= line.threshold) | ((data["z"] > 2) & (body is SCORE))
         means = (flags, True), (flags, is_bad), (risk, flags), (is_bad, flags), (is_bad, ~flags)
