@@ -13,8 +13,7 @@ from rulekit.language.claims import Requirement, ValueRequirement
 from rulekit.language.parser import parse
 from rulekit.language.printer import to_text
 from rulekit.runtime.reference import Interpreter
-from tests.support.small_worlds import every_row, random_risk_model, randoms
-from tests.support.strategies import (
+from tests.support.named_values import (
     MODEL,
     STRATEGY,
     full_answers,
@@ -22,6 +21,7 @@ from tests.support.strategies import (
     value_test,
     with_strategy,
 )
+from tests.support.small_worlds import every_row, random_risk_model, randoms
 
 
 def passes(program, tests, answer):

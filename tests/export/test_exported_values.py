@@ -16,8 +16,8 @@ from rulekit.export.sql import to_sql
 from rulekit.export.sql.saved import read_saved
 from rulekit.language.printer import to_text
 from tests.support.engines import ALWAYS, database
+from tests.support.named_values import STRATEGY
 from tests.support.programs import edge_rows, programs_with_values, values_of
-from tests.support.strategies import STRATEGY
 
 
 def assert_agrees(program, scorer):

@@ -14,8 +14,8 @@ from rulekit.runtime.compiled.scorer import CompiledScorer
 from rulekit.runtime.reference import Interpreter
 from rulekit.runtime.rows import RowInterpreter
 from rulekit.runtime.vectorised import CircuitScorer
+from tests.support.named_values import MODEL, STEPS, STRATEGY
 from tests.support.programs import cleaned, edge_rows, programs_with_values, table_of, values_of
-from tests.support.strategies import MODEL, STEPS, STRATEGY
 
 ROWS = pl.DataFrame({"x": [1, 3, 7, 20, 2000, None], "channel": ["web"] * 5 + ["shop"]})
 ANSWERS = {
