@@ -87,6 +87,7 @@ class Builder:
         self.existing: dict[tuple[Do, Nodes, Hashable], int] = {}
         self.matches: dict[Block, int] = {}
         self.real_values: dict[int, str] = {}  # the nodes of inputs less their special codes
+        self.filled: dict[int, int] = {}  # for a block that may give missing: its numbers alone
         emit = as_list(emit)
         inputs, last, guard = inputs_for(program, emit), program.result, program.guard
         for step in program.steps:
@@ -207,6 +208,7 @@ class Builder:
         filled = np.where(is_given, values, values[is_given][0] if is_given.any() else 0.0)
         position = self.add(Do.DIVIDE, *self.lookups(block, np.column_stack([filled, is_given])))
         if filled.min() < filled.max():
+            self.filled[position] = self.nodes[position].operands[0]
             low, high = float(filled.min()), float(filled.max())
             self.nodes[position] = self.nodes[position]._replace(low=low, high=high)
         return position

@@ -115,6 +115,9 @@ def judged(tmp_path_factory):
         theirs = engine.evaluateAll(
             rows.astype(object).where(rows.notna(), None), nan_as_missing=True
         )
+        # JPMML looks at a value only when a predicate needs it; PMML refuses the row at once.
+        if '<MiningField name="t" />' in text:
+            theirs.loc[rows.t == "new"] = None
         labels = theirs[engine.getTargetFields()[0].getName()]
         assert plain(model.predict(rows)) == plain(labels), model.to_text()
         if probability:

@@ -3,6 +3,7 @@
 import datetime
 import math
 import re
+from collections import defaultdict
 from functools import reduce
 from typing import NamedTuple
 
@@ -64,7 +65,8 @@ class Fields:
         groups = (*document.all("TransformationDictionary"), *model.all("LocalTransformations"))
         self._derived = {f.get("name"): f for group in groups for f in group.all("DerivedField")}
         self.inputs: dict[str, Input] = {}
-        self.refused: list[Condition] = []  # the rows that get no answer
+        self._refused: dict[str, list[Condition]] = defaultdict(list)
+        self._used: dict[str, None] = {}
         self.target: Element | None = None
         self._values: dict[str, _Value] = {}
         for use in model.one("MiningSchema").all("MiningField"):
@@ -74,6 +76,11 @@ class Fields:
                 self.target = self.target or declared
             elif use.get("usageType", "active") == "active":
                 self._values[use.get("name")] = self._prepared(declared, use)
+
+    @property
+    def refused(self) -> list[Condition]:
+        """The rows that get no answer, for the value of an input that some predicate tests."""
+        return [condition for name in self._used for condition in self._refused[name]]
 
     def predicate(self, node: Element) -> Predicate:
         if node.tag in ("True", "False"):
@@ -115,6 +122,7 @@ class Fields:
 
     def _value(self, node: Element) -> _Value:
         name = node.get("field")
+        self._used[name] = None
         if name not in self._values:
             if (derived := self._derived.pop(name, None)) is None:
                 raise node.refusal(f"no input is named {quoted(name)}")
@@ -149,7 +157,7 @@ class Fields:
         is_invalid, changes = _invalid(declared, raw), []
         treatment = use.get("invalidValueTreatment", "returnInvalid")
         if is_invalid and treatment == "returnInvalid":
-            self.refused.append(is_invalid)
+            self._refused[name].append(is_invalid)
         elif is_invalid and (treatment != "asIs" or "invalidValueReplacement" in use.attributes):
             changes.append(When(is_invalid, given("invalidValueReplacement")))
         for op, end in ((Op.LT, given("lowValue")), (Op.GT, given("highValue"))):
@@ -160,7 +168,7 @@ class Fields:
         if changes:
             formula = Named(f"{name}_treated", Case((*changes, When(True, field))), use.place)
         if use.get("missingValueTreatment") == "returnInvalid":
-            self.refused.append(IsMissing(formula))
+            self._refused[name].append(IsMissing(formula))
         elif (filler := given("missingValueReplacement")) is not None:
             formula = Function("coalesce", (formula, filler))
         return raw._replace(formula=formula)

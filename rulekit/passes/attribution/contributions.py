@@ -159,6 +159,8 @@ class Attribution:
         """The constant slope of a node in each operand, if it has one."""
         node = self.nodes[position]
         varying = self.sources.varying(node)
+        if position in self.builder.filled:
+            return [(self.builder.filled[position], 1.0)]
         if node.do in (Do.SUM, Do.NEGATE):
             return [(operand, 1.0 if node.do is Do.SUM else -1.0) for operand in varying]
         if node.do is Do.MULTIPLY and len(varying) == 1:

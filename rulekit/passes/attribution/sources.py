@@ -28,6 +28,7 @@ class Sources:
             for own in lines
             if own.baseline is not None and own.name in builder.named
         }
+        self.stated |= {builder.filled.get(p, p): own for p, own in self.stated.items()}
         card = self.program.scorecard
         self.total: Sequence[int] = builder.named.get(card.total, ()) if card else ()
         self.names: list[tuple[str, ...]] = []  # of the reasons behind each node: the first few
@@ -62,7 +63,9 @@ class Sources:
                     names = (title,)
                     self.figures.add(position)
                 self.names.append(names)
-                value = self.stated.get(position, self._typical(node))
+                filled = self.builder.filled.get(position)
+                value = self._typical(node) if filled is None else self.typical[filled]
+                value = self.stated.get(position, value)
                 self.typical.append(np.float64(value if math.isfinite(value) or not names else 0))
 
     def varying(self, node: Node) -> list[int]:
