@@ -100,7 +100,7 @@ class Runs:
             aim = effect[b] if is_fixed else estimate[b]
             band = np.flatnonzero(values == values[abs(values - aim).argmin()])
             # Within the band they go to the end that is more like them, in case it is cut.
-            places = np.cumsum(sizes[band]) / (sizes[band].sum() + 1e-9) - 0.5
+            places = (np.cumsum(sizes[band]) - sizes[band] / 2) / (sizes[band].sum() + 1e-9) - 0.5
             trend = np.sum(places * sizes[band] * (estimate[first:][band] - values[band]))
             homes[b] = band[-1 if trend * (estimate[b] - values[band[0]]) > 0 else 0]
             if effect[b] in values:  # they have no band of their own

@@ -16,7 +16,7 @@ SAME_RATE = 1e-9  # event rates that differ by less are equal
 
 # The chi-squared that each side of a turn needs. The best of many cuts reaches about 10 by chance.
 _STRONG = 15.0
-_LEAST_STEP = 1.0  # the same between neighbours: their event rates are a standard error apart
+_LEAST_STEP = 0.25  # the same between neighbours: their rates are half a standard error apart
 
 
 class Limits(NamedTuple):

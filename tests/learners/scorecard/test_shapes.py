@@ -216,3 +216,12 @@ def test_refit_keeps_plain_points_plain_and_is_silent_about_a_plain_card(caplog)
     caplog.clear()
     learn_card(applicants(), penalty=4).refit(applicants(), points=True)
     assert not caplog.text
+
+
+def test_a_large_safe_code_joins_the_safe_end_of_few_values():
+    cells = {1: (220, 0.47), 2: (210, 0.42), 3: (50, 0.24), -9: (320, 0.11)}
+    bad = np.concatenate([np.arange(n) < n * rate for n, rate in cells.values()])
+    x = np.repeat(list(cells), [n for n, _ in cells.values()])
+    model = learn_card(pl.DataFrame({"x": x, "bad": bad * 1}), special={"x": [-9]})
+    code, *real = points_along(model, "x")
+    assert code == real[-1] > real[0] + 30
