@@ -169,7 +169,7 @@ class Coverage:
         return replace(program, result=Block.of(map(folded, rules)))
 
     def _as_value(self, test: Test) -> Test:
-        """Write a test as `==` if it is about one known text, whole number or special code."""
+        """Write a test as `==` if it is about one known text or whole number."""
         known = self.inputs[test.subject].known or ()
         if test.op is Op.NE and len(known) == 2 and test.operand in known:
             return test._replace(op=Op.EQ, operand=known[1 - known.index(test.operand)])
@@ -179,8 +179,8 @@ class Coverage:
         inside = distinct[slice(*distinct.searchsorted([low, high], "right"))]
         if len(inside) != 1 or not inside[0].is_integer():
             return test
-        is_code = inside[0] < 0 or (high - low == 1 and (distinct == distinct.round()).all())
+        is_whole = high - low == 1 and (distinct == distinct.round()).all()
         value = test._replace(op=Op.EQ, operand=float(inside[0]))
         default = self.inputs[test.subject].default
         keeps_gaps = value.holds(None, default) == test.holds(None, default)
-        return value if is_code and keeps_gaps else test
+        return value if is_whole and keeps_gaps else test

@@ -20,8 +20,8 @@ from rulekit.passes.combining import cheapest
 _CLEAR_GAIN = 5.0  # of log loss, for which a cut leaves its round number
 _NO_GAIN = 1.5  # of log loss: cuts this close to the best cannot be told from it
 _MANY_CUTS = 40  # a cut may move by one bin, and one more for so many in its column
-_LEAST_GAIN = 0.5  # of log loss on the real rows, that each test of a rule must save,
-_LEAST_FALLING_GAIN = 1.25  # and in a falling list, whose search heeds the labels more
+_LEAST_GAIN = 0.5  # of log loss on the real rows, that each test of a rule must save
+_STEERING_GAIN = 1.5  # that a test must save beyond keeping gaps out
 _ENOUGH_GAPS = 100  # rows, or a tenth of the table, to show that missing values are safe
 
 Marks = Mapping[str, np.ndarray]  # for each ordered column, the cuts between its bins
@@ -371,12 +371,11 @@ class Constraints:
     def pruned(self, rules: Sequence[Rule]) -> list[Rule]:
         """Drop new rules that fit the teacher but save too little loss on the real rows."""
         rules, loss = list(rules), self._log_loss(rules)
-        least = _LEAST_FALLING_GAIN if self.is_falling else _LEAST_GAIN
         for place in reversed(range(len(rules) - 1)):
             tests, shorter = rules[place].tests, rules[:place] + rules[place + 1 :]
             if not any(test in self.fixed for test in tests):
                 without = self._log_loss(shorter)
-                if without - loss < least * len(tests) and self.are_met(shorter):
+                if without - loss < _LEAST_GAIN * len(tests) and self.are_met(shorter):
                     rules, loss = shorter, without
         return rules
 
@@ -390,7 +389,7 @@ class Constraints:
                     wider = _with_tests(rules, place, (*others, test._replace(or_missing=True)))
                     shorter = _with_tests(rules, place, others)
                     saved = self._log_loss(shorter) - self._log_loss(wider)
-                    if not test.or_missing and saved < _LEAST_FALLING_GAIN:
+                    if not test.or_missing and saved < _STEERING_GAIN:
                         rules = shorter if others else rules[:place] + rules[place + 1 :]
         return self.repaired(rules)
 

@@ -39,8 +39,9 @@ _ALERTS_PRICE = 0.04
 _INVERSION = 0.6  # the length of putting a rule above a riskier one,
 _ZIGZAG = 0.5  # and what is added if it is above a safer one too
 # A falling list is fitted to the AUC too, so its tests save more and cost more.
-_FALLING_PRICE, _FALLING_EXPONENT = 0.065, 1.15
-_FALLING_INVERSION = 1.0  # those that the search leaves are mended when the list is finished
+_FALLING_PRICE, _FALLING_EXPONENT = 0.052, 1.22
+# Low, or the search would fit the labels' noise to avoid one. Finishing mends those that it leaves.
+_FALLING_INVERSION = 0.3
 _PAIR_COST = 15.0  # over the number of rows: this weighs the AUC about three times as the log loss
 _CHANCE_SAVING = 20.0  # of log loss: a teacher that saves no more may have found nothing
 # With costs, a unit of their loss counts as this much log loss, and the price of length rises.
@@ -82,7 +83,18 @@ def fit_rules(
         fit = _Fit(constraints, is_risk, source, asked, seed)
         advance(0.25)
         if old is not None:
-            return _retrained(fit, old)
+            program, moved = _retrained(fit, old)
+            allowed = training.goal.max_moved
+            if allowed is not None and moved > allowed and is_falling and not settings.order:
+                log.warning(
+                    "falling risks would move more rows than --max-moved allows, "
+                    "so the new list's risks need not fall"
+                )
+                fit = _Fit(replace(constraints, is_falling=False), is_risk, source, asked, seed)
+                program, moved = _retrained(fit, old)
+            if allowed is not None and moved > allowed:
+                raise too_many_moved(moved, allowed)
+            return program
         rules = fit.searched(advance)
         if fit.has_budget and len(rules) == 1:
             # No alert fits the budget. A list of risks at least shows which budgets would do.
@@ -279,8 +291,11 @@ class _Fit:
         return replace(program, result=block)
 
 
-def _retrained(fit: _Fit, old: OldList) -> Program:
-    """The old list with the changes that are worth their price, within the cap on moved rows."""
+def _retrained(fit: _Fit, old: OldList) -> tuple[Program, float]:
+    """The old list with the changes that are worth their price, within the cap on moved rows.
+
+    The share that moved is returned too. It is over the cap only if the old rules move as many.
+    """
     constraints, allowed = fit.constraints, old.training.goal.max_moved
     # Under a direction every rule needs rows, as its risk must be known.
     start = old.binned(len(fit.features), 1e-3 if constraints.directions else -1.0)
@@ -300,9 +315,10 @@ def _retrained(fit: _Fit, old: OldList) -> Program:
             rules = fit.refined(fit.within_budget(found, objective, old.rules))
         rules = old.labelled(constraints, rules, _LABEL_MARGIN * factor)
         program = old.continued(fit.program(rules, old.rules))
-        if allowed is None or (moved := moved_share(old.program, program, old.training)) <= allowed:
-            return program
-    raise too_many_moved(moved, allowed or 0.0)
+        moved = 0.0 if allowed is None else moved_share(old.program, program, old.training)
+        if moved <= (allowed or 0.0):
+            break
+    return program, moved
 
 
 def _constraints(

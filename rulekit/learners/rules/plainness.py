@@ -11,7 +11,7 @@ from rulekit.learners.shared.binning import GAP_BIN, OTHER_BIN, Feature
 from rulekit.runtime.vectorised import holds
 from rulekit.table.training import Training
 
-_CLEAR_SIGN = 0.2  # by how much the share with a value is higher among the events than the rest
+_CLEAR_SIGN = 0.3  # by how much the share with a value is higher among the events than the rest
 
 
 def steering_columns(sample: Training) -> set[str]:

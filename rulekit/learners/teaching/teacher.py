@@ -10,12 +10,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rulekit.learners.shared.binning import BinnedRows
-from rulekit.learners.teaching.additive import fit_additive
-from rulekit.learners.teaching.boosting import QUICK, THOROUGH, boost
+from rulekit.learners.shared.logistic import log_loss, sigmoid
+from rulekit.learners.teaching.additive import AdditiveFit, fit_additive
+from rulekit.learners.teaching.boosting import QUICK, BoostedFit, boost
 from rulekit.learners.teaching.forest import Forest
 from rulekit.table.columns import Table
 
-_LABEL_SHARE, _QUICK_LABEL_SHARE = 0.1, 0.4
+_LABEL_SHARE, _QUICK_LABEL_SHARE = 0.1, 0.25
 _FEW_ROWS = 30  # too few to tell how good the teacher is
 _ADDITIVE_BINS, _ADDITIVE_SWEEPS = 16, 4
 _BOOSTED_SHARE = 0.7  # of the votes between two classes; the forest has the rest
@@ -44,8 +45,7 @@ class Teacher:
         if self.n_classes != 2:
             shares = self.forest_votes()
             return shares, shares[: len(self.rows.targets)].copy()
-        start = _additive_log_odds(self.rows) if self.is_quick else None
-        fit = boost(self.rows, self.random, QUICK if self.is_quick else THOROUGH, start)
+        fit = _quick_fit(self.rows, self.random) if self.is_quick else boost(self.rows, self.random)
         shares, held_out = (np.column_stack([1 - p, p]) for p in fit[:2])
         return shares.astype(np.float32), held_out
 
@@ -63,8 +63,24 @@ class Teacher:
         return Forest.of(self.rows, self.n_classes).shares(self.random)
 
 
-def _additive_log_odds(rows: BinnedRows) -> np.ndarray:
-    """By an additive model on coarser bins, since its time grows with the cube of their number."""
+def _quick_fit(rows: BinnedRows, random: np.random.Generator) -> BoostedFit:
+    """An additive model, and the few trees that correct it."""
+    additive = _coarse_additive_fit(rows)
+    start = _log_odds(additive.probabilities)
+    fit = boost(rows, random, QUICK, start)
+    # The additive model has seen every row. Take each row's average pull on it out again.
+    optimism = additive.loss - log_loss(start, rows.targets, rows.weights)
+    errors = rows.targets - fit.held_out
+    pull = min(optimism / max(np.sum(rows.weights * errors**2), 1e-9), 1.0)
+    return fit._replace(held_out=sigmoid(_log_odds(fit.held_out) - pull * errors))
+
+
+def _log_odds(risks: np.ndarray) -> np.ndarray:
+    return np.log((risks + 1e-6) / (1 - risks + 1e-6))
+
+
+def _coarse_additive_fit(rows: BinnedRows) -> AdditiveFit:
+    """On fewer bins, since its time grows with the cube of their number."""
     features, bins = list(rows.features), rows.bins.copy()
     residuals = rows.weights * (rows.targets - np.average(rows.targets, weights=rows.weights))
     for f, feature in enumerate(rows.features):
@@ -75,8 +91,7 @@ def _additive_log_odds(rows: BinnedRows) -> np.ndarray:
             coarser = np.append(0, 1 + (np.arange(feature.n_bins - 1) - first + step - 1) // step)
             bins[f] = coarser.take(bins[f])
     coarse = BinnedRows(features, bins, rows.targets.astype(np.float64), rows.weights)
-    risks = fit_additive(coarse, _ADDITIVE_SWEEPS).probabilities.clip(1e-6, 1 - 1e-6)
-    return np.log(risks / (1 - risks))
+    return fit_additive(coarse, _ADDITIVE_SWEEPS)
 
 
 def _best_cut(bins: np.ndarray, n_bins: int, residuals: np.ndarray, weights: np.ndarray) -> int:

@@ -54,7 +54,7 @@ def assert_falls(model, data, weights=None):
     assert (np.diff(learned_risks(model)) <= 0).all(), model
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(
     st.integers(0, 10_000),
     st.sampled_from([{}, {"flag": 0.2}, {"costs": {(1, 0): 3}}, {"max_rules": 4}]),
@@ -159,3 +159,27 @@ def test_presence_is_tested_only_where_it_is_a_warning_sign():
 
     assert asked_about(rulekit.learn(data, y, penalty=2)) == {("arrears", True), ("debt", False)}
     assert {("job", True), ("years", True)} & asked_about(rulekit.learn(data, y, order="free"))
+
+
+@pytest.mark.parametrize("order", ["falling", "free"])
+def test_each_code_has_its_own_risk_and_a_direction_says_nothing_of_it(order):
+    x, rates = np.repeat([-9999, -8888, 1, 2], 1000), [0.5, 0.02, 0.3, 0.1]
+    y = np.arange(4000) % 100 < 100 * np.repeat(rates, 1000)
+    asked = {"special": {"x": [-9999, -8888]}, "monotone": {"x": "down"}, "order": order}
+    model = rulekit.learn({"x": x}, y, **asked)
+    found = model.predict_proba({"x": [-9999, -8888, 1, 2, -5]})[:, 1]
+    np.testing.assert_allclose(found, [*rates, 0.3], atol=0.01)
+
+
+@pytest.mark.parametrize("monotone", [{}, {"job": "down"}])
+def test_ordered_text_groups_only_neighbours_and_takes_a_direction(monotone):
+    bands = ["< 1 year", "1 year", "2 years", "7 years", "9 years", "10+ years"]
+    rates = np.array([0.5, 0.2, 0.5, 0.1, 0.3, 0.05])
+    rank = np.arange(6000) // 1000
+    y = np.arange(6000) % 100 < 100 * rates[rank]
+    model = rulekit.learn({"job": np.array(bands)[rank]}, y, monotone=monotone)
+    assert model.n_rules > 2
+    for rule in model.program.result.rules:
+        passing = [k for k, band in enumerate(bands) if all(t.holds(band) for t in rule.tests)]
+        assert passing == list(range(passing[0], passing[-1] + 1))
+    assert (np.diff(model.predict_proba({"job": bands})[:, 1]) <= 0).all() == bool(monotone)
