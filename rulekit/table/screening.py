@@ -28,7 +28,7 @@ _BALANCED_ROWS = 300
 
 def why_useless(column: Column) -> str | None:
     """Why a column can say nothing of new rows, if it cannot."""
-    if column.order:
+    if column.order and not column.is_guessed:
         return None
     return _why_useless_text(column) if column.kind is Kind.TEXT else _why_useless_number(column)
 
