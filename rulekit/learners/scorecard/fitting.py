@@ -160,11 +160,6 @@ class Fit:
                 )
             penalty = replace(penalty, max_conditions=max(penalty.max_conditions - excess, 0))
 
-    def is_plain(self, block: Block) -> bool:
-        """Whether an old block keeps the rules of shape on these rows."""
-        points = self.converter.read(block)
-        return not (any(self._mended(points, {})) or self._broken_interactions(points))
-
     def _plain_points(
         self, weights: Weights, held: Weights, scale: Scale, old: Mapping[Term | int, Block]
     ) -> Weights:

@@ -16,7 +16,6 @@ from rulekit.learners.scorecard.refitting import warn_of_shapes
 from rulekit.learners.scorecard.terms import Term, Weights
 from rulekit.runtime.recount import recount
 from rulekit.table.training import Training
-from rulekit.wording import percent
 
 # Prices for a change to an old card, as multiples of a condition's. They rise until few rows move.
 _CHANGE_PENALTIES = (3, 6, 12, 24, 96, 1e12)
@@ -36,23 +35,18 @@ def retrained(old: Program, training: Training, settings: ScorecardSettings, see
         settings = replace(settings, max_conditions=max(settings.max_conditions - others, 1))
     whole = training.goal.whole and read_as(old, training.goal.whole, "old card")
     goal = replace(training.goal, whole=whole and with_numbers(numbers, whole))
-    fit = Fit(replace(with_numbers(numbers, training), goal=goal), settings, seed, old=blocks)
+    rows = replace(with_numbers(numbers, training), goal=goal)
     output = replace(training.output, comments=old.output.comments)
     frame = replace(old, inputs=training.inputs, output=output, claims=(), reasons=())
     frame = replace(frame.without_about(), cutoff=None)
     allowed = training.goal.max_moved
-    for base, revised in _revisions(fit, card, blocks):
+    for base, revised in _candidates(rows, settings, seed, card, blocks):
         program = with_points(frame, base, revised, blocks)
         program = labelled(program) if output.costs != old.output.costs else program
         if allowed is None or (moved := moved_share(old, program, training)) <= allowed:
             _check_named_bands(old, program)
             warn_of_shapes(program, whole or training, settings)  # of blocks that were kept
             return recount(program, training)
-    if any(not fit.is_plain(block) for block in blocks):
-        raise SettingError(
-            f"giving the old card plain shapes on these rows moves {percent(moved)} of them; raise "
-            "--max-moved, or keep its bands with --set shape=free --set min_band=0"
-        )
     raise too_many_moved(moved, allowed or 0.0)
 
 
@@ -85,7 +79,18 @@ def _old_card(old: Program, training: Training, settings: ScorecardSettings) -> 
     return card
 
 
-def _revisions(fit: Fit, card: Card, old: Sequence[Block]) -> Iterator[tuple[float, list[Block]]]:
+def _candidates(
+    rows: Training, settings: ScorecardSettings, seed: int, card: Card, old: Sequence[Block]
+) -> Iterator[tuple[float, list[Block]]]:
+    """Plain cards and, if they all move too many rows, the old card in its own shapes."""
+    yield from _revisions(Fit(rows, settings, seed, old=old), card, old, _CHANGE_PENALTIES)
+    free = replace(settings, shape="free", min_band=0.0)
+    yield from _revisions(Fit(rows, free, seed, old=old), card, old, _CHANGE_PENALTIES[-1:])
+
+
+def _revisions(
+    fit: Fit, card: Card, old: Sequence[Block], factors: Sequence[float]
+) -> Iterator[tuple[float, list[Block]]]:
     """Base points and blocks, ever closer to the old card's."""
     rows, scale = fit.rows, card.scale
     was: Weights = {(): card.base}
@@ -101,7 +106,7 @@ def _revisions(fit: Fit, card: Card, old: Sequence[Block]) -> Iterator[tuple[flo
     base = was.pop(())
     start = {term: scale.unit * points for term, points in was.items()}
     residual, curvature = rows.derivatives(start | {(): (base - scale.offset) * scale.unit})
-    for factor in _CHANGE_PENALTIES:
+    for factor in factors:
         penalty = replace(
             fit.penalty, old=frozenset(start), change_penalty=factor * fit.penalty.price
         )

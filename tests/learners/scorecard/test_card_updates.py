@@ -120,7 +120,7 @@ def test_only_the_block_that_the_rows_speak_against_changes():
     def moved(model):
         return np.mean(np.asarray(model.predict(table)) != np.asarray(old.predict(table)))
 
-    assert moved(new) > 0.02 >= moved(learn_card(table, start=old, max_moved="2%", shape="free"))
+    assert moved(new) > 0.02 >= moved(learn_card(table, start=old, max_moved="2%"))
 
 
 def test_a_cap_shortens_an_old_card():

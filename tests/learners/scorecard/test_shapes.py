@@ -10,7 +10,6 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import rulekit
-from rulekit.errors import SettingError
 from rulekit.runtime.recount import fired
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.reading import read_inputs
@@ -156,12 +155,15 @@ def test_min_band_takes_a_percentage_and_a_tiny_table_is_told_of_it(caplog):
     assert len(learn_card(tiny, min_band=0).card()) >= 2
 
 
-def test_a_cap_on_moved_rows_says_when_the_shapes_are_in_its_way():
+def test_a_cap_on_moved_rows_outranks_the_shapes_and_what_they_break_is_said(caplog):
     table = tempting_table(2)
     old = learn_card(table, shape="free", min_band=0, **READING)
     assert learn_card(table, start=old, max_moved=0).program.steps == old.program.steps
-    with pytest.raises(SettingError, match="shape=free"):
-        learn_card(table, start=old, max_moved=0, shape="plain")
+    assert "the points of" not in caplog.text
+    assert (
+        learn_card(table, start=old, max_moved=0, shape="plain").program.steps == old.program.steps
+    )
+    assert "the points of" in caplog.text
 
 
 BY_HAND = """rulekit 3
