@@ -18,7 +18,7 @@ from rulekit.runtime.recount import recount
 from rulekit.table.training import Training
 
 # Prices for a change to an old card, as multiples of a condition's. They rise until few rows move.
-_CHANGE_PENALTIES = (3, 6, 12, 24, 96, 1e12)
+_CHANGE_PENALTIES = (4.5, 9, 18, 36, 144, 1e12)
 
 
 def retrained(old: Program, training: Training, settings: ScorecardSettings, seed: int) -> Program:
