@@ -3,6 +3,7 @@ from itertools import count
 from random import Random
 from unittest.mock import patch
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 
@@ -212,7 +213,9 @@ def test_programs_of_several_blocks_keep_their_answers(program):
     short = parse(to_text(simplify(program, keep_proba=True)))
     before, after = Interpreter(program), Interpreter(short)
     for row in cleaned(program, edge_rows(program, 30)):
-        assert repr(after.run(row)[:2]) == repr(before.run(row)[:2])  # NaN where it abstains
+        old, new = before.run(row), after.run(row)
+        assert new.prediction == old.prediction
+        np.testing.assert_array_equal(new.probabilities, old.probabilities)  # NaN if it abstains
 
 
 @pytest.mark.parametrize(("scores", "n_rules"), [("vote(member)", 1), ("member", 3)])
