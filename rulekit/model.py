@@ -278,7 +278,7 @@ class Model:
         warn_of_rows(self.program)
 
     @with_keywords(ExportOptions)
-    def export(self, target: str, **keywords: Any) -> str:
+    def export(self, target: str, **keywords: Any) -> str | bytes:
         """A scorer for any target of `rulekit export --to`, which takes some of these keywords."""
         from rulekit.export.targets import export
 
@@ -291,12 +291,12 @@ class Model:
 
     def to_python(self, *, lazy: bool = False, emit: Iterable[str] = (), reasons: int = 0) -> str:
         """A module that scores rows with the standard library alone."""
-        return self.export("python", lazy=lazy, emit=emit, reasons=reasons)
+        return str(self.export("python", lazy=lazy, emit=emit, reasons=reasons))
 
     @with_keywords(ExportOptions, but=[LANGUAGES])
     def to_sql(self, dialect: str = "sqlite", **keywords: object) -> str:
         """A query that scores a table."""
-        return self.export("sql", dialect=dialect, **keywords)
+        return str(self.export("sql", dialect=dialect, **keywords))
 
     def _repr_html_(self) -> str:
         from rulekit.report.overview import notebook_html

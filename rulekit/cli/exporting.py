@@ -8,8 +8,9 @@ import click
 from rulekit.cli.command import Command, json_option, option, options_of, output_option
 from rulekit.cli.terminal import FINDING, emit, emit_finding
 from rulekit.databases.dialects import NAMES
+from rulekit.errors import SettingError
 from rulekit.export.options import ExportOptions
-from rulekit.export.targets import TARGETS, export, export_files
+from rulekit.export.targets import TARGETS, export, export_files, target_named
 from rulekit.files import check_writable
 from rulekit.language.program import Program
 from rulekit.options import COMMON
@@ -32,6 +33,8 @@ def export_command(rules: Program, target: str, output: str | None, **given: Any
     rulekit export risk.rules --to sql --dialect postgres --table loans --keep id --proba
     """
     if output is None or output == "-":
+        if output is None and target_named(target).is_binary:
+            raise SettingError(f"--to {target} is not text; name a file with -o FILE.{target}")
         emit(export(rules, target, **given))
         return
     files = export_files(rules, target, Path(output), **given)

@@ -13,7 +13,7 @@ import click
 
 from rulekit.databases.urls import read_address, scheme_of
 from rulekit.errors import RulekitError, SettingError
-from rulekit.files import check_writable, write_text
+from rulekit.files import check_writable, replacing
 from rulekit.progress import Advance, log, show_progress_on
 
 if TYPE_CHECKING:
@@ -71,11 +71,13 @@ class Reportable(Protocol):
     def to_dict(self) -> Mapping[str, object]: ...
 
 
-def emit(text: str, output: str | None = None) -> None:
+def emit(text: str | bytes, output: str | None = None) -> None:
+    content = text.encode() if isinstance(text, str) else text
     if output is None or output == "-":
-        click.echo(text.encode(), nl=False)
+        click.echo(content, nl=False)
     else:
-        write_text(output, text)
+        with replacing(output) as stream:
+            stream.write(content)
 
 
 def emit_rules(program: "Program", output: str | None) -> None:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
 from rulekit.errors import SettingError, suggestion
 from rulekit.export.options import ExportOptions
@@ -30,12 +30,14 @@ TARGETS = {
     "java": "rulekit.export.java",
     "c": "rulekit.export.c",
     "pmml": "rulekit.export.pmml",
+    "xlsx": "rulekit.export.workbook",
 }
 
 # The options for the parts of an answer that a scorer which is not SQL gives in any case.
 _WHOLE_ANSWER = ("proba", "explain", "fingerprint")
 
 Given = dict[str, Cell]  # a row, as a scorer takes it
+Content = TypeVar("Content", str, bytes)
 
 
 class Reply(NamedTuple):
@@ -46,6 +48,7 @@ class Reply(NamedTuple):
     rule: str | None = None
     error: str | None = None
     more: Mapping[str, Any] = {}  # emitted numbers and reasons, under the names of their columns
+    is_rounded: bool = False  # its numbers have only the 15 digits of a spreadsheet
 
 
 class ExportedScorer(Protocol):
@@ -69,22 +72,23 @@ class ExportedScorer(Protocol):
 
 
 @dataclass(frozen=True)
-class Target:
+class Target(Generic[Content]):
     title: str  # for messages, as in "a Python module"
     options: tuple[str, ...]  # the fields of `ExportOptions` that act on it
-    printer: Callable[["Program", ExportOptions], str]
+    printer: Callable[["Program", ExportOptions], Content]
     suffixes: tuple[str, ...] = ()  # of its files
     # From the program, an export's text and the name of its file. None if a database runs it.
-    run: Callable[["Program", str, str | None], AbstractContextManager[ExportedScorer]] | None = (
-        None
-    )
+    run: (
+        Callable[["Program", Content, str | None], AbstractContextManager[ExportedScorer]] | None
+    ) = None
     # By the suffix of an export, that of the file which `write(..., declarations=True)` gives.
     declarations: Mapping[str, str] = field(default_factory=dict)
     # If a file's name must match the scorer's: the `name` option, from the path and the one given.
     name_for: Callable[[Path, str], str] | None = None
     unloadable: tuple[str, ...] = ()  # suffixes under which a runtime would misread it
+    is_binary: bool = False
 
-    def write(self, program: "Program", **keywords: Any) -> str:
+    def write(self, program: "Program", **keywords: Any) -> Content:
         """The text of an export. The keywords are fields of `ExportOptions`."""
         given = {k: v for k, v in keywords.items() if not (self.run and k in _WHOLE_ANSWER)}
         if foreign := sorted(given.keys() - set(self.options)):
@@ -111,8 +115,8 @@ def target_named(name: str) -> Target:
     return target
 
 
-def export(program: "Program", name: str, /, **options: object) -> str:
-    """The text of an export that a user asked for."""
+def export(program: "Program", name: str, /, **options: object) -> str | bytes:
+    """An export that a user asked for: text, or the bytes of a workbook."""
     text = target_named(name).write(program, **options)
     warn_of_rows(program)
     return text
@@ -120,10 +124,11 @@ def export(program: "Program", name: str, /, **options: object) -> str:
 
 def export_files(
     program: "Program", name: str, path: Path, /, **options: object
-) -> dict[Path, str]:
+) -> dict[Path, str | bytes]:
     """An export that is to be saved at `path`, and the declarations that go beside it."""
     target = target_named(name)
-    if path.suffix.lower() in target.unloadable:
+    suffix: str | None = path.suffix.lower()
+    if suffix in target.unloadable or (target.is_binary and suffix not in target.suffixes):
         raise SettingError(
             f"{path}: {target.title} would not load under this name; end it in "
             f"{target.suffixes[-1]}"

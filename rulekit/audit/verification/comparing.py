@@ -111,8 +111,9 @@ class Oracle:
             return {}
         ours, margins, prediction = case.expected, self.margins, _plain(reply.prediction)
         faults: dict[str, Part] = {}
+        is_same = _is_same_to_15_digits if reply.is_rounded else _is_same
         if self.program.output.classes is None and ours.prediction is not None:
-            is_right = _is_same(ours.prediction, prediction, margins.loose_number)
+            is_right = is_same(ours.prediction, prediction, margins.loose_number)
         else:
             is_right = prediction == ours.prediction
             is_right &= not keeps_types or type(prediction) is type(ours.prediction)
@@ -123,7 +124,7 @@ class Oracle:
             if ours.probabilities is None:
                 is_right = all(share is None or share != share for share in shares)
             else:
-                same = partial(_is_same, is_loose=margins.loose_shares, floor=MARGIN / 100)
+                same = partial(is_same, is_loose=margins.loose_shares, floor=MARGIN / 100)
                 is_right = len(shares) == len(ours.probabilities)
                 is_right &= all(map(same, ours.probabilities, shares))
             if not is_right:
@@ -131,7 +132,7 @@ class Oracle:
         if reply.rule not in (None, ours.rule):
             faults["rule"] = reply.rule
         for name, value in reply.more.items():
-            if not _is_same(ours.more.get(name), _plain(value), name in margins.inexact):
+            if not is_same(ours.more.get(name), _plain(value), name in margins.inexact):
                 faults[name] = _plain(value)
         return faults
 
@@ -301,3 +302,11 @@ def _is_same(ours: float | None, theirs: object, is_loose: bool, floor: float = 
     return bool(ours == theirs) or (
         is_loose and isinstance(theirs, float) and _is_near(ours, theirs, floor)
     )
+
+
+def _is_same_to_15_digits(
+    ours: float | None, theirs: object, is_loose: bool, floor: float = MARGIN
+) -> bool:
+    if isinstance(ours, float) and isinstance(theirs, float) and not is_loose:
+        return math.isclose(ours, theirs, rel_tol=1e-14)
+    return _is_same(ours, theirs, is_loose, floor)

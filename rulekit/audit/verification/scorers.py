@@ -8,7 +8,7 @@ from typing import Any
 from rulekit.databases.connecting import EMBEDDED, connect, is_database_url
 from rulekit.databases.database import Database, Values
 from rulekit.databases.dialects import NAMES
-from rulekit.errors import DatabaseError, SettingError, suggestion
+from rulekit.errors import DatabaseError, RulekitError, SettingError, suggestion
 from rulekit.export.sql import to_sql
 from rulekit.export.sql.saved import ROW_NUMBER, SavedSql, read_saved
 from rulekit.export.targets import (
@@ -37,7 +37,8 @@ def opened(
     target = _target_for(engine, file)
     if target and target.run:
         asked.pop("columns", None)
-        text = read_source(file) if file else target.write(program, **asked)
+        read = _read_bytes if target.is_binary else read_source
+        text = read(file) if file else target.write(program, **asked)
         with target.run(program, text, file) as scorer:
             yield scorer
     elif file is None:
@@ -52,6 +53,13 @@ def opened(
             if database.dialect.name != dialect:
                 raise SettingError(f"{file} is SQL for {dialect}, not for {database.dialect.name}")
             yield SqlScorer(program, database, [saved])
+
+
+def _read_bytes(file: str) -> bytes:
+    try:
+        return Path(file).read_bytes()
+    except OSError as error:
+        raise RulekitError(f"{file}: cannot read: {error.strerror}") from None
 
 
 def _target_for(engine: str | None, file: str | None) -> Target | None:
