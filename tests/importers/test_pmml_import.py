@@ -83,8 +83,10 @@ TREE = PROBABILITY + node(
 )
 RULES = f"""<RuleSet DEFAULT><RuleSelectionMethod criterion="CRITERION"/>
 <SimpleRule id="low" score="yes" weight="1" confidence="0.1">{LOW}</SimpleRule>
-<CompoundRule>{SMALL}<SimpleRule id="set" score="no" weight="3" confidence="0.3">{IN_SET}</SimpleRule>
-<SimpleRule id="high" score="yes" weight="2" confidence="0.2">{HIGH}</SimpleRule></CompoundRule></RuleSet>"""
+<CompoundRule>{SMALL}
+<SimpleRule id="set" score="no" weight="3" confidence="0.3">{IN_SET}</SimpleRule>
+<SimpleRule id="high" score="yes" weight="2" confidence="0.2">{HIGH}</SimpleRule>
+</CompoundRule></RuleSet>"""
 REASONS = "".join(
     f'<OutputField name="r{n}" feature="reasonCode" rank="{n}" dataType="string"/>'
     for n in (1, 2, 3)

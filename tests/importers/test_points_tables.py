@@ -44,6 +44,11 @@ def test_a_typed_card_gives_its_points(imported):
     assert rulekit.parse(model.to_text()) == model
 
 
+def test_spaces_after_the_commas_change_nothing(imported):
+    typed = "Input, Band, Points\nx, < 5, 1\nx, 5+, 2\n"
+    assert imported(typed) == imported(typed.replace(", ", ","))
+
+
 def test_a_workbook_reads_as_its_csv_does(imported, tmp_path):
     model = imported(CARD)
     pd.read_csv(tmp_path / "card.csv").to_excel(tmp_path / "card.xlsx", index=False)
@@ -96,6 +101,7 @@ def test_a_row_outside_every_band_gets_no_answer(imported):
         ("x,<= 5,1\nx,5-9,2", r"line 3: this band overlaps that of line 2.*x = 5"),
         ("x,a,1\nx,a;b,2", r'line 3: x = "a" is in this band and in that of line 2'),
         ("x,<= 5,1\nx,about 9,2", r'line 3: "about 9" cannot be read as a band'),
+        ("Base points,,\nx,a,1", "line 2: the base has no points"),
         ("x,9-5,1", "ends before it begins"),
         ("x,<= 5,1\nx,> 5,", "line 3: this row has no points"),
         ('x,"< 1,000",1', "give --decimal"),

@@ -198,8 +198,8 @@ class _Model:
         has_reasons = model.get("useReasonCodes", "true") == "true"
         parts = [self._characteristic(item, n, has_reasons) for n, item in enumerate(items, 1)]
         base = _number(model, "initialScore", "0")
-        terms: tuple[Formula, ...] = (base, *parts) if base else (0.0, *parts)[len(parts) > 1 :]
-        program = self._built(Arithmetic("+" * (len(terms) - 1), terms), [])
+        terms: list[Formula] = [*parts] if parts[1:] and not base else [base, *parts]
+        program = self._built(Arithmetic("+" * (len(terms) - 1), tuple(terms)), [])
         card = Scorecard(program.steps[-1].name or "")
         if not has_reasons:
             return replace(program, scorecard=card)
@@ -218,7 +218,7 @@ class _Model:
         name, bands = item.get("name") or f"characteristic_{number}", list(item.all("Attribute"))
         name += "_points" if name in self.fields.inputs else ""
         has_codes = has_reasons and any(band.get("reasonCode") for band in bands)
-        branches = []
+        branches: list[When] = []
         for band in bands:
             if complex_score := band.first("ComplexPartialScore"):
                 raise complex_score.refusal("a ComplexPartialScore cannot be imported")

@@ -147,8 +147,9 @@ class Fields:
         field = Field(name)
         raw, marks = _Value(field, data_type, data_type == "float"), _listed(declared, "missing")
         marks = [m for m in marks if _KINDS[data_type] is Kind.TEXT or re.search(r"\d", m)]
-        gaps = {stored(constant(declared, mark, data_type)) for mark in marks}
-        self.inputs[name] = Input(name, _KINDS[data_type], missing=tuple(filter(_is_given, gaps)))
+        values = (stored(constant(declared, mark, data_type)) for mark in marks)
+        gaps = dict.fromkeys(value for value in values if value is not None)
+        self.inputs[name] = Input(name, _KINDS[data_type], missing=tuple(gaps))
 
         def given(attribute: str) -> Constant:
             text = use.attributes.get(attribute)
@@ -189,10 +190,6 @@ def constant(node: Element, text: str, data_type: str) -> Constant:
     except (KeyError, ValueError):
         pass
     raise node.refusal(f"{quoted(text)} is not a value of the type {data_type}")
-
-
-def _is_given(value: object) -> bool:
-    return value is not None
 
 
 def _listed(declared: Element, role: str) -> list[str]:

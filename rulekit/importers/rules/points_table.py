@@ -51,7 +51,7 @@ class Band(NamedTuple):
 
 
 def read(source: RuleSource) -> tuple[Program, None]:
-    options = replace(source.options, as_is=True, types={}, missing=())
+    options = replace(source.options, as_is=False, types={}, missing=())
     base, inputs = 0.0, dict[str, list[Band]]()
     # scorecardpy joins values by %,% and leaves the commas inside them alone.
     separator = r"\s*[,;|]\s*"
@@ -93,7 +93,9 @@ def _bands(frame: Frame) -> Iterator[tuple[str | None, Band]]:
         place = frame.place(row).removeprefix(f"{frame.source}, ")
         has_band = any(cells[k] for k in ("band", "least", "most"))
         title = cells["input"] or ("" if name else cells["band"])
-        if amount is not None and _BASE.fullmatch(title) and not re.search(r"\d", cells["band"]):
+        if _BASE.fullmatch(title) and not re.search(r"\d", cells["band"]):
+            if amount is None:
+                raise UnsupportedError(f"{place}: the base has no points; fill them in")
             yield None, Band(place, float(amount), cells)
             continue
         name = cells["input"] or name
