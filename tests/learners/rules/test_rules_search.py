@@ -103,10 +103,10 @@ def test_the_forest_votes_on_a_row_only_with_trees_that_did_not_see_it():
             assert low <= part.mean() <= high
 
 
-def test_the_kernels_stay_within_their_arrays_as_plain_python(examples):
-    script = (
-        f"import rulekit; print(rulekit.learn({str(examples / 'golf.csv')!r}, 'play', effort=0.3))"
-    )
+@pytest.mark.parametrize(("order", "tested"), [("free", b"outlook"), ("falling", b"humidity")])
+def test_the_kernels_stay_within_their_arrays_as_plain_python(examples, order, tested):
+    asked = f"{str(examples / 'golf.csv')!r}, 'play', effort=0.3, order={order!r}"
+    script = f"import rulekit; print(rulekit.learn({asked}))"
     environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
-    assert b"outlook" in done.stdout.split(b"\nrules ")[-1].split(b"about")[0], done.stderr.decode()
+    assert tested in done.stdout.split(b"\nrules ")[-1].split(b"about")[0], done.stderr.decode()
