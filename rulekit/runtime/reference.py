@@ -140,7 +140,9 @@ class Interpreter:
         if not self.classes:
             return Answer(scores, [], 0, values)
         label = scores.index(max(scores))
-        shares: Any = self.evaluate(line.probabilities, values) if line.probabilities else MISSING
+        if line.probabilities is None:
+            return Answer(label, self.certain(label), 0, values)
+        shares = self.evaluate(line.probabilities, values)
         return Answer(label, self.certain(label) if _has_gap(shares) else shares, 0, values)
 
     def read(self, name: str, values: Row) -> Any:

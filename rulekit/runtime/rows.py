@@ -46,9 +46,9 @@ class ListIndex:
     def outcome(self, values: Row) -> int:
         rules = self._all
         for name, edges, named, passed in self._subjects:
-            cell: Any = values[name]
+            cell = values[name]
             if cell is not None:
-                cell = bisect_right(edges, cell) if edges else cell if cell in named else 0
+                cell = bisect_right(edges, float(cell)) if edges else cell if cell in named else 0
             try:
                 rules &= passed[cell]
             except KeyError:

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -101,7 +101,7 @@ class Training:
             return rarer(self.class_totals) if usual is None else usual
         return self.output.event
 
-    def with_event(self, positive: Any = None) -> Self:
+    def with_event(self, positive: object = None) -> Self:
         """Settle the event, so that every fold has the same. `positive` is a class or its text."""
         classes, event = self.output.classes or (), self.event
         if positive is not None:

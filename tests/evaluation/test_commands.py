@@ -132,7 +132,14 @@ def test_a_cost_names_any_label(cli, actual, predicted, typed):
     ],
 )
 def test_learn_refuses(cli, arguments, message):
-    result = cli("learn", *labelled_file("a", "a:a"), *arguments.split())
+    table, *usual = labelled_file("a", "a:a")
+    others = [
+        part
+        for pair in zip(usual[::2], usual[1::2])
+        if pair[0] not in arguments.split()
+        for part in pair
+    ]
+    result = cli("learn", table, *others, *arguments.split())
     assert (result.exit_code, result.stdout) == (2, "")
     assert message in result.stderr
 

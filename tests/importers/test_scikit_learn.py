@@ -204,7 +204,9 @@ def test_splits_on_categories(estimator, task):
         fit(own, table, answers(table, task, seed))
         program, rows = assert_imports(own, table, seed, leaves=leaves_of(own))
         job, seen = program.named["job"], set(table.job.dropna())
-        assert set(job.known) <= seen and job.has_others == (set(job.known) < seen)
+        # Only the values that a rule tests are listed, and it may test none.
+        known = set(job.known or ())
+        assert known <= seen and job.has_others == (set() < known < seen)
         return program, rows
 
     check_with_exports(check)

@@ -55,7 +55,7 @@ def test_a_declared_option_is_in_every_interface():
 
 def test_help_gives_each_method_with_its_keywords():
     text = pydoc.render_doc(rulekit.Model, renderer=pydoc.plaintext)
-    assert "refit(self, /, data, *, target=None" in " ".join(text.split()).replace("( ", "(")
+    assert "refit(self, /, data=None, *, target=None" in " ".join(text.split()).replace("( ", "(")
     assert "labels_only" in inspect.signature(rulekit.parse(RULES).diff).parameters
     for name in dir(rulekit.Model):
         assert getattr(rulekit.Model, name) is not None

@@ -32,6 +32,7 @@ from rulekit.learners.shared.recoding import Part
 from rulekit.passes.combining import Combiner, cheapest
 from rulekit.progress import log
 from rulekit.runtime.recount import rounded
+from rulekit.table.data import ColumnData, Data
 from rulekit.table.privacy import FEW_ROWS, rows_by_level, too_few, without_rare_values
 from rulekit.table.training import Training
 from rulekit.wording import counted, quoted
@@ -269,11 +270,11 @@ def update(program: Program, training: Training) -> Program:
 
 def update_from(
     program: Program,
-    data: Any,
+    data: Data,
     *,
-    target: Any = None,
-    weight: Any = None,
-    count: Any = None,
+    target: ColumnData | None = None,
+    weight: ColumnData | None = None,
+    count: ColumnData | None = None,
     options: "ReadOptions | None" = None,
 ) -> Program:
     """A naive Bayes model that has also seen these labelled rows."""

@@ -323,7 +323,7 @@ class Constraints:
         if not self.is_falling:
             return np.empty((0, 2), np.intp)
         counts = self.coverage.rule_counts(rules)
-        for place in np.flatnonzero(~counts.any(axis=1)):
+        for place in np.flatnonzero(~counts.any(axis=1)).tolist():
             counts[place] = rules[place].counts or 0  # an old rule that no row reaches keeps these
         return _inversions(counts, self.prior, self.event)
 
