@@ -74,7 +74,7 @@ def build(
     source lists them. A row gets no answer where a condition in `refused` is true.
     """
     try:
-        with _at(outputs[0].place):
+        with placed(outputs[0].place):
             classes = None if is_regressor else classes or _classes(outputs[0].formula)
         program = _Builder(fields, declared or {}, hints or {}).program(outputs, classes, refused)
         return parse(to_text(replace(program, header=header)))
@@ -109,7 +109,7 @@ class _Builder:
         first, *others = outputs
         self.taken.update(own.name for own in outputs)
         self.reserved = {own for own in outputs if own.name not in self.fields}
-        with _at(first.place):
+        with placed(first.place):
             lines = [tests for own in refused for tests in self._holding(own, True, False)]
             output, result, answer = self._result(first, classes)
         steps, self.steps = tuple(self.steps), []
@@ -285,7 +285,7 @@ class _Builder:
         branches = formula.branches if isinstance(formula, Case) else (When(True, formula),)
         rules: list[Rule] = []
         for when in (*branches, When(True, None)):
-            with _at(when.place):
+            with placed(when.place):
                 alternatives = self._holding(when.condition, True, False)
                 if not alternatives:
                     log.warning(f"{when.place}: this condition is never true, so it is left out")
@@ -318,7 +318,7 @@ class _Builder:
         """The name of a step that holds this value."""
         if isinstance(formula, Named):
             if formula not in self.names:
-                with _at(formula.place):
+                with placed(formula.place):
                     name = formula.name if formula in self.reserved else self._free(formula.name)
                     self.names[formula] = self._add(formula.formula, name, formula.comments)
             return self.names[formula]
@@ -402,7 +402,7 @@ class _Builder:
 
 
 @contextmanager
-def _at(place: str) -> Iterator[None]:
+def placed(place: str) -> Iterator[None]:
     try:
         yield
     except UnsupportedError as error:
