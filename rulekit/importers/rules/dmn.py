@@ -14,12 +14,15 @@ from rulekit.importers.rules.formulas import (
     Constant,
     Field,
     Formula,
-    IsMissing,
-    IsTrue,
     Named,
-    Not,
 )
-from rulekit.importers.rules.hit_policies import InputClause, OutputClause, TableRule, outputs_of
+from rulekit.importers.rules.hit_policies import (
+    InputClause,
+    OutputClause,
+    TableRule,
+    outputs_of,
+    outside,
+)
 from rulekit.importers.rules.markup import Element, read_xml
 from rulekit.importers.rules.source import RuleSource
 from rulekit.language.program import Input, Program
@@ -90,11 +93,7 @@ class _Model:
                 near = suggestion(source.target, names) or f"; it has {listed(map(quoted, names))}"
                 raise SettingError(f"{source.path} has no output {quoted(source.target)}{near}")
             outputs = source.with_target_first(outputs)
-        refused: list[Condition] = [
-            And((Not(IsMissing(field)), Not(IsTrue(possible))))
-            for field, possible in self.possible.items()
-            if possible is not True
-        ]
+        refused = list(map(outside, self.possible.values()))
         program = build(
             outputs,
             list(self.fields),

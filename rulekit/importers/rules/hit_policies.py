@@ -32,7 +32,7 @@ from rulekit.importers.rules.formulas import (
     kind_of,
     stored,
 )
-from rulekit.language.rules import NO_COMMENTS, Comments, Op, Test
+from rulekit.language.rules import NO_COMMENTS, Comments, Test
 from rulekit.language.spelling import name_text, value_text
 from rulekit.language.values import Kind
 from rulekit.passes.probe_values import unseen
@@ -77,11 +77,7 @@ def outputs_of(
     rules: Sequence[TableRule],
 ) -> list[Formula]:
     """The policy of a table that collects is its aggregation."""
-    failures = [
-        When(And((Not(IsMissing(own.subject)), Not(IsTrue(own.allowed)))), None)
-        for own in inputs
-        if own.allowed is not True
-    ]
+    failures = [When(outside(own.allowed), None) for own in inputs if own.allowed is not True]
     if policy in ("UNIQUE", "ANY"):
         failures += _overlaps(policy, inputs, rules)
     elif policy == "PRIORITY":
@@ -101,6 +97,18 @@ def outputs_of(
         _case([*failures, *(rule.giving(rule.values[n]) for rule in rules), When(True, o.default)])
         for n, o in enumerate(outputs)
     ]
+
+
+def outside(allowed: Condition) -> Condition:
+    """True of a value that a list of allowed ones leaves out, and unknown of null."""
+    match allowed:
+        case IsTrue(inner):
+            return Not(inner)
+        case Not(inner):
+            return Not(outside(inner))
+        case And(parts) | Or(parts):
+            return (Or if isinstance(allowed, And) else And)(tuple(map(outside, parts)))
+    return Not(allowed)
 
 
 def _case(branches: list[When]) -> Formula:
@@ -123,10 +131,10 @@ def _collected(policy: str, output: OutputClause, rules: Sequence[TableRule]) ->
     if not rules:
         return [last]
     if policy in ("MIN", "MAX"):
-        values = [rule.values[0] for rule in rules]
-        if len({type(value) for value in values}) == 1 and isinstance(values[0], Decimal | str):
-            rules = sorted(rules, key=lambda rule: stored(rule.values[0]), reverse=policy == "MAX")
-            return [*(rule.giving(rule.values[0]) for rule in rules), last]
+        values = [v for rule in rules if isinstance(v := rule.values[0], Decimal | str)]
+        if len(values) == len(rules) and len(set(map(type, values))) == 1:
+            order = sorted(range(len(rules)), key=values.__getitem__, reverse=policy == "MAX")
+            return [*(rules[n].giving(values[n]) for n in order), last]
         # Where a rule does not match, the first that does stands in for it.
         first = _case([*(rule.giving(rule.values[0]) for rule in rules), last])
         instead = When(True, Named(f"{output.name} first", first))
@@ -142,15 +150,18 @@ def _collected(policy: str, output: OutputClause, rules: Sequence[TableRule]) ->
     total = Arithmetic("+" * (len(terms) - 1), terms) if terms[1:] else terms[0]
     if default == 0:
         return [When(True, total)]
-    hits = _case([*(When(rule.condition, 1) for rule in rules), When(True, 0)])
-    return [When(Comparison(Named(f"{output.name} matched", hits), Op.EQ, 1), total), last]
+    hits = _case([*(When(rule.condition, 1) for rule in rules), When(True, None)])
+    matched = Named(f"{output.name} matched", hits)
+    if default is None:
+        return [When(True, Arithmetic("*", (matched, total)))]
+    return [When(Not(IsMissing(matched)), total), last]
 
 
 def _overlaps(policy: str, inputs: Sequence[InputClause], rules: Sequence[TableRule]) -> list[When]:
     """Refuses two rules that plainly meet. Others that may meet give null there, as DMN says."""
     subjects = dict.fromkeys(own.subject for own in inputs)
     columns = [_Column(subject, inputs, rules) for subject in subjects]
-    found = []
+    found: list[When] = []
     for n, rule in enumerate(rules):
         meeting = reduce(and_, (column.meeting(n) for column in columns), (1 << n) - 1)
         for m in (m for m in range(meeting.bit_length()) if meeting >> m & 1):
@@ -227,9 +238,12 @@ def probes(named: Sequence[Constant]) -> list[Constant]:
         }
         last = datetime.date.max.toordinal()
         return [datetime.date.fromordinal(day) for day in sorted(days) if 0 < day <= last]
-    numbers = sorted(value for value in values if isinstance(value, Decimal))
+    numbers: list[Decimal] = sorted(value for value in values if isinstance(value, Decimal))
     between = [a + 1 if a + 1 < b and a + 1 != a else (a + b) / 2 for a, b in pairwise(numbers)]
-    ends = [n + way * max(1, abs(n) // 10) for n, way in zip(numbers[:1] + numbers[-1:], (-1, 1))]
+    ends = [
+        n + way * max(Decimal(1), abs(n).scaleb(-9))
+        for n, way in zip(numbers[:1] + numbers[-1:], (-1, 1))
+    ]
     return [*sorted([*numbers, *between, *ends])]
 
 

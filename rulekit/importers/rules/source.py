@@ -27,7 +27,13 @@ from rulekit.table.reading import inputs_of, open_frame, read_table
 from rulekit.wording import listed, quoted
 
 # By suffix, the module whose `read(source)` gives the program, and a report if it was checked.
-READERS = {".sql": "sql_import", ".pmml": "pmml", ".csv": "points_table", ".xlsx": "workbook"}
+READERS = {
+    ".sql": "sql_import",
+    ".pmml": "pmml",
+    ".csv": "points_table",
+    ".xlsx": "workbook",
+    ".dmn": "dmn",
+}
 
 _MORE_CALLS = 6_000  # sqlglot takes some 25 nested calls for each bracket
 _N_GENERATED = 1_000
