@@ -245,6 +245,15 @@ def test_nested_ifs_become_one_list(imported):
     assert model.program.block.is_flat and model.predict_one({"x": 150}) == 151
 
 
+def test_a_score_that_was_patched_forty_times(imported):
+    patch = "s{0} AS (SELECT *, CASE WHEN x > {0} THEN v{1} + 0.1 ELSE v{1} END AS v{0} FROM s{1})"
+    first = "s0 AS (SELECT x, CASE WHEN x > 0 THEN 0.2 END AS v0 FROM t)"
+    tables = ", ".join([first, *(patch.format(n, n - 1) for n in range(1, 41))])
+    last = "CASE WHEN v40 IS NULL THEN 'none' WHEN v40 > 0.3 THEN 'high' ELSE 'low' END"
+    model = imported(f"WITH {tables} SELECT {last} AS grade FROM s40", check=False)
+    assert model.predict({"x": [0, 1.5, 2.5, 99]}).tolist() == ["none", "low", "high", "high"]
+
+
 def test_a_long_case_keeps_every_branch(imported):
     arms = "\n".join(f"WHEN x < {n} AND t <> 'v{n}' THEN 'g{n % 7}'" for n in range(2000))
     model = imported(f"CASE {arms} ELSE 'other' END", check=False)

@@ -30,6 +30,7 @@ from rulekit.importers.rules.formulas import (
     choices,
     decimal_places,
     has_inexact_decimal,
+    is_number,
     is_table,
     kind_of,
     shifted,
@@ -221,7 +222,7 @@ class _Builder:
         passing = partial(self._passing, test=test, kind=kind)
         formula = subject.formula if isinstance(subject, Named) else subject
         # A step holds a number or a constant text. Any other value is tested where it comes from.
-        is_opened = kind not in (Kind.NUMBER, Kind.BOOLEAN)
+        is_opened = kind in (Kind.TEXT, Kind.DATE) or not (kind or is_number(subject))
         match formula:
             case Field(name):
                 self.kinds.setdefault(name, set()).update(filter(None, [kind]))
@@ -390,10 +391,14 @@ class _Builder:
 
     def _chosen(self, case: Case) -> Expression:
         """A block gives only constants, so each other value is multiplied by 1 or by missing."""
-        values = list(dict.fromkeys(c for c in choices(case) if not isinstance(c, Constant)))
+        values = dict.fromkeys(c for c in choices(case) if not isinstance(c, Constant))
+        numbers = {value: number for number, value in enumerate(values, 1)}
+        taken = Named("branch", _with_values(case, numbers.get))
         parts = []
-        for value in values:
-            factor = _with_values(case, lambda own: 1 if own == value else None)  # noqa: B023
+        for value, number in numbers.items():
+            factor = (
+                Case((When(Comparison(taken, Op.EQ, number), 1),)) if len(values) > 1 else taken
+            )
             parts.append(self._number(Arithmetic("*", (factor, value))))
         if any(c is not None and isinstance(c, Constant) for c in choices(case)):
             constants = _with_values(case, lambda own: own if isinstance(own, Constant) else None)

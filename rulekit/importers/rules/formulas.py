@@ -7,6 +7,7 @@ import datetime
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 
 from rulekit.language.rules import NO_COMMENTS, Comments, Op
 from rulekit.language.values import Kind, Value, day_number
@@ -31,6 +32,25 @@ class Named:
     formula: "Formula"
     place: str = ""  # in the source, for messages
     comments: Comments = NO_COMMENTS
+
+    # Each is worked out once, since a chain of names may use the one before it several times.
+    @cached_property
+    def decimal_places(self) -> int | None:
+        return decimal_places(self.formula)
+
+    @cached_property
+    def has_inexact_decimal(self) -> bool:
+        return has_inexact_decimal(self.formula)
+
+    @cached_property
+    def whole(self) -> "Named":
+        """This value without its decimal point."""
+        formula = shifted(self.formula, self.decimal_places or 0)
+        return Named(f"{self.name}_whole", formula, self.place)
+
+    @cached_property
+    def is_number(self) -> bool:
+        return is_number(self.formula)
 
 
 @dataclass(frozen=True)
@@ -150,6 +170,18 @@ def is_table(formula: Formula) -> bool:
     return all(isinstance(choice, Constant) for choice in choices(formula))
 
 
+def is_number(formula: Formula) -> bool:
+    """False where only the inputs could tell."""
+    match formula:
+        case Named():
+            return formula.is_number
+        case Case():
+            return any(map(is_number, choices(formula)))
+        case Function("coalesce", operands):
+            return any(map(is_number, operands))
+    return isinstance(formula, int | float | Decimal | Arithmetic | Function | InfiniteByZero)
+
+
 def decimal_places(formula: Formula) -> int | None:
     """Those of a formula that its source works out exactly; None if it rounds."""
     match formula:
@@ -158,7 +190,7 @@ def decimal_places(formula: Formula) -> int | None:
         case Decimal():
             return max(0, -int(formula.normalize().as_tuple().exponent))
         case Named():
-            return decimal_places(formula.formula)
+            return formula.decimal_places
         case Case():
             parts = list(map(decimal_places, choices(formula)))
         case Function("-" | "abs" | "min" | "max" | "coalesce", operands):
@@ -176,7 +208,7 @@ def has_inexact_decimal(formula: Formula) -> bool:
     """Whether it uses a decimal that no double equals, as 0.1 is and 0.5 is not."""
     match formula:
         case Named():
-            return has_inexact_decimal(formula.formula)
+            return formula.has_inexact_decimal
         case Case():
             return any(map(has_inexact_decimal, choices(formula)))
         case Arithmetic(operands=operands) | Function(operands=operands):
@@ -191,8 +223,9 @@ def shifted(formula: Formula, places: int) -> Formula:
             return formula
         case int() | Decimal():
             return int(Decimal(formula).scaleb(places))
-        case Named() if decimal_places(formula):
-            return shifted(formula.formula, places)
+        case Named() if formula.decimal_places:
+            own = formula.decimal_places
+            return shifted(formula.whole, places - own)
         case Case(branches):
             return Case(tuple(replace(b, value=shifted(b.value, places)) for b in branches))
         case Arithmetic(operators, operands) if "*" in operators:

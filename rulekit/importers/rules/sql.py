@@ -65,6 +65,7 @@ class Reader:
         self.dates: set[str] = set()  # the fields that a function takes as dates
         self.calculated: set[str] = set()  # and those beside an operator
         self.selects: list[tuple[exp.Select, bool]] = []  # and whether each reads the table
+        self._integers: dict[Named, bool] = {}
         self._columns: Columns = {}
         self._aliases: Columns = {}  # the earlier ones of the same SELECT
         self._nonzero: list[Formula] = []  # what the enclosing conditions keep from being 0
@@ -272,8 +273,10 @@ class Reader:
         match values:
             case (Field(name),):
                 return not self._has_fractions(name)
-            case (Named(formula=inner),):
-                return self._may_be_integer(inner)
+            case (Named() as named,):
+                if named not in self._integers:
+                    self._integers[named] = self._may_be_integer(named.formula)
+                return self._integers[named]
             case (Arithmetic(operands=parts),):
                 return self._may_be_integer(*parts)
             case (Function(name, parts),):
