@@ -1,4 +1,10 @@
-"""AdaBoost.M1: each member gives more weight to the rows that the earlier ones got wrong."""
+"""AdaBoost.M1: each member gives more weight to the rows that the earlier ones got wrong.
+
+After a member with weighted error `e`, the rows that it got right are multiplied by `e / (1 - e)`,
+and it votes with `-log(e / (1 - e))`. The trees carry no counts, because boosted weights are not
+rows. Boosting stops at a member with `e = 0` or `e >= 0.5`, which is dropped unless it is the
+first.
+"""
 
 import math
 from collections.abc import Iterator

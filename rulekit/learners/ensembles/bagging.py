@@ -1,4 +1,14 @@
-"""Bagging and random forests: each member learns from its own bootstrap sample of the rows."""
+"""Bagging and random forests: each member learns from its own bootstrap sample of the rows.
+
+A row drawn twice counts twice, in a leaf's brackets and towards `min_samples_leaf`. Unlike
+scikit-learn's, a forest splits a category into two sets of values, and `max_features` counts the
+table's own columns, for regression too.
+
+On noisy data, 100 unpruned trees have about 14 leaves for each row, at 65 bytes a leaf. So from
+10,000 rows, unless you give `min_samples_leaf`, a forest first tries leaves of sqrt(rows) / 20 on
+a few trees. It takes that size, and says so, only if it gives better probabilities than leaves of
+one row on the rows that those trees did not see.
+"""
 
 import math
 from collections.abc import Iterable, Iterator

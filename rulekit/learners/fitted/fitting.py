@@ -1,4 +1,13 @@
-"""Encode a table as a matrix, fit a scikit-learn estimator to it, and write that as a program."""
+"""Encode a table as a matrix, fit a scikit-learn estimator to it, and write that as a program.
+
+A number becomes its distance from the weighted mean, in standard deviations; an infinity in
+training reads as the mean. A category becomes a column of 0 or 1 for each of its commonest values,
+and any other value is 0 in all of them. Gaps get the mean, or no category, and one more column
+that marks them. A constant or empty column is dropped.
+
+A row whose score is not finite gets the `else`, which is the best label that looks at no input. So
+does every row if the table has one class, or no column that varies.
+"""
 
 import math
 import threading

@@ -1,4 +1,19 @@
-"""Logistic regression, LDA, the perceptron, support vector machines and neural networks."""
+"""Logistic regression, LDA, the perceptron, support vector machines and neural networks.
+
+They differ from scikit-learn's defaults in these ways:
+
+- `perceptron` stops at the first pass that leaves no row wrong. If none does, it warns and keeps
+  the pass with the fewest errors. It and the linear `svm` set each class against the rest.
+- `lda` shrinks the covariance by 0.01 if the classes differ in a direction in which none varies,
+  as when a category belongs to one class alone. With `shrinkage=0` it ignores that direction.
+- `svm` is linear by default, with the squared hinge loss. With `kernel=rbf`, each pair of classes
+  votes.
+- `mlp` defaults to 32 units, a step of 0.01 and `alpha=0.1`, for a smaller file and fewer passes.
+
+With `--cost`, a learner with probabilities learns as usual and picks the class of least expected
+cost. `perceptron` and `svm` instead weigh each row by the mean cost of getting its class wrong;
+with more than two classes, that forgets which mistake was the costly one.
+"""
 
 import numbers
 from dataclasses import asdict, dataclass

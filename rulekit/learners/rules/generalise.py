@@ -1,4 +1,10 @@
-"""The classic lossy step from a tree to rules, after C4.5's rule generator."""
+"""The classic lossy step from a tree to rules, after C4.5's rule generator.
+
+Each leaf's path is a rule, and loses tests while its pessimistic error does not rise. That is the
+binomial bound at the learner's `confidence`, or 25%, with errors weighed by their costs. The rules
+are ordered by that bound on the rows left to them, and those that save no training loss go. C4.5
+instead groups the rules by class, and picks among them by description length.
+"""
 
 import heapq
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,16 @@
-"""The steps of the `scorecard` learner, from rows to a program."""
+"""The steps of the `scorecard` learner, from rows to a program.
+
+Numbers are cut into at most 64 bins at round values. A smooth additive model estimates each row's
+risk, helped by small boosted trees if you allow interactions. The card is fitted to a blend of
+that estimate and the labels, which has less noise than the labels alone. The search adds, moves
+and drops cuts to minimise log loss plus a price for each condition, and judges each move with all
+the other points refitted. A cut must keep the shape plain, and its two event rates half a standard
+error apart. The points are then rounded one at a time, the rest making up for each, and bands that
+still break a rule are merged.
+
+With a direction, an input's rounded points go only one way, in its own block and in every
+interaction.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

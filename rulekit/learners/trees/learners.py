@@ -1,6 +1,51 @@
 """The tree learners: ID3, C4.5, CART, the stump, CHAID and 1R, with their settings.
 
 Importing this does not load numba, because the help lists the settings.
+
+Among the splits whose gain is positive and at least the average, `c45` takes the highest gain
+ratio. Gain is measured on the known values and scaled by their share; missing values count as one
+more branch in the split information. Each side of a cut needs a tenth of the node's rows per
+class, capped at 25, and at least `min_samples_leaf`.
+
+- Pruning makes a subtree a leaf unless that adds more than 0.1 estimated errors. With costs, the
+  errors that the bound adds are priced at the mean cost of giving that label wrongly.
+- With `cut_penalty`, a number's gain loses log2(distinct values - 1) / rows.
+- With `subsets`, values merge pair by pair, least loss of gain first, and the best grouping is
+  kept. Its gain loses log2(groupings of that size) / rows.
+- `winnow` grows a tree on each half of the rows. An input is dropped unless they do worse without
+  it on the other half. All stay if trees on the remaining inputs do worse.
+
+It differs from Quinlan's C4.5 and C5.0 in these ways:
+
+- A row with a missing value is not divided among the branches, because no rule could say that. It
+  follows the largest, unless another lowers the total entropy by more than 2 log2(rows) bits.
+- Cuts are midpoints, and the binomial bound is exact.
+- Raised branches are pruned again in one final pass. There is no global pruning or soft threshold.
+- A category with more than 10 values, and more than 0.3 for each row, is taken for an identifier,
+  and used only where no other input has any gain.
+
+`cart` grows until its leaves are pure, and prunes the weakest links. Unless you give `ccp_alpha`,
+it grows a tree for each of 10 folds and takes the smallest with the least held-out loss. A
+category is split into two sets, with missing as one more value. The best pair is found for a
+regression, for two classes, and for up to 8 values. Otherwise the values are cut in the order of
+the first principal component of their class shares. A regression makes no split that leaves both
+means equal. The default size limits allow rows that weigh less than 1.
+
+CHAID: For each input, the two values that differ least by Pearson's chi-square merge, until every
+pair differs significantly or two groups are left. A number is first cut into `intervals` of about
+equal weight, which merge only with their neighbours; missing may join any. A group that is too
+small joins the one most like it. The input with the lowest p-value, times Kass's Bonferroni
+multiplier, splits the node. Merged groups are not divided again. With `bonferroni=false`,
+`min_samples_leaf=1` and no weights, the merges and tests are those of the `CHAID` package, except
+that p-values too small for a double are compared by their logarithms.
+
+`id3` splits until a node is pure or no input divides it. It first cuts each number into
+`intervals` of about equal weight, and treats missing values as `c45` does.
+
+`1r` makes a rule for each value of each input, missing included, and keeps the input with the
+fewest errors. It prints each input's first 12 rules unless `trace=false`. An interval of a number
+grows until its best class has `min_interval` rows, and then while that class is also the next
+value's best. Neighbours with the same best class are joined.
 """
 
 from __future__ import annotations
