@@ -22,7 +22,7 @@ from rulekit.language.values import Kind
 from tests.support.column_types import create_case_blind_collation
 from tests.support.engines import KEY, database, keyed
 
-PAGE = Path(__file__).parents[3] / "docs" / "column-types.md"
+PAGE = Path(__file__).with_name("column_types.md")
 ENGINES = ("sqlite", "duckdb", "postgres", "mariadb", "mysql", "spark", "clickhouse", "bigquery")
 COLUMN = "the_input"
 
