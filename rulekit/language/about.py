@@ -57,6 +57,8 @@ class Histogram:
     unseen: float = 0
     rare: float = 0
     once: int = 0  # how many values had one row
+    bands: Sequence[float] | None = None  # the rows in each of the model's own bands and sets
+    of_bands: str | None = None  # a checksum of those, which an edit to them changes
     flagged: float | None = None  # of the answers: the rows labelled as the event
 
 
@@ -76,7 +78,10 @@ _PROVENANCE = {
     "max_moved": _NUMBER,
     "class_weights": (list,),
 }
-_HISTOGRAM = {"type": (str,), **dict.fromkeys(("edges", "values", "rows"), (list,))}
+_HISTOGRAM = {
+    **dict.fromkeys(("type", "of_bands"), (str,)),
+    **dict.fromkeys(("edges", "values", "rows", "bands"), (list,)),
+}
 
 
 def read_about(about: Facts) -> tuple[Provenance, TrainingProfile, Facts]:

@@ -1,5 +1,6 @@
 """Count new rows into the bins of a profile, batch by batch."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,7 +11,9 @@ from rulekit.evaluation.groups import group_keys, refuse_many_groups, rows_by_co
 from rulekit.language.program import Program
 from rulekit.language.values import Kind, Value
 from rulekit.learners.records.profile import Profile, answers_for, score_column
+from rulekit.monitoring.points import card_of
 from rulekit.monitoring.sample import Sample
+from rulekit.passes.lowering import inputs_for
 from rulekit.runtime.scoring import Scorer, Scores
 from rulekit.statistics import Ranking, squared
 from rulekit.table.columns import Column, Table
@@ -27,6 +30,7 @@ Index = np.ndarray | slice
 # Past this many rows, probabilities are ranked by their log odds in steps, to keep memory flat.
 EXACT_ROWS, _STEPS, _LEAST_RISK = 200_000, 100, 1e-300
 _MAX_UNSEEN = 1_000  # categories that are remembered by name, for each input
+_MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()  # noqa: SIM905
 _NO_RANKING = Ranking(*np.zeros((len(Ranking._fields), 0)))
 
 
@@ -43,6 +47,10 @@ class Counts:
     score: np.ndarray = field(default_factory=lambda: np.zeros(1))
     inputs: dict[str, np.ndarray] = field(default_factory=dict)
     unseen: dict[str, Counter[Value]] = field(default_factory=dict)
+    bands: dict[str, np.ndarray] = field(default_factory=dict)  # and in the model's own bands
+    points: np.ndarray = field(
+        default_factory=lambda: np.zeros(1)
+    )  # a sum for each block of a card
     ranking: Ranking = _NO_RANKING  # of the rows that have a label and an answer
 
     def merge(self, other: "Counts") -> None:
@@ -52,6 +60,9 @@ class Counts:
         self.flagged += other.flagged
         self.unanswered += other.unanswered
         self.score = self.score + other.score
+        self.points = self.points + other.points
+        for name, rows in other.bands.items():
+            self.bands[name] = self.bands.get(name, 0) + rows
         for name, rows in other.inputs.items():
             self.inputs[name] = self.inputs.get(name, 0) + rows
             unseen = self.unseen.get(name, Counter()) + other.unseen[name]
@@ -69,6 +80,8 @@ class Counts:
             unanswered=self.unanswered * scale,
             score=self.score * scale,
             inputs={name: rows * scale for name, rows in self.inputs.items()},
+            bands={name: rows * scale for name, rows in self.bands.items()},
+            points=self.points * scale,
             unseen={
                 name: Counter({value: n * scale for value, n in found.items()})
                 for name, found in self.unseen.items()
@@ -83,6 +96,8 @@ class TableCounts:
         self.program, self.profile = program, profile
         self.groups: dict[Key, Counts] = {}
         self.group_kind = Kind.TEXT
+        self._group_order: Sequence[object] = ()  # if one is declared
+        self._card = [block.name or "" for block in card_of(program)[1]]
         self.sample = Sample(program.used_inputs, sample_rows)
         self.mended: Counter[str] = Counter()  # look-alikes read as known values, by input
         self.weighed_by: set[str] = set()  # the columns of weights and counts that were found
@@ -93,6 +108,17 @@ class TableCounts:
             whole.merge(counts)
         return whole
 
+    def group_keys(self) -> list[Key]:
+        """In their declared order, or else in that of time or of numbers. The gap is last."""
+        ranks = {key: rank for rank, key in enumerate(self._group_order)}
+        return sorted(
+            self.groups,
+            key=lambda key: (
+                *(key is None, ranks.get(key, len(ranks))),
+                *(_period_key(key) if isinstance(key, str) else (), key),
+            ),
+        )
+
     def read(
         self,
         data: Data | Frame,
@@ -101,26 +127,35 @@ class TableCounts:
         by: str | None = None,
         weighing: Sequence[ColumnData | None] = (None, None),
     ) -> None:
-        """If the profile has no bins, only the sample is taken.
+        """If the profile has no bins, only the sample is taken and a card's points are added up.
 
         `weighing` is the weights and the counts. A column that the table lacks is passed over.
         """
         program, scorer = self.program, Scorer(self.program)
         optional = [program.output.name] if target is None and program.event is not None else []
         optional += [name for name in weighing if isinstance(name, str)]
-        wanted = Wanted.by(program, columns=[c for c in (target, by) if c], optional=optional)
+        texts = [name for name in program.named_texts if name == by]
+        names = [item.name for item in inputs_for(program, texts)]
+        columns = [name for name in (target, by) if name and name not in texts]
+        wanted = Wanted(program.inputs, names, columns, optional, only=True)
         for frame in open_batches(data, options, wanted):
-            table = inputs_of(frame, program.inputs, [item.name for item in program.used_inputs])
+            table = inputs_of(frame, program.inputs, names)
             weights = self._weights(frame, weighing)
             self.sample.add(table, weights)
+            points = scorer.values(table, self._card) if self._card else []
             if not self.profile.inputs:
+                own = np.ones(table.n_rows) if weights is None else weights[0]
+                found = Counts(weight=own.sum(), points=_sums(points, slice(None), own))
+                self.groups.setdefault(None, Counts()).merge(found)
                 continue
             self.mended.update({c.name: sum(c.mended.values()) for c in table.columns})
             labels, scores = _labels(program, frame, target), answers_for(scorer, table)
-            for key, rows in self._split(frame, by).items():
-                own = None if weights is None else weights[:, rows]
-                found = self._of_answers(scores, labels, rows, own)
-                found.inputs, found.unseen = self._of_inputs(table.take(rows), own)
+            for key, rows in self._split(frame, by, scorer, table).items():
+                both = None if weights is None else weights[:, rows]
+                each = None if both is None else both[0]
+                found = self._of_answers(scores, labels, rows, both)
+                found.points = _sums(points, rows, each)
+                self._add_inputs(found, table.take(rows), each)
                 if found.n_rows:
                     self.groups.setdefault(key, Counts()).merge(found)
 
@@ -137,23 +172,35 @@ class TableCounts:
             else np.array(row_weights(frame, weight, count))
         )
 
-    def _split(self, frame: Frame, by: str | None) -> Mapping[Key, Index]:
+    def _split(
+        self, frame: Frame, by: str | None, scorer: Scorer, table: Table
+    ) -> Mapping[Key, Index]:
         """The rows of each group that occurs."""
         if by is None:
             return {None: slice(None)} if frame.n_rows else {}
+        if by in self.program.named_texts:
+            words = tuple(map(str, self.program.words(by)))
+            self._group_order, codes = words, scorer.text_codes(table, by)
+            return {words[c] if c >= 0 else None: rows for c, rows in rows_by_code(codes).items()}
         column = frame.column(frame.position(by), nominal=True)
+        orders = (item.order for item in self.program.inputs if item.name == by and item.order)
+        self._group_order = next(orders, column.order)
         codes, keys = group_keys(column)
         refuse_many_groups(column.name, len({*self.groups, *keys} - {None}))
         self.group_kind = column.kind if keys else self.group_kind
         return {keys[c] if c >= 0 else None: rows for c, rows in rows_by_code(codes).items()}
 
-    def _of_inputs(
-        self, table: Table, weights: np.ndarray | None
-    ) -> tuple[dict[str, np.ndarray], dict[str, Counter[Value]]]:
-        bins, own = self.profile.inputs, None if weights is None else weights[0]
-        unseen: dict[str, Counter[Value]] = {name: Counter() for name in bins}
-        rows = in_parallel(lambda n: bins[n].count(table.by_name[n], unseen[n], own), list(bins))
-        return dict(zip(bins, rows)), unseen
+    def _add_inputs(self, counts: Counts, table: Table, weights: np.ndarray | None) -> None:
+        bins, bands = self.profile.inputs, self.profile.bands
+        counts.unseen = {name: Counter() for name in bins}
+
+        def add(name: str) -> None:
+            column = table.by_name[name]
+            counts.inputs[name] = bins[name].count(column, counts.unseen[name], weights)
+            if name in bands:
+                counts.bands[name] = bands[name].count(column, weights)
+
+        in_parallel(add, list(bins))
 
     def _of_answers(
         self, scores: Scores, labels: np.ndarray | None, rows: Index, weights: np.ndarray | None
@@ -195,6 +242,22 @@ class TableCounts:
             return Ranking.of_groups(risks, *sides(None))
         sums = *sides(weights[0]), *sides(squared(*weights)), np.add(*sides(weights[1]))
         return Ranking.of_groups(risks, *sums)
+
+
+def _sums(columns: Sequence[np.ndarray], rows: Index, weights: np.ndarray | None) -> np.ndarray:
+    chosen = (column[rows, 0] for column in columns)
+    return np.array([(c if weights is None else c * weights).sum() for c in chosen] or [0.0])
+
+
+def _period_key(text: str) -> tuple[tuple[float, str], ...]:
+    """Numbers by their size, and months by their place. A year leads, wherever it is written."""
+    parts = re.findall(r"[0-9]{1,18}|[^\W0-9_]+", text.lower())
+    years = [part for part in parts if re.fullmatch("(19|20)[0-9][0-9]", part)][:1]
+    months = {part: _MONTHS.index(part[:3]) + 1 for part in parts if years and part[:3] in _MONTHS}
+    return tuple(
+        (int(part), "") if part.isdecimal() else (months.get(part, np.inf), part)
+        for part in (*years, *parts)
+    )
 
 
 def _in_steps(risks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,24 +8,26 @@ import numpy as np
 
 from rulekit.errors import DataError, SettingError
 from rulekit.evaluation.groups import group_name
-from rulekit.evaluation.ranking import Band, bands, bands_table
+from rulekit.evaluation.ranking import bands_table
 from rulekit.language.program import Program
 from rulekit.language.spelling import plain
-from rulekit.language.values import Kind
+from rulekit.learners.records.bands import bands_of
 from rulekit.learners.records.histograms import MISSING, Bins
-from rulekit.learners.records.profile import Profile, answers_for, scale_of, score_column
+from rulekit.learners.records.profile import Profile, scale_of
 from rulekit.learners.records.provenance import is_edited
+from rulekit.monitoring.cause import Cause, cause_of
 from rulekit.monitoring.counting import Counts, TableCounts
-from rulekit.monitoring.stability import Bin, Limits, Stability, differs, stability_of
-from rulekit.runtime.scoring import Scorer
-from rulekit.statistics import Ranking, psi, ratio
-from rulekit.table.columns import Table
+from rulekit.monitoring.outcomes import Outcomes, Record, outcomes_of
+from rulekit.monitoring.points import Points, card_of, counted_points, points_of, shift_text
+from rulekit.monitoring.stability import Bin, Limits, Stability, differs, stability_of, with_bands
+from rulekit.statistics import ratio
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Frame
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.reading import is_url
 from rulekit.table.weights import drawn
 from rulekit.wording import (
+    UNDEFINED,
     Columns,
     Printed,
     column_table,
@@ -37,16 +39,18 @@ from rulekit.wording import (
     paragraphs,
     percent,
     quoted,
+    span,
     table,
 )
 
 FALSE_ALARMS = 0.02  # the chance of any breach in rows that are like the reference
+_FALSE_OUTCOME_ALARMS = 0.01  # and of one in their outcomes
 _SAMPLE_ROWS = 5_000
 _REFERENCE_ROWS = 100_000
 _FEW_ROWS = 100
-_MAX_SUSPECTS = 10
-_LEAST_EXPLAINED = 0.25
+_LISTED_BANDS = 8
 _LISTED_INPUTS = 30
+_SHOWN_POINTS = 1  # a smaller shift in the mean explains no breach
 
 
 class IfPresent(str):
@@ -63,24 +67,6 @@ class Flagged:
 
 
 @dataclass(frozen=True)
-class Outcomes:
-    """How the model did on the rows that have a label."""
-
-    rows: int
-    auc: float | None
-    auc_interval: tuple[float, float] | None
-    predicted: float  # the mean probability of the event
-    observed: float  # the event rate
-    bands: list[Band]
-
-
-@dataclass(frozen=True)
-class Cause:
-    input: str
-    explained: float  # the share of the answers' shift that goes if it is put back as it was
-
-
-@dataclass(frozen=True)
 class Period:
     """All the rows, or those of one group."""
 
@@ -91,6 +77,8 @@ class Period:
     flagged: Flagged | None  # None unless there are two classes
     inputs: list[Stability]  # breaches first, and then by falling PSI
     outcomes: Outcomes | None
+    points: Points | None  # of a scorecard
+    share: float  # of all the rows, by weight
 
 
 @dataclass(frozen=True)
@@ -105,8 +93,8 @@ class Drift(Period, Printed):
 
     def __str__(self) -> str:
         heading = [f"Drift of {counted(self.rows, 'row')} from {self.reference}", *self.notes]
-        parts = self._answers(), self._inputs(), self._outcomes(), self._groups()
-        return paragraphs("\n  ".join(heading), *parts, self._verdict())
+        parts = self._answers(), self._inputs(), self._bands(), self._points(), self._outcomes()
+        return paragraphs("\n  ".join(heading), *parts, self._groups(), self._verdict())
 
     def _answers(self) -> str | None:
         rows = [("", "Expected", "Found", "")]
@@ -131,6 +119,7 @@ class Drift(Period, Printed):
     def input_columns(inputs: list[Stability]) -> Columns:
         return {
             "PSI": [decimal(item.psi) for item in inputs],
+            **defined_columns({"Band PSI": [decimal(item.band_psi) for item in inputs]}),
             "Missing": [percent(item.missing or None) for item in inputs],
             "(expected)": [percent(item.expected_missing or None) for item in inputs],
             "Out of range": [percent(item.out_of_range or None) for item in inputs],
@@ -138,16 +127,39 @@ class Drift(Period, Printed):
             "Look-alikes": [percent(item.look_alikes or None) for item in inputs],
         }
 
+    def _bands(self) -> str | None:
+        if not (columns := self.band_columns())["Band"]:
+            return None
+        return f"The model's own bands, of the inputs that breach\n{column_table(columns)}"
+
+    def band_columns(self) -> Columns:
+        """Of each input that breaches, in order, the bands that moved most."""
+        shown: list[Bin] = []
+        for item in (item for item in self.inputs if item.breach):
+            moved = sorted(item.bands, key=lambda band: -abs(band.observed - band.expected))
+            shown += [band for band in item.bands if band in moved[:_LISTED_BANDS]]
+        return {
+            "Band": [band.name for band in shown],
+            "Expected": [percent(band.expected) for band in shown],
+            "Found": [percent(band.observed) for band in shown],
+        }
+
+    def _points(self) -> str | None:
+        return f"Mean points\n{column_table(self.points.columns())}" if self.points else None
+
     def _outcomes(self) -> str | None:
         if (found := self.outcomes) is None:
             return None
         lines = [f"Outcomes of the {counted(found.rows, 'row')} with a label"]
         if found.auc_interval:
-            interval = interval_text(found.auc_interval)
-            was = self.held_out_auc and f"; it was {decimal(self.held_out_auc)} on held-out rows"
-            lines.append(f"AUC is {decimal(found.auc)} ({interval}){was or ''}.")
-        rates = f"{percent(found.observed)}, against {percent(found.predicted)} predicted"
-        lines.append(f"The event rate is {rates}.")
+            was = "the file has no held-out figure to compare"
+            if self.held_out_auc is not None:
+                was = f"it was {decimal(self.held_out_auc)} on held-out rows"
+            area = f"AUC is {decimal(found.auc)} ({interval_text(found.auc_interval)}); {was}"
+            lines.append(area + (": a breach." if found.auc_breach else "."))
+        ends = span(map(percent, found.observed_interval))
+        rates = f"{percent(found.observed)} ({ends}), against {percent(found.predicted)} predicted"
+        lines.append(f"The event rate is {rates}{': a breach' if found.rate_breach else ''}.")
         return "\n  ".join(lines) + f"\n{bands_table(found.bands)}"
 
     def _groups(self) -> str | None:
@@ -161,8 +173,10 @@ class Drift(Period, Printed):
         groups = self.groups
         columns = {
             "Rows": [f"{g.rows:,}" for g in groups],
+            "Share": [percent(g.share) for g in groups],
             "PSI": [decimal(g.score.psi if g.score else None) for g in groups],
             "Flagged": [percent(g.flagged.observed if g.flagged else None) for g in groups],
+            "Points": [shift_text(g.points.shift) if g.points else UNDEFINED for g in groups],
             "AUC": [decimal(g.outcomes.auc if g.outcomes else None) for g in groups],
             "Predicted": [percent(g.outcomes.predicted if g.outcomes else None) for g in groups],
             "Observed": [percent(g.outcomes.observed if g.outcomes else None) for g in groups],
@@ -174,7 +188,12 @@ class Drift(Period, Printed):
         names = [plain(item.name) for item in period.inputs if item.breach]
         if period.score and period.score.breach:
             names.append(f"the {self.scale}")
-        return [*names, "the share flagged"] if period.flagged and period.flagged.breach else names
+        if period.flagged and period.flagged.breach:
+            names.append("the share flagged")
+        return [*names, *self._outcome_findings(period)]
+
+    def _outcome_findings(self, period: Period) -> dict[str, str]:
+        return period.outcomes.findings(self.held_out_auc) if period.outcomes else {}
 
     def all_breaches(self) -> list[str]:
         return list(dict.fromkeys(n for p in (self, *self.groups) for n in self.breaches(p)))
@@ -193,6 +212,17 @@ class Drift(Period, Printed):
             lines.append(f"{name} explains about {share} of the shift in the answers.")
         elif (self.score and self.score.breach) or (self.flagged and self.flagged.breach):
             lines.append("No single input explains the shift in the answers.")
+        if (points := self.points) and abs(points.shift) >= _SHOWN_POINTS:
+            most = max(points.inputs, key=lambda line: line.shift * points.shift)
+            whole, part = shift_text(points.shift), shift_text(most.shift)
+            lines.append(f"Mean points moved by {whole}, of which {most.name} gives {part}.")
+        overall = self._outcome_findings(self)
+        lines += [f"{name[0].upper()}{name[1:]} is {how}." for name, how in overall.items()]
+        for group in self.groups:
+            own = self._outcome_findings(group).items()
+            lines += [
+                f"In {plain(group.name)}, {n} is {how}." for n, how in own if n not in overall
+            ]
         return lines
 
     def _verdict(self) -> str:
@@ -217,7 +247,8 @@ def drift(
     """Compare rows with the training rows that the file profiles, or with a `reference` table.
 
     `reference_table` is a table in the database of `reference`, or else in that of `data`.
-    `by` adds figures for each month or value of a column. `limit` is the PSI that makes a breach.
+    `by` adds figures for each month or value of a column or of a named text.
+    `limit` is the PSI that makes a breach.
     Labels are optional, and are looked for in the output's column unless `target` names another.
     The columns `weight` and `count` apply to each of the two tables that has them.
     """
@@ -232,6 +263,7 @@ def drift(
     weighed: dict[str, set[str]] = {}  # for each table, which of those columns it has
     if reference is None and reference_table is None:
         profile, source = _recorded(program, is_stale), "the training rows"
+        usual_points = None if is_stale else counted_points(program)
     else:
         reference = data if reference is None else reference
         if is_url(reference) != (reference_table is not None):
@@ -241,7 +273,7 @@ def drift(
             )
         own = replace(options, table=reference_table, query=None)
         source = "the reference table"
-        profile, weighed[source] = _measured(program, reference, own, names)
+        profile, usual_points, weighed[source] = _measured(program, reference, own, names)
     seen = TableCounts(program, profile, _SAMPLE_ROWS)
     seen.read(data, options, target, by, (weight, count))
     weighed["the new table"] = seen.weighed_by
@@ -252,22 +284,36 @@ def drift(
         )
     if (weights := seen.sample.weights[0]).any():
         seen.sample.keep(drawn(weights, _SAMPLE_ROWS))
-    keys = [] if by is None else sorted(seen.groups, key=lambda key: (key is None, key))
-    n_tests = (3 * len(profile.inputs) + 3) * (len(keys) + 1)
-    limits = Limits(FALSE_ALARMS / n_tests, limit)
-    whole = _period("all", seen.total(), seen, limits, seen.mended)
-    groups = [
-        _period(group_name(seen.group_kind, key), seen.groups[key], seen, limits, Counter())
-        for key in keys
-    ]
-    if by in profile.inputs:
-        groups = [_within_input(group, by) for group in groups]
+    keys = [] if by is None else seen.group_keys()
+    n_tests = 4 * len(profile.inputs) + 2 * len(profile.bands) + 4
+    limits = Limits(FALSE_ALARMS / n_tests / (len(keys) + 1), limit)
+    outcome_limits = Limits(_FALSE_OUTCOME_ALARMS / 2 / (len(keys) + 1))
+    record, total = Record.of(program.provenance, is_stale), seen.total()
+    is_chosen = by in profile.inputs or by in program.named_texts
+
+    def period(name: str, counts: Counts, mended: Counter[str], record: Record) -> Period:
+        outcomes = outcomes_of(counts.ranking, record, outcome_limits)
+        means = counts.points / counts.weight
+        points = None if usual_points is None else points_of(program, usual_points, means)
+        share = float(counts.weight / total.weight)
+        parts = _compared(counts, seen, limits, mended)
+        return _judged(Period(name, counts.n_rows, False, *parts, outcomes, points, share))
+
+    whole, groups = period("all", total, seen.mended, record), []
+    for key in keys:
+        counts = seen.groups[key]
+        # A chosen group's risks rest on its share of the training rows, and its AUC is its own.
+        part = record._replace(rows=record.rows * counts.weight / total.weight, auc=None)
+        own_record = part if is_chosen else record
+        group = period(group_name(seen.group_kind, key), counts, Counter(), own_record)
+        groups.append(_within(group, by, program) if is_chosen else group)
+    has_moved = any(part is not None and part.breach for part in (whole.score, whole.flagged))
     return Drift(
         **vars(replace(whole, breach=any(period.breach for period in (whole, *groups)))),
         reference=source,
         scale=scale_of(program),
-        cause=_cause(whole, seen),
-        held_out_auc=None if is_stale else program.provenance.held_out_figures.get("auc"),
+        cause=cause_of(program, profile, seen.sample, whole.inputs) if has_moved else None,
+        held_out_auc=record.auc,
         by=by,
         groups=groups,
         notes=[*weighing_notes, *_notes(program, profile, is_stale, whole.rows)],
@@ -286,15 +332,17 @@ def _recorded(program: Program, is_stale: bool) -> Profile:
 
 def _measured(
     program: Program, reference: Data | Frame, options: ReadOptions, weighing: Sequence[str | None]
-) -> tuple[Profile, set[str]]:
+) -> tuple[Profile, np.ndarray | None, set[str]]:
+    """The profile, the mean points of a card's blocks, and the columns that weighed the rows."""
     seen = TableCounts(program, Profile({}), _REFERENCE_ROWS)
     seen.read(reference, options, weighing=weighing)
-    sample = seen.sample
+    sample, total = seen.sample, seen.total()
     if not sample.n_rows or (seen.weighed_by and not sample.weights.any()):
         raise DataError("the reference table has no rows")
+    points = total.points / total.weight if card_of(program)[1] else None
     if seen.weighed_by:
-        return Profile.by_weight(program, sample.table(), *sample.weights), seen.weighed_by
-    return Profile.of(program, sample.table()), set()
+        return Profile.by_weight(program, sample.table(), *sample.weights), points, seen.weighed_by
+    return Profile.of(program, sample.table()), points, set()
 
 
 def _weighing_notes(name: str, weighed: dict[str, set[str]]) -> list[str]:
@@ -313,42 +361,58 @@ def _notes(program: Program, profile: Profile, is_stale: bool, n_rows: int) -> l
         notes.append(f"{why}, so only inputs are compared; --reference compares the answers too.")
     if absent := [item.name for item in program.used_inputs if item.name not in profile.inputs]:
         notes.append(f"The file has no profile of {listed(map(quoted, absent))}; use --reference.")
+    tested = (name for name in bands_of(program) if name in profile.inputs)
+    if uncounted := [quoted(name) for name in tested if name not in profile.bands]:
+        notes.append(
+            f"The file has no profile of the model's own bands of {listed(uncounted)}; "
+            "refit it, or use --reference."
+        )
     return notes
 
 
-def _period(
-    name: str, counts: Counts, seen: TableCounts, limits: Limits, mended: Counter[str]
-) -> Period:
+def _compared(
+    counts: Counts, seen: TableCounts, limits: Limits, mended: Counter[str]
+) -> tuple[Stability | None, Flagged | None, list[Stability]]:
     profile, cells, counts = seen.profile, seen.sample.cells, counts.effective()
-    each = counts.weight / counts.n_rows
-    inputs = [
-        stability_of(
-            n, bins, counts.inputs[n], limits, counts.unseen[n], cells[n], round(mended[n] * each)
+    each, inputs = counts.weight / counts.n_rows, []
+    for name, bins in profile.inputs.items():
+        rows, unseen, n_mended = (
+            counts.inputs[name],
+            counts.unseen[name],
+            round(mended[name] * each),
         )
-        for n, bins in profile.inputs.items()
-    ]
-    inputs.sort(key=lambda item: (not item.breach, -item.psi))
+        found = stability_of(name, bins, rows, limits, unseen, cells[name], n_mended)
+        if name in profile.bands:
+            found = with_bands(found, profile.bands[name], counts.bands[name], limits)
+        inputs.append(found)
+    inputs.sort(key=lambda item: (not item.breach, -max(item.psi, item.band_psi or 0)))
     score = _score(seen.program, profile.score, counts, limits) if profile.score else None
-    flagged = None if seen.program.event is None else _flagged(profile, counts, limits)
-    breach = any(part is not None and part.breach for part in (score, flagged, *inputs))
-    return Period(name, counts.n_rows, breach, score, flagged, inputs, _outcomes(counts.ranking))
+    return score, None if seen.program.event is None else _flagged(profile, counts, limits), inputs
 
 
-def _within_input(group: Period, name: str | None) -> Period:
-    """A group that is chosen by an input is bound to differ in that input, and in its answers."""
-    inputs = [item for item in group.inputs if item.name != name]
-    return replace(
-        group,
-        breach=any(item.breach for item in inputs),
-        score=replace(group.score, breach=False) if group.score else None,
-        flagged=replace(group.flagged, breach=False) if group.flagged else None,
-        inputs=inputs,
-    )
+def _judged(period: Period) -> Period:
+    parts, outcomes = (period.score, period.flagged, *period.inputs), period.outcomes
+    breach = any(part is not None and part.breach for part in parts)
+    return replace(period, breach=breach or bool(outcomes and outcomes.findings(None)))
+
+
+def _within(group: Period, by: str | None, program: Program) -> Period:
+    """A group that an input chooses is bound to differ in that input, and in its answers.
+
+    One that a named text chooses may differ in every input.
+    """
+    flagged = group.flagged and replace(group.flagged, breach=False)
+    if by in program.named_texts:
+        return _judged(replace(group, score=None, flagged=flagged, inputs=[]))
+    score = group.score and replace(group.score, breach=False)
+    inputs = [item for item in group.inputs if item.name != by]
+    return _judged(replace(group, score=score, flagged=flagged, inputs=inputs))
 
 
 def _score(program: Program, bins: Bins, counts: Counts, limits: Limits) -> Stability:
     # A score just beyond its old range is no fault in itself.
-    found = stability_of(program.output.name, bins, counts.score, limits._replace(novel=1.0))
+    limits = limits._replace(novel=1.0, factor=np.inf)
+    found = stability_of(program.output.name, bins, counts.score, limits)
     names = {"missing": "no answer"}
     for value in map(str, bins.values):
         names[bins.shown(value)] = (
@@ -368,62 +432,6 @@ def _flagged(profile: Profile, counts: Counts, limits: Limits) -> Flagged:
     is_large = max(observed, expected) >= limits.flagged * min(observed, expected)
     is_real = differs(profile.flagged, n_usual, counts.flagged, n_rows, limits)
     return Flagged(observed, expected, is_large and is_real)
-
-
-def _outcomes(ranking: Ranking) -> Outcomes | None:
-    if not (n_rows := int(ranking.rows.sum())):
-        return None
-    rates = ranking.mean_score(), ranking.event_rate()
-    return Outcomes(n_rows, ranking.auc(), ranking.auc_interval(), *rates, bands(ranking))
-
-
-def _cause(whole: Period, seen: TableCounts) -> Cause | None:
-    """Put each breaching input back as it was, in a sample, and see how far the answers return."""
-    program, profile, sample = seen.program, seen.profile, seen.sample
-    suspects = [item.name for item in whole.inputs if item.breach][:_MAX_SUSPECTS]
-    has_moved = any(part is not None and part.breach for part in (whole.score, whole.flagged))
-    if profile.score is None or not has_moved or not suspects:
-        return None
-    scorer, bins = Scorer(program), profile.score
-
-    def shift(rows: Table) -> float:
-        scores = answers_for(scorer, rows)
-        index = psi(bins.rows, bins.count(score_column(program, scores)))
-        if profile.flagged is None:
-            return index
-        flagged = np.count_nonzero(scores.predictions == program.event)
-        usual = np.array([profile.flagged, bins.rows.sum() - profile.flagged])
-        return index + psi(usual, np.array([flagged, rows.n_rows - flagged]))
-
-    before = shift(sample.table())
-    after = {
-        name: shift(sample.table({name: _restored(profile.inputs[name], sample.cells[name])}))
-        for name in suspects
-    }
-    name = min(after, key=after.__getitem__)
-    explained = 1 - after[name] / before if before else 0.0
-    return Cause(name, explained) if explained >= _LEAST_EXPLAINED else None
-
-
-def _restored(bins: Bins, cells: np.ndarray) -> np.ndarray:
-    """The cells with the reference's histogram. As few as can be move, and keep their order."""
-    random, places = np.random.default_rng(0), bins.places(cells)
-    wanted = np.diff(np.rint(bins.rows.cumsum() / bins.rows.sum() * len(cells)), prepend=0)
-    excess = np.bincount(places, minlength=len(wanted)) - wanted.astype(np.intp)
-    order = random.permutation(len(cells))
-    moved = np.concatenate([order[places[order] == b][: max(n, 0)] for b, n in enumerate(excess)])
-    homes, restored = np.repeat(np.arange(len(excess)), np.maximum(-excess, 0)), cells.copy()
-    if not bins.edges:
-        rare = next(iter(sorted((bins.known or set()) - set(bins.values))), None)
-        restored[moved] = np.array([None, None, *bins.values, rare], cells.dtype)[homes]
-        return restored
-    first, *inner, last = bins.edges
-    lows = np.array([np.nan, first, first, *inner, *bins.values, last])[homes]
-    highs = np.array([np.nan, first, *inner, last, *bins.values, last])[homes]
-    values = lows + random.random(len(homes)) * (highs - lows)
-    is_whole = bins.kind is Kind.DATE or not (np.array(bins.edges) % 1).any()
-    restored[moved[cells[moved].argsort(kind="stable")]] = np.floor(values) if is_whole else values
-    return restored
 
 
 def _mark(breach: bool) -> str:

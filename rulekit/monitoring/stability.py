@@ -2,20 +2,23 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rulekit.language.values import Kind, Value
-from rulekit.learners.records.histograms import ABOVE, BELOW, MISSING, UNSEEN, Bins
+from rulekit.learners.records.bands import Bands
+from rulekit.learners.records.histograms import ABOVE, BELOW, INNER, MISSING, UNSEEN, Bins
 from rulekit.statistics import homogeneity, psi
 from rulekit.table.columns import look_alikes
 from rulekit.table.privacy import is_common
-from rulekit.wording import amount, listed, percent, quoted
+from rulekit.wording import amount, listed, percent, quoted, shortened
 
 _SHOWN_VALUES = 3
+_SMALL_SHARE = 0.005  # a bin that stays under this may change by any factor
+_FEW_ROWS = 5  # expected in a bin, below which the G-test finds too much
 _UNIT_FACTOR = 1.5  # less than this is a shift, and not another unit
 _UNIT_SPREAD = 1.3  # how far the factor may vary from bin to bin
 
@@ -29,9 +32,14 @@ class Limits(NamedTuple):
     novel: float = 0.01  # a rise in the share that is out of range or unseen
     faulty: float = 0.001  # the same, if it is down to one code or to look-alikes
     flagged: float = 1.5  # the factor by which the share flagged rises or falls
+    factor: float = (
+        3.0  # the same for the share of one bin, of which PSI makes little if it is small
+    )
+    odds: float = 1.5  # the factor between the predicted and the observed odds of the event
+    auc: float = 0.05  # a fall from the held-out figure
 
 
-GROSS = Limits(chance=1e-6, psi=1.0, missing=0.25, novel=0.1, faulty=0.02)
+GROSS = Limits(chance=1e-6, psi=1.0, missing=0.25, novel=0.1, faulty=0.02, factor=math.inf)
 
 
 @dataclass(frozen=True)
@@ -55,6 +63,8 @@ class Stability:
     unseen: float  # look-alikes included, unless they were read as known values
     look_alikes: float
     bins: list[Bin]
+    band_psi: float | None = None  # on the model's own bands and sets, if the reference has them
+    bands: list[Bin] = field(default_factory=list)
 
 
 def stability_of(
@@ -95,7 +105,8 @@ def stability_of(
         if missing_moved:
             findings.append(_gap_finding(expected[MISSING], observed[MISSING]))
         findings = findings or [_shift_finding(bins, expected, observed)]
-    shares = zip(bins.names(), expected.tolist(), observed.tolist())
+    elif (at := _most_changed(bins.rows, rows, limits, [MISSING, *outside])) is not None:
+        findings = [_share_finding(bins.names()[at], expected[at], observed[at])]
     return Stability(
         name,
         index,
@@ -106,8 +117,50 @@ def stability_of(
         novel if bins.edges else 0.0,
         0.0 if bins.edges else novel,
         float(alike_share + n_mended / n_rows),
-        [Bin(*share) for share in shares if share[1] or share[2]],
+        _occupied(bins.names(), expected, observed),
     )
+
+
+def with_bands(found: Stability, bands: Bands, rows: np.ndarray, limits: Limits) -> Stability:
+    """Add the comparison on the model's own bands, in which `rows` are the new rows."""
+    expected, observed = bands.rows / bands.rows.sum(), rows / rows.sum()
+    index, names = psi(bands.rows, rows), [shortened(name) for name in bands.names]
+    if index >= limits.psi and homogeneity(*_pooled(bands.rows, rows)) < limits.chance:
+        # Of two bands that trade rows, the smaller tells more.
+        at: int | None = int((abs(observed - expected) * (1 - expected / 2)).argmax())
+    else:
+        at = _most_changed(bands.rows, rows, limits)
+    findings = found.findings
+    if at is not None and not findings:
+        findings = [_share_finding(names[at], expected[at], observed[at])]
+    shares = _occupied(names, expected, observed)
+    return replace(found, breach=bool(findings), findings=findings, band_psi=index, bands=shares)
+
+
+def _occupied(names: Sequence[str], expected: np.ndarray, observed: np.ndarray) -> list[Bin]:
+    shares = zip(names, expected.tolist(), observed.tolist())
+    return [Bin(*share) for share in shares if share[1] or share[2]]
+
+
+def _pooled(usual: np.ndarray, rows: np.ndarray) -> list[np.ndarray]:
+    """Both histograms, with thin bins joined to their neighbours."""
+    sizes = (usual + rows) * min(usual.sum(), rows.sum()) / (usual + rows).sum()
+    joined = ((sizes.cumsum() - sizes / 2) // _FEW_ROWS).astype(np.intp)
+    places = np.unique(joined, return_inverse=True)[1]
+    return [np.bincount(places, side) for side in (usual, rows)]
+
+
+def _most_changed(
+    usual: np.ndarray, rows: np.ndarray, limits: Limits, skipped: Sequence[int] = ()
+) -> int | None:
+    """A bin whose share has changed by a large factor, as when a rare flag sticks."""
+    less, more = np.sort([usual / usual.sum(), rows / rows.sum()], axis=0)
+    is_large = (more >= _SMALL_SHARE) & (less < more / limits.factor)
+    is_large[list(skipped)] = False
+    each = limits._replace(chance=limits.chance / len(rows))
+    places = sorted(np.flatnonzero(is_large).tolist(), key=lambda at: less[at] - more[at])
+    real = (at for at in places if differs(usual[at], usual.sum(), rows[at], rows.sum(), each))
+    return next(real, None)
 
 
 def differs(usual: float, n_usual: float, found: float, n_found: float, limits: Limits) -> bool:
@@ -211,6 +264,18 @@ def _shift_finding(bins: Bins, expected: np.ndarray, observed: np.ndarray) -> st
             np.append(shares, shares[bins.in_range][::-1].cumsum()[-2::-1] + shares[ABOVE])
             for shares in (expected, observed)
         )
+    elif ranked := [value for value in bins.order if value in bins.values]:
+        names += [f"{bins.shown(value)} or higher" for value in ranked[1:-1]]
+        places = [bins.values.index(value) for value in reversed(ranked)]
+        expected, observed = (
+            np.append(shares, shares[INNER][places].cumsum()[-2:0:-1])
+            for shares in (expected, observed)
+        )
     widest = int(np.abs(observed - expected).argmax())
-    shares = f"{percent(observed[widest])} of the rows, against {percent(expected[widest])}"
-    return f"shifted: {names[widest]} in {shares} expected"
+    return _share_finding(names[widest], expected[widest], observed[widest])
+
+
+def _share_finding(name: str, expected: float, observed: float) -> str:
+    return (
+        f"shifted: {name} in {percent(observed)} of the rows, against {percent(expected)} expected"
+    )

@@ -41,6 +41,7 @@ class Bins:
     known: frozenset[Value] | None = None  # any other is unseen; with None, none is
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0))
     once: int = 0  # categories with a single row, which tell how many unseen ones to expect
+    order: tuple[Value, ...] = ()  # of ordered text, whose common values come first and follow it
 
     @classmethod
     def of(cls, column: Column, known: Sequence[Value] | None = None) -> Self:
@@ -52,7 +53,9 @@ class Bins:
         n_missing, counts = value_counts(column)
         seen = frozenset(known or ((0.0, 1.0) if column.kind is Kind.BOOLEAN else counts))
         least = max(_COMMON_ROWS, _COMMON_SHARE * len(column.values))
-        common = [v for v, n in counts.most_common() if n >= least and v in seen][:_MAX_VALUES]
+        common = [v for v, n in counts.most_common() if n >= least and v in seen]
+        ranked = [value for value in column.order if value in common]
+        common = ranked + [value for value in common if value not in ranked][:_MAX_VALUES]
         rows = [
             n_missing,
             sum(counts[v] for v in counts.keys() - seen),
@@ -60,7 +63,9 @@ class Bins:
         ]
         rows.append(len(column.values) - sum(rows))
         once = list(counts.values()).count(1)
-        return cls(column.kind, (), tuple(common), seen, np.array(rows, np.float64), once)
+        return cls(
+            column.kind, (), tuple(common), seen, np.array(rows, np.float64), once, column.order
+        )
 
     def count(
         self,

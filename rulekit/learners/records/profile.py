@@ -2,7 +2,7 @@
 
 import datetime
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ from rulekit.language.about import Histogram, TrainingProfile
 from rulekit.language.examples import Examples
 from rulekit.language.program import Input, Program
 from rulekit.language.values import Kind, Value, calendar_day, day_number
+from rulekit.learners.records.bands import Bands, bands_of
 from rulekit.learners.records.histograms import ABOVE, BELOW, INNER, MISSING, RARE, Bins
 from rulekit.runtime.scoring import Scorer, Scores
 from rulekit.statistics import squared
@@ -34,10 +35,12 @@ class Profile:
     inputs: Mapping[str, Bins]
     score: Bins | None = None  # its missing rows are those with no answer
     flagged: float | None = None  # how many of the score's rows are labelled as the event
+    bands: Mapping[str, Bands] = field(default_factory=dict)
 
     @classmethod
     def of(cls, program: Program, table: Table) -> Self:
-        return cls(_input_bins(program, table), *_score_bins(program, table))
+        inputs, bands = _input_bins(program, table), _counted_bands(program, table)
+        return cls(inputs, *_score_bins(program, table), bands)
 
     @classmethod
     def by_weight(
@@ -63,6 +66,7 @@ class Profile:
             usual.flagged
             if usual.flagged is None
             else float(weights[scores.predictions == program.event].sum()),
+            _counted_bands(program, table, weights),
         )
 
     @classmethod
@@ -77,10 +81,15 @@ class Profile:
                 for item in program.used_inputs
                 if item.name in written and (written[item.name].type or "number") == item.kind
             }
+            bands = {
+                name: _read_bands(own, written[name])
+                for name, own in bands_of(program).items()
+                if name in inputs and written[name].of_bands == own.checksum
+            }
             if not with_score or score is None:
-                return cls(inputs)
+                return cls(inputs, bands=bands)
             bins = _read_bins(Input("", Kind.NUMBER), score, _answer_names(program))
-            return cls(inputs, bins, score.flagged)
+            return cls(inputs, bins, score.flagged, bands)
         except (TypeError, ValueError, OverflowError):
             raise DataError(
                 "the profile in the rule file's about section is damaged; restore it, or give "
@@ -106,15 +115,17 @@ def with_profile(program: Program, training: Training) -> Program:
     )
     if training.weights is None:
         sample = table.take(_some_rows(table.n_rows, _MAX_ROWS))
-        found = Profile(_input_bins(program, sample))
+        found = Profile(_input_bins(program, sample), bands=_counted_bands(program, sample))
         if not is_overfitted:
-            found = Profile(
-                found.inputs, *(_counted_grades(program, training) or _score_bins(program, sample))
-            )
+            bins, flagged = _counted_grades(program, training) or _score_bins(program, sample)
+            found = replace(found, score=bins, flagged=flagged)
     else:
         rows = _some_rows(table.n_rows, _MAX_WEIGHTED_ROWS)
         found = Profile.by_weight(program, table.take(rows), weights[rows], copies[rows])
     inputs = {name: _written(bins) for name, bins in found.inputs.items()}
+    for name, bands in found.bands.items():
+        counts = np.rint(bands.rows).astype(np.int64).tolist()
+        inputs[name] = replace(inputs[name], bands=counts, of_bands=bands.checksum)
     if is_overfitted or found.score is None:
         return replace(program, profile=TrainingProfile(inputs))
     score, flagged = found.score, found.flagged
@@ -164,8 +175,18 @@ def _some_rows(n_rows: int, most: int) -> np.ndarray | slice:
 
 
 def _input_bins(program: Program, table: Table) -> dict[str, Bins]:
+    def declared(item: Input) -> Column:
+        return replace(table.by_name[item.name], special=item.special, order=item.order)
+
+    return {item.name: Bins.of(declared(item), item.known) for item in program.used_inputs}
+
+
+def _counted_bands(
+    program: Program, table: Table, weights: np.ndarray | None = None
+) -> dict[str, Bands]:
     return {
-        item.name: Bins.of(table.by_name[item.name], item.known) for item in program.used_inputs
+        name: replace(bands, rows=bands.count(table.by_name[name], weights))
+        for name, bands in bands_of(program).items()
     }
 
 
@@ -211,6 +232,13 @@ def _plain(kind: Kind, values: Sequence[Value]) -> list[Value]:
     return list(map(bool, values) if kind is Kind.BOOLEAN else values)
 
 
+def _read_bands(bands: Bands, own: Histogram) -> Bands:
+    rows = np.array(own.bands, np.float64)
+    if not (rows.shape == (len(bands.names),) and rows.min() >= 0 and 0 < rows.sum() < np.inf):
+        raise ValueError
+    return replace(bands, rows=rows)
+
+
 def _read_bins(item: Input, own: Histogram, values: tuple[Value, ...] = ()) -> Bins:
     def number(value: Value) -> float:
         if item.kind is Kind.DATE:
@@ -231,4 +259,4 @@ def _read_bins(item: Input, own: Histogram, values: tuple[Value, ...] = ()) -> B
     # Without a list of known values, the common ones are all there are unless some were rare.
     known = item.known or (None if last or item.kind is Kind.BOOLEAN else values)
     known_values = None if known is None else frozenset(known)
-    return Bins(item.kind, edges, values, known_values, rows, int(own.once))
+    return Bins(item.kind, edges, values, known_values, rows, int(own.once), item.order)

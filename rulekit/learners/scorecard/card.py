@@ -108,7 +108,7 @@ class Card:
     def of(cls, program: Program) -> Self | None:
         """None, unless the file declares a scorecard with a scale, whose total adds up blocks."""
         line = program.scorecard
-        parts = line and _parts(program, line.total)
+        parts = line and card_parts(program, line.total)
         if not (line and line.scale and parts and program.output.classes) or program.event is None:
             return None
         base, blocks = parts
@@ -192,7 +192,7 @@ def card_frame(program: Program) -> "pl.DataFrame":
     return card.frame()
 
 
-def _parts(program: Program, name: str) -> tuple[float, list[Block]] | None:
+def card_parts(program: Program, name: str) -> tuple[float, list[Block]] | None:
     """The constant and the blocks that a step adds up."""
     step = program.named.get(name)
     if not isinstance(step, Let):

@@ -1,0 +1,96 @@
+"""A model's own bands and sets of one input: the values that none of its tests tells apart."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+
+from rulekit.language.printer import condition_text
+from rulekit.language.program import Input, Program
+from rulekit.language.rules import Test
+from rulekit.language.values import Kind, Value
+from rulekit.passes.regions.axes import Axis, NominalAxis, OrderedAxis, members_of
+from rulekit.passes.regions.bits import each
+from rulekit.table.columns import Column, categories
+
+_MAX_CONDITIONS = 2_000  # a larger model, such as a forest, cuts everywhere
+_MAX_TESTS = {Kind.TEXT: 300}
+_MAX_CUTS = 40  # more say nothing that the tenths do not
+
+
+@dataclass(frozen=True, eq=False)
+class Bands:
+    """The bands, and the reference rows in each. They name no value that the rules do not."""
+
+    axis: Axis
+    cells: tuple[int, ...]  # of the axis, for each band
+    names: tuple[str, ...]
+    rows: np.ndarray = field(default_factory=lambda: np.zeros(0))
+
+    @classmethod
+    def of(cls, program: Program, item: Input, tests: Sequence[Test]) -> Self:
+        named = set(members_of(tests))
+        subject = replace(item, known=None, order=tuple(v for v in item.order if v in named))
+        is_nominal = item.kind in (Kind.TEXT, Kind.BOOLEAN)
+        axis = (NominalAxis if is_nominal else OrderedAxis)(subject, tests, False)
+        parts = [axis.possible]
+        for held in map(axis.cells, tests):
+            parts = [side for part in parts for side in (part & held, part & ~held) if side]
+        parts.sort(key=lambda part: min(each(part & axis.values), default=0))
+        names = (
+            " or ".join(condition_text(program, axis.tests(c)) for c in axis.writable_parts(part))
+            for part in parts
+        )
+        return cls(axis, tuple(parts), tuple(names))
+
+    @property
+    def checksum(self) -> str:
+        """Counts in a file hold for as long as the rules make the same bands."""
+        return hashlib.blake2b(ascii(self.names).encode(), digest_size=4).hexdigest()
+
+    def places(self, column: Column) -> np.ndarray:
+        """The band of each row."""
+        axis = self.axis
+        band_of = np.zeros(axis.possible.bit_length() + len(axis.subject.missing) + 1, np.intp)
+        for band, cells in enumerate(self.cells):
+            band_of[list(each(cells))] = band
+
+        def band_at(value: Value | None) -> int:
+            return band_of.item(min(axis.cell_of(value).bit_length(), len(band_of)) - 1)
+
+        if column.levels is not None or not isinstance(axis, OrderedAxis):
+            column = categories(column)
+            return np.array([*map(band_at, column.levels or ()), band_at(None)]).take(column.values)
+        values = np.ascontiguousarray(column.values, np.float64)
+        found = (values == values).astype(np.int16)
+        for start in axis.starts[1:]:
+            found += values >= start
+        places = band_of.take(found, mode="clip")
+        for code in axis.subject.special:
+            places[values == code] = band_at(code)
+        return places
+
+    def count(self, column: Column, weights: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(self.places(column), weights, len(self.cells)).astype(np.float64)
+
+    def examples(self) -> list[Value | None]:
+        """A value of each band."""
+        return list(map(self.axis.example, self.cells))
+
+
+def bands_of(program: Program) -> dict[str, Bands]:
+    """Of each input in use that rules test, with no rows counted yet."""
+    if program.n_conditions > _MAX_CONDITIONS:
+        return {}
+    inputs, tests = {item.name: item for item in program.used_inputs}, defaultdict(list)
+    for test in program.without_later_steps().tests_on(inputs):
+        tests[test.subject].append(test)
+    found = {
+        name: Bands.of(program, item, tests[name])
+        for name, item in inputs.items()
+        if 0 < len(tests[name]) <= _MAX_TESTS.get(item.kind, _MAX_CUTS)
+    }
+    return {name: bands for name, bands in found.items() if len(bands.cells) > 1}
