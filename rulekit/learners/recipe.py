@@ -15,6 +15,7 @@ from rulekit.learners.decisions.odds import calibrated, shift_to, shifted
 from rulekit.learners.decisions.policy import (
     check_first_rule,
     fit_under,
+    implied_flag,
     policy_of,
     read_as,
     voters,
@@ -29,6 +30,7 @@ from rulekit.learners.registry import DEFAULT_LEARNER, LEARNERS, Learner, learne
 from rulekit.learners.settings import changed_settings, declared, resolve
 from rulekit.learners.weighting import fit_weighted
 from rulekit.progress import log
+from rulekit.runtime.recount import recount
 from rulekit.table.columns import Table
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Frame
@@ -244,6 +246,8 @@ class Recipe:
         goal, old = self.goal, self.goal.start
         if old and self.has_old_cutoff and training.output.costs not in ((), old.output.costs):
             goal = replace(goal, threshold=None, flag=None)
+        if old and self.has_old_cutoff and not (old.cutoff or training.output.costs):
+            goal = replace(goal, flag=implied_flag(old, training))
         if training.goal != goal:
             training = replace(training, goal=goal)
         if goal.event_rate is None:
@@ -274,7 +278,9 @@ class Recipe:
             return _cut(program, training)
         start, rows = goal.start, read_as(goal.start, training, "old model")
         own = float(training.class_totals[training.event] / training.class_totals.sum())
-        old = replace(calibrated(start, rows, own), calibration=None)
+        is_uncounted = start.direct_block and not start.direct_block.counts.any()
+        old = calibrated(recount(start, rows) if is_uncounted else start, rows, own)
+        old = replace(old, calibration=None)
         if goal.threshold is not None and 0 < goal.threshold < 1:
             goal = replace(goal, threshold=shifted(goal.threshold, -shift_to(rate, old, rows)))
         program = self._fit_under_policy(replace(training, goal=replace(goal, start=old)))
@@ -326,7 +332,6 @@ class Recipe:
             return to_paths(program)
         if self.form == "simple":
             from rulekit.passes.simplify import simplify
-            from rulekit.runtime.recount import recount
 
             # The short form merges leaves of one label, so the labels must be final by now.
             return recount(simplify(_cut(program, training), keep_counts=False), training)
@@ -362,14 +367,14 @@ class Recipe:
 
     def _on_all_rows(self, program: Program, training: Training) -> Program:
         """Recount in the engine. New counts can put a list's grades out of order."""
-        recount = partial(_recounted, training=training, but=voters(program))
+        counted = partial(_recounted, training=training, but=voters(program))
         may_fall = getattr(self.settings, "order", "free") != "free" and program.blocks[-1].prior
         if not (training.is_sample and (self.goal.monotone or may_fall)) or program.score:
-            return recount(program)
+            return counted(program)
         from rulekit.learners.rules.finishing import falls, with_order_kept
 
         is_falling = bool(may_fall) and falls(program)
-        return with_order_kept(program, self.goal.monotone, recount, is_falling)
+        return with_order_kept(program, self.goal.monotone, counted, is_falling)
 
 
 def cutoff_goal(

@@ -121,3 +121,12 @@ def test_a_share_to_flag_is_not_kept_for_other_rows():
 def test_max_rules_counts_the_learned_rules():
     model = rulekit.learn(OLD, "y", under=rulekit.parse(POLICY), max_rules=3)
     assert model.program.n_rules - model.program.policy_end == 3
+
+
+@pytest.mark.parametrize("asked", [{}, {"threshold": "8%"}, {"event_rate": "2%"}])
+def test_a_champion_for_a_rare_event_is_not_retrained_into_flagging_nobody(asked):
+    champion = rulekit.parse(POLICY.replace("age", "debt"))
+    rows = OLD.assign(w=np.where(OLD.y == "good", 8, 1), debt=OLD.debt - 20 * (OLD.months > 30))
+    model = rulekit.learn(rows, "y", start=champion, weight="w", **asked)
+    was, now = (np.average(m.predict(rows) == "bad", weights=rows.w) for m in (champion, model))
+    assert was / 2 < now <= (1 if "threshold" in asked else was + 1e-4)

@@ -305,6 +305,25 @@ def old_labels(old: Program, training: Training) -> np.ndarray:
     ]
 
 
+def implied_flag(old: Program, training: Training) -> float | None:
+    """The share that a list written elsewhere flags, if most of those rows are not events.
+
+    Its labels then stand for a cut-off under one half, at which it would flag next to nobody.
+    """
+    if old.provenance.learner or not old.direct_block or training.event is None:
+        return None
+    weights, labels = training.row_weights, old_labels(old, training)
+    flagged = weights * (labels == training.event)
+    if 2 * flagged[training.target == training.event].sum() >= flagged.sum():
+        return None
+    share = math.ceil(1e4 * flagged.sum() / weights[labels >= 0].sum()) / 1e4
+    log.info(
+        f"the old rules state no cut-off and flag {percent(share)} of the rows, so the new ones "
+        "flag at most as many (--threshold or --flag sets another)"
+    )
+    return share
+
+
 def _beneath(policy: Program, rules: list[Rule], old: Program) -> Program:
     """An earlier model without the policy, as the learner would have made it."""
     if old.block is None:

@@ -73,7 +73,8 @@ def fit_rules(
     if start is not None:
         old = OldList.of(start, training, n_rules, n_conditions)
         training = old.widened
-        is_risk = objective == "risk" if objective else bool(start.blocks[-1].prior)
+        if not objective and (start.blocks[-1].prior or start.provenance.learner):
+            is_risk = bool(start.blocks[-1].prior)  # what the old list was learned for
     coverage = Coverage(training, source(training.table) if source and is_risk else None)
     constraints = _constraints(coverage, is_risk, settings.min_samples_leaf, is_risk and not source)
     asked = Objective(settings.penalty, n_rules, n_conditions, settings.effort)
