@@ -1,6 +1,7 @@
 """How a workbook spells entries and outcomes. `workings.py` reads the same in formulas."""
 
 import datetime
+import math
 import re
 
 from rulekit.errors import UnsupportedError
@@ -81,7 +82,7 @@ def entry_text(subject: Input, entry: Entry) -> str:
 
 
 def _member(kind: Kind, value: Value) -> str:
-    if not isinstance(held(kind, value), str):
+    if value in (-math.inf, math.inf) or not isinstance(held(kind, value), str):
         return value_text(kind, value)
     text = str(value)
     for old, new in escapes(text):
@@ -127,7 +128,7 @@ def _number(subject: Input, text: str) -> float:
         return float(["false", "true"].index(text))
     if subject.kind is Kind.DATE:
         return day_number(datetime.date.fromisoformat(text))
-    if not re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?", text):
+    if not re.fullmatch(r"[-+]?(inf|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)", text):
         raise ValueError(text)
     return float(text)
 

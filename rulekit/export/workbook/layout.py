@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rulekit.export.workbook.cells import word_text
 from rulekit.language.block import Block
 from rulekit.language.claims import ReasonText
-from rulekit.language.expressions import Chain, Expression, Number
+from rulekit.language.expressions import Chain, Expression, Name, Number
 from rulekit.language.program import Let, Program
 from rulekit.language.rules import Yields
 from rulekit.passes.tables.bands import as_bands
@@ -20,7 +20,7 @@ BASE_POINTS = "Base points"
 HEADINGS_ROW = 5  # from 1. The row above it has the groups
 
 Heading = tuple[str, str]  # a group, and a column's own heading
-IF, THEN, COUNTS, FIGURES = "If", "Then", "Training rows", "In training"
+IF, THEN, COUNTS, FIGURES = "If", "Then", "Rows by class", "Training"
 INPUT, BAND, POINTS = ("Band", "Input"), ("Band", "Values"), (THEN, "Points")
 RULE, POLICY = ("Rule", "Name"), ("Rule", "Policy")
 ROWS, RATE, RISK = (FIGURES, "Rows"), (FIGURES, "Event rate"), (FIGURES, "Risk given")
@@ -49,7 +49,7 @@ class Sheet(NamedTuple):
 def sheets_of(program: Program) -> list[Sheet]:
     """The card, which has the bands of all the inputs in its sum; then a sheet for each table."""
     total = total_of(program)
-    terms = program.needed_by([total.name]) if total else set()
+    terms = terms_of(total) if total else []
     bands: dict[str, DecisionTable] = {}
     others = []
     for table in tables_of(program):
@@ -67,6 +67,14 @@ def sheets_of(program: Program) -> list[Sheet]:
 def total_of(program: Program) -> Let | None:
     step = program.named[program.scorecard.total] if program.scorecard else None
     return step if isinstance(step, Let) else None
+
+
+def terms_of(total: Let) -> list[str]:
+    """The names that a sum adds as they are."""
+    chain = with_base(total, Number(0.0)).expression
+    assert isinstance(chain, Chain)
+    pairs = zip(chain.operators, chain.operands[1:])
+    return [term.name for sign, term in pairs if sign == "+" and isinstance(term, Name)]
 
 
 def base_points(total: Let) -> float:

@@ -30,7 +30,7 @@ def is_ours(content: bytes) -> bool:
 
 
 def open_book(content: bytes, values: bool = False) -> openpyxl.Workbook:
-    """With `values`, a formula's cell has what was last calculated."""
+    """With `values` it is only for reading, and a formula's cell has what was last calculated."""
     if not is_ours(content):
         raise UnsupportedError("it is not a workbook that rulekit exported")
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -40,7 +40,8 @@ def open_book(content: bytes, values: bool = False) -> openpyxl.Workbook:
             )
     try:
         with warnings.catch_warnings(action="ignore"):
-            book = openpyxl.load_workbook(io.BytesIO(content), data_only=values, keep_links=False)
+            stream = io.BytesIO(content)
+            book = openpyxl.load_workbook(stream, values, data_only=values, keep_links=False)
     except Exception as error:  # as above
         raise UnsupportedError(f"the workbook is damaged ({error}); save it again") from None
     if book[layout.RECORD]["A1"].value != layout.MARK:

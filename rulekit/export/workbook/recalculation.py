@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from openpyxl.formula.translate import Translator
@@ -24,7 +25,7 @@ from rulekit.language.program import ABSTAIN, Program
 from rulekit.language.values import Kind, day_number
 from rulekit.table.data import Cell
 
-_NEEDS = "LibreOffice Calc"
+_MARK = 1_048_573
 
 
 @contextmanager
@@ -54,7 +55,7 @@ def recalculated(workbooks: Sequence[bytes], folder: Path) -> list[bytes]:
 
 def _command(folder: Path) -> list[str]:
     profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
-    return [tool("soffice", _NEEDS), profile, "--headless"]
+    return [tool("soffice", "LibreOffice Calc"), profile, "--headless"]
 
 
 class WorkbookScorer:
@@ -89,16 +90,20 @@ class WorkbookScorer:
         """The workbook as a user would fill it, copying its last row of formulas down."""
         book = open_book(self.content)
         page = book[layout.SCORE]
-        last = [cell for cell in page[page.max_row] if cell.data_type == "f"]
-        formulas = [(cell.column, Translator(cell.value, cell.coordinate)) for cell in last]
-        end = page.max_row
-        page.delete_rows(self.top + len(rows) + 1, end)
+        status = self.columns[layout.STATUS]
+        below = range(page.max_row, self.top, -1)
+        end = next((at for at in below if page.cell(at, status).data_type == "f"), self.top)
+        # Translating a formula is slow, so each is moved once, to a row whose number is a mark.
+        moved = partial(Translator.translate_formula, row_delta=_MARK - end)
+        last = (cell for cell in page[end] if cell.data_type == "f")
+        formulas = [(c.column, moved(Translator(c.value, c.coordinate))) for c in last]
+        page.delete_rows(self.top + len(rows) + 1, page.max_row)
         for at, row in enumerate(rows, self.top + 1):
             for (group, name), column in self.columns.items():
                 if group in (layout.PASTED, layout.ID[0]):
                     _paste(page, at, column, row.get(name) if group == layout.PASTED else at)
             for column, formula in formulas if at > end else ():
-                page.cell(at, column, formula.translate_formula(row_delta=at - end))
+                page.cell(at, column, formula.replace(str(_MARK), str(at)))
         for cell in (cell for own in book for row in own.rows for cell in row):
             if isinstance(cell.value, float):  # openpyxl would keep 16 digits
                 cell.value, cell.data_type = repr(cell.value), "n"
@@ -107,7 +112,8 @@ class WorkbookScorer:
 
     def answers(self, saved: bytes, n_rows: int) -> Iterator[Reply]:
         page = open_book(saved, values=True)[layout.SCORE]
-        for row in page.iter_rows(self.top + 1, self.top + n_rows, values_only=True):
+        width = max(self.columns.values())
+        for row in page.iter_rows(self.top + 1, self.top + n_rows, 1, width, values_only=True):
             cells = {heading: row[column - 1] for heading, column in self.columns.items()}
             status, rule = text_of(cells[layout.STATUS]), text_of(cells.get(layout.FIRED))
             if status != OK:

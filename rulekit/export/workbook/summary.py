@@ -1,9 +1,9 @@
-"""What a workbook's first sheet says: all about the model that is in no table."""
+"""What a workbook says in words: its titles, and all about the model that is in no table."""
 
 from rulekit.export.fingerprint import fingerprint
 from rulekit.export.workbook import layout
 from rulekit.export.workbook.layout import Sheet
-from rulekit.language.expressions import Name
+from rulekit.language.expressions import Name, names_in
 from rulekit.language.printer import claim_text, expression_text, step_text
 from rulekit.language.program import Input, Let, Predict, Program
 from rulekit.language.spelling import number_text, plain, value_text
@@ -69,6 +69,20 @@ def summary_of(program: Program, sheets: list[Sheet]) -> dict[str, list[tuple[st
         shown = {layout.reason_of(program, table).name for table in sheets[0].tables}
         sections["Reasons"] = [line for line in sections["Reasons"] if line[0] not in shown]
     return {title: lines for title, lines in sections.items() if lines}
+
+
+def titles_of(program: Program, sheet: Sheet) -> tuple[str, str]:
+    """A sheet's title, and the line under it."""
+    table = sheet.tables[0]
+    if sheet.is_card and (total := layout.total_of(program)):
+        others = set(names_in(total.expression)) - {own.name for own in sheet.tables}
+        told = "A row gets the base points and those of one band for each input"
+        told += f", with {listed(sorted(others))}." if others else "."
+        return f"Scorecard for {program.output.name}", told
+    if table.yields is None:
+        return "Rows with no answer", "A row for which any of these rules holds gets no answer."
+    told = "The first rule that holds gives the answer. An empty cell asks nothing."
+    return f"Rules for {table.name or program.output.name}", told
 
 
 def long_cuts(sheets: list[Sheet]) -> str | None:

@@ -26,7 +26,7 @@ from rulekit.language.values import Kind
 from rulekit.passes.tables.form import DecisionTable
 
 SPARE_ROWS, SPARE_VALUES = 10, 3  # what a person may add to a table, and to a list of numbers
-_NO_CUT = "4E+307"
+_NO_CUT = "4E+307"  # past any value, and past what stands for infinity
 _REST = 32_767
 
 
@@ -208,7 +208,7 @@ def _is_one_of(text: str, words: Iterable[str]) -> str:
 
 _MISSING = f'"{MISSING}"'
 _IN_LISTS = [("; ", ";"), (" ;", ";"), ('"', "")]
-_IN_NUMBERS = [(" ", ""), ("≤", "<="), ("≥", ">="), ("and", "|")]
+_IN_NUMBERS = [(" ", ""), ("≤", "<="), ("≥", ">="), ("and", "|"), ("inf", "3e307")]
 # None of these depends on the user's locale.
 _READERS: dict[Kind, Callable[[str], str]] = {
     Kind.NUMBER: lambda text: f'_xlfn.NUMBERVALUE({text},".","|")',

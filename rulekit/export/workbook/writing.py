@@ -2,7 +2,8 @@
 
 import datetime
 import io
-from collections.abc import Iterator, Sequence
+import textwrap
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 import xlsxwriter
@@ -17,7 +18,7 @@ from rulekit.export.workbook import layout
 from rulekit.export.workbook.cells import Digits, entry_text, held, word_text
 from rulekit.export.workbook.layout import HEADINGS_ROW, Heading, Sheet
 from rulekit.export.workbook.scoring import Formulas, smoothed
-from rulekit.export.workbook.summary import long_cuts, summary_of
+from rulekit.export.workbook.summary import long_cuts, summary_of, titles_of
 from rulekit.export.workbook.workings import Workings
 from rulekit.language.printer import to_text
 from rulekit.language.program import Program
@@ -27,6 +28,7 @@ from rulekit.progress import log
 from rulekit.wording import as_list
 
 SCORED_ROWS = 200
+_WIDEST = 42  # characters
 _MOST_TEXT, _MOST_FORMULA, _MOST_COLUMNS = 32_767, 8_192, 16_384  # Excel's limits
 _INK, _PALE, _GREY, _LINE = "#1F3A5F", "#DCE6F1", "#6B7280", "#D1D5DB"
 _STYLES: dict[str, dict[str, object]] = {
@@ -35,13 +37,14 @@ _STYLES: dict[str, dict[str, object]] = {
     "heading": {"bold": True, "bg_color": _PALE, "bottom": 1, "text_wrap": True},
     "row": {"bottom": 1, "bottom_color": _LINE},
     "end": {"bottom": 1, "bottom_color": _INK},
-    "start": {"left": 1, "left_color": _LINE, "indent": 1},
+    "start": {"left": 1, "left_color": _LINE},
     "outcome": {"bold": True, "bg_color": "#F3F6FA"},
     "pasted": {"bg_color": "#FFFBEB"},
     "bold": {"bold": True},
     "grey": {"font_color": _GREY},
     "right": {"align": "right", "indent": 1},
-    "wrap": {"text_wrap": True, "indent": 1},
+    "left": {"align": "left", "indent": 1},
+    "wrap": {"text_wrap": True, "align": "left", "indent": 1},
     "text": {"num_format": "@"},  # what is typed here stays text
     "hidden": {"num_format": ";;;"},
     "count": {"num_format": "#,##0"},
@@ -84,7 +87,7 @@ class _Writer:
 
     def _style(self, names: str) -> Format:
         parts = {key: value for name in names.split() for key, value in _STYLES[name].items()}
-        return self.book.add_format({"valign": "top"} | parts)
+        return self.book.add_format({"valign": "vcenter"} | parts)
 
     def put(self, page: Worksheet, row: int, column: int, value: object, style: str = "") -> None:
         """`row` is from 1, as formulas have it."""
@@ -112,6 +115,7 @@ class _Writer:
         page.set_landscape()
         page.set_paper(9)
         page.fit_to_pages(1, 0)
+        page.set_margins(0.4, 0.4, 0.5, 0.7)
         page.set_footer(f"&L&A&CExported from rules {fingerprint(self.program)}&RPage &P of &N")
         page.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
         page.set_row(0, 26)
@@ -124,17 +128,22 @@ class _Writer:
         _check(len(headings), _MOST_COLUMNS, "columns")
         for n, (group, name) in enumerate(headings):
             is_first = not n or headings[n - 1][0] != group
-            self.put(page, HEADINGS_ROW - 1, n, group, f"group {'start' if is_first else 'hidden'}")
+            self.put(
+                page, HEADINGS_ROW - 1, n, group, f"group {'start left' if is_first else 'hidden'}"
+            )
             side = "right" if group in _NUMBER_GROUPS or (group, name) == layout.POINTS else "wrap"
             self.put(page, HEADINGS_ROW, n, name, f"heading {'start' * is_first} {side}")
+        page.set_row(HEADINGS_ROW - 2, 19)
+        page.set_row(HEADINGS_ROW - 1, 19)
         page.freeze_panes(HEADINGS_ROW, frozen)
         page.repeat_rows(HEADINGS_ROW - 2, HEADINGS_ROW - 1)
 
     def summary(self, sheets: list[Sheet]) -> None:
         told = "Edits to this sheet change nothing. The tables on the next sheets are the model."
         page, at = self.page(layout.SUMMARY, f"Rules for {self.program.output.name}", told), 4
-        page.set_column(0, 0, 28)
-        page.set_column(1, 1, 105)
+        page.set_portrait()
+        page.set_column(0, 0, 22)
+        page.set_column(1, 1, 90)
         for title, lines in summary_of(self.program, sheets).items():
             self.put(page, at, 0, title, "group wrap")
             self.put(page, at, 1, None, "group")
@@ -142,39 +151,30 @@ class _Writer:
                 at += 1
                 self.put(page, at, 0, name, "row bold wrap")
                 self.put(page, at, 1, text[:2_000], "row wrap")
+                _fit(page, at, [(name, 18), (text[:2_000], 84)])
             at += 2
         page.protect()
 
     def tables(self, sheet: Sheet) -> None:
-        table, output = sheet.tables[0], self.program.output.name
-        title, told = (
-            f"Rules for {table.name or output}",
-            "The first rule that holds gives the answer. An empty cell asks nothing.",
-        )
-        if sheet.is_card:
-            title, told = (
-                f"Scorecard for {output}",
-                "A row gets the base points, and the points of one band for each input.",
-            )
-        elif table.yields is None:
-            title, told = (
-                "Rows with no answer",
-                "A row for which any of these holds gets no answer.",
-            )
-        page = self.page(sheet.name, title, told)
+        page = self.page(sheet.name, *titles_of(self.program, sheet))
         self.headings(page, sheet.headings, 1)
-        widths = [max(len(name), len(group) - 1, 6) for group, name in sheet.headings]
-        for at, (cells, is_first, is_last) in enumerate(self._rows(sheet), HEADINGS_ROW + 1):
+        rows, widths = list(self._rows(sheet)), []
+        most = _WIDEST if len(sheet.under(layout.IF)) < 6 else _WIDEST // 3
+        for n, heading in enumerate(sheet.headings):
+            texts = [text for cells, _, _ in rows if type(text := cells.get(heading)) is str]
+            group = heading[0] if heading == sheet.under(heading[0])[0] else ""
+            widths.append(
+                max(len(heading[1]), len(group), min(max(map(len, texts), default=5), most))
+            )
+            page.set_column(n, n, min(widths[-1], _WIDEST) * 1.1 + 3)
+        for at, (cells, is_first, is_last) in enumerate(rows, HEADINGS_ROW + 1):
             for n, heading in enumerate(sheet.headings):
                 value, starts = cells.get(heading), not n or sheet.headings[n - 1][0] != heading[0]
                 style = f"{'end' if is_last else 'row'} {'start' * starts} {_look(heading, value)}"
                 if heading == layout.INPUT:
                     style += " bold" if is_first else " grey"
                 self.put(page, at, n, value, style)
-                if type(value) is str:
-                    widths[n] = max(widths[n], len(value))
-        for n, width in enumerate(widths):
-            page.set_column(n, n, min(width, 40) + 4)
+            _fit(page, at, zip(map(cells.get, sheet.headings), widths))
 
     def _rows(self, sheet: Sheet) -> Iterator[tuple[dict[Heading, object], bool, bool]]:
         """The cells of each row, and whether it is its table's first and last."""
@@ -255,7 +255,7 @@ class _Writer:
             )
             page.set_column(n, n, width, None, {"level": 1, "hidden": True} if n >= n_shown else {})
             for at in range(HEADINGS_ROW + 1, HEADINGS_ROW + SCORED_ROWS + 1):
-                self.put(page, at, n, value, f"row start {look}")
+                self.put(page, at, n, value, f"row start left {look}")
         page.print_area(0, 0, HEADINGS_ROW + 24, n_shown - 1)
 
     def workings(self, workings: Workings) -> None:
@@ -293,6 +293,12 @@ class _Writer:
                 self.put(page, at, n, f"|{line[start : start + _MOST_TEXT // 4]}|")
         page.protect()
         page.hide()
+
+
+def _fit(page: Worksheet, row: int, cells: Iterable[tuple[object, int]]) -> None:
+    """Make a row as high as its texts need in columns of these widths."""
+    lines = (len(textwrap.wrap(text, width)) for text, width in cells if type(text) is str)
+    page.set_row(row - 1, min(4 + 14.5 * max(1, *lines, 1), 400))
 
 
 def _look(heading: Heading, value: object) -> str:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
+from openpyxl.cell import MergedCell
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.worksheet import Worksheet
 
@@ -55,7 +56,10 @@ def program_in(content: bytes) -> Program:
             tables.append(reader.table())
     program = with_tables(program, tables)
     if program != original:
-        log.info("the tables were edited; `rulekit diff` shows whose answer that changes")
+        log.info(
+            "the tables were edited: `rulekit diff` shows whose answer that changes, and "
+            "`rulekit check` whether the claims still hold"
+        )
     return program
 
 
@@ -85,7 +89,7 @@ class _Reader:
         cell = self.page.cell(at, self.columns[heading])
         if cell.data_type in "fe":
             raise self.fault(at, heading, "it has a formula or an error; type the value itself")
-        if type(cell).__name__ == "MergedCell":
+        if isinstance(cell, MergedCell):
             raise self.fault(at, heading, "it is merged with another; unmerge it, and fill it in")
         value = cell.value
         return text_of(value.date() if isinstance(value, datetime.datetime) else value)
@@ -168,6 +172,11 @@ class _Reader:
         old_counts = [count for row in like for count in row.counts]
         counts = (self.number(at, h, old_counts) if self.text(at, h) else 0.0 for h in headings)
         name = self.text(at, layout.RULE)
+        for heading in self.columns.keys() & {layout.RATE, layout.RISK}:
+            cell = self.page.cell(at, self.columns[heading])
+            if cell.data_type == "n" and cell.value is not None:
+                told = "is worked out from the rows by class, so the number typed there is ignored"
+                log.warning("%s %s", self.place(at, heading), told)
         return Row(
             entries,
             self.outcome(table, at, known),
