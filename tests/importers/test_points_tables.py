@@ -12,6 +12,7 @@ import pytest
 import rulekit
 from rulekit.errors import RulekitError
 from rulekit.importers.rules.bands import interval_in
+from rulekit.table.options import ReadOptions
 from tests.support.needs import require
 
 CARD = """Characteristic,Attribute,Score,Reason code
@@ -42,6 +43,28 @@ def test_a_typed_card_gives_its_points(imported):
     assert model.predict(ROWS).tolist() == POINTS
     assert 'reason Age code "R1"' in model.to_text()
     assert rulekit.parse(model.to_text()) == model
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Variable,Bin,Range,Points\nx,1,<25,10\nx,2,>=25,20\nx,3,Missing,5\n",
+        "Variable,Bin,Min,Max,Points\nx,1,,24,10\nx,2,25,,20\nx,3,Missing,,5\n",
+        "Variable,Bin,Points\nx,<25,6\n,>=25,16\n,Missing,1\n,Base points,4\n",
+    ],
+)
+def test_serial_numbers_and_a_last_row_of_base_points_are_not_bands(imported, text):
+    assert imported(text).predict({"x": [3, 30, None]}).tolist() == [10, 20, 5]
+
+
+@pytest.mark.parametrize("band", ["<30%", "$0 - $9,999", "1-2 years"])
+def test_a_band_with_a_unit_is_text_only_if_the_user_says_so(imported, band):
+    text = f'Input,Band,Points\nx,"{band}",10\nx,otherwise,0\n'
+    with pytest.raises(RulekitError, match="line 2: .* has a unit"):
+        imported(text)
+    assert imported(text, options=ReadOptions(types={"x": "text"})).predict(
+        {"x": [band, "z"]}
+    ).tolist() == [10, 0]
 
 
 def test_spaces_after_the_commas_change_nothing(imported):

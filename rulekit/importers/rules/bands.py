@@ -29,6 +29,8 @@ _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 # A list as Python prints it, perhaps between the lines that pandas adds.
 _PRINTED_LIST = re.compile(r"(?:<\w+>\s*)?[\[{(](.*?)[]})](?:\s+(?:Length|Categories)\b.*)?", re.S)
 
+_UNITS = re.compile(r"(?i)[%$€£]|\b(?:year|yr|month|day)s?\b")
+
 MISSING_WORDS = ("missing", "nan", "null", "blank", "(blank)", "na", "n/a")
 OTHER_WORDS = ("else", "otherwise", "all other", "all others", "all other values", "any other")
 
@@ -78,6 +80,10 @@ def interval_in(text: str, name: str, decimal: str | None) -> Interval | None:
     is_open = parts.get("open") not in (None, "[", "<=", ">=")
     is_closed = parts.get("close") in (None, "]", "<=", "up to ")
     return Interval(low, is_open or math.isinf(low), high, is_closed and math.isfinite(high))
+
+
+def is_interval_with_unit(text: str, name: str) -> bool:
+    return bool(_UNITS.search(text) and interval_in(_UNITS.sub("", text), name, "."))
 
 
 def number_in(text: str, decimal: str | None) -> float | None:

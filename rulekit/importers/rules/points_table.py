@@ -13,6 +13,7 @@ from rulekit.importers.rules.bands import (
     OTHER_WORDS,
     Interval,
     interval_in,
+    is_interval_with_unit,
     items_in,
     number_in,
 )
@@ -41,6 +42,8 @@ _HEADINGS = {
     "rows": "count",
 }
 _BASE = re.compile(r"(?i)\W*(base(line)?[ _]?(points?|score)?|intercept|constant|offset)\W*")
+# Among an input's bands, a word such as "base" or "constant" may be one of its values.
+_BASE_AMONG_BANDS = re.compile(r"(?i)\W*(base(line)?[ _]?(points?|score)|intercept)\W*")
 _LARGEST_TABLE = 100_000
 
 
@@ -93,7 +96,8 @@ def _bands(frame: Frame) -> Iterator[tuple[str | None, Band]]:
         place = frame.place(row).removeprefix(f"{frame.source}, ")
         has_band = any(cells[k] for k in ("band", "least", "most"))
         title = cells["input"] or ("" if name else cells["band"])
-        if _BASE.fullmatch(title) and not re.search(r"\d", cells["band"]):
+        is_base = _BASE.fullmatch(title) and not re.search(r"\d", cells["band"])
+        if is_base or (not title and _BASE_AMONG_BANDS.fullmatch(cells["band"])):
             if amount is None:
                 raise UnsupportedError(f"{place}: the base has no points; fill them in")
             yield None, Band(place, float(amount), cells)
@@ -111,16 +115,29 @@ def _columns(frame: Frame) -> dict[str, int]:
     headings = [re.sub(r"[\W_]|name$(?<!^name)", "", name.lower()) for name in frame.names]
     places: dict[str, int] = {}
     for key, words in _HEADINGS.items():
-        found = (headings.index(word) for word in words.split() if word in headings)
-        if (at := next((at for at in found if at not in places.values()), None)) is not None:
-            places[key] = at
-    has_bands = "band" in places or {"least", "most"} <= places.keys()
-    if not (has_bands and {"input", "points"} <= places.keys()):
+        found = [headings.index(word) for word in words.split() if word in headings]
+        found = [at for at in found if at not in places.values()]
+        if key == "band":
+            found.sort(key=lambda at: _numbers_the_bands(frame, at))
+        if found:
+            places[key] = found[0]
+    has_ends = {"least", "most"} <= places.keys()
+    if has_ends and "band" in places and _numbers_the_bands(frame, places["band"]):
+        del places["band"]
+    if not ((has_ends or "band" in places) and {"input", "points"} <= places.keys()):
         raise UnsupportedError(
             "a points table needs columns headed Input, Band (or Min and Max) and Points, or by "
             f"words like those; this one has {listed(map(quoted, frame.names), 10)}"
         )
     return places
+
+
+def _numbers_the_bands(frame: Frame, position: int) -> bool:
+    """Whether a column counts 1, 2, 3, perhaps from 0 and afresh for each input."""
+    texts = [text for text in _texts(frame, position) if text]
+    if not all(text.isdecimal() and len(text) < 9 for text in texts):
+        return False
+    return all(n <= 1 or n == last + 1 for last, n in pairwise([0, *map(int, texts)]))
 
 
 def _texts(frame: Frame, position: int) -> list[str]:
@@ -148,6 +165,7 @@ class _Characteristic:
                 self._add(band)
             except UnsupportedError as error:
                 raise UnsupportedError(f"{band.place}: {error}") from None
+        self._refuse_units()
         self._settle_values()
         self._settle_intervals()
         if len(codes := {band.cells["reason"] for band in bands} - {""}) > 1:
@@ -205,6 +223,8 @@ class _Characteristic:
                 self.intervals.append((interval, band))
             elif part.lower() == "special" and band.cells["rows"] != "0":
                 self._add_codes(band)
+            elif is_interval_with_unit(part, self.name):
+                self._add_value(part, band)  # whole, since its commas group digits
             elif part.lower() != "special":
                 for item in items_in(part, self.separator):
                     self._add_value(item, band)
@@ -232,6 +252,16 @@ class _Characteristic:
             raise UnsupportedError(
                 f"{self.name} = {quoted(text)} is in this band and in that of {first.place}; "
                 "take it out of one"
+            )
+
+    def _refuse_units(self) -> None:
+        """30% may be 30 or 0.3 in the data, or that very text."""
+        have_units = [is_interval_with_unit(str(text), self.name) for text in self.values]
+        if have_units and all(have_units) and not self._is_text:
+            text, band = next(iter(self.values.items()))
+            raise UnsupportedError(
+                f"{band.place}: the band {quoted(text)} has a unit; write its numbers as they are "
+                f"in the data, or if the input is text, give --type {self.name}=text"
             )
 
     def _settle_values(self) -> None:
