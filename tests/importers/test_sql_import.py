@@ -239,6 +239,33 @@ def test_what_cannot_be_kept_is_refused_with_its_cause(imported, dialect, text, 
         imported(text, dialect)
 
 
+@pytest.mark.parametrize(
+    ("dialect", "text", "message"),
+    [
+        ("postgres", "(DATE '2024-06-30' - opened) / 30", "drops the remainder"),
+        ("sqlserver", "DATEDIFF(day, opened, '2024-06-30') / 365", "drops the remainder"),
+        ("mariadb", "COALESCE(closed, '2024-06-30') - opened", "does not count days"),
+        ("mariadb", "CASE WHEN late > 3 THEN 2 WHEN late THEN 1 ELSE 0 END", "late <> 0"),
+        ("clickhouse", "SELECT x + 1 AS a, z * 2 AS x FROM t", "put this one first"),
+    ],
+)
+def test_what_would_give_other_answers_is_refused(imported, dialect, text, message):
+    with pytest.raises(RulekitError, match=message):
+        imported(text, dialect)
+
+
+@pytest.mark.parametrize(("dialect", "answer"), [("clickhouse", 7), ("duckdb", 4)])
+def test_an_alias_hides_a_column_only_in_clickhouse(imported, dialect, answer):
+    model = imported("SELECT x * 2 AS x, x + 1 AS z FROM t", dialect, target="z")
+    assert model.predict({"x": [3]}).tolist() == [answer]
+
+
+def test_a_date_that_fills_a_gap_makes_its_neighbours_dates(imported):
+    model = imported("COALESCE(closed, DATE '2024-01-31') - opened", "postgres")
+    rows = {"closed": [None, "2024-01-03"], "opened": ["2024-01-01"] * 2}
+    assert model.predict(rows).tolist() == [30, 2]
+
+
 def test_nested_ifs_become_one_list(imported):
     text = "".join(f"IIF(x < {n}, {n}, " for n in range(190)) + "-1" + ")" * 190
     model = imported(text, "sqlserver")

@@ -64,4 +64,5 @@ DIALECT = Dialect(
     divides_by_zero=True,
     subtracts_dates=True,
     sees_aliases=True,
+    prefers_aliases=True,
 )

@@ -187,6 +187,7 @@ class Dialect:
     subtracts_dates: bool = False  # into days
     ignores_case: bool = False  # under its default collation
     sees_aliases: bool = False  # a column may use an earlier one of its own SELECT
+    prefers_aliases: bool = False  # to the table's columns, anywhere in their SELECT
 
     # Limits. The first two are worked around; a query beyond any other is refused.
     max_nesting: int = 24  # CASE inside CASE

@@ -63,7 +63,8 @@ class Reader:
         self.sample = {name.lower(): column for name, column in sample.items()}
         self.fields: dict[str, Field] = {}
         self.dates: set[str] = set()  # the fields that a function takes as dates
-        self.calculated: set[str] = set()  # and those beside an operator
+        self.calculated: set[str] = set()  # those beside an operator
+        self.flags: set[str] = set()  # and those that stand alone as a condition
         self.selects: list[tuple[exp.Select, bool]] = []  # and whether each reads the table
         self._integers: dict[Named, bool] = {}
         self._columns: Columns = {}
@@ -90,6 +91,7 @@ class Reader:
         inner = self._source(query.args.get("from_"), tables)
         self._columns, self._aliases = {"*": None} if inner is None else inner, {}
         self.selects.append((query, inner is None))
+        used: set[str] = set()
         for item in query.expressions:
             star = item.this if isinstance(item, exp.Column) else item
             if isinstance(star, exp.Star) and not unread_parts(star, ""):
@@ -100,10 +102,15 @@ class Reader:
                 name, value = item.alias or "y", self._value(item.unalias())
                 if name.lower() in self._aliases:
                     raise _refusal(item, f"two columns are named {quoted(name)}; name each with AS")
+                if name.lower() in used:
+                    cause = f"an earlier column's {quoted(name)} would mean this one"
+                    raise _refusal(item, f"{cause}; put this one first, or rename it")
                 is_copy = isinstance(value, Field)
                 self._aliases[name.lower()] = (
                     value if is_copy else Named(name, value, place_of(item))
                 )
+            if self.dialect.prefers_aliases:
+                used |= {own.name.lower() for own in item.find_all(exp.Column) if not own.table}
         return self._aliases
 
     def _source(self, clause: exp.From | None, tables: Mapping[str, Columns]) -> Columns | None:
@@ -124,6 +131,8 @@ class Reader:
     def _column(self, node: exp.Column) -> Formula:
         key = node.name.lower()
         is_alias = key in self._aliases and self.dialect.sees_aliases and not node.table
+        if is_alias and self.dialect.prefers_aliases:
+            return self._aliases[key]
         if key in self._columns:
             return self._columns[key]
         if is_alias and key not in self.sample and key not in self.fields:
@@ -215,11 +224,16 @@ class Reader:
         value = self._value(node.this if is_implied else node)
         if isinstance(value, str):
             raise _refusal(node, "write a date as in '2024-03-01'")
-        if isinstance(value, Field):
-            self.dates.add(value.name)
+        self.dates |= _fields_among(value)
         return value
 
+    def _note_dates(self, *values: Formula) -> None:
+        """These values are of one type, so a date among them tells that of the fields."""
+        if any(isinstance(own, datetime.date) for own in _candidates(*values)):
+            self.dates |= _fields_among(*values)
+
     def _one_of(self, node: exp.Expr, values: tuple[Formula, ...]) -> Formula:
+        self._note_dates(*values)
         if len(values) == 1 or isinstance(node, exp.Coalesce):
             return Function("coalesce", values) if values[1:] else values[0]
         if self.dialect.extremes_skip_null:
@@ -253,10 +267,9 @@ class Reader:
                     continue
             operators += _OPERATORS[type(link)]
             operands.append(right)
-        names = {own.name for own in operands if isinstance(own, Field)}
-        self.calculated |= names
-        if operators == "-" and any(isinstance(own, datetime.date) for own in operands):
-            self.dates |= names
+        self.calculated |= _fields_among(*operands)
+        if operators == "-":
+            self._note_dates(*operands)
         return Arithmetic(operators, tuple(operands)) if operators else operands[0]
 
     def _check_division(self, node: exp.Div, left: Formula, right: Formula) -> None:
@@ -284,7 +297,7 @@ class Reader:
             case (Case() as case,):
                 return any(map(self._may_be_integer, choices(case)))
             case (value,):
-                return isinstance(value, int)
+                return isinstance(value, int | datetime.date)  # dates differ by whole days
         return all(map(self._may_be_integer, values))
 
     def _is_nonzero(self, value: Formula) -> bool:
@@ -366,6 +379,7 @@ class Reader:
         if isinstance(value, Field):
             seen = self.sample.get(value.name.lower())
             if not seen or seen.kind is Kind.BOOLEAN:
+                self.flags.add(value.name)
                 return Comparison(value, Op.EQ, True)
         return bool(value) if isinstance(value, bool) else Comparison(value, Op.NE, 0)
 
@@ -394,6 +408,20 @@ class Reader:
                     "is spelled as in the SQL, add --as-is",
                 )
         return one, other
+
+
+def _candidates(*values: Formula) -> Iterator[Formula]:
+    """What these values may turn out to be, through cases and functions that pick an operand."""
+    for value in values:
+        for own in choices(value):
+            if isinstance(own, Function) and own.name in ("coalesce", "min", "max"):
+                yield from _candidates(*own.operands)
+            else:
+                yield own
+
+
+def _fields_among(*values: Formula) -> set[str]:
+    return {own.name for own in _candidates(*values) if isinstance(own, Field)}
 
 
 def _is_spelled_alike(subject: Formula, text: str) -> bool:

@@ -34,6 +34,11 @@ def read(source: RuleSource) -> tuple[Program, ImportReport | None]:
     fields = [field.name for field in reader.fields.values()]
     program = source.settled(build(outputs, fields, hints=hints, header=statement.header))
     for item in program.inputs:
+        if item.kind is Kind.NUMBER and item.name in reader.flags:
+            raise UnsupportedError(
+                f"{quoted(item.name)} is used as a number, and alone as a condition; there, "
+                f"write {item.name} <> 0"
+            )
         if (
             item.kind is Kind.DATE
             and item.name in reader.calculated
@@ -51,7 +56,9 @@ def read(source: RuleSource) -> tuple[Program, ImportReport | None]:
     table, place = source.rows_for(program)
     with connect(engine) as database:
         _require_same(dialect, database.dialect)
-        names = [own.name for own in (outputs if outputs[1:] else reader.outputs)]
+        first, *others = (own.name for own in (outputs if outputs[1:] else reader.outputs))
+        # A further value with an input's name was renamed, and is checked where others use it.
+        names = [first, *(name for name in others if name not in fields)]
         report = compare(program, reader, names, table, database, place)
     return program, replace(report, generated=source.frame is None)
 
