@@ -21,13 +21,13 @@ import numpy as np
 from rulekit.errors import SettingError
 from rulekit.language.block import Block
 from rulekit.language.claims import Baseline, Scale, Scorecard
-from rulekit.language.expressions import Call, Chain, Expression, Name, Number, sum_of
-from rulekit.language.program import Let, Program, Step
-from rulekit.language.rules import Op, Rule, Test
+from rulekit.language.expressions import Expression, Name, Number, sum_of
+from rulekit.language.program import Let, Predict, Program, Step
 from rulekit.language.values import Kind
 from rulekit.learners.decisions.cutoff import break_even, by_threshold
 from rulekit.learners.scorecard.blocks import BlockConverter, card_features
 from rulekit.learners.scorecard.card import ScorecardSettings
+from rulekit.learners.scorecard.scaling import with_scale
 from rulekit.learners.scorecard.search import Penalty, search
 from rulekit.learners.scorecard.shapes import FEWEST_ROWS, Outcomes, Shapes
 from rulekit.learners.scorecard.terms import (
@@ -257,15 +257,11 @@ def _entropy(risks: np.ndarray, weights: np.ndarray) -> float:
 
 def _blank(training: Training, settings: ScorecardSettings) -> Program:
     """A card with no blocks yet."""
-    combiner, event = Combiner(training.inputs, training.output), training.event or 0
+    combiner = Combiner(training.inputs, training.output)
     points = combiner.let("points", Number(0.0))
-    shortfall = Chain("-", (Number(float(settings.base_points)), points))
-    doublings = Chain("/*", (shortfall, Number(float(settings.pdo)), Call("log", (Number(2.0),))))
-    log_odds = Chain("-", (doublings, Call("log", (Number(float(settings.base_odds)),))))
-    risk = combiner.let("risk", Call("sigmoid", (log_odds,)))
-    result = Block.of([Rule((Test(points.name, Op.LE, 0.0),), event), Rule((), 1 - event)])
-    card = Scorecard(points.name, settings.scale, Baseline.AVERAGE)
-    return replace(combiner.program(replace(result, score=risk.name)), scorecard=card)
+    card = Scorecard(points.name, baseline=Baseline.AVERAGE)
+    bare = replace(combiner.program(Predict(points, None, 0.0)), scorecard=card)
+    return with_scale(bare, settings.scale, training.output, training.event or 0)
 
 
 def labelled(program: Program) -> Program:

@@ -8,7 +8,7 @@ import numpy as np
 
 from rulekit.errors import DataError, SettingError
 from rulekit.language.block import Block
-from rulekit.language.claims import Scale, Scorecard
+from rulekit.language.claims import Scale
 from rulekit.language.expressions import Call, Chain, Name, Number
 from rulekit.language.program import Let, Output, Program, reads
 from rulekit.language.rules import Op, Rule, Test
@@ -21,13 +21,14 @@ from rulekit.table.training import Training
 from rulekit.wording import quoted
 
 
-def with_scale(program: Program, card: Scorecard, scale: Scale, output: Output) -> Program:
-    """The program's total gives the risk of this output's event. Its cut-off is yet to be set."""
+def with_scale(program: Program, scale: Scale, output: Output, event: int) -> Program:
+    """The program's total gives the risk of the event. Its cut-off is yet to be set."""
+    card = program.scorecard
+    assert card is not None
     shortfall = Chain("-", (Number(float(scale.base_points)), Name(card.total)))
     doublings = Chain("/*", (shortfall, Number(float(scale.pdo)), Call("log", (Number(2.0),))))
     log_odds = Chain("-", (doublings, Call("log", (Number(float(scale.base_odds)),))))
     name = Combiner(map(program.subject, program.named), output).free_name("risk")
-    event = output.event or 0
     result = Block.of([Rule((Test(card.total, Op.LE, 0.0),), event), Rule((), 1 - event)])
     return replace(
         program,
@@ -40,8 +41,7 @@ def with_scale(program: Program, card: Scorecard, scale: Scale, output: Output) 
 
 def scaled(program: Program, scale: Scale, output: Output) -> Program:
     """A file that gives only a card's points, as one that flags a risk of one half."""
-    assert program.scorecard is not None
-    return by_threshold(with_scale(program, program.scorecard, scale, output), 0.5)
+    return by_threshold(with_scale(program, scale, output, output.event or 0), 0.5)
 
 
 def is_bare_card(program: Program) -> bool:
