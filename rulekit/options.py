@@ -3,6 +3,7 @@
 A record of options is a frozen dataclass whose fields are made by `option`.
 """
 
+import csv
 import dataclasses
 import inspect
 import textwrap
@@ -106,3 +107,14 @@ def pair_in(text: str, example: str, left: Collection[str] | None = None) -> tup
     if not pairs:
         raise SettingError(f'{example.split()[0]} cannot be "{text}"; write it as in {example}')
     return next((pair for pair in reversed(pairs) if left is None or pair[0] in left), pairs[0])
+
+
+def values_by_column(example: str, texts: Sequence[str]) -> dict[str, list[str]]:
+    """The values are a line of a CSV file, so one that holds a comma goes in quotes."""
+    found: dict[str, list[str]] = {}
+    for name, line in (pair_in(text, example, left=()) for text in texts):
+        cells = next(csv.reader([line.replace("\n", " ")], skipinitialspace=True), [])
+        found.setdefault(name.strip(), []).extend(
+            () if cells == ["none"] else map(str.strip, cells)
+        )
+    return found

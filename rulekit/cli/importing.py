@@ -16,7 +16,7 @@ from rulekit.cli.command import (
 from rulekit.cli.terminal import FINDING, emit_finding, emit_rules
 from rulekit.errors import SettingError
 from rulekit.language.values import Label
-from rulekit.options import pair_in
+from rulekit.options import values_by_column
 from rulekit.progress import log
 from rulekit.table.options import CELLS, DATABASES, FILES, ReadOptions
 from rulekit.wording import quoted
@@ -79,10 +79,7 @@ def import_command(
             categories=None if categories is None else _read_categories(categories),
             missing=missing_number,
             scale=None if scale is None else _read_scale(scale),
-            special={
-                name: own.split(",")
-                for name, own in (pair_in(text, "--special age=-9") for text in special)
-            },
+            special=values_by_column("--special age=-9", special),
             **given,
         )
         program, report = model.program, model.import_report

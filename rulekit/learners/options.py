@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import csv
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -12,7 +11,7 @@ from rulekit.errors import SettingError
 from rulekit.files import PathLike
 from rulekit.language.program import Program
 from rulekit.learners.settings import assignments
-from rulekit.options import option, options_in, pair_in
+from rulekit.options import option, options_in, pair_in, values_by_column
 
 if TYPE_CHECKING:
     from rulekit.language.values import Label
@@ -53,17 +52,6 @@ def _directions(texts: Sequence[str]) -> dict[str, str]:
         if directions.setdefault(name, direction.lower()) != direction.lower():
             raise SettingError(f'--monotone gives "{name}" two directions; keep one')
     return directions
-
-
-def _values_by_column(example: str, texts: Sequence[str]) -> dict[str, list[str]]:
-    """The values are a line of a CSV file, so one that holds a comma goes in quotes."""
-    found: dict[str, list[str]] = {}
-    for name, line in (pair_in(text, example, left=()) for text in texts):
-        cells = next(csv.reader([line.replace("\n", " ")], skipinitialspace=True), [])
-        found.setdefault(name.strip(), []).extend(
-            () if cells == ["none"] else map(str.strip, cells)
-        )
-    return found
 
 
 def _costs(texts: Sequence[str]) -> dict[str, float]:
@@ -148,7 +136,7 @@ class LearnOptions:
         "Codes that lie outside a number's order, or none [those that are obvious].",
         "COL=V1,V2",
         COLUMNS,
-        parse=partial(_values_by_column, "--special months=-9,-8"),
+        parse=partial(values_by_column, "--special months=-9,-8"),
         python="As {name: values}.",
         estimators="all",
     )
@@ -157,7 +145,7 @@ class LearnOptions:
         "The values of a text from low to high, or none [bands of a number have their order].",
         "COL=A,B,C",
         COLUMNS,
-        parse=partial(_values_by_column, "--ordered size=S,M,L"),
+        parse=partial(values_by_column, "--ordered size=S,M,L"),
         python="As {name: values}.",
         estimators="all",
     )

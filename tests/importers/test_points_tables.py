@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import rulekit
+from rulekit.cli.importing import import_command
 from rulekit.errors import RulekitError
 from rulekit.importers.rules.bands import interval_in
 from rulekit.table.options import ReadOptions
@@ -60,11 +62,17 @@ def test_serial_numbers_and_a_last_row_of_base_points_are_not_bands(imported, te
 @pytest.mark.parametrize("band", ["<30%", "$0 - $9,999", "1-2 years"])
 def test_a_band_with_a_unit_is_text_only_if_the_user_says_so(imported, band):
     text = f'Input,Band,Points\nx,"{band}",10\nx,otherwise,0\n'
-    with pytest.raises(RulekitError, match="line 2: .* has a unit"):
+    with pytest.raises(RulekitError, match=r"line 2: .* has a unit"):
         imported(text)
     assert imported(text, options=ReadOptions(types={"x": "text"})).predict(
         {"x": [band, "z"]}
     ).tolist() == [10, 0]
+
+
+def test_special_codes_may_be_given_in_several_options(tmp_path):
+    (path := tmp_path / "card.csv").write_text("Input,Band,Points\nx,<5,1\nx,5+,2\nx,Special,7\n")
+    result = CliRunner().invoke(import_command, [str(path), "--special=x=-9", "--special=x=-8, -7"])
+    assert rulekit.parse(result.stdout).predict({"x": [-9, -8, -7, 0]}).tolist() == [7, 7, 7, 1]
 
 
 def test_spaces_after_the_commas_change_nothing(imported):
