@@ -1,7 +1,7 @@
 """`rulekit.mine`: check what is asked, read the data as items, and search."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import cast
 
@@ -90,6 +90,7 @@ def mine(
     for name, value, types, takes in (
         ("item", item, str | int | np.integer, "a column's name"),
         ("positive", positive, str | int | float | np.generic, "a class, or high or low"),
+        ("special", special, Mapping, "each column's codes, as in {'age': [-9]}"),
         ("options", options, ReadOptions, "a rulekit.ReadOptions"),
         ("baskets", baskets, int | np.bool_, "True or False"),
         ("filters", filters, int | np.bool_, "True or False"),

@@ -83,6 +83,7 @@ def form_for(
         "bands": [(item.name, listed(map(plain, item.inputs))) for item in items],
         "baseline": program.scorecard.baseline if card and program.scorecard else None,
     }
+    assert isinstance(scorer, str)
     return Form(fields, f"{scorer}\nglobalThis.scorer = {{ score, CLASSES, RULES }};\n", facts)
 
 

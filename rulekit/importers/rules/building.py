@@ -392,7 +392,7 @@ class _Builder:
     def _chosen(self, case: Case) -> Expression:
         """A block gives only constants, so each other value is multiplied by 1 or by missing."""
         values = dict.fromkeys(c for c in choices(case) if not isinstance(c, Constant))
-        numbers = {value: number for number, value in enumerate(values, 1)}
+        numbers: dict[Formula, int] = {value: number for number, value in enumerate(values, 1)}
         taken = Named("branch", _with_values(case, numbers.get))
         parts = []
         for value, number in numbers.items():

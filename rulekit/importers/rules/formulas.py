@@ -224,8 +224,7 @@ def shifted(formula: Formula, places: int) -> Formula:
         case int() | Decimal():
             return int(Decimal(formula).scaleb(places))
         case Named() if formula.decimal_places:
-            own = formula.decimal_places
-            return shifted(formula.whole, places - own)
+            return shifted(formula.whole, places - formula.decimal_places)
         case Case(branches):
             return Case(tuple(replace(b, value=shifted(b.value, places)) for b in branches))
         case Arithmetic(operators, operands) if "*" in operators:
