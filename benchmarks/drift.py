@@ -19,13 +19,24 @@ def split(name: str) -> tuple[rulekit.Model, pl.DataFrame, pl.DataFrame]:
     """A default model, the half of a table that it was learned from, and the other rows."""
     table = datasets.risk_frame(name).sample(fraction=1, shuffle=True, seed=0)
     half = min(len(table) // 2, 10_000)  # a profile samples more than that
-    return rulekit.learn(table[:half], "event"), table[:half], table[half:]
+    return rulekit.learn(table[:half], "event", validate=True), table[:half], table[half:]
 
 
 def riskier(model: rulekit.Model, rows: pl.DataFrame) -> pl.DataFrame:
     """A population in which each row is the likelier the higher its risk."""
     risk = model.predict_proba(rows)[:, 1]
     return rows[np.random.default_rng(0).choice(len(rows), len(rows), p=risk / risk.sum())]
+
+
+def worse(model: rulekit.Model, rows: pl.DataFrame) -> str:
+    """Which are caught: the odds of the event tripled, and half of the labels shuffled."""
+    event, place = pl.col("event"), pl.int_range(pl.len())
+    is_event = event == model.program.output.classes[model.program.event]
+    tripled = model.drift(rows.filter(is_event | (place % 3 == 0))).outcomes
+    mixed = event.shuffle(0).over(place % 2)
+    shuffled = model.drift(rows.with_columns(pl.when(place % 2 == 0).then(event).otherwise(mixed)))
+    caught = {"rate": tripled.rate_breach, "AUC": shuffled.outcomes.auc_breach}
+    return ", ".join(name for name, is_caught in caught.items() if is_caught) or "neither"
 
 
 def agreement() -> None:
@@ -61,13 +72,22 @@ def agreement() -> None:
 
 def alarms() -> None:
     logging.getLogger("rulekit").setLevel(logging.ERROR)
-    print_header("Table", f"Breaches in {N_SAMPLES} like samples", "Faults", "Named", "Shift")
+    print_header(
+        "Table",
+        f"Breaches in {N_SAMPLES} like samples",
+        "With outcomes",
+        "Faults",
+        "Named",
+        "Shift",
+        "Bad outcomes caught",
+    )
     for name in datasets.risk_names():
         model, _, rest = split(name)
         random = np.random.default_rng(0)
         sizes = np.geomspace(100, min(len(rest), 10_000), N_SAMPLES).astype(int)
         samples = (rest[random.choice(len(rest), size, replace=False)] for size in sizes)
-        n_false = sum(model.drift(sample).breach for sample in samples)
+        like = [model.drift(sample) for sample in samples]
+        n_false = sum(any(p.breach for p in (f.score, f.flagged, *f.inputs) if p) for f in like)
         named = []
         for item in model.program.used_inputs:
             x, tenth = pl.col(item.name), pl.int_range(pl.len()) % 10 == 0
@@ -87,7 +107,10 @@ def alarms() -> None:
         shifted = model.drift(riskier(model, rest))
         shift = "caught" if shifted.breach else "missed"
         shift += f"; {shifted.cause.input}" if shifted.cause else ""
-        print_row([name, n_false, len(named), sum(named), shift])
+        n_with_outcomes = sum(found.breach for found in like)
+        print_row(
+            [name, n_false, n_with_outcomes, len(named), sum(named), shift, worse(model, rest)]
+        )
 
 
 def speed(n_rows: int = 10_000_000) -> None:

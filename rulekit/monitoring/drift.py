@@ -50,7 +50,6 @@ _REFERENCE_ROWS = 100_000
 _FEW_ROWS = 100
 _LISTED_BANDS = 8
 _LISTED_INPUTS = 30
-_SHOWN_POINTS = 1  # a smaller shift in the mean explains no breach
 
 
 class IfPresent(str):
@@ -176,7 +175,7 @@ class Drift(Period, Printed):
             "Share": [percent(g.share) for g in groups],
             "PSI": [decimal(g.score.psi if g.score else None) for g in groups],
             "Flagged": [percent(g.flagged.observed if g.flagged else None) for g in groups],
-            "Points": [shift_text(g.points.shift) if g.points else UNDEFINED for g in groups],
+            "Points moved": [shift_text(g.points.shift) if g.points else UNDEFINED for g in groups],
             "AUC": [decimal(g.outcomes.auc if g.outcomes else None) for g in groups],
             "Predicted": [percent(g.outcomes.predicted if g.outcomes else None) for g in groups],
             "Observed": [percent(g.outcomes.observed if g.outcomes else None) for g in groups],
@@ -212,10 +211,7 @@ class Drift(Period, Printed):
             lines.append(f"{name} explains about {share} of the shift in the answers.")
         elif (self.score and self.score.breach) or (self.flagged and self.flagged.breach):
             lines.append("No single input explains the shift in the answers.")
-        if (points := self.points) and abs(points.shift) >= _SHOWN_POINTS:
-            most = max(points.inputs, key=lambda line: line.shift * points.shift)
-            whole, part = shift_text(points.shift), shift_text(most.shift)
-            lines.append(f"Mean points moved by {whole}, of which {most.name} gives {part}.")
+        lines += self.points.findings() if self.points else []
         overall = self._outcome_findings(self)
         lines += [f"{name[0].upper()}{name[1:]} is {how}." for name, how in overall.items()]
         for group in self.groups:
@@ -403,7 +399,7 @@ def _within(group: Period, by: str | None, program: Program) -> Period:
     """
     flagged = group.flagged and replace(group.flagged, breach=False)
     if by in program.named_texts:
-        return _judged(replace(group, score=None, flagged=flagged, inputs=[]))
+        return _judged(replace(group, score=None, flagged=flagged, inputs=[], points=None))
     score = group.score and replace(group.score, breach=False)
     inputs = [item for item in group.inputs if item.name != by]
     return _judged(replace(group, score=score, flagged=flagged, inputs=inputs))

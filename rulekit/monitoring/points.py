@@ -10,6 +10,8 @@ from rulekit.language.spelling import plain
 from rulekit.learners.scorecard.card import card_parts
 from rulekit.wording import Columns, listed
 
+_LEAST_SHIFT, _NAMED_INPUTS = 1, 3  # for a finding
+
 
 @dataclass(frozen=True)
 class InputPoints:
@@ -31,6 +33,12 @@ class Points:
     observed: float
     shift: float
     inputs: list[InputPoints]  # the largest shift first
+
+    def findings(self) -> list[str]:
+        """Shifts may cancel, so the inputs are named even if the total has not moved."""
+        moved = [line for line in self.inputs[:_NAMED_INPUTS] if abs(line.shift) >= _LEAST_SHIFT]
+        parts = listed(f"{shift_text(line.shift)} from {line.name}" for line in moved)
+        return [f"Mean points moved by {shift_text(self.shift)}, with {parts}."] if moved else []
 
     def columns(self) -> Columns:
         lines: list[InputPoints | Points] = [*self.inputs, self]

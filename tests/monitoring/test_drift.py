@@ -12,10 +12,11 @@ import rulekit
 from rulekit import statistics
 from rulekit.databases.connecting import connect
 from rulekit.databases.database import Values, temporary_name
-from rulekit.errors import DataError, SettingError
+from rulekit.errors import DatabaseError, DataError, SettingError
 from rulekit.language.values import Kind
 from rulekit.monitoring import counting
 from rulekit.monitoring.drift import drift
+from rulekit.table.remote import relation
 from tests.support.engines import engine_url
 from tests.support.spark import spark_session
 
@@ -212,6 +213,31 @@ def test_batches_add_up_to_the_whole(model, messy, monkeypatch):
     assert figures(model.drift(messy, by="day")) == pytest.approx(figures(whole))
     monkeypatch.setattr(counting, "EXACT_ROWS", 100)
     assert figures(model.drift(messy, by="day")) == pytest.approx(figures(whole), abs=1e-3)
+
+
+@pytest.mark.parametrize("has_arrow", [True, False])
+def test_duckdbs_columns_are_read_as_its_tuples_are(
+    models, messy, has_arrow, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(relation, "find_spec", lambda name: has_arrow)
+    monkeypatch.setattr(relation, "batches_of" if has_arrow else "_duckdb_batches", None)
+    messy.write_parquet(tmp_path / "t.parquet")
+    duckdb.connect(tmp_path / "t.db").execute(
+        f"CREATE TABLE t AS FROM '{tmp_path}/t.parquet'"
+    ).close()
+
+    def found(query):
+        options = rulekit.ReadOptions(query=query)
+        return models["score"].drift(f"duckdb:///{tmp_path}/t.db", options=options)
+
+    typed = "income::DECIMAL(9, 2) AS income, age::FLOAT AS age, day::TIMESTAMP AS day"
+    expected = figures(models["score"].drift(messy))
+    assert figures(found(f"SELECT * REPLACE ({typed}) FROM t")) == pytest.approx(expected)
+    assert found("SELECT * REPLACE ('infinity'::DATE AS day) FROM t").rows == len(messy)
+    with pytest.raises(DataError, match="no rows"):
+        found("FROM t WHERE false")
+    with pytest.raises(DatabaseError, match="too old"):
+        found("SELECT * REPLACE (if(age > 60, error('too old'), age) AS age) FROM t")
 
 
 @pytest.mark.parametrize("engine", ["duckdb", "postgres", "sqlite", "spark"])

@@ -1,26 +1,33 @@
 """Rows that an engine holds, at a URL or in a Spark frame, and fetching them as frames."""
 
 import datetime
+import re
 import uuid
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from importlib.util import find_spec
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from rulekit.databases.connecting import connect, is_database_url, of_session
 from rulekit.databases.database import Database, Row, temporary_name
 from rulekit.databases.urls import scheme_of, without_password
-from rulekit.errors import DataError, SettingError
+from rulekit.errors import DatabaseError, DataError, SettingError
 from rulekit.language.program import Input
 from rulekit.language.values import Kind, Label
 from rulekit.progress import progress
 from rulekit.table.columns import ZONE_REFUSED, Column
 from rulekit.table.frames import Frame, Wanted
-from rulekit.table.libraries import arrow_column, object_column
+from rulekit.table.libraries import (
+    arrow_column,
+    object_column,
+    polars_column,
+    refuse_a_forked_polars,
+)
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.wording import quoted
 
@@ -32,6 +39,10 @@ _CHECKED_ROWS = 1000
 
 _ZONED = "TIMESTAMP WITH TIME ZONE"  # DuckDB's driver cannot fetch one without pytz
 _NANOSECONDS = "TIMESTAMP_NS"  # and would cut this to microseconds
+# DuckDB's types whose values are the same in Arrow as they are in Python.
+_COLUMNAR = re.compile(
+    r"U?(TINYINT|SMALLINT|INTEGER|BIGINT)|FLOAT|DOUBLE|DECIMAL[(0-9,)]+|VARCHAR|BOOLEAN|DATE|TIMESTAMP"
+)
 # Types whose values a driver would not give as the engine compares them: a float of four bytes
 # arrives as its shortest decimal, CHAR(n) with its padding, and BIT as bytes.
 _FETCHED_AS = {
@@ -159,6 +170,16 @@ class _Fetched(Frame):
         return cells
 
 
+class _Columnar(_Fetched):
+    """Its cells are polars series."""
+
+    def fetch(self, index: int) -> Column:
+        return polars_column(self.names[index], cast("pl.Series", self.cells[index]))
+
+    def _values(self, index: int) -> Sequence[object]:
+        return list(self.cells[index])
+
+
 def heading(relation: Relation) -> Frame:
     """A frame in which to look names up."""
     return _Fetched(relation, {}, 0)
@@ -175,7 +196,12 @@ def selection(relation: Relation, chosen: Sequence[int], *more: str) -> str:
 def row_batches(opener: Opener, wanted: Wanted) -> Iterator[Frame]:
     """At least one frame. The engine keeps the rows that have not been asked for yet."""
     with opener() as relation, progress(f"Reading {relation.shown}"):
-        yield from batches_of(relation, wanted.positions(heading(relation)))
+        chosen = wanted.positions(heading(relation))
+        is_plain = chosen and all(_COLUMNAR.fullmatch(relation.types[at][1]) for at in chosen)
+        is_columnar = (
+            is_plain and relation.database.dialect.name == "duckdb" and find_spec("pyarrow")
+        )
+        yield from (_duckdb_batches if is_columnar else batches_of)(relation, chosen)
 
 
 def batches_of(relation: Relation, chosen: Sequence[int]) -> Iterator[Frame]:
@@ -188,6 +214,30 @@ def batches_of(relation: Relation, chosen: Sequence[int]) -> Iterator[Frame]:
         while (rows := cursor.fetchmany(size)) or first_row == 1:
             yield _Fetched(relation, _by_column(chosen, rows), len(rows), first_row)
             first_row += len(rows) or 1
+
+
+def _duckdb_batches(relation: Relation, chosen: Sequence[int]) -> Iterator[Frame]:
+    """As Arrow columns, which cost a small part of what Python's tuples do."""
+    import polars as pl
+
+    refuse_a_forked_polars()
+    database, first_row = relation.database, 1
+    # An infinite day comes as the calendar's first or last, as it does from the driver.
+    days = pl.col(pl.Date).clip(datetime.date.min, datetime.date.max)
+    times = pl.col(pl.Datetime).clip(datetime.datetime.min, datetime.datetime.max)
+    with database.errors(), closing(database.raw.cursor()) as cursor:
+        result = cursor.sql(selection(relation, chosen))
+        reader = getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader  # in 1.4
+        try:
+            for batch in reader(max(1, BATCH_CELLS // len(chosen))):
+                columns = pl.DataFrame(batch).with_columns(days, times)
+                cells: dict[int, Any] = dict(zip(chosen, columns))
+                yield _Columnar(relation, cells, len(batch), first_row)
+                first_row += len(batch)
+        except OSError as error:  # how Arrow passes on a fault that the engine meets midway
+            raise DatabaseError(f"{database.address.shown}: {database.describe(error)}") from None
+    if first_row == 1:
+        yield _Fetched(relation, _by_column(chosen, ()), 0)
 
 
 def _spark_batches(relation: Relation, chosen: Sequence[int], size: int) -> Iterator[Frame]:
