@@ -155,7 +155,7 @@ def compare_command(
 @click.argument("rules")
 @click.argument("data")
 @option("--reference", metavar="DATA", help="Compare with this table [the training rows].")
-@option("--by", metavar="COL", help="Add a line for each month, or each value, of this column.")
+@option("--by", metavar="COL", help="Add a line for each month or value of a column or named text.")
 @option("--target", metavar="COL", help="The column of labels [the output's, if it is there].")
 @weight_options()
 @option("--limit", type=float, metavar="PSI", help="A PSI of this or more is a breach [0.1].")
