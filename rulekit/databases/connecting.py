@@ -8,7 +8,7 @@ import sqlite3
 import ssl
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -108,7 +108,9 @@ class DuckDB(Database):
         path = Path(address.file).resolve() if address.file else ":memory:"
         with self.errors("cannot open"):
             self.raw = duckdb.connect(path, read_only=bool(address.file) and not write)
-            self.raw.execute("SET enable_progress_bar = false")
+            # A notebook without ipywidgets has no bar, and there DuckDB refuses even to turn it off.
+            with suppress(duckdb.InvalidInputException):
+                self.raw.execute("SET enable_progress_bar = false")
 
     def describe(self, error: Exception) -> str:
         return str(error).partition("\nLINE ")[0]

@@ -3,6 +3,7 @@ import math
 import os
 import socket
 import sqlite3
+import subprocess
 import sys
 import traceback
 from urllib.parse import unquote
@@ -246,3 +247,17 @@ def test_an_unknown_engine_or_an_absent_driver_says_what_to_do(monkeypatch):
     assert "give its URL" in failure("postgres")
     monkeypatch.setitem(sys.modules, "chdb.session", None)
     assert "pip install chdb" in failure("clickhouse")
+
+
+def test_duckdb_opens_in_a_notebook_that_has_no_widgets():
+    code = """
+import sys
+from types import SimpleNamespace as Module
+kernel = Module(config={"IPKernelApp": {}})
+sys.modules["IPython"] = Module(get_ipython=lambda: kernel)
+sys.modules["ipywidgets"] = None
+import rulekit
+model = rulekit.parse("rulekit 3 input x: number output y: {0, 1} rules { if x > 1 then 1 else 0 }")
+assert model.verify(on="duckdb").passed
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
