@@ -43,7 +43,7 @@ def learn(
     return Model(summarised(program, recipe, training, validate)[0] if validate else program)
 
 
-@with_keywords(LearnOptions, but=[RETRAINING, GRADES])
+@with_keywords(LearnOptions, but=[RETRAINING])
 def evaluate(
     data: Data,
     target: ColumnData,
@@ -66,7 +66,7 @@ def evaluate(
     from rulekit.learners.recipe import Recipe
 
     plan = Plan.of(cv, holdout, time)
-    recipe = Recipe.asked_for(LearnOptions.of(keywords, but=[RETRAINING, GRADES]))
+    recipe = Recipe.asked_for(LearnOptions.of(keywords, but=[RETRAINING]))
     column = None if recipe.strategy.gives_text(by) else by
     rows = recipe.read(data, target, options, columns_beside(time, column))
     return evaluate_recipe(recipe, rows, plan, by)
