@@ -13,6 +13,7 @@ from rulekit.language.spelling import plain, value_text
 from rulekit.language.values import Kind, Label
 from rulekit.statistics import Z_95, Interval, binomial_tails, effective_rows, ratio, wilson
 from rulekit.table.columns import Column, categories
+from rulekit.table.orders import band_order
 from rulekit.wording import (
     UNDEFINED,
     Columns,
@@ -117,6 +118,9 @@ def groups_of(column: Column) -> tuple[np.ndarray, list[str]]:
         names = [span_name(column.kind, keys[low], keys[high]) for low, high in spans]
         return np.where(codes < 0, -1, np.searchsorted(tops, codes)), names
     refuse_many_groups(column.name, len(keys))
+    if order := column.order or (column.kind is Kind.TEXT and band_order(keys)):
+        ordered = list(dict.fromkeys(key for key in (*order, *keys) if key in keys))
+        codes, keys = np.array([*map(ordered.index, keys), -1])[codes], ordered
     return codes, [group_name(column.kind, key) for key in keys]
 
 

@@ -132,3 +132,10 @@ def test_periods_written_as_text_are_ordered_by_their_numbers(table, caplog):
 def test_what_cannot_be_done_is_refused(table, asked, error, message):
     with pytest.raises(error, match=message):
         rulekit.evaluate(table.with_columns(one=1), "y", learner="stump", **asked)
+
+
+def test_bands_of_a_number_are_listed_from_low_to_high():
+    ages = ["< 20", "20-39", "40+", "unknown"]
+    rows = pl.DataFrame({"age": [a for n, a in enumerate([*ages, None], 1) for _ in range(n)]})
+    groups = rulekit.parse(RULES).evaluate(rows.with_columns(x=0.0, y=1), by="age").groups
+    assert [(group.name, group.rows) for group in groups[:4]] == list(zip(ages, range(1, 5)))
