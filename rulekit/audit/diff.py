@@ -40,6 +40,7 @@ BUDGET = 2_000_000
 # Where arithmetic differs: how many rows are tried at random, and how many examples are kept.
 _TRIALS = 2_000
 _EXAMPLES = 5
+_PLAINER_STEPS = 50_000  # a budget of its own, for giving examples ordinary values
 # A pair of rules with more regions than this is outlined as one.
 _FEW_REGIONS = 2
 # The search stops at this many boxes in all, and lists at most so many for one pair of rules.
@@ -110,6 +111,7 @@ class _Differ:
         self.suspects: list[tuple[Space, Box]] = []
         self.edited: list[tuple[Block, Block, Space, ChangedRegions]] = []
         self.limit: str | None = None
+        self.plainer_budget = Budget(_PLAINER_STEPS)
 
     def difference(self) -> Difference:
         changed = self._changed_steps()
@@ -250,6 +252,7 @@ class _Differ:
                 old, new = self._run(row, metered=bool(numbers))
                 if _fired(self.old, old, outcomes[0]) and _fired(self.new, new, outcomes[1]):
                     telling = self.common.inputs if numbers else box
+                    row = self._plainer(row, (space, box)) if numbers else row
                     return self._change(row, old, new, self._condition(space, box), telling)
         names = listed(map(name_text, numbers))
         self.limit = self.limit or f"they differ for values of {names} that some row may give"
@@ -308,6 +311,22 @@ class _Differ:
     def _run(self, row: Row, metered: bool = True) -> tuple[Answer, Answer]:
         old, new = (i.answer(row, self.budget if metered else None) for i in self.interpreters)
         return old, new
+
+    def _plainer(self, row: Row, region: tuple[Space, Box] | None = None) -> Row:
+        """A row that was found by search, with plausible values that change no step's value."""
+
+        def result(row: Row) -> Iterator[object]:
+            if region:
+                space, box = region
+                yield all(space.axes[n].cell_of(row[n]) & box[n] for n in box if n in row)
+            for interpreter in self.interpreters:
+                *answer, values = interpreter.answer(row, self.plainer_budget)
+                yield answer, [value for name, value in values.items() if name not in row]
+
+        with suppress(OutOfBudget):
+            wanted = list(result(row))
+            return self.generator.plainer(row, lambda other: list(result(other)) == wanted)
+        return row
 
     def _values(self, row: Row) -> Values:
         answers, numbers = self._run(row), self.common.numbers
@@ -422,8 +441,10 @@ class _ValueDiffer(_Differ):
             for row in chain(shown, islice(near, _TRIALS), anywhere):
                 answers = self._run(row)
                 for name, own in changes.items():
-                    if len(own) < _EXAMPLES and (change := self._value_change(name, row, answers)):
-                        own.setdefault((change.old, change.new), change)
+                    change = len(own) < _EXAMPLES and self._value_change(name, row, answers)
+                    if change and (change.old, change.new) not in own:
+                        example = natural_row(self.inputs, self._plainer(row))
+                        own[change.old, change.new] = replace(change, example=example)
         return [change for own in changes.values() for change in own.values()]
 
     def _value_change(self, name: str, row: Row, answers: Sequence[Answer]) -> ValueChange | None:

@@ -52,6 +52,18 @@ class RowGenerator:
     def example(self, space: Space, box: Box) -> Row:
         return self.ordinary | self.example_values(space, box)
 
+    def plainer(self, row: Row, will_do: Callable[[Row], bool]) -> Row:
+        """The row with ordinary values, or ones beside the nearest cut, wherever those will do."""
+        for name, item in self.inputs.items():
+            value, choices = row[name], [self.ordinary[name]]
+            if item.kind is Kind.NUMBER and isinstance(value, float):
+                cuts = (float(cut) for cut in self._mentioned[name] if cut not in item.special)
+                near = min(cuts, key=lambda cut: abs(cut - value), default=value)
+                choices += near, near + 1, near - 1, round(value, 0)
+            tried = (row | {name: choice} for choice in choices)
+            row = next((other for other in tried if other == row or will_do(other)), row)
+        return row
+
     def combinations(self, blocks: Sequence[Block], most: int) -> Iterator[Row]:
         """All rows of the values in and beside the blocks' tests, or none if they are too many."""
         named = constants_in(blocks)

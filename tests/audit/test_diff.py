@@ -264,3 +264,17 @@ def test_risk_models_are_never_wrongly_called_the_same_or_different(random):
         "different" if is_same else "same"
     )
     assert diff(old, simplify(old, keep_proba=True)).verdict == "same"
+
+
+def test_an_example_that_a_search_found_has_plausible_values(examples):
+    card = rulekit.learn(examples / "loans.csv", "Status", learner="scorecard")
+    champion = rulekit.parse("""rulekit 3
+        input Seniority: number
+        output Status: {"bad", "good"}
+        rules { if Seniority <= 1 then "bad" else "good" }""")
+    changes = champion.diff(card).changes
+    assert changes
+    for change in changes:
+        numbers = [value for value in change.example.values() if isinstance(value, int | float)]
+        assert all(-1 <= x < 20_000 and x == round(x) for x in numbers), change.example
+        assert card.predict_one(change.example) == change.new
