@@ -108,7 +108,7 @@ class DuckDB(Database):
         path = Path(address.file).resolve() if address.file else ":memory:"
         with self.errors("cannot open"):
             self.raw = duckdb.connect(path, read_only=bool(address.file) and not write)
-            # A notebook without ipywidgets has no bar, and there DuckDB refuses even to turn it off.
+            # A notebook without ipywidgets has no bar, and DuckDB then refuses to turn it off.
             with suppress(duckdb.InvalidInputException):
                 self.raw.execute("SET enable_progress_bar = false")
 
