@@ -25,7 +25,7 @@ from rulekit.table.columns import Table
 from rulekit.table.data import Cell, ColumnData, Data
 from rulekit.table.frames import Frame, Wanted
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
-from rulekit.table.reading import inputs_of, open_frame, read_labelled, row_weights
+from rulekit.table.reading import inputs_of, open_frame, read_labelled, recorded_weight, row_weights
 from rulekit.table.training import Training
 from rulekit.wording import counted, listed, paragraphs, percent
 
@@ -270,6 +270,8 @@ def movement(
     scorers, event = [Scorer(program) for program in programs], new.event
     tables = [inputs_of(frame, p.inputs, [item.name for item in p.used_inputs]) for p in programs]
     before, after = (_answers(scorer, table, classes) for scorer, table in zip(scorers, tables))
+    if weight is None:
+        weight = recorded_weight(new, frame, count) or recorded_weight(old, frame, count)
     weights, copies = row_weights(frame, weight, count)
     moved = (before.labels != after.labels) & (copies > 0)
     rescored = ~moved & _changed(before, after, proba) & (copies > 0)

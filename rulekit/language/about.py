@@ -20,6 +20,7 @@ class Provenance:
     seed: int | None = None
     iterations: int | None = None  # that the solver took
     weighted: bool = False
+    weight_column: str | None = None  # it weighs any later table that has it too
     class_weights: Sequence[float] | None = None  # what a row of evidence adds to each count
     distilled: bool = False
     rows: int | None = None
@@ -71,7 +72,7 @@ class TrainingProfile:
 # The types that a fact needs to be read as the field of its name.
 _NUMBER = (int, float)
 _PROVENANCE = {
-    **dict.fromkeys(("learner", "form", "data", "fingerprint"), (str,)),
+    **dict.fromkeys(("learner", "form", "data", "fingerprint", "weight_column"), (str,)),
     **dict.fromkeys(("weighted", "distilled", "refitted", "edited"), (bool,)),
     **dict.fromkeys(("settings", "held_out"), (dict,)),
     **dict.fromkeys(("seed", "iterations", "rows"), (int,)),

@@ -176,6 +176,7 @@ class Recipe:
             seed=self.seed,
             options=options,
             beside=beside,
+            old=self.goal.start,
         )
         return self.prepared(training)
 

@@ -54,12 +54,14 @@ def read_training(
     seed: int = 0,
     positive: Label | None = None,
     beside: Sequence[str] = (),
+    old: Program | None = None,
 ) -> Training:
     """Type each column and set the answers apart. They, weights and counts are names or arrays.
 
     Rows with no answer are left out or, with `unlabelled`, are kept in `Training.unlabelled`.
     Where an engine holds the rows, they are `Training.remote`, and memory has a seeded sample.
     The columns `beside` go into `Training.beside`, whether or not they are inputs.
+    The column that weighed the rows of an `old` model weighs these too.
     """
     options, kind = options or DEFAULT_OPTIONS, Kind.NUMBER if regression else None
     if isinstance(target, int | np.integer):
@@ -69,7 +71,7 @@ def read_training(
     wanted = Wanted(columns=beside, ignore=_names(ignore), nominal=_names(nominal), seed=seed)
     wanted = replace(wanted, target_kind=kind, has_classes=not regression)
     size = None if unlabelled else SAMPLE_ROWS
-    sample = _sample(data, options, wanted, target, weight, count, size)
+    sample, weight = _sample(data, options, wanted, target, weight, count, size, old)
     frame = sample.frame
     if len(frame.names) > MAX_INPUTS:
         raise DataError(f"{frame.source} has more than {MAX_INPUTS:,} columns, which is the limit")
@@ -166,7 +168,7 @@ def read_labelled(
     declared = tuple(options.marked(item) for item in program.inputs if item.name in used)
     wanted = Wanted(program.inputs, used, beside, only=True, target_kind=kind)
     wanted = replace(wanted, has_classes=output.classes is not None, classes=output.classes or ())
-    sample = _sample(data, options, wanted, target, weight, count, sample_rows)
+    sample, weight = _sample(data, options, wanted, target, weight, count, sample_rows, program)
     frame = sample.frame
     read = tuple(
         columns.nominal(column) if item.known or item.kind in (Kind.TEXT, Kind.BOOLEAN) else column
@@ -310,8 +312,9 @@ def _sample(
     weight: ColumnData | None,
     count: ColumnData | None,
     size: int | None,
-) -> FrameSample:
-    """Only answers that are columns of the source can go with a sample of it."""
+    model: Program | None,
+) -> tuple[FrameSample, ColumnData | None]:
+    """The rows and their weight. Only answers that are columns can go with a sample of them."""
     names = [given if isinstance(given, str) else None for given in (target, weight, count)]
     if names[1] is not None and names[1] == names[2]:
         raise SettingError(f"{quoted(weight)} is given to both --weight and --count; keep one")
@@ -319,7 +322,21 @@ def _sample(
     are_columns = all(isinstance(given, str | None) for given in (target, weight, count))
     if size and are_columns and options.engine != "memory":
         wanted = replace(wanted, sample=options.sample or size)
-    return _open(data, options, wanted)
+    if weight is not None or model is None or not model.provenance.weight_column:
+        return _open(data, options, wanted), weight
+    sample = _open(data, options, replace(wanted, optional=[model.provenance.weight_column]))
+    if (name := recorded_weight(model, sample.frame, count)) and sample.remote:
+        sample = _open(data, options, replace(wanted, weight=name))  # the engine must weigh too
+    return sample, name
+
+
+def recorded_weight(program: Program, frame: Frame, count: ColumnData | None) -> str | None:
+    """The column that weighed a model's rows, if this table has it too and so is such a sample."""
+    name = program.provenance.weight_column
+    if name is None or frame.find(name) is None or (isinstance(count, str) and count == name):
+        return None
+    log.info(f"the rows are weighted by {quoted(name)}, as the model's were")
+    return name
 
 
 def _with_remote(training: Training, sample: FrameSample, options: ReadOptions) -> Training:
@@ -539,4 +556,5 @@ def _weighed(
     if training.unlabelled and count is not None:
         rows = weights.as_observed(row_weights(frame, None, count)[1][~answered])
         training = replace(training, unlabelled=training.unlabelled.take(rows))
+    training = replace(training, weight_column=weight if isinstance(weight, str) else None)
     return weights.weighed(training, shares, counts, frame.source)

@@ -51,6 +51,7 @@ class Training:
     )
     # Under --weight: what one row of evidence weighs in each class. The least is 1.
     class_factors: tuple[float, ...] = ()
+    weight_column: str | None = None
 
     @property
     def is_weighted(self) -> bool:

@@ -2,8 +2,11 @@
 
 import json
 import re
+import sqlite3
+from contextlib import closing
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -320,3 +323,25 @@ def test_an_estimators_sample_weight_is_a_count():
 def test_bad_weights_are_refused(given, message):
     with pytest.raises((DataError, SettingError), match=message):
         learn(GROUPED, "c45", **given)
+
+
+def test_the_column_that_weighed_a_model_weighs_any_table_that_has_it(examples, tmp_path):
+    rows = pd.read_csv(examples / "loans.csv")[["Income", "Seniority", "Status"]]
+    rows["w"] = np.where(rows.Status == "good", 10, 1)
+    rows.to_csv(path := tmp_path / "sample.csv", index=False)
+    with closing(sqlite3.connect(tmp_path / "sample.db")) as database:
+        rows.to_sql("t", database, index=False)
+    model = rulekit.parse(rulekit.learn(path, "Status", weight="w", flag="10%").to_text())
+    strict = model.refit(threshold="90%")
+    for command in (
+        lambda **given: model.evaluate(path, **given).to_dict(),
+        lambda **given: model.refit(path, **given),
+        lambda **given: model.refit(
+            f"sqlite:///{tmp_path}/sample.db", options=rulekit.ReadOptions(table="t"), **given
+        ),
+        lambda **given: model.diff(strict, data=path, **given).to_dict(),
+        lambda **given: rulekit.learn(path, "Status", start=model, **given),
+    ):
+        assert command() == command(weight="w")
+    assert not model.evaluate(rows.drop(columns="w")).quality.weighted
+    assert not model.evaluate(rows, count="w").quality.weighted

@@ -37,6 +37,7 @@ def with_provenance(program: Program, training: Training, made: Provenance) -> P
         replace(made, **written(own)),  # type: ignore[arg-type]
         settings={**(made.settings or {}), **(own.settings or {})} or None,
         weighted=training.is_weighted,
+        weight_column=training.weight_column,
         class_weights=[float(f"{factor:.6g}") for factor in training.class_factors] or None,
         rows=training.remote.n_rows if training.remote else training.n_observed,
         data=None if training.is_sample else table_digest(training, names),
