@@ -75,6 +75,12 @@ def test_special_codes_may_be_given_in_several_options(tmp_path):
     assert rulekit.parse(result.stdout).predict({"x": [-9, -8, -7, 0]}).tolist() == [7, 7, 7, 1]
 
 
+@pytest.mark.parametrize("band", ["25 <= Age", "25 or older"])
+def test_other_spellings_of_the_last_band(imported, band):
+    text = "Input,Band,Points\nAge,< 25,1\nAge,{},2\n"
+    assert imported(text.format(band)) == imported(text.format(">= 25"))
+
+
 def test_spaces_after_the_commas_change_nothing(imported):
     typed = "Input, Band, Points\nx, < 5, 1\nx, 5+, 2\n"
     assert imported(typed) == imported(typed.replace(", ", ","))

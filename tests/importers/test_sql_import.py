@@ -247,6 +247,9 @@ def test_what_cannot_be_kept_is_refused_with_its_cause(imported, dialect, text, 
         ("mariadb", "COALESCE(closed, '2024-06-30') - opened", "does not count days"),
         ("mariadb", "CASE WHEN late > 3 THEN 2 WHEN late THEN 1 ELSE 0 END", "late <> 0"),
         ("clickhouse", "SELECT x + 1 AS a, z * 2 AS x FROM t", "put this one first"),
+        ("sqlite", "SELECT x + 1 FROM (SELECT *, x * 2 AS x FROM t)", "rename the second"),
+        ("postgres", "CASE WHEN x > 1 THEN '2024-01-01' ELSE '2025-01-01' END", "cannot be a date"),
+        ("mariadb", "CASE WHEN opened + 30 > '2024-01-01' THEN 1 ELSE 0 END", "not count days"),
     ],
 )
 def test_what_would_give_other_answers_is_refused(imported, dialect, text, message):
@@ -264,6 +267,19 @@ def test_a_date_that_fills_a_gap_makes_its_neighbours_dates(imported):
     model = imported("COALESCE(closed, DATE '2024-01-31') - opened", "postgres")
     rows = {"closed": [None, "2024-01-03"], "opened": ["2024-01-01"] * 2}
     assert model.predict(rows).tolist() == [30, 2]
+
+
+def test_a_column_beside_a_star_is_the_output(imported):
+    parts = "SELECT *, IF(x < 1, 5, 9) AS p, IF(z < 1, 5, 7) AS q FROM t"
+    model = imported(f"WITH parts AS ({parts}) SELECT *, p + q AS score FROM parts")
+    assert model.predict({"x": [0], "z": [1]}).tolist() == [12]
+
+
+def test_a_flag_with_a_default_and_a_date_with_days_added_keep_their_types(imported):
+    model = imported("IF(COALESCE(vip, TRUE) AND opened + 30 > DATE '2024-01-31', 5, 2)")
+    assert [item.kind for item in model.program.inputs] == [Kind.BOOLEAN, Kind.DATE]
+    rows = {"vip": [None, False, True], "opened": ["2024-01-02", "2024-01-02", "2024-01-01"]}
+    assert model.predict(rows).tolist() == [5, 2, 2]
 
 
 def test_nested_ifs_become_one_list(imported):

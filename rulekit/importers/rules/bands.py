@@ -18,9 +18,10 @@ _FORMS = [
         r"LOW ?(?P<open><=?) ?x ?(?P<close><=?) ?HIGH",
         r"(?:x ?)?(?P<open>>=?) ?LOW(?: ?(?:and|&|,) ?(?:x ?)?(?P<close><=?) ?HIGH)?",
         r"(?:x ?|low ?- ?)?(?P<close><=?|under |below |less than |up to ) ?HIGH",
+        r"LOW ?(?P<open><=?) ?x",
         r"(?P<open>over|above|more than) LOW",
         r"LOW ?(?:-|to|~|\.\.) ?(?P<close><)? ?HIGH",
-        r"LOW ?(?:\+|or more|and over|and above|- ?high)",
+        r"LOW ?(?:\+|or (?:more|older)|and (?:over|above|older)|- ?high)",
         r"(?:low ?- ?HIGH)",
         r"HIGH (?:or less|and under|and below)",
     )

@@ -92,10 +92,11 @@ class Reader:
         self._columns, self._aliases = {"*": None} if inner is None else inner, {}
         self.selects.append((query, inner is None))
         used: set[str] = set()
+        starred: Columns = {}
         for item in query.expressions:
             star = item.this if isinstance(item, exp.Column) else item
             if isinstance(star, exp.Star) and not unread_parts(star, ""):
-                self._aliases |= self._columns
+                self._aliases |= (starred := self._columns)
             elif isinstance(item, exp.Column):
                 self._aliases[item.name.lower()] = self._value(item)
             else:
@@ -111,7 +112,8 @@ class Reader:
                 )
             if self.dialect.prefers_aliases:
                 used |= {own.name.lower() for own in item.find_all(exp.Column) if not own.table}
-        return self._aliases
+        # What * passes on comes last, so that `SELECT *, a + b AS score` gives the score.
+        return dict(sorted(self._aliases.items(), key=lambda pair: pair[0] in starred))
 
     def _source(self, clause: exp.From | None, tables: Mapping[str, Columns]) -> Columns | None:
         """The columns of what follows FROM, or None if that is the table."""
@@ -134,6 +136,8 @@ class Reader:
         if is_alias and self.dialect.prefers_aliases:
             return self._aliases[key]
         if key in self._columns:
+            if "*" in self._columns and self.fields.get(key) not in (None, self._columns[key]):
+                raise _refusal(node, "both * and AS give a column of this name; rename the second")
             return self._columns[key]
         if is_alias and key not in self.sample and key not in self.fields:
             return self._aliases[key]
@@ -376,12 +380,19 @@ class Reader:
             case exp.Predicate() | exp.Connector():
                 raise _refusal(node, "rules have no such test; compute this first, as a column")
         value = self._value(node)
-        if isinstance(value, Field):
-            seen = self.sample.get(value.name.lower())
-            if not seen or seen.kind is Kind.BOOLEAN:
-                self.flags.add(value.name)
-                return Comparison(value, Op.EQ, True)
-        return bool(value) if isinstance(value, bool) else Comparison(value, Op.NE, 0)
+        parts = value.operands if isinstance(value, Function) and value.name == "coalesce" else ()
+        if isinstance(value, bool):
+            return value
+        if all(map(self._may_be_boolean, parts or [value])):
+            self.flags |= _fields_among(value)
+            return Comparison(value, Op.EQ, True)
+        return Comparison(value, Op.NE, 0)
+
+    def _may_be_boolean(self, value: Formula) -> bool:
+        if not isinstance(value, Field):
+            return isinstance(value, bool)
+        seen = self.sample.get(value.name.lower())
+        return not seen or seen.kind is Kind.BOOLEAN
 
     def _membership(self, node: exp.In) -> Condition:
         pairs = [self._compared(node.this, item) for item in node.expressions]
@@ -400,6 +411,8 @@ class Reader:
         one, other = (self._value(s.this if cast else s) for s, cast in zip(sides, is_binary))
         is_exact = self.as_is or any(is_binary) or not self.dialect.ignores_case
         for text, subject in ((one, other), (other, one)):
+            if isinstance(text, datetime.date) and isinstance(subject, Arithmetic):
+                self.dates |= _fields_among(subject.operands[0])  # as in opened + 30
             if isinstance(text, str) and not is_exact and not _is_spelled_alike(subject, text):
                 raise _refusal(
                     sides[0].parent or sides[0],

@@ -1,5 +1,6 @@
 """Import a file of SQL, and check the rules against it where its engine is at hand."""
 
+import datetime
 from dataclasses import replace
 
 from rulekit.databases.connecting import connect
@@ -8,6 +9,7 @@ from rulekit.databases.dialects.dialect import Dialect
 from rulekit.errors import SettingError, UnsupportedError
 from rulekit.importers.check import ImportReport
 from rulekit.importers.rules.building import build
+from rulekit.importers.rules.formulas import choices
 from rulekit.importers.rules.source import RuleSource
 from rulekit.importers.rules.sql import Reader
 from rulekit.importers.rules.sql_check import compare
@@ -29,6 +31,10 @@ def read(source: RuleSource) -> tuple[Program, ImportReport | None]:
     if not reader.outputs:
         raise UnsupportedError("the SQL computes no column; give it a CASE expression")
     outputs = source.with_target_first(reader.outputs)
+    if any(isinstance(own, datetime.date) for own in choices(outputs[0].formula)):
+        raise UnsupportedError(
+            f"{outputs[0].place}: the output cannot be a date; give a number or another text"
+        )
     hints = {name: column.kind for name, column in sample.items()}
     hints |= dict.fromkeys(reader.dates, Kind.DATE)
     fields = [field.name for field in reader.fields.values()]
