@@ -61,9 +61,10 @@ def test_generated_programs_are_scored_exactly(folder):
     @settings(max_examples=10)
     @given(programs(format_2=True) | combined_programs(examples=False, format_2=True))
     def draw(program):
-        drawn.append(within_range(program))
+        drawn.append(program)
 
     draw()
+    drawn = list(map(within_range, drawn))
     exports = [(program, export(program, "xlsx")) for program in drawn]
     for program, faults in zip(drawn, faults_of(exports, folder, 25), strict=True):
         assert faults == [], to_text(program)

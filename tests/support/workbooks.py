@@ -60,8 +60,9 @@ def require_libreoffice():
 def within_range(program):
     """The program with ordinary numbers for those that no spreadsheet holds."""
     text = to_text(program)
-    for number in set(re.findall(r"\binf\b|[\d.]+e[-+]3\d\d", text)):
-        tame = "1e-300" if float(number) < 1 else "1e+300"
+    found = sorted(set(re.findall(r"\binf\b|[\d.]+e[-+]3\d\d", text)), key=float)
+    for n, number in enumerate(found, 11):  # they stay distinct, as marks and codes must be
+        tame = f"{n}e-299" if float(number) < 1 else f"{n}e+299"
         text = re.sub(rf"(?<![\w.]){re.escape(number)}\b", tame, text)
     return parse(text)
 

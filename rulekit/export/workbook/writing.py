@@ -157,6 +157,8 @@ class _Writer:
 
     def tables(self, sheet: Sheet) -> None:
         page = self.page(sheet.name, *titles_of(self.program, sheet))
+        if sheet.is_card:
+            page.set_portrait()
         self.headings(page, sheet.headings, 1)
         rows, widths = list(self._rows(sheet)), []
         most = _WIDEST if len(sheet.under(layout.IF)) < 6 else _WIDEST // 3
