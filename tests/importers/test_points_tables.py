@@ -81,6 +81,12 @@ def test_other_spellings_of_the_last_band(imported, band):
     assert imported(text.format(band)) == imported(text.format(">= 25"))
 
 
+def test_bands_of_true_and_false_make_a_boolean_input(imported):
+    model = imported("Input,Band,Points\nvip,TRUE,3\nvip,FALSE,1\nvip,Missing,2\n")
+    assert model.predict({"vip": [True, False, None]}).tolist() == [3, 1, 2]
+    assert rulekit.parse(model.to_text()) == model
+
+
 def test_spaces_after_the_commas_change_nothing(imported):
     typed = "Input, Band, Points\nx, < 5, 1\nx, 5+, 2\n"
     assert imported(typed) == imported(typed.replace(", ", ","))

@@ -158,6 +158,7 @@ class _Characteristic:
     gaps: dict[str, Band] = field(default_factory=dict)  # "missing" and "other"
     uncovered: list[tuple[Test, ...]] = field(default_factory=list)
     reason: str | None = None
+    is_flag: bool = False
 
     def of(self, bands: Sequence[Band]) -> "_Characteristic":
         for band in bands:
@@ -177,6 +178,8 @@ class _Characteristic:
 
     @property
     def input(self) -> Input:
+        if self.is_flag:
+            return Input(self.name, Kind.BOOLEAN)
         if any(isinstance(value, str) for value in self.values):
             return Input(self.name, Kind.TEXT)
         codes = sorted(map(float, self.values)) if self.intervals else ()
@@ -265,7 +268,12 @@ class _Characteristic:
             )
 
     def _settle_values(self) -> None:
-        """Listed values are numbers, if they all look so."""
+        """Listed values are numbers or booleans, if they all look so."""
+        words = [str(text).lower() for text in self.values]
+        self.is_flag = sorted(words) == ["false", "true"] and not (self.intervals or self._is_text)
+        if self.is_flag:
+            self.values = {float(w == "true"): band for w, band in zip(words, self.values.values())}
+            return
         numbers = [number_in(str(text), ".") for text in self.values]
         if None not in numbers and not self._is_text:
             self.values = {float(n or 0): band for n, band in zip(numbers, self.values.values())}

@@ -380,10 +380,10 @@ class Reader:
             case exp.Predicate() | exp.Connector():
                 raise _refusal(node, "rules have no such test; compute this first, as a column")
         value = self._value(node)
-        parts = value.operands if isinstance(value, Function) and value.name == "coalesce" else ()
+        tried = value.operands if isinstance(value, Function) and value.name == "coalesce" else ()
         if isinstance(value, bool):
             return value
-        if all(map(self._may_be_boolean, parts or [value])):
+        if all(map(self._may_be_boolean, tried or [value])):
             self.flags |= _fields_among(value)
             return Comparison(value, Op.EQ, True)
         return Comparison(value, Op.NE, 0)
