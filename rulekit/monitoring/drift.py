@@ -255,6 +255,9 @@ def drift(
         raise SettingError("drift uses labels for two classes only; try `rulekit evaluate`")
     if not program.used_inputs:
         raise SettingError("these rules use no input, so there is nothing that could drift")
+    recorded = program.provenance.weight_column
+    if weight is None and recorded and not (isinstance(count, str) and count == recorded):
+        weight = IfPresent(recorded)
     names = [given if isinstance(given, str) else None for given in (weight, count)]
     weighed: dict[str, set[str]] = {}  # for each table, which of those columns it has
     if reference is None and reference_table is None:

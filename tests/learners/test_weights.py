@@ -335,6 +335,8 @@ def test_the_column_that_weighed_a_model_weighs_any_table_that_has_it(examples, 
     strict = model.refit(threshold="90%")
     for command in (
         lambda **given: model.evaluate(path, **given).to_dict(),
+        lambda **given: model.drift(path, **given).to_dict(),
+        lambda **given: model.report(path, **given),
         lambda **given: model.refit(path, **given),
         lambda **given: model.refit(
             f"sqlite:///{tmp_path}/sample.db", options=rulekit.ReadOptions(table="t"), **given
