@@ -57,17 +57,23 @@ def test_rewritten_tables_give_the_same_answers(program, keeps_tests):
     assert answers(back, rows, names) == answers(program, rows, names)
 
 
-def moved(*cuts):
-    table = as_bands(*tables_of(CARD))
+def moved(*cuts, card=CARD):
+    table = as_bands(*tables_of(card))
     rows = [row._replace(place=f"row {n}") for n, row in enumerate(table.rows, 1)]
     for n, end, cut in cuts:
         rows[n] = rows[n]._replace(entries=(rows[n].entries[0]._replace(**{end: cut}),))
-    return with_tables(CARD, [replace(table, rows=tuple(reversed(rows)))])
+    return with_tables(card, [replace(table, rows=tuple(reversed(rows)))])
 
 
 def test_bands_in_any_order_come_back_as_a_ladder():
     text = to_text(moved((1, "high", (Op.LE, 6.0)), (2, "low", (Op.GT, 6.0))))
     assert "if x == -9 then 1\n  if x <= 6 then 2\n  if x <= 10 then 3\n  else 4" in text
+
+
+def test_a_band_above_the_default_needs_no_test_for_gaps():
+    card = parse(to_text(CARD).replace("default 7", "default 3"))
+    text = to_text(moved((1, "high", (Op.LE, 6.0)), (2, "low", (Op.GT, 6.0)), card=card))
+    assert "if x <= 6 then 2\n  if x <= 10 then 3\n  else 4" in text
 
 
 @pytest.mark.parametrize(

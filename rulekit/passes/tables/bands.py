@@ -7,6 +7,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 from rulekit.errors import UnsupportedError
+from rulekit.language.program import Input
 from rulekit.language.rules import Op
 from rulekit.language.spelling import name_text, value_text
 from rulekit.language.values import Kind, Value
@@ -72,7 +73,9 @@ def as_list(table: DecisionTable) -> DecisionTable:
     rows = sorted(table.rows, key=_position)
     if not rows[-1].is_otherwise:
         # Nothing else is left for the last, so none needs its lower end or its holes.
-        rows = [_from_below(row) for row in rows[:-1]] + [rows[-1]._replace(entries=(ANY,))]
+        gaps = next(n for n, row in enumerate(rows) if row.entries[0].missing)
+        ladder = (_from_below(row, subject, n > gaps) for n, row in enumerate(rows[:-1]))
+        rows = [*ladder, rows[-1]._replace(entries=(ANY,))]
     return replace(table, rows=tuple(rows), is_bands=False)
 
 
@@ -82,12 +85,14 @@ def _position(row: Row) -> tuple[bool, bool, bool, tuple[float, bool]]:
     return row.is_otherwise, entry.only is None, entry.only is None and not entry.cuts, high
 
 
-def _from_below(row: Row) -> Row:
+def _from_below(row: Row, subject: Input, are_gaps_taken: bool) -> Row:
     (entry,) = row.entries
-    is_plain = entry.high and not entry.excluded
-    return (
-        row._replace(entries=(Entry(high=entry.high, missing=entry.missing),)) if is_plain else row
-    )
+    if not entry.high or entry.excluded:
+        return row
+    entry = Entry(high=entry.high, missing=entry.missing)
+    if are_gaps_taken:  # no gap gets this far, so none need be kept out
+        entry = entry._replace(missing=entry.holds(subject, subject.default))
+    return row._replace(entries=(entry,))
 
 
 def _bands_with(table: DecisionTable, value: Value | None) -> list[int]:
