@@ -145,6 +145,7 @@ def test_a_row_outside_every_band_gets_no_answer(imported):
         ("x,a,1\nx,a;b,2", r'line 3: x = "a" is in this band and in that of line 2'),
         ("x,<= 5,1\nx,about 9,2", r'line 3: "about 9" cannot be read as a band'),
         ("Base points,,\nx,a,1", "line 2: the base has no points"),
+        ('x,"0,5",1', "one number or two"),
         ("x,9-5,1", "ends before it begins"),
         ("x,<= 5,1\nx,> 5,", "line 3: this row has no points"),
         ('x,"< 1,000",1', "give --decimal"),

@@ -211,6 +211,7 @@ EXPLOSIVE = " AND ".join(f"(a{n} > 1 OR b{n} > 1)" for n in range(60))
         ("postgres", "SELECT\n x / y AS r FROM t", r"line 2: `x / y`: PostgreSQL drops the rem"),
         ("sqlserver", "CASE WHEN t = 'a' THEN 1 END", "without regard to case.*--as-is"),
         ("mysql", "CASE WHEN x > 1 / 3 THEN 1 END", "rounds a quotient"),
+        ("sqlserver", "IIF(ISNULL(x, 0.5) > 0, 1, 0)", "ISNULL drops the fraction"),
         ("duckdb", "x / y + 1", "NULLIF"),
         ("duckdb", "CASE WHEN x > 1 THEN 1\nWHEN t LIKE 'a%' THEN 2 END", "line 2.*no patterns"),
         ("duckdb", "CASE WHEN x > 1 THEN 1\nWHEN t > 'a' THEN 2 END", "line 2.*by its order"),

@@ -228,6 +228,10 @@ class _Characteristic:
                 self._add_codes(band)
             elif is_interval_with_unit(part, self.name):
                 self._add_value(part, band)  # whole, since its commas group digits
+            elif re.fullmatch(r"-?\d+,\d+", part) and decimal != "." and not self._is_text:
+                if decimal is None:
+                    raise UnsupportedError(f"{part} may be one number or two; give --decimal")
+                self._add_value(part.replace(",", "."), band)
             elif part.lower() != "special":
                 for item in items_in(part, self.separator):
                     self._add_value(item, band)

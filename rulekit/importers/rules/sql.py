@@ -238,6 +238,9 @@ class Reader:
 
     def _one_of(self, node: exp.Expr, values: tuple[Formula, ...]) -> Formula:
         self._note_dates(*values)
+        is_fraction = isinstance(values[-1], float | Decimal) and values[-1] % 1
+        if node.args.get("is_null") and is_fraction and self._may_be_integer(values[0]):
+            raise _refusal(node, "ISNULL drops the fraction after an integer; write COALESCE")
         if len(values) == 1 or isinstance(node, exp.Coalesce):
             return Function("coalesce", values) if values[1:] else values[0]
         if self.dialect.extremes_skip_null:
