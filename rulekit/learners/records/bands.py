@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -53,28 +53,36 @@ class Bands:
 
     def places(self, column: Column) -> np.ndarray:
         """The band of each row."""
-        axis = self.axis
-        band_of = np.zeros(axis.possible.bit_length() + len(axis.subject.missing) + 1, np.intp)
-        for band, cells in enumerate(self.cells):
-            band_of[list(each(cells))] = band
-
-        def band_at(value: Value | None) -> int:
-            return band_of.item(min(axis.cell_of(value).bit_length(), len(band_of)) - 1)
-
-        if column.levels is not None or not isinstance(axis, OrderedAxis):
-            column = categories(column)
-            return np.array([*map(band_at, column.levels or ()), band_at(None)]).take(column.values)
-        values = np.ascontiguousarray(column.values, np.float64)
-        found = (values == values).astype(np.int16)
-        for start in axis.starts[1:]:
-            found += values >= start
-        places = band_of.take(found, mode="clip")
-        for code in axis.subject.special:
-            places[values == code] = band_at(code)
-        return places
+        codes, bands = self._coded(column)
+        return bands.take(codes)
 
     def count(self, column: Column, weights: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(self.places(column), weights, len(self.cells)).astype(np.float64)
+        codes, bands = self._coded(column)
+        if weights is None and column.levels is None:  # few codes, and quicker than `bincount`
+            sizes = np.array([np.count_nonzero(codes == code) for code in range(len(bands))])
+        else:
+            sizes = np.bincount(codes, weights, len(bands))
+        return np.bincount(bands, sizes, len(self.cells))
+
+    def _coded(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
+        """A code for each row, and the band of each code. Code 0 is a gap."""
+        axis = self.axis
+        if column.levels is not None or not isinstance(axis, OrderedAxis):
+            column = categories(column)
+            cells = (axis.cell_of(v).bit_length() - 1 for v in (None, *(column.levels or ())))
+            return column.values + 1, self._bands_at(cells)
+        numbers, special = np.ascontiguousarray(column.values, np.float64), axis.subject.special
+        n_cells = 1 + len(axis.starts) + len(special)
+        codes = (numbers == numbers).astype(np.min_scalar_type(n_cells))
+        for start in axis.starts[1:]:
+            codes += numbers >= start
+        for cell, value in enumerate(special, n_cells - len(special)):
+            codes[numbers == value] = cell
+        return codes, self._bands_at(range(n_cells))
+
+    def _bands_at(self, cells: Iterable[int]) -> np.ndarray:
+        band_of = {cell: band for band, own in enumerate(self.cells) for cell in each(own)}
+        return np.array([band_of.get(cell, 0) for cell in cells], np.intp)
 
     def examples(self) -> list[Value | None]:
         """A value of each band."""
