@@ -31,6 +31,7 @@ TARGETS = {
     "c": "rulekit.export.c",
     "pmml": "rulekit.export.pmml",
     "xlsx": "rulekit.export.workbook",
+    "dmn": "rulekit.export.dmn",
 }
 
 # The options for the parts of an answer that a scorer which is not SQL gives in any case.

@@ -7,6 +7,7 @@ from functools import cache, partial
 from rulekit.errors import SettingError, UnsupportedError, suggestion
 from rulekit.importers.rules import feel
 from rulekit.importers.rules.building import build, placed
+from rulekit.importers.rules.dmn_export import restored, text_of
 from rulekit.importers.rules.feel import Invocable, Structure, Term
 from rulekit.importers.rules.formulas import (
     And,
@@ -45,12 +46,16 @@ def read(source: RuleSource) -> tuple[Program, None]:
     document = read_xml(source.path)
     if document.tag != "definitions" or document.first("decision") is None:
         raise document.refusal("this is not a DMN document with a decision")
+    if record := (document.first("extensionElements") or document).first("rules"):
+        if source.target or source.special:
+            raise SettingError(
+                f"{source.path} holds a whole rule file; leave out --target and --special"
+            )
+        program = restored(document, record)
+        return source.settled(
+            program
+        ) if source.positive or source.options.missing else program, None
     return source.settled(_Model(document).program(source)), None
-
-
-def _text_of(node: Element | None) -> str:
-    text = node and node.first("text")
-    return text.text if text else ""
 
 
 def _name_of(node: Element) -> str:
@@ -134,7 +139,7 @@ class _Model:
 
     def _allowed(self, node: Element | None) -> list[str]:
         tags = ("outputValues", "allowedValues", "typeConstraint")
-        found = (_text_of(part) for own in self._definitions(node) for part in own.all(*tags))
+        found = (text_of(part) for own in self._definitions(node) for part in own.all(*tags))
         return list(filter(None, found))
 
     def _input(self, name: str, node: Element | None) -> Term:
@@ -241,7 +246,7 @@ class _Model:
         )
         if language and "feel" not in language.lower():
             raise UnsupportedError(f"it is written in {language}, and only FEEL is read")
-        return _text_of(node)
+        return text_of(node)
 
     def _literal(self, node: Element, scope: Structure) -> Term:
         """In a file that declares no inputs, each name that is not known is one."""
@@ -259,9 +264,9 @@ class _Model:
             with placed(f"{clause.place}, an input of {quoted(name)}"):
                 written = clause.one("inputExpression")
                 subject = feel.formula_of(self._literal(written, scope))
-                allowed = feel.unary_tests(_text_of(clause.first("inputValues")), subject, scope)
+                allowed = feel.unary_tests(text_of(clause.first("inputValues")), subject, scope)
                 possible = self.possible.get(subject, True)
-                title = subject.name if isinstance(subject, Field) else _text_of(written)
+                title = subject.name if isinstance(subject, Field) else text_of(written)
                 inputs.append(InputClause(title, subject, allowed, possible))
         if not self.inputs:
             known = {key: _given(Field(key)) for key in self.fields}
@@ -290,7 +295,7 @@ class _Model:
                     for cell, clause in zip(cells, inputs)
                 )
                 notes = [own.text for own in rule.all("description")]
-                notes += map(_text_of, rule.all("annotationEntry"))
+                notes += map(text_of, rule.all("annotationEntry"))
                 note = " ".join(" ".join(notes).split())
                 comments = Comments(beside=f" {note}" if note else None)
                 rules.append(

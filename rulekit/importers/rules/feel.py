@@ -13,6 +13,7 @@ from functools import reduce
 from typing import TypeVar
 
 from rulekit.errors import UnsupportedError, suggestion
+from rulekit.export.dmn.cells import STRING
 from rulekit.importers.rules.formulas import (
     And,
     Arithmetic,
@@ -59,7 +60,6 @@ _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "'": "'", "\\": "\\"}
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _SPACE = re.compile(r"(?:\s|//[^\n]*|/\*.*?\*/)*", re.DOTALL)
 _COMPARISON = "<=|>=|!=|<|>|="
-_STRING = r'"(?:[^"\\]|\\.)*"'
 _WORD = r"(?!(?:and|or|in|between|then|else|instance)\b)\w+"
 _NAME = rf"(?!\d){_WORD}(?:(?: +|\.(?!\d)){_WORD})*"
 _MAX_POWER = 8
@@ -333,7 +333,7 @@ class _Reader:
     def primary(self) -> Term:
         if number := self.take(r"(?:[0-9]+(?:\.[0-9]+)?|\.[0-9]+)(?:[eE][-+]?[0-9]{1,4})?"):
             return _finite(Decimal(number))
-        if text := self.take(f"@?{_STRING}"):
+        if text := self.take(f"@?{STRING}"):
             inside = text.lstrip("@")[1:-1]
             inside = re.sub(r"\\(u[0-9a-fA-F]{4}|U[0-9a-fA-F]{6}|.)", _unescaped, inside)
             inside = inside.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

@@ -239,7 +239,9 @@ def probes(named: Sequence[Constant]) -> list[Constant]:
         last = datetime.date.max.toordinal()
         return [datetime.date.fromordinal(day) for day in sorted(days) if 0 < day <= last]
     numbers: list[Decimal] = sorted(value for value in values if isinstance(value, Decimal))
-    between = [a + 1 if a + 1 < b and a + 1 != a else (a + b) / 2 for a, b in pairwise(numbers)]
+    between = [
+        a + 1 if float(a) < float(a + 1) < float(b) else (a + b) / 2 for a, b in pairwise(numbers)
+    ]
     ends = [
         n + way * max(Decimal(1), abs(n).scaleb(-9))
         for n, way in zip(numbers[:1] + numbers[-1:], (-1, 1))
