@@ -193,6 +193,7 @@ def test_rules_that_meet_only_on_some_rows_give_no_answer_there(imported):
             table("ANY", ["Risk Class"], '"a"|1', '"a","b"|1', 'not("a")|2'),
             'rule 3 .* rule 2, whose output differs: a row where `Risk Class` = "b"',
         ),
+        (table("UNIQUE", ["Age"], "not(null)|1", "-|2"), "overlaps rule 1"),
         (table("COLLECT", ["Age"], "1|1"), "COLLECT gives a list"),
         (table("PRIORITY", ["Age"], "1|1"), "needs a list of output values"),
         (table("FIRST", ["Risk Class"], "High|1"), 'rule 1 of "d": "High" is no input'),

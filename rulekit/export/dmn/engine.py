@@ -1,6 +1,5 @@
 """Run a DMN export on pyDMNrules."""
 
-import datetime
 import re
 import warnings
 from collections.abc import Sequence
@@ -60,7 +59,7 @@ class DmnScorer:
         return all(
             not re.search(r'["\\\n\r\0]|//', value)
             if isinstance(value, str)
-            else isinstance(value, datetime.date | None) or not abs(value) > _LARGEST
+            else not (isinstance(value, float) and abs(value) > _LARGEST)
             for value in row.values()
         )
 

@@ -88,7 +88,11 @@ class _Model:
         last = [node for node in decisions if node not in needed] or decisions
         if chosen := [node for node in decisions if source.target == _name_of(node)]:
             last = chosen
-        found = [own for node in last for own in _parts(self._value(node))]
+        try:
+            found = [own for node in last for own in _parts(self._value(node))]
+        except UnsupportedError as error:
+            hint = ". --target imports one decision, with those that it needs" * bool(last[1:])
+            raise UnsupportedError(f"{error}{hint}") from None
         outputs = self._shortly_named(found)
         if not outputs:
             raise last[0].refusal(f"{quoted(_name_of(last[0]))} gives no value")

@@ -19,7 +19,7 @@ from rulekit.language.block import Block
 from rulekit.language.parser import parse
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Op, Yields
-from rulekit.language.values import Kind, Label, natural
+from rulekit.language.values import Kind, Label, Value, natural
 from rulekit.passes.tables.entries import Entry
 from rulekit.passes.tables.form import DecisionTable, Row, column_of
 from rulekit.passes.tables.restoring import with_tables
@@ -245,7 +245,8 @@ def _entries_for(column: Input, tests: Condition) -> list[Entry]:
         if before and after and not holds and v in points
     ]
     runs = groupby(range(len(marks)), key=lambda n: marks[n][1] or marks[n][0] in holes)
-    entries, only = [], [v for v, holds in marks if holds and v in column.special]
+    entries: list[Entry] = []
+    only: list[Value] = [v for v, holds in marks if holds and v in column.special]
     for run in (list(own) for holds, own in runs if holds):
         (low, _), (high, _) = marks[run[0]], marks[run[-1]]
         if low == high and low in points:

@@ -5,6 +5,7 @@ An order with null is unknown, as in SQL. But null equals null, and differs from
 
 import datetime
 import decimal
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -151,7 +152,7 @@ def _unnamed(formula: Formula) -> Formula:
 
 
 def _finite(number: Decimal) -> Decimal | None:
-    if number.is_finite() and number.adjusted() > 307:
+    if number.is_finite() and math.isinf(number):
         raise UnsupportedError(f"{number:.3e} is too large for a rule file")
     return number if number.is_finite() else None
 

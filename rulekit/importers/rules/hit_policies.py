@@ -198,7 +198,9 @@ class _Column:
             asking[cell] = asking.get(cell, 0) | 1 << n
         self.idle = asking.get(And(()), 0)
         limits = [c for at in own for c in inputs[at][2:] if is_simple(c, subject)]
-        values = probes([v for cell in (*asking, *limits) for v in constants_in(cell)])
+        values = probes(
+            [v for cell in (*asking, *limits) for v in constants_in(cell)] or [Decimal(0)]
+        )
         if isinstance(subject, Named) and is_table(subject.formula):
             values = [v for v in choices(subject.formula) if isinstance(v, Constant)]
         elif isinstance(subject, Field) and subject.is_whole:
