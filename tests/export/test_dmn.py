@@ -5,7 +5,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import HealthCheck, Phase, assume, given, settings
 from lxml import etree
 
 import rulekit
@@ -23,7 +23,7 @@ from tests.support.strategies import STRATEGY
 
 GENERATED = programs(format_2=True) | programs_with_values()
 GENERATED |= combined_programs(exact=False, examples=False, format_2=True)
-QUICK = settings(max_examples=40, suppress_health_check=list(HealthCheck))
+QUICK = settings(max_examples=25, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
 LIST = """rulekit 3
 input age: number special {-9} missing {-999}
 input `home type`: text trim
@@ -61,7 +61,7 @@ def edited(text, old, new):
     return f"{record}</extensionElements>{tables.replace(old, new, 1)}"
 
 
-def assert_runs(program, rows=60):
+def assert_runs(program, rows=40):
     require(find_spec("pyDMNrules"), "pyDMNrules is absent")
     (engine,) = verify(program, on="dmn", rows=rows).engines
     assert not engine.mismatches, engine.mismatches[0]

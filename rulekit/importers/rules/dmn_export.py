@@ -128,7 +128,8 @@ class _Table:
         for line, place in zip(lines, places):
             with placed(place):
                 row = self._outcome(line)._replace(place=place)
-                rows += [row._replace(entries=own) for own in self._entries(line.cells)]
+                for n, entries in enumerate(self._entries(line.cells)):
+                    rows.append(row._replace(entries=entries, name=None if n else row.name))
         return replace(self.table, columns=self.columns, rows=tuple(rows))
 
     def _entries(self, cells: Sequence[str]) -> Iterator[tuple[Entry, ...]]:
