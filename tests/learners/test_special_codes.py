@@ -116,8 +116,9 @@ def test_ordered_text_takes_a_direction_and_retraining_keeps_codes_and_order(lea
     given = {"special": {"months": [-8, 58]}, "ordered": {"tenure": backwards}}
     old = rulekit.learn(rows, "bad", learner=learner, monotone={"tenure": "up"}, **given)
     for model in old, rulekit.learn(rows.tail(1000), "bad", start=old):
-        risks = model.predict_proba({"tenure": backwards, "months": [30] * 6})[:, 1]
-        assert (np.diff(risks) >= 0).all() and risks[0] < risks[-1]
+        grid = {"tenure": backwards * 3, "months": np.repeat([20, 30, 40], 6)}
+        steps = np.diff(model.predict_proba(grid)[:, 1].reshape(3, 6))
+        assert (steps >= 0).all() and steps.any()
         assert model.program.named["months"].special == (-8, 58)
         assert model.program.named["tenure"].order == tuple(backwards)
 

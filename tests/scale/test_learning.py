@@ -51,7 +51,7 @@ def test_the_command_line_gives_a_tree_that_diff_finds_equal(cli, table, stored,
 @pytest.mark.parametrize("engine", COUNTING)
 def test_naive_bayes_has_the_same_densities(table, stored, engine):
     url, name = stored(engine)
-    roles = {"learner": "bayes", "weight": "times", "ignore": ["unit price"]}
+    roles = {"learner": "bayes", "count": "times", "ignore": ["unit price"]}
     found = rulekit.learn(url, "y", options=ReadOptions(table=name, sample=500), **roles)
     expected = rulekit.learn(table, "y", **roles)
     np.testing.assert_allclose(
