@@ -63,9 +63,9 @@ def form_for(
     emit = list(filter(None, (leaf, points, *(item.name for item in items))))
     emit += program.value_names
     try:
-        scorer = export(scored, "javascript", emit=emit, reasons=N_REASONS)
+        scorer = str(export(scored, "javascript", emit=emit, reasons=N_REASONS))
     except UnsupportedError:  # the reasons of a very large model
-        scorer = export(scored, "javascript", emit=emit)
+        scorer = str(export(scored, "javascript", emit=emit))
     classes = program.output.classes or ()
     facts = {
         "inputs": [_input_facts(item, field) for item, field in zip(inputs, fields)],
