@@ -124,7 +124,7 @@ def test_models_run_and_come_back(schema, folder, kind):
 def test_verify_finds_a_moved_cut(folder):
     require(find_spec("pyDMNrules"), "pyDMNrules is absent")
     (path := folder / "moved.dmn").write_text(edited(to_dmn(parse(LIST)), "&lt; 21", "&lt;= 21"))
-    (engine,) = verify(parse(LIST), scorer=path).engines
+    (engine,) = verify(parse(LIST), scorer=path, rows=60).engines
     assert engine.edited
     assert {mismatch.row["age"] for mismatch in engine.mismatches} == {21}
 
