@@ -4,8 +4,8 @@ python3 tasks.py demo
 python3 tasks.py test [--engines] [PYTEST ARGUMENTS]
 python3 tasks.py benchmark NAME [ARGUMENTS]
 
---engines also installs the large engines: Spark, ClickHouse, BigQuery's evaluator, JPMML, pypmml
-and dbt.
+--engines also installs the large engines: Spark, ClickHouse, BigQuery's evaluator, JPMML, pypmml,
+dbt, and the tools whose models are imported.
 """
 
 import hashlib
@@ -84,7 +84,7 @@ def test(arguments: list[str]) -> None:
     install(["postgres", "mysql", *engines], ["test", "judges"] if engines else ["test"])
     if engines:
         os.environ.setdefault("RULEKIT_DBT", str(tool("dbt", "dbt")))
-        os.environ.setdefault("RULEKIT_CARD_TOOLS", str(tool("cards", "python")))
+        os.environ.setdefault("RULEKIT_WRITERS", str(tool("writers", "python")))
     run_each(CHECKS)
     run("pytest", "-n", "auto", "--dist", "loadfile", *(a for a in arguments if a != "--engines"))
 

@@ -12,8 +12,15 @@ QUICK = {
     "StackClassifier": {"members": "c45,bayes", "folds": 2},
     "VoteClassifier": {"members": "c45,bayes"},
 }
-# These draw rows, or folds, at random; so do scikit-learn's bagging and forests, which it excuses.
-RESAMPLING = ("BaggingClassifier", "ForestClassifier", "ForestRegressor", "StackClassifier")
+# These draw rows or folds at random, or depend on the order of the rows. So do scikit-learn's own
+# bagging, forests and perceptron, which it excuses.
+RESAMPLING = (
+    "BaggingClassifier",
+    "ForestClassifier",
+    "ForestRegressor",
+    "StackClassifier",
+    "PerceptronClassifier",
+)
 
 
 def test_every_learner_has_an_estimator():

@@ -2,6 +2,9 @@
 
 import itertools
 import math
+import os
+import re
+import subprocess
 from importlib.util import find_spec
 
 import numpy as np
@@ -120,6 +123,8 @@ def judged(tmp_path_factory):
         # JPMML looks at a value only when a predicate needs it; PMML refuses the row at once.
         if '<MiningField name="t" />' in text:
             theirs.loc[rows.t == "new"] = None
+        if 'missingValueTreatment="returnInvalid"' in text:
+            theirs.loc[~rows.t.isin(["a", "b c"])] = None
         labels = theirs[engine.getTargetFields()[0].getName()]
         assert plain(model.predict(rows)) == plain(labels), model.to_text()
         if probability:
@@ -189,37 +194,49 @@ def loans(examples):
     return numbers.astype(float), (rows.Status == "bad").astype(int)
 
 
-def at_the_cuts(tree, rows):
+def at_the_cuts(text, rows):
     probes = [rows]
-    for feature, cut in zip(tree.tree_.feature, tree.tree_.threshold):
-        for value in (cut, math.nextafter(cut, math.inf), cut * (1 + 4e-8), math.nan):
-            if feature >= 0 and math.isfinite(cut):
-                probes.append(rows.head(12).assign(**{rows.columns[feature]: value}))
+    for name, cut in re.findall(r'field="(?:\w+\()?(\w+)\)?" operator="\w+" value="(.*?)"', text):
+        for value in (
+            float(cut),
+            math.nextafter(float(cut), math.inf),
+            float(cut) * (1 + 4e-8),
+            math.nan,
+        ):
+            probes.append(rows.head(12).assign(**{name: value}))
+    assert len(probes) > 20
     return pd.concat(probes, ignore_index=True)
 
 
-@pytest.mark.parametrize("writer", ["sklearn2pmml", "nyoka"])
-def test_trees_that_other_tools_write(judged, loans, writer, tmp_path):
-    require(find_spec(writer), f"{writer} is not installed")
+def test_a_tree_that_nyoka_writes(judged, loans, tmp_path):
+    require(find_spec("nyoka"), "nyoka is not installed")
+    from nyoka import skl_to_pmml
     from sklearn.pipeline import Pipeline
     from sklearn.tree import DecisionTreeClassifier
 
+    rows, path = loans[0].fillna(0), tmp_path / "tree.pmml"
+    tree = DecisionTreeClassifier(max_depth=4, random_state=0).fit(rows, loans[1])
+    skl_to_pmml(Pipeline([("tree", tree)]), list(rows), "y", str(path))
+    judged(path.read_text(), at_the_cuts(path.read_text(), rows), "probability_1")
+
+
+SKLEARN2PMML = """
+import pandas, sklearn.tree, sklearn2pmml
+rows = pandas.read_csv("rows.csv")
+event = rows.pop("y")
+tree = sklearn.tree.DecisionTreeClassifier(max_depth=4, random_state=0).fit(rows, event)
+sklearn2pmml.sklearn2pmml(tree, "tree.pmml")
+"""
+
+
+def test_a_tree_that_sklearn2pmml_writes(judged, loans, tmp_path):
+    python = os.environ.get("RULEKIT_WRITERS")
+    require(python, "RULEKIT_WRITERS names no Python with sklearn2pmml")
     rows, event = loans
-    rows = rows if writer == "sklearn2pmml" else rows.fillna(0)
-    tree, path = (
-        DecisionTreeClassifier(max_depth=4, random_state=0).fit(rows, event),
-        tmp_path / "t",
-    )
-    if writer == "nyoka":
-        from nyoka import skl_to_pmml
-
-        skl_to_pmml(Pipeline([("tree", tree)]), list(rows), "y", str(path))
-    else:
-        from sklearn2pmml import sklearn2pmml
-
-        sklearn2pmml(tree, str(path))
-    probability = "probability_1" if writer == "nyoka" else "probability(1)"
-    judged(path.read_text(), at_the_cuts(tree, rows), probability)
+    rows.assign(y=event).to_csv(tmp_path / "rows.csv", index=False)
+    subprocess.run([python, "-c", SKLEARN2PMML], cwd=tmp_path, check=True)
+    text = (tmp_path / "tree.pmml").read_text()
+    judged(text, at_the_cuts(text, rows), "probability(1)")
 
 
 @pytest.mark.parametrize(

@@ -176,8 +176,8 @@ def test_refit_finds_the_scale(imported, examples, points):
 
 
 def test_cards_of_optbinning_and_scorecardpy_keep_their_points(examples, tmp_path):
-    python = os.environ.get("RULEKIT_CARD_TOOLS")
-    require(python, "RULEKIT_CARD_TOOLS names no Python with optbinning and scorecardpy")
+    python = os.environ.get("RULEKIT_WRITERS")
+    require(python, "RULEKIT_WRITERS names no Python with optbinning and scorecardpy")
     columns = ["Status", "Home", "Income", "Job", "Age", "Assets"]
     rows = pd.read_csv(examples / "loans.csv", usecols=columns, nrows=1500)
     rows.to_csv(tmp_path / "rows.csv", index=False)

@@ -107,7 +107,7 @@ def test_the_fingerprint_covers_the_counts_that_reasons_rest_on():
         ('let p = x rules with probabilities p { else "a" }', 'write event "b"'),
         ('rules n: number with prior ["a": 1] { else 1 } rules { else "a" }', "block of labels"),
         ('rules n: number { if x > 1 then 1 [4] else 2 ["a": 1] } rules { else "a" }', "all by"),
-        ('rules { else "a" } monotone t up', "t is not a number, date or boolean input"),
+        ('rules { else "a" } monotone t up', "t is not a number, date, boolean or ordered text"),
         ('rules { else "a" } monotone x rising', "Choose from: up, down"),
         ('rules { else "a" } reason xx code "1"', 'did you mean "x"'),
         ('rules { else "a" } reason x code "1" reason x code "2"', "two reason lines"),
