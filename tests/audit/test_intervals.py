@@ -11,6 +11,7 @@ STEP = "rules step: number { if x > 1 then 3 else 1 }"
 
 
 def verdicts(body):
+    """Arithmetic on an infinity is missing, so a direction through it holds only in a range."""
     program = parse(f"{HEAD}{STEP} {body}")
     return [prove(program, Monotone("x", rising)).verdict for rising in (True, False)]
 
@@ -29,14 +30,14 @@ def verdicts(body):
 )
 def test_a_rising_formula_is_proved_to_rise(formula):
     body = f'let r = {formula} rules {{ if r > 1 then "bad" else "good" }}'
-    assert verdicts(body) == ["proved", "broken"]
+    assert verdicts(body) == ["proved in range", "broken"]
 
 
 @pytest.mark.parametrize("link", ["softmax", "share", "vote"])
 def test_a_score_that_rises_raises_its_probability(link):
     scores = 'let s = {"good": max(z, 2), "bad": max(x, 0) + step}'
     body = f'{scores} predict s probabilities {link}(s) else "good"'
-    assert verdicts(body) == ["proved", "broken"]
+    assert verdicts(body) == ["proved in range", "broken"]
 
 
 def test_a_score_that_goes_missing_as_an_input_rises_falls_back():

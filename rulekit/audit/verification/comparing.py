@@ -39,10 +39,10 @@ class Expectation(NamedTuple):
     place: str | None = None
 
 
-def emitted_by(program: Program, scorers: Iterable[ExportedScorer]) -> list[str]:
+def emitted_by(program: Program, scorers: Iterable[ExportedScorer]) -> tuple[str, ...]:
     """The named values that any of the scorers gives."""
     names = {step.name or "" for step in program.all_steps} - program.score_steps
-    return sorted(names.intersection(part for scorer in scorers for part in scorer.gives))
+    return tuple(sorted(names.intersection(part for scorer in scorers for part in scorer.gives)))
 
 
 class Oracle:

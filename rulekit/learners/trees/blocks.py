@@ -73,7 +73,9 @@ def _ends_in_gaps(schema: Schema, splits: Splits) -> np.ndarray:
     downwards.
     """
     has_codes = np.array([part.holds == "real" for part in schema.recoding.parts], np.bool_)
-    return has_codes[splits.column] & (splits.branch[splits.first_key[:-1] + 1] == 0)
+    found = has_codes[splits.column] & (np.diff(splits.first_key) > 1)  # a trace has empty splits
+    found[found] = splits.branch[splits.first_key[:-1][found] + 1] == 0
+    return found
 
 
 @lean_kernel

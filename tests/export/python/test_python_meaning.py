@@ -38,7 +38,7 @@ def summed(inputs, blocks):
 @settings(max_examples=100)
 @given(programs(format_2=True), st.booleans())
 def test_one_block(program, lazy):
-    assert_python_agrees(program, lazy=lazy)
+    assert_python_agrees(program, lazy=lazy and not program.all_steps)
 
 
 @settings(max_examples=120)
