@@ -4,6 +4,7 @@ import openpyxl
 import pytest
 from hypothesis import given, settings
 
+import rulekit
 from rulekit.audit.verification.comparing import Oracle
 from rulekit.audit.verification.coverage import CoverageTracker
 from rulekit.audit.verify import verify
@@ -147,3 +148,13 @@ def test_a_cut_of_more_than_15_digits_is_named(caplog):
 def test_what_a_workbook_cannot_hold_is_refused(rules, told):
     with pytest.raises(UnsupportedError, match=told):
         export(parse(f"{HEAD} rules {{ {rules} else 0 }}"), "xlsx")
+
+
+def test_weighted_sums_are_not_called_rows(tmp_path):
+    text = """rulekit 3 input x: number output y: {0, 1}
+        rules { if x > 1 then 1 [0: 20, 1: 30] else 0 [0: 900, 1: 5] } about { weighted: true }"""
+    model, path = rulekit.parse(text), tmp_path / "weighted.xlsx"
+    path.write_bytes(model.export("xlsx"))
+    cells = {cell for sheet in openpyxl.load_workbook(path) for row in sheet.values for cell in row}
+    assert "Weighted rows" in cells and "Rows" not in cells
+    assert rulekit.from_model(path) == model

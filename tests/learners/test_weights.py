@@ -138,7 +138,8 @@ def test_self_training_counts_the_rows_without_a_label():
 
 def test_drift_is_measured_from_the_population(card):
     assert not card.drift(population(8000, 1)).breach
-    assert card.drift(SAMPLE).breach
+    assert not card.drift(SAMPLE).breach  # by the column that weighed the model
+    assert card.drift(SAMPLE.drop("w")).breach
     assert card.drift(population(8000, 1, shift=0.7)).breach
     like = sampled(population(20_000, 2))
     found = card.drift(like, weight="w")

@@ -23,7 +23,7 @@ Heading = tuple[str, str]  # a group, and a column's own heading
 IF, THEN, COUNTS, FIGURES = "If", "Then", "Rows by class", "Training"
 INPUT, BAND, POINTS = ("Band", "Input"), ("Band", "Values"), (THEN, "Points")
 RULE, POLICY = ("Rule", "Name"), ("Rule", "Policy")
-ROWS, RATE, RISK = (FIGURES, "Rows"), (FIGURES, "Event rate"), (FIGURES, "Risk given")
+RATE, RISK = (FIGURES, "Event rate"), (FIGURES, "Risk given")
 ALL_ROWS = (COUNTS, "(all)")
 CODE, WORDING = ("Reason", "Code"), ("Reason", "Wording")
 ESTIMATED, NOTE = ("Notes", "Estimated"), ("Notes", "Note")
@@ -105,12 +105,16 @@ def block_of(program: Program, table: DecisionTable) -> Block:
     return next(blocks) if table.yields else program.guard or next(blocks)
 
 
+def total_heading(program: Program) -> Heading:
+    return FIGURES, "Weighted rows" if program.provenance.weighted else "Rows"
+
+
 def _headings(program: Program, tables: list[DecisionTable], is_card: bool) -> list[Heading]:
     table, rows = tables[0], [row for table in tables for row in table.rows]
     classes = list(map(word_text, program.output.classes or ()))
     widths = {len(row.counts) for row in rows} - {0}
     counts = [(COUNTS, label) for label in classes] if len(classes) in widths else []
-    figures = [ROWS, *[RATE] * (len(classes) == 2)] if counts else []
+    figures = [total_heading(program), *[RATE] * (len(classes) == 2)] if counts else []
     counts += [ALL_ROWS] if widths - {len(classes)} else []
     notes = [ESTIMATED] * any(row.approximate for row in rows) + [NOTE]
     if is_card:

@@ -214,7 +214,7 @@ class _Writer:
         total, event = Formula("+".join(cells)), self.program.event
         total.value = sum(row.counts)
         if event is None:
-            return {layout.ROWS: total}
+            return {layout.total_heading(self.program): total}
         block = layout.block_of(self.program, table)
         rate, risk = (
             Formula(f'IF({total}>0,{parts[event]}/({"+".join(parts)}),"")')
@@ -223,7 +223,7 @@ class _Writer:
         rate.value = row.counts[event] / sum(row.counts)
         if layout.RISK in sheet.headings:
             risk.value = float(block.probabilities(2)[table.rows.index(row), event])
-        return {layout.ROWS: total, layout.RATE: rate, layout.RISK: risk}
+        return {layout.total_heading(self.program): total, layout.RATE: rate, layout.RISK: risk}
 
     def score(self, formulas: Formulas) -> None:
         told = (
