@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import rulekit
@@ -166,6 +166,7 @@ def assert_exports_agree(model, rows):
 
 @settings(max_examples=24)
 @given(MIXES)
+@example(Mix("rules", "count", ("threshold", 0.25), True, True, True, True, 0.12, 2, 60))
 def test_what_was_written_stays_in_force(mix):
     old, new = mix.table(0), mix.table(1)
     model = rulekit.parse(edited(mix.learn().to_text()))
@@ -174,7 +175,6 @@ def test_what_was_written_stays_in_force(mix):
         (old, lambda model: model.refit(old, **mix.weighing)),
         (new, lambda model: rulekit.learn(new, "y", start=model, **mix.weighing)),
         (old, lambda model: model.refit(old, points=points, **mix.weighing)),
-        (old, lambda model: model.simplify()),
     ):
         try:
             model = rulekit.parse(command(model).to_text())
@@ -182,5 +182,7 @@ def test_what_was_written_stays_in_force(mix):
             # Other rows may put a list's risks out of order, and then `refit` must refuse.
             assert mix.directions and not points and rows is old
             continue
-        assert_in_force(mix, model, rows)
+        assert_in_force(mix, model, counted := rows)
+    model = rulekit.parse(model.simplify().to_text())
+    assert_in_force(mix, model, counted)
     assert_exports_agree(model, new[:200])
