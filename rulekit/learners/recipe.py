@@ -271,10 +271,14 @@ class Recipe:
     def _fit_calibrated(self, training: Training, rate: float) -> Program:
         """Fit at the table's own odds, and then move them. A cut-off is on the risks as moved."""
         goal = replace(training.goal, event_rate=None)
+
+        def fitted(goal: Goal) -> Program:
+            # Putting a policy in order changes its rules' risks, and so their mean.
+            program = _with_claims(self._fit_under_policy(replace(training, goal=goal)), self.goal)
+            return calibrated(with_policy_in_order(program), training, rate)
+
         if goal.start is None:
-            program = calibrated(
-                self._fit_under_policy(replace(training, goal=goal)), training, rate
-            )
+            program = fitted(goal)
             program = with_cheapest_labels(replace(program, cutoff=None), training)
             return _cut(program, training)
         start, rows = goal.start, read_as(goal.start, training, "old model")
@@ -284,8 +288,7 @@ class Recipe:
         old = replace(old, calibration=None)
         if goal.threshold is not None and 0 < goal.threshold < 1:
             goal = replace(goal, threshold=shifted(goal.threshold, -shift_to(rate, old, rows)))
-        program = self._fit_under_policy(replace(training, goal=replace(goal, start=old)))
-        program = _cut(calibrated(program, training, rate), training)
+        program = _cut(fitted(replace(goal, start=old)), training)
         if goal.max_moved is not None:  # the two models' odds move by slightly different amounts
             from rulekit.learners.rules.retraining import moved_share, too_many_moved
 

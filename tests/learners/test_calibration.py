@@ -115,3 +115,14 @@ def test_what_cannot_be_calibrated_is_refused():
     ]:
         with pytest.raises(SettingError, match=message):
             attempt()
+
+
+def test_a_policy_that_a_direction_lifts_counts_in_the_rate(examples):
+    policy = rulekit.parse(
+        'rulekit 3 input Age: number output Status: {"bad", "good"} '
+        'rules { if Age > 50 then "bad" else "good" }'
+    )
+    loans = examples / "loans.csv"
+    old = rulekit.learn(loans, "Status", under=policy, monotone={"Age": "up"}, event_rate="12%")
+    for model in old, rulekit.learn(loans, "Status", start=old):
+        assert model.predict_proba(loans)[:, model.classes.index("bad")].mean() == near(0.12)
