@@ -1,10 +1,10 @@
 """A block of rules, kept in arrays because a forest has a million tests."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, starmap
 from typing import Any, Self
 
 import numpy as np
@@ -68,13 +68,17 @@ class TestArrays:
         columns = (self.subject, self.op, self.or_missing, self.cut, self.operand)
         return TestArrays(self.subjects, self.operands, *(column[chosen] for column in columns))
 
+    def fields(self) -> Iterator[tuple[str, Op, object, bool]]:
+        """The tests as plain tuples, which are quicker to make than objects."""
+        subjects = [self.subjects[subject] for subject in self.subject.tolist()]
+        ops, operands = [_OPS[op] for op in self.op.tolist()], self.cut.tolist()
+        others = np.flatnonzero(~self.is_cut)
+        for test, operand in zip(others.tolist(), self.operand[others].tolist()):
+            operands[test] = self.operands[operand]
+        return zip(subjects, ops, operands, self.or_missing.tolist())
+
     def objects(self) -> list[Test]:
-        columns = (self.subject, self.op, self.or_missing, self.cut, self.operand)
-        subjects, operands, last_cut = self.subjects, self.operands, int(Op.GE)
-        return [
-            Test(subjects[subject], _OPS[op], operands[operand] if op > last_cut else cut, gap)
-            for subject, op, gap, cut, operand in zip(*(column.tolist() for column in columns))
-        ]
+        return list(starmap(Test, self.fields()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -244,16 +248,8 @@ class Block:
         rules = self.rules
         if self.has_gaps:  # NaN is not equal to itself
             rules = tuple(r._replace(outcome=()) if r.outcome != r.outcome else r for r in rules)
-        return (
-            self.name,
-            self.yields,
-            self.words,
-            self.prior,
-            self.odds,
-            self.score,
-            self.comments,
-            rules,
-        )
+        heading = self.name, self.yields, self.prior, self.odds, self.score, self.comments
+        return heading, self.words, rules
 
 
 def outcome_objects(values: np.ndarray, yields: Yields) -> list[Any]:

@@ -14,19 +14,9 @@ import numpy as np
 from lark import UnexpectedInput
 
 from rulekit.language.block import Block, TestArrays, spans
-from rulekit.language.bodies import (
-    ExampleColumn,
-    ExampleRows,
-    check_size,
-    read_body,
-    read_condition,
-    read_counts,
-    read_outcome,
-    read_rows,
-)
+from rulekit.language.bodies import BodyReader, ExampleColumn
 from rulekit.language.limits import MAX_BLOCK_DEPTH
-from rulekit.language.rules import CUT_OPS, Outcome, Test, Yields
-from rulekit.language.scope import Scope
+from rulekit.language.rules import Outcome, Test, Yields
 from rulekit.language.spelling import QUOTED
 from rulekit.language.syntax import Syntax, first_token, grammar
 from rulekit.language.values import Kind
@@ -39,20 +29,24 @@ _NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,20})(?:\.[0-9]+)?(?:e[+-][0-9]{1,2})?
 _CELL = re.compile(r'("(?:[^"\\]|\\.)*"|[\w.+-]+), ')
 _COUNT = re.compile(rf'("(?:[^"\\]|\\.)*"|[\w-]+): ((?!-){_NUMBER.pattern}), ')
 _TOTAL = re.compile(rf"(?!-){_NUMBER.pattern}\]")
+_CUT_TEST = re.compile(rf"((?:\w+|{QUOTED}) [<>]=? )({_NUMBER.pattern})( or missing)?")
 _SET_TEST = re.compile(rf"((?:\w+|{QUOTED}) (?:not )?in \{{)(.*)(\}}(?: or missing)?)")
 _NAMED_RULE = re.compile(r"(?::|policy) (?:if|else) ")
 _PLACEHOLDERS = {"rules": "else 0", "examples": "0 then 0"}
+
+_Line = tuple[tuple[Test, ...], Outcome | None, tuple[float, ...]]  # tests, outcome and counts
 
 
 class Surprise(Exception):
     """A body that is not in the printer's layout, or is wrong."""
 
 
-class BulkReader:
+class BulkReader(BodyReader):
     """`outline` is the text with a placeholder for each body, on the same lines."""
 
     def __init__(self, text: str) -> None:
-        self._bodies: dict[int, str] = {}
+        super().__init__()
+        self.unread: dict[int, str] = {}  # the bodies, by their first lines
         pieces, done, line = [], 0, 1
         while heading := _HEADING.search(text, done):
             start, stop = heading.end(), text.find("\n}\n", heading.end())
@@ -62,91 +56,63 @@ class BulkReader:
             body = text[start:stop]
             n_ends = body.count("\n")
             if _is_plain(heading[1], body) and not _TEXT_BLOCK.search(heading[0]):
-                self._bodies[line] = body
+                self.unread[line] = body
                 body = _PLACEHOLDERS[heading[1]] + "\n" * n_ends
             pieces += [text[done:start], body]
             done, line = stop, line + n_ends
         self.outline = "".join([*pieces, text[done:]])
-        self._pieces = cache(_Pieces)
+        self._line, self._condition = cache(self._read_line), cache(self._read_condition)
+        self._outcome, self._counts = cache(self._read_outcome), cache(self._read_counts)
 
-    @property
-    def is_finished(self) -> bool:
-        return not self._bodies
-
-    def read_body(self, body: Syntax, yields: Yields, scope: Scope) -> Block | None:
-        first = first_token(body)
-        if not (lines := self._take(first, scope)):
-            return read_body(body, yields, scope)
-        return self._pieces(scope).block(lines, first.line, yields)
-
-    def read_rows(
-        self, rows: list[Syntax], axes: list[ExampleColumn], yields: Yields, scope: Scope
-    ) -> ExampleRows:
-        if not (lines := self._take(first_token(rows[0]), scope)):
-            return read_rows(rows, axes, yields, scope)
-        written, _, endings = zip(*(line.rpartition(" then ") for line in lines))
-        cells = list(map(_cells, written))
-        if set(map(len, cells)) != {len(axes)}:
-            raise Surprise
-        columns = [
-            list(map(cache(partial(_cell, axis)), own)) for axis, own in zip(axes, zip(*cells))
-        ]
-        outcomes = [self._pieces(scope).outcome(ending, yields) for ending in endings]
-        return ExampleRows(np.array(columns, np.float64).T, outcomes, {})
-
-    def _take(self, placeholder: Syntax, scope: Scope) -> list[str]:
-        """The lines that a placeholder stands for, or none if the token is not one."""
-        if placeholder.line not in self._bodies:
-            return []
-        lines = list(map(str.strip, self._bodies.pop(placeholder.line).split("\n")))
-        check_size(placeholder, len(lines), scope)
-        return lines
-
-
-class _Pieces:
-    """Reads each distinct condition, outcome and bracket of counts once."""
-
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
-        self.condition, self.outcome = cache(self._condition), cache(self._outcome)
-        self.line = cache(self._line)
-        self.counts, self.cut_test = cache(self._counts), cache(self._cut_test)
-        self.class_of = cache(lambda label: self.outcome(label, Yields.LABEL))
-
-    def block(self, lines: list[str], first_line: int, yields: Yields) -> Block:
+    def body(self, body: Syntax, yields: Yields) -> Block | None:
+        if not (lines := self._lines_for(body)):
+            return super().body(body, yields)
         distinct = {line: index for index, line in enumerate(dict.fromkeys(lines))}
         which = np.fromiter(map(distinct.__getitem__, lines), np.intp, len(lines))
-        conditions, outcomes, counts = zip(*(self.line(line, yields) for line in distinct))
-        closes = np.array([line == "}" for line in distinct])[which]
+        conditions, outcomes, counts = zip(*(self._line(line, yields) for line in distinct))
+        closes = which == distinct.get("}", -1)
         opens = np.array([outcome is None for outcome in outcomes])[which] & ~closes
-        depth = np.cumsum(opens.astype(np.int32) - closes, dtype=np.int32) - opens
         sizes = np.array(list(map(len, conditions)))
         rule, leaf = which[~closes], which[~closes & ~opens]
-        if not len(leaf) or depth.min() < 0 or depth[-1] or depth.max() > MAX_BLOCK_DEPTH:
-            raise Surprise
-        _check_shape(depth[~closes], sizes[rule] == 0, opens, closes)
+        depth = _depths(opens, closes, is_else=sizes[rule] == 0)
         tests = TestArrays.of([test for condition in conditions for test in condition])
-        some_outcome = outcomes[leaf[0]]
+        some_outcome, zeros = outcomes[leaf[0]], (0.0,) * max(map(len, counts))
         values = np.array([some_outcome if o is None else o for o in outcomes], np.float64)
-        zeros = (0.0,) * max(map(len, counts))
         if any(len(own) not in (0, len(zeros)) for own in counts):
             raise Surprise
         return Block(
             yields,
-            depth[~closes],
+            depth,
             np.append(0, np.cumsum(sizes[rule])).astype(np.int32),
             tests[spans((np.cumsum(sizes) - sizes)[rule], sizes[rule])[0]],
             values.reshape(len(values), -1)[leaf],
             np.array([own or zeros for own in counts], np.float64)[leaf],
-            lines=array("i", (np.flatnonzero(~closes) + first_line).tolist()),
+            lines=array("i", (np.flatnonzero(~closes) + first_token(body).line).tolist()),
         )
 
-    def _line(
-        self, line: str, yields: Yields
-    ) -> tuple[tuple[Test, ...], Outcome | None, tuple[float, ...]]:
+    def rows(
+        self, rows: list[Syntax], columns: list[ExampleColumn], yields: Yields
+    ) -> tuple[np.ndarray, list[Outcome]]:
+        if not (lines := self._lines_for(rows[0])):
+            return super().rows(rows, columns, yields)
+        written, _, endings = zip(*(line.rpartition(" then ") for line in lines))
+        texts = list(map(_cells, written))
+        if set(map(len, texts)) != {len(columns)}:
+            raise Surprise
+        cells = [list(map(cache(partial(_cell, c)), own)) for c, own in zip(columns, zip(*texts))]
+        return np.array(cells, np.float64).T, [self._outcome(text, yields) for text in endings]
+
+    def _lines_for(self, node: Syntax) -> list[str]:
+        """The lines that a placeholder stands for, or none if the node is not one."""
+        if (body := self.unread.pop(first_token(node).line, None)) is None:
+            return []
+        self.check_size(node, body.count("\n") + 1)
+        return list(map(str.strip, body.split("\n")))
+
+    def _read_line(self, line: str, yields: Yields) -> _Line:
         if line.startswith("if "):
             condition, _, ending = line[3:].rpartition(" then ")
-            tests = self.condition(condition)
+            tests = self._condition(condition)
         elif line.startswith("else "):
             tests, ending = (), line[5:]
         elif line == "}":
@@ -155,43 +121,36 @@ class _Pieces:
             raise Surprise
         if ending == "{":
             return tests, None, ()
-        outcome, bracket, counts = ending.partition("  [")
-        return tests, self.outcome(outcome, yields), self.counts(counts, yields) if bracket else ()
+        given, bracket, counts = ending.partition("  [")
+        return tests, self._outcome(given, yields), self._counts(counts, yields) if bracket else ()
 
-    def _condition(self, text: str) -> tuple[Test, ...]:
-        start = text.removesuffix(" or missing")
-        left, _, cut = start.rpartition(" ")
-        if _NUMBER.fullmatch(cut) and (test := self.cut_test(f"{left} 0{text[len(start) :]}")):
-            return (Test(test.subject, test.op, float(cut), test.or_missing),)
+    def _read_condition(self, text: str) -> tuple[Test, ...]:
+        """A cut is read as the same cut at 0, and a set as each of its members alone."""
+        if (found := _CUT_TEST.fullmatch(text)) and found[2] != "0":
+            (test,) = self._condition(f"{found[1]}0{found[3] or ''}")
+            return (Test(test.subject, test.op, float(found[2]), test.or_missing),)
         if (found := _SET_TEST.fullmatch(text)) and len(members := _cells(found[2])) > 1:
-            alone = [self.condition(found[1] + member + found[3])[0] for member in members]
+            alone = [self._condition(found[1] + member + found[3])[0] for member in members]
             return (alone[0]._replace(operand=tuple(test.operand[0] for test in alone)),)
-        return read_condition(_parsed(text, "condition"), self.scope)
+        return self.condition(_parsed(text, "condition"))
 
-    def _cut_test(self, text: str) -> Test | None:
-        """The test, if the text is one cut on a number, which any other number can replace."""
-        if not text.removesuffix(" or missing").endswith(("< 0", "> 0", "<= 0", ">= 0")):
-            return None
-        first, *others = read_condition(_parsed(text, "condition"), self.scope)
-        return first if first.op in CUT_OPS and not others else None
-
-    def _outcome(self, text: str, yields: Yields) -> Outcome:
+    def _read_outcome(self, text: str, yields: Yields) -> Outcome:
         if yields is Yields.NUMBER and _NUMBER.fullmatch(text):
             return float(text)
         outcome, counts = _parsed(text, "outcome").children
         if counts is not None:
             raise Surprise
-        return read_outcome(outcome, yields, self.scope)
+        return self.outcome(outcome, yields)
 
-    def _counts(self, text: str, yields: Yields) -> tuple[float, ...]:
+    def _read_counts(self, text: str, yields: Yields) -> tuple[float, ...]:
         if yields is not Yields.LABEL and _TOTAL.fullmatch(text):
             return (float(text[:-1]),)
         pairs = _COUNT.findall(text.removesuffix("]") + ", ")
         if pairs and ", ".join(map(": ".join, pairs)) + "]" == text:
-            by_class = {self.class_of(label): float(count) for label, count in pairs}
-            if len(by_class) == len(pairs):
-                return tuple([by_class.get(c, 0.0) for c in range(self.scope.output.n_classes)])
-        return read_counts(_parsed(f"0 [{text}", "outcome").children[1], yields, self.scope)
+            by_class = {self.classes.get(label): float(count) for label, count in pairs}
+            if len(by_class) == len(pairs) and None not in by_class:
+                return tuple([by_class.get(c, 0.0) for c in range(len(self.classes))])
+        return self.counts(_parsed(f"0 [{text}", "outcome").children[1], yields)
 
 
 def _is_plain(keyword: str, body: str) -> bool:
@@ -214,20 +173,22 @@ def _cells(text: str) -> list[str]:
     return cells if ", ".join(cells) == text else []
 
 
-def _cell(axis: ExampleColumn, text: str) -> float:
-    is_number = axis.subject.kind is Kind.NUMBER and _NUMBER.fullmatch(text)
-    if is_number and not axis.is_too_far(float(text)):
+def _cell(column: ExampleColumn, text: str) -> float:
+    is_number = column.subject.kind is Kind.NUMBER and _NUMBER.fullmatch(text)
+    if is_number and not column.is_too_far(float(text)):
         return float(text)
-    return axis.read_cell(_parsed(f"{text} then 0", "example").children[0])
+    return column.read_cell(_parsed(f"{text} then 0", "example").children[0])
 
 
-def _check_shape(
-    depth: np.ndarray, is_else: np.ndarray, opens: np.ndarray, closes: np.ndarray
-) -> None:
-    """No block is empty, and each has one `else`, at its end."""
+def _depths(opens: np.ndarray, closes: np.ndarray, is_else: np.ndarray) -> np.ndarray:
+    """Each rule's depth, if the braces match and every block has one `else`, at its end."""
+    depth = np.cumsum(opens.astype(np.int32) - closes, dtype=np.int32) - opens
+    has_empty_block = opens[-1] or (opens[:-1] & closes[1:]).any()
+    if has_empty_block or depth.min() < 0 or depth[-1] or depth.max() > MAX_BLOCK_DEPTH:
+        raise Surprise
+    depth = depth[~closes]
     order = np.argsort(depth, kind="stable")
     starts_block = np.append(True, depth[1:] > depth[:-1])[order]
-    if (opens[:-1] & closes[1:]).any() or opens[-1]:
-        raise Surprise
     if not np.array_equal(is_else[order], np.roll(starts_block, -1)):
         raise Surprise
+    return depth

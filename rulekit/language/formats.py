@@ -11,21 +11,15 @@ FORMAT_VERSION = 3
 
 def earliest_format(program: Program) -> int:
     """The first format in which this program's text has its meaning."""
-    declares: object = program.policy_end or program.scorecard or program.cutoff or program.about
-    declares = declares or program.calibration or any(block.odds for block in program.blocks)
-    would_imply = implied_total(program) or (program.block and after_added_rules(program.block, 0))
-    gives_values = (
-        program.value_names
-        or any(block.has_gaps for block in program.blocks)
-        or any(isinstance(claim, ValueRequirement) for claim in program.claims)
+    needs_format_3 = (
+        program.policy_end or program.scorecard or program.cutoff or program.calibration,
+        program.about or program.value_names,
+        any(block.odds or block.has_gaps for block in program.blocks),
+        any(isinstance(claim, ValueRequirement) for claim in program.claims),
+        any(item.special or item.order or item.has_others for item in program.inputs),
+        # An earlier format would imply what the program does not say.
+        implied_total(program) or (program.block and after_added_rules(program.block, 0)),
     )
-    if (
-        gives_values
-        or declares
-        or would_imply
-        or any(item.special or item.order or item.has_others for item in program.inputs)
-    ):
-        return 3
     has_classes = program.output.n_classes > 1
     needs_format_2 = (
         any(item.missing and item.kind is not Kind.TEXT for item in program.inputs),
@@ -34,7 +28,7 @@ def earliest_format(program: Program) -> int:
         program.output.event is not None,
         program.abstentions or program.claims or program.reasons,
     )
-    return 2 if any(needs_format_2) else 1
+    return 3 if any(needs_format_3) else 2 if any(needs_format_2) else 1
 
 
 def implied_total(program: Program) -> str | None:

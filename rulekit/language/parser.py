@@ -6,13 +6,13 @@ from pathlib import Path
 from rulekit.errors import Problem, RuleFileError, RulekitError
 from rulekit.files import PathLike
 from rulekit.language.annotations import read_requirement
+from rulekit.language.bodies import BodyReader
 from rulekit.language.bulk import WORTHWHILE_SIZE, BulkReader, Surprise
 from rulekit.language.claims import Requirement, ValueRequirement
 from rulekit.language.limits import MAX_FILE_BYTES
 from rulekit.language.program import Program
-from rulekit.language.scope import Scope
-from rulekit.language.syntax import CommentIndex, Fault, syntax_tree
-from rulekit.language.validator import Readers, validate
+from rulekit.language.syntax import Fault, syntax_tree
+from rulekit.language.validator import validate
 
 
 def parse(text: str, source: str = "<text>") -> Program:
@@ -20,18 +20,20 @@ def parse(text: str, source: str = "<text>") -> Program:
     if len(text) > WORTHWHILE_SIZE:
         bulk = BulkReader(text)
         with suppress(Surprise, RuleFileError):
-            program = _parse(bulk.outline, source, Readers(bulk.read_body, bulk.read_rows))
-            if bulk.is_finished:
+            program = _parse(bulk.outline, source, bulk)
+            if not bulk.unread:
                 return program
-    return _parse(text, source, Readers())
+    return _parse(text, source, BodyReader())
 
 
 def parse_requirement(
     text: str, program: Program, source: str = "--require"
 ) -> Requirement | ValueRequirement:
     """A claim such as `if DEROG >= 3 then "bad"`, about this program."""
+    reader = BodyReader()
+    reader.take_in(program)
     try:
-        return read_requirement(syntax_tree(text, "requirement"), Scope.of(program))
+        return read_requirement(syntax_tree(text, "requirement"), reader)
     except Fault as fault:
         raise RuleFileError(source, [fault.problem]) from None
 
@@ -53,14 +55,10 @@ def read_source(path: PathLike) -> str:
         raise RuleFileError(str(path), [problem]) from None
 
 
-def _parse(text: str, source: str, readers: Readers) -> Program:
-    problems: list[Problem] = []
+def _parse(text: str, source: str, reader: BodyReader) -> Program:
     try:
-        tree = syntax_tree(text)
-        scope = Scope(CommentIndex(text, tree))
-        problems = scope.problems
-        if program := validate(tree, scope, readers):
+        if program := validate(text, reader):
             return program
     except Fault as fault:
-        problems.append(fault.problem)
-    raise RuleFileError(source, sorted(problems))
+        reader.problems.append(fault.problem)
+    raise RuleFileError(source, sorted(reader.problems))

@@ -1,42 +1,27 @@
 """Write a program as text. Parsing that text gives the same program."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
+from itertools import groupby, starmap
 
-import numpy as np
-
+from rulekit.language import expressions, spelling
 from rulekit.language.about import Datum
 from rulekit.language.block import Block, outcome_objects
 from rulekit.language.claims import Claim, Monotone, ReasonText, ValueRequirement
 from rulekit.language.examples import Examples
-from rulekit.language.expressions import (
-    PROBABILITY,
-    Call,
-    Chain,
-    Expression,
-    Name,
-    Number,
-    PerClass,
-    Pick,
-)
+from rulekit.language.expressions import Call, Chain, Expression, Name, Number, PerClass, Pick
 from rulekit.language.formats import earliest_format
 from rulekit.language.program import Input, Let, Output, Predict, Program, Step
 from rulekit.language.rules import NO_COMMENTS, RANGE_OPS, Comments, Op, Outcome, Test, Yields
-from rulekit.language.spelling import (
-    QUOTED,
-    label_text,
-    name_text,
-    number_text,
-    string_text,
-    value_text,
-)
+from rulekit.language.spelling import label_text, name_text, number_text, string_text, value_text
 from rulekit.language.values import Kind, Label, Value
 from rulekit.wording import filled
 
 SYMBOLS = {Op.LT: "<", Op.LE: "<=", Op.GT: ">", Op.GE: ">=", Op.EQ: "==", Op.NE: "!="}
 
 _WIDTH = 100
-_TERM = re.compile(rf"(?: [+-] )?(?:{QUOTED}|(?! [+-] ).)+")
+_TERM = re.compile(rf"(?: [+-] )?(?:{spelling.QUOTED}|(?! [+-] ).)+")
 # Deeper levels are not indented further, or a chain's text would grow with its depth squared.
 _INDENTS = ["  " * level for level in range(1, 41)]
 
@@ -73,12 +58,12 @@ def condition_text(program: Program, tests: Sequence[Test]) -> str:
 
 def condition_parts(program: Program, tests: Sequence[Test]) -> list[str]:
     """The parts of a condition, ready to be joined by `and`."""
-    texts = [_test_text(program, test) for test in tests]
+    texts = [text_of_test(t, *_spelling_of(program, t.subject)) for t in tests]
     return _bracketed(texts, [test.or_missing for test in tests])
 
 
-def _test_text(program: Program, test: Test) -> str:
-    return text_of_test(test, program.subject(test.subject).kind, program.words(test.subject))
+def _spelling_of(program: Program, subject: str) -> tuple[Kind, Sequence[Label]]:
+    return program.subject(subject).kind, program.words(subject)
 
 
 def text_of_test(test: Test, kind: Kind, words: Sequence[Label] = ()) -> str:
@@ -133,9 +118,11 @@ def expression_text(output: Output, expression: Expression, binding: int = 0) ->
             return f"({text})" if binding > 2 else text
         case Name(name):
             return name_text(name)
-        case Chain(operators):
-            text = " ".join(_chain_parts(output, expression))
-            return f"({text})" if binding >= _binding(operators) else text
+        case Chain(operators, operands):
+            own = 1 if operators[0] in "+-" else 2
+            first, *rest = (expression_text(output, operand, own) for operand in operands)
+            text = first + "".join(map(" {} {}".format, operators, rest))
+            return f"({text})" if binding >= own else text
         case Call("-", (operand,)):
             text = "-" + expression_text(output, operand, 3)
             return f"({text})" if binding > 2 else text
@@ -143,7 +130,7 @@ def expression_text(output: Output, expression: Expression, binding: int = 0) ->
             return f"{function}({', '.join(expression_text(output, o) for o in operands)})"
         case PerClass():
             return "{" + ", ".join(_entries(output, expression)) + "}"
-        case Pick(Name(name), label) if name == PROBABILITY:
+        case Pick(Name(name), label) if name == expressions.PROBABILITY:
             return f"probability({_label(output, label)})"
         case Pick(operand, label):
             return f"{expression_text(output, operand, 4)}[{_label(output, label)}]"
@@ -151,24 +138,16 @@ def expression_text(output: Output, expression: Expression, binding: int = 0) ->
 
 class _Printer:
     def __init__(self, program: Program) -> None:
-        self.program = program
-        self.output = program.output
+        self.program, self.output = program, program.output
         # The blocks of an ensemble repeat each other, so each distinct piece is written once.
-        self.test_texts: dict[tuple[object, ...], str] = {}
-        self.outcome_texts: dict[Yields, dict[bytes, str]] = {yields: {} for yields in Yields}
-        self.count_texts: dict[bytes, str] = {}
+        spelling_of = cache(partial(_spelling_of, program))
+        self.test = cache(lambda *fields: text_of_test(Test(*fields), *spelling_of(fields[0])))
+        self.counts = cache(partial(_counts_text, self.output))
 
     def steps(self, steps: Sequence[Step]) -> Iterator[str]:
-        """A section for each step. One-line `let`s stay together."""
-        lets: list[str] = []
-        for step in steps:
-            text = self.step(step)
-            if isinstance(step, Let) and "\n" not in text:
-                lets.append(text)
-            else:
-                yield from ("\n".join(lets), text)
-                lets = []
-        yield "\n".join(lets)
+        """A section for each step. Those of one line stay together."""
+        for is_long, texts in groupby(map(self.step, steps), lambda text: "\n" in text):
+            yield ("\n\n" if is_long else "\n").join(texts)
 
     def step(self, step: Step | Predict) -> str:
         if isinstance(step, Let):
@@ -180,12 +159,7 @@ class _Printer:
         if step.name is not None and step.yields is not Yields.LABEL:
             name += f": {step.yields}"
         if isinstance(step, Block):
-            if step.score is not None:
-                name += f" with probabilities {name_text(step.score)}"
-            elif step.prior or step.odds:
-                prior = f" prior [{_by_class(self.output, step.prior)}]" if step.prior else ""
-                name += f" with{prior}{_odds_text(self.output, step.odds)}"
-            heading, lines = f"rules{name}", self.rules(step)
+            heading, lines = f"rules{name}{_with_clause(self.output, step)}", self.rules(step)
         else:
             heading, lines = f"examples{name} = {_method_text(step)}", self.examples(step)
         return "\n".join([_commented(heading + " {", step.comments), *lines, "}"])
@@ -208,9 +182,9 @@ class _Printer:
         return _filled(text, "  ")
 
     def rules(self, block: Block) -> Iterator[str]:
-        tests, gaps = self.tests(block), block.tests.or_missing.tolist()
-        outcomes = iter(self.outcomes(block.values, block.yields, block.words))
-        counts = iter(_each_row(block.counts, self.count_texts, self.counts))
+        tests = list(starmap(self.test, block.tests.fields()))
+        gaps, outcomes = block.tests.or_missing.tolist(), self.outcomes(block)
+        counts = map(self.counts, zip(*block.counts.T.tolist()))
         starts, depths = block.first_test.tolist(), block.depth.tolist()
         indents = _INDENTS + _INDENTS[-1:] * max(depths)
         rows = zip(starts, starts[1:], depths, [*depths[1:], 0])
@@ -225,7 +199,7 @@ class _Printer:
                 line += "{"
             else:
                 line += next(outcomes)
-                if brackets := next(counts):
+                if brackets := next(counts, ""):
                     line += "  ~" + brackets if r in block.approximate else "  " + brackets
             if r in block.rule_names:
                 line = f"{name_text(block.rule_names[r])}: {line}"
@@ -238,56 +212,23 @@ class _Printer:
             for closed in range(depth - 1, next_depth - 1, -1):
                 yield indents[closed] + "}"
 
-    def tests(self, block: Block) -> list[str]:
-        tests, known = block.tests, self.test_texts
-        columns = (tests.subject, tests.op, tests.or_missing, tests.cut, tests.operand)
-        texts, last_cut = [], int(Op.GE)
-        for subject, op, gap, cut, operand in zip(*(column.tolist() for column in columns)):
-            key = (
-                tests.subjects[subject],
-                op,
-                tests.operands[operand] if op > last_cut else cut,
-                gap,
-            )
-            text = known.get(key)
-            if text is None:
-                text = known[key] = _test_text(self.program, Test(key[0], Op(op), key[2], gap))
-            texts.append(text)
-        return texts
-
-    def outcomes(self, values: np.ndarray, yields: Yields, words: Sequence[str] = ()) -> list[str]:
-        def text(row: np.ndarray) -> str:
-            return outcome_text(self.output, yields, outcome_objects(row[None], yields)[0], words)
-
-        return _each_row(values, {} if words else self.outcome_texts[yields], text)
-
-    def counts(self, row: np.ndarray) -> str:
-        if not row.any():
-            return ""
-        is_total = len(row) != self.output.n_classes
-        inside = number_text(*row) if is_total else _by_class(self.output, row.tolist())
-        return f"[{inside}]"
+    def outcomes(self, step: Block | Examples) -> Iterator[str]:
+        words = step.words if isinstance(step, Block) else ()
+        text = cache(partial(outcome_text, self.output, step.yields, words=words))
+        return map(text, outcome_objects(step.values, step.yields))
 
     def examples(self, table: Examples) -> Iterator[str]:
         kinds = [self.program.subject(name).kind for name in table.subjects]
-        for r, (row, outcome) in enumerate(
-            zip(table.rows(), self.outcomes(table.values, table.yields))
-        ):
+        for r, (row, outcome) in enumerate(zip(table.rows(), self.outcomes(table))):
             cells = ("missing" if v is None else value_text(k, v) for k, v in zip(kinds, row))
             comments = table.row_comments.get(r, NO_COMMENTS)
             yield _commented(f"{', '.join(cells)} then {outcome}", comments, "  ")
 
 
-def _each_row(
-    rows: np.ndarray, known: dict[bytes, str], text: Callable[[np.ndarray], str]
-) -> list[str]:
-    if not rows.shape[1]:
-        return [""] * len(rows)
-    rows = np.ascontiguousarray(rows, np.float64)
-    keys = rows.view(f"V{rows.shape[1] * rows.itemsize}").ravel().tolist()
-    for key in set(keys).difference(known):
-        known[key] = text(np.frombuffer(key))
-    return [known[key] for key in keys]
+def _counts_text(output: Output, counts: tuple[float, ...]) -> str:
+    is_total = len(counts) != output.n_classes
+    inside = number_text(*counts) if is_total else _by_class(output, counts)
+    return f"[{inside}]" if any(counts) else ""
 
 
 def _commented(text: str, comments: Comments, indent: str = "") -> str:
@@ -298,22 +239,18 @@ def _commented(text: str, comments: Comments, indent: str = "") -> str:
 
 
 def _input_text(item: Input) -> str:
-    parts = [f"input {name_text(item.name)}: {item.kind}"]
-    if item.order:
-        parts.append(f"ordered {_set_text(value_text(item.kind, v) for v in item.order)}")
-    elif item.known is not None:
-        parts.append(_set_text(value_text(item.kind, value) for value in item.known))
-    if item.codes:
-        parts.append(f"special {_set_text(value_text(item.kind, v) for v in item.codes)}")
-    if item.has_others:
-        parts.append("and others")
-    if item.trim:
-        parts.append("trim")
-    if item.missing:
-        parts.append(f"missing {_set_text(value_text(item.kind, v) for v in item.missing)}")
-    if item.default is not None:
-        parts.append(f"default {value_text(item.kind, item.default)}")
-    return " ".join(parts)
+    def listed(word: str, values: Sequence[Value] | None) -> str:
+        return word + _set_text(value_text(item.kind, v) for v in values) if values else ""
+
+    clauses = [
+        listed("ordered ", item.order) or listed("", item.known),
+        listed("special ", item.codes),
+        "and others" if item.has_others else "",
+        "trim" if item.trim else "",
+        listed("missing ", item.missing),
+        "" if item.default is None else f"default {value_text(item.kind, item.default)}",
+    ]
+    return " ".join([f"input {name_text(item.name)}: {item.kind}", *filter(None, clauses)])
 
 
 def _output_text(output: Output) -> str:
@@ -341,10 +278,15 @@ def _scoring_lines(program: Program) -> Iterator[str]:
         yield _commented(f"calibrated {number_text(line.rate)}", line.comments)
 
 
-def _odds_text(output: Output, odds: tuple[float, ...]) -> str:
-    if odds and output.event is not None and odds[1 - output.event] == 1:
-        return f" odds {number_text(odds[output.event])}"
-    return f" odds [{_by_class(output, odds)}]" if odds else ""
+def _with_clause(output: Output, block: Block) -> str:
+    if block.score is not None:
+        return f" with probabilities {name_text(block.score)}"
+    text = f" prior [{_by_class(output, block.prior)}]" if block.prior else ""
+    if block.odds and output.event is not None and block.odds[1 - output.event] == 1:
+        text += f" odds {number_text(block.odds[output.event])}"
+    elif block.odds:
+        text += f" odds [{_by_class(output, block.odds)}]"
+    return text and f" with{text}"
 
 
 def _reason_text(reason: ReasonText) -> str:
@@ -395,15 +337,6 @@ def _method_text(table: Examples) -> str:
         for name, scale in zip(table.subjects, table.scales)
     )
     return f"{table.method}({number_text(table.parameter)}) by {', '.join(axes)}"
-
-
-def _binding(operators: str) -> int:
-    return 1 if operators[0] in "+-" else 2
-
-
-def _chain_parts(output: Output, chain: Chain) -> list[str]:
-    first, *rest = (expression_text(output, o, _binding(chain.operators)) for o in chain.operands)
-    return [first, *(f"{operator} {text}" for operator, text in zip(chain.operators, rest))]
 
 
 def _entries(output: Output, scores: PerClass) -> list[str]:

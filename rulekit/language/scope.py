@@ -9,19 +9,18 @@ from lark import Tree
 
 from rulekit.errors import Problem, suggestion
 from rulekit.language.program import Input, Output, Program
+from rulekit.language.rules import NO_COMMENTS, Comments
 from rulekit.language.spelling import label_text, name_text, string_text, unquoted, value_text
-from rulekit.language.syntax import NAME_TOKENS, CommentIndex, Fault, Syntax, reserved_word_advice
+from rulekit.language.syntax import Fault, Syntax, first_token, reserved_word_advice, symbol_of
 from rulekit.language.values import Kind, Label, Value, day_number
 from rulekit.progress import log
 from rulekit.wording import listed
 
 _KINDS = {
     "STRING": Kind.TEXT,
-    "NUMBER": Kind.NUMBER,
-    "INF": Kind.NUMBER,
     "DATE": Kind.DATE,
-    "TRUE": Kind.BOOLEAN,
-    "FALSE": Kind.BOOLEAN,
+    **dict.fromkeys(("NUMBER", "INF", "negative"), Kind.NUMBER),
+    **dict.fromkeys(("TRUE", "FALSE"), Kind.BOOLEAN),
 }
 _EXAMPLES = {
     Kind.TEXT: "text in double quotes",
@@ -29,10 +28,6 @@ _EXAMPLES = {
     Kind.DATE: "a date such as 2024-03-01, without quotes",
     Kind.BOOLEAN: "true or false",
 }
-
-
-def is_name(node: Syntax) -> bool:
-    return not isinstance(node, Tree) and node.type in NAME_TOKENS
 
 
 def read_name(token: Syntax) -> str:
@@ -53,7 +48,7 @@ def read_word(token: Syntax, what: str, choices: list[str]) -> str:
 
 def read_value(node: Syntax, kind: Kind, owner: str) -> Value:
     """A literal as a stored value. `owner` names what needs it, for the message."""
-    if _kind(node) is not kind:
+    if _KINDS.get(symbol_of(node)) is not kind:
         fix = ""
         if kind is Kind.TEXT and not isinstance(node, Tree):
             fix = f"; write {string_text(read_name(node) if node[0] == '`' else node)}"
@@ -77,25 +72,20 @@ def read_finite(node: Syntax, owner: str, *, signed: bool = True) -> float:
 
 
 def read_label(node: Syntax) -> Label:
-    kind = _kind(node)
+    kind = _KINDS.get(symbol_of(node))
     if kind is Kind.BOOLEAN:
         return bool(node == "true")
     if kind is not Kind.NUMBER:
         return str(read_value(node, Kind.TEXT, "a label"))
-    digits = "".join(map(str, node.children)) if isinstance(node, Tree) else str(node)
+    digits = number_as_written(node)
     if not digits.lstrip("-").isdecimal() or len(digits) > 20 or abs(int(digits)) >= 2**63:
-        raise Fault(
-            node,
-            "a label is text, true or false, or a whole number below 2^63; "
-            "to predict numbers, declare the output as a number",
-        )
+        problem = "a label is text, true or false, or a whole number below 2^63"
+        raise Fault(node, f"{problem}; to predict numbers, declare the output as a number")
     return int(digits)
 
 
-def _kind(node: Syntax) -> Kind | None:
-    if isinstance(node, Tree):
-        return Kind.NUMBER if node.data == "negative" else None
-    return _KINDS.get(node.type)
+def number_as_written(node: Syntax) -> str:
+    return "".join(map(str, node.children)) if isinstance(node, Tree) else str(node)
 
 
 def _read_quoted(token: Syntax) -> str:
@@ -125,10 +115,11 @@ _WORDS_FOR_RISK = ("risk", "probability", "chance", "score", "pd", "PD")
 
 
 class Scope:
-    def __init__(self, comments: CommentIndex) -> None:
-        self.comments = comments
+    def __init__(self) -> None:
+        self.comments: dict[int, Comments] = {}  # see `comments_in`
         self.problems: list[Problem] = []
-        self.names: dict[str, Input | None] = {}  # None marks scores, which no test can read
+        self.subjects: dict[str, Input] = {}  # what a test sees under each name
+        self.score_steps: set[str] = set()  # no test can read these
         self.steps: set[str] = set()
         self.rule_names: set[str] = set()
         self.output = Output("", None)
@@ -136,22 +127,20 @@ class Scope:
         self.words: dict[str, dict[str, int]] = {}  # likewise, of each named text and the label
         # Once the result has been read: the names of all that it could use, and of its rules.
         self.before_result: frozenset[str] | None = None
-        self._known: dict[str, frozenset[Value]] = {}
+        self._known: dict[str, set[Value]] = {}
 
-    @classmethod
-    def of(cls, program: Program) -> "Scope":
-        """What a line at the end of this program's file could use."""
-        scope = cls(CommentIndex("", None))
-        for name, item in program.named.items():
-            scope.names[name] = None if name in program.score_steps else program.subject(name)
-            if isinstance(item, Input) and item.known is not None:
-                scope._known[name] = frozenset((*item.known, *item.special))
+    def take_in(self, program: Program) -> None:
+        """Know what a line at the end of this program's file could use."""
+        for item in program.inputs:
+            self.declare(item)
         label = [program.label_name] if program.later_steps and program.label_name else []
-        for name in (*label, *program.value_names):
-            scope.declare_step(name, program.words(name))
-        scope.output = program.output
-        scope.classes = {label_text(c): i for i, c in enumerate(program.output.classes or ())}
-        return scope
+        for name in (*(step.name or "" for step in program.all_steps), *label):
+            self.declare_step(name, program.words(name))
+        self.score_steps, self.output = set(program.score_steps), program.output
+        self.classes = {label_text(c): i for i, c in enumerate(program.output.classes or ())}
+
+    def comments_of(self, item: Syntax) -> Comments:
+        return self.comments.get(first_token(item).start_pos, NO_COMMENTS)
 
     @contextmanager
     def noting_faults(self) -> Iterator[None]:
@@ -163,81 +152,64 @@ class Scope:
                 raise
             self.problems.append(fault.problem)
 
-    def define(self, token: Syntax, meaning: Input | None) -> None:
-        name = read_name(token)
-        if name in self.names:
+    def new_name(self, token: Syntax) -> str:
+        if (name := read_name(token)) in self.subjects:
             raise Fault(token, f"{name_text(name)} is already defined; rename or remove one")
-        self.names[name] = meaning
-        if meaning and meaning.known is not None:
-            self._known[name] = frozenset((*meaning.known, *meaning.special))
+        return name
 
-    def define_step(self, token: Syntax, is_scores: bool, words: Sequence[str] = ()) -> None:
-        self.define(token, None)
-        self.steps.add(read_name(token))
-        if not is_scores:
-            self.declare_step(read_name(token), words)
+    def declare(self, item: Input) -> None:
+        self.subjects[item.name] = item
+        if item.known is not None:
+            self._known[item.name] = {*item.known, *item.special}
 
     def declare_step(self, name: str, words: Sequence[Label]) -> None:
         """Let tests read a number or, if there are words, one of them."""
-        self.names[name] = Input(name, Kind.TEXT if words else Kind.NUMBER)
+        self.declare(Input(name, Kind.TEXT if words else Kind.NUMBER))
+        self.steps.add(name)
         if words:
             self.words[name] = {label_text(word): n for n, word in enumerate(words)}
 
     def pass_result(self) -> None:
         """From here on the output's name stands for the prediction, unless it is taken."""
-        self.before_result = frozenset({*self.names, *self.rule_names})
-        if self.output.name not in self.names:
+        self.before_result = frozenset({*self.subjects, *self.rule_names})
+        if self.output.name not in self.subjects:
             self.declare_step(self.output.name, self.output.classes or ())
 
-    def meaning(self, token: Syntax) -> Input | None:
-        name = read_name(token)
-        if name not in self.names:
-            remedy = suggestion(name, self.names) or "; declare it above, with input or let"
-            if self.before_result is not None and self.classes and name in _WORDS_FOR_RISK:
-                event = list(self.classes)[-1 if self.output.event is None else self.output.event]
-                remedy = (
-                    f"; for a class's probability, write above: let {name} = probability({event})"
-                )
-            elif name == self.output.name:
-                remedy = "; only a step after the result can use the output"
-            raise Fault(token, f'nothing is named "{name}"{remedy}')
-        return self.names[name]
+    def defined_name(self, token: Syntax) -> str:
+        if (name := read_name(token)) in self.subjects:
+            return name
+        remedy = suggestion(name, self.subjects) or "; declare it above, with input or let"
+        if self.before_result is not None and self.classes and name in _WORDS_FOR_RISK:
+            event = list(self.classes)[-1 if self.output.event is None else self.output.event]
+            remedy = f"; for a class's probability, write above: let {name} = probability({event})"
+        elif name == self.output.name:
+            remedy = "; only a step after the result can use the output"
+        raise Fault(token, f'nothing is named "{name}"{remedy}')
 
     def subject(self, token: Syntax) -> Input:
-        found = self.meaning(token)
-        if found is None:
-            raise Fault(
-                token,
-                f"{token} has a number for each class; "
-                f"name one of them first, as in: let x = {token}[{next(iter(self.classes))}]",
-            )
-        return found
+        if (name := self.defined_name(token)) in self.score_steps:
+            remedy = f"name one of them first, as in: let x = {token}[{next(iter(self.classes))}]"
+            raise Fault(token, f"{token} has a number for each class; {remedy}")
+        return self.subjects[name]
 
     def member(self, node: Syntax, subject: Input) -> Value:
         """A value that the subject is matched against, which must be a known one."""
-        if words := self.words.get(subject.name):
+        name, owner = subject.name, name_text(subject.name)
+        if words := self.words.get(name):
             if (text := label_text(read_label(node))) not in words:
-                raise Fault(
-                    node,
-                    f"{name_text(subject.name)} is never {text}; it is {listed(words, 10, 'or')}",
-                )
+                raise Fault(node, f"{owner} is never {text}; it is {listed(words, 10, 'or')}")
             return float(words[text])
-        if subject.name == self.output.name and self.before_result and _kind(node) != subject.kind:
-            raise Fault(
-                node, f"{subject.name} is not the label here; rename what else has its name"
-            )
-        value = read_value(node, subject.kind, name_text(subject.name))
-        known = self._known.get(subject.name)
-        if known is not None and value not in known:
+        is_of_its_kind = _KINDS.get(symbol_of(node)) is subject.kind
+        if name == self.output.name and self.before_result and not is_of_its_kind:
+            raise Fault(node, f"{name} is not the label here; rename what else has its name")
+        value = read_value(node, subject.kind, owner)
+        if (known := self._known.get(name)) is not None and value not in known:
             near = suggestion(value, map(str, known)) if isinstance(value, str) else ""
-            problem = (
-                f"{value_text(subject.kind, value)} is not a known value of "
-                f"{name_text(subject.name)}{near or '.'}"
-            )
+            text = f"{value_text(subject.kind, value)} is not a known value of {owner}{near or '.'}"
             if not subject.has_others:
-                raise Fault(node, f"{problem} If it is new, add it to the input's list")
-            log.warning(f"{problem} If it is a rare one, add it to the input's list")
-            self._known[subject.name] |= {value}
+                raise Fault(node, f"{text} If it is new, add it to the input's list")
+            log.warning(f"{text} If it is a rare one, add it to the input's list")
+            known.add(value)
         return value
 
     def label(self, node: Syntax) -> int:

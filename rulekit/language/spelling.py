@@ -1,6 +1,7 @@
 """How names, text and numbers are written in a rule file."""
 
 import re
+from functools import lru_cache
 
 from rulekit.language.values import Kind, Label, Value, calendar_day
 
@@ -25,6 +26,7 @@ _ESCAPED = {"\\": "\\", '"': '"', "`": "`", "n": "\n", "r": "\r", "t": "\t"}
 _ESCAPES = {character: "\\" + letter for letter, character in _ESCAPED.items()}
 
 
+@lru_cache(4096)
 def name_text(name: str) -> str:
     return name if _BARE_NAME.fullmatch(name) and name not in RESERVED else _quoted(name, "`")
 

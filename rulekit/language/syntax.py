@@ -3,12 +3,11 @@
 import hashlib
 import re
 from bisect import bisect_right
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.util import cache_from_source
-from itertools import chain, islice, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from rulekit.errors import Problem, RulekitError, suggestion
 from rulekit.files import replacing, shipped_folder
 from rulekit.language.formats import FORMAT_VERSION
 from rulekit.language.rules import NO_COMMENTS, Comments
-from rulekit.language.spelling import RESERVED, SOFT_KEYWORDS
+from rulekit.language.spelling import QUOTED, RESERVED, SOFT_KEYWORDS
 from rulekit.wording import listed
 
 _STARTS = ["start", "condition", "outcome", "example", "requirement"]
@@ -53,9 +52,8 @@ def _source() -> str:
 
 
 Syntax = Any  # a lark Tree or Token; the grammar gives the shape of each
-NAME_TOKENS = frozenset({"NAME", "QUOTED_NAME", "SPARE", *map(str.upper, SOFT_KEYWORDS)})
+_NAME_TOKENS = frozenset({"NAME", "QUOTED_NAME", "SPARE", *map(str.upper, SOFT_KEYWORDS)})
 
-_FIRST_LINE = f"a rule file starts with the line: rulekit {FORMAT_VERSION}"
 _STRAY_CHARACTERS = {
     '"': 'this text has no closing " on its line',
     "`": "this name has no closing ` on its line",
@@ -91,53 +89,51 @@ def first_token(node: Syntax) -> Syntax:
     return node
 
 
-def tokens(text: str) -> Iterator[Syntax]:
-    # The public Lark.lex builds a new lexer for each call, so it is the second choice.
-    lexer = getattr(grammar().parse_interactive(text, "start"), "lexer_thread", None)
-    return iter(lexer.lex(None)) if lexer else _plain_parser().lex(text)
+def symbol_of(node: Syntax) -> str:
+    """The grammar's name for a tree's rule, or for a token's terminal."""
+    return str(node.data if isinstance(node, Tree) else node.type)
 
 
-_plain_parser = cache(build_parser)
+def is_name(node: Syntax) -> bool:
+    return symbol_of(node) in _NAME_TOKENS
 
 
 def syntax_tree(text: str, start: str = "start") -> Syntax:
+    parser = grammar().parse_interactive(text, start)
+    tokens, recent = parser.iter_parse(), deque[Token](maxlen=2)
     try:
         if start == "start":
-            _check_version(text)
-        return grammar().parse(text, start)
+            recent.append(_read_version(tokens))
+        recent.extend(tokens)
+        return parser.feed_eof(recent[-1] if recent else None)
     except UnexpectedCharacters as error:
         remedy = _STRAY_CHARACTERS.get(error.char, "if it is part of a name, use `backticks`")
         raise Fault(error, f"unexpected character {error.char!r}; {remedy}") from None
     except UnexpectedToken as error:
-        raise Fault(error.token, _explain(text, error)) from None
+        raise Fault(error.token, _explain(text, recent, error.token, parser.accepts())) from None
 
 
 def reserved_word_advice(word: str) -> str:
     return f"{word} is a reserved word; as a name, write it in backticks: `{word}`"
 
 
-def _check_version(text: str) -> None:
-    first = list(islice(tokens(text), 2))
-    if [token.type for token in first] != ["RULEKIT", "NUMBER"]:
-        raise Fault(first[0] if first else Token("", ""), _FIRST_LINE)
-    if first[1] not in map(str, range(1, FORMAT_VERSION + 1)):
-        raise Fault(
-            first[1],
-            f"this rulekit reads formats up to {FORMAT_VERSION}, not {first[1]}; "
-            "upgrade rulekit, or correct the number",
-        )
+def _read_version(tokens: Iterator[Token]) -> Token:
+    keyword = next(tokens, Token("", ""))
+    if keyword.type != "RULEKIT" or (version := next(tokens, keyword)).type != "NUMBER":
+        raise Fault(keyword, f"a rule file starts with the line: rulekit {FORMAT_VERSION}")
+    if version not in map(str, range(1, FORMAT_VERSION + 1)):
+        problem = f"this rulekit reads formats up to {FORMAT_VERSION}, not {version}"
+        raise Fault(version, f"{problem}; upgrade rulekit, or correct the number")
+    return version
 
 
-def _explain(text: str, error: UnexpectedToken) -> str:
-    token = error.token
-    expected = error.interactive_parser.accepts()
+def _explain(text: str, recent: deque[Token], token: Token, expected: set[str]) -> str:
     if "QUOTED_NAME" in expected:
         expected -= set(map(str.upper, SOFT_KEYWORDS))
     wanted = listed(sorted({_described(terminal) for terminal in expected}), None, "or")
     if token.type == "$END":
         return f"the file ends too early; expected {wanted}"
-    before = deque(takewhile(lambda t: t.start_pos < token.start_pos, tokens(text)), 1)
-    hint = _hint(text, before[0], token, expected) if before else None
+    hint = len(recent) > 1 and _hint(text, recent[0], token, expected)
     return hint or f"unexpected {token[:60]}; expected {wanted}"
 
 
@@ -158,11 +154,7 @@ def _hint(text: str, previous: Syntax, token: Syntax, expected: set[str]) -> str
         return 'write "if" alone: the first rule that matches wins'
     if previous == "in":
         return 'list the values in braces, as in {"a", "b"}'
-    if (
-        token in RESERVED
-        and "NAME" in expected
-        and previous.type in ("INPUT", "OUTPUT", "LET", "IF")
-    ):
+    if token in RESERVED and "NAME" in expected and previous in ("input", "output", "let", "if"):
         return reserved_word_advice(token)
     if token.type in ("PLUS", "STAR", "SLASH") and "COMPARE" in expected:
         return "a test is about one value; name the arithmetic first, as in: let burden = a / b"
@@ -182,48 +174,37 @@ def _described(terminal: str) -> str:
 
 
 _LINE_END = re.compile(r"[\r\n]")
+# A gap between two tokens that holds comments. Quoted text is matched only to get past it.
+_COMMENTED_GAP = re.compile(rf"{QUOTED}|(?<!\s)((?:\s*+#[^\r\n]*)+\s*)")
 _ITEMS = {"start", "input", "output", "let", "block", "rule", "examples", "example", "predict"}
-_ITEMS |= {"abstain", "scorecard", "cutoff", "monotone", "require", "reason", "about"}
-_ITEMS |= {"calibrated"}
+ANNOTATIONS = {"scorecard", "cutoff", "calibrated", "monotone", "require", "reason", "about"}
 
 
-class CommentIndex:
-    """A comment on a line of its own is about the next item; any other, about the last one."""
+def comments_in(text: str, tree: Syntax) -> tuple[dict[int, Comments], tuple[str, ...]]:
+    """The comments of each item, by where it starts in the text, and those at the end.
 
-    def __init__(self, text: str, tree: Syntax) -> None:
-        self.footer: tuple[str, ...] = ()
-        self._above: dict[int, list[str]] = defaultdict(list)
-        self._beside: dict[int, str] = {}
-        if "#" in text:
-            self._assign(text, tree)
+    A comment on a line of its own is about the item of the next token; any other, about that of
+    the last one.
+    """
+    kinds = {*_ITEMS, *ANNOTATIONS, "abstain"}
+    items = (node for node in tree.iter_subtrees() if node.data in kinds) if "#" in text else ()
+    starts = sorted(first_token(item).start_pos for item in items)
+    found: dict[int, Comments] = {}
 
-    def of(self, item: Syntax) -> Comments:
-        if not (self._above or self._beside):
-            return NO_COMMENTS
-        start = _start(item)
-        return Comments(tuple(self._above.get(start, ())), self._beside.get(start))
+    def attach(position: int, above: tuple[str, ...], beside: str | None = None) -> None:
+        start = starts[bisect_right(starts, position) - 1]
+        old = found.get(start, NO_COMMENTS)
+        if old.beside is not None and beside is not None:
+            above = (beside,)
+        found[start] = Comments(old.above + above, beside if old.beside is None else old.beside)
 
-    def _assign(self, text: str, tree: Syntax) -> None:
-        starts = sorted(_start(item) for item in tree.iter_subtrees() if item.data in _ITEMS)
-        item, end = starts[0], 0
-        for token in chain(tokens(text), [None]):
-            # Only spaces and comments lie between two tokens.
-            first, *others = _LINE_END.split(text[end : token.start_pos if token else None])
-            if not end:
-                others.insert(0, first)
-            elif "#" in first and item in self._beside:
-                self._above[item].append(first.strip()[1:])
-            elif "#" in first:
-                self._beside[item] = first.strip()[1:]
-            own_lines = [line.strip()[1:] for line in others if "#" in line]
-            if token is None:
-                self.footer = tuple(own_lines)
-                return
-            # Comments inside an item, or before a closing brace, stay with the last item.
-            item, end = starts[bisect_right(starts, token.start_pos) - 1], token.end_pos
-            if own_lines:
-                self._above[item] += own_lines
-
-
-def _start(item: Syntax) -> int:
-    return int(first_token(item).start_pos)
+    for gap in _COMMENTED_GAP.finditer(text) if starts else ():
+        lines = _LINE_END.split(gap[1] or "")
+        if gap.start() and (beside := lines.pop(0).strip()):
+            attach(gap.start() - 1, (), beside[1:])
+        above = tuple(line.strip()[1:] for line in lines if "#" in line)
+        if gap.end() == len(text):
+            return found, above
+        if above:
+            attach(gap.end(), above)
+    return found, ()

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from rulekit.errors import RuleFileError, RulekitError
-from rulekit.language import bodies, parser, validator
+from rulekit.language import bodies, declarations, parser
 from rulekit.language.parser import parse, read_program
 
 HEAD = """rulekit 1
@@ -109,8 +109,8 @@ def test_one_run_reports_several_problems():
         (parser, "MAX_FILE_BYTES"),
         (bodies, "MAX_BLOCK_DEPTH"),
         (bodies, "MAX_COUNT_CELLS"),
-        (validator, "MAX_INPUTS"),
-        (validator, "MAX_CLASSES"),
+        (declarations, "MAX_INPUTS"),
+        (declarations, "MAX_CLASSES"),
     ],
 )
 def test_limits_are_enforced(module, limit, monkeypatch, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from rulekit.errors import RuleFileError
 from rulekit.export.fingerprint import fingerprint
-from rulekit.language import parser
+from rulekit.language import validator
 from rulekit.language.claims import Monotone
 from rulekit.language.parser import parse, parse_requirement
 from rulekit.language.printer import to_text
@@ -125,8 +125,8 @@ def test_a_named_rule_slows_only_its_own_block(monkeypatch):
     rules = "".join(f"  if x > {n} then {n}  [{n}]\n" for n in range(2000))
     text = f"{HEAD}\nrules big: number {{\n{rules}  else 0\n}}\n"
     text += 'rules {\n  first: if big > 3 then "a"\n  else "b"\n}\n'
-    lengths, plain = [], parser.syntax_tree
-    monkeypatch.setattr(parser, "syntax_tree", lambda t: lengths.append(len(t)) or plain(t))
+    lengths, plain = [], validator.syntax_tree
+    monkeypatch.setattr(validator, "syntax_tree", lambda t: lengths.append(len(t)) or plain(t))
     program = parse(text)
     assert program.blocks[0].counts[:, 0].tolist() == [*range(2000), 0]
     assert "then 7  [7]" in to_text(program)

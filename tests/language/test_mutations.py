@@ -7,7 +7,7 @@ from unittest.mock import patch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rulekit.language import bulk, parser
+from rulekit.language import bodies, parser
 from rulekit.language.printer import to_text
 from tests.support.fuzzing import check_any_text
 from tests.support.programs import combined_programs, programs
@@ -57,7 +57,7 @@ rules {
     with (
         patch.object(parser, "WORTHWHILE_SIZE", 0),
         patch.object(parser, "_parse", wraps=parser._parse) as attempts,
-        patch.multiple(bulk, read_body=None, read_rows=None),
+        patch.multiple(bodies.BodyReader, body=None, rows=None),
     ):
         found = parser.parse(text)
     assert attempts.call_count == 1

@@ -96,8 +96,3 @@ def test_a_parser_cache_that_will_not_load_is_built_again(tmp_path, monkeypatch)
     kept.write_bytes(kept.read_bytes()[:1000])
     assert grammar.__wrapped__().parse("x < 1", "condition")
     assert kept.stat().st_size > 1000
-
-
-def test_comments_are_kept_without_the_shortcut_into_lark(monkeypatch):
-    monkeypatch.setattr(grammar(), "parse_interactive", lambda *_: object())
-    assert to_text(parse(MESSY)) == TIDY
