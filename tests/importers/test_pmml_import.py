@@ -111,6 +111,7 @@ def judged(tmp_path_factory):
     """Import a document, and compare it with JPMML on some rows."""
     require(find_spec("jpmml_evaluator"), "jpmml-evaluator is not installed")
     from jpmml_evaluator import make_evaluator
+    from jpmml_evaluator.py4j import Py4JBackend
 
     path = tmp_path_factory.mktemp("pmml") / "model.pmml"
 
@@ -133,7 +134,9 @@ def judged(tmp_path_factory):
         assert labels.notna().any() and rulekit.parse(model.to_text()) == model
         return model, theirs
 
-    return run
+    yield run
+    if Py4JBackend.gateway:
+        Py4JBackend.destroyGateway()
 
 
 def plain(answers):
