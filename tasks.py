@@ -57,8 +57,7 @@ def set_up(environment: Path, packages: list[str], groups: list[str]) -> None:
         venv.create(environment, with_pip=True)
     listed = tomllib.loads(project)["dependency-groups"]
     wanted = [*packages, *(name for group in groups for name in listed[group])]
-    # Python compiles what it imports, which is a small part of these packages.
-    run("python", "-m", "pip", "install", "-q", "--no-compile", *wanted, environment=environment)
+    run("python", "-m", "pip", "install", "--quiet", *wanted, environment=environment)
     done.touch()
 
 
@@ -89,6 +88,7 @@ def test(arguments: list[str]) -> None:
     run_each(CHECKS)
     # Each core has a process of tests, and other libraries' idle threads would spin beside them.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start hundreds of processes
     run("pytest", "-n", "auto", "--dist", "loadfile", *(a for a in arguments if a != "--engines"))
 
 
