@@ -4,7 +4,7 @@ import textwrap
 from dataclasses import dataclass
 
 from rulekit.learners.registry import DEFAULT_LEARNER, learner_named
-from rulekit.learners.settings import Setting, declared
+from rulekit.learners.settings import declared
 
 _WIDTH = 88
 
@@ -21,21 +21,17 @@ class Catalogue:
         if self.in_full:
             return "\n\n".join(map(_explained, self.names))
         hint = "`rulekit learners NAME` explains each setting; change one with --set KEY=VALUE."
-        return "\n".join(
-            [f"Learners (the default is {DEFAULT_LEARNER})", *map(_line, self.names), "", hint]
-        )
+        title = f"Learners (the default is {DEFAULT_LEARNER})"
+        return "\n".join([title, *map(_line, self.names), "", hint])
 
 
 def _facts(name: str) -> dict[str, object]:
     learner = learner_named(name)
-    return {
-        "summary": learner.summary,
-        "takes_form": learner.is_tree,
-        "settings": {
-            item.name: {"default": item.default, "accepts": item.accepts, "help": item.help}
-            for item in declared(learner.settings).values()
-        },
+    settings = {
+        name: {"default": item.default, "accepts": item.accepts, "help": item.help}
+        for name, item in declared(learner.settings).items()
     }
+    return {"summary": learner.summary, "takes_form": learner.is_tree, "settings": settings}
 
 
 def _line(name: str) -> str:
@@ -49,15 +45,10 @@ def _explained(name: str) -> str:
     learner = learner_named(name)
     lines = [f"{name}: {learner.summary.rstrip('.')}"]
     for item in declared(learner.settings).values():
-        lines.append(f"  {item.name}={_default(item)}")
-        lines.append(" " * 6 + _hung(item.explained, 6))
+        lines += [f"  {item.name}={str(item.default).lower()}", " " * 6 + _hung(item.explained, 6)]
     if learner.is_tree:
         lines.append("  Takes --form tree, paths or simple.")
     return "\n".join(lines)
-
-
-def _default(item: Setting) -> str:
-    return item.default if isinstance(item.default, str) else str(item.default).lower()
 
 
 def _hung(text: str, indent: int) -> str:

@@ -1,5 +1,6 @@
 """What a user may say about what to learn. `Recipe` checks it and acts on it."""
 
+# ruff: noqa: RUF009 (each call in the record makes a field)
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -41,8 +42,14 @@ RETRAINING = "Retraining"
 LEARNER = "The learner"
 
 FORMS = ("tree", "paths", "simple")
-_NAME_OR_ARRAY = "A column's name, or an array."
-_POLICY_OR_MODEL = "A Model, or the path of a rule file."
+
+_cutoff = partial(option, heading=CUTOFF, estimators="classifiers")
+_columns = partial(option, heading=COLUMNS, estimators="all")
+_by_column = partial(_columns, None, python="As {name: values}.")
+_weights = partial(
+    option, None, takes="COL", heading=WEIGHTS, python="A column's name, or an array."
+)
+_model = partial(option, None, python="A Model, or the path of a rule file.")
 
 
 def _directions(texts: Sequence[str]) -> dict[str, str]:
@@ -75,43 +82,30 @@ class LearnOptions:
     )
     max_rules: int | None = option(None, "The most rules: `else` counts, a policy's do not.", "N")
 
-    positive: Label | None = option(
+    positive: Label | None = _cutoff(
         None,
         "The event, whose risk is ranked [1, true, yes, bad, or else the rarer class].",
         "CLASS",
-        CUTOFF,
-        estimators="classifiers",
     )
-    threshold: Share | None = option(
-        None,
-        "Flag a row whose probability of the event is at least this.",
-        "P",
-        CUTOFF,
-        estimators="classifiers",
+    threshold: Share | None = _cutoff(
+        None, "Flag a row whose probability of the event is at least this.", "P"
     )
-    flag: Share | None = option(
-        None,
-        "Flag the riskiest rows, at most this share of them, as in 5%.",
-        "SHARE",
-        CUTOFF,
-        estimators="classifiers",
+    flag: Share | None = _cutoff(
+        None, "Flag the riskiest rows, at most this share of them, as in 5%.", "SHARE"
     )
-    event_rate: Share | None = option(
+    event_rate: Share | None = _cutoff(
         None,
         "Move the odds, so that the risks average this on the table, as in 3.3%.",
         "SHARE",
-        CUTOFF,
         estimators="with goals",
     )
-    costs: Costs | None = option(
+    costs: Costs | None = _cutoff(
         None,
         "What an error costs; the others cost 1.",
         "ACTUAL:PREDICTED=N",
-        CUTOFF,
         flag="--cost",
         parse=_costs,
         python="As {(actual, predicted): amount}.",
-        estimators="classifiers",
     )
 
     grades: Grades | None = option(
@@ -124,49 +118,24 @@ class LearnOptions:
     )
 
     ignore: Iterable[str] | None = option((), "Leave a column out.", "COL", COLUMNS)
-    only: Iterable[str] | None = option(
-        (),
-        "Take this column as an input, and none that is not named.",
-        "COL",
-        COLUMNS,
-        estimators="all",
+    only: Iterable[str] | None = _columns(
+        (), "Take this column as an input, and none that is not named.", "COL"
     )
-    special: ValuesByColumn | None = option(
-        None,
+    special: ValuesByColumn | None = _by_column(
         "Codes that lie outside a number's order, or none [those that are obvious].",
         "COL=V1,V2",
-        COLUMNS,
         parse=partial(values_by_column, "--special months=-9,-8"),
-        python="As {name: values}.",
-        estimators="all",
     )
-    ordered: ValuesByColumn | None = option(
-        None,
+    ordered: ValuesByColumn | None = _by_column(
         "The values of a text from low to high, or none [bands of a number have their order].",
         "COL=A,B,C",
-        COLUMNS,
         parse=partial(values_by_column, "--ordered size=S,M,L"),
-        python="As {name: values}.",
-        estimators="all",
     )
-    nominal: Iterable[str] | None = option(
-        (),
-        "Take a column's numbers as categories.",
-        "COL",
-        COLUMNS,
-        python="Names, or positions.",
-        estimators="all",
+    nominal: Iterable[str] | None = _columns(
+        (), "Take a column's numbers as categories.", "COL", python="Names, or positions."
     )
-    weight: ColumnData | None = option(
-        None,
-        "Each row's share of the population; only ratios matter.",
-        "COL",
-        WEIGHTS,
-        python=_NAME_OR_ARRAY,
-    )
-    count: ColumnData | None = option(
-        None, "How many observed rows each row stands for.", "COL", WEIGHTS, python=_NAME_OR_ARRAY
-    )
+    weight: ColumnData | None = _weights("Each row's share of the population; only ratios matter.")
+    count: ColumnData | None = _weights("How many observed rows each row stands for.")
 
     monotone: Mapping[str, str] | None = option(
         None,
@@ -177,23 +146,15 @@ class LearnOptions:
         python='As {name: "up" or "down"}.',
         estimators="with goals",
     )
-    under: RuleSource | None = option(
-        None,
+    under: RuleSource | None = _model(
         "Keep this policy's rules first, and learn the rest.",
         "POLICY",
         POLICY,
-        python=_POLICY_OR_MODEL,
         estimators="classifiers",
     )
 
-    start: RuleSource | None = option(
-        None,
-        "Stay close to this old model.",
-        "OLD",
-        RETRAINING,
-        flag="--from",
-        python=_POLICY_OR_MODEL,
-        estimators="with goals",
+    start: RuleSource | None = _model(
+        "Stay close to this old model.", "OLD", RETRAINING, flag="--from", estimators="with goals"
     )
     max_moved: Share | None = option(
         None,

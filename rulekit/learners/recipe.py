@@ -10,24 +10,15 @@ from rulekit.language.about import Provenance
 from rulekit.language.claims import Monotone, Requirement
 from rulekit.language.program import Program
 from rulekit.language.values import Kind, Label
+from rulekit.learners.decisions import policy as policies
 from rulekit.learners.decisions.cutoff import follows_cutoff, with_cheapest_labels, with_cutoff
 from rulekit.learners.decisions.odds import calibrated, shift_to, shifted
-from rulekit.learners.decisions.policy import (
-    check_first_rule,
-    fit_under,
-    implied_flag,
-    policy_of,
-    read_as,
-    voters,
-    with_codes_of,
-    with_marks_of,
-    with_policy_in_order,
-)
 from rulekit.learners.decisions.strategy import Strategy, read_grades
 from rulekit.learners.ensembles.self_training import SelfTraining, self_labelled, split_settings
 from rulekit.learners.options import FORMS, HasProgram, LearnOptions, RuleSource, Share
 from rulekit.learners.registry import DEFAULT_LEARNER, LEARNERS, Learner, learner_named
 from rulekit.learners.settings import changed_settings, declared, resolve
+from rulekit.learners.trees.learners import C45Settings
 from rulekit.learners.weighting import fit_weighted
 from rulekit.progress import log
 from rulekit.runtime.recount import recount
@@ -48,7 +39,6 @@ class Recipe:
     self_training: SelfTraining | None = None
     goal: Goal = field(default_factory=Goal)
     policy: Program | None = None
-    has_old_cutoff: bool = False  # the goal's cut-off is the old model's, so new costs replace it
     asked: LearnOptions = field(default_factory=LearnOptions, compare=False)
     strategy: Strategy = field(default_factory=Strategy)
 
@@ -68,70 +58,35 @@ class Recipe:
     @classmethod
     def asked_for(cls, asked: LearnOptions) -> Self:
         """Check what the user asked for, before any data is read."""
-        form, seed = asked.form, asked.seed
         old, under = _program_of(asked.start), _program_of(asked.under)
         grades = None if asked.grades is None else read_grades(asked.grades)
         strategy = Strategy(tuple(filter(None, (under, old))), grades)
         old, under = (p and p.without_later_steps() for p in (old, under))
-        threshold, flag, max_moved = asked.threshold, asked.flag, asked.max_moved
-        name = asked.learner or _learner_of(old)
-        found = learner_named(name)
-        if form is not None and form not in FORMS:
-            raise SettingError(f'no form is named "{form}"; the forms are {", ".join(FORMS)}')
-        if form is not None and not found.is_tree:
-            raise SettingError(
-                f"the learner {name} does not make one tree, so it has no form {form}; "
-                "leave the form out, or choose a tree learner such as c45"
-            )
-        if not 0 <= seed < 2**32:
-            raise SettingError(f"the seed cannot be {seed}; it takes 0 to {2**32 - 1}")
-        if max_moved is not None and old is None:
-            raise SettingError("--max-moved counts changes from an old model; name it with --from")
-        policy = under or (old and policy_of(old))
-        # The claims of a policy or of the old model outlive the fit.
-        claimed = {
-            claim.subject: claim.rising
-            for source in (old, policy)
-            for claim in (source.claims if source else ())
-            if isinstance(claim, Monotone)
-        }
-        has_old_cutoff = old is not None and threshold is None and flag is None
-        # Where a rule cuts a score, a cut that was moved by hand outranks the `cutoff` line.
-        if old and old.cutoff and has_old_cutoff and (not old.score or follows_cutoff(old)):
-            flag = old.cutoff.flag
-            threshold = old.cutoff.threshold if flag is None else None
-        goal = replace(
-            cutoff_goal(threshold, flag, asked.event_rate, old),
-            monotone=claimed | read_directions(asked.monotone or {}),
-            start=old,
-            max_moved=None if max_moved is None else read_share(max_moved, "--max-moved"),
-        )
-        if (goal.monotone or old) and not found.takes_goals:
-            able = listed(
-                (other for other in LEARNERS if learner_named(other).takes_goals), word="or"
-            )
-            task = "start from an old model" if old else "keep a direction"
-            raise SettingError(f"the learner {name} cannot {task}; use {able}")
-        if goal.event_rate is not None and not (found.takes_goals or found.is_tree):
-            raise SettingError(
-                f"--event-rate moves the risks of a list, a tree or a scorecard, and {name} makes "
-                "none of those; choose another learner, or give --weight"
-            )
+        name, policy = asked.learner or _learner_of(old), under or (old and policies.policy_of(old))
+        goal = _goal_of(asked, old, policy)
+        _check_learner(name, asked, goal)
         self_training, own = split_settings(asked.settings or {})
-        if "max_rules" in own and "max_rules" not in declared(found.settings):
+        keys = declared(kind := learner_named(name).settings)
+        if "max_rules" in own and "max_rules" not in keys:
             raise SettingError(
                 f'the learner {name} has no setting "max_rules"; leave out --learner to get '
                 "the best list of that length, or shorten its result with `rulekit distill`"
             )
         if old and old.provenance.learner == name:
-            earlier, keys = old.provenance.settings or {}, declared(found.settings)
-            own = {key: value for key, value in earlier.items() if key in keys} | own
+            own = {
+                k: value for k, value in (old.provenance.settings or {}).items() if k in keys
+            } | own
         if self_training and policy:
             raise SettingError("self-training cannot run under a policy; leave one of them out")
-        chosen: object = resolve(found.settings, own, name)
+        chosen: object = resolve(kind, own, name)
         return cls(
-            name, chosen, form, seed, self_training, goal, policy, has_old_cutoff, asked, strategy
+            name, chosen, asked.form, asked.seed, self_training, goal, policy, asked, strategy
         )
+
+    @property
+    def has_old_cutoff(self) -> bool:
+        """Whether the goal's cut-off is the old model's, so that new costs replace it."""
+        return bool(self.goal.start) and self.asked.threshold is None and self.asked.flag is None
 
     @property
     def learner(self) -> Learner:
@@ -184,15 +139,9 @@ class Recipe:
         """The options with its inputs' types and marks, and the numbers that it took as codes."""
         if (old := self.goal.start) is None:
             return options, []
-        claimed = self.goal.monotone
-        used = {
-            options.columns.get(item.name, item.name): item
-            for item in old.inputs
-            if item.name in old.needed or item.name in claimed
-        }
-        types = {
-            name: str(item.kind) for name, item in used.items() if item.kind is not Kind.NUMBER
-        }
+        names = {*old.needed, *self.goal.monotone}
+        used = {options.columns.get(i.name, i.name): i for i in old.inputs if i.name in names}
+        types = {name: str(i.kind) for name, i in used.items() if i.kind is not Kind.NUMBER}
         codes = [name for name, item in used.items() if item.kind is Kind.NUMBER and item.known]
         # A mark that every number has came from --missing.
         marks = [set(item.missing) for item in old.inputs if item.kind is Kind.NUMBER]
@@ -205,7 +154,7 @@ class Recipe:
         """The event: the class that the user names, or else that of the old model or the policy."""
         given = self.asked.positive
         for source in filter(None, (self.goal.start, self.policy)):
-            is_meant = source is self.goal.start or _has_direction(source)
+            is_meant = source is self.goal.start or _directions(source)
             event = source.known_event if is_meant else source.output.event
             if given is None and source.output.classes and event is not None:
                 given = source.output.classes[event]
@@ -231,8 +180,8 @@ class Recipe:
         if old and old.provenance.weighted and training.weights is None:
             log.warning("the old model was learned with row weights, and these rows have none")
         for source in filter(None, (self.policy, old)):
-            table = with_marks_of(source, table)
-        table = with_codes_of(self.policy, old, table)
+            table = policies.with_marks_of(source, table)
+        table = policies.with_codes_of(self.policy, old, table)
         output = training.output
         if old and old.output.classes == output.classes:
             output = replace(output, costs=output.costs or old.output.costs)
@@ -242,13 +191,13 @@ class Recipe:
         """The learner's rules, in their form, under the policy and with the cut-off."""
         _check_goal(self.goal, training)
         self._check_event(training)
-        if self.goal.start:
-            check_first_rule(self.goal.start)
-        goal, old = self.goal, self.goal.start
-        if old and self.has_old_cutoff and training.output.costs not in ((), old.output.costs):
+        goal, old, costs = self.goal, self.goal.start, training.output.costs
+        if old:
+            policies.check_first_rule(old)
+        if old and self.has_old_cutoff and costs not in ((), old.output.costs):
             goal = replace(goal, threshold=None, flag=None)
-        if old and self.has_old_cutoff and not (old.cutoff or training.output.costs):
-            goal = replace(goal, flag=implied_flag(old, training))
+        if old and self.has_old_cutoff and not (old.cutoff or costs):
+            goal = replace(goal, flag=policies.implied_flag(old, training))
         if training.goal != goal:
             training = replace(training, goal=goal)
         if goal.event_rate is None:
@@ -258,15 +207,15 @@ class Recipe:
         for source in filter(None, (self.policy, old)):
             facts = {**source.facts, **program.facts}
             program = replace(program, facts=facts, about_comments=source.about_comments)
-        return with_policy_in_order(_with_claims(program, self.goal))
+        return policies.with_policy_in_order(_with_claims(program, self.goal))
 
     def _fit_under_policy(self, training: Training) -> Program:
         if self.policy is None:
             return self._fit_with_cutoff(training)
-        program = fit_under(self.policy, self._fit_with_cutoff, training)
-        return (
-            _cut(self._on_all_rows(program, training), training) if training.is_sample else program
-        )
+        program = policies.fit_under(self.policy, self._fit_with_cutoff, training)
+        if not training.is_sample:
+            return program
+        return _cut(self._on_all_rows(program, training), training)
 
     def _fit_calibrated(self, training: Training, rate: float) -> Program:
         """Fit at the table's own odds, and then move them. A cut-off is on the risks as moved."""
@@ -275,13 +224,12 @@ class Recipe:
         def fitted(goal: Goal) -> Program:
             # Putting a policy in order changes its rules' risks, and so their mean.
             program = _with_claims(self._fit_under_policy(replace(training, goal=goal)), self.goal)
-            return calibrated(with_policy_in_order(program), training, rate)
+            return calibrated(policies.with_policy_in_order(program), training, rate)
 
         if goal.start is None:
-            program = fitted(goal)
-            program = with_cheapest_labels(replace(program, cutoff=None), training)
+            program = with_cheapest_labels(replace(fitted(goal), cutoff=None), training)
             return _cut(program, training)
-        start, rows = goal.start, read_as(goal.start, training, "old model")
+        start, rows = goal.start, policies.read_as(goal.start, training, "old model")
         own = float(training.class_totals[training.event] / training.class_totals.sum())
         is_uncounted = start.direct_block and not start.direct_block.counts.any()
         old = calibrated(recount(start, rows) if is_uncounted else start, rows, own)
@@ -304,7 +252,7 @@ class Recipe:
                 continue
             was = (source.output.classes or ())[source.known_event]
             is_other = was != (training.output.classes or ())[training.event]
-            is_stated = _has_direction(source) or source.calibration
+            is_stated = _directions(source) or source.calibration
             if is_other and (is_stated or (has_cutoff and source.cutoff)):
                 raise SettingError(
                     f"the file's monotone, cutoff and calibrated lines are about the risk of "
@@ -312,24 +260,20 @@ class Recipe:
                 )
 
     def fit_unshaped(self, training: Training) -> Program:
-        learner, weighting = self.learner, self.learner.weighting
-        if training.goal.start or learner.fits_labels(training, self.settings):
-            weighting = "as given"
+        learner, settings = self.learner, self.settings
+        is_as_given = training.goal.start or learner.fits_labels(training, settings)
+        weighting = "as given" if is_as_given else learner.weighting
         return fit_weighted(
-            lambda rows: learner.fit(rows, self.settings, self.seed), training, weighting
+            lambda rows: learner.fit(rows, settings, self.seed), training, weighting
         )
 
     def shape(self, program: Program, training: Training) -> Program:
         """Give a learner's own program the form that was asked for."""
-        if not self.learner.is_tree:
-            return program
-        if self.settings.generalise:
+        if self.learner.is_tree and self.settings.generalise:
             from rulekit.learners.rules.generalise import generalise
 
-            confidence = self.settings.rule_confidence
-            return fit_weighted(
-                lambda rows: generalise(program, rows, confidence), training, "as given"
-            )
+            level = getattr(self.settings, "confidence", C45Settings.confidence)
+            return fit_weighted(lambda rows: generalise(program, rows, level), training, "as given")
         if self.form == "paths":
             from rulekit.passes.paths import to_paths
 
@@ -342,36 +286,29 @@ class Recipe:
         return program
 
     def _fit_with_cutoff(self, training: Training) -> Program:
-        if training.remote is not None:
-            return _cut(self._fit_remote(training), training)
-        return _cut(self._fit_in_memory(training), training)
-
-    def _fit_in_memory(self, training: Training) -> Program:
-        if self.self_training:
-            training = self_labelled(self.fit_unshaped, training, self.self_training)
-        return self.shape(self.fit_unshaped(training), training)
-
-    def _fit_remote(self, training: Training) -> Program:
-        """Fit to rows that an engine holds, as far as the learner can."""
-        sample, learner = replace(training, remote=None), self.learner
-        if learner.in_engine == "counts":
-            program = self.shape(self.fit_unshaped(training), sample)
+        """Where an engine holds the rows, the learner uses as many as it can."""
+        remote, learner = training.remote, self.learner
+        rows = replace(training, remote=None) if remote else training
+        if remote and learner.in_engine == "counts":
+            program = self.shape(self.fit_unshaped(training), rows)
             is_rewritten = learner.is_tree and (self.form == "simple" or self.settings.generalise)
-            return _recounted(program, training) if is_rewritten else program
-        program = self._fit_in_memory(sample)
-        if learner.in_engine == "recounts":
-            return self._on_all_rows(program, training)
-        if training.remote and training.is_sample:
+            return _cut(_recounted(program, training) if is_rewritten else program, training)
+        if self.self_training:
+            rows = self_labelled(self.fit_unshaped, rows, self.self_training)
+        program = self.shape(self.fit_unshaped(rows), rows)
+        if remote and learner.in_engine == "recounts":
+            program = self._on_all_rows(program, training)
+        elif remote and training.is_sample:
             log.warning(
                 f"{self.name} cannot learn from counts, so it saw only the sample: "
-                f"{training.table.n_rows:,} of {training.remote.n_rows:,} rows "
+                f"{training.table.n_rows:,} of {remote.n_rows:,} rows "
                 "(--sample takes more, and --engine memory takes all)"
             )
-        return program
+        return _cut(program, training)
 
     def _on_all_rows(self, program: Program, training: Training) -> Program:
         """Recount in the engine. New counts can put a list's grades out of order."""
-        counted = partial(_recounted, training=training, but=voters(program))
+        counted = partial(_recounted, training=training, but=policies.voters(program))
         may_fall = getattr(self.settings, "order", "free") != "free" and program.blocks[-1].prior
         if not (training.is_sample and (self.goal.monotone or may_fall)) or program.score:
             return counted(program)
@@ -379,6 +316,47 @@ class Recipe:
 
         is_falling = bool(may_fall) and falls(program)
         return with_order_kept(program, self.goal.monotone, counted, is_falling)
+
+
+def _goal_of(asked: LearnOptions, old: Program | None, policy: Program | None) -> Goal:
+    threshold, flag, max_moved = asked.threshold, asked.flag, asked.max_moved
+    if max_moved is not None and old is None:
+        raise SettingError("--max-moved counts changes from an old model; name it with --from")
+    # The claims of a policy or of the old model outlive the fit.
+    claimed = {c.subject: c.rising for source in (old, policy) for c in _directions(source)}
+    # Where a rule cuts a score, a cut that was moved by hand outranks the `cutoff` line.
+    is_unasked = threshold is None and flag is None
+    if old and old.cutoff and is_unasked and (not old.score or follows_cutoff(old)):
+        flag = old.cutoff.flag
+        threshold = old.cutoff.threshold if flag is None else None
+    return replace(
+        cutoff_goal(threshold, flag, asked.event_rate, old),
+        monotone=claimed | read_directions(asked.monotone or {}),
+        start=old,
+        max_moved=None if max_moved is None else read_share(max_moved, "--max-moved"),
+    )
+
+
+def _check_learner(name: str, asked: LearnOptions, goal: Goal) -> None:
+    learner, form = learner_named(name), asked.form
+    if form is not None and form not in FORMS:
+        raise SettingError(f'no form is named "{form}"; the forms are {", ".join(FORMS)}')
+    if form is not None and not learner.is_tree:
+        raise SettingError(
+            f"the learner {name} does not make one tree, so it has no form {form}; "
+            "leave the form out, or choose a tree learner such as c45"
+        )
+    if not 0 <= asked.seed < 2**32:
+        raise SettingError(f"the seed cannot be {asked.seed}; it takes 0 to {2**32 - 1}")
+    if (goal.monotone or goal.start) and not learner.takes_goals:
+        able = (other for other in LEARNERS if learner_named(other).takes_goals)
+        task = "start from an old model" if goal.start else "keep a direction"
+        raise SettingError(f"the learner {name} cannot {task}; use {listed(able, word='or')}")
+    if goal.event_rate is not None and not (learner.takes_goals or learner.is_tree):
+        raise SettingError(
+            f"--event-rate moves the risks of a list, a tree or a scorecard, and {name} makes "
+            "none of those; choose another learner, or give --weight"
+        )
 
 
 def cutoff_goal(
@@ -429,8 +407,8 @@ def _learner_of(old: Program | None) -> str:
     return "scorecard" if Card.of(old) else DEFAULT_LEARNER
 
 
-def _has_direction(program: Program) -> bool:
-    return any(isinstance(claim, Monotone) for claim in program.claims)
+def _directions(program: Program | None) -> list[Monotone]:
+    return [claim for claim in (program.claims if program else ()) if isinstance(claim, Monotone)]
 
 
 def _check_goal(goal: Goal, training: Training) -> None:
@@ -446,14 +424,11 @@ def _check_goal(goal: Goal, training: Training) -> None:
             near = suggestion(name, training.table.by_name)
             raise SettingError(f"a direction is given for {quoted(name)}, which is no input{near}")
         if not column.is_ordered and column.kind is not Kind.BOOLEAN:
+            is_binary = len(column.levels or ()) == 2
+            or_else = f" (for yes and no, add --type {name}=boolean)" if is_binary else ""
             raise SettingError(
                 f"{quoted(name)} holds categories, which have no order; "
-                f"list them from low to high, as in --ordered {name}=A,B,C"
-                + (
-                    f" (for yes and no, add --type {name}=boolean)"
-                    if len(column.levels or ()) == 2
-                    else ""
-                )
+                f"list them from low to high, as in --ordered {name}=A,B,C{or_else}"
             )
 
 
@@ -470,17 +445,14 @@ def _with_claims(program: Program, goal: Goal) -> Program:
         if isinstance(claim, Requirement) and theirs[claim.label] in ours
     ]
     # An earlier line that says the same keeps its comments.
-    directions = {c.subject: c for c in (*old.claims, *program.claims) if isinstance(c, Monotone)}
+    directions = {c.subject: c for c in (*_directions(old), *_directions(program))}
     for name, rising in goal.monotone.items():
         directions[name] = replace(directions.get(name) or Monotone(name, rising), rising=rising)
     required = (claim for claim in program.claims if isinstance(claim, Requirement))
     claims: list[Monotone | Requirement] = [*directions.values(), *required, *carried]
     reasons = {line.name: line for line in (*old.reasons, *program.reasons) if line.name in names}
-    return replace(
-        program,
-        claims=tuple(claim for claim in dict.fromkeys(claims) if names.issuperset(claim.subjects)),
-        reasons=tuple(reasons.values()),
-    )
+    kept = tuple(claim for claim in dict.fromkeys(claims) if names.issuperset(claim.subjects))
+    return replace(program, claims=kept, reasons=tuple(reasons.values()))
 
 
 def _cut(program: Program, training: Training) -> Program:

@@ -68,7 +68,5 @@ def learner_named(name: str) -> Learner:
             f"The learners are: {', '.join(LEARNERS)}"
         )
     module, _, attribute = LEARNERS[name][0].partition(":")
-    learner: Learner = vars(importlib.import_module(f"rulekit.learners.{module}"))[
-        attribute or "LEARNER"
-    ]
-    return learner
+    found = importlib.import_module(f"rulekit.learners.{module}")
+    return getattr(found, attribute or "LEARNER")

@@ -5,20 +5,11 @@ A learner's settings are a frozen dataclass whose fields are made by `setting`.
 
 import dataclasses
 import numbers
-import types
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from functools import cache
-from typing import (
-    Any,
-    Literal,
-    NamedTuple,
-    TypeVar,
-    Union,
-    cast,
-    get_args,
-    get_origin,
-    get_type_hints,
-)
+from operator import ge, gt, le, lt
+from typing import Any, Literal, NamedTuple, TypeVar, cast, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -29,12 +20,7 @@ from rulekit.wording import listed
 Settings = TypeVar("Settings")
 Default = TypeVar("Default")
 
-_BOUNDS = {
-    "at_least": float.__ge__,
-    "above": float.__gt__,
-    "at_most": float.__le__,
-    "below": float.__lt__,
-}
+_BOUNDS = {"at_least": ge, "above": gt, "at_most": le, "below": lt}
 _WORDS = {"true": True, "yes": True, "false": False, "no": False, "none": None}
 _TYPE_NAMES = {
     bool: "true or false",
@@ -88,20 +74,17 @@ class Setting(NamedTuple):
         raise SettingError(f"{self.name} cannot be {given!r}; it takes {self.accepts}")
 
     def _in_bounds(self, value: object) -> bool:
-        if not isinstance(value, numbers.Real):
-            return True
-        within = (_BOUNDS[name](float(value), float(limit)) for name, limit in self.bounds.items())
-        return value == value and all(within)
+        within = (_BOUNDS[name](cast(float, value), limit) for name, limit in self.bounds.items())
+        return not isinstance(value, numbers.Real) or (value == value and all(within))
 
 
 @cache
 def declared(settings: type) -> dict[str, Setting]:
-    hints = get_type_hints(settings)
-    found = {}
+    hints, found = get_type_hints(settings), {}
     for field in dataclasses.fields(settings):
         if field.metadata:
             hint = hints[field.name]
-            kinds = get_args(hint) if get_origin(hint) in (Union, types.UnionType) else (hint,)
+            kinds = (hint,) if get_origin(hint) in (None, Literal) else get_args(hint)
             found[field.name] = Setting(field.name, field.default, types=kinds, **field.metadata)
     return found
 
@@ -127,12 +110,8 @@ def resolve(settings: type[Settings], given: Mapping[str, object], learner: str)
 
 def changed_settings(settings: object) -> dict[str, Any]:
     """The settings that are not at their defaults, under the names that `resolve` takes."""
-    values = vars(settings)
-    changed = {
-        name: values[name]
-        for name, item in declared(cast(type, type(settings))).items()
-        if values[name] != item.default
-    }
+    values, valid = vars(settings), declared(cast(type, type(settings)))
+    changed = {name: values[name] for name in valid if values[name] != valid[name].default}
     for member, own in (values.get("member_settings") or {}).items():
         changed |= {f"{member}.{name}": value for name, value in own.items()}
     return {name: _plain(value) for name, value in changed.items()}
@@ -164,10 +143,8 @@ def _from_text(given: object) -> object:
     if not isinstance(given, str):
         return given
     for number in (int, float):
-        try:
+        with suppress(ValueError):
             return number(given)
-        except ValueError:
-            continue
     if given.endswith("%") and isinstance(share := _from_text(f"{given[:-1].strip()}e-2"), float):
         return share
     return _WORDS.get(given.lower(), given)

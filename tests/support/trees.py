@@ -10,8 +10,8 @@ from rulekit.language.program import Cost, Output
 from rulekit.language.values import Kind
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.shared.recoding import Recoding
+from rulekit.learners.trees.building import build_tree
 from rulekit.learners.trees.counter import GroupedRows
-from rulekit.learners.trees.learners import build_tree
 from rulekit.learners.trees.row_counter import RowCounter
 from rulekit.learners.trees.splits import GAP
 from rulekit.learners.trees.tree import LEAF, Schema

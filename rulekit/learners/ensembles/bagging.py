@@ -11,9 +11,9 @@ one row on the rows that those trees did not see.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -21,34 +21,21 @@ from rulekit.errors import SettingError
 from rulekit.language.limits import MAX_FILE_BYTES
 from rulekit.language.program import Output, Program
 from rulekit.language.rules import Comments
-from rulekit.learners.ensembles.members import (
-    OneLearnerSettings,
-    VotingSettings,
-    fit_each,
-    for_members,
-    grows_trees,
-    mean_of,
-    member_seeds,
-    numbered,
-    size_setting,
-)
+from rulekit.learners.ensembles import members
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import declared, setting
 from rulekit.learners.shared.recoding import Recoding
-from rulekit.learners.trees.learners import (
-    CartSettings,
-    Grown,
-    grow_trees,
-    max_depth_setting,
-    task_setting,
-)
+from rulekit.learners.trees.learners import CartSettings, max_depth_setting, task_setting
 from rulekit.learners.trees.sorting import take_sorted
-from rulekit.passes.combining import Combiner, cheapest
+from rulekit.passes.combining import cheapest
 from rulekit.progress import log
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.training import Training
 from rulekit.threads import in_parallel
+
+if TYPE_CHECKING:
+    from rulekit.learners.trees.building import Grown
 
 _MANY_LEAVES = 2_000_000
 # From this many rows, trees that fit every row of noise make a file that is slow to use.
@@ -57,113 +44,103 @@ _LARGE = 10_000
 _SMOOTHING = 4
 _CLEAR_GAIN = 0.1
 _TRIAL_TREES = 8
-
-
-def _oob_setting(default: bool) -> Any:
-    return setting(default, "Judge each row by the members that did not see it, and say the error.")
+_OUT_OF_BAG = "Judge each row by the members that did not see it, and say the error."
 
 
 @dataclass(frozen=True, kw_only=True)
-class BagSettings(VotingSettings):
-    n_estimators: int = size_setting(10, "The number of members.")
+class BagSettings(members.VotingSettings):
+    n_estimators: int = members.size_setting(10, "The number of members.")
     max_samples: float = setting(
         1.0, "The size of each sample, as a share of the rows.", above=0, at_most=1
     )
-    oob_score: bool = _oob_setting(True)
+    oob_score: bool = setting(True, _OUT_OF_BAG)
+
+    def copies(self, n_rows: int, seed: int) -> np.ndarray:
+        """How often each row is drawn."""
+        drawn = np.random.default_rng(seed).integers(
+            n_rows, size=max(1, round(self.max_samples * n_rows))
+        )
+        return np.bincount(drawn, minlength=n_rows)
 
 
 @dataclass(frozen=True, kw_only=True)
-class BaggingSettings(BagSettings, OneLearnerSettings):
+class BaggingSettings(BagSettings, members.OneLearnerSettings):
     pass
 
 
-@dataclass(frozen=True)
-class Bag:
-    recipe: Recipe
-    settings: BagSettings
-    max_features: int | None = None
+def fit_bagging(training: Training, settings: BaggingSettings, seed: int) -> Program:
+    return _fit_bag(training, settings, seed, settings.member_recipe())
 
-    def fit(self, training: Training, seed: int) -> Program:
-        rows, seeds = for_members(training), member_seeds(seed, self.settings.n_estimators)
-        members = (self._trees if grows_trees(self.recipe) else self._members)(rows, seeds)
-        if (n_leaves := sum(member.n_rules for member in members)) > _MANY_LEAVES:
-            log.warning(
-                f"the members have {n_leaves:,} leaves, so the file will be large and slow to "
-                f"load (the limit is {MAX_FILE_BYTES / 1e9:g} GB); raise min_samples_leaf or "
-                "lower max_samples"
-            )
-        combiner = Combiner(rows.inputs, training.output)
-        line = mean_of(combiner, rows, numbered(members, self.recipe), self.settings.voting)
-        if not self.settings.oob_score:
-            return combiner.program(line)
-        finding = self._out_of_bag(rows, training.output, members, seeds)
-        log.info(finding)
-        return combiner.program(line, Comments((f" {finding}",)))
 
-    def _copies(self, n_rows: int, seed: int) -> np.ndarray:
-        """How often each row is drawn."""
-        size = max(1, round(self.settings.max_samples * n_rows))
-        drawn = np.random.default_rng(seed).integers(n_rows, size=size)
-        return np.bincount(drawn, minlength=n_rows)
+def _fit_bag(training: Training, settings: BagSettings, seed: int, recipe: Recipe) -> Program:
+    rows, seeds = members.for_members(training), members.member_seeds(seed, settings.n_estimators)
 
-    def weights(self, rows: Training, seed: int) -> np.ndarray:
-        copies = self._copies(rows.table.n_rows, seed)
+    def fit(seed: int) -> Program:
+        # Not repeated rows, which a learner's own folds would put on both sides.
+        times = settings.copies(rows.table.n_rows, seed) * 1.0
+        sample, times = take_sorted(rows, np.flatnonzero(times)), times[times > 0]
+        copies = None if sample.copies is None else sample.copies * times
+        sample = replace(sample, weights=sample.row_weights * times, copies=copies)
+        return replace(recipe, seed=seed).fit(sample)
+
+    if members.grows_trees(recipe):
+        fits = [
+            Program(rows.inputs, rows.output, b) for b, _ in _trees(rows, settings, seeds, recipe)
+        ]
+    else:
+        fits = members.fit_each(fit, seeds, "Fitting the members")
+    if (n_leaves := sum(member.n_rules for member in fits)) > _MANY_LEAVES:
+        log.warning(
+            f"the members have {n_leaves:,} leaves, so the file will be large and slow to "
+            f"load (the limit is {MAX_FILE_BYTES / 1e9:g} GB); raise min_samples_leaf or "
+            "lower max_samples"
+        )
+    program = members.mean_of(
+        members.numbered(fits, recipe), rows, training.output, settings.voting
+    )
+    if not settings.oob_score:
+        return program
+    log.info(finding := _out_of_bag(rows, training.output, settings, zip(seeds, fits)))
+    return replace(program, header=Comments((f" {finding}",)))
+
+
+def _trees(
+    rows: Training, settings: BagSettings, seeds: list[int], recipe: Recipe, leaves: bool = False
+) -> list["Grown"]:
+    from rulekit.learners.trees.building import grow_trees
+
+    def weights(index: int) -> np.ndarray:
+        copies = settings.copies(rows.table.n_rows, seeds[index])
         return copies if rows.weights is None else copies * rows.weights
 
-    def _trees(self, rows: Training, seeds: list[int]) -> list[Program]:
-        grown = grow_trees(
-            rows,
-            self.recipe.settings,
-            seeds,
-            lambda index: self.weights(rows, seeds[index]),
-            max_features=self.max_features,
-        )
-        return [Program(rows.inputs, rows.output, tree.block) for tree in grown]
+    n_columns = len(Recoding(rows.inputs).parts)
+    n_tried = settings.n_features(n_columns) if isinstance(settings, ForestSettings) else None
+    return grow_trees(rows, recipe.settings, seeds, weights, n_tried, leaves)
 
-    def _members(self, rows: Training, seeds: list[int]) -> list[Program]:
-        def fit(seed: int) -> Program:
-            # Not repeated rows, which a learner's own folds would put on both sides.
-            times = self._copies(rows.table.n_rows, seed) * 1.0
-            drawn = np.flatnonzero(times)
-            sample = take_sorted(rows, drawn)
-            weights = sample.row_weights * times[drawn]
-            copies = None if sample.copies is None else sample.copies * times[drawn]
-            sample = replace(sample, weights=weights, copies=copies)
-            return replace(self.recipe, seed=seed).fit(sample)
 
-        return fit_each(fit, seeds, "Fitting the members")
-
-    def _out_of_bag(
-        self, rows: Training, output: Output, members: list[Program], seeds: list[int]
-    ) -> str:
-        n_rows = rows.table.n_rows
-        totals, n_votes = np.zeros((n_rows, output.n_classes or 1)), np.zeros(n_rows)
-        for member, seed in zip(members, seeds):
-            unseen = np.flatnonzero(self._copies(n_rows, seed) == 0)
-            is_soft = bool(output.classes) and self.settings.voting == "soft"
-            scores = Scorer(member).score(rows.table.take(unseen), proba=is_soft)
-            n_votes[unseen] += 1
-            if scores.probabilities is not None:
-                totals[unseen] += scores.probabilities
-            elif output.classes:
-                totals[unseen, scores.predictions] += 1
-            else:
-                totals[unseen, 0] += scores.predictions
-        scored = np.flatnonzero(n_votes)
-        if not len(scored):
-            return "No out-of-bag error: every member saw every row."
-        weights = None if rows.weights is None else rows.weights[scored]
-        means, target = totals[scored] / n_votes[scored, None], rows.target[scored]
-        if output.classes:
-            error = f"{np.average(cheapest(output, means) != target, weights=weights):.2%}"
+def _out_of_bag(
+    rows: Training, output: Output, settings: BagSettings, fits: Iterable[tuple[int, Program]]
+) -> str:
+    n_rows, is_soft = rows.table.n_rows, bool(output.classes) and settings.voting == "soft"
+    totals, n_votes = np.zeros((n_rows, output.n_classes or 1)), np.zeros(n_rows)
+    for seed, member in fits:
+        unseen = np.flatnonzero(settings.copies(n_rows, seed) == 0)
+        scores = Scorer(member).score(rows.table.take(unseen), proba=is_soft)
+        n_votes[unseen] += 1
+        if scores.probabilities is not None:
+            totals[unseen] += scores.probabilities
+        elif output.classes:
+            totals[unseen, scores.predictions] += 1
         else:
-            squared = np.average((means[:, 0] - target) ** 2, weights=weights)
-            error = f"{squared**0.5:.4g} (root mean square)"
-        return f"Out-of-bag error: {error}, on {len(scored):,} of {n_rows:,} rows."
-
-
-def fit_bagging(training: Training, settings: BaggingSettings, seed: int) -> Program:
-    return Bag(settings.member_recipe(), settings).fit(training, seed)
+            totals[unseen, 0] += scores.predictions
+    scored = np.flatnonzero(n_votes)
+    if not len(scored):
+        return "No out-of-bag error: every member saw every row."
+    means, target = totals[scored] / n_votes[scored, None], rows.target[scored]
+    losses = cheapest(output, means) != target if output.classes else (means[:, 0] - target) ** 2
+    loss = np.average(losses, weights=rows.row_weights[scored])
+    error = f"{loss:.2%}" if output.classes else f"{loss**0.5:.4g} (root mean square)"
+    return f"Out-of-bag error: {error}, on {len(scored):,} of {n_rows:,} rows."
 
 
 BAGGING = Learner(
@@ -176,7 +153,7 @@ BAGGING = Learner(
 
 @dataclass(frozen=True, kw_only=True)
 class ForestSettings(BagSettings):
-    n_estimators: int = size_setting(100, "The number of trees.")
+    n_estimators: int = members.size_setting(100, "The number of trees.")
     task: Literal["classification", "regression"] = task_setting()
     max_features: Literal["sqrt", "log2"] | int | float | None = setting(
         "sqrt", "The inputs to try at each node: a count, a share, or none for all.", above=0
@@ -190,7 +167,7 @@ class ForestSettings(BagSettings):
     )
     min_samples_split: int = setting(2, "The least weight of rows in a node to split.", at_least=2)
     max_leaf_nodes: int | None = setting(None, "The most leaves in a tree.", at_least=2)
-    oob_score: bool = _oob_setting(False)
+    oob_score: bool = setting(False, _OUT_OF_BAG)
 
     def __post_init__(self) -> None:
         if isinstance(self.max_features, float) and self.max_features > 1:
@@ -199,86 +176,64 @@ class ForestSettings(BagSettings):
             )
 
     def n_features(self, n_inputs: int) -> int:
-        match self.max_features:
-            case "sqrt":
-                count = math.isqrt(n_inputs)
-            case "log2":
-                count = n_inputs.bit_length() - 1
-            case float(share):
-                count = int(share * n_inputs)
-            case int(given):
-                count = given
-            case _:
-                count = n_inputs
-        return max(1, min(count, n_inputs))
+        named = {"sqrt": math.isqrt(n_inputs), "log2": n_inputs.bit_length() - 1}
+        given = self.max_features or n_inputs
+        if isinstance(given, float):
+            given = int(given * n_inputs)
+        return max(1, min(named[given] if isinstance(given, str) else given, n_inputs))
+
+    def tree_recipe(self, leaf: int) -> Recipe:
+        shared = {name: own for name, own in vars(self).items() if name in declared(CartSettings)}
+        tree = replace(CartSettings(**shared), min_samples_leaf=leaf, ccp_alpha=0.0)
+        return Recipe("cart", tree, "tree")
 
 
 def fit_forest(training: Training, settings: ForestSettings, seed: int) -> Program:
-    leaf = settings.min_samples_leaf or _leaf_size(for_members(training), settings, seed)
-    return _bag(training, settings, leaf).fit(training, seed)
-
-
-def _bag(training: Training, settings: ForestSettings, leaf: int) -> Bag:
-    shared = {name: own for name, own in vars(settings).items() if name in declared(CartSettings)}
-    tree = replace(CartSettings(**shared), min_samples_leaf=leaf, ccp_alpha=0.0)
-    n_columns = len(Recoding(training.inputs).parts)
-    return Bag(Recipe("cart", tree, "tree"), settings, settings.n_features(n_columns))
+    leaf = settings.min_samples_leaf or _leaf_size(members.for_members(training), settings, seed)
+    return _fit_bag(training, settings, seed, settings.tree_recipe(leaf))
 
 
 def _leaf_size(rows: Training, settings: ForestSettings, seed: int) -> int:
     """1, unless trial trees with larger leaves do better on the rows that they did not see."""
-    n_rows = rows.table.n_rows
-    mean_weight = 1.0 if rows.weights is None else float(rows.weights.mean())
-    larger = round(mean_weight * math.sqrt(n_rows) / 20)
+    n_rows, n_classes = rows.table.n_rows, rows.output.n_classes
+    larger = round(float(rows.row_weights.mean()) * math.sqrt(n_rows) / 20)
     if n_rows < _LARGE or larger <= 1:
         return 1
 
-    def trial(leaf: int, seeds: list[int]) -> Iterator[tuple[Grown, np.ndarray]]:
-        """Each tree, and whether each row is out of its bag."""
-        bag = _bag(rows, settings, leaf)
-        weights = [bag.weights(rows, seed) for seed in seeds]
-        how = bag.recipe.settings, seeds, weights.__getitem__
-        grown = grow_trees(rows, *how, max_features=bag.max_features, leaves=True)
-        return zip(grown, (each == 0 for each in weights))
-
     def single_loss(leaf: int) -> float:
-        (((block, reached), is_unseen),) = trial(leaf, [seed])
+        ((block, reached),) = _trees(rows, settings, [seed], settings.tree_recipe(leaf), True)
         apart = block.values[reached, 0] - rows.target
-        losses = (apart != 0 if rows.output.classes else apart**2) * is_unseen
+        losses = (apart != 0 if n_classes else apart**2) * (settings.copies(n_rows, seed) == 0)
         return float(np.average(losses, weights=rows.weights))
+
+    def forest_losses(leaf: int) -> np.ndarray:
+        """Estimate each row's squared error under a large forest.
+
+        The product of two trees' errors leaves out the variance of either. A row that is out of
+        the bag of fewer than two trees gets 0.
+        """
+        seeds = members.member_seeds(seed, _TRIAL_TREES)
+        trees = _trees(rows, settings, seeds, settings.tree_recipe(leaf), True)
+        truth = np.equal.outer(rows.target, range(n_classes)) if n_classes else rows.target[:, None]
+        total, (products, n_votes) = np.zeros(truth.shape), np.zeros((2, n_rows))
+        for (block, reached), own in zip(trees, seeds):
+            unseen = np.flatnonzero(settings.copies(n_rows, own) == 0)
+            answers = block.probabilities(n_classes) if n_classes else block.values
+            errors = answers[np.asarray(reached)[unseen]] - truth[unseen]
+            products[unseen] += np.einsum("ij,ij->i", errors, total[unseen])
+            total[unseen] += errors
+            n_votes[unseen] += 1
+        return products / np.maximum(n_votes * (n_votes - 1) / 2, 1)
 
     # Lone trees quickly rule out a clean target, but they overrate large leaves.
     with_small, with_large = in_parallel(single_loss, (1, _SMOOTHING * larger))
     if with_large >= (1 - _CLEAR_GAIN) * with_small:
         return 1
-    seeds = member_seeds(seed, _TRIAL_TREES)
-    small, large = in_parallel(lambda leaf: _forest_losses(rows, trial(leaf, seeds)), (1, larger))
-    saved = (small - large) * (1.0 if rows.weights is None else rows.weights)
+    saved = np.subtract(*in_parallel(forest_losses, (1, larger))) * rows.row_weights
     if saved.mean() <= saved.std() / math.sqrt(n_rows):
         return 1
     log.info(f"The target is noisy, so the trees grow with min_samples_leaf={larger}.")
     return larger
-
-
-def _forest_losses(rows: Training, trees: Iterable[tuple[Grown, np.ndarray]]) -> np.ndarray:
-    """Estimate each row's squared error under a large forest of such trees.
-
-    The product of two trees' errors leaves out the variance of either. A row that is out of the
-    bag of fewer than two trees gets 0.
-    """
-    n_rows, n_classes = rows.table.n_rows, rows.output.n_classes
-    total, (products, n_votes) = np.zeros((n_rows, n_classes or 1)), np.zeros((2, n_rows))
-    for (block, reached), is_unseen in trees:
-        unseen = is_unseen.nonzero()[0]
-        outcomes, target = np.asarray(reached)[unseen], rows.target[unseen, None]
-        if n_classes:
-            errors = block.probabilities(n_classes)[outcomes] - (target == np.arange(n_classes))
-        else:
-            errors = block.values[outcomes] - target
-        products[unseen] += np.einsum("ij,ij->i", errors, total[unseen])
-        total[unseen] += errors
-        n_votes += is_unseen
-    return products / np.maximum(n_votes * (n_votes - 1) / 2, 1)
 
 
 FOREST = Learner(

@@ -8,7 +8,7 @@ import numpy as np
 
 from rulekit.errors import SettingError, suggestion
 from rulekit.language.expressions import Expression
-from rulekit.language.program import Predict, Program
+from rulekit.language.program import Output, Predict, Program
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.registry import learner_named
 from rulekit.learners.settings import setting
@@ -21,6 +21,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 MAX_MEMBERS = 100_000
+_MOST_WARNINGS = 3
 
 
 def size_setting(default: int, help: str) -> Any:
@@ -108,28 +109,32 @@ def fit_each(fit: Callable[[Item], Result], items: Sequence[Item], task: str) ->
     return list(results)
 
 
-def repeat_warnings(warnings: Iterable[str], most: int = 3) -> None:
-    for message in list(dict.fromkeys(warnings))[:most]:
+def repeat_warnings(warnings: Iterable[str]) -> None:
+    for message in list(dict.fromkeys(warnings))[:_MOST_WARNINGS]:
         log.warning("in a member: %s", message)
 
 
 def mean_of(
-    combiner: Combiner,
-    training: Training,
     members: Mapping[str, Program],
+    rows: Training,
+    output: Output,
     voting: str,
     weights: Sequence[float] | None = None,
-) -> Predict:
-    """Add the members to the program, and return the `predict` line of their weighted mean."""
-    is_classifier = combiner.output.classes is not None
-    take = combiner.vote if is_classifier and voting == "hard" else combiner.value
+) -> Program:
+    """The program that takes the weighted mean of some named members."""
+    combiner = Combiner(rows.inputs, output)
+    take = combiner.vote if output.classes and voting == "hard" else combiner.value
     terms: list[Expression] = [take(member, name) for name, member in members.items()]
-    total = combiner.let("votes" if is_classifier else "total", weighted_sum(terms, weights))
+    total = combiner.let("votes" if output.classes else "total", weighted_sum(terms, weights))
     # Added in the same order as the terms, so that no share of it can exceed 1.
     mean = divided(total, len(terms) if weights is None else np.cumsum(weights)[-1])
-    if not is_classifier:
-        return Predict(mean, None, float(np.average(training.target, weights=training.weights)))
-    return combiner.predict(total, mean, int(cheapest(combiner.output, training.class_totals)))
+    if output.classes:
+        return combiner.program(
+            combiner.predict(total, mean, int(cheapest(output, rows.class_totals)))
+        )
+    return combiner.program(
+        Predict(mean, None, float(np.average(rows.target, weights=rows.weights)))
+    )
 
 
 def numbered(members: Sequence[Program], recipe: Recipe) -> dict[str, Program]:

@@ -1,7 +1,6 @@
 """Ensembles of different learners: a vote, and stacking under a top learner."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,14 +9,7 @@ from rulekit.errors import SettingError
 from rulekit.language.expressions import Pick
 from rulekit.language.program import Program
 from rulekit.language.values import Kind
-from rulekit.learners.ensembles.members import (
-    EnsembleSettings,
-    VotingSettings,
-    fit_each,
-    for_members,
-    mean_of,
-    require_classifier,
-)
+from rulekit.learners.ensembles import members
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import setting
@@ -30,7 +22,7 @@ from rulekit.table.training import Training
 
 
 @dataclass(frozen=True, kw_only=True)
-class MixedSettings(EnsembleSettings):
+class MixedSettings(members.EnsembleSettings):
     members: str = setting(
         "c45,bayes,logistic",
         "Learners, with commas between; set one as in c45.max_depth=3. "
@@ -49,15 +41,16 @@ class MixedSettings(EnsembleSettings):
             recipes[name] = self.recipe(learner, name)
         return recipes
 
-
-def _fit_members(recipes: Mapping[str, Recipe], rows: Training, seed: int) -> dict[str, Program]:
-    """Fit each of some named members to all the rows."""
-    seeded = [replace(recipe, seed=seed) for recipe in recipes.values()]
-    return dict(zip(recipes, fit_each(lambda r: r.fit(rows), seeded, "Fitting the members")))
+    def fit_members(self, rows: Training, seed: int) -> dict[str, Program]:
+        recipes = self.member_recipes()
+        seeded = [replace(recipe, seed=seed) for recipe in recipes.values()]
+        return dict(
+            zip(recipes, members.fit_each(lambda r: r.fit(rows), seeded, "Fitting the members"))
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
-class VoteSettings(VotingSettings, MixedSettings):
+class VoteSettings(members.VotingSettings, MixedSettings):
     weights: str | None = setting(None, "A number for each member, with commas between: 2,1,1.")
 
     def __post_init__(self) -> None:
@@ -86,11 +79,8 @@ class VoteSettings(VotingSettings, MixedSettings):
 
 
 def fit_vote(training: Training, settings: VoteSettings, seed: int) -> Program:
-    rows = for_members(training)
-    members = _fit_members(settings.member_recipes(), rows, seed)
-    combiner = Combiner(rows.inputs, training.output)
-    line = mean_of(combiner, rows, members, settings.voting, settings.member_weights())
-    return combiner.program(line)
+    fits = settings.fit_members(rows := members.for_members(training), seed)
+    return members.mean_of(fits, rows, training.output, settings.voting, settings.member_weights())
 
 
 VOTE = Learner(
@@ -112,18 +102,15 @@ class StackSettings(MixedSettings):
         if "top" in recipes:
             raise SettingError('a member cannot be named "top"; choose another name')
         self.check_names([*recipes, "top"])
-        for recipe in (*recipes.values(), self.top_recipe()):
-            require_classifier(recipe, "stack")
-
-    def top_recipe(self) -> Recipe:
-        return self.recipe(self.top, "top")
+        for recipe in (*recipes.values(), self.recipe(self.top, "top")):
+            members.require_classifier(recipe, "stack")
 
 
 def fit_stack(training: Training, settings: StackSettings, seed: int) -> Program:
-    rows, classes = for_members(training), training.output.classes or ()
+    rows, classes = members.for_members(training), training.output.classes or ()
     recipes = settings.member_recipes()
     combiner, columns = Combiner(rows.inputs, training.output), []
-    for name, member in _fit_members(recipes, rows, seed).items():
+    for name, member in settings.fit_members(rows, seed).items():
         value = combiner.value(member, name)
         shares = out_of_fold(replace(recipes[name], seed=seed), rows, settings.folds)
         # Of two classes, the second's probability says it all.
@@ -131,11 +118,9 @@ def fit_stack(training: Training, settings: StackSettings, seed: int) -> Program
             feature = combiner.let(f"{name}_p_{classes[c]}", Pick(value, c))
             columns.append(Column(feature.name, Kind.NUMBER, shares[:, c].copy()))
     seen = Table(tuple(columns), rows.table.n_rows)
-    top = replace(settings.top_recipe(), seed=seed)
-    fitted_top = top.fit(
-        replace(rows, table=seen, output=training.output, declared=None, remote=None)
-    )
-    return replace(combiner.program(combiner.include(fitted_top, "top")), output=fitted_top.output)
+    rows = replace(rows, table=seen, output=training.output, declared=None, remote=None)
+    top = replace(settings.recipe(settings.top, "top"), seed=seed).fit(rows)
+    return replace(combiner.program(combiner.include(top, "top")), output=top.output)
 
 
 def out_of_fold(recipe: Recipe, rows: Training, n_folds: int) -> np.ndarray:
@@ -151,7 +136,7 @@ def out_of_fold(recipe: Recipe, rows: Training, n_folds: int) -> np.ndarray:
 
     by_class, random = rows.target.argsort(kind="stable"), np.random.default_rng(recipe.seed)
     folds = deal_folds(by_class, rows.target, min(n_folds, n_rows), random)
-    fit_each(predict_fold, folds, f"Testing {recipe.name} on held-out rows")
+    members.fit_each(predict_fold, folds, f"Testing {recipe.name} on held-out rows")
     return shares
 
 

@@ -12,11 +12,12 @@ does every row if the table has one class, or no column that varies.
 import math
 import threading
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from rulekit.language.block import Block
 from rulekit.language.program import Input, Predict, Program
 from rulekit.language.rules import Rule
 from rulekit.learners.settings import setting
+from rulekit.learners.trees.sorting import filled
 from rulekit.passes.combining import cheapest
 from rulekit.progress import log, progress
 from rulekit.runtime.recount import recount
@@ -38,15 +40,9 @@ from rulekit.table.training import Training
 from rulekit.wording import quoted
 
 MAX_CELLS = 500_000_000
+_lock, _fitting, _process_settings = threading.Lock(), set[int](), ExitStack()
 
 Encoded = Iterator[tuple[Feature, np.ndarray]]
-
-
-@dataclass(frozen=True, kw_only=True)
-class FittedSettings:
-    max_categories: int = setting(
-        200, "How many of a column's commonest values get a weight of their own.", at_least=1
-    )
 
 
 class EncodedRows(NamedTuple):
@@ -63,42 +59,45 @@ class Fitted(NamedTuple):
     warning: str | None = None
 
 
-def fit_with(
-    name: str,
-    fit: Callable[[Any, int, EncodedRows], Fitted],
-    training: Training,
-    settings: FittedSettings,
-    seed: int,
-    has_probabilities: bool = True,
-) -> Program:
+@dataclass(frozen=True, kw_only=True)
+class FittedSettings:
+    max_categories: int = setting(
+        200, "How many of a column's commonest values get a weight of their own.", at_least=1
+    )
+    has_probabilities: ClassVar = True
+
+    def fit(self, rows: EncodedRows, seed: int) -> Fitted:
+        raise NotImplementedError
+
+
+def fit_with(name: str, training: Training, settings: FittedSettings, seed: int) -> Program:
     """Costs choose the label from the probabilities or, if there are none, weigh the rows."""
-    given, training, prior = training, replace(training, declared=training.inputs), _prior(training)
-    if not has_probabilities and training.output.costs:
+    given, training = training, replace(training, declared=training.inputs)
+    fallback = int(cheapest(given.output, given.class_totals))
+    if not settings.has_probabilities and training.output.costs:
         training = replace(training, weights=_costed_weights(training))
     if training.weights is not None and not training.weights.all():
         training = training.take(np.flatnonzero(training.weights))
-    constant = Program(training.inputs, training.output, Block.of([prior]))
-    if len(np.unique(training.target)) < 2:
-        return constant
-    features, matrix = encode(training, settings.max_categories)
+    has_classes = np.count_nonzero(training.class_totals) > 1
+    features, matrix = (
+        encode(training, settings.max_categories) if has_classes else ((), np.empty(0))
+    )
     if not features:
-        return constant
+        rule = Rule((), fallback, tuple(given.class_totals.tolist()))
+        return Program(training.inputs, training.output, Block.of([rule]))
     with _one_thread(), progress(f"fitting {name}"):
-        fitted = fit(settings, seed, EncodedRows(matrix, training.target, training.weights))
+        fitted = settings.fit(EncodedRows(matrix, training.target, training.weights), seed)
     if fitted.warning:
         log.warning(f"{name} {fitted.warning}")
     draft = Draft(training.inputs, training.output)
     part = DraftPart(draft, tuple(fitted.estimator.classes_.tolist()))
     scores, shares, _ = estimate(part, fitted.estimator, Features(features))
-    fallback = prior.outcome
     line = draft.predict(scores, shares, fallback) if shares else Predict(scores, None, fallback)
     program = replace(draft.finished(line), provenance=Provenance(iterations=fitted.iterations))
-    return _with_rows(program, given) if hasattr(fitted.estimator, "coef_") else program
-
-
-def _with_rows(program: Program, training: Training) -> Program:
-    """Count the rows of each rule of a linear model. Reasons are measured from the average row."""
-    blocks = recount(program, training).blocks
+    if not hasattr(fitted.estimator, "coef_"):
+        return program
+    # Count the rows of each rule of a linear model. Reasons are measured from the average row.
+    blocks = recount(program, given).blocks
     return program.with_blocks([replace(b, counts=b.counts.sum(1, keepdims=True)) for b in blocks])
 
 
@@ -109,20 +108,12 @@ def with_iterations(estimator: Any, max_iter: int) -> Fitted:
     return Fitted(estimator, iterations, stopped if iterations >= max_iter else None)
 
 
-def _prior(training: Training) -> Rule:
-    """The answer that looks at no input."""
-    counts = training.class_totals
-    label = int(cheapest(training.output, counts))
-    return Rule((), label, tuple(counts.tolist()))
-
-
 def _costed_weights(training: Training) -> np.ndarray:
     """Each row counts by the mean cost of getting its class wrong. The total stays the same."""
     costs = training.output.cost_matrix()
     regret = np.maximum(costs - costs.diagonal()[:, None], 0).sum(axis=1)
-    weights = np.ones(len(training.target)) if training.weights is None else training.weights
-    costed = weights * regret[training.target]
-    return costed * (weights.sum() / (costed.sum() or 1))
+    costed = training.row_weights * regret[training.target]
+    return costed * (training.row_weights.sum() / (costed.sum() or 1))
 
 
 @cache
@@ -132,37 +123,29 @@ def _thread_pools() -> Any:
     return ThreadpoolController()
 
 
-class _OneThread:
+@contextmanager
+def _one_thread() -> Iterator[None]:
     """While anything is fitting: one thread of linear algebra, and no library warnings.
 
     Threads would change the last digits. Both settings belong to the whole process, and the
     members of an ensemble fit side by side, so the first sets them and the last restores them.
     """
+    from sklearn.exceptions import ConvergenceWarning
 
-    def __init__(self) -> None:
-        self.lock, self.users, self.settings = threading.Lock(), 0, ExitStack()
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        from sklearn.exceptions import ConvergenceWarning
-
-        with self.lock:
-            if not self.users:
-                self.settings.enter_context(_thread_pools().limit(limits=1))
-                self.settings.enter_context(warnings.catch_warnings())
-                warnings.simplefilter("ignore", ConvergenceWarning)
-                warnings.filterwarnings("ignore", module="sklearn")
-            self.users += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.users -= 1
-                if not self.users:
-                    self.settings.close()
-
-
-_one_thread = _OneThread()
+    with _lock:
+        if not _fitting:
+            _process_settings.enter_context(_thread_pools().limit(limits=1))
+            _process_settings.enter_context(warnings.catch_warnings())
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            warnings.filterwarnings("ignore", module="sklearn")
+        _fitting.add(threading.get_ident())
+    try:
+        yield
+    finally:
+        with _lock:
+            _fitting.remove(threading.get_ident())
+            if not _fitting:
+                _process_settings.close()
 
 
 def encode(training: Training, max_categories: int) -> tuple[tuple[Feature, ...], np.ndarray]:
@@ -177,6 +160,8 @@ def encode(training: Training, max_categories: int) -> tuple[tuple[Feature, ...]
             encoded = _standardised(column, item, training.weights)
         else:
             encoded = _one_hot(column, item, training, max_categories)
+        if item.default is None:
+            encoded = chain([(Lookup(item.name, (), np.array([0.0, 1.0])), column.gaps())], encoded)
         for feature, values in encoded:
             if values.min() != values.max():
                 features.append(feature)
@@ -190,11 +175,7 @@ def encode(training: Training, max_categories: int) -> tuple[tuple[Feature, ...]
 
 
 def _standardised(column: Column, item: Input, weights: np.ndarray | None) -> Encoded:
-    values, gaps = column.values.astype(np.float64), column.gaps()
-    if item.default is None:
-        yield _gap_marker(item), gaps
-    else:
-        values[gaps] = item.default
+    values = filled(column, item).values.astype(np.float64)
     for code in item.special:
         yield Lookup(item.name, (code,), np.array([1.0, 0.0, 0.0])), values == code
         values[values == code] = np.nan
@@ -207,10 +188,8 @@ def _standardised(column: Column, item: Input, weights: np.ndarray | None) -> En
     counted = None if weights is None else weights[usable]
     mean = np.average(present / unit, weights=counted)
     spread = math.sqrt(np.average(np.square(present / unit - mean), weights=counted))
-    stages = [
-        Stage(Action.SUBTRACT, float(mean * unit)),
-        Stage(Action.DIVIDE, spread * unit or unit),
-    ]
+    centre, scale = float(mean * unit), spread * unit or unit
+    stages = [Stage(Action.SUBTRACT, centre), Stage(Action.DIVIDE, scale)]
     scaled = applied(stages, values)
     lost = ~np.isfinite(scaled)
     if item.default is None or item.special or lost.any():
@@ -221,9 +200,7 @@ def _standardised(column: Column, item: Input, weights: np.ndarray | None) -> En
 
 def _one_hot(column: Column, item: Input, training: Training, most: int) -> Encoded:
     levels, codes = column.levels or (), column.values
-    if item.default is None:
-        yield _gap_marker(item), codes < 0
-    elif item.default in levels:
+    if item.default is not None and item.default in levels:
         codes = np.where(codes < 0, levels.index(item.default), codes)
     counts = np.bincount(codes + 1, training.weights, len(levels) + 1)[1:]
     counts[too_few(rows_by_level(column, training.row_counts), training.n_observed)] = 0
@@ -237,7 +214,3 @@ def _one_hot(column: Column, item: Input, training: Training, most: int) -> Enco
     for code in found.tolist():
         # A test reads a gap as the default by itself, so the feature need not.
         yield Lookup(item.name, (levels[code],), np.array([1.0, 0.0, 0.0])), codes == code
-
-
-def _gap_marker(item: Input) -> Lookup:
-    return Lookup(item.name, (), np.array([0.0, 1.0]))

@@ -19,7 +19,7 @@ import numbers
 from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -47,20 +47,11 @@ class LogisticSettings(FittedSettings):
     max_iter: int = setting(1000, "The most iterations.", at_least=1)
     tol: float = setting(1e-4, "The gradient at which to stop.", above=0, below=1)
 
+    def fit(self, rows: EncodedRows, seed: int) -> Fitted:
+        from sklearn.linear_model import LogisticRegression
 
-def _logistic(settings: LogisticSettings, seed: int, rows: EncodedRows) -> Fitted:
-    from sklearn.linear_model import LogisticRegression
-
-    estimator = LogisticRegression(C=settings.C, max_iter=settings.max_iter, tol=settings.tol)
-    return with_iterations(estimator.fit(*rows), settings.max_iter)
-
-
-LOGISTIC = Learner(
-    "Logistic regression: a scorecard with probabilities.",
-    LogisticSettings,
-    partial(fit_with, "logistic", _logistic),
-    weighting="overall",
-)
+        estimator = LogisticRegression(C=self.C, max_iter=self.max_iter, tol=self.tol)
+        return with_iterations(estimator.fit(*rows), self.max_iter)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,35 +63,32 @@ class LdaSettings(FittedSettings):
         at_most=1,
     )
 
+    def fit(self, rows: EncodedRows, seed: int) -> Fitted:
+        from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-def _lda(settings: LdaSettings, seed: int, rows: EncodedRows) -> Fitted:
-    from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-
-    classes, index, sizes = np.unique(rows.labels, return_inverse=True, return_counts=True)
-    weights = np.ones(len(index)) if rows.weights is None else rows.weights
-    totals = np.bincount(index, weights)
-    means = np.array(
-        [np.average(rows.matrix[index == c], 0, weights[index == c]) for c in range(len(classes))]
-    )
-    matrix, labels, offsets = rows.matrix, rows.labels, rows.matrix - means[index]
-    shrinkage = settings.shrinkage
-    if shrinkage is None and _differ_without_spread(means, offsets):
-        shrinkage = _LEAST_SHRINKAGE
-    if np.abs(offsets).max() < _NO_SPREAD:
-        # There is no covariance to estimate, so take a small sphere: the nearest mean wins.
-        sphere = np.tile(np.eye(matrix.shape[1]) / 100, (len(classes), 1))
-        each = np.repeat(np.arange(len(classes)), matrix.shape[1])
-        matrix, labels = _mirrored(means[each], sphere, classes[each])
-    elif rows.weights is not None:
-        # scikit-learn takes no weights, so it gets rows with the weighted means and covariance.
-        # One of its solvers pools the rows, and the other the classes.
-        usual = (totals / sizes)[index] if shrinkage else weights.mean()
-        matrix, labels = _mirrored(
-            means[index], offsets * np.sqrt(weights / usual)[:, None], labels
-        )
-    solver = {"solver": "lsqr", "shrinkage": shrinkage} if shrinkage else {}
-    estimator = LinearDiscriminantAnalysis(priors=totals / totals.sum(), **solver)
-    return Fitted(estimator.fit(matrix, labels))
+        (matrix, labels, weights), shrinkage = rows, self.shrinkage
+        classes, index, sizes = np.unique(labels, return_inverse=True, return_counts=True)
+        shares = np.ones(len(index)) if weights is None else weights
+        totals, each = np.bincount(index, shares), np.arange(len(classes))
+        means = np.array([np.average(matrix[index == c], 0, shares[index == c]) for c in each])
+        offsets = matrix - means[index]
+        if shrinkage is None and _differ_without_spread(means, offsets):
+            shrinkage = _LEAST_SHRINKAGE
+        if is_flat := np.abs(offsets).max() < _NO_SPREAD:
+            # There is no covariance to estimate, so take a small sphere: the nearest mean wins.
+            offsets = np.tile(np.eye(matrix.shape[1]) / 100, (len(classes), 1))
+            index = each.repeat(matrix.shape[1])
+        elif weights is not None:
+            # scikit-learn takes no weights, so it gets rows with the weighted means and covariance.
+            # One of its solvers pools the rows, and the other the classes.
+            usual = (totals / sizes)[index] if shrinkage else weights.mean()
+            offsets *= np.sqrt(weights / usual)[:, None]
+        if is_flat or weights is not None:
+            matrix = np.vstack([means[index] + offsets, means[index] - offsets])
+            labels = np.tile(classes[index], 2)
+        solver = {"solver": "lsqr", "shrinkage": shrinkage} if shrinkage else {}
+        estimator = LinearDiscriminantAnalysis(priors=totals / totals.sum(), **solver)
+        return Fitted(estimator.fit(matrix, labels))
 
 
 def _differ_without_spread(means: np.ndarray, offsets: np.ndarray) -> bool:
@@ -108,20 +96,6 @@ def _differ_without_spread(means: np.ndarray, offsets: np.ndarray) -> bool:
     variances, directions = np.linalg.eigh(offsets.T @ offsets / len(offsets))
     apart = (means - means[0]) @ directions[:, variances < _NO_SPREAD]
     return bool((np.square(apart) > _NO_SPREAD).any())
-
-
-def _mirrored(
-    centres: np.ndarray, offsets: np.ndarray, labels: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    return np.vstack([centres + offsets, centres - offsets]), np.tile(labels, 2)
-
-
-LDA = Learner(
-    "Linear discriminant analysis: a scorecard from class means.",
-    LdaSettings,
-    partial(fit_with, "lda", _lda),
-    weighting="overall",
-)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,31 +106,31 @@ class PerceptronSettings(FittedSettings):
     )
     eta0: float = setting(1.0, "The size of a correction.", above=0, at_most=1e6)
     shuffle: bool = setting(True, "Take the rows in a new order on each pass.")
+    has_probabilities: ClassVar = False
 
+    def fit(self, rows: EncodedRows, seed: int) -> Fitted:
+        """Stop at the first pass that leaves no row wrong. Failing that, keep the best pass."""
+        from sklearn.linear_model import Perceptron
 
-def _perceptron(settings: PerceptronSettings, seed: int, rows: EncodedRows) -> Fitted:
-    """Stop at the first pass that leaves no row wrong. Failing that, keep the best pass."""
-    from sklearn.linear_model import Perceptron
-
-    random = np.random.RandomState(seed)
-    estimator = Perceptron(eta0=settings.eta0, shuffle=settings.shuffle, random_state=random)
-    matrix, classes = np.ascontiguousarray(rows.matrix), np.unique(rows.labels)
-    fewest, best_pass = np.inf, 0
-    for passes in range(1, settings.max_iter + 1):
-        estimator.partial_fit(matrix, rows.labels, classes, rows.weights)
-        errors = np.average(_is_wrong(estimator, matrix, rows.labels), weights=rows.weights)
-        if errors < fewest:
-            fewest, best_pass = errors, passes
-            best = estimator.coef_.copy(), estimator.intercept_.copy()
-        if not errors or passes - best_pass >= settings.n_iter_no_change:
-            break
-    estimator.coef_, estimator.intercept_ = best
-    warning = (
-        f"did not converge in {passes:,} passes, so the classes may not be linearly separable; "
-        f"kept the best pass, which has {fewest:.1%} of the rows wrong or on the boundary. "
-        "Try logistic or mlp"
-    )
-    return Fitted(estimator, passes, warning if fewest else None)
+        random = np.random.RandomState(seed)
+        estimator = Perceptron(eta0=self.eta0, shuffle=self.shuffle, random_state=random)
+        matrix, classes = np.ascontiguousarray(rows.matrix), np.unique(rows.labels)
+        fewest, best_pass = np.inf, 0
+        for passes in range(1, self.max_iter + 1):
+            estimator.partial_fit(matrix, rows.labels, classes, rows.weights)
+            errors = np.average(_is_wrong(estimator, matrix, rows.labels), weights=rows.weights)
+            if errors < fewest:
+                fewest, best_pass = errors, passes
+                best = estimator.coef_.copy(), estimator.intercept_.copy()
+            if not errors or passes - best_pass >= self.n_iter_no_change:
+                break
+        estimator.coef_, estimator.intercept_ = best
+        warning = (
+            f"did not converge in {passes:,} passes, so the classes may not be linearly separable; "
+            f"kept the best pass, which has {fewest:.1%} of the rows wrong or on the boundary. "
+            "Try logistic or mlp"
+        )
+        return Fitted(estimator, passes, warning if fewest else None)
 
 
 def _is_wrong(estimator: Any, matrix: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -168,14 +142,6 @@ def _is_wrong(estimator: Any, matrix: np.ndarray, labels: np.ndarray) -> np.ndar
     return np.asarray((scores >= own[:, None]).sum(axis=1) > 1)
 
 
-PERCEPTRON = Learner(
-    "The perceptron: a linear score, corrected at each error.",
-    PerceptronSettings,
-    partial(fit_with, "perceptron", _perceptron, has_probabilities=False),
-    weighting="overall",
-)
-
-
 @dataclass(frozen=True, kw_only=True)
 class SvmSettings(FittedSettings):
     kernel: Literal["linear", "rbf"] = setting(
@@ -185,30 +151,22 @@ class SvmSettings(FittedSettings):
     gamma: float | Literal["scale", "auto"] = setting(
         "scale", "For rbf, how fast a vector's influence fades.", above=0, at_most=1e12
     )
+    has_probabilities: ClassVar = False
 
+    def fit(self, rows: EncodedRows, seed: int) -> Fitted:
+        from sklearn.svm import SVC, LinearSVC
 
-def _svm(settings: SvmSettings, seed: int, rows: EncodedRows) -> Fitted:
-    from sklearn.svm import SVC, LinearSVC
-
-    if settings.kernel == "linear":
-        # The primal solver draws no random numbers, which the dual shares between threads.
-        estimator = LinearSVC(C=settings.C, dual=False, max_iter=_LINEAR_ITERATIONS).fit(*rows)
-        is_stopped = estimator.n_iter_ >= _LINEAR_ITERATIONS
-        return Fitted(estimator, warning="did not converge; lower C" if is_stopped else None)
-    if len(rows.labels) > MAX_RADIAL_ROWS:
-        raise DataError(
-            f"svm with kernel=rbf takes at most {MAX_RADIAL_ROWS:,} rows, as its time grows with "
-            "their square; learn from a sample, or set kernel=linear"
-        )
-    return Fitted(SVC(C=settings.C, gamma=settings.gamma).fit(*rows))
-
-
-SVM = Learner(
-    "A support vector machine, linear or with an RBF kernel.",
-    SvmSettings,
-    partial(fit_with, "svm", _svm, has_probabilities=False),
-    weighting="overall",
-)
+        if self.kernel == "linear":
+            # The primal solver draws no random numbers, which the dual shares between threads.
+            estimator = LinearSVC(C=self.C, dual=False, max_iter=_LINEAR_ITERATIONS).fit(*rows)
+            is_stopped = estimator.n_iter_ >= _LINEAR_ITERATIONS
+            return Fitted(estimator, warning="did not converge; lower C" if is_stopped else None)
+        if len(rows.labels) > MAX_RADIAL_ROWS:
+            raise DataError(
+                f"svm with kernel=rbf takes at most {MAX_RADIAL_ROWS:,} rows, as its time grows "
+                "with their square; learn from a sample, or set kernel=linear"
+            )
+        return Fitted(SVC(C=self.C, gamma=self.gamma).fit(*rows))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -239,30 +197,36 @@ class MlpSettings(FittedSettings):
             )
         return tuple(map(int, sizes))
 
+    def fit(self, rows: EncodedRows, seed: int) -> Fitted:
+        from sklearn.neural_network import MLPClassifier
 
-def _mlp(settings: MlpSettings, seed: int, rows: EncodedRows) -> Fitted:
-    from sklearn.neural_network import MLPClassifier
-
-    widths = (rows.matrix.shape[1], *settings.layers(), len(set(rows.labels.tolist())))
-    n_weights = sum(before * after for before, after in pairwise(widths))
-    if n_weights > MAX_WEIGHTS:
-        raise SettingError(
-            f"this network would have {n_weights:,} weights, and the limit is {MAX_WEIGHTS:,}; "
-            "lower hidden_layer_sizes or max_categories"
-        )
-    given = asdict(settings) | {"hidden_layer_sizes": settings.layers()}
-    del given["max_categories"]
-    estimator = MLPClassifier(random_state=seed, **given)
-    try:
-        estimator.fit(*rows)
-    except ValueError as error:  # the weights overflowed
-        raise SettingError(f"mlp diverged; lower learning_rate_init ({error})") from error
-    return with_iterations(estimator, settings.max_iter)
+        widths = (rows.matrix.shape[1], *self.layers(), len(set(rows.labels.tolist())))
+        n_weights = sum(before * after for before, after in pairwise(widths))
+        if n_weights > MAX_WEIGHTS:
+            raise SettingError(
+                f"this network would have {n_weights:,} weights, and the limit is {MAX_WEIGHTS:,}; "
+                "lower hidden_layer_sizes or max_categories"
+            )
+        given = asdict(self) | {"hidden_layer_sizes": self.layers()}
+        del given["max_categories"]
+        estimator = MLPClassifier(random_state=seed, **given)
+        try:
+            estimator.fit(*rows)
+        except ValueError as error:  # the weights overflowed
+            raise SettingError(f"mlp diverged; lower learning_rate_init ({error})") from error
+        return with_iterations(estimator, self.max_iter)
 
 
-MLP = Learner(
-    "A neural network with hidden layers, by back-propagation.",
-    MlpSettings,
-    partial(fit_with, "mlp", _mlp),
-    weighting="overall",
+def _learner(name: str, settings: type[FittedSettings], summary: str) -> Learner:
+    return Learner(summary, settings, partial(fit_with, name), weighting="overall")
+
+
+LOGISTIC = _learner(
+    "logistic", LogisticSettings, "Logistic regression: a scorecard with probabilities."
 )
+LDA = _learner("lda", LdaSettings, "Linear discriminant analysis: a scorecard from class means.")
+PERCEPTRON = _learner(
+    "perceptron", PerceptronSettings, "The perceptron: a linear score, corrected at each error."
+)
+SVM = _learner("svm", SvmSettings, "A support vector machine, linear or with an RBF kernel.")
+MLP = _learner("mlp", MlpSettings, "A neural network with hidden layers, by back-propagation.")

@@ -1,6 +1,6 @@
 """The tree learners. They share one grower, which works level by level on coded columns.
 
-Settings       `learners`
+Settings       `learners`, which `building` carries out
 Code the rows  `sorting`
 Count          `counter` (the protocol, and GROUP BY), `row_counter`, `row_kernels`
 Find splits    `split_search`, `value_merging`, `intervals`

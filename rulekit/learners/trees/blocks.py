@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.kernels import inlined, lean_kernel
+from rulekit.kernels import lean_kernel
 from rulekit.language.block import Block, TestArrays
 from rulekit.language.rules import Op, Yields
 from rulekit.language.values import Value
 from rulekit.learners.trees.splits import GAP, LAST, Splits, offsets, ranges
-from rulekit.learners.trees.tree import LEAF, Schema, Tree
+from rulekit.learners.trees.tree import LEAF, Routes, Schema, Tree
 from rulekit.passes.forests import blocks_of
 
 _Operands = tuple[Value | tuple[Value, ...] | None, ...]
@@ -22,17 +22,6 @@ class _Rules(NamedTuple):
     split: np.ndarray  # that it tests a branch of, or LEAF for an `else`
     sees_gaps: np.ndarray  # whether a row with a gap in that split's column can get this far
     first: np.ndarray  # per root, and one more
-
-
-class _Shape(NamedTuple):
-    """Of each split."""
-
-    column: np.ndarray
-    first_child: np.ndarray
-    gap_child: np.ndarray
-    last_child: np.ndarray  # of the highest values, or of those that no key names
-    is_cut: np.ndarray  # into two, so that either side may be the `else`
-    ends_in_gaps: np.ndarray
 
 
 def to_blocks(tree: Tree) -> tuple[list[Block], np.ndarray]:
@@ -50,19 +39,11 @@ def to_blocks(tree: Tree) -> tuple[list[Block], np.ndarray]:
 
 
 def _lay_out(tree: Tree) -> _Rules:
-    splits, n, first_child = tree.splits, len(tree.split), tree.first_child
-    shape = _Shape(
-        splits.column,
-        first_child,
-        first_child[:-1] + splits.branch[splits.first_key[:-1]],
-        first_child[:-1] + splits.branch[splits.first_key[1:] - 1],
-        (splits.n_branches == 2) & (splits.above[splits.first_key[:-1] + 1] > 0),
-        _ends_in_gaps(tree.schema, splits),
-    )
+    n, ends_in_gaps = len(tree.split), _ends_in_gaps(tree.schema, tree.splits)
     node, depth, split = np.empty((3, n), np.int32)
     rules = _Rules(node, depth, split, np.empty(n, np.bool_), np.zeros(tree.n_roots + 1, np.int64))
-    work = np.ones((5, max(n, len(tree.schema.inputs))), np.int32)
-    _order_rules(tree.split, shape, rules, work)
+    work = np.ones((6, max(n, len(tree.schema.inputs))), np.int32)
+    _order_rules((tree.split, tree.splits, tree.first_child), ends_in_gaps, rules, work)
     return _Rules._make((*(field[: rules.first[-1]] for field in rules[:-1]), rules.first))
 
 
@@ -79,57 +60,48 @@ def _ends_in_gaps(schema: Schema, splits: Splits) -> np.ndarray:
 
 
 @lean_kernel
-def _order_rules(split: np.ndarray, shape: _Shape, out: _Rules, work: np.ndarray) -> None:
+def _order_rules(tree: Routes, ends_in_gaps: np.ndarray, out: _Rules, work: np.ndarray) -> None:
     """List the rules in the order of the text. `work` is all ones.
 
     An `else` that leads to a split is left out, and that split's rules take its place. A cut
     tests its smaller side, so that cuts nest no deeper than the logarithm of the leaves.
     """
-    size, nodes, depths, origins = work[0], work[1], work[2], work[3]
-    gapless_until = work[4]  # per column: the visit that ends the subtree which its gaps miss
+    (split, splits, first_child), size = tree, work[0]
+    gapless_until = work[1]  # per column: the visit that ends the subtree which its gaps miss
+    nodes, depths, origins, is_test = work[2], work[3], work[4], work[5]  # a stack
     for node in range(len(split) - 1, -1, -1):
         if split[node] != LEAF:
-            for child in range(shape.first_child[split[node]], shape.first_child[split[node] + 1]):
+            for child in range(first_child[split[node]], first_child[split[node] + 1]):
                 size[node] += size[child]
     n_rules = visit = 0
     for root in range(len(out.first) - 1):
-        nodes[0], depths[0], origins[0], height = root, 0, LEAF, 1
-        while height:
-            height, visit = height - 1, visit + 1
-            node, depth, origin = nodes[height], depths[height], origins[height]
-            is_test = origin != LEAF and node != _else_child(shape, origin, size)
-            s = split[node]
+        nodes[0], depths[0], origins[0], is_test[0], top = root, 0, LEAF, False, 1
+        while top:
+            top, visit = top - 1, visit + 1
+            node, depth, origin, s = nodes[top], depths[top], origins[top], split[nodes[top]]
             if origin != LEAF:
-                column = shape.column[origin]
+                column = splits.column[origin]
                 out.sees_gaps[n_rules] = visit >= gapless_until[column]
-                if node != shape.gap_child[origin]:
+                if node != first_child[origin] + splits.branch[splits.first_key[origin]]:
                     gapless_until[column] = max(gapless_until[column], visit + size[node])
-            if is_test or s == LEAF:
+            if is_test[top] or s == LEAF:
                 out.node[n_rules], out.depth[n_rules] = node, depth
-                out.split[n_rules] = origin if is_test else LEAF
+                out.split[n_rules] = origin if is_test[top] else LEAF
                 n_rules, depth = n_rules + 1, depth + 1
-            if s != LEAF:
-                rest = _else_child(shape, s, size)
-                nodes[height], depths[height], origins[height] = rest, depth, s
-                height += 1
-                stop = shape.first_child[s + 1]
-                for child in range(rest + 1 if shape.ends_in_gaps[s] else stop, stop):
-                    nodes[height], depths[height], origins[height] = child, depth, s
-                    height += 1
-                stop = rest if shape.ends_in_gaps[s] else stop
-                for child in range(stop - 1, shape.first_child[s] - 1, -1):
-                    if child != rest:
-                        nodes[height], depths[height], origins[height] = child, depth, s
-                        height += 1
+            if s == LEAF:
+                continue
+            # The `else` takes the gaps, or the highest values, or those that no key names.
+            first, last, gap_key = first_child[s], first_child[s + 1] - 1, splits.first_key[s]
+            rest = (
+                first + splits.branch[gap_key if ends_in_gaps[s] else splits.first_key[s + 1] - 1]
+            )
+            if last == first + 1 and splits.above[gap_key + 1] and not ends_in_gaps[s]:
+                rest -= size[first] > size[last]
+            for turn in range(last, first - 1, -1):
+                child = last + rest - turn if ends_in_gaps[s] else turn + 1
+                nodes[top] = rest if turn == last else turn if turn < rest else child
+                depths[top], origins[top], is_test[top], top = depth, s, turn != last, top + 1
         out.first[root + 1] = n_rules
-
-
-@inlined
-def _else_child(shape: _Shape, split: int, size: np.ndarray) -> int:
-    if shape.ends_in_gaps[split]:
-        return shape.gap_child[split]
-    last = shape.last_child[split]
-    return last - (shape.is_cut[split] and size[last - 1] > size[last])
 
 
 def branch_tests(
@@ -202,6 +174,5 @@ def _codes_by_branch(splits: Splits, first_branch: np.ndarray) -> tuple[np.ndarr
     real = ((splits.key != GAP) & (splits.key != LAST)).nonzero()[0]
     branch = first_branch.take(splits.split_of_key.take(real)) + splits.branch.take(real)
     order = branch.argsort(kind="stable")
-    return splits.key.take(real.take(order)), offsets(
-        np.bincount(branch, minlength=first_branch[-1])
-    )
+    sizes = np.bincount(branch, minlength=first_branch[-1])
+    return splits.key.take(real.take(order)), offsets(sizes)

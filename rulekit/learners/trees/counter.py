@@ -96,10 +96,9 @@ class GroupCounter:
         self._totals = [np.zeros((1, self.schema.width))]
         self._levels: list[Splits] = []
         self._tallies: Tallies | None = None
-        if self.schema.inputs:
-            self.open(np.zeros(1, np.int32))
-            root = self._gather(np.zeros(1, np.int32), np.zeros(1, np.int32))
-            self._totals = [self._sum(root, np.zeros(len(root.code), np.intp), 1)]
+        if self.schema.inputs:  # any column's tally adds up to the totals
+            self.open(first := np.zeros(1, np.int32))
+            self._totals = [self._sum(self._gather(first, first), 0, 1)]
         else:
             self._totals = [self.leaf_totals(Tree.of(self.schema, self._totals, []))]
         return self._totals[0]
@@ -173,5 +172,5 @@ class GroupCounter:
         picked = (array[entries] if len(array) else array for array in level[3:])
         return Tallies._make((nodes, columns, first.astype(np.uint32), *picked))
 
-    def _sum(self, tallies: Tallies, groups: np.ndarray, n_groups: int) -> np.ndarray:
+    def _sum(self, tallies: Tallies, groups: np.ndarray | int, n_groups: int) -> np.ndarray:
         return self.schema.totals(groups, n_groups, tallies.label, tallies.weight, tallies.amount)

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from rulekit.errors import DataError
 from rulekit.language.limits import MAX_COUNT_CELLS
 from rulekit.learners.trees.counter import Counter
 from rulekit.learners.trees.row_kernels import child_seeds
-from rulekit.learners.trees.split_search import entropy_of
 from rulekit.learners.trees.splits import (
     NO_COLUMN,
     NO_SPLITS,
@@ -21,6 +19,7 @@ from rulekit.learners.trees.splits import (
     UNDECIDED,
     Scorer,
     Splits,
+    entropy_of,
     first_best,
     offsets,
     shares,
@@ -31,46 +30,11 @@ from rulekit.threads import in_parallel, thread_count
 
 # A column is an identifier if it has more values than this, and this many for each row.
 _FEW_VALUES, _VALUES_PER_ROW = 10, 0.3
-
-
-class Candidates(NamedTuple):
-    """Each column's best split in some nodes, with a row for each node."""
-
-    gain: np.ndarray
-    spread: np.ndarray
-    column: np.ndarray
-    root_weight: np.ndarray  # one column: the weight of the node's whole tree
-
-
-# The merit of each candidate. The earliest of the best is chosen, unless that is -inf.
-Merit = Callable[[Candidates], np.ndarray]
-
-
-def by_gain(candidates: Candidates) -> np.ndarray:
-    return candidates.gain
-
-
-def by_gain_from(least: float, candidates: Candidates) -> np.ndarray:
-    return np.where(np.maximum(candidates.gain, 0) >= least, candidates.gain, -np.inf)
-
-
-def by_gain_ratio(n_levels: np.ndarray, candidates: Candidates) -> np.ndarray:
-    """The gain ratio of the candidates of at least average gain. Identifiers are a last resort."""
-    gain, usable = candidates.gain, candidates.gain > -TIE
-    if n_levels.max() > _FEW_VALUES:
-        most = np.maximum(_VALUES_PER_ROW * candidates.root_weight, _FEW_VALUES)
-        ordinary = usable & (n_levels[candidates.column] <= most)
-        usable = np.where((ordinary & (gain > TIE)).any(axis=1, keepdims=True), ordinary, usable)
-    gain = np.where(usable, gain, 0.0)
-    average = gain.sum(axis=1, keepdims=True) / np.maximum(usable.sum(axis=1, keepdims=True), 1)
-    eligible = gain > np.maximum(average - TIE, TIE)
-    return np.divide(gain, candidates.spread, out=np.full(gain.shape, -np.inf), where=eligible)
-
-
-Draw = Callable[..., np.ndarray]
-
 _MAX_CANDIDATES = 1 << 18  # held at once by a thread
 _MANY_CANDIDATES = 1 << 14
+
+# From a counter, some nodes, their seeds and the columns, to the columns that each node tries.
+Draw = Callable[..., np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -79,10 +43,11 @@ class Growth:
 
     ordered: Scorer
     nominal: Scorer
-    merit: Merit = by_gain
+    max_depth: int | None
     least_parent: float = 0.0  # the least weight in a node that is split
-    max_depth: int | None = None
     max_leaves: int | None = None
+    by_gain_ratio: bool = False
+    least_gain: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -91,10 +56,8 @@ class ColumnSearch:
 
     seeds: Sequence[int]  # one for each root
     columns: np.ndarray  # int32
-    # From a counter, some nodes, their seeds and the columns, to those that each node tries.
     draw: Draw | None = None
-    # Called with the depth and every candidate, for tracing.
-    watch: Callable[[int, Splits], None] | None = None
+    noted: list[tuple[int, Splits]] | None = None  # for a trace: each depth's candidates
 
 
 class LeafBudget:
@@ -104,40 +67,38 @@ class LeafBudget:
     """
 
     def __init__(self, max_leaves: int, n_roots: int) -> None:
-        self._max_splits = max_leaves - 1
-        self._gain: list[float] = []
-        self._under: list[list[int]] = [[] for _ in range(n_roots)]  # each root's split, if any
-        self._n_roots = n_roots
-        # For each node of the level, its parent split's place in `_under`.
-        self._parent = np.arange(n_roots)
-        self.kept = np.zeros(0, np.bool_)  # per split so far
-        self.in_reach = np.ones(n_roots, np.bool_)  # per node of the level
+        self._max_splits, self._n_roots = max_leaves - 1, n_roots
+        # For each node that is split: minus what that saves, the node, and its children.
+        self._splits: dict[int, tuple[float, int, range]] = {}
+        self._level = range(n_roots)  # its nodes, numbered as in the tree
 
-    def add(self, splits: Splits, weights: np.ndarray) -> None:
-        """Take note of one level's splits, given the weights of its nodes."""
-        numbers = np.arange(len(splits.node)) + len(self._gain)
+    def add(self, splits: Splits, weights: np.ndarray) -> np.ndarray:
+        """Take note of one level's splits, and say which of their children may yet be split."""
         # Single precision makes gains tie that differ only by the order of their sums.
         fraction, exponent = np.frexp(splits.gain * weights[splits.node])
-        self._gain += np.ldexp(fraction.astype(np.float32).astype(float), exponent).tolist()
-        for parent, split in zip(self._parent[splits.node].tolist(), numbers.tolist()):
-            self._under[parent].append(split)
-            self._under.append([])
-        self.kept = np.zeros(len(self._gain), np.bool_)
-        has_room = self.kept.copy()
-        for root in range(self._n_roots):
-            taken = self._best_first(root)
-            self.kept[taken] = True
-            has_room[taken[: self._max_splits - 1]] = True
-        self._parent = (numbers + self._n_roots).repeat(splits.n_branches)
-        self.in_reach = has_room[numbers].repeat(splits.n_branches)
+        saved = np.ldexp(fraction.astype(np.float32).astype(float), exponent).tolist()
+        nodes = (splits.node + self._level.start).tolist()
+        first = (offsets(splits.n_branches) + self._level.stop).tolist()
+        for node, gain, children in zip(nodes, saved, map(range, first, first[1:])):
+            self._splits[node] = -gain, node, children
+        self._level = range(first[0], first[-1])
+        has_room = self._best_first(self._max_splits - 1)
+        return np.array([node in has_room for node in nodes]).repeat(splits.n_branches)
 
-    def _best_first(self, root: int) -> list[int]:
-        taken: list[int] = []
-        queue = [(0.0, split) for split in self._under[root]]
-        while queue and len(taken) < self._max_splits:
-            taken.append(heapq.heappop(queue)[1])
-            for split in self._under[self._n_roots + taken[-1]]:
-                heapq.heappush(queue, (-self._gain[split], split))
+    def left_out(self) -> np.ndarray:
+        return np.array([*self._splits.keys() - self._best_first(self._max_splits)], np.intp)
+
+    def _best_first(self, n_splits: int) -> set[int]:
+        """The nodes that each tree would split first."""
+        taken: set[int] = set()
+        for root in self._splits.keys() & range(self._n_roots):
+            queue, most = [self._splits[root]], len(taken) + n_splits
+            while queue and len(taken) < most:
+                _, node, children = heapq.heappop(queue)
+                taken.add(node)
+                for child in children:
+                    if child in self._splits:
+                        heapq.heappush(queue, self._splits[child])
         return taken
 
 
@@ -148,15 +109,13 @@ def grow(counter: Counter, roots: np.ndarray, growth: Growth, search: ColumnSear
     seeds = np.array(search.seeds, np.uint64)
     budget = LeafBudget(growth.max_leaves, len(roots)) if growth.max_leaves else None
     root_weight = schema.weights(roots)  # for each node of the level
-    unsettled = root_weight.sum()
+    unsettled, in_reach = root_weight.sum(), np.ones(1, np.bool_)
     with progress("Growing the tree", unsettled) as advance:
         while len(levels) != growth.max_depth and len(search.columns):
             weights = schema.weights(totals[-1])
-            is_open = (weights >= growth.least_parent * (1 - TIE)) & (weights > 0)
+            is_open = (weights >= growth.least_parent * (1 - TIE)) & (weights > 0) & in_reach
             if not schema.is_regression:
                 is_open &= schema.weights(np.sign(totals[-1])) > 1
-            if budget:
-                is_open &= budget.in_reach
             nodes = is_open.nonzero()[0].astype(np.int32)
             advance(unsettled - (unsettled := weights[nodes].sum()))
             if not len(nodes) or not counter.open(nodes):
@@ -172,10 +131,10 @@ def grow(counter: Counter, roots: np.ndarray, growth: Growth, search: ColumnSear
             if search.draw:
                 seeds = child_seeds(seeds[splits.node], offsets(splits.n_branches))
             if budget:
-                budget.add(splits, weights)
+                in_reach = budget.add(splits, weights)
     counter.finish()
     tree = Tree.of(schema, totals, levels)
-    return tree.with_leaves(tree.splits.node[~budget.kept]) if budget else tree
+    return tree.with_leaves(budget.left_out()) if budget else tree
 
 
 def check_counts(n_nodes: int, schema: Schema) -> None:
@@ -204,7 +163,8 @@ class _LevelSearch:
         columns = np.broadcast_to(pool, (len(nodes), len(pool))) if drawn is None else drawn
         n_parts, costs = math.ceil(columns.size / _MAX_CANDIDATES), np.ones(len(nodes))
         # Small nodes take as long to choose among as to count, so the threads do both.
-        threads = thread_count() if columns.size > _MANY_CANDIDATES and not self.search.watch else 1
+        is_large = columns.size > _MANY_CANDIDATES and self.search.noted is None
+        threads = thread_count() if is_large else 1
         if threads > 1:
             weights = self.counter.schema.weights(self.totals)[nodes]
             n_parts, costs = math.ceil(n_parts / threads) * threads, 1 + weights / weights.mean()
@@ -214,17 +174,34 @@ class _LevelSearch:
 
     def _choose(self, nodes: np.ndarray, columns: np.ndarray) -> Splits:
         found, place = self._candidates(nodes, columns)
-        if self.search.watch:
-            self.search.watch(self.depth, found.take(place[columns != NO_COLUMN]))
-        gain = np.append(found.gain, -np.inf).take(place, mode="clip")
-        spread = np.append(found.spread, 0.0).take(place, mode="clip")
-        merit = self.growth.merit(Candidates(gain, spread, columns, self.root_weight[nodes, None]))
+        if self.search.noted is not None:
+            self.search.noted.append((self.depth, found.take(place[columns != NO_COLUMN])))
+        merit = np.append(found.gain, -np.inf).take(place, mode="clip")
+        if self.growth.by_gain_ratio:
+            spread = np.append(found.spread, 0.0).take(place, mode="clip")
+            merit = self._gain_ratios(nodes, columns, merit, spread)
+        if self.growth.least_gain > 0:
+            merit[merit < self.growth.least_gain] = -np.inf
         # Merits in the units of a target can be of any size, so their ties are wholly relative.
         least_scale = 0.0 if self.counter.schema.is_regression else 1.0
         rows = np.arange(len(nodes))
         best = merit[rows, merit.argmax(axis=1)]
         is_tied = merit >= (best - TIE * np.maximum(np.abs(best), least_scale))[:, None]
         return found.take(place[rows, is_tied.argmax(axis=1)][best > -np.inf])
+
+    def _gain_ratios(
+        self, nodes: np.ndarray, columns: np.ndarray, gain: np.ndarray, spread: np.ndarray
+    ) -> np.ndarray:
+        """Those of the candidates of at least average gain. Identifiers are a last resort."""
+        usable, n_levels = gain > -TIE, self.counter.schema.n_levels
+        if n_levels.max() > _FEW_VALUES:
+            most = np.maximum(_VALUES_PER_ROW * self.root_weight[nodes, None], _FEW_VALUES)
+            plain = usable & (n_levels[columns] <= most)
+            usable = np.where((plain & (gain > TIE)).any(axis=1, keepdims=True), plain, usable)
+        gain = np.where(usable, gain, 0.0)
+        average = gain.sum(axis=1) / np.maximum(usable.sum(axis=1), 1)
+        eligible = gain > np.maximum(average - TIE, TIE)[:, None]
+        return np.divide(gain, spread, out=np.full(gain.shape, -np.inf), where=eligible)
 
     def _candidates(self, nodes: np.ndarray, columns: np.ndarray) -> tuple[Splits, np.ndarray]:
         """The best split of each column of each node, and its place: past the end for NO_COLUMN."""

@@ -12,6 +12,7 @@ from rulekit.learners.trees.splits import (
     LARGEST,
     LAST,
     TIE,
+    Entries,
     Scorer,
     Splits,
     Tallies,
@@ -31,11 +32,9 @@ def quantile_scorer(counter: Counter, n_bins: int, scorer: Scorer) -> Scorer:
     columns = (~counter.schema.is_nominal).nonzero()[0].astype(np.int32)
     if not len(columns):
         return scorer
-    log.info(
-        "Cut %s into at most %d intervals of about equal weight before growing the tree.",
-        listed(quoted(counter.schema.inputs[column].name) for column in columns),
-        n_bins,
-    )
+    names = listed(quoted(counter.schema.inputs[column].name) for column in columns)
+    intervals = f"at most {n_bins} intervals of about equal weight"
+    log.info(f"Cut {names} into {intervals} before growing the tree.")
     counter.open(np.zeros(1, np.int32))
     # One split of the root for each column. Its branch is the bin, and GAP for a gap.
     bins = Splits.joined(counter.count(0 * columns, columns, partial(_quantiles, n_bins)))
@@ -112,11 +111,11 @@ def score_rule_sets(schema: Schema, least: float, totals: np.ndarray, tallies: T
         else:
             known = int(code.searchsorted(GAP, "right"))
             entries = code[known:], label[known:], weight[known:] * importance[label[known:]]
-            _mark_ends(*entries, least, is_end[known:], np.zeros((2, schema.width)))
+            _mark_ends(entries, least, is_end[known:], np.zeros((2, schema.width)))
             _write_cuts(out, t, code, is_end.nonzero()[0], GAP if has_gaps else LARGEST, has_gaps)
             is_end[known - 1] |= 0 < known < len(code)
         branch = offsets(is_end)
-        counts = schema.totals(branch[:-1], branch[-1] + 1, label, weight, None)
+        counts = schema.totals(branch[:-1], branch[-1] + 1, label, weight)
         if len(counts) > 1:
             out.gain[t] = -schema.losses(counts, schema.answers(counts)).sum() / weight.sum()
     return out.trimmed()
@@ -132,20 +131,13 @@ def _write_values(out: Splits, t: int, codes: np.ndarray) -> None:
 
 
 @lean_kernel
-def _mark_ends(
-    code: np.ndarray,
-    label: np.ndarray,
-    weight: np.ndarray,
-    least: float,
-    is_end: np.ndarray,
-    work: np.ndarray,
-) -> None:
+def _mark_ends(entries: Entries, least: float, is_end: np.ndarray, work: np.ndarray) -> None:
     """Mark the last entry of every interval but the last.
 
     An interval grows until its best class has the least weight, and then for as long as that is
     the best class of the next value too. Neighbours with one best class are joined.
     """
-    interval, value = work[0], work[1]
+    (code, label, weight), interval, value = entries, work[0], work[1]
     start = stop = 0
     earlier_best = -1
     while start < len(code):
@@ -164,10 +156,8 @@ def _mark_ends(
             for i in range(stop, end):
                 interval[label[i]] += weight[i]
             for i in range(stop, end):
-                lead = interval[label[i]] - interval[best]
-                if lead > TIE * interval[best] or (
-                    lead >= -TIE * interval[best] and label[i] < best
-                ):
+                lead, tie = interval[label[i]] - interval[best], TIE * interval[best]
+                if lead > tie or (lead >= -tie and label[i] < best):
                     best = signed(label[i])
             stop = end
         if start:

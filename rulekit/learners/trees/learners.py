@@ -48,39 +48,14 @@ grows until its best class has `min_interval` rows, and then while that class is
 value's best. Neighbours with the same best class are joined.
 """
 
-from __future__ import annotations
-
-import logging
-import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal
 
-import numpy as np
-
-from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import setting
-from rulekit.learners.trees.sorting import PARALLEL_CELLS, sorting_of
-from rulekit.progress import log, progress
 from rulekit.table.training import Training
-from rulekit.threads import in_parallel, thread_count
-from rulekit.wording import listed, quoted
-
-if TYPE_CHECKING:
-    from rulekit.learners.trees.counter import Counter
-    from rulekit.learners.trees.growing import ColumnSearch, Draw, Growth
-    from rulekit.learners.trees.tracing import Trace
-    from rulekit.learners.trees.tree import Tree
-
-# Small trees grow side by side, up to this many rows and cells in all, to share the work in Python.
-_BATCH_ROWS, _BATCH_CELLS = 1_200_000, 18_000_000
-_BATCH_COUNTS = 14_000_000  # and up to this many rows times classes
-# In C4.5, each side of a cut holds at least this share of the node's weight per class.
-_LEAST_SHARE = 0.1
 
 
 def max_depth_setting(default: int | None = None) -> Any:
@@ -97,23 +72,15 @@ def _intervals_setting(default: int) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TreeSettings(ABC):
+class TreeSettings:
     generalise: bool = setting(
         False, "Turn the tree into rules and drop the tests that do not help, as C4.5 does."
     )
     trace: bool = setting(False, "Print each node's candidates, and each decision to prune.")
 
-    @property
-    def rule_confidence(self) -> float:
-        """The confidence at which `generalise` judges a rule's tests."""
-        return 0.25
-
-    @abstractmethod
-    def build(self, counter: Counter, search: ColumnSearch, trace: Trace | None) -> Tree:
-        """Grow and prune."""
-
 
 def fit_tree(training: Training, settings: TreeSettings, seed: int) -> Program:
+    from rulekit.learners.trees.building import fit_counter
     from rulekit.learners.trees.row_counter import RowCounter
 
     if training.remote is None:
@@ -124,104 +91,10 @@ def fit_tree(training: Training, settings: TreeSettings, seed: int) -> Program:
         return fit_counter(counter, settings, seed)
 
 
-def fit_counter(counter: Counter, settings: TreeSettings, seed: int) -> Program:
-    from rulekit.learners.trees.blocks import to_blocks
-
-    (block,), _ = to_blocks(build_tree(counter, settings, [seed]))
-    return Program(counter.schema.declared, counter.schema.output, block)
-
-
-def build_tree(
-    counter: Counter, settings: TreeSettings, seeds: Sequence[int], draw: Draw | None = None
-) -> Tree:
-    from rulekit.learners.trees.growing import ColumnSearch
-    from rulekit.learners.trees.tracing import Trace
-
-    is_shown = settings.trace and len(seeds) == 1 and log.isEnabledFor(logging.INFO)
-    trace = Trace() if is_shown else None
-    columns = np.arange(len(counter.schema.inputs), dtype=np.int32)
-    search = ColumnSearch(seeds, columns, draw, trace.note if trace else None)
-    return settings.build(counter, search, trace)
-
-
-class Grown(NamedTuple):
-    block: Block
-    leaf: np.ndarray | None  # the outcome of every training row, whatever its weight
-
-
-def grow_trees(
-    training: Training,
-    settings: TreeSettings,
-    seeds: Sequence[int],
-    weights_of: Callable[[int], np.ndarray],
-    *,
-    max_features: int | None = None,
-    leaves: bool = False,
-) -> list[Grown]:
-    """One tree for each seed, with the row weights that `weights_of` gives for its index.
-
-    Those replace the training's own weights. Each node tries `max_features` random columns.
-    """
-    from rulekit.learners.trees.blocks import to_blocks
-    from rulekit.learners.trees.growing import check_counts
-    from rulekit.learners.trees.row_counter import RowCounter
-
-    # This sorts on every thread, before each batch takes one.
-    n_rows, n_columns = training.table.n_rows, max(len(sorting_of(training).columns), 1)
-    n_drawn = max_features or n_columns
-    draw = partial(RowCounter.draw, n_drawn=n_drawn) if n_drawn < n_columns else None
-
-    def grow_batch(batch: np.ndarray) -> list[Grown]:
-        weights = np.array([weights_of(index) for index in batch.tolist()])
-        counter = RowCounter(training, weights, n_drawn / n_columns)
-        tree = build_tree(counter, settings, [seeds[index] for index in batch], draw)
-        blocks, ends = to_blocks(tree)
-        n_leaves = max(block.n_outcomes for block in blocks)
-        check_counts(n_leaves * len(seeds), tree.schema)
-        advance(len(batch))
-        if not leaves:
-            return [Grown(block, None) for block in blocks]
-        outcome = np.empty(len(tree.split), np.int32)
-        outcome[ends] = np.concatenate([np.arange(block.n_outcomes) for block in blocks])
-        return list(map(Grown, blocks, outcome[counter.leaves(tree)]))
-
-    size = min(_BATCH_ROWS // n_rows, _BATCH_CELLS // (n_rows * n_columns))
-    size = min(size, _BATCH_COUNTS // (n_rows * (training.output.n_classes or 1)))
-    size = 1 if _grows_alone(settings) else max(size, 1)
-    threads = thread_count() if len(seeds) * n_rows * n_drawn > PARALLEL_CELLS else 1
-    n_batches = min(threads * math.ceil(len(seeds) / size / threads), len(seeds))
-    batches = np.array_split(np.arange(len(seeds)), n_batches)
-    with progress("Growing the trees", len(seeds)) as advance:
-        return [grown for batch in in_parallel(grow_batch, batches) for grown in batch]
-
-
-def _grows_alone(settings: TreeSettings) -> bool:
-    """Whether `build` needs a counter with one root, to cut at quantiles or to deal folds."""
-    match settings:
-        case ID3Settings() | ChaidSettings():
-            return True
-        case C45Settings(winnow=True) | CartSettings(ccp_alpha=None):
-            return True
-    return False
-
-
 @dataclass(frozen=True, kw_only=True)
 class ID3Settings(TreeSettings):
     intervals: int = _intervals_setting(5)
     max_depth: int | None = max_depth_setting()
-
-    def build(self, counter: Counter, search: ColumnSearch, trace: Trace | None) -> Tree:
-        from rulekit.learners.trees.growing import Growth, grow
-        from rulekit.learners.trees.intervals import quantile_scorer
-        from rulekit.learners.trees.split_search import score_values, scoring_for
-
-        roots = counter.start()
-        score = partial(score_values, scoring_for(counter, roots, "entropy", 0))
-        binned = quantile_scorer(counter, self.intervals, score)
-        tree = grow(counter, roots, Growth(binned, score, max_depth=self.max_depth), search)
-        if trace:
-            trace.show_gain_ratios(tree)
-        return tree
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -239,55 +112,6 @@ class C45Settings(TreeSettings):
     cut_penalty: bool = setting(True, "Charge a number's gain for the choice among its cuts.")
     subsets: bool = setting(False, "Group a category's values, instead of one branch for each.")
     winnow: bool = setting(False, "First drop the inputs that do not help on held-out rows.")
-
-    @property
-    def rule_confidence(self) -> float:
-        return self.confidence
-
-    def build(self, counter: Counter, search: ColumnSearch, trace: Trace | None) -> Tree:
-        from rulekit.learners.trees.growing import grow
-        from rulekit.learners.trees.pruning import BOUNDS, error_estimator, prune_by_error
-
-        if self.winnow:
-            search = replace(search, columns=self._winnowed(counter, search))
-        roots = counter.start()
-        tree = grow(counter, roots, self._growth(counter, roots), search)
-        if trace:
-            trace.show_gain_ratios(tree)
-        if not self.prune:
-            return tree
-        estimator = error_estimator(tree, BOUNDS[self.bound], self.confidence)
-        watch = trace.show_estimates if trace else None
-        return prune_by_error(tree, estimator, counter if self.raising else None, watch)
-
-    def _growth(self, counter: Counter, roots: np.ndarray) -> Growth:
-        from rulekit.learners.trees.growing import Growth, by_gain_ratio
-        from rulekit.learners.trees.split_search import score_cuts, score_values, scoring_for
-        from rulekit.learners.trees.value_merging import score_groupings
-
-        how = scoring_for(counter, roots, "entropy", self.min_samples_leaf)._replace(
-            gaps_apart=True, cut_penalty=self.cut_penalty, least_share=_LEAST_SHARE
-        )
-        n_levels = np.array([len(levels or ()) for levels in counter.schema.levels])
-        return Growth(
-            partial(score_cuts, how),
-            partial(score_groupings if self.subsets else score_values, how),
-            partial(by_gain_ratio, n_levels),
-            least_parent=2 * self.min_samples_leaf,
-            max_depth=self.max_depth,
-        )
-
-    def _winnowed(self, counter: Counter, search: ColumnSearch) -> np.ndarray:
-        from rulekit.learners.trees.pruning import winnow
-
-        def build(rows: Counter, columns: np.ndarray) -> Tree:
-            trial = replace(search, columns=columns, watch=None)
-            return replace(self, winnow=False, prune=True).build(rows, trial, None)
-
-        kept = winnow(counter, search.columns, search.seeds[0], build)
-        dropped = [counter.schema.inputs[c].name for c in np.setdiff1d(search.columns, kept)]
-        log.info("Winnowing dropped %s.", listed(map(quoted, dropped)) if dropped else "no input")
-        return kept
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -307,52 +131,10 @@ class CartSettings(TreeSettings):
     )
     folds: int = setting(10, "The number of folds that choose ccp_alpha.", at_least=2, at_most=100)
 
-    def build(self, counter: Counter, search: ColumnSearch, trace: Trace | None) -> Tree:
-        from rulekit.learners.trees import pruning
-
-        tree = self._grow(search, counter)
-        if trace:
-            trace.show_gains(tree)
-        if self.ccp_alpha == 0 or not len(tree.splits.node):
-            return tree
-        strength, alpha = pruning.strengths(tree), self.ccp_alpha
-        if alpha is None:
-            folds = counter.folds(self.folds, search.seeds[0])
-            grow = partial(self._grow, replace(search, watch=None))
-            alphas, losses = pruning.cross_validate(strength, folds, grow)
-            alpha = pruning.best_alpha(alphas, losses)
-            if trace:
-                trace.show_alphas(strength, alphas, losses, alpha)
-        if trace:
-            trace.show_strengths(tree, strength, alpha)
-        return pruning.pruned_at(tree, strength, alpha)
-
-    def _grow(self, search: ColumnSearch, counter: Counter) -> Tree:
-        from rulekit.learners.trees.growing import Growth, grow
-        from rulekit.learners.trees.split_search import score_cuts, score_subsets, scoring_for
-
-        roots = counter.start()
-        # The lowest settings mean no limit, so that rows may weigh less than 1.
-        least = self.min_samples_leaf if self.min_samples_leaf > 1 else 0
-        least_parent = self.min_samples_split if self.min_samples_split > 2 else 0
-        how = scoring_for(counter, roots, self.criterion, least)
-        growth = Growth(
-            partial(score_cuts, how),
-            partial(score_subsets, how),
-            least_parent=max(least_parent, 2 * least, 2 * counter.is_whole),
-            max_depth=self.max_depth,
-            max_leaves=self.max_leaf_nodes,
-        )
-        return grow(counter, roots, growth, search)
-
 
 @dataclass(frozen=True, kw_only=True)
 class StumpSettings(TreeSettings):
     criterion: Literal["gini", "entropy"] = setting("entropy", "The impurity of a mix of classes.")
-
-    def build(self, counter: Counter, search: ColumnSearch, trace: Trace | None) -> Tree:
-        cart = CartSettings(criterion=self.criterion, max_depth=1, ccp_alpha=0.0)
-        return cart.build(counter, search, trace)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -372,26 +154,6 @@ class ChaidSettings(TreeSettings):
     min_samples_leaf: int = setting(5, "The least weight of rows in a leaf.", at_least=1)
     min_samples_split: int = setting(10, "The least weight of rows in a node to split.", at_least=2)
 
-    def build(self, counter: Counter, search: ColumnSearch, trace: Trace | None) -> Tree:
-        from rulekit.learners.trees.growing import Growth, by_gain_from, grow
-        from rulekit.learners.trees.intervals import quantile_scorer
-        from rulekit.learners.trees.value_merging import Merging, score_merged
-
-        roots = counter.start()
-        how = Merging(float(self.alpha_merge), float(self.min_samples_leaf), self.bonferroni, False)
-        in_order = partial(score_merged, how._replace(is_ordered=True))
-        growth = Growth(
-            quantile_scorer(counter, self.intervals, in_order),
-            partial(score_merged, how),
-            partial(by_gain_from, -math.log(self.alpha_split)),
-            least_parent=max(self.min_samples_split, 2 * self.min_samples_leaf),
-            max_depth=self.max_depth,
-        )
-        tree = grow(counter, roots, growth, search)
-        if trace:
-            trace.show_tests(tree)
-        return tree
-
 
 @dataclass(frozen=True, kw_only=True)
 class OneRSettings(TreeSettings):
@@ -399,19 +161,6 @@ class OneRSettings(TreeSettings):
         6, "The least weight of its best class in each interval of a number.", at_least=1
     )
     trace: bool = setting(True, "Print every input's rules, with their errors.")
-
-    def build(self, counter: Counter, search: ColumnSearch, trace: Trace | None) -> Tree:
-        from rulekit.learners.trees.growing import Growth, grow
-        from rulekit.learners.trees.intervals import score_rule_sets
-
-        score = partial(score_rule_sets, counter.schema, float(self.min_interval))
-        growth = Growth(score, score, max_depth=1)
-        if trace:
-            search = replace(search, watch=partial(trace.show_rule_sets, counter))
-        tree = grow(counter, counter.start(), growth, search)
-        if trace:
-            trace.show_choice(tree)
-        return tree
 
 
 _tree_learner = partial(Learner, fit=fit_tree, is_tree=True, in_engine="counts")

@@ -9,6 +9,7 @@ import numpy as np
 from rulekit.kernels import lean_kernel
 from rulekit.learners.trees.counter import Counter
 from rulekit.learners.trees.splits import TIE, first_best
+from rulekit.learners.trees.tracing import show_estimates
 from rulekit.learners.trees.tree import LEAF, Tree
 from rulekit.progress import progress
 from rulekit.threads import in_parallel
@@ -19,8 +20,6 @@ _MARGIN = 0.1
 Bound = Callable[[np.ndarray, np.ndarray, float], np.ndarray]
 # From the totals of some leaves, and their roots, to what they will cost on new rows.
 Estimator = Callable[[np.ndarray, np.ndarray], np.ndarray]
-# Takes some nodes, and their estimated errors as a subtree, as a leaf, and as their largest branch.
-Watch = Callable[[np.ndarray, np.ndarray, np.ndarray, np.ndarray], None]
 
 
 def binomial_bound(errors: np.ndarray, weights: np.ndarray, confidence: float) -> np.ndarray:
@@ -43,9 +42,6 @@ def normal_bound(errors: np.ndarray, weights: np.ndarray, confidence: float) -> 
     return (errors + z * z / 2 + z * np.sqrt(variance + z * z / 4)) / (weights + z * z)
 
 
-BOUNDS: dict[str, Bound] = {"binomial": binomial_bound, "normal": normal_bound}
-
-
 def error_estimator(tree: Tree, bound: Bound, confidence: float) -> Estimator:
     """Estimates the cost of the errors seen, and of as many more as the bound allows."""
     schema, output, prices = tree.schema, tree.schema.output, None
@@ -64,32 +60,26 @@ def error_estimator(tree: Tree, bound: Bound, confidence: float) -> Estimator:
     return estimate
 
 
-def prune_by_error(
-    tree: Tree, estimate: Estimator, counter: Counter | None, watch: Watch | None = None
-) -> Tree:
+def prune_by_error(tree: Tree, estimate: Estimator, counter: Counter | None, trace: bool) -> Tree:
     """From the bottom up, replace subtrees by leaves or, given a counter, by their largest branch.
 
     Raising a branch changes the counts inside it, so a second pass replaces what no longer pays.
     """
     pruned = replace(tree, split=tree.split.copy(), totals=tree.totals.copy())
     as_leaf = estimate(tree.totals, tree.root)
-    if not _prune_upwards(pruned, as_leaf, estimate, counter, watch):
+    if not _prune_upwards(pruned, as_leaf, estimate, counter, trace):
         return pruned
     pruned = replace(pruned, totals=pruned.summed_up(pruned.totals))
     reached = pruned.nodes_under(np.arange(tree.n_roots))
     changed = reached[(pruned.totals[reached] != tree.totals[reached]).any(axis=1)]
     as_leaf[changed] = estimate(pruned.totals[changed], tree.root[changed])
     pruned = pruned.with_leaves(np.setdiff1d(np.arange(len(as_leaf)), reached, assume_unique=True))
-    _prune_upwards(pruned, as_leaf, estimate, None, watch)
+    _prune_upwards(pruned, as_leaf, estimate, None, trace)
     return pruned
 
 
 def _prune_upwards(
-    tree: Tree,
-    as_leaf: np.ndarray,
-    estimate: Estimator,
-    counter: Counter | None,
-    watch: Watch | None,
+    tree: Tree, as_leaf: np.ndarray, estimate: Estimator, counter: Counter | None, trace: bool
 ) -> bool:
     """Prune in place, and say whether any branch was raised."""
     best, weights = as_leaf.copy(), tree.totals.sum(axis=1)
@@ -110,9 +100,10 @@ def _prune_upwards(
                 owner = nodes.searchsorted(top[leaves])
                 rise = np.bincount(owner, estimates - best[leaves], len(nodes))
                 as_branch[tried] = (best[raised] + rise)[tried]
-        if watch:
-            watch(nodes, as_tree, leaf, as_branch)
-        is_leaf, is_raised = pruning_decisions(as_tree, leaf, as_branch)
+        is_leaf = leaf <= np.minimum(as_tree, as_branch) + _MARGIN
+        is_raised = ~is_leaf & (as_branch <= as_tree + _MARGIN)
+        if trace:
+            show_estimates(zip(nodes, as_tree, leaf, as_branch, is_leaf, is_raised))
         best[nodes] = np.where(is_leaf, leaf, np.where(is_raised, as_branch, as_tree))
         tree.split[nodes[is_leaf]] = LEAF
         if is_raised.any():
@@ -122,26 +113,14 @@ def _prune_upwards(
     return has_raised
 
 
-def pruning_decisions(
-    as_tree: np.ndarray, as_leaf: np.ndarray, as_branch: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Which nodes become leaves, and which give way to their largest branch."""
-    is_leaf = as_leaf <= np.minimum(as_tree, as_branch) + _MARGIN
-    return is_leaf, ~is_leaf & (as_branch <= as_tree + _MARGIN)
-
-
 def strengths(tree: Tree) -> np.ndarray:
     """For each inner node, the least alpha at which it is pruned away. Elsewhere it is -inf."""
     weights, strength = tree.schema.weights(tree.totals), np.full(len(tree.split), -np.inf)
     # How far each node's own split lowers the impurity of its whole tree.
     saved = np.append(tree.splits.gain, 0).clip(0)[tree.split] * weights / weights[tree.root]
-    left_child = tree.first_child[tree.split]
-    _find_strengths(tree.split, left_child, tree.parent, saved, strength, np.empty_like(left_child))
+    left_child = np.where(tree.split == LEAF, LEAF, tree.first_child[tree.split])
+    _find_strengths(left_child, tree.parent, saved, strength, np.empty_like(left_child))
     return strength
-
-
-def pruned_at(tree: Tree, strength: np.ndarray, alpha: float) -> Tree:
-    return tree.with_leaves((strength <= alpha * (1 + TIE)).nonzero()[0])
 
 
 def cross_validate(
@@ -162,16 +141,15 @@ def cross_validate(
         return alphas, np.sum(list(run(held_out_losses, folds)), axis=0)
 
 
-def best_alpha(alphas: np.ndarray, losses: np.ndarray) -> float:
-    """The largest of those with the least loss."""
-    return float(alphas[losses <= losses.min() + 1e-9 * np.abs(losses).max()][-1])
-
-
 def _held_out_losses(tree: Tree, held_out: Counter, alphas: np.ndarray) -> np.ndarray:
     schema, strength = tree.schema, strengths(tree)
     totals, answers = tree.summed_up(held_out.leaf_totals(tree)), schema.answers(tree.totals)
     parent = tree.parent[1:]
-    change = schema.loss_change(totals[1:], answers[parent], answers[1:])
+    totals, old, new = totals[1:], answers[parent], answers[1:]
+    if schema.is_regression:  # of the squared error
+        change = (new - old) * ((new + old) * totals[:, 0] - 2 * totals[:, 1])
+    else:
+        change = schema.losses(totals, new) - schema.losses(totals, old)
     order = strength[parent].argsort(kind="stable")
     # Going down from the strongest split, add up what each changes.
     kept = np.append(change[order][::-1].cumsum()[::-1], 0.0)
@@ -180,7 +158,6 @@ def _held_out_losses(tree: Tree, held_out: Counter, alphas: np.ndarray) -> np.nd
 
 @lean_kernel
 def _find_strengths(
-    split: np.ndarray,
     left_child: np.ndarray,
     parent: np.ndarray,
     saved: np.ndarray,
@@ -192,9 +169,9 @@ def _find_strengths(
     A node is as strong as the best mean saving of any subtree that starts at it. Taking in the
     splits that are stronger than the mean so far reaches that in a few rounds (Dinkelbach).
     """
-    for node in range(len(split) - 1, -1, -1):
+    for node in range(len(saved) - 1, -1, -1):
         mean = saved[node]
-        while split[node] != LEAF and mean > strength[node]:
+        while left_child[node] != LEAF and mean > strength[node]:
             strength[node], kept[0], n_kept, n_added, total = mean, node, 1, 0, 0.0
             while n_added < n_kept:
                 total += saved[kept[n_added]]
@@ -203,7 +180,7 @@ def _find_strengths(
                     n_kept += strength[child] > mean
                 n_added += 1
             mean = total / n_kept
-    for node in range(len(split)):
+    for node in range(len(saved)):
         strength[node] = min(strength[node], strength[parent[node]])
 
 
@@ -229,9 +206,8 @@ def winnow(
         nodes = nodes[tree.split[nodes] != LEAF]
         tested = tree.column[nodes]
         for column in np.unique(tested):
-            importance[column] += (
-                _loss(_ignoring_tests(tree, nodes[tested == column]), held_out) - loss
-            )
+            blind = _ignoring_tests(tree, nodes[tested == column])
+            importance[column] += _loss(blind, held_out) - loss
     kept = columns[importance[columns] > TIE * total]
     if not 0 < len(kept) < len(columns):
         return columns

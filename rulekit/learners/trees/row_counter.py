@@ -14,16 +14,17 @@ from rulekit.learners.trees import row_kernels
 from rulekit.learners.trees.row_kernels import BATCH, CodedRows, NodeRuns
 from rulekit.learners.trees.sorting import PARALLEL_CELLS, sorting_of
 from rulekit.learners.trees.splits import NO_COLUMN, Splits, Tallies, offsets, ranges, shares
-from rulekit.learners.trees.tree import Schema, Tree, descend
+from rulekit.learners.trees.tree import Schema, Tree
 from rulekit.table.training import Training
-from rulekit.threads import in_parallel, thread_count
+from rulekit.threads import in_parallel, in_slices, thread_count
 
 MAX_TARGET = 1e100  # so that sums of squares stay finite
 # To sort a node's rows afresh beats keeping a sorted list of a column with few codes, or of one
 # that few nodes try.
 _FEW_CODES, _RARELY_TRIED = 128, 0.12
 _TALLY_COST = 20  # in rows, for sharing out work
-
+_PARALLEL_ROWS = 5000  # the fewest in a thread's share
+_DESCENDING = 128  # rows at a time
 
 Result = TypeVar("Result")
 
@@ -57,9 +58,8 @@ class RowCounter:
         is_small = self.is_whole and weights.max(initial=0) < 256
         self.weights = weights = np.array(weights, np.uint8 if is_small else np.float64, order="C")
         label, target = _answers(training)
-        self._rows = CodedRows(
-            sorting.codes, sorting.n_codes, label, target, weights, self.schema.width
-        )
+        coded = sorting.codes, sorting.n_codes, self.schema.is_nominal
+        self._rows = CodedRows(*coded, label, target, weights, self.schema.width)
         self._n_rows = training.table.n_rows
         self.is_small = sorting.codes.size < PARALLEL_CELLS // 2
 
@@ -72,12 +72,11 @@ class RowCounter:
         list_of = (listed.cumsum() * listed).astype(np.int32)
         lists = np.empty((1 + np.count_nonzero(listed), first[-1]), np.uint32)
         np.concatenate(members, out=lists[0], casting="unsafe")
-        self._level = NodeRuns(
-            lists, list_of, first[:-1], first[1:], np.arange(n_roots, dtype="u4")
-        )
+        taken = np.empty((n_roots, self._n_rows), np.uint8)  # small, to stay in the cache
+        roots = np.arange(n_roots, dtype=np.uint32)
+        self._level = NodeRuns(lists, list_of, first[:-1], first[1:], roots, taken)
         self._level_runs = [(first[:-1], first[1:])]
         self._spare: list[_Scratch] = []
-        self._taken = np.empty((n_roots, self._n_rows), np.uint8)  # small, to stay in the cache
         self._n_current = 1  # how many of the lists are in order for this level
         self._first_child: np.ndarray | None = None
         return np.concatenate([self._totals(root, slice(None), 0, 1) for root in range(n_roots)])
@@ -93,11 +92,8 @@ class RowCounter:
 
         If all that a node draws are constant in it, it draws on until one is not.
         """
-        drawn, swaps = (
-            np.full((len(nodes), n_drawn), NO_COLUMN, np.int32),
-            np.empty(len(pool), "i8"),
-        )
-        row_kernels.draw(self._rows.codes, self._level, nodes, seeds, pool.copy(), drawn, swaps)
+        drawn = np.full((len(nodes), n_drawn), NO_COLUMN, np.int32)
+        row_kernels.draw(self._rows.codes, self._level, nodes, seeds, np.tile(pool, (2, 1)), drawn)
         return drawn
 
     def count(
@@ -119,16 +115,15 @@ class RowCounter:
         return list(chain.from_iterable(parts))
 
     def weigh(self, splits: Splits) -> np.ndarray:
-        return self._send(splits, offsets(splits.n_branches))[0]
+        return self._send(splits)[1]
 
     def divide(self, splits: Splits) -> np.ndarray:
-        level, first_child = self._level, offsets(splits.n_branches)
-        totals, sizes = self._send(splits, first_child)
-        before = offsets(sizes)
+        first_child, totals, sizes = self._send(splits)
+        level, before = self._level, offsets(sizes)
         shift = (level.start[splits.node] - before[first_child[:-1]]).repeat(splits.n_branches)
         start = (before[:-1] + shift).astype(np.uint32)
         root = level.root[splits.node].repeat(splits.n_branches)
-        self._level = NodeRuns(level.lists, level.list_of, start, start + sizes, root)
+        self._level = level._replace(start=start, stop=start + sizes, root=root)
         self._level_runs.append((start, self._level.stop))
         self._first_child, self._n_current = first_child, 0
         return totals
@@ -138,7 +133,7 @@ class RowCounter:
         # The rows of every node of the tree are now one run of the first list.
         self._order = self._level.lists[0].copy()
         self._runs = tuple(map(np.concatenate, zip(*self._level_runs)))
-        del self._level, self._level_runs, self._spare, self._taken
+        del self._level, self._level_runs, self._spare
 
     def recount_raised(
         self, tree: Tree, nodes: np.ndarray, raised: np.ndarray
@@ -150,7 +145,7 @@ class RowCounter:
             np.concatenate([start[raised], stop[nodes]]),
         )
         rows = self._order[places]
-        reached = descend(tree, self._rows.codes, rows, np.tile(raised, 2).repeat(np.diff(first)))
+        reached = self._descend(tree, rows, np.tile(raised, 2).repeat(np.diff(first)))
         is_reached = np.bincount(reached) > 0
         leaves, place = is_reached.nonzero()[0], is_reached.cumsum() - 1
         roots = tree.root[reached] if tree.n_roots > 1 else 0
@@ -158,27 +153,36 @@ class RowCounter:
 
     def leaf_totals(self, tree: Tree) -> np.ndarray:
         rows = self._members(0)
-        reached = descend(tree, self._rows.codes, rows, np.zeros_like(rows))
+        reached = self._descend(tree, rows, np.zeros_like(rows))
         return self._totals(0, rows, reached.astype(np.intp), len(tree.split))
 
     def folds(self, k: int, seed: int) -> Sequence[tuple["RowCounter", "RowCounter"]]:
-        rows, training = self._rows, self._training
-        weights = rows.weights[0] * 1.0 if rows.weights.size else np.ones(self._n_rows)
-        held_out = fold_weights(
-            rows.codes, training.target, weights, k, seed, training.copies is None
+        training, share = self._training, self._share_tried
+        weights = self.weights[0] * 1.0 if self.weights.size else np.ones(self._n_rows)
+        parts = fold_weights(
+            self._rows.codes, training.target, weights, k, seed, training.copies is None
         )
         return [
-            (
-                RowCounter(training, (weights - part)[None], self._share_tried),
-                RowCounter(training, part[None]),
-            )
-            for part in held_out
+            (RowCounter(training, (weights - part)[None], share), RowCounter(training, part[None]))
+            for part in parts
         ]
 
     def leaves(self, tree: Tree) -> np.ndarray:
         """For each root, the leaf of every row of the table."""
         roots, rows = np.indices((tree.n_roots, self._n_rows), np.uint32).reshape(2, -1)
-        return descend(tree, self._rows.codes, rows, roots).reshape(tree.n_roots, -1)
+        return self._descend(tree, rows, roots).reshape(tree.n_roots, -1)
+
+    def _descend(self, tree: Tree, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+        """The leaf that each row reaches from the node given for it."""
+        rows, nodes = rows.astype(np.uint32, copy=False), nodes.astype(np.uint32)
+        arrays = tree.split, tree.splits, tree.first_child
+
+        def descend(part: slice) -> None:
+            work = np.empty((3, _DESCENDING), np.uint32)
+            row_kernels.descend(self._rows, arrays, rows[part], nodes[part], work)
+
+        in_slices(descend, len(rows), _PARALLEL_ROWS)
+        return nodes
 
     def _members(self, root: int) -> np.ndarray:
         weights = self._rows.weights[root]
@@ -193,19 +197,17 @@ class RowCounter:
         amounts = weights * self._rows.target[rows] if self.schema.is_regression else None
         return self.schema.totals(groups, n, labels, weights, amounts)
 
-    def _send(self, splits: Splits, first_child: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        totals = np.zeros((first_child[-1], self.schema.width))
-        sizes = np.zeros(first_child[-1], np.uint32)
-        if splits.n_branches.max() > np.iinfo(self._taken.dtype).max:
-            self._taken = np.empty(self._taken.shape, np.uint32)
-        routes = self.schema.is_nominal, first_child, self._taken, totals, sizes
+    def _send(self, splits: Splits) -> row_kernels.Children:
+        first, level = offsets(splits.n_branches), self._level
+        out = first, np.zeros((first[-1], self.schema.width)), np.zeros(first[-1], np.uint32)
+        if splits.n_branches.max() > np.iinfo(level.taken.dtype).max:
+            self._level = level = level._replace(taken=np.empty(level.taken.shape, np.uint32))
 
         def send(part: slice, scratch: _Scratch) -> None:
-            bounds = part.start, part.stop
-            row_kernels.send(self._rows, self._level, splits, bounds, *routes, scratch.work)
+            row_kernels.send(self._rows, level, splits, (part.start, part.stop), out, scratch.work)
 
-        self._share_out(send, 4 * (self._level.stop - self._level.start)[splits.node])
-        return totals, sizes
+        self._share_out(send, 4 * (level.stop - level.start)[splits.node])
+        return out
 
     def _catch_up(self, n_lists: int) -> None:
         """Partition the first lists for this level. It is put off, as the last level needs few."""
@@ -217,8 +219,7 @@ class RowCounter:
                 columns = level.list_of.nonzero()[0][part]
                 row_kernels.fill_lists(self._rows, level, columns, scratch.work)
             else:
-                lists = level.lists[done:][part]
-                row_kernels.partition(lists, level, first_child, self._taken, scratch.work)
+                row_kernels.partition(level.lists[done:][part], level, first_child, scratch.work)
 
         sizes = level.stop - level.start
         self._share_out(update, np.full(max(n_lists - done, 0), sizes.sum()), int(sizes.max()))

@@ -1,20 +1,24 @@
-"""The kernels of `RowCounter`: tally a node's rows, partition them, and draw random columns."""
+"""The kernels of `RowCounter`: tally, route and partition rows, and draw random columns."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.kernels import helper, lean_kernel
-from rulekit.learners.trees.splits import Splits, Tallies, signed
-from rulekit.learners.trees.tree import branch_of
+from rulekit.kernels import helper, inlined, lean_kernel
+from rulekit.learners.trees.splits import GAP, Splits, Tallies, signed
+from rulekit.learners.trees.tree import LEAF, Routes
 
 BATCH = 1 << 17  # entries; the tallies of a batch are scored while they are still in the cache
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+# Each split's first child, and each child's totals and number of rows.
+Children = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class CodedRows(NamedTuple):
     codes: np.ndarray  # uint32 (columns, rows)
     n_codes: np.ndarray  # int64 per column
+    is_nominal: np.ndarray  # per column
     label: np.ndarray  # uint16 per row
     target: np.ndarray  # float64 per row; empty for a classifier
     weights: np.ndarray  # uint8 or float64 (roots, rows), or (roots, 0) if every weight is 1
@@ -30,6 +34,7 @@ class NodeRuns(NamedTuple):
     start: np.ndarray  # uint32 per node
     stop: np.ndarray
     root: np.ndarray  # uint32 per node
+    taken: np.ndarray  # (roots, rows): each row's latest branch
 
 
 @lean_kernel
@@ -58,9 +63,9 @@ def tally(
         if is_over:
             break
         if by_cells:
-            members, weights = level.lists[0, start : start + n], rows.weights[root]
-            used = _add_up(rows, rows.codes[column], weights, members, cells, n_cells, out, used)
-            looked_up = used
+            members = level.lists[0, start : start + n]
+            _add_up(rows, signed(column), signed(root), members, cells)
+            used = looked_up = _list_cells(cells, n_cells, rows.width, out, used)
         elif own_list:
             members, listed = level.lists[own_list, start : start + n], out.code[used:]
             for i in range(len(members)):
@@ -77,16 +82,14 @@ def tally(
 
 @helper
 def _add_up(
-    rows: CodedRows,
-    codes: np.ndarray,
-    weights: np.ndarray,
-    members: np.ndarray,
-    cells: np.ndarray,
-    n_cells: int,
-    out: Tallies,
-    used: int,
-) -> int:
-    """One entry for each code and class that occurs."""
+    rows: CodedRows, column: int, root: int, members: np.ndarray, cells: np.ndarray
+) -> None:
+    """Add up some rows in a cell for each code and class."""
+    codes, weights, n_cells = (
+        rows.codes[column],
+        rows.weights[root],
+        rows.n_codes[column] * rows.width,
+    )
     width, is_regression = np.uint32(rows.width), len(rows.target) > 0
     # Rows of one cell would wait for each other's sums, so a large node uses four sets in turn.
     is_large = 16 * n_cells < min(len(members), len(cells))
@@ -101,7 +104,12 @@ def _add_up(
     for cell in range(4 * n_cells - 1, n_cells - 1 if is_large else 4 * n_cells, -1):
         cells[cell - n_cells] += cells[cell]
         cells[cell] = 0.0
-    at = np.uint64(used)
+
+
+@helper
+def _list_cells(cells: np.ndarray, n_cells: int, width: int, out: Tallies, used: int) -> int:
+    """Move each cell that has weight into an entry."""
+    at, is_regression = np.uint64(used), len(out.amount) > 0
     for code in range(n_cells // width):
         first = np.uint64(code * width)
         if is_regression:
@@ -197,19 +205,16 @@ def send(
     level: NodeRuns,
     splits: Splits,
     part: tuple[int, int],
-    is_nominal: np.ndarray,
-    first_child: np.ndarray,
-    taken: np.ndarray,
-    totals: np.ndarray,
-    sizes: np.ndarray,
+    out: Children,
     by_code: np.ndarray,
 ) -> None:
     """At some of the splits, note each row's branch, and add up each child's totals and size."""
+    first_child, totals, sizes = out
     for s in range(part[0], part[1]):
         node, column = splits.node[s], splits.column[s]
         root, first_key, stop_key = level.root[node], splits.first_key[s], splits.first_key[s + 1]
-        codes, nominal, first = rows.codes[column], is_nominal[column], first_child[s]
-        members, branches = level.lists[0, level.start[node] : level.stop[node]], taken[root]
+        codes, nominal, first = rows.codes[column], rows.is_nominal[column], first_child[s]
+        members, branches = level.lists[0, level.start[node] : level.stop[node]], level.taken[root]
         if nominal and rows.n_codes[column] <= len(by_code):  # quicker than searching the keys
             for key in range(first_key, stop_key - 1):
                 by_code[splits.key[key]] = splits.branch[key]
@@ -217,7 +222,7 @@ def send(
                 branches[row] = by_code[codes[row]]
         else:
             for row in members:
-                branches[row] = branch_of(splits, first_key, stop_key, nominal, codes[row])
+                branches[row] = _branch_of(splits, first_key, stop_key, nominal, codes[row])
         weights, own_totals, own_sizes = rows.weights[root], totals[first:], sizes[first:]
         for row in members:
             branch, weight = branches[row], weights[row] if len(weights) else 1.0
@@ -229,16 +234,12 @@ def send(
 
 @lean_kernel
 def partition(
-    lists: np.ndarray,
-    children: NodeRuns,
-    first_child: np.ndarray,
-    taken: np.ndarray,
-    work: np.ndarray,
+    lists: np.ndarray, children: NodeRuns, first_child: np.ndarray, work: np.ndarray
 ) -> None:
     """Turn each parent's run of these lists into its children's runs, and keep their order."""
     for s in range(len(first_child) - 1):
         first, last = first_child[s], first_child[s + 1] - 1
-        start, branches = children.start[first], taken[children.root[first]]
+        start, branches = children.start[first], children.taken[children.root[first]]
         for own in range(len(lists)):
             run = lists[own, start : children.stop[last]]
             n, moved = len(run), np.uint64(0)
@@ -277,12 +278,11 @@ def draw(
     level: NodeRuns,
     nodes: np.ndarray,
     seeds: np.ndarray,
-    pool: np.ndarray,
+    work: np.ndarray,
     drawn: np.ndarray,
-    swaps: np.ndarray,
 ) -> None:
-    """A node's columns depend only on its seed, not on what else is being grown."""
-    members = level.lists[0]
+    """A node's columns depend only on its seed. The first row of `work` holds the pool."""
+    members, pool, swaps = level.lists[0], work[0], work[1]
     for place in range(len(nodes)):
         start, stop = level.start[nodes[place]], level.stop[nodes[place]]
         state, i, n_found = seeds[place], 0, 0
@@ -303,3 +303,46 @@ def draw(
             i += 1
         for undone in range(i - 1, -1, -1):
             pool[undone], pool[swaps[undone]] = pool[swaps[undone]], pool[undone]
+
+
+@inlined
+def _branch_of(splits: Splits, first_key: int, stop_key: int, is_nominal: bool, code: int) -> int:
+    at, left = np.uint64(first_key), np.uint64(stop_key - first_key)
+    if left == np.uint64(3):  # a cut, most often
+        at += np.uint64(code != GAP) + np.uint64(code > splits.key[at + np.uint64(1)])
+        left = np.uint64(1)
+    while left > np.uint64(1):
+        half = left >> np.uint64(1)
+        at += half * np.uint64(splits.key[at + half - np.uint64(1)] < code)
+        left -= half
+    if is_nominal and splits.key[at] != code:
+        at = np.uint64(stop_key - 1)
+    return splits.branch[at]
+
+
+@lean_kernel
+def descend(
+    table: CodedRows, tree: Routes, rows: np.ndarray, nodes: np.ndarray, work: np.ndarray
+) -> None:
+    """Move each row from its node to its leaf. Many go together, so that their reads overlap."""
+    (split, splits, first_child), codes, is_nominal = tree, table.codes, table.is_nominal
+    waiting, at_split, fetched = work[0], work[1], work[2]
+    n_waiting = started = np.uint64(0)
+    while n_waiting or started < len(rows):
+        while n_waiting < len(waiting) and started < len(rows):
+            waiting[n_waiting], at_split[n_waiting] = started, split[nodes[started]]
+            n_waiting += np.uint64(split[nodes[started]] != LEAF)
+            started += np.uint64(1)
+        for place in range(n_waiting):
+            fetched[place] = codes[np.uint32(splits.column[at_split[place]]), rows[waiting[place]]]
+        still = np.uint64(0)
+        for place in range(n_waiting):
+            i, s = waiting[place], at_split[place]
+            nominal = is_nominal[np.uint32(splits.column[s])]
+            first_key, stop_key = splits.first_key[s], splits.first_key[s + np.uint32(1)]
+            branch = _branch_of(splits, first_key, stop_key, nominal, fetched[place])
+            nodes[i] = node = np.uint32(first_child[s] + branch)
+            following = split[node]
+            waiting[still], at_split[still] = i, following
+            still += np.uint64(following != LEAF)
+        n_waiting = still

@@ -1,7 +1,7 @@
 """Sort each column once, into codes that every tree grown from the table shares."""
 
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -31,14 +31,14 @@ class Sorting:
         return values[1:], values[1:]
 
 
+@dataclass
 class _Shared:
     """The sorting of one table, made when it is first wanted."""
 
-    def __init__(self, declared: tuple[Input, ...] | None) -> None:
-        self.declared = declared
-        self.lock = threading.Lock()
-        self.sorting: Sorting | None = None
-        self.origin: tuple[Training, np.ndarray] | None = None
+    declared: tuple[Input, ...] | None
+    origin: tuple[Training, np.ndarray] | None = None  # a larger table, and its rows that are here
+    sorting: Sorting | None = None
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 _SHARED: WeakKeyDictionary[Table, _Shared] = WeakKeyDictionary()
@@ -52,18 +52,16 @@ def sorting_of(training: Training) -> Sorting:
         if shared.sorting is None and shared.origin is not None:
             whole, rows = sorting_of(shared.origin[0]), shared.origin[1]
             shared.sorting = replace(whole, codes=whole.codes.take(rows, axis=1))
-        elif shared.sorting is None:
-            shared.sorting = _sort(training)
+        shared.sorting = shared.sorting or _sort(training)
         return shared.sorting
 
 
 def take_sorted(training: Training, rows: np.ndarray) -> Training:
     """`training.take(rows)`, but a tree learner will reuse the sorting of the whole table."""
     part = training.take(rows)
-    _SHARED[part.table] = shared = _Shared(part.declared)
     # Rows that lack one of the codes of ordered text would number the others differently.
     if not any(column.order and column.codes for column in training.table.columns):
-        shared.origin = training, rows
+        _SHARED[part.table] = _Shared(part.declared, (training, rows))
     return part
 
 
@@ -94,9 +92,7 @@ def filled(column: Column, declared: Input) -> Column:
         return column
     if column.levels is None:
         return replace(column, values=np.where(gaps, np.float64(declared.default), column.values))
-    levels = (
-        column.levels if declared.default in column.levels else (*column.levels, declared.default)
-    )
+    levels = tuple(dict.fromkeys((*column.levels, declared.default)))
     codes = np.where(gaps, levels.index(declared.default), column.values)
     return replace(column, values=codes, levels=levels)
 
@@ -108,13 +104,9 @@ def _encode(column: Column, codes: np.ndarray) -> int:
         return len(column.levels) + 1
     values = np.ascontiguousarray(column.values, np.float64)
     gaps = np.isnan(values)
-    if gaps.any():
-        codes[gaps] = GAP
-        present = (~gaps).nonzero()[0]
-        order, ordered = _in_order(values[present])
-        order = present[order]
-    else:
-        order, ordered = _in_order(values)
+    order, ordered = _in_order(values[~gaps] if gaps.any() else values)
+    if len(order) < len(values):
+        codes[gaps], order = GAP, (~gaps).nonzero()[0][order]
     ranks = np.ones(len(order), np.uint32)
     ranks[1:] = ordered[1:] != ordered[:-1]
     codes[order] = np.add.accumulate(ranks, out=ranks)

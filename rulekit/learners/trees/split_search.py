@@ -13,16 +13,23 @@ from rulekit.learners.trees.splits import (
     LAST,
     TIE,
     UNDECIDED,
+    Entries,
     Splits,
     Tallies,
     signed,
+    x_log_x,
 )
 
-ENTROPY, GINI, VARIANCE = 0, 1, 2
+ENTROPY, GINI, VARIANCE, CHI_SQUARE = range(4)
 NO_CUT = -1
+MAX_EXHAUSTIVE = 8  # with three classes or more, every pair of sets is tried up to this many values
 
-_CRITERIA = {"entropy": ENTROPY, "gini": GINI, "variance": VARIANCE}
+_CRITERIA = {"entropy": ENTROPY, "gini": GINI, "chi-square": CHI_SQUARE}
 _MAX_TABLE = 1 << 21
+_MOST_ASKED = 25.0  # C4.5's cap on the weight that `least_share` asks for
+_POWER_STEPS = 8
+
+Cut = tuple[float, int, float]  # the fall in weighted impurity, the last entry, the weight up to it
 
 
 class Scoring(NamedTuple):
@@ -32,21 +39,15 @@ class Scoring(NamedTuple):
     gaps_apart: bool = False  # score the known values alone, and discount the gain, as C4.5 does
     cut_penalty: bool = False
     least_share: float = 0.0  # at a cut, of the node's weight per class; it asks for 25 at most
+    alpha: float = 1.0  # CHAID merges values while their p-value is above this
+    bonferroni: bool = False
+    in_order: bool = False  # only neighbours merge, and the gaps with any
 
 
 def scoring_for(counter: Counter, roots: np.ndarray, criterion: str, least: float) -> Scoring:
-    number = _CRITERIA["variance" if counter.schema.is_regression else criterion]
+    number = VARIANCE if counter.schema.is_regression else _CRITERIA[criterion]
     size = roots.sum(axis=1).max() + 1 if counter.is_whole and number == ENTROPY else 0
-    return Scoring(number, float(least), _xlogx_of(np.arange(min(size, _MAX_TABLE), dtype=float)))
-
-
-def entropy_of(totals: np.ndarray) -> np.ndarray:
-    """Each node's entropy, times its weight."""
-    return _xlogx_of(totals.sum(axis=1)) - _xlogx_of(totals).sum(axis=1)
-
-
-def _xlogx_of(values: np.ndarray) -> np.ndarray:
-    return values * np.log2(np.where(values > 0, values, 1))
+    return Scoring(number, float(least), x_log_x(np.arange(min(size, _MAX_TABLE), dtype=float)))
 
 
 @inlined
@@ -67,13 +68,30 @@ def put_key(out: Splits, at: int, key: int, branch: int) -> int:
 
 
 @inlined
-def load_totals(totals: np.ndarray, node: int, criterion: int, into: np.ndarray) -> float:
-    """Copy a node's totals, and return its weight."""
-    weight = 0.0
-    for k in range(totals.shape[1]):
-        into[k] = totals[node, k]
+def load_totals(
+    tallies: Tallies, t: int, totals: np.ndarray, gaps_apart: bool, into: np.ndarray
+) -> tuple[float, float, int]:
+    """Copy the totals of a tally's node, less the rows with a gap if those are kept apart.
+
+    Return the node's weight, the weight left out, and the first entry that is no gap.
+    """
+    weight, gaps, known = 0.0, 0.0, signed(tallies.first[t])
+    for k in range(len(into)):
+        into[k] = totals[tallies.node[t], k]
         weight += into[k]
-    return into[0] if criterion == VARIANCE else weight
+    while tallies.code[known] == GAP:
+        if gaps_apart:
+            into[tallies.label[known]] -= tallies.weight[known]
+            gaps += tallies.weight[known]
+        known += 1
+    return into[0] if len(tallies.amount) else weight, gaps, known
+
+
+@inlined
+def entries_of(tallies: Tallies, t: int, out: Splits) -> tuple[int, int]:
+    """Start on a tally, which has no keys so far, and return the range of its entries."""
+    out.first_key[t + 1] = out.first_key[t]
+    return signed(tallies.first[t]), signed(tallies.first[t + 1])
 
 
 @inlined
@@ -84,17 +102,16 @@ def floor_of(least: float, weight: float) -> float:
 
 @inlined
 def _entropy_cut(
-    code: np.ndarray,
-    label: np.ndarray,
-    weights: np.ndarray,
+    entries: Entries,
     weight: float,
     least: float,
     table: np.ndarray,
     work: np.ndarray,
-    counts: tuple[np.ndarray, np.ndarray],
-) -> tuple[float, int, float]:
-    """`best_cut` by entropy. It adds up weights in `counts`, and in the type that those have."""
-    on_left, in_all, terms, number = counts[0], counts[1], work[2], counts[0].dtype.type
+    counts: np.ndarray,
+) -> Cut:
+    """`best_cut` by entropy. It adds up weights in `counts`, which is `work` in some type."""
+    code, label, weights = entries
+    on_left, terms, in_all, number = counts[1], work[2], counts[3], counts.dtype.type
     for k in range(len(terms)):
         on_left[k], in_all[k], terms[k] = 0, work[0, k], xlogx(work[0, k], table)
     purity, tie, whole, left = xlogx(weight, table), TIE * weight, number(weight), number(0)
@@ -115,31 +132,24 @@ def _entropy_cut(
 
 @inlined
 def best_cut(
-    tallies: Tallies,
-    start: int,
-    stop: int,
-    weight: float,
-    least: float,
-    how: Scoring,
-    work: np.ndarray,
-) -> tuple[float, int, float]:
-    """The best entry to cut after: the fall in weighted impurity, the entry, the weight up to it.
+    tallies: Tallies, start: int, stop: int, weight: float, how: Scoring, work: np.ndarray
+) -> Cut:
+    """The best entry to cut after.
 
     `work` has four rows, and the first holds the totals to divide. Any rows that they count
     beyond these entries stay on the right.
     """
-    code, label = tallies.code[start:stop], tallies.label[start:stop]
-    weights, table = tallies.weight[start:stop], how.table
+    entries = tallies.code[start:stop], tallies.label[start:stop], tallies.weight[start:stop]
+    (code, label, weights), table = entries, how.table
+    least = max(how.least, min(how.least_share * weight / work.shape[1], _MOST_ASKED))
     least = floor_of(least, weight)
     most, tie = weight - least, TIE * weight
     best, at, best_left, left = -np.inf, NO_CUT, 0.0, 0.0
     if how.criterion == ENTROPY and weight < len(table):
         # Whole weights are counted in integers, which pass through memory much faster.
-        counts = work[1].view(np.int64), work[3].view(np.int64)
-        best, at, best_left = _entropy_cut(code, label, weights, weight, least, table, work, counts)
+        best, at, best_left = _entropy_cut(entries, weight, least, table, work, work.view(np.int64))
     elif how.criterion == ENTROPY:
-        sums = work[1], work[3]
-        best, at, best_left = _entropy_cut(code, label, weights, weight, least, table, work, sums)
+        best, at, best_left = _entropy_cut(entries, weight, least, table, work, work)
     elif how.criterion == GINI:
         left_squares = right_squares = 0.0
         for k in range(work.shape[1]):
@@ -171,9 +181,6 @@ def best_cut(
     return best, at if at == NO_CUT else start + at, best_left
 
 
-_MOST_ASKED = 25.0  # C4.5's cap on the weight that `least_share` asks for
-
-
 def score_cuts(how: Scoring, totals: np.ndarray, tallies: Tallies) -> Splits:
     out = Splits.blank(tallies, 3 * len(tallies.node))
     _score_cuts(tallies, totals, how, out, np.empty((4, totals.shape[1])))
@@ -184,25 +191,16 @@ def score_cuts(how: Scoring, totals: np.ndarray, tallies: Tallies) -> Splits:
 def _score_cuts(
     tallies: Tallies, totals: np.ndarray, how: Scoring, out: Splits, work: np.ndarray
 ) -> None:
-    code, used = tallies.code, 0
+    code, table = tallies.code, how.table
     for t in range(len(tallies.node)):
-        out.first_key[t + 1] = used
-        start, stop = signed(tallies.first[t]), signed(tallies.first[t + 1])
+        start, stop = entries_of(tallies, t, out)
         if code[start] == code[stop - 1]:
             continue
-        weight = scored = load_totals(totals, tallies.node[t], how.criterion, work[0])
-        known = start
-        while code[known] == GAP:
-            if how.gaps_apart:
-                work[0, tallies.label[known]] -= tallies.weight[known]
-                scored -= tallies.weight[known]
-            known += 1
-        least = max(how.least, min(how.least_share * scored / totals.shape[1], _MOST_ASKED))
-
+        weight, gaps, known = load_totals(tallies, t, totals, how.gaps_apart, work[0])
         # Unless the gaps are kept apart, try them on the right and then on the left.
         gain, at, left, gap_branch = -np.inf, NO_CUT, 0.0, LARGEST
         for attempt in range(1 if how.gaps_apart or known == start else 2):
-            found = best_cut(tallies, start if attempt else known, stop, scored, least, how, work)
+            found = best_cut(tallies, start if attempt else known, stop, weight - gaps, how, work)
             tie = TIE * (abs(gain) if how.criterion == VARIANCE else weight)
             if found[1] != NO_CUT and (at == NO_CUT or found[0] > gain + tie):
                 gain, at, left = found
@@ -215,14 +213,13 @@ def _score_cuts(
             gain -= math.log2(_count_changes(code[known:stop]))
         out.gain[t], out.n_branches[t] = gain / weight, 2
         if how.gaps_apart:
-            parts = xlogx(left, how.table) + xlogx(scored - left, how.table)
-            parts += xlogx(weight - scored, how.table)
-            out.spread[t] = (xlogx(weight, how.table) - parts) / weight
-        used = put_key(out, used, GAP, gap_branch)
+            parts = xlogx(left, table) + xlogx(weight - gaps - left, table) + xlogx(gaps, table)
+            out.spread[t] = (xlogx(weight, table) - parts) / weight
+        used = put_key(out, signed(out.first_key[t]), GAP, gap_branch)
         if at >= known:
             out.above[used] = code[at + 1]
             used = put_key(out, used, code[at], 0)
-        out.first_key[t + 1] = used = put_key(out, used, LAST, 1)
+        out.first_key[t + 1] = put_key(out, used, LAST, 1)
 
 
 @helper
@@ -246,16 +243,10 @@ def _score_values(
     code, label, table = tallies.code, tallies.label, how.table
     known, counts = work[0], work[1]
     for t in range(len(tallies.node)):
-        out.first_key[t + 1] = out.first_key[t]
-        i, stop = signed(tallies.first[t]), signed(tallies.first[t + 1])
-        if code[i] == code[stop - 1]:
+        start, stop = entries_of(tallies, t, out)
+        if code[start] == code[stop - 1]:
             continue
-        weight = load_totals(totals, tallies.node[t], ENTROPY, known)
-        least, gaps = floor_of(how.least, weight), 0.0
-        while code[i] == GAP:
-            known[label[i]] -= tallies.weight[i]
-            gaps += tallies.weight[i]
-            i += 1
+        weight, gaps, i = load_totals(tallies, t, totals, True, known)
         used = put_key(out, signed(out.first_key[t]), GAP, UNDECIDED if gaps else LARGEST)
         purity = sizes = 0.0
         n_branches = n_large = 0
@@ -271,7 +262,7 @@ def _score_values(
             sizes += xlogx(size, table)
             used = put_key(out, used, code[first], n_branches)
             n_branches += 1
-            n_large += size >= least
+            n_large += size >= floor_of(how.least, weight)
         if n_large >= 2:
             for k in range(len(known)):
                 purity -= xlogx(known[k], table)
@@ -279,9 +270,6 @@ def _score_values(
             out.spread[t] = (xlogx(weight, table) - sizes - xlogx(gaps, table)) / weight
             out.n_branches[t] = n_branches
             out.first_key[t + 1] = put_key(out, used, LAST, LARGEST)
-
-
-_POWER_STEPS = 8
 
 
 class NominalValues(NamedTuple):
@@ -292,14 +280,14 @@ class NominalValues(NamedTuple):
     key: np.ndarray  # what it is ordered by
     order: np.ndarray
     group: np.ndarray  # where a scorer has put it
-    axis: np.ndarray  # two rows with a place for each class
+    sums: np.ndarray  # for each class: the four rows of `best_cut`, then two of `order_values`
 
     @classmethod
     def room_for(cls, tallies: Tallies, width: int) -> "NominalValues":
         n = int((tallies.first[1:] - tallies.first[:-1]).max()) + 1
         first, order, group = np.empty((3, n), np.uint32)
         size, key = np.empty((2, n))
-        return cls(first, size, key, order, group, np.empty((2, width)))
+        return cls(first, size, key, order, group, np.empty((6, width)))
 
 
 @helper
@@ -319,7 +307,7 @@ def list_values(tallies: Tallies, start: int, stop: int, values: NominalValues) 
 def order_values(tallies: Tallies, values: NominalValues, n: int, totals: np.ndarray) -> None:
     """Order by the mean, by the share of one of two classes, or by the first principal component
     of the shares of more. The best split into two is a cut in the first two of these orders."""
-    axis, turned, is_regression = values.axis[0], values.axis[1], len(tallies.amount) > 0
+    axis, turned, is_regression = values.sums[4], values.sums[5], len(tallies.amount) > 0
     for k in range(len(axis)):
         axis[k] = math.sqrt(totals[k] * (k + 1)) * (k % 3 - 0.9) if len(axis) > 2 else k
     for _ in range(_POWER_STEPS if len(axis) > 2 else 1):
@@ -337,10 +325,9 @@ def order_values(tallies: Tallies, values: NominalValues, n: int, totals: np.nda
             weight, centre = weight + values.size[v], centre + total
         if len(axis) > 2:
             for v in range(n):
+                apart = values.key[v] - centre / weight
                 for i in range(values.first[v], values.first[v + 1]):
-                    turned[tallies.label[i]] += tallies.weight[i] * (
-                        values.key[v] - centre / weight
-                    )
+                    turned[tallies.label[i]] += tallies.weight[i] * apart
             axis, turned = turned, axis
     for v in range(n):
         values.order[v] = v
@@ -366,16 +353,12 @@ def _sort_by_key(order: np.ndarray, key: np.ndarray, n: int) -> None:
             order[j] = item
 
 
-# With three classes or more, every pair of sets is tried up to this many values.
-MAX_EXHAUSTIVE = 8
-
-
 def score_subsets(how: Scoring, totals: np.ndarray, tallies: Tallies) -> Splits:
     out = Splits.blank(tallies, tallies.room_for_values)
     values = NominalValues.room_for(tallies, totals.shape[1])
     entries = (np.empty(min(len(array), len(values.first)), array.dtype) for array in tallies[3:])
     ordered = Tallies._make((*tallies[:3], *entries))
-    _score_subsets(tallies, totals, how, out, values, ordered, np.empty((4, totals.shape[1])))
+    _score_subsets(tallies, totals, how, out, values, ordered)
     return out.trimmed()
 
 
@@ -387,21 +370,20 @@ def _score_subsets(
     out: Splits,
     values: NominalValues,
     ordered: Tallies,
-    work: np.ndarray,
 ) -> None:
+    work = values.sums
     for t in range(len(tallies.node)):
-        out.first_key[t + 1] = used = signed(out.first_key[t])
-        start, stop = signed(tallies.first[t]), signed(tallies.first[t + 1])
+        start, stop = entries_of(tallies, t, out)
         if tallies.code[start] == tallies.code[stop - 1]:
             continue
-        weight = load_totals(totals, tallies.node[t], how.criterion, work[0])
+        weight, used = load_totals(tallies, t, totals, False, work[0])[0], signed(out.first_key[t])
         n = list_values(tallies, start, stop, values)
         if totals.shape[1] > 2 and n <= MAX_EXHAUSTIVE:
-            gain = _try_all(tallies, values, n, weight, how, work)
+            gain = _try_all(tallies, values, n, weight, how)
         else:
             order_values(tallies, values, n, work[0])
             _reorder(tallies, values, n, ordered)
-            gain, at, _ = best_cut(ordered, signed(0), stop - start, weight, how.least, how, work)
+            gain, at, _ = best_cut(ordered, signed(0), stop - start, weight, how, work)
             for rank in range(n if at != NO_CUT else 0):
                 values.group[values.order[rank]] = rank > ordered.code[at]
         if gain == -np.inf:
@@ -430,11 +412,9 @@ def _reorder(tallies: Tallies, values: NominalValues, n: int, ordered: Tallies) 
 
 
 @helper
-def _try_all(
-    tallies: Tallies, values: NominalValues, n: int, weight: float, how: Scoring, work: np.ndarray
-) -> float:
+def _try_all(tallies: Tallies, values: NominalValues, n: int, weight: float, how: Scoring) -> float:
     """Visit every set without the last value, moving one value at a time, as in a Gray code."""
-    totals, counts = work[0], work[1]
+    totals, counts = values.sums[0], values.sums[1]
     for k in range(len(totals)):
         counts[k] = 0.0
     before = _purity(totals, counts, 0.0, weight, how)
@@ -449,7 +429,7 @@ def _try_all(
         for i in range(values.first[v], values.first[v + 1]):
             counts[tallies.label[i]] += sign * tallies.weight[i]
         if least <= left <= weight - least:
-            gain = _purity(totals, counts, left, weight, how) - before
+            gain = _purity(totals, counts, left, weight - left, how) - before
             if gain > best + TIE * weight:
                 best, best_set = gain, chosen
     for v in range(n):
@@ -459,7 +439,7 @@ def _try_all(
 
 @helper
 def _purity(
-    totals: np.ndarray, counts: np.ndarray, left: float, weight: float, how: Scoring
+    totals: np.ndarray, counts: np.ndarray, left: float, right: float, how: Scoring
 ) -> float:
     """Minus the weighted impurity of two sides, but for a constant. `counts` are on the left."""
     on_left = on_right = 0.0
@@ -467,8 +447,8 @@ def _purity(
         for k in range(len(totals)):
             on_left += xlogx(counts[k], how.table)
             on_right += xlogx(totals[k] - counts[k], how.table)
-        return on_left + on_right - xlogx(left, how.table) - xlogx(weight - left, how.table)
+        return on_left + on_right - xlogx(left, how.table) - xlogx(right, how.table)
     for k in range(len(totals)):
         on_left += counts[k] * counts[k]
         on_right += (totals[k] - counts[k]) * (totals[k] - counts[k])
-    return (on_left / left if left else 0.0) + on_right / (weight - left)
+    return (on_left / left if left else 0.0) + on_right / right

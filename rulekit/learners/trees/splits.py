@@ -5,7 +5,7 @@ index of its level, or of its value among the column's values in order.
 """
 
 from collections.abc import Callable, Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ UNDECIDED = -2  # rows with a gap, which follow the branch that suits them best
 
 # Scores closer than this are tied. It absorbs the order of sums, which differs between counters.
 TIE = 1e-10
+
+Entries = tuple[np.ndarray, np.ndarray, np.ndarray]  # the codes, labels and weights of a tally
 
 
 class Tallies(NamedTuple):
@@ -67,37 +69,23 @@ class Splits(NamedTuple):
     def blank(cls, tallies: Tallies, room: int) -> "Splits":
         """No split for any tally yet, and room for a scorer to write this many keys."""
         n = len(tallies.node)
-        return cls(
-            tallies.node,
-            tallies.column,
-            np.full(n, -np.inf),
-            np.zeros(n),
-            np.zeros(n, np.int32),
-            np.zeros(n + 1, np.uint32),
-            np.empty(room, np.uint32),
-            np.zeros(room, np.uint32),
-            np.empty(room, np.int32),
-        )
+        figures = np.full(n, -np.inf), np.zeros(n), np.zeros(n, np.int32)
+        keys = np.empty(room, np.uint32), np.zeros(room, np.uint32), np.empty(room, np.int32)
+        return cls(tallies.node, tallies.column, *figures, np.zeros(n + 1, np.uint32), *keys)
 
     @classmethod
     def joined(cls, parts: Sequence["Splits"]) -> "Splits":
         if len(parts) == 1:
             return parts[0]
-        fields = dict(zip(cls._fields, zip(*parts)))
-        ends, n_keys = [np.zeros(1, np.uint32)], 0
-        for part in parts:
-            ends.append(part.first_key[1:] + n_keys)
-            n_keys += len(part.key)
-        fields["first_key"] = tuple(ends)
-        return cls(*map(np.concatenate, fields.values()))
+        fields, before = list(zip(*parts)), accumulate((len(p.key) for p in parts), initial=0)
+        ends = (part.first_key[1:] + n_keys for part, n_keys in zip(parts, before))
+        fields[cls._fields.index("first_key")] = (np.zeros(1, np.uint32), *ends)
+        return cls(*map(np.concatenate, fields))
 
     def trimmed(self) -> "Splits":
         """Without the room that a scorer did not use."""
-        used = self.first_key[-1]
-        keys = (array[:used] for array in self[6:])
-        return Splits._make(
-            (*self[:6], *(map(np.copy, keys) if 2 * used < len(self.key) else keys))
-        )
+        keys = (array[: self.first_key[-1]].copy() for array in self[6:])
+        return Splits._make((*self[:6], *keys))
 
     def take(self, chosen: np.ndarray) -> "Splits":
         keys, first_key = ranges(self.first_key[chosen], self.first_key[chosen + 1])
@@ -145,3 +133,12 @@ def first_best(scores: np.ndarray, first: np.ndarray, tie: float = 0.0) -> np.nd
     highest = np.maximum.reduceat(scores, starts).repeat(first[1:] - starts)
     near = (scores >= highest - tie).nonzero()[0]
     return near[near.searchsorted(starts)]
+
+
+def entropy_of(totals: np.ndarray) -> np.ndarray:
+    """Each node's entropy, times its weight."""
+    return x_log_x(totals.sum(axis=1)) - x_log_x(totals).sum(axis=1)
+
+
+def x_log_x(values: np.ndarray) -> np.ndarray:
+    return values * np.log2(np.where(values > 0, values, 1))

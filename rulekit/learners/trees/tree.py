@@ -1,4 +1,4 @@
-"""A grown tree, or several side by side, in arrays; and the routing of coded rows down it."""
+"""A grown tree, or several side by side, in arrays."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -7,28 +7,20 @@ from itertools import pairwise
 
 import numpy as np
 
-from rulekit.kernels import inlined, lean_kernel
+from rulekit.kernels import lean_kernel
 from rulekit.language.program import Input, Output
 from rulekit.language.values import Kind, Value
 from rulekit.learners.shared.cuts import short_cuts
 from rulekit.learners.shared.recoding import Recoding
-from rulekit.learners.trees.splits import (
-    GAP,
-    LARGEST,
-    NO_SPLITS,
-    Splits,
-    offsets,
-    ranges,
-    signed,
-)
+from rulekit.learners.trees.splits import GAP, LARGEST, NO_SPLITS, Splits, offsets, ranges, signed
 from rulekit.passes.combining import cheapest
-from rulekit.threads import in_parallel, in_slices
+from rulekit.threads import in_parallel
 
 LEAF = -1
 
 _PARALLEL_CUTS = 2000
-_PARALLEL_ROWS = 5000  # the fewest in a thread's share
-_BATCH_ROWS = 128  # rows that descend together, so that their reads from memory overlap
+
+Routes = tuple[np.ndarray, Splits, np.ndarray]  # a tree's `split`, `splits` and `first_child`
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +44,10 @@ class Schema:
     def is_nominal(self) -> np.ndarray:
         return np.array([levels is not None for levels in self.levels], np.bool_)
 
+    @cached_property
+    def n_levels(self) -> np.ndarray:
+        return np.array([len(levels or ()) for levels in self.levels])
+
     @property
     def is_regression(self) -> bool:
         return self.output.classes is None
@@ -67,7 +63,7 @@ class Schema:
         n_groups: int,
         labels: np.ndarray,
         weights: np.ndarray,
-        amounts: np.ndarray | None,
+        amounts: np.ndarray | None = None,
     ) -> np.ndarray:
         """Add up rows, or entries of a tally, by the group that each belongs to."""
         cells = groups * self.width + labels
@@ -92,12 +88,6 @@ class Schema:
         if self.output.costs:
             return (totals * self.output.cost_matrix().T[answers]).sum(axis=1)
         return totals.sum(axis=1) - totals[np.arange(len(totals)), answers]
-
-    def loss_change(self, totals: np.ndarray, old: np.ndarray, new: np.ndarray) -> np.ndarray:
-        """How much more each node's rows cost, or their squared error is, under a new answer."""
-        if self.is_regression:
-            return (new - old) * ((new + old) * totals[:, 0] - 2 * totals[:, 1])
-        return self.losses(totals, new) - self.losses(totals, old)
 
 
 @dataclass(frozen=True, eq=False)
@@ -242,69 +232,8 @@ def _follow_largest(splits: Splits, first_child: np.ndarray, weights: np.ndarray
                 splits.branch[key] = largest
 
 
-def descend(tree: Tree, codes: np.ndarray, rows: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """The leaf that each row reaches from the node given for it."""
-    nodes = nodes.astype(np.uint32)
-    rows = rows.astype(np.uint32, copy=False)
-    arrays = tree.split, tree.splits, tree.first_child, tree.schema.is_nominal, codes
-
-    def descend_part(part: slice) -> None:
-        _descend(*arrays, rows[part], nodes[part], np.empty((3, _BATCH_ROWS), np.uint32))
-
-    in_slices(descend_part, len(rows), _PARALLEL_ROWS)
-    return nodes
-
-
 def branches_of(splits: Splits, schema: Schema, which: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The branch that each code takes at the split given for it."""
     at = (splits.split_of_key << 32 | splits.key).searchsorted(which << 32 | codes)
     has_no_key = schema.is_nominal[splits.column[which]] & (splits.key[at] != codes)
     return splits.branch[np.where(has_no_key, splits.first_key[which + 1] - 1, at)]
-
-
-@inlined
-def branch_of(splits: Splits, first_key: int, stop_key: int, is_nominal: bool, code: int) -> int:
-    at, left = np.uint64(first_key), np.uint64(stop_key - first_key)
-    if left == np.uint64(3):  # a cut, most often
-        at += np.uint64(code != GAP) + np.uint64(code > splits.key[at + np.uint64(1)])
-        left = np.uint64(1)
-    while left > np.uint64(1):
-        half = left >> np.uint64(1)
-        at += half * np.uint64(splits.key[at + half - np.uint64(1)] < code)
-        left -= half
-    if is_nominal and splits.key[at] != code:
-        at = np.uint64(stop_key - 1)
-    return splits.branch[at]
-
-
-@lean_kernel
-def _descend(
-    split: np.ndarray,
-    splits: Splits,
-    first_child: np.ndarray,
-    is_nominal: np.ndarray,
-    codes: np.ndarray,
-    rows: np.ndarray,
-    nodes: np.ndarray,
-    work: np.ndarray,
-) -> None:
-    waiting, at_split, fetched = work[0], work[1], work[2]
-    n_waiting = started = np.uint64(0)
-    while n_waiting or started < len(rows):
-        while n_waiting < len(waiting) and started < len(rows):
-            waiting[n_waiting], at_split[n_waiting] = started, split[nodes[started]]
-            n_waiting += np.uint64(split[nodes[started]] != LEAF)
-            started += np.uint64(1)
-        for place in range(n_waiting):
-            fetched[place] = codes[np.uint32(splits.column[at_split[place]]), rows[waiting[place]]]
-        still = np.uint64(0)
-        for place in range(n_waiting):
-            i, s = waiting[place], at_split[place]
-            nominal = is_nominal[np.uint32(splits.column[s])]
-            first_key, stop_key = splits.first_key[s], splits.first_key[s + np.uint32(1)]
-            branch = branch_of(splits, first_key, stop_key, nominal, fetched[place])
-            nodes[i] = node = np.uint32(first_child[s] + branch)
-            following = split[node]
-            waiting[still], at_split[still] = i, following
-            still += np.uint64(following != LEAF)
-        n_waiting = still

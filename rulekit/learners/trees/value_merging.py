@@ -11,6 +11,7 @@ from rulekit.learners.trees.split_search import (
     ENTROPY,
     NominalValues,
     Scoring,
+    entries_of,
     floor_of,
     list_values,
     load_totals,
@@ -32,6 +33,7 @@ from rulekit.statistics import log_chi_square_tail
 
 # Merging takes cubic time, so more values than this are first pooled with their like.
 MAX_GROUPS = 64
+_ANY = -1
 _log_tail = helper(log_chi_square_tail)
 
 
@@ -45,11 +47,15 @@ class Groups(NamedTuple):
     place: np.ndarray  # of each class in `counts`
     log_stirling: np.ndarray
 
-    @classmethod
-    def room_for(cls, width: int) -> "Groups":
-        n = MAX_GROUPS + 1
-        places = np.empty(n, np.int64), np.empty((n, n)), np.empty(width, np.int64)
-        return cls(np.empty((n, width)), np.empty(n), *places, _log_stirling())
+
+def score_merged(how: Scoring, totals: np.ndarray, tallies: Tallies) -> Splits:
+    """By chi-square, a gain is minus the natural logarithm of a p-value, which can be tiny."""
+    out, width, n = Splits.blank(tallies, tallies.room_for_values), totals.shape[1], MAX_GROUPS + 1
+    places = np.empty(n, np.int64), np.empty((n, n)), np.empty(width, np.int64)
+    groups = Groups(np.empty((n, width)), np.empty(n), *places, _log_stirling())
+    kernel = _merge_by_gain if how.criterion == ENTROPY else _merge_by_chi_square
+    kernel(tallies, totals, how, out, NominalValues.room_for(tallies, width), groups)
+    return out.trimmed()
 
 
 @cache
@@ -86,9 +92,7 @@ def form_groups(
         values.group[v] = v
     if n > len(groups.size):
         order_values(tallies, values, n, totals)
-        weight = filled = 0.0
-        for v in range(n):
-            weight += values.size[v]
+        weight, filled = values.size[:n].sum(), 0.0
         n_groups = 0
         for rank in range(n):
             n_groups += filled * MAX_GROUPS >= n_groups * weight and n_groups < MAX_GROUPS
@@ -124,22 +128,16 @@ def merge(groups: Groups, n_groups: int, n_classes: int, kept: int, gone: int) -
 
 @helper
 def write_groups(
-    tallies: Tallies,
-    values: NominalValues,
-    n: int,
-    into: np.ndarray,
-    out: Splits,
-    t: int,
-    gap_branch: int,
+    tallies: Tallies, values: NominalValues, n: int, into: np.ndarray, out: Splits, t: int
 ) -> None:
     """Write tally t's split, with branches in the order of their first real values.
 
-    A branch for gaps alone comes first. `gap_branch` serves if GAP is not among the values.
+    A branch for gaps alone comes first.
     """
     used, n_branches, branch_of = signed(out.first_key[t]), 0, values.order
     has_gaps, shares_gaps = tallies.code[values.first[0]] == GAP, False
     if not has_gaps:
-        used = put_key(out, used, GAP, gap_branch)
+        used = put_key(out, used, GAP, UNDECIDED if values.first[0] > tallies.first[t] else LARGEST)
     for v in range(n):
         branch_of[v] = LAST
         shares_gaps |= has_gaps and v > 0 and into[values.group[v]] == into[values.group[0]]
@@ -152,38 +150,25 @@ def write_groups(
     out.first_key[t + 1], out.n_branches[t] = put_key(out, used, LAST, LARGEST), n_branches
 
 
-def score_groupings(how: Scoring, totals: np.ndarray, tallies: Tallies) -> Splits:
-    out, width = Splits.blank(tallies, tallies.room_for_values), totals.shape[1]
-    values, groups = NominalValues.room_for(tallies, width), Groups.room_for(width)
-    _score_groupings(tallies, totals, how, out, values, groups, np.empty(width))
-    return out.trimmed()
-
-
 @lean_kernel
-def _score_groupings(
+def _merge_by_gain(
     tallies: Tallies,
     totals: np.ndarray,
     how: Scoring,
     out: Splits,
     values: NominalValues,
     groups: Groups,
-    known: np.ndarray,
 ) -> None:
     """Merge the pair that loses least gain, again and again, and keep the best gain ratio seen.
 
     The gain pays for naming one grouping among all those of its size.
     """
-    table = how.table
+    table, known = how.table, values.sums[0]
     for t in range(len(tallies.node)):
-        out.first_key[t + 1] = out.first_key[t]
-        start, stop = signed(tallies.first[t]), signed(tallies.first[t + 1])
+        start, stop = entries_of(tallies, t, out)
         if tallies.code[start] == tallies.code[stop - 1]:
             continue
-        weight, gaps = load_totals(totals, tallies.node[t], ENTROPY, known), 0.0
-        while tallies.code[start] == GAP:
-            known[tallies.label[start]] -= tallies.weight[start]
-            gaps += tallies.weight[start]
-            start += 1
+        weight, gaps, start = load_totals(tallies, t, totals, True, known)
         n = list_values(tallies, start, stop, values)
         n_groups, n_classes = form_groups(tallies, values, n, totals[tallies.node[t]], groups)
         gain = xlogx(weight - gaps, table)
@@ -202,9 +187,7 @@ def _score_groupings(
             if n_large >= 2 and net / spread >= best - TIE:
                 best = net / spread
                 out.gain[t], out.spread[t] = net / weight, spread / weight
-                write_groups(
-                    tallies, values, n, groups.into, out, t, UNDECIDED if gaps else LARGEST
-                )
+                write_groups(tallies, values, n, groups.into, out, t)
             if n_left > 2:
                 kept, gone = _closest(groups, n_groups, n_classes, table, TIE * weight)
                 gain -= groups.distance[kept, gone]
@@ -239,46 +222,22 @@ def _entropy(groups: Groups, n_classes: int, a: int, b: int, table: np.ndarray) 
     return entropy
 
 
-_ANY = -1
-
-
-class Merging(NamedTuple):
-    alpha: float
-    least: float  # the least weight in a branch
-    bonferroni: bool
-    is_ordered: bool  # only neighbours merge, and the gaps with any
-
-
-def score_merged(how: Merging, totals: np.ndarray, tallies: Tallies) -> Splits:
-    """A split's gain is minus the natural logarithm of its p-value, which can be very small."""
-    out, width = Splits.blank(tallies, tallies.room_for_values), totals.shape[1]
-    _score_merged(
-        tallies, totals, how, out, NominalValues.room_for(tallies, width), Groups.room_for(width)
-    )
-    return out.trimmed()
-
-
 @lean_kernel
-def _score_merged(
+def _merge_by_chi_square(
     tallies: Tallies,
     totals: np.ndarray,
-    how: Merging,
+    how: Scoring,
     out: Splits,
     values: NominalValues,
     groups: Groups,
 ) -> None:
     for t in range(len(tallies.node)):
-        out.first_key[t + 1] = out.first_key[t]
-        start, stop = signed(tallies.first[t]), signed(tallies.first[t + 1])
+        start, stop = entries_of(tallies, t, out)
         n = list_values(tallies, start, stop, values)
         own = totals[tallies.node[t]]
         n_groups, n_classes = form_groups(tallies, values, n, own, groups)
-        floats = how.is_ordered and tallies.code[start] == GAP
-        weight = 0.0
-        for g in range(n_groups):
-            weight += groups.size[g]
-
-        n_left = n_groups
+        floats = how.in_order and tallies.code[start] == GAP
+        weight, n_left = groups.size[:n_groups].sum(), n_groups
         while n_left > 1:
             a, b = _most_alike(groups, n_groups, n_classes, how, floats, signed(_ANY))
             if n_left == 2 or -groups.distance[a, b] <= math.log(how.alpha):
@@ -296,17 +255,17 @@ def _score_merged(
 
         out.spread[t] = _chi_square(groups, n_groups, own, weight)
         log_p = _log_tail(out.spread[t], (n_left - 1) * (n_classes - 1))
-        if how.bonferroni and how.is_ordered:
+        if how.bonferroni and how.in_order:
             log_p += _log_ordered_groupings(n, n_left, floats)
         elif how.bonferroni:
             log_p += log_groupings(groups, n, n_left)
         out.gain[t] = -log_p
-        write_groups(tallies, values, n, groups.into, out, t, signed(LARGEST))
+        write_groups(tallies, values, n, groups.into, out, t)
 
 
 @helper
 def _most_alike(
-    groups: Groups, n_groups: int, n_classes: int, how: Merging, floats: bool, member: int
+    groups: Groups, n_groups: int, n_classes: int, how: Scoring, floats: bool, member: int
 ) -> tuple[int, int]:
     """The pair with the highest p-value among those that may merge and hold this member."""
     lowest, pair = np.inf, (0, 0)
@@ -319,7 +278,7 @@ def _most_alike(
                     groups.distance[a, b] = -_log_p_of_pair(groups, n_classes, a, b)
                 if groups.distance[a, b] < lowest * (1 - TIE) - TIE:
                     lowest, pair = groups.distance[a, b], (a, b)
-            if how.is_ordered and not (floats and a == 0):
+            if how.in_order and not (floats and a == 0):
                 break
     return pair
 

@@ -15,11 +15,10 @@ from rulekit.language.parser import parse
 from rulekit.language.printer import to_text
 from rulekit.language.program import Cost, Program
 from rulekit.learners.ensembles.adaboost import rounds
-from rulekit.learners.ensembles.bagging import Bag
 from rulekit.learners.ensembles.members import for_members, member_seeds
 from rulekit.learners.ensembles.voting import out_of_fold
 from rulekit.learners.recipe import Recipe
-from rulekit.learners.trees import growing, learners
+from rulekit.learners.trees import building, growing
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.reading import read_training
 from tests.support.trees import mixed_table
@@ -70,10 +69,10 @@ def test_each_member_sees_a_bootstrap_sample():
 def test_out_of_bag_error_is_that_of_members_that_missed_the_row(member):
     given = {"member": member, "n_estimators": 5}
     recipe = Recipe.of("bagging", given | ({"knn.n_neighbors": 1} if member == "knn" else {}))
-    program, bag = recipe.fit(ROWS), Bag(recipe.settings.member_recipe(), recipe.settings)
+    program = recipe.fit(ROWS)
     names = [step.name for step in program.steps if re.fullmatch(r"[a-z]+_\d", step.name)]
     values = Scorer(program).values(ROWS.table, names)
-    unseen = np.array([bag._copies(300, seed) == 0 for seed in member_seeds(0, 5)])
+    unseen = np.array([recipe.settings.copies(300, seed) == 0 for seed in member_seeds(0, 5)])
     votes, judged = (np.array(values) * unseen[:, :, None]).sum(axis=0), unseen.any(axis=0)
     error = (votes.argmax(axis=1) != ROWS.target)[judged].mean()
     assert error > 0.2
@@ -145,7 +144,7 @@ def test_adaboost_agrees_with_scikit_learn_on_two_classes():
     stump = DecisionTreeClassifier(max_depth=1, criterion="entropy")
     theirs = AdaBoostClassifier(stump, n_estimators=12, random_state=0).fit(X, y)
     done = rounds(for_members(read_training(X, y)), Recipe.of("stump"), list(range(12)))
-    np.testing.assert_allclose([each.vote for each in done], theirs.estimator_weights_)
+    np.testing.assert_allclose([np.log((1 - e) / e) for _, e in done], theirs.estimator_weights_)
     ours = rulekit.learn(X, y, learner="adaboost", member="stump", n_estimators=12)
     assert ours.predict(X).tolist() == theirs.predict(X).tolist()
 
@@ -227,7 +226,7 @@ def test_a_row_of_no_weight_is_as_good_as_absent(learner, settings):
 @pytest.mark.parametrize(("learner", "settings"), ENSEMBLES.items())
 def test_the_same_file_on_any_number_of_threads(learner, settings, monkeypatch):
     texts = set()
-    monkeypatch.setattr("rulekit.learners.trees.learners.PARALLEL_CELLS", 0)
+    monkeypatch.setattr("rulekit.learners.trees.building.PARALLEL_CELLS", 0)
     for threads in "13":
         monkeypatch.setenv("RULEKIT_THREADS", threads)
         texts.add(to_text(fit(learner, seed=5, **settings)))
@@ -316,8 +315,8 @@ def test_a_member_keeps_its_smoothing():
 def test_too_many_counts_are_refused_after_a_few_trees(learner, limit, monkeypatch):
     grown, grow = [], growing.grow
     monkeypatch.setattr(growing, "MAX_COUNT_CELLS", limit)
-    monkeypatch.setattr(learners, "_BATCH_COUNTS", 1)
-    monkeypatch.setattr(growing, "grow", lambda *given: grown.append(1) or grow(*given))
+    monkeypatch.setattr(building, "_BATCH_COUNTS", 1)
+    monkeypatch.setattr(building, "grow", lambda *given: grown.append(1) or grow(*given))
     with pytest.raises(DataError, match=r"with 100 counts each.*raise min_samples_leaf"):
         fit(learner, mixed_table(0, n_classes=100))
-    assert len(grown) < 50
+    assert 0 < len(grown) < 50

@@ -9,8 +9,8 @@ from rulekit.language.printer import to_text
 from rulekit.language.values import Kind
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.trees import sorting
+from rulekit.learners.trees.building import fit_counter, grow_trees
 from rulekit.learners.trees.counter import GroupCounter
-from rulekit.learners.trees.learners import fit_counter, grow_trees
 from rulekit.learners.trees.row_counter import RowCounter
 from rulekit.runtime.recount import recount
 from rulekit.runtime.scoring import Scorer

@@ -11,9 +11,10 @@ from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 import rulekit
 from rulekit.language.values import Kind
 from rulekit.learners.recipe import Recipe
+from rulekit.learners.trees.split_search import CHI_SQUARE, Scoring
 from rulekit.learners.trees.splits import Tallies
 from rulekit.learners.trees.tree import LEAF
-from rulekit.learners.trees.value_merging import Merging, score_merged
+from rulekit.learners.trees.value_merging import score_merged
 from rulekit.table.columns import Column
 from tests.support.trees import column_of, own_tree, path_of, rows_of, training_of
 
@@ -60,7 +61,9 @@ def scored(counts, is_ordered=False, first_code=1, alpha=1.0, bonferroni=False):
     codes, labels = map(np.astype, counts.nonzero(), (np.uint32, np.uint16))
     first, zero = np.array([0, len(codes)], np.uint32), np.zeros(1, np.int32)
     entries = codes + first_code, labels, counts[counts > 0] * 1.0, np.empty(0)
-    how = Merging(alpha, 0.0, bonferroni, is_ordered)
+    how = Scoring(
+        CHI_SQUARE, 0.0, np.empty(0), alpha=alpha, bonferroni=bonferroni, in_order=is_ordered
+    )
     return score_merged(how, counts.sum(axis=0)[None] * 1.0, Tallies(zero, zero, first, *entries))
 
 

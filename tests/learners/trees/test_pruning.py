@@ -9,7 +9,7 @@ from rulekit.language.values import Kind
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.trees import pruning
 from rulekit.learners.trees.blocks import to_blocks
-from rulekit.learners.trees.learners import build_tree
+from rulekit.learners.trees.building import build_tree
 from rulekit.learners.trees.row_counter import RowCounter
 from rulekit.learners.trees.tree import LEAF
 from rulekit.runtime.scoring import Scorer

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from rulekit.learners.recipe import Recipe
+from rulekit.learners.trees.building import grown
 from rulekit.learners.trees.growing import ColumnSearch
 from rulekit.learners.trees.row_counter import RowCounter
 from rulekit.learners.trees.tree import LEAF
@@ -19,8 +20,8 @@ class Audit:
     def __init__(self, training, learner, **settings):
         noted = []
         columns = np.arange(len(training.inputs), dtype=np.int32)
-        search = ColumnSearch([0], columns, watch=lambda *seen: noted.append(seen))
-        self.tree = Recipe.of(learner, settings).settings.build(RowCounter(training), search, None)
+        search = ColumnSearch([0], columns, noted=noted)
+        self.tree = grown(Recipe.of(learner, settings).settings, search, RowCounter(training))
         self.training, self.weights = training, weights_of(training)
         self.candidates, self.rows = {}, {}
         for depth, found in noted:

@@ -8,7 +8,7 @@ import pytest
 import rulekit
 from rulekit.language.values import Kind
 from rulekit.learners.trees.pruning import binomial_bound, normal_bound
-from rulekit.learners.trees.split_search import entropy_of
+from rulekit.learners.trees.splits import entropy_of
 from tests.support.trees import column_of, fit, training_of
 
 

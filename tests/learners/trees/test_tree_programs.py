@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from rulekit.language.parser import parse
 from rulekit.language.printer import to_text
+from rulekit.learners.trees.building import fit_counter
 from rulekit.learners.trees.counter import GroupCounter
-from rulekit.learners.trees.learners import fit_counter
 from rulekit.runtime.compiled.scorer import CompiledScorer
 from rulekit.runtime.recount import recount
 from rulekit.runtime.reference import Interpreter
