@@ -6,23 +6,21 @@ of the reasons. The templates wrap it in each language's own interface.
 """
 
 import json
-import math
 import re
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from rulekit.export.imperative import FUNCTIONS, Procedure
 from rulekit.export.node_table import NodeTable
-from rulekit.export.printer import WIDTH, Names, Printer, indented
+from rulekit.export.printer import WIDTH, Names, Printer
 from rulekit.export.request import Request
-from rulekit.export.statements import Assign, If, Return, Statement, Term, Type, Variable, Verbatim
+from rulekit.export.statements import Assign, If, Return, Statement, Term, Type, Variable
 from rulekit.language.block import Block
 from rulekit.language.program import Input
-from rulekit.language.values import Kind, Value, calendar_day
+from rulekit.language.values import Kind, Value, natural
 from rulekit.passes.circuit import Do, Node
 from rulekit.wording import filled
 
@@ -30,6 +28,8 @@ OWN_NAMES = (
     "row out v at decide predict score walk code among finite divide least greatest coalesce "
     "equals choose abs sqrt exp log min max trimmed number text flag day numbers texts"
 )
+MATH = {name: f"Math.{name}" for name in ("abs", "sqrt", "min", "max")}
+MATH |= {"least": "Math.min", "greatest": "Math.max"}
 _SHORT_SET = 2
 
 
@@ -40,13 +40,16 @@ class Constant(NamedTuple):
 
 
 class BracePrinter(Printer):
-    TYPES: Mapping[Type, str]  # what declares each
+    LIBRARY = MATH
+    TYPES = {"number": "double", "integer": "int", "text": "String"}  # noqa: RUF012
     ROW: Mapping[str, str]  # the parameters that hold a row, and their declarations
     NAN: str
     INFINITY: str
     NULL = "null"
-    CAMEL_CASE = True
-    LONGEST_INLINE = 48
+    DECLARATION = REASSIGNABLE = "{type} {name}"
+    SAME_TEXT = ""  # if EQUAL cannot compare text
+    AMONG: str  # that a variable is in a set among the `constants`
+    PART: str  # the call of a function that holds some of a large model's statements
 
     def __init__(self, request: Request, is_tabled: bool) -> None:
         """In a large model, text is a code and variables need no declaring: see `tabled.py`."""
@@ -60,20 +63,6 @@ class BracePrinter(Printer):
     def read(self, item: Input) -> str:
         """An input's value in the row, checked."""
 
-    @abstractmethod
-    def same_text(self, name: str, text: str, wanted: bool) -> str: ...
-
-    @abstractmethod
-    def is_nan(self, name: str) -> str: ...
-
-    @abstractmethod
-    def among(self, variable: Variable, constant: str) -> str:
-        """That the variable is a member of a set among the `constants`."""
-
-    @abstractmethod
-    def calling_part(self, index: int) -> str:
-        """The call of a function that holds some of a large model's statements."""
-
     def walking(
         self, table: NodeTable, first_block: int, first_node: int, negations: Mapping[int, int]
     ) -> str:
@@ -84,24 +73,20 @@ class BracePrinter(Printer):
         """A literal, in ASCII. It can end neither a comment of one line nor a page's script."""
         return re.sub("<(?=[/!])", r"\\u003c", json.dumps(text))
 
-    def remark(self, value: Value) -> str:
+    def literal(self, value: Value) -> str:
         return BracePrinter.text(self, value) if isinstance(value, str) else json.dumps(value)
 
     def number(self, value: float) -> str:
-        if math.isnan(value):
-            return self.NAN
-        return repr(float(value) + 0.0).replace("inf", self.INFINITY)
+        return repr(float(value) + 0.0).replace("inf", self.INFINITY).replace("nan", self.NAN)
 
     def value(self, kind: Kind, value: Value | None) -> str:
         if value is None:
             return self.NULL if kind is Kind.TEXT and not self.is_tabled else self.NAN
         if isinstance(value, str):
             return self.number(self.code_of(value)) if self.is_tabled else self.text(value)
-        if kind is Kind.DATE:
-            return f"{self.number(value)} /* {calendar_day(value)} */"
-        if kind is Kind.BOOLEAN:
-            return f"{self.number(value)} /* {'true' if value else 'false'} */"
-        return self.number(value)
+        if kind is Kind.NUMBER:
+            return self.number(value)
+        return f"{self.number(value)} /* {str(natural(kind, value)).lower()} */"
 
     def code_of(self, text: str) -> float:
         return self.codes.setdefault(text, float(len(self.codes)))
@@ -119,66 +104,47 @@ class BracePrinter(Printer):
     def type_of(self, variable: Variable) -> Type:
         return "number" if self.is_tabled else super().type_of(variable)
 
-    def declaration(self, name: str, type: Type, is_reassigned: bool) -> str:
-        return f"{self.TYPES[type]} {name}"
-
-    def parameter(self, variable: Variable) -> str:
-        return self.declaration(variable.name, self.type_of(variable), False)
-
-    def negation(self, comparison: str) -> str:
-        return f"!({comparison})"
-
-    def conditional(self, condition: str, if_true: str, if_false: str) -> str:
-        return f"{condition} ? {if_true} : {if_false}"
-
-    def is_missing(self, variable: Variable, wanted: bool) -> str:
-        if self.type_of(variable) == "text":
-            return f"{variable.name} {self.EQUAL if wanted else self.UNEQUAL} {self.NULL}"
-        return f"{'' if wanted else '!'}{self.is_nan(variable.name)}"
-
     def is_member(self, variable: Variable, values: Sequence[Value | None], wanted: bool) -> str:
         name, present = variable.name, tuple(value for value in values if value is not None)
+        sign, literals = "" if wanted else "!", (self.value(variable.kind, v) for v in present)
         if len(present) > _SHORT_SET:
-            tests = [f"{'' if wanted else '!'}{self.among(variable, self._set(variable, present))}"]
-        elif self.type_of(variable) == "text":
-            tests = [self.same_text(name, self.value(Kind.TEXT, v), wanted) for v in present]
+            tests = [sign + self._among(variable, present)]
+        elif self.SAME_TEXT and self.type_of(variable) == "text":
+            self.helpers.update(["is"] if present else [])
+            tests = [sign + self.SAME_TEXT.format(name=name, text=text) for text in literals]
         else:
-            sign = self.EQUAL if wanted else self.UNEQUAL
-            tests = [f"{name} {sign} {self.value(variable.kind, v)}" for v in present]
+            tests = [f"{name} {self.EQUAL if wanted else self.UNEQUAL} {x}" for x in literals]
         if None in values:
             tests.append(self.is_missing(variable, wanted))
         text = f" {self.OR if wanted else self.AND} ".join(tests)
         return f"({text})" if len(tests) > 1 else text
 
-    def lines(self, statements: Sequence[Statement], indent: str) -> Iterator[str]:
-        reassigned = {s.name for s in statements if isinstance(s, Assign) and s.type is None}
-        for statement in statements:
-            match statement:
-                case Assign(name, text, arguments, type):
-                    if type and not self.is_tabled:
-                        name = self.declaration(name, type, name in reassigned)
-                    if arguments is not None:
-                        text += f"({self.listed(arguments, len(name + text) + 10)})"
-                    yield f"{name} = {text};"
-                case If((first, *others), body, negated):
-                    parts = filled([first, *(f"&& {t}" for t in others)], WIDTH - len(indent) - 8)
-                    tests = f"\n{2 * self.INDENT}".join(parts)
-                    yield f"if ({self.negation(tests) if negated else tests}) {{"
-                    for line in self.lines(body, indent + self.INDENT):
-                        yield indented(line, self.INDENT)
-                    yield "}"
-                case Return(text, comment):
-                    yield f"return {text};" + (comment and f" // {comment}")
-                case Verbatim(text):
-                    yield f"{text};"
-
-    def _set(self, variable: Variable, values: tuple[Value, ...]) -> str:
+    def _among(self, variable: Variable, values: tuple[Value, ...]) -> str:
+        type = self.type_of(variable)
         if values not in self.sets:
-            name = self.sets[values] = f"SET_{len(self.sets) + 1}"
+            self.sets[values] = f"SET_{len(self.sets) + 1}"
             is_coded = self.is_tabled and variable.kind is Kind.TEXT
             items = [self.code_of(str(value)) for value in values] if is_coded else values
-            self.constants.append(Constant(name, self.type_of(variable), items))
-        return self.sets[values]
+            self.constants.append(Constant(self.sets[values], type, items))
+        function = self.function("among_texts" if type == "text" else "among")
+        return self.AMONG.format(function=function, name=variable.name, set=self.sets[values])
+
+    def line(self, statement: Statement, indent: int, reassigned: set[str]) -> str:
+        match statement:
+            case Assign(name, text, arguments, type):
+                if type and not self.is_tabled:
+                    form = self.REASSIGNABLE if name in reassigned else self.DECLARATION
+                    name = form.format(type=self.TYPES[type], name=name)
+                if arguments is not None:
+                    text += f"({self.listed(arguments, len(name + text) + 10)})"
+                return f"{name} = {text};"
+            case If(tests, _, negated):
+                parts = filled([tests[0], *(f"&& {t}" for t in tests[1:])], WIDTH - indent - 8)
+                text = f"\n{2 * self.INDENT}".join(parts)
+                return f"if ({self.NEGATION.format(text) if negated else text}) {{"
+            case Return(text, comment):
+                return f"return {text};" + (comment and f" // {comment}")
+        return f"{statement.text};"
 
 
 class Decide(Procedure):
@@ -191,23 +157,21 @@ class Decide(Procedure):
         super().__init__(printer, printer.request.roots)
         self._capitals = Names()
         self._lookups: dict[int, str] = {}  # the constant that holds each MATCH's outcomes
-        inputs, answer = self.circuit.inputs, self.circuit.answer
-        needed = [self.circuit.nodes[p] for p in self.circuit.needed_by(self.request.roots)]
-        self.body += (statement for item in inputs for statement in self._reading(item))
+        request, answer = self.request, self.circuit.answer
+        self.body += (own for item in self.circuit.inputs for own in self._reading(item))
         if not printer.is_tabled:  # arithmetic on constants can leave an input unused
-            used = {node.detail for node in needed if node.do is Do.INPUT}
-            used.update(s for node in needed if node.do is Do.MATCH for s in node.block.subjects)
-            self.body += printer.discarding(
-                variable.name for name, variable in self.variables.items() if name not in used
-            )
-        if not printer.is_tabled and self._is_one_block(needed):
+            used = {node.detail for node in request.needed if node.do is Do.INPUT}
+            used.update(subject for block in request.blocks for subject in block.subjects)
+            unused = (own.name for name, own in self.variables.items() if name not in used)
+            self.body += printer.discarding(unused)
+        if not printer.is_tabled and self._is_one_block():
             self._read_in_block()
         else:
             self.body += self.abstaining(printer.NAN)
         statements, (prediction,) = self.compute([answer.prediction])
         is_all = f"out {printer.EQUAL} {printer.NULL}"
         self.body += [*statements, If([is_all], [Return(prediction)])]
-        statements, texts = self.compute([answer.outcome, *chain(*self.request.details.values())])
+        statements, texts = self.compute([answer.outcome, *request.detail_roots])
         outs = (Assign(f"out[{n}]", text, type=None) for n, text in enumerate(texts))
         self.body += [*statements, *outs, Return(prediction)]
         self.n_details = len(texts)
@@ -221,16 +185,17 @@ class Decide(Procedure):
         yield Assign(variable.name, text, type=printer.type_of(variable))
         if item.missing:
             is_mark = printer.is_member(variable, item.missing, True)
-            yield Assign(variable.name, printer.replacing(variable, is_mark, None), type=None)
+            gap = printer.value(item.kind, None)
+            yield Assign(variable.name, printer.replacing(variable, is_mark, gap), type=None)
         if not variable.may_be_missing:
             yield Assign(variable.name, self.with_default(item.name), type=None)
 
-    def _is_one_block(self, needed: list[Node]) -> bool:
-        blocks = [node.block.source for node in needed if node.do is Do.MATCH]
+    def _is_one_block(self) -> bool:
+        result, blocks = self.program.result, self.request.blocks
         return (
-            isinstance(self.program.result, Block)
-            and not any(node.do in (Do.INPUT, Do.COMPARE) for node in needed)
-            and all(block in (self.program.result, self.program.guard) for block in blocks)
+            isinstance(result, Block)
+            and not any(node.do in (Do.INPUT, Do.COMPARE) for node in self.request.needed)
+            and all(block in (result, self.program.guard) for block in blocks)
             and all(self.circuit.named.keys().isdisjoint(block.subjects) for block in blocks)
         )
 
@@ -272,19 +237,19 @@ class Decide(Procedure):
             return super()._function(position, node, arguments)
         printer, name = self.printer, self._name_of(position)
         first, *others = arguments
-        result = self._assigned(name, first if is_many else printer.number(0))
+        result = self._assigned(Assign(name, first if is_many else printer.number(0)))
+        is_nan = printer.IS_NAN.format
         if is_many:
-            for text in others:
-                self._update(name, printer.call(FUNCTIONS[node.do], name, text))
+            updates = [(name, printer.call(FUNCTIONS[node.do], name, text)) for text in others]
         elif node.do is Do.GAP:
-            for text in arguments:
-                self._update(name, f"{printer.is_nan(text)} ? {printer.number(1)} : {name}")
+            updates = [(name, f"{is_nan(x)} ? {printer.number(1)} : {name}") for x in arguments]
         else:
-            best = self._assigned(self._new_name("best"), first).text
+            best, updates = self._assigned(Assign(self._new_name("best"), first)).text, []
             for index, text in enumerate(others, 1):
-                self._update(name, f"{text} > {best} ? {printer.number(index)} : {name}")
-                self._update(best, printer.call("greatest", best, text))
-            self._update(name, f"{printer.is_nan(best)} ? {printer.NAN} : {name}")
+                updates.append((name, f"{text} > {best} ? {printer.number(index)} : {name}"))
+                updates.append((best, printer.call("greatest", best, text)))
+            updates.append((name, f"{is_nan(best)} ? {printer.NAN} : {name}"))
+        self._statements += (Assign(*update, type=None) for update in updates)
         return result
 
 

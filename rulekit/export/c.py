@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 
 from rulekit.errors import UnsupportedError
 from rulekit.export.braces import OWN_NAMES, BracePrinter
@@ -15,18 +14,9 @@ from rulekit.export.request import Request, check_name, recorded
 from rulekit.export.statements import Statement, Term, Variable, Verbatim
 from rulekit.export.tabled import decide_in
 from rulekit.export.targets import Target
-from rulekit.export.toolchains import (
-    Built,
-    Toolchain,
-    label_word,
-    output_of,
-    rendered,
-    tool,
-    version_of,
-    write_all,
-)
+from rulekit.export.toolchains import Build, Toolchain, label_word, rendered, tool, version_of
 from rulekit.language.program import Input, Program
-from rulekit.language.values import Kind, Value
+from rulekit.language.values import Kind
 from rulekit.wording import quoted
 
 _PREFIX = "scorer"
@@ -42,7 +32,8 @@ _KEYWORDS = (
     "stdout struct sun switch template this thread_local throw true try typedef typeid typename "
     "typeof typeof_unqual union unix unsigned using virtual void volatile wchar_t while xor xor_eq"
 )
-_ESCAPES = {'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"}
+_ESCAPES = {byte: f"\\{byte:03o}" for byte in (*range(32), *range(127, 256))}
+_ESCAPES |= str.maketrans({'"': '\\"', "\\": "\\\\", "\n": "\\n", "\t": "\\t"})
 
 
 def to_c(program: Program, options: ExportOptions) -> str:
@@ -53,15 +44,15 @@ def to_c(program: Program, options: ExportOptions) -> str:
     name = options.name or _PREFIX
     check_name(name, r"(?!rules(_|$))[A-Za-z]\w*", "churn")
     decide = decide_in(_C, Request("C", program, options))
-    codes = decide.printer.codes
+    words = sorted(decide.printer.codes)
     return decide.render(
         "scorer.h.j2" if options.declarations else "scorer.c.j2",
         name=name,
         labels=list(map(label_word, program.output.classes or ())),
         BATCH=BATCH,
         HASHES=HASHES,
-        words=sorted(codes),
-        codes=[int(code) for _, code in sorted(codes.items())],
+        words=words,
+        codes=[int(decide.printer.codes[word]) for word in words],
     )
 
 
@@ -81,6 +72,9 @@ class _C(BracePrinter):
     }
     NAN, INFINITY, NULL = "NAN", "INFINITY", "NULL"
     CAMEL_CASE = False
+    IS_NAN, IS_NULL, IS_NOT_NULL = "isnan({})", "{}.start == NULL", "{}.start != NULL"
+    SAME_TEXT, AMONG = "is({name}, {text})", "{function}({name}, {set}, COUNT({set}))"
+    PART = "part_{}(row, v, at, out)"
 
     def __init__(self, request: Request, is_tabled: bool) -> None:
         super().__init__(request, is_tabled)
@@ -92,41 +86,19 @@ class _C(BracePrinter):
     def text(self, text: str) -> str:
         if "\0" in text:
             raise UnsupportedError(f"C's strings cannot hold {quoted(text)}, which has a NUL in it")
-        characters = map(chr, text.encode())
-        spelled = (
-            _ESCAPES.get(c) or (c if " " <= c <= "~" else f"\\{ord(c):03o}") for c in characters
-        )
-        return '"' + re.sub(r"(?<=\?)\?", r"\\?", "".join(spelled)) + '"'  # ?? starts a trigraph
+        spelled = text.encode().decode("latin-1").translate(_ESCAPES)
+        return '"' + re.sub(r"(?<=\?)\?", r"\\?", spelled) + '"'  # ?? starts a trigraph
 
     def read(self, item: Input) -> str:
         field = f"row->{self.fields[item.name]}"
         return self.call("text", field) if item.kind is Kind.TEXT else field
 
-    def replacing(self, variable: Variable, condition: str, value: Value | None) -> str:
-        literal = self.value(variable.kind, value)
-        other = self.call("text", literal) if self.type_of(variable) == "text" else literal
-        return self.conditional(condition, other, variable.name)
-
-    def is_nan(self, name: str) -> str:
-        return f"isnan({name})"
-
-    def is_missing(self, variable: Variable, wanted: bool) -> str:
-        if self.type_of(variable) == "text":
-            variable = variable._replace(name=f"{variable.name}.start")
-        return super().is_missing(variable, wanted)
-
-    def same_text(self, name: str, text: str, wanted: bool) -> str:
-        return f"{'' if wanted else '!'}{self.call('is', name, text)}"
-
-    def among(self, variable: Variable, constant: str) -> str:
-        function = "among_texts" if self.type_of(variable) == "text" else "among"
-        return self.call(function, variable.name, constant, f"COUNT({constant})")
+    def replacing(self, variable: Variable, condition: str, new: str) -> str:
+        new = self.call("text", new) if self.type_of(variable) == "text" else new
+        return super().replacing(variable, condition, new)
 
     def discarding(self, names: Iterable[str]) -> list[Statement]:
         return [Verbatim(f"(void){name}") for name in names]
-
-    def calling_part(self, index: int) -> str:
-        return f"part_{index}(row, v, at, out)"
 
     def walking(
         self, table: NodeTable, first_block: int, first_node: int, negations: Mapping[int, int]
@@ -145,7 +117,7 @@ class _C(BracePrinter):
         return Term(self.call("rounded", product.text), may_be_infinite=product.may_be_infinite)
 
 
-def _build(folder: Path, texts: Sequence[str]) -> Built:
+def _build(texts: Sequence[str]) -> Build:
     command, *options = shlex.split(os.environ.get("CC") or "cc")
     compiler = tool(command, "a C compiler such as gcc or clang, or name yours in CC")
     options += shlex.split(os.environ.get("CFLAGS", "-O2"))
@@ -154,17 +126,11 @@ def _build(folder: Path, texts: Sequence[str]) -> Built:
         name = recorded(text)[1].name or _PREFIX
         check_name(name, r"\w+", "churn")
         sources[f"caller{index}.c"] = rendered("c", "caller.c.j2", name=name, index=index)
-    write_all(folder, sources | {f"scorer{index}.c": text for index, text in enumerate(texts)})
-    output_of(compiler, *options, *sources, "-o", "driver.exe", "-lm", folder=folder)
-    return Built([str(folder / "driver.exe")], version_of(compiler, "-dumpversion"))
+    files = sources | {f"scorer{index}.c": text for index, text in enumerate(texts)}
+    compiling = [compiler, *options, *sources, "-o", "driver.exe", "-lm"]
+    return Build(files, compiling, ["driver.exe"], version_of(compiler, "-dumpversion"))
 
 
 TOOLCHAIN = Toolchain("C", to_c, _build, has_typed_labels=False, cannot_hold="\0\ud800-\udfff")
-TARGET = Target(
-    "C source",
-    ("emit", "reasons", "name", "declarations"),
-    to_c,
-    suffixes=(".c",),
-    run=TOOLCHAIN.run,
-    declarations={".c": ".h"},
-)
+_OPTIONS = ("emit", "reasons", "name", "declarations")
+TARGET = Target("C source", _OPTIONS, to_c, (".c",), TOOLCHAIN.run, declarations={".c": ".h"})

@@ -32,6 +32,8 @@ from rulekit.wording import filled
 _LONGEST_TERM = 42
 _HUGE = 1e15
 
+Computed = tuple[list[Statement], list[str]]
+
 # The functions that a target defines, or has already. Each gives NaN where its node is missing.
 # There are also "finite" (x, or NaN for an infinity), "divide" (NaN for a divisor of 0), and "min"
 # and "max" of numbers that are never missing.
@@ -75,9 +77,7 @@ class Procedure(ABC):
         nodes, needed = self.circuit.nodes, self.circuit.needed_by(roots)
         self._uses = Counter([*roots, *(operand for p in needed for operand in nodes[p].operands)])
         # For each MATCH, the nodes that its block gives: itself if it is a root, and its lookups.
-        self._columns: dict[int, dict[int, int]] = {
-            p: {p: 0} for p in roots if nodes[p].do is Do.MATCH
-        }
+        self._columns = {p: {p: 0} for p in roots if nodes[p].do is Do.MATCH}
         for position in needed:
             if nodes[position].do is Do.LOOKUP:
                 columns = self._columns.setdefault(nodes[position].operands[0], {})
@@ -109,9 +109,7 @@ class Procedure(ABC):
         own = {"model": self, "printer": self.printer, "helpers": self.printer.helpers}
         return self.request.render(template, _FILTERS, **own, **more)
 
-    def compute(
-        self, roots: Sequence[int], is_branch: bool = False
-    ) -> tuple[list[Statement], list[str]]:
+    def compute(self, roots: Sequence[int], is_branch: bool = False) -> Computed:
         """The statements that these nodes still need, and an expression for each node.
 
         The statements of a branch are not run on every row, so later ones do not rely on them.
@@ -120,7 +118,8 @@ class Procedure(ABC):
         for position in self.circuit.needed_by(roots):
             if position not in self._terms:
                 self._terms[position] = self._term(position, self.circuit.nodes[position])
-        texts = [self._finite(self._result(root)).text for root in roots]
+        terms = (self._column(p, p) if p in self._columns else self._terms[p] for p in roots)
+        texts = [self._finite(term).text for term in terms]
         self._terms = known if is_branch else self._terms
         return self._statements, texts
 
@@ -137,7 +136,7 @@ class Procedure(ABC):
         # One size costs less than several comparisons for each input.
         self._statements = []
         size = self._size([self.variables[subject].name for subject in guard.subjects])
-        is_unusual = printer.negation(f"{size.text} < {printer.number(bound)}")
+        is_unusual = printer.NEGATION.format(f"{size.text} < {printer.number(bound)}")
         return [*self._statements, If([is_unusual], statements)]
 
     def branching(
@@ -158,7 +157,10 @@ class Procedure(ABC):
         variable, default = self.variables[subject], self.program.subject(subject).default
         if default is None:
             return variable.name
-        return self.printer.replacing(variable, self.printer.is_missing(variable, True), default)
+        is_missing = self.printer.is_missing(variable)
+        return self.printer.replacing(
+            variable, is_missing, self.printer.value(variable.kind, default)
+        )
 
     def _before_first_test(self, subjects: Iterable[str]) -> list[Statement]:
         return []
@@ -176,15 +178,11 @@ class Procedure(ABC):
             others = (own for own in subjects if own != name and own in self.variables)
             is_shared = any(self.variables[own].name == term.text for own in others)
             if not term.is_variable or is_shared or node.do is Do.INPUT:
-                term = self._assigned(self._new_name(name), term.text)
+                term = self._assigned(Assign(self._new_name(name), term.text))
             self._terms[position] = term
             variable = Variable(term.text, Kind.NUMBER, node.may_be_missing)
             if self.variables.setdefault(name, variable) != variable:
                 self.variables[name], self._conditions = variable, {}
-
-    def _result(self, position: int) -> Term:
-        node = self.circuit.nodes[position]
-        return self._column(position, position) if node.do is Do.MATCH else self._terms[position]
 
     def _column(self, match: int, position: int) -> Term:
         is_alone = len(self._columns[match]) == 1
@@ -199,10 +197,8 @@ class Procedure(ABC):
                 return self._column(node.operands[0], position)
             case Do.COLUMN:
                 return Term(f"{operands[0].text}[{node.detail}]", may_be_infinite=node.may_overflow)
-            case Do.MATCH:
-                return self._match(position, node.block)
-            case Do.COMPARE:
-                return self._compare(position, node)
+            case Do.MATCH | Do.COMPARE:
+                return self._step(position, node)
             case Do.INPUT:
                 term = self._input(node.detail)
             case Do.SUM:
@@ -210,7 +206,7 @@ class Procedure(ABC):
             case Do.MULTIPLY | Do.DIVIDE:
                 term = self.printer.rounded(self._product(node, *operands))
             case Do.NEGATE:
-                term = _negated(operands[0])
+                term = operands[0].negated()
             case _:
                 term = self._function(position, node, [self._finite(o).text for o in operands])
         is_cheap = node.do in (Do.MULTIPLY, Do.NEGATE) and "(" not in term.text
@@ -218,7 +214,7 @@ class Procedure(ABC):
         is_brief = (self._uses[position] == 1 or may_repeat) and self._fits(position, term.text)
         if term.is_variable or (is_brief and position not in self._titles):
             return term
-        assigned = self._assigned(self._name_of(position), term.text)
+        assigned = self._assigned(Assign(self._name_of(position), term.text))
         return assigned._replace(may_be_infinite=term.may_be_infinite)
 
     def _fits(self, position: int, text: str) -> bool:
@@ -228,7 +224,8 @@ class Procedure(ABC):
 
     def _input(self, name: str) -> Term:
         variable, default = self.variables[name], self.program.subject(name).default
-        text = self.printer.as_number(variable)
+        is_flag = self.printer.type_of(variable) == "boolean"
+        text = self.printer.call("zero_or_one", variable.name) if is_flag else variable.name
         if variable.may_be_missing and default is not None:
             text = self.printer.call("coalesce", text, self.printer.number(float(default)))
         return Term(text, Precedence.ATOM, variable.kind is Kind.NUMBER, text == variable.name)
@@ -244,9 +241,8 @@ class Procedure(ABC):
     def _added_up(self, name: str, parts: Sequence[str]) -> Term:
         # `x += a + b` would add a and b first, and one long expression is too deep to compile.
         first, *others = filled(parts, WIDTH - 2 * len(name) - 12)
-        total = self._assigned(name, first)
-        for line in others:
-            self._update(name, f"{name} {line}")
+        total = self._assigned(Assign(name, first))
+        self._statements += (Assign(name, f"{name} {line}", type=None) for line in others)
         return total
 
     def _product(self, node: Node, left: Term, right: Term) -> Term:
@@ -267,25 +263,25 @@ class Procedure(ABC):
         function = node.do.name.lower() if is_plain else FUNCTIONS[node.do]
         if self._fits(position, text := self.printer.call(function, *arguments)):
             return Term(text)
-        return self._assigned(self._name_of(position), self.printer.function(function), arguments)
+        name = self._name_of(position)
+        return self._assigned(Assign(name, self.printer.function(function), arguments))
 
-    def _compare(self, position: int, node: Node) -> Term:
-        subjects = node.detail.subjects
-        self._bind(subjects)
+    def _step(self, position: int, node: Node) -> Term:
+        """Call the function of a block or of a table of examples, which is defined only once."""
+        step, is_block = node.detail, node.do is Do.MATCH
+        self._bind(step.subjects)
         if position not in self._calls:
             name = self._name_of(position)
-            self._calls[position] = Assign(name, self.printer.define_examples(node.detail, name))
-        name, function, _, _ = self._calls[position]
-        return self._assigned(name, function, list(map(self.with_default, subjects)))
-
-    def _match(self, position: int, block: LoweredBlock) -> Term:
-        self._bind(block.subjects)
-        if position not in self._calls:
-            name, function = self._name_of(position), self._define_block(position, block)
-            self._calls[position] = Assign(name, function.name, type=function.type)
-            self.functions.append(function)
-        name, callee, _, type = self._calls[position]
-        return self._assigned(name, callee, [self.variables[s].name for s in block.subjects], type)
+            if is_block:
+                function = self._define_block(position, step)
+                self.functions.append(function)
+                self._calls[position] = Assign(name, function.name, type=function.type)
+            else:
+                self._calls[position] = Assign(name, self.printer.define_examples(step, name))
+        arguments = [
+            self.variables[s].name if is_block else self.with_default(s) for s in step.subjects
+        ]
+        return self._assigned(self._calls[position]._replace(arguments=arguments))
 
     def _define_block(self, match: int, block: LoweredBlock) -> Function:
         printer, table = self.printer, self._outcome_table(match)
@@ -296,52 +292,38 @@ class Procedure(ABC):
             type, returned = self._returning(match, table)
         returns = list(map(Return, returned, self._comments(block.source, type)))
         tested = {test.subject for tests in block.conditions for test in tests}
-        unused = (self.variables[s].name for s in block.subjects if s not in tested)
-        branches = self.branching(cases_of(block), returns, frozenset(block.subjects))
-        return Function(
-            printer.PRIVATE + printer.names.new(self._titles[match], "rules_"),
-            [printer.parameter(self.variables[subject]) for subject in block.subjects],
-            type,
-            [*printer.discarding(unused), *branches],
-        )
+        body = printer.discarding(self.variables[s].name for s in block.subjects if s not in tested)
+        body += self.branching(cases_of(block), returns, frozenset(block.subjects))
+        name = printer.PRIVATE + printer.names.new(self._titles[match], "rules_")
+        parameters = [printer.parameter(self.variables[subject]) for subject in block.subjects]
+        return Function(name, parameters, type, body)
 
     def _comments(self, block: Block, returned: Type) -> list[str]:
         """Each outcome as the file has it, where what is returned does not show that."""
         printer, classes = self.printer, self.program.output.classes
         is_result = block is self.program.result
         if classes and block.yields is Yields.LABEL:
-            written = [printer.remark(classes[label]) for label in block.labels]
+            written = [printer.literal(classes[label]) for label in block.labels]
         elif block.words:
-            written = [printer.remark(block.words[index]) for index in block.labels]
+            written = [printer.literal(block.words[index]) for index in block.labels]
         elif is_result or returned == "integer":
             written = [", ".join(map(printer.number, row)) for row in block.values.tolist()]
         else:
             return [""] * block.n_outcomes
         if not is_result:
             return written
-        rules = map(printer.remark, block.outcome_names)
+        rules = map(printer.literal, block.outcome_names)
         return [f"rule {rule}: {outcome}" for rule, outcome in zip(rules, written)]
 
     def _outcome_table(self, match: int) -> np.ndarray:
         """For each outcome of a block, the values of the nodes that it gives."""
         nodes = self.circuit.nodes
         own = np.arange(nodes[match].block.n_outcomes, dtype=float)
-        return np.column_stack(
-            [own if p == match else nodes[p].detail for p in self._columns[match]]
-        )
+        return np.array([own if p == match else nodes[p].detail for p in self._columns[match]]).T
 
-    def _assigned(
-        self,
-        name: str,
-        text: str,
-        arguments: Sequence[str] | None = None,
-        type: Type | None = "number",
-    ) -> Term:
-        self._statements.append(Assign(name, text, arguments, type))
-        return Term(name, is_variable=True)
-
-    def _update(self, name: str, text: str) -> None:
-        self._assigned(name, text, type=None)
+    def _assigned(self, statement: Assign) -> Term:
+        self._statements.append(statement)
+        return Term(statement.name, is_variable=True)
 
     def _finite(self, term: Term) -> Term:
         return Term(self.printer.call("finite", term.text)) if term.may_be_infinite else term
@@ -365,12 +347,6 @@ def _ordinary_bound(program: Program, guard: Block) -> float:
             return 0.0
         bound = min([bound, *map(abs, constants_of(test))])
     return bound if bound >= _HUGE and len(guard.subjects) > 2 else 0.0
-
-
-def _negated(term: Term) -> Term:
-    text = term.within(Precedence.PRODUCT)
-    precedence = Precedence.PRODUCT if term.precedence is Precedence.PRODUCT else Precedence.SIGN
-    return Term(text[1:] if text[0] == "-" else f"-{text}", precedence, term.may_be_infinite)
 
 
 def _titles(circuit: Circuit) -> dict[int, str]:

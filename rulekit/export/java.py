@@ -1,31 +1,23 @@
 """Write a program as one Java class, and run one on a JDK."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from pathlib import Path
 
 from rulekit.errors import SettingError, UnsupportedError
-from rulekit.export.braces import OWN_NAMES, BracePrinter
+from rulekit.export.braces import MATH, OWN_NAMES, BracePrinter
 from rulekit.export.options import ExportOptions
 from rulekit.export.request import Request, check_name
-from rulekit.export.statements import Type, Variable
+from rulekit.export.statements import Type
 from rulekit.export.tabled import decide_in
 from rulekit.export.targets import Target
-from rulekit.export.toolchains import (
-    Built,
-    Toolchain,
-    output_of,
-    rendered,
-    tool,
-    version_of,
-    write_all,
-)
+from rulekit.export.toolchains import Build, Toolchain, rendered, tool, version_of
 from rulekit.language.program import Input, Program
 from rulekit.language.values import Kind, Value
 
 JDK = "a JDK, version 11 or later"
-QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")  # for a JVM that runs briefly
+_QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")  # for a JVM that runs briefly
 
 _KEYWORDS = (
     "abstract assert boolean break byte case catch char class const continue default do double "
@@ -53,26 +45,18 @@ def to_java(program: Program, options: ExportOptions) -> str:
     classes = program.output.classes or ()
     if any(isinstance(label, int) and not -(2**63) <= label < 2**63 for label in classes):
         raise UnsupportedError("a class is too large for Java's long; make the classes text")
-    return decide_in(_Java, Request("Java", program, options)).render(
-        "Scorer.java.j2",
-        package=package,
-        name=own_name,
-        label=_LABEL_TYPES[type(classes[0])] if classes else "Double",
-    )
+    label = _LABEL_TYPES[type(classes[0])] if classes else "Double"
+    decide = decide_in(_Java, Request("Java", program, options))
+    return decide.render("Scorer.java.j2", package=package, name=own_name, label=label)
 
 
 class _Java(BracePrinter):
     RESERVED = f"{_KEYWORDS} {OWN_NAMES} wait notify notifyAll"
-    TYPES = {"number": "double", "integer": "int", "text": "String"}  # noqa: RUF012
-    LIBRARY = {  # noqa: RUF012
-        "abs": "Math.abs",
-        "sqrt": "Math.sqrt",
-        "equals": "same",
-        **dict.fromkeys(["min", "least"], "Math.min"),
-        **dict.fromkeys(["max", "greatest"], "Math.max"),
-    }
+    LIBRARY = MATH | {"equals": "same"}
     ROW = {"numbers": "double[] numbers", "texts": "String[] texts"}  # noqa: RUF012
     NAN, INFINITY = "Double.NaN", "Double.POSITIVE_INFINITY"
+    IS_NAN, SAME_TEXT, AMONG = "Double.isNaN({})", "{text}.equals({name})", "among({name}, {set})"
+    PART = "Part{}.run(numbers, texts, v, at, out)"
 
     def __init__(self, request: Request, is_tabled: bool) -> None:
         super().__init__(request, is_tabled)
@@ -110,19 +94,6 @@ class _Java(BracePrinter):
         check = {Kind.BOOLEAN: "flag", Kind.DATE: "day"}.get(item.kind)
         return self.call(check, str(index), f"numbers[{place}]") if check else f"numbers[{place}]"
 
-    def is_nan(self, name: str) -> str:
-        return f"Double.isNaN({name})"
-
-    def same_text(self, name: str, text: str, wanted: bool) -> str:
-        return f"{'' if wanted else '!'}{text}.equals({name})"
-
-    def among(self, variable: Variable, constant: str) -> str:
-        self.helpers.add(f"among_{self.TYPES[self.type_of(variable)]}")
-        return f"among({variable.name}, {constant})"
-
-    def calling_part(self, index: int) -> str:
-        return f"Part{index}.run(numbers, texts, v, at, out)"
-
 
 def _name_for(path: Path, name: str) -> str:
     if path.suffix != ".java":
@@ -135,19 +106,19 @@ def _name_for(path: Path, name: str) -> str:
     return name or ("" if path.stem == "Scorer" else path.stem)
 
 
-def compile_java(folder: Path, sources: dict[str, str], *options: str) -> None:
-    """`sources` has the text of each class, by its name."""
-    files = {f"{name}.java": text for name, text in sources.items()}
-    write_all(folder, files)
-    command = [tool("javac", JDK), *(f"-J{option}" for option in QUICK_START), *options]
-    command += ["-encoding", "UTF-8", "--release", "11", "-d", "."]
-    output_of(*command, *files, folder=folder)
+def java_build(
+    classes: Mapping[str, str], arguments: Sequence[str], *options: str, path: str = "."
+) -> Build:
+    """`classes` has the text of each by its name. `options` are the JVM's."""
+    files = {f"{name}.java": text for name, text in classes.items()}
+    compiling = [tool("javac", JDK), *(f"-J{option}" for option in _QUICK_START), "-proc:none"]
+    compiling += ["-cp", path, "-encoding", "UTF-8", "--release", "11", "-d", ".", *files]
+    start = [tool("java", JDK), *_QUICK_START, *options, "-cp", path, "RulekitDriver", *arguments]
+    return Build(files, compiling, start, version_of(start[0], "-version"))
 
 
-def _build(folder: Path, texts: Sequence[str]) -> Built:
-    java = tool("java", JDK)
-    names = []
-    sources = {"RulekitDriver": rendered("java", "Driver.java.j2")}
+def _build(texts: Sequence[str]) -> Build:
+    names, sources = [], {"RulekitDriver": rendered("java", "Driver.java.j2")}
     for text in texts:
         # The code is what counts: a team may have moved the class, or renamed it.
         own = re.search(r"^public (?:final )?class (\w+)", text, re.MULTILINE)
@@ -155,17 +126,9 @@ def _build(folder: Path, texts: Sequence[str]) -> Built:
         stem = own[1] if own else "Scorer"
         names.append(f"{package[1]}.{stem}" if package else stem)
         sources[stem] = text
-    compile_java(folder, sources)
-    command = [java, *QUICK_START, "-cp", ".", "RulekitDriver", *names]
-    return Built(command, version_of(java, "-version"))
+    return java_build(sources, names)
 
 
 TOOLCHAIN = Toolchain("Java", to_java, _build)
-TARGET = Target(
-    "a Java class",
-    ("emit", "reasons", "name"),
-    to_java,
-    suffixes=(".java",),
-    run=TOOLCHAIN.run,
-    name_for=_name_for,
-)
+_OPTIONS = ("emit", "reasons", "name")
+TARGET = Target("a Java class", _OPTIONS, to_java, (".java",), TOOLCHAIN.run, name_for=_name_for)

@@ -10,28 +10,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from importlib.util import find_spec
+from itertools import count, repeat
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from rulekit.errors import RulekitError
+from rulekit.export import pmml_markup as markup
 from rulekit.export.branches import cases_of
-from rulekit.export.java import JDK, QUICK_START, compile_java
+from rulekit.export.java import JDK, java_build
 from rulekit.export.options import ExportOptions
-from rulekit.export.pmml_markup import (
-    DATA_TYPES,
-    TRUE,
-    apply,
-    condition,
-    constant,
-    nodes,
-    select,
-    spelled,
-)
+from rulekit.export.pmml_markup import apply, constant, given, select, spelled, when
 from rulekit.export.request import Request
 from rulekit.export.targets import Target, rank_names
-from rulekit.export.toolchains import Built, Toolchain, label_word, rendered, tool, write_all
+from rulekit.export.toolchains import Build, Toolchain, label_word, rendered
 from rulekit.language.block import Block
 from rulekit.language.expressions import EXP_HIGHEST, EXP_LOWEST
 from rulekit.language.program import ABSTAIN, Input, Program
@@ -43,16 +36,28 @@ from rulekit.passes.circuit import LARGEST, Do, Node
 _CARD_REASONS = 4  # a scorecard has so many without being asked
 _TERMS = 16  # of a sum in one field, since an engine recurses on each
 _ZERO, _ONE = constant(0.0), constant(1.0)
+# Operations on the operands in their slots. Only the four operators may be given a missing value.
+_X, _Y = "{0}", "{1}"
+_POWER = when("lessOrEqual", _X, constant(EXP_HIGHEST), apply("exp", _X))
+_FORMULAS = {
+    Do.MULTIPLY: apply("*", _X, _Y),
+    Do.DIVIDE: when("notEqual", _Y, _ZERO, apply("/", _X, _Y)),
+    Do.NEGATE: apply("-", _ZERO, _X),
+    Do.ABS: apply("abs", _X),
+    Do.SQRT: when("greaterOrEqual", _X, _ZERO, apply("sqrt", _X)),
+    Do.LOG: when("greaterThan", _X, _ZERO, apply("ln", _X)),
+    Do.EXP: when("lessThan", _X, constant(EXP_LOWEST), _ZERO, _POWER),
+    Do.COALESCE: apply("if", apply("isMissing", _X), _Y, _X),
+    Do.CHOOSE: when("equal", _X, _ONE, _Y, "{2}"),
+}
 
 
 def to_pmml(program: Program, options: ExportOptions) -> str:
     if program.scorecard and program.output.classes and not options.reasons:
         options = replace(options, reasons=_CARD_REASONS)
     request = Request("PMML", program, options)
-    document = _Document(request)
-    return request.render(
-        "model.pmml.j2", {"xml": spelled}, document=document, DATA_TYPES=DATA_TYPES
-    )
+    facts = {"document": _Document(request), "DATA_TYPES": markup.DATA_TYPES}
+    return request.render("model.pmml.j2", {"xml": spelled}, **facts)
 
 
 class _Field(NamedTuple):
@@ -91,6 +96,8 @@ class _Document:
         results += [*request.emit, *rank_names(request.top)]
         self._results = list(map(self._new, results))
         self.prediction = self._new("prediction")  # some engines give only outputs, and no target
+        self.label_type = _label_type(self.classes)
+        self._predicted = _Field(self.prediction, "", self.label_type, "predictedValue", None, True)
         self._titles = {p: name for name, own in self.circuit.named.items() for p in own}
         self.derived: list[_Field] = []  # what no block affects
         self.models: list[_Segment] = []
@@ -105,16 +112,6 @@ class _Document:
             self._single_tree(LoweredBlock(self.program, result))
         else:
             self._chain()
-
-    @property
-    def label_type(self) -> str:
-        if not self.classes:
-            return "double"
-        label = self.classes[0]
-        if isinstance(label, bool):
-            return "boolean"
-        is_small = isinstance(label, int) and all(abs(int(c)) < 2**31 for c in self.classes)
-        return "integer" if is_small else "string"
 
     def _new(self, name: str) -> str:
         found = name
@@ -134,7 +131,7 @@ class _Document:
         return own.name
 
     def _clean(self, item: Input) -> str:
-        name, kind = item.name, DATA_TYPES[item.kind]
+        name, kind = item.name, markup.DATA_TYPES[item.kind]
         if item.kind is Kind.DATE:
             kind = "double"
             digits = self._replaced(name, r"(?s)\A(\d+)-(\d\d)-(\d\d).*", "$1$2$3")
@@ -144,13 +141,13 @@ class _Document:
             name = self._define(f"trimmed({item.name})", inner, kind)
         if item.missing:
             x, marks = self._ref(name), (constant(mark, item.kind) for mark in item.missing)
-            kept = _given([x], apply("if", apply("isNotIn", x, *marks), x))
+            kept = given([x], apply("if", apply("isNotIn", x, *marks), x))
             name = self._define(f"unmarked({item.name})", kept, kind)
         return name
 
     def _replaced(self, name: str, pattern: str, new: str) -> str:
         x = self._ref(name)
-        return _given([x], apply("replace", x, *(constant(t, Kind.TEXT) for t in (pattern, new))))
+        return given([x], apply("replace", x, *(constant(t, Kind.TEXT) for t in (pattern, new))))
 
     def _field_of(self, subject: str) -> tuple[str, Kind]:
         name = self._cleaned.get(subject) or self._fields[self.circuit.named[subject][0]]
@@ -167,37 +164,28 @@ class _Document:
         block = lowered.source
         model = self._start("tree", block.name, scores is None)
         is_result = block is self.program.result
-        taken = set(block.outcome_names)
-        free = (f"node {n}" for n in range(2 * len(block.depth) + 1) if f"node {n}" not in taken)
         ids = [f' id="{spelled(name)}"' if is_result else "" for name in block.outcome_names]
+        taken = set(block.outcome_names)
+        free = (f' id="node {n}"' for n in count() if f"node {n}" not in taken)
+        inner = free if is_result else repeat("")
         if scores is None:
-            given, contents = [self.classes[c] for c in block.labels], self._distributions(block)
+            values, contents = [self.classes[c] for c in block.labels], self._distributions(block)
         else:
-            given, contents = scores.tolist(), [""] * block.n_outcomes
-        leaves = [(f'{i} score="{spelled(s)}"', c) for i, s, c in zip(ids, given, contents)]
-
-        def inner() -> str:
-            return f' id="{next(free)}"' if is_result else ""
-
-        lines = nodes(cases_of(lowered, keep_list=True), self._field_of, leaves, inner)
-        model.content = {"root": inner(), "lines": list(lines)}
+            values, contents = scores.tolist(), [""] * block.n_outcomes
+        leaves = [(f'{i} score="{spelled(s)}"', c) for i, s, c in zip(ids, values, contents)]
+        lines = markup.nodes(cases_of(lowered, keep_list=True), self._field_of, leaves, inner)
+        model.content = {"root": next(inner), "lines": list(lines)}
         return model
 
     def _distributions(self, block: Block) -> list[str]:
         """Counts, with the prior. An engine would round stated probabilities to add up to 1."""
         counts = block.probabilities(len(self.classes))  # certainty, where a rule has no counts
         if block.counts.shape[1]:
-            has_counts = block.counts.any(axis=1)
-            counts[has_counts] = (block.counts[has_counts] + (block.prior or 0.0)) * (
-                block.odds or 1.0
-            )
-        return [
-            "".join(
-                f'<ScoreDistribution value="{spelled(label)}" recordCount="{spelled(count)}"/>'
-                for label, count in zip(self.classes, row)
-            )
-            for row in counts.tolist()
-        ]
+            rows = block.counts.any(axis=1)
+            counts[rows] = (block.counts[rows] + (block.prior or 0.0)) * (block.odds or 1.0)
+        labels = list(map(spelled, self.classes))
+        form = '<ScoreDistribution value="{}" recordCount="{}"/>'
+        return ["".join(map(form.format, labels, map(spelled, row))) for row in counts.tolist()]
 
     def _single_tree(self, block: LoweredBlock) -> None:
         model = self._tree(block, None if self.classes else block.source.values[:, 0])
@@ -205,11 +193,8 @@ class _Document:
         model.outputs = [_Field(rule, "", "string", "entityId", is_final=True)]
         for name, label in zip(shares, self.classes):
             model.outputs.append(_Field(name, "", "double", "probability", label, True))
-        model.outputs.append(self._predicted_value())
+        model.outputs.append(self._predicted)
         self.models, self.single = [model], model
-
-    def _predicted_value(self) -> _Field:
-        return _Field(self.prediction, "", self.label_type, "predictedValue", is_final=True)
 
     def _chain(self) -> None:
         answer, why, guard = self.circuit.answer, self.request.why, self.request.guard
@@ -220,9 +205,8 @@ class _Document:
             self._fields[position] = self._field(position, self.nodes[position])
 
         def answered(expression: str, *otherwise: str) -> str:
-            if not guard:
-                return expression
-            return apply("if", apply("equal", self._value(guard[0]), _ZERO), expression, *otherwise)
+            flag = self._value(guard[0]) if guard else None
+            return when("equal", flag, _ZERO, expression, *otherwise) if flag else expression
 
         decided = self._define("decision", answered(self._value(answer.prediction)))
         model = self._start("decision", classifies=bool(self.classes))
@@ -236,21 +220,19 @@ class _Document:
             value = self._value(position)
             if words := [constant(str(word), Kind.TEXT) for word in self.program.words(name)]:
                 present = [value] if self.nodes[position].may_be_missing else []
-                value = _given(present, select(value, words))
+                value = given(present, select(value, words))
             results.append((answered(value), "string" if words else "double"))
         texts = [constant(text, Kind.TEXT) for text in why.texts] if why else []
         for rank in map(self._value, ranks):
             text = select(rank, texts or [constant("", Kind.TEXT)], 1)
-            results.append(
-                (answered(apply("if", apply("greaterThan", rank, _ZERO), text)), "string")
-            )
+            results.append((answered(when("greaterThan", rank, _ZERO, text)), "string"))
         model.outputs = [_Field(n, *own, is_final=True) for n, own in zip(self._results, results)]
-        prediction = self._predicted_value()
+        prediction = self._predicted
         if guard:  # JPMML fails on a predicted value that is missing, and pypmml makes one false
             labels = [constant(label_word(label), Kind.TEXT) for label in self.classes]
-            given = select(self._ref(decided), labels) if labels else self._ref(decided)
+            label = select(self._ref(decided), labels) if labels else self._ref(decided)
             type = prediction.type.replace("boolean", "string")
-            prediction = _Field(self.prediction, answered(given), type, is_final=True)
+            prediction = _Field(self.prediction, answered(label), type, is_final=True)
         model.outputs.append(prediction)
         self.models.append(model)
 
@@ -289,9 +271,8 @@ class _Document:
 
     def _value(self, position: int) -> str:
         node = self.nodes[position]
-        return (
-            constant(node.detail) if node.do is Do.CONSTANT else self._ref(self._fields[position])
-        )
+        is_constant = node.do is Do.CONSTANT
+        return constant(node.detail) if is_constant else self._ref(self._fields[position])
 
     def _field(self, position: int, node: Node) -> str:
         title = self._titles.get(position, node.do.name.lower())
@@ -310,23 +291,19 @@ class _Document:
                 return self._probabilities(match)[label]
             model = self._tree(self.nodes[match].block, node.detail)
         else:
-            expression = self._expression(title, node)
-            if node.do not in (Do.COALESCE, Do.GAP, Do.CHOOSE, Do.HIGHEST, Do.SUM):
-                expression = _given(self._nullable(node), expression)
-            is_number = (
-                node.do is Do.INPUT and self.program.subject(node.detail).kind is Kind.NUMBER
-            )
-            if node.may_overflow or is_number:
-                loose = self._ref(self._define(f"{title} or infinity", expression))
-                is_finite = apply("lessOrEqual", apply("abs", loose), constant(LARGEST))
-                expression = _given([loose], apply("if", is_finite, loose))
-            return self._define(title, expression)
+            return self._define(title, self._finite(title, node))
         model.outputs.append(_Field(self._new(title), feature="predictedValue"))
         self.models.append(model)
         return model.outputs[0].name
 
-    def _nullable(self, node: Node) -> list[str]:
-        return [self._value(p) for p in node.operands if self.nodes[p].may_be_missing]
+    def _finite(self, title: str, node: Node) -> str:
+        """A node's expression, which is missing in place of an infinity."""
+        expression = self._expression(title, node)
+        is_number = node.do is Do.INPUT and self.program.subject(node.detail).kind is Kind.NUMBER
+        if not (node.may_overflow or is_number):
+            return expression
+        loose = self._ref(self._define(f"{title} or infinity", expression))
+        return given([loose], when("lessOrEqual", apply("abs", loose), constant(LARGEST), loose))
 
     def _probabilities(self, match: int) -> list[str]:
         if match not in self._shares:
@@ -345,7 +322,7 @@ class _Document:
         card = self.program.scorecard
         is_total = card is not None and self.circuit.named[card.total] == (position,)
         if is_total and all(b is None or b.source.is_flat for b in blocks):
-            return self._scorecard(self._titles[position], node, terms, blocks)
+            return self._scorecard(position, blocks)
         members = [
             self._tree(block, term.detail)
             if block
@@ -357,20 +334,22 @@ class _Document:
         model.reads.update((name, None) for member in members for name in member.reads)
         return model
 
-    def _scorecard(
-        self, name: str, node: Node, terms: list[Node], blocks: list[LoweredBlock | None]
-    ) -> _Segment:
+    def _scorecard(self, total: int, blocks: list[LoweredBlock | None]) -> _Segment:
         """Each block is a characteristic, with the baseline that its reasons are measured from."""
-        model, why = self._start("scorecard", name), self.request.why
+        model, why = self._start("scorecard", self._titles[total]), self.request.why
         more_is_better = not why or why.direction <= 0
         codes = {line.name: line.code or line.name for line in self.program.reasons}
-        start = terms[0].detail if blocks[0] is None else 0.0
-        characteristics = []
-        for position, term, block in list(zip(node.operands, terms, blocks))[blocks[0] is None :]:
-            name, code, bands = "constant", "constant", [(TRUE, term.high)]
+        terms, characteristics = list(zip(self.nodes[total].operands, blocks)), []
+        start = 0.0 if blocks[0] else self.nodes[terms.pop(0)[0]].detail
+        for position, block in terms:
+            term = self.nodes[position]
+            name, code, bands = "constant", "constant", [(markup.TRUE, term.high)]
             if block:
-                predicates = [condition(t, self._field_of) for t in block.conditions]
-                name, bands = str(block.name), list(zip([*predicates, TRUE], term.detail.tolist()))
+                predicates = [markup.condition(t, self._field_of) for t in block.conditions]
+                name, bands = (
+                    str(block.name),
+                    list(zip([*predicates, markup.TRUE], term.detail.tolist())),
+                )
                 subject = block.subjects[0] if len(block.subjects) == 1 else name
                 code = codes.get(name) or codes.get(subject, subject)
             best = term.high if more_is_better else term.low
@@ -382,54 +361,36 @@ class _Document:
         return model
 
     def _expression(self, title: str, node: Node) -> str:
-        """Only the four operators may be given a missing value, which they pass on."""
-        if node.do is Do.INPUT:
-            return self._input(self.program.subject(node.detail))
         operands = list(map(self._value, node.operands))
-        x = operands[0] if operands else ""
+        nullable = [x for x, p in zip(operands, node.operands) if self.nodes[p].may_be_missing]
         match node.do:
             case Do.CONSTANT:
                 return constant(node.detail)
+            case Do.INPUT:
+                return self._input(self.program.subject(node.detail))
             case Do.LOOKUP:
-                return select(x, list(map(constant, node.detail.tolist())))
+                return select(operands[0], list(map(constant, node.detail.tolist())))
             case Do.SUM:
+                x = operands[0]
                 for start in range(1, len(operands), _TERMS):
                     x = self._ref(self._define(f"{title} so far", x)) if start > 1 else x
                     x = reduce(lambda a, b: apply("+", a, b), operands[start : start + _TERMS], x)
                 return x
-            case Do.MULTIPLY:
-                return apply("*", *operands)
-            case Do.DIVIDE:
-                return apply("if", apply("notEqual", operands[1], _ZERO), apply("/", *operands))
-            case Do.NEGATE:
-                return apply("-", _ZERO, x)
-            case Do.ABS:
-                return apply("abs", x)
-            case Do.SQRT:
-                return apply("if", apply("greaterOrEqual", x, _ZERO), apply("sqrt", x))
-            case Do.LOG:
-                return apply("if", apply("greaterThan", x, _ZERO), apply("ln", x))
-            case Do.EXP:
-                power = apply("if", apply("lessOrEqual", x, constant(EXP_HIGHEST)), apply("exp", x))
-                return apply("if", apply("lessThan", x, constant(EXP_LOWEST)), _ZERO, power)
-            case Do.COALESCE:
-                return apply("if", apply("isMissing", x), operands[1], x)
             case Do.EQUALS:
-                return apply("if", apply("equal", x, constant(node.detail)), _ONE, _ZERO)
-            case Do.CHOOSE:
-                return apply("if", apply("equal", x, _ONE), *operands[1:])
+                flag = when("equal", operands[0], constant(node.detail), _ONE, _ZERO)
+                return given(nullable, flag)
             case Do.GAP:
-                return apply("if", _all_present(operands), _ZERO, _ONE)
-        extreme = apply("min" if node.do is Do.MIN else "max", *operands)
-        if node.do is not Do.HIGHEST:
-            return extreme
-        best = self._ref(self._define("highest score", _given(self._nullable(node), extreme)))
-        last = constant(float(len(operands)))
-        places = (
-            apply("if", apply("equal", own, best), constant(float(place)), last)
-            for place, own in enumerate(operands)
-        )
-        return _given([best], apply("min", *places, last))
+                return given(operands, _ZERO, _ONE)
+            case Do.MIN | Do.MAX:
+                return given(nullable, apply(node.do.name.lower(), *operands))
+            case Do.HIGHEST:
+                highest = given(nullable, apply("max", *operands))
+                best = self._ref(self._define("highest score", highest))
+                *places, last = (constant(float(n)) for n in range(len(operands) + 1))
+                found = (when("equal", x, best, place, last) for x, place in zip(operands, places))
+                return given([best], apply("min", *found, last))
+        takes_gaps = node.do in (Do.COALESCE, Do.CHOOSE)
+        return given([] if takes_gaps else nullable, _FORMULAS[node.do].format(*operands))
 
     def _input(self, item: Input) -> str:
         number = x = self._ref(self._cleaned[item.name])
@@ -437,7 +398,7 @@ class _Document:
             number = self._days(item.name, x)
         elif item.kind is Kind.BOOLEAN:
             number = apply("if", x, _ONE, _ZERO)
-        return _given([x], number, *([] if item.default is None else [constant(item.default)]))
+        return given([x], number, *([] if item.default is None else [constant(item.default)]))
 
     def _days(self, name: str, digits: str) -> str:
         """Days since 1970. Years start in March here, so that a leap day comes last."""
@@ -447,7 +408,7 @@ class _Document:
             return apply("floor", found) if function == "/" else found
 
         def named(title: str, expression: str) -> str:
-            return self._ref(self._define(f"{title}({name})", _given([digits], expression)))
+            return self._ref(self._define(f"{title}({name})", given([digits], expression)))
 
         day, month = by("modulo", digits, 100), by("modulo", by("/", digits, 100), 100)
         month = named("months since March", by("modulo", by("+", month, 9), 12))
@@ -457,17 +418,13 @@ class _Document:
         return by("-", apply("sum", by("*", year, 365), leap_days, in_months, day), 719_469)
 
 
-def _given(operands: Sequence[str], expression: str, *otherwise: str) -> str:
-    """The expression where these operands are present. Most functions refuse a missing one."""
-    return apply("if", _all_present(operands), expression, *otherwise) if operands else expression
+def _label_type(classes: Sequence[Label]) -> str:
+    if classes and type(classes[0]) is int:
+        return "integer" if all(abs(int(label)) < 2**31 for label in classes) else "string"
+    return "double" if not classes else "boolean" if isinstance(classes[0], bool) else "string"
 
 
-def _all_present(operands: Sequence[str]) -> str:
-    tests = [apply("isNotMissing", operand) for operand in operands]
-    return apply("and", *tests) if len(tests) > 1 else tests[0]
-
-
-def _build(folder: Path, texts: Sequence[str]) -> Built:
+def _build(texts: Sequence[str]) -> Build:
     package = find_spec("jpmml_evaluator")
     if package is None or package.origin is None:
         raise RulekitError(
@@ -476,20 +433,12 @@ def _build(folder: Path, texts: Sequence[str]) -> Built:
         )
     jars = Path(package.origin).with_name("dependencies")
     files = {f"model{index}.pmml": text for index, text in enumerate(texts)}
-    write_all(folder, files)
     path = os.pathsep.join([".", str(jars / "*")])
     driver = rendered("pmml", "Driver.java.j2", words=rendered("java", "Words.java.j2"))
-    compile_java(folder, {"RulekitDriver": driver}, "-proc:none", "-cp", path)
+    build = java_build({"RulekitDriver": driver}, list(files), "-Xss256m", path=path)
     versions = (jar.stem.rpartition("-")[2] for jar in jars.glob("pmml-evaluator-[0-9]*.jar"))
-    command = [tool("java", JDK), *QUICK_START, "-Xss256m", "-cp", path, "RulekitDriver", *files]
-    return Built(command, next(versions, ""))
+    return build._replace(files={**build.files, **files}, version=next(versions, ""))
 
 
 TOOLCHAIN = Toolchain("JPMML", to_pmml, _build, has_typed_labels=False)
-TARGET = Target(
-    "a PMML document",
-    ("emit", "reasons"),
-    to_pmml,
-    suffixes=(".pmml", ".xml"),
-    run=TOOLCHAIN.run,
-)
+TARGET = Target("a PMML document", ("emit", "reasons"), to_pmml, (".pmml", ".xml"), TOOLCHAIN.run)

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from rulekit.errors import UnsupportedError
-from rulekit.export.branches import Cases
+from rulekit.export.branches import Case, Cases
 from rulekit.language.rules import RANGE_OPS, Op, Test, one_sided
 from rulekit.language.values import Kind, Value, natural
 from rulekit.passes.blocks import negated
@@ -18,12 +18,7 @@ from rulekit.passes.circuit import LARGEST
 from rulekit.wording import quoted
 
 TRUE = "<True/>"
-DATA_TYPES = {
-    Kind.NUMBER: "double",
-    Kind.TEXT: "string",
-    Kind.BOOLEAN: "boolean",
-    Kind.DATE: "string",
-}
+DATA_TYPES = dict.fromkeys(Kind, "string") | {Kind.NUMBER: "double", Kind.BOOLEAN: "boolean"}
 
 _OPERATORS = {
     Op.LT: "lessThan",
@@ -82,29 +77,39 @@ def apply(function: str, *arguments: str) -> str:
     return f'<Apply function="{function}">{"".join(arguments)}</Apply>'
 
 
+def when(comparison: str, left: str, right: str, *branches: str) -> str:
+    """With one branch, the result is missing where the comparison fails."""
+    return apply("if", apply(comparison, left, right), *branches)
+
+
+def given(operands: Sequence[str], expression: str, *otherwise: str) -> str:
+    """The expression where these operands are present. Most functions refuse a missing one."""
+    tests = [apply("isNotMissing", operand) for operand in operands]
+    tests = [apply("and", *tests)] if len(tests) > 1 else tests
+    return apply("if", *tests, expression, *otherwise) if tests else expression
+
+
 def select(index: str, choices: Sequence[str], first: int = 0) -> str:
     """The choice at an index, by bisection. The choices are numbered from `first`."""
     if len(set(choices)) == 1:
         return choices[0]
     half = len(choices) // 2
-    is_low = apply("lessThan", index, constant(float(first + half)))
     low, high = select(index, choices[:half], first), select(index, choices[half:], first + half)
-    return apply("if", is_low, low, high)
+    return when("lessThan", index, constant(float(first + half)), low, high)
 
 
-def joined(word: str, predicates: Iterable[str]) -> str:
-    first, *others = predicates
-    if not others:
-        return first
-    return (
-        f'<CompoundPredicate booleanOperator="{word}">{first}{"".join(others)}</CompoundPredicate>'
-    )
+def _joined(word: str, predicates: Iterable[str]) -> str:
+    parts = list(predicates)
+    compound = f'<CompoundPredicate booleanOperator="{word}">{"".join(parts)}</CompoundPredicate>'
+    return compound if len(parts) > 1 else parts[0]
 
 
 def condition(tests: Sequence[Test], field_of: FieldOf, is_negated: bool = False) -> str:
-    if is_negated:
-        return joined("or", (_failing(test, field_of) for test in tests))
-    return joined("and", (_holding(test, field_of) for test in tests))
+    """That every test holds or, if negated, that one fails."""
+    if not is_negated:
+        return _joined("and", (_holding(test, field_of) for test in tests))
+    failing = ([_holding(negated(side), field_of) for side in one_sided(t)] for t in tests)
+    return _joined("or", (_joined("or", sides) for sides in failing))
 
 
 def _holding(test: Test, field_of: FieldOf) -> str:
@@ -124,7 +129,7 @@ def _holding(test: Test, field_of: FieldOf) -> str:
     if test.op.is_gap:
         return f'{start}"{_OPERATORS[test.op]}"/>'
     if test.op.is_range:
-        text = joined("and", map(simple, RANGE_OPS[test.op], test.operand))
+        text = _joined("and", map(simple, RANGE_OPS[test.op], test.operand))
     elif not test.op.is_set:
         text = simple(test.op, test.operand)
     elif kind is Kind.TEXT and all(v and "\\" not in v and '"' not in v for v in test.operand):
@@ -135,35 +140,23 @@ def _holding(test: Test, field_of: FieldOf) -> str:
         )
     else:  # an Array has no dates, and engines differ over its escapes
         word, op = ("and", Op.NE) if test.op.is_negated else ("or", Op.EQ)
-        text = joined(word, (simple(op, value) for value in test.operand))
-    return joined("or", [f'{start}"isMissing"/>', text]) if test.or_missing else text
-
-
-def _failing(test: Test, field_of: FieldOf) -> str:
-    return joined("or", (_holding(negated(side), field_of) for side in one_sided(test)))
+        text = _joined(word, (simple(op, value) for value in test.operand))
+    return _joined("or", [f'{start}"isMissing"/>', text]) if test.or_missing else text
 
 
 def nodes(
-    cases: Cases,
-    field_of: FieldOf,
-    leaves: Sequence[tuple[str, str]],
-    inner: Callable[[], str],
+    cases: Cases, field_of: FieldOf, leaves: Sequence[tuple[str, str]], ids: Iterator[str]
 ) -> Iterator[str]:
     """The lines inside a node.
 
-    `leaves` has each outcome's attributes and content, and `inner` gives those of any other node.
+    `leaves` has each outcome's attributes and content, and `ids` the attributes of other nodes.
     """
-
-    def leaf(outcome: int, predicate: str) -> str:
-        attributes, content = leaves[outcome]
-        return f"<Node{attributes}>{predicate}{content}</Node>"
-
-    for tests, body, is_negated in cases.cases:
-        predicate = condition(tests, field_of, is_negated)
+    for tests, body, is_negated in (*cases.cases, Case((), Cases([], cases.otherwise))):
+        predicate = condition(tests, field_of, is_negated) if tests else TRUE
         if body.cases:
-            yield f"<Node{inner()}>{predicate}"
-            yield from (f"  {line}" for line in nodes(body, field_of, leaves, inner))
+            yield f"<Node{next(ids)}>{predicate}"
+            yield from (f"  {line}" for line in nodes(body, field_of, leaves, ids))
             yield "</Node>"
         else:
-            yield leaf(body.otherwise, predicate)
-    yield leaf(cases.otherwise, TRUE)
+            attributes, content = leaves[body.otherwise]
+            yield f"<Node{attributes}>{predicate}{content}</Node>"

@@ -3,10 +3,11 @@
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 
 from rulekit.export.request import Request
-from rulekit.export.statements import Precedence, Statement, Term, Type, Variable
+from rulekit.export.statements import Assign, If, Precedence, Statement, Term, Type, Variable
 from rulekit.language.examples import Examples
 from rulekit.language.printer import SYMBOLS
 from rulekit.language.rules import RANGE_OPS, Op, Test, constants_of
@@ -26,7 +27,7 @@ class Names:
 
     def __init__(self, reserved: str = "", camel_case: bool = False) -> None:
         self._taken, self._camel_case = set(reserved.split()), camel_case
-        self._next_suffix: dict[str, int] = {}
+        self._repeats: Counter[str] = Counter()
 
     def new(self, name: str, prefix: str = "") -> str:
         plain = unicodedata.normalize("NFKD", name.casefold()).encode("ascii", "ignore").decode()
@@ -36,65 +37,64 @@ class Names:
             stem = re.sub("_([a-z])", lambda part: part[1].upper(), stem)
         found = stem
         while found in self._taken:
-            self._next_suffix[stem] = self._next_suffix.get(stem, 1) + 1
-            found = f"{stem}_{self._next_suffix[stem]}"
+            self._repeats[stem] += 1
+            found = f"{stem}_{self._repeats[stem] + 1}"
         self._taken.add(found)
         return found
 
 
 class Printer(ABC):
-    """A language fills in the capitals and the abstract methods."""
+    """A language fills in the capitals, in which braces are slots, and the abstract methods."""
 
     RESERVED: str  # the words that cannot name a variable
     LIBRARY: Mapping[str, str]  # the functions that it has already
+    TYPES: Mapping[Type, str]  # what declares each
     PRIVATE = ""  # starts the name of a function that is not for users
-    CAMEL_CASE = False
-    AND, OR, EQUAL, UNEQUAL = "&&", "||", "==", "!="
+    CAMEL_CASE = True
     INDENT = "    "
-    LONGEST_INLINE: int  # a longer expression gets a variable
+    LONGEST_INLINE = 48  # a longer expression gets a variable
+    AND, OR, NOT, EQUAL, UNEQUAL = "&&", "||", "!", "==", "!="
+    CHAINS_COMPARISONS = False  # as in 1 < x <= 2
+    NEGATION = "!({})"
+    CONDITIONAL = "{condition} ? {new} : {old}"
+    IS_NAN: str
+    IS_NULL, IS_NOT_NULL = "{} == null", "{} != null"
+    PARAMETER = "{type} {name}"
+    END_IF = "}"
 
     def __init__(self, request: Request) -> None:
         self.request, self.names = request, Names(self.RESERVED, self.CAMEL_CASE)
         self.helpers: set[str] = set()  # the functions that are called, for the template to define
 
     @abstractmethod
-    def number(self, value: float) -> str:
-        """A double, as a literal."""
-
-    @abstractmethod
     def value(self, kind: Kind, value: Value | None) -> str:
         """A stored value, as a variable of its kind holds it."""
 
     @abstractmethod
-    def remark(self, value: Value) -> str:
-        """A label or a name, for a comment."""
-
-    @abstractmethod
-    def negation(self, comparison: str) -> str: ...
-
-    @abstractmethod
-    def conditional(self, condition: str, if_true: str, if_false: str) -> str: ...
-
-    @abstractmethod
-    def is_missing(self, variable: Variable, wanted: bool) -> str:
-        """That the variable is missing or, if not `wanted`, that it is present."""
+    def literal(self, value: Value) -> str:
+        """A label or a name, in a form that is also safe in a comment."""
 
     @abstractmethod
     def is_member(self, variable: Variable, values: Sequence[Value | None], wanted: bool) -> str:
         """That the variable equals one of the values or, if not `wanted`, none. NaN equals none."""
 
     @abstractmethod
-    def parameter(self, variable: Variable) -> str:
-        """Its declaration."""
+    def line(self, statement: Statement, indent: int, reassigned: set[str]) -> str:
+        """A statement, or the opening of an `if`, wrapped to fit after so many spaces."""
 
-    @abstractmethod
-    def lines(self, statements: Sequence[Statement], indent: str) -> Iterator[str]:
-        """The text of each statement. `indent` says how much of the width will be taken."""
+    def number(self, value: float) -> str:
+        return self.literal(float(value))
 
     def body(self, statements: Sequence[Statement], depth: int = 1) -> str:
         """The statements, indented to a depth."""
-        indent = self.INDENT * depth
-        return "\n".join(indented(line, indent) for line in self.lines(statements, indent))
+        reassigned = {s.name for s in statements if isinstance(s, Assign) and s.type is None}
+        indent, lines = self.INDENT * depth, []
+        for statement in statements:
+            lines.append(indented(self.line(statement, len(indent), reassigned), indent))
+            if isinstance(statement, If):
+                lines.append(self.body(statement.body, depth + 1))
+                lines += [indent + self.END_IF] if self.END_IF else []
+        return "\n".join(lines)
 
     def define_examples(self, table: Examples, name: str) -> str:
         """Define a function of the table's subjects, whose result can be indexed; give its name."""
@@ -111,8 +111,8 @@ class Printer(ABC):
     def type_of(self, variable: Variable) -> Type:
         return "text" if variable.kind is Kind.TEXT else "number"
 
-    def as_number(self, variable: Variable) -> str:
-        return variable.name
+    def parameter(self, variable: Variable) -> str:
+        return self.PARAMETER.format(type=self.TYPES[self.type_of(variable)], name=variable.name)
 
     def rounded(self, product: Term) -> Term:
         """A product or a quotient that no compiler may fuse with a sum."""
@@ -122,12 +122,15 @@ class Printer(ABC):
         """The statements that tell a compiler that these variables are unused on purpose."""
         return []
 
-    def replacing(self, variable: Variable, condition: str, value: Value | None) -> str:
-        """The variable, or the value where the condition holds."""
-        return self.conditional(condition, self.value(variable.kind, value), variable.name)
+    def replacing(self, variable: Variable, condition: str, new: str) -> str:
+        """The variable, or a literal where the condition holds."""
+        return self.CONDITIONAL.format(condition=condition, new=new, old=variable.name)
 
-    def between(self, start: str, name: str, end: str) -> Term:
-        return Term(f"{start} {name} {self.AND} {name} {end}", Precedence.AND)
+    def is_missing(self, variable: Variable, wanted: bool = True) -> str:
+        """That the variable is missing or, if not `wanted`, that it is present."""
+        if self.type_of(variable) == "number":
+            return ("" if wanted else self.NOT) + self.IS_NAN.format(variable.name)
+        return (self.IS_NULL if wanted else self.IS_NOT_NULL).format(variable.name)
 
     def condition(self, test: Test, variable: Variable) -> Term:
         """Defaults are worked into the test, so `or_missing` alone routes a missing value."""
@@ -139,12 +142,14 @@ class Printer(ABC):
             # NaN fails every comparison, so it passes the negation of the opposite one.
             symbol = SYMBOLS[OPPOSITE[test.op] if takes_gap else test.op]
             text = f"{name} {symbol} {self.value(kind, test.operand)}"
-            return Term(self.negation(text) if takes_gap else text)
+            return Term(self.NEGATION.format(text) if takes_gap else text)
         passes_gap = test.op.is_negated
         if test.op.is_range:
             low, high = (self.value(kind, end) for end in test.operand)
             above, below = (SYMBOLS[side] for side in RANGE_OPS[test.op])
-            term = self.between(f"{low} {above.replace('>', '<')}", name, f"{below} {high}")
+            middle = name if self.CHAINS_COMPARISONS else f"{name} {self.AND} {name}"
+            text = f"{low} {above.replace('>', '<')} {middle} {below} {high}"
+            term = Term(text, Precedence.ATOM if self.CHAINS_COMPARISONS else Precedence.AND)
         else:
             values: list[Value | None] = list(dict.fromkeys(constants_of(test)))
             if kind is Kind.TEXT and may_be_missing and passes_gap != takes_gap:

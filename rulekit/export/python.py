@@ -13,7 +13,7 @@ from rulekit.errors import RulekitError, SettingError
 from rulekit.export.branches import cases_of
 from rulekit.export.imperative import Procedure
 from rulekit.export.options import ExportOptions
-from rulekit.export.printer import WIDTH, Printer, indented
+from rulekit.export.printer import WIDTH, Printer
 from rulekit.export.request import Request
 from rulekit.export.statements import Assign, If, Return, Statement, Term, Type, Variable, Verbatim
 from rulekit.export.targets import Given, Reply, Target, answer_parts, rank_names
@@ -28,7 +28,6 @@ from rulekit.passes.circuit import Do
 
 _LONGEST_INLINE = 40  # of a set or a tuple
 _USUAL_TOP = 3
-_NULLABLE = {Kind.TEXT: "str | None", Kind.BOOLEAN: "bool | None"}
 _USUAL_TYPES = {Kind.NUMBER: "float", Kind.TEXT: "str", Kind.BOOLEAN: "bool"}
 # Not this interpreter's own list, so that the text is the same everywhere.
 _BUILT_IN = "abs bool float id input int max min range str sum type"
@@ -68,19 +67,20 @@ class _Python(Printer):
 
     RESERVED = " ".join([*keyword.kwlist, _BUILT_IN, _IN_TEMPLATES, _MODULES])
     LIBRARY = {"abs": "abs", "min": "min", "max": "max"}  # noqa: RUF012
-    PRIVATE = "_"
-    AND, OR = "and", "or"
+    TYPES = {"number": "float", "text": "str | None", "boolean": "bool | None"}  # noqa: RUF012
+    PRIVATE, CAMEL_CASE, CHAINS_COMPARISONS = "_", False, True
     LONGEST_INLINE = 28  # so that a line can hold two, and a name
+    AND, OR, NOT, NEGATION = "and", "or", "not ", "not {}"
+    CONDITIONAL = "{new} if {condition} else {old}"
+    IS_NAN, IS_NULL, IS_NOT_NULL = "math.isnan({})", "{} is None", "{} is not None"
+    PARAMETER, END_IF = "{name}: {type}", ""
 
     def __init__(self, request: Request) -> None:
         super().__init__(request)
         self.constants: dict[str, str] = {}  # the definition of each
         self._displays: dict[str, str] = {}  # the constant for each long set or tuple
 
-    def number(self, value: float) -> str:
-        return literal(value)
-
-    def remark(self, value: Value) -> str:
+    def literal(self, value: Value) -> str:
         return literal(value)
 
     def value(self, kind: Kind, value: Value | None) -> str:
@@ -89,20 +89,6 @@ class _Python(Printer):
         name = "_DAY_" + calendar_day(float(value)).isoformat().replace("-", "_")
         self.constants[name] = f"{name} = {literal(value)}"
         return name
-
-    def negation(self, comparison: str) -> str:
-        return f"not {comparison}"
-
-    def conditional(self, condition: str, if_true: str, if_false: str) -> str:
-        return f"{if_true} if {condition} else {if_false}"
-
-    def between(self, start: str, name: str, end: str) -> Term:
-        return Term(f"{start} {name} {end}")
-
-    def is_missing(self, variable: Variable, wanted: bool) -> str:
-        if variable.kind in _NULLABLE:
-            return f"{variable.name} is {'None' if wanted else 'not None'}"
-        return f"{'' if wanted else 'not '}math.isnan({variable.name})"
 
     def is_member(self, variable: Variable, values: Sequence[Value | None], wanted: bool) -> str:
         items = [self.value(variable.kind, value) for value in values]
@@ -123,36 +109,27 @@ class _Python(Printer):
             return Term(f"{variable.name} is not {failing[0]}")
         return Term(f"{variable.name} {'in' if passing else 'not in'} (False, True, None)")
 
-    def as_number(self, variable: Variable) -> str:
-        is_boolean = variable.kind is Kind.BOOLEAN
-        return self.call("zero_or_one", variable.name) if is_boolean else variable.name
+    def type_of(self, variable: Variable) -> Type:
+        return "boolean" if variable.kind is Kind.BOOLEAN else super().type_of(variable)
 
-    def parameter(self, variable: Variable) -> str:
-        return f"{variable.name}: {_NULLABLE.get(variable.kind, 'float')}"
-
-    def lines(self, statements: Sequence[Statement], indent: str) -> Iterator[str]:
-        room = WIDTH - len(indent)
-        for statement in statements:
-            match statement:
-                case Assign(name, text, arguments):
-                    if arguments is not None:
-                        text += f"({self.listed(arguments, len(indent + name + text) + 3)})"
-                    yield f"{name} = {text}"
-                case If(tests, body, negated):
-                    text = " and ".join(tests)
-                    line = f"if not ({text}):" if negated else f"if {text}:"
-                    if len(line) > room:
-                        inside = self.stacked([tests[0], *(f"and {test}" for test in tests[1:])])
-                        line = f"if {'not ' if negated else ''}({inside}):"
-                    yield line
-                    for line in self.lines(body, indent + self.INDENT):
-                        yield indented(line, self.INDENT)
-                case Return(text, comment):
-                    text += comment and f"  # {comment}"
-                    line = f"return {text}"
-                    yield line if len(line) <= room else f"return ({self.stacked([text])})"
-                case Verbatim(text):
-                    yield text
+    def line(self, statement: Statement, indent: int, reassigned: set[str]) -> str:
+        match statement:
+            case Assign(name, text, arguments):
+                if arguments is not None:
+                    text += f"({self.listed(arguments, indent + len(name + text) + 3)})"
+                return f"{name} = {text}"
+            case If(tests, _, negated):
+                text = " and ".join(tests)
+                line = f"if not ({text}):" if negated else f"if {text}:"
+                if indent + len(line) <= WIDTH:
+                    return line
+                inside = self.stacked([tests[0], *(f"and {test}" for test in tests[1:])])
+                return f"if {'not ' if negated else ''}({inside}):"
+            case Return(text, comment):
+                text += comment and f"  # {comment}"
+                line = f"return {text}"
+                return line if indent + len(line) <= WIDTH else f"return ({self.stacked([text])})"
+        return statement.text
 
     def define_examples(self, table: Examples, name: str) -> str:
         constant, is_radial = f"_EXAMPLES_{name.upper()}", table.method is Method.RADIAL
@@ -164,41 +141,43 @@ class _Python(Printer):
         )
         arguments = [
             f"parameter={literal(table.parameter)},",
-            self.bracketed("scales=", list(map(literal, table.scales))) + ",",
+            self.tuple_of("scales=", table.scales) + ",",
             f"rows=({self.stacked(rows)}),",
         ]
         self.constants[constant] = f"{constant} = _Examples({self.stacked(arguments)})"
         return f"{constant}.{table.method}"
 
     def public_constants(self) -> Iterator[str]:
-        request, classes = self.request, self.request.program.output.classes
+        request, program = self.request, self.request.program
         inputs, why = request.circuit.inputs, request.why
-        yield self._mapping(
-            "INPUTS: dict[str, str]", {item.name: str(item.kind) for item in inputs}
-        )
-        if classes:
-            yield self.bracketed("CLASSES: tuple[Label, ...] = ", list(map(literal, classes)))
+        yield self.mapping("INPUTS: dict[str, str]", {item.name: str(item.kind) for item in inputs})
+        if classes := program.output.classes:
+            yield self.tuple_of("CLASSES: tuple[Label, ...] = ", classes)
         else:
             yield "CLASSES = None  # the prediction is a number"
         if request.emit:
-            yield self.bracketed("EMITTED: tuple[str, ...] = ", list(map(literal, request.emit)))
-        if texts := [name for name in request.emit if request.program.words(name)]:
-            words = ((name, list(map(literal, request.program.words(name)))) for name in texts)
-            entries = [self.bracketed(f"{literal(name)}: ", own) + "," for name, own in words]
-            yield f"TEXTS: dict[str, tuple[str, ...]] = {{{self.stacked(entries)}}}"
+            yield self.tuple_of("EMITTED: tuple[str, ...] = ", request.emit)
+        if any(map(program.words, request.emit)):
+            yield self.word_lists("TEXTS", {name: program.words(name) for name in request.emit})
         if why:
             names = (line.name for line in why.candidates)
-            yield self._mapping("REASONS: dict[str, str]", dict(zip(names, why.texts)))
+            yield self.mapping("REASONS: dict[str, str]", dict(zip(names, why.texts)))
         if request.recorded_options:
-            yield self._mapping("_OPTIONS", request.recorded_options)
-        for name, listed in (("_KNOWN", "known"), ("_MARKS", "missing")):
-            entries = [
-                self.bracketed(f"{literal(item.name)}: ", list(map(literal, values))) + ","
-                for item in inputs
-                if item.kind is Kind.TEXT and (values := getattr(item, listed))
-            ]
-            inside = self.stacked(entries) if entries else ""
-            yield f"{name}: dict[str, tuple[str, ...]] = {{{inside}}}"
+            yield self.mapping("_OPTIONS", request.recorded_options)
+        texts = [item for item in inputs if item.kind is Kind.TEXT]
+        yield self.word_lists("_KNOWN", {item.name: item.known or () for item in texts})
+        yield self.word_lists("_MARKS", {item.name: item.missing for item in texts})
+
+    def mapping(self, name: str, entries: Mapping[str, object]) -> str:
+        items = [f"{literal(key)}: {literal(value)}" for key, value in entries.items()]
+        return self.bracketed(f"{name} = ", items, "{}")
+
+    def word_lists(self, name: str, lists: Mapping[str, Sequence[object]]) -> str:
+        lines = [self.tuple_of(f"{literal(key)}: ", own) + "," for key, own in lists.items() if own]
+        return f"{name}: dict[str, tuple[str, ...]] = {{{self.stacked(lines) if lines else ''}}}"
+
+    def tuple_of(self, start: str, values: Iterable[object]) -> str:
+        return self.bracketed(start, list(map(literal, values)))
 
     def bracketed(self, start: str, items: Sequence[str], brackets: str = "()") -> str:
         """A tuple, a set or a dict, after the start of its line."""
@@ -220,10 +199,6 @@ class _Python(Printer):
         texts = {row: self.display(list(map(literal, row))) for row in dict.fromkeys(rows)}
         return [texts[row] for row in rows]
 
-    def _mapping(self, name: str, entries: Mapping[str, object]) -> str:
-        items = [f"{literal(key)}: {literal(value)}" for key, value in entries.items()]
-        return self.bracketed(f"{name} = ", items, "{}")
-
 
 class _Decide(Procedure):
     """The function `_decide`. In a plain module, each branch returns the whole answer."""
@@ -237,9 +212,8 @@ class _Decide(Procedure):
             raise SettingError(
                 "only a single block of rules can read its inputs lazily; leave lazy out"
             )
-        super().__init__(
-            printer, [*request.guard, *last.operands] if self.is_plain else request.roots
-        )
+        roots = [*request.guard, *last.operands] if self.is_plain else request.roots
+        super().__init__(printer, roots)
         self.is_lazy = request.options.lazy and bool(circuit.inputs)
         self.fetches: list[Statement] = []  # the body of a `try`
         self.checks: list[Statement] = []
@@ -310,7 +284,7 @@ class _Decide(Procedure):
         return If([f"{name}.__class__ is not {_USUAL_TYPES[kind]}{gap}"], [conversion])
 
     def _size(self, names: Sequence[str]) -> Term:
-        return self._assigned(self._new_name("size"), "math.hypot", names)
+        return self._assigned(Assign(self._new_name("size"), "math.hypot", names))
 
     def _returning(self, match: int, table: np.ndarray) -> tuple[Type, list[str]]:
         return "numbers", self.printer.rows(table)
@@ -387,11 +361,9 @@ def _told(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}"
 
 
-TARGET = Target(
-    "a Python module",
-    ("lazy", "emit", "reasons"),
-    _module_text,
-    suffixes=(".py",),
-    run=lambda program, text, file: nullcontext(PythonScorer(program, text, file)),
-)
+def _run(program: Program, text: str, file: str | None) -> nullcontext[PythonScorer]:
+    return nullcontext(PythonScorer(program, text, file))
+
+
+TARGET = Target("a Python module", ("lazy", "emit", "reasons"), _module_text, (".py",), _run)
 to_python = TARGET.write

@@ -15,23 +15,17 @@ from rulekit.language.block import Block
 from rulekit.language.examples import FARTHEST, Examples
 from rulekit.language.expressions import EXP_HIGHEST, EXP_LOWEST
 from rulekit.language.program import Program
+from rulekit.passes import reasons
+from rulekit.passes.circuit import Do
 from rulekit.passes.lowering import lower
-from rulekit.passes.reasons import (
-    METHOD,
-    POLICY,
-    SMALLEST,
-    ReasonNodes,
-    check_top,
-    lower_with_reasons,
-)
 from rulekit.wording import as_list, quoted
 
 _LIMITS = {
     "EXP_LOWEST": EXP_LOWEST,
     "EXP_HIGHEST": EXP_HIGHEST,
     "FARTHEST": FARTHEST,
-    "POLICY": POLICY,
-    "SMALLEST": SMALLEST,
+    "POLICY": reasons.POLICY,
+    "SMALLEST": reasons.SMALLEST,
 }
 _templates = cache(templates_for)  # compiling them takes longer than most exports
 
@@ -46,12 +40,12 @@ class Request:
         self.language, self.program, self.options = language, program, options
         self.emit = list(dict.fromkeys(as_list(options.emit)))
         self.top = options.reasons or usual_top
-        self.why: ReasonNodes | None = None
+        self.why: reasons.ReasonNodes | None = None
         if self.top:
-            check_top(self.top)
+            reasons.check_top(self.top)
             # PMML cannot sort, so its circuit also chooses the main reasons.
             ranks = self.top if language == "PMML" else None
-            self.circuit, self.why = lower_with_reasons(program, self.emit, ranks)
+            self.circuit, self.why = reasons.lower_with_reasons(program, self.emit, ranks)
         else:
             self.circuit = lower(program, self.emit)
         answer = self.circuit.answer
@@ -62,12 +56,10 @@ class Request:
             "numbers": tuple(self.circuit.emitted.values()),
             "reasons": self.why.amounts if self.why else (),
         }
-        self.roots = [
-            *self.guard,
-            answer.prediction,
-            answer.outcome,
-            *chain(*self.details.values()),
-        ]
+        self.detail_roots = list(chain(*self.details.values()))
+        self.roots = [*self.guard, answer.prediction, answer.outcome, *self.detail_roots]
+        self.needed = [self.circuit.nodes[p] for p in self.circuit.needed_by(self.roots)]
+        self.blocks = [node.block.source for node in self.needed if node.do is Do.MATCH]
 
     @property
     def plain_result(self) -> Block | None:
@@ -81,7 +73,7 @@ class Request:
         """Those that `verify` needs to export again in the same way, and to judge reasons."""
         own = self.options
         options = {"lazy": own.lazy, "emit": self.emit, "reasons": own.reasons, "name": own.name}
-        options["reason_method"] = self.top and METHOD
+        options["reason_method"] = self.top and reasons.METHOD
         return {key: value for key, value in options.items() if value}
 
     def refusal(self, table: Examples) -> UnsupportedError:
@@ -121,8 +113,8 @@ def recorded(text: str) -> tuple[str | None, ExportOptions]:
         return None, ExportOptions()
     with suppress(ValueError, TypeError, AttributeError):
         given = json.loads(found[2])
-        emit, reasons = list(map(str, given.get("emit", ()))), int(given.get("reasons", 0))
-        return found[1], ExportOptions(emit=emit, reasons=reasons, name=str(given.get("name", "")))
+        emit, top = list(map(str, given.get("emit", ()))), int(given.get("reasons", 0))
+        return found[1], ExportOptions(emit=emit, reasons=top, name=str(given.get("name", "")))
     return found[1], ExportOptions()
 
 

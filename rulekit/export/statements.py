@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from rulekit.language.values import Kind
 
-Type = Literal["number", "integer", "text", "numbers"]
+Type = Literal["number", "integer", "text", "boolean", "numbers"]
 
 
 class Variable(NamedTuple):
@@ -41,6 +41,11 @@ class Term(NamedTuple):
 
     def within(self, precedence: Precedence) -> str:
         return self.text if self.precedence >= precedence else f"({self.text})"
+
+    def negated(self) -> "Term":
+        text = self.within(Precedence.PRODUCT)
+        own = Precedence.PRODUCT if self.precedence is Precedence.PRODUCT else Precedence.SIGN
+        return Term(text[1:] if text[0] == "-" else f"-{text}", own, self.may_be_infinite)
 
 
 class Assign(NamedTuple):

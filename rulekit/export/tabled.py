@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from rulekit.export.braces import BracePrinter, Constant, Decide, plus
+from rulekit.export.imperative import Computed
 from rulekit.export.node_table import NodeTable
 from rulekit.export.request import Request
 from rulekit.export.statements import Assign, If, Statement, Term, Verbatim
-from rulekit.passes.blocks import LoweredBlock
-from rulekit.passes.circuit import Do
+from rulekit.passes.circuit import Do, Node
 
 # A model is tabled beyond any of these. Java sets them: it takes 255 slots of parameters, compiles
 # no method of over 8,000 bytes to machine code, and loads none of over 65,535.
@@ -36,10 +36,9 @@ def decide_in(language: type[BracePrinter], request: Request) -> Decide:
 
 def _is_large(request: Request) -> bool:
     program, inputs = request.program, request.circuit.inputs
-    needed = [request.circuit.nodes[p] for p in request.circuit.needed_by(request.roots)]
+    needed, blocks = request.needed, request.blocks
     if any(node.do is Do.COMPARE for node in needed):
         return False
-    blocks = [node.block.source for node in needed if node.do is Do.MATCH]
     n_constants = len(program.outcome_names) + program.output.n_classes + 4 * len(inputs)
     n_constants += sum(len(node.detail) for node in needed if node.do is Do.LOOKUP)
     n_constants += sum(len(item.missing) for item in inputs) + sum(len(b.tests) for b in blocks)
@@ -74,9 +73,7 @@ class _Tabled(Decide):
                 Constant("LINKS", "integer", table.links),
             ]
 
-    def compute(
-        self, roots: Sequence[int], is_branch: bool = False
-    ) -> tuple[list[Statement], list[str]]:
+    def compute(self, roots: Sequence[int], is_branch: bool = False) -> Computed:
         nodes = self.circuit.nodes
         needed = (p for p in self.circuit.needed_by(roots) if p not in self._terms)
         self._waiting = deque(position for position in needed if nodes[position].do is Do.MATCH)
@@ -94,11 +91,11 @@ class _Tabled(Decide):
         name = self.variables[subject].name
         slot = self.slots[name]
         if negated and slot not in self._negations:
-            negation = self._assigned(self._new_name(name), f"-{name}")
+            negation = self._assigned(Assign(self._new_name(name), f"-{name}"))
             self._negations[slot] = self.slots[negation.text]
         return self._negations[slot] if negated else slot
 
-    def _match(self, position: int, block: LoweredBlock) -> Term:
+    def _step(self, position: int, node: Node) -> Term:
         if position not in self._trees:
             self._walk()
         return Term(f"at[{self._trees[position]}]")
@@ -128,8 +125,6 @@ class _Tabled(Decide):
             while is_movable and len(run) > _PART:
                 size, first = max(_PART, len(run) // _MOST_PARTS), len(self.parts)
                 self.parts += [run[start : start + size] for start in range(0, len(run), size)]
-                run = [
-                    Verbatim(self.printer.calling_part(n)) for n in range(first, len(self.parts))
-                ]
+                run = [Verbatim(self.printer.PART.format(n)) for n in range(first, len(self.parts))]
             found += run
         return found

@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 from rulekit.errors import RulekitError
 from rulekit.export.options import ExportOptions
@@ -37,16 +37,23 @@ _READERS: dict[str, Callable[[str], Value | None]] = {
 }
 
 
-class Built(NamedTuple):
-    command: list[str]  # starts the driver
+class Build(NamedTuple):
+    """How to get a driver from an empty folder."""
+
+    files: Mapping[str, str]
+    compile: Sequence[str]  # a command, unless it is empty
+    start: Sequence[str]  # its program may be in the folder
     version: str
+
+
+Ask = Callable[[str], list[Value | None]]  # from a question to the values of its answer
 
 
 @dataclass(frozen=True)
 class Toolchain:
     name: str
     write: Callable[[Program, ExportOptions], str]  # the export
-    build: Callable[[Path, Sequence[str]], Built]  # in an empty folder, from the exports' texts
+    build: Callable[[Sequence[str]], Build]  # from the exports' texts
     has_typed_labels: bool = True  # if not, a label comes back as its text
     cannot_hold: str = "\ud800-\udfff"  # characters, as in a regular expression
 
@@ -63,15 +70,12 @@ class Toolchain:
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rulekit-")))
             try:
-                built = self.build(folder, [text for _, text in exports])
-                driver = stack.enter_context(_started(built.command, folder))
+                build = self.build([text for _, text in exports])
+                ask = stack.enter_context(_driver(build, folder))
             except ToolError as error:
                 told = str(error).replace(f"{folder}{os.sep}", "")
                 raise RulekitError(f"{file or 'the scorer'}: cannot be run: {told}") from None
-            yield [
-                ForeignScorer(self, driver, built.version, index, *export)
-                for index, export in enumerate(exports)
-            ]
+            yield [ForeignScorer(self, ask, build.version, n, *e) for n, e in enumerate(exports)]
 
 
 class ToolError(Exception):
@@ -81,17 +85,12 @@ class ToolError(Exception):
 def tool(command: str, needs: str) -> str:
     """The path of a program."""
     if path := shutil.which(command):
-        return path
+        return str(Path(path).absolute())
     raise RulekitError(f"cannot run this scorer: `{command}` is not on the PATH; install {needs}")
 
 
 def rendered(target: str, template: str, **facts: object) -> str:
     return templates_for(target).get_template(template).render(facts)
-
-
-def write_all(folder: Path, texts: Mapping[str, str]) -> None:
-    for name, text in texts.items():
-        (folder / name).write_bytes(text.encode())
 
 
 def output_of(*command: str | Path, folder: Path | None = None) -> str:
@@ -108,40 +107,36 @@ def version_of(*command: str) -> str:
     return found[0] if found else ""
 
 
-class _Driver:
-    def __init__(self, process: subprocess.Popen[bytes], errors: IO[bytes]) -> None:
+@contextmanager
+def _driver(build: Build, folder: Path) -> Iterator[Ask]:
+    for name, text in build.files.items():
+        (folder / name).write_bytes(text.encode())
+    if build.compile:
+        output_of(*build.compile, folder=folder)
+
+    def ask(question: str) -> list[Value | None]:
         assert process.stdin and process.stdout
-        self.process, self.errors = process, errors
-        self.questions, self.answers = process.stdin, process.stdout
-
-    def ask(self, line: str) -> list[str]:
         with suppress(OSError):  # a process that has ended is told by its output
-            self.questions.write(f"{line}\n".encode())
-            self.questions.flush()
-        return self.answer()
-
-    def answer(self) -> list[str]:
-        for line in self.answers:
+            process.stdin.write(question.encode())
+            process.stdin.flush()
+        for line in process.stdout:
             if line.startswith((b"= ", b"! ")):
-                return line.decode(errors="replace").split()
-        status = self.process.wait()
-        self.errors.seek(0)
-        told = self.errors.read(_COMPLAINT).decode(errors="replace").strip()
+                sign, *words = line.decode(errors="replace").split()
+                values = [_READERS[word[0]](word[1:]) for word in words]
+                if sign == "!":
+                    raise ToolError(values[0])
+                return values
+        status = process.wait()
+        errors.seek(0)
+        told = errors.read(_COMPLAINT).decode(errors="replace").strip()
         raise ToolError(told or f"it stopped with status {status}")
 
-
-@contextmanager
-def _started(command: list[str], folder: Path) -> Iterator[_Driver]:
-    """A driver's first line says that its scorers have loaded."""
-    pipe = subprocess.PIPE
+    command, pipe = [str(folder / build.start[0]), *build.start[1:]], subprocess.PIPE
     with (folder / "errors.txt").open("a+b") as errors:
         process = subprocess.Popen(command, cwd=folder, stdin=pipe, stdout=pipe, stderr=errors)
         try:
-            driver = _Driver(process, errors)
-            sign, *words = driver.answer()
-            if sign == "!":
-                raise ToolError(_value(words[0]))
-            yield driver
+            ask("")  # a driver's first line says that its scorers have loaded
+            yield ask
         finally:
             process.kill()
             process.communicate()
@@ -153,22 +148,15 @@ class ForeignScorer:
     keeps_types = True
 
     def __init__(
-        self,
-        chain: Toolchain,
-        driver: _Driver,
-        version: str,
-        index: int,
-        program: Program,
-        text: str,
+        self, chain: Toolchain, ask: Ask, version: str, index: int, program: Program, text: str
     ) -> None:
-        self.chain, self.driver, self.index = chain, driver, index
+        self.chain, self.ask, self.index = chain, ask, index
         self.name, self.version, self.program, self.text = chain.name, version, program, text
         self.fingerprint, self.options = recorded(text)
         self.more = [*self.options.emit, *rank_names(self.options.reasons)]
         self.gives = answer_parts(program, self.more)
-        self._labels: dict[Value | None, Label] = {
-            label_word(label): label for label in program.output.classes or ()
-        }
+        classes = () if chain.has_typed_labels else program.output.classes or ()
+        self._labels: dict[Value | None, Label] = {label_word(label): label for label in classes}
         self._foreign = re.compile(f"[{chain.cannot_hold}]")
 
     def holds(self, row: Given) -> bool:
@@ -183,18 +171,14 @@ class ForeignScorer:
     def _replies(self, row: Given) -> list[Reply]:
         cells = (_word(part) for cell in row.items() for part in cell)
         try:
-            sign, *words = self.driver.ask(" ".join([str(self.index), *cells]))
-            values = list(map(_value, words))
+            values = self.ask(" ".join([str(self.index), *cells]) + "\n")
         except (ToolError, ValueError, KeyError) as error:
             return [Reply(error=str(error))]
-        if sign == "!":
-            return [Reply(error=str(values[0]))]
         n_classes = self.program.output.n_classes
         if not len(self.options.emit) <= len(values) - 3 - n_classes <= len(self.more):
             return [Reply(error="the answer has other parts than the rules and its header say")]
         alone, label, rule, *rest = values
-        if not self.chain.has_typed_labels:
-            alone, label = (self._labels.get(text, text) for text in (alone, label))
+        alone, label = (self._labels.get(text, text) for text in (alone, label))
         more = dict.fromkeys(self.more) | dict(zip(self.more, rest[n_classes:]))
         return [Reply(label, rest[:n_classes] or None, str(rule), more=more), Reply(alone)]
 
@@ -213,7 +197,3 @@ def _word(value: Cell) -> str:
     if isinstance(value, datetime.date):
         return f"d{day_number(value):.0f}"
     return "n" + repr(float(value)).replace("inf", "Infinity").replace("nan", "NaN")
-
-
-def _value(word: str) -> Value | None:
-    return _READERS[word[0]](word[1:])

@@ -13,16 +13,16 @@ from rulekit.databases.dialects import Dialect
 from rulekit.export.sql.stages import Sql, Stages, filled, joined, made_of
 from rulekit.export.statements import Precedence
 from rulekit.language.expressions import EXP_HIGHEST, EXP_LOWEST
-from rulekit.passes.circuit import LARGEST, Do, value_range
+from rulekit.passes.circuit import LARGEST, Do, Node, value_range
 
+CHOICE = "CASE WHEN {0} = 1 THEN {1} ELSE {2} END"
 _LONGEST_TERM = 200  # characters, in a sum whose guard repeats it
 _LONG_SUM = 30
 
 
 class Arithmetic:
     def __init__(self, stages: Stages) -> None:
-        self.stages = stages
-        self.dialect = stages.dialect
+        self.stages, self.dialect = stages, stages.dialect
         self.guards = Guards(self.dialect) if self.dialect.overflow_raises else None
         self.zero, self.one = self.dialect.number(0.0), self.dialect.number(1.0)
 
@@ -39,19 +39,59 @@ class Arithmetic:
         text = filled(f"CASE WHEN {finite} THEN {{0}} END", raw, nesting=2)
         return text._replace(low=x.low, high=x.high)
 
-    def ready(self, x: Sql, hint: str = "v_n") -> Sql:
+    def ready(self, x: Sql) -> Sql:
         """Checked, and fit to be written several times."""
-        return self.stages.shared(self.checked(x), hint)
+        return self.stages.shared(self.checked(x))
 
-    def negate(self, x: Sql) -> Sql:
-        x = x.bound(Precedence.ATOM)
-        negated = made_of(f"-{x.text}", x, binding=Precedence.PRODUCT)
-        return negated._replace(unchecked=x.unchecked)
+    def apply(self, node: Node, operands: Sequence[Sql]) -> Sql:
+        """The result of a node that does arithmetic."""
+        dialect, checked, x = self.dialect, self.checked, operands[0]
+        match node.do:
+            case Do.SUM:
+                return self.sum(operands)
+            case Do.MULTIPLY:
+                return self._multiply(*operands)
+            case Do.DIVIDE:
+                return self.divide(*operands)
+            case Do.NEGATE:
+                negated = filled("-{0}", x.bound(Precedence.ATOM))
+                return negated._replace(binding=Precedence.PRODUCT, unchecked=x.unchecked)
+            case Do.ABS:
+                return filled("ABS({0})", x)._replace(unchecked=x.unchecked)
+            case Do.SQRT:
+                return self._partial("SQRT", x, x.low >= 0, "{0} >= 0")
+            case Do.LOG:
+                return self._partial(dialect.log, x, x.low > 0, "{0} > 0")
+            case Do.EXP:
+                domain = f"{{0}} < {EXP_LOWEST:g} THEN {self.zero} WHEN {{0}} <= {EXP_HIGHEST:g}"
+                return self._partial("EXP", x, EXP_LOWEST <= x.low <= x.high <= EXP_HIGHEST, domain)
+            case Do.MIN | Do.MAX:
+                function = dialect.least if node.do is Do.MIN else dialect.greatest
+                return self._extreme(function, operands)
+            case Do.COALESCE:
+                either = filled("COALESCE({0}, {1})", checked(x), operands[1])
+                return either._replace(unchecked=operands[1].unchecked)
+            case Do.HIGHEST:
+                return self._highest(operands)
+            case Do.EQUALS:
+                otherwise = "WHEN {0} IS NOT NULL THEN" if x.may_be_null else "ELSE"
+                is_index = node.detail.is_integer() and abs(node.detail) < 1e6
+                number = f"{node.detail:.0f}" if is_index else dialect.number(node.detail)
+                template = f"CASE WHEN {{0}} = {number} THEN {self.one} {otherwise} {self.zero} END"
+                return filled(template, self.stages.shared(x))
+            case Do.GAP:
+                parts = list(map(checked, operands))
+                missing = joined([f"{part.text} IS NULL" for part in parts], " OR ")
+                return made_of(f"CASE WHEN {missing} THEN {self.one} ELSE {self.zero} END", *parts)
+        return filled(CHOICE, x, *map(checked, operands[1:]))
 
-    def absolute(self, x: Sql) -> Sql:
-        return filled("ABS({0})", x)._replace(unchecked=x.unchecked)
+    def _partial(self, function: str, x: Sql, is_safe: bool, domain: str) -> Sql:
+        """A function that an engine may refuse outside its domain."""
+        if is_safe:
+            return filled(f"{function}({{0}})", self.checked(x))
+        return filled(f"CASE WHEN {domain} THEN {function}({{0}}) END", self._unknown(x), nesting=2)
 
-    def multiply(self, a: Sql, b: Sql) -> Sql:
+    def _multiply(self, a: Sql, b: Sql) -> Sql:
         if self.guards is None:
             return _operation(a, "*", b, math.isinf(a.magnitude * b.magnitude))
         factor, x = (b, a) if a.constant is None else (a, b)
@@ -84,7 +124,10 @@ class Arithmetic:
             terms = [self.stages.shared(term) for term in terms]
         if self.guards and sum(term.magnitude for term in terms) > LARGEST:
             first = self._unknown(terms[0]) if not terms[1].uses else terms[0]
-            terms = [self._repeatable(term) for term in (first, *terms[1:])]
+            terms = [
+                term if len(term.text) <= _LONGEST_TERM else self.stages.pin(term, at_once=True)
+                for term in (first, *terms[1:])
+            ]
         longest = self.dialect.max_depth // 2 - 20
         # Adding terms as soon as they exist keeps the stages narrow.
         is_eager = len(terms) > _LONG_SUM and self.stages.capacity < math.inf
@@ -110,73 +153,29 @@ class Arithmetic:
             total = total._replace(unchecked=True)
         return total._replace(low=max(low, -LARGEST), high=min(high, LARGEST))
 
-    def sqrt(self, x: Sql) -> Sql:
-        if x.low >= 0:
-            return filled("SQRT({0})", self.checked(x))
-        return filled("CASE WHEN {0} >= 0 THEN SQRT({0}) END", self._unknown(x), nesting=2)
-
-    def log(self, x: Sql) -> Sql:
-        call = self.dialect.log + "({0})"
-        if x.low > 0:
-            return filled(call, self.checked(x))
-        return filled(f"CASE WHEN {{0}} > 0 THEN {call} END", self._unknown(x), nesting=2)
-
-    def exp(self, x: Sql) -> Sql:
-        if x.low >= EXP_LOWEST and x.high <= EXP_HIGHEST:
-            return filled("EXP({0})", self.checked(x))
-        template = (
-            f"CASE WHEN {{0}} < {EXP_LOWEST:g} THEN {self.zero} "
-            f"WHEN {{0}} <= {EXP_HIGHEST:g} THEN EXP({{0}}) END"
-        )
-        return filled(template, self._unknown(x), nesting=2)
-
-    def extreme(self, function: str, operands: Sequence[Sql]) -> Sql:
-        guarded = self.dialect.extremes_skip_null
-        operands = [
-            self.ready(x) if guarded and x.may_be_null else self.checked(x) for x in operands
-        ]
+    def _extreme(self, function: str, operands: Sequence[Sql]) -> Sql:
+        skips = self.dialect.extremes_skip_null
+        operands = [self.ready(x) if skips and x.may_be_null else self.checked(x) for x in operands]
         text = joined([x.text for x in operands], ", ", function)
-        present = [f"{x.text} IS NOT NULL" for x in operands if guarded and x.may_be_null]
+        present = [f"{x.text} IS NOT NULL" for x in operands if skips and x.may_be_null]
         if present:
             text = f"CASE WHEN {joined(present, ' AND ')} THEN {text} END"
         return made_of(text, *operands, nesting=2)
 
-    def coalesce(self, a: Sql, b: Sql) -> Sql:
-        return filled("COALESCE({0}, {1})", self.checked(a), b)._replace(unchecked=b.unchecked)
-
-    def highest(self, scores: Sequence[Sql]) -> Sql:
+    def _highest(self, scores: Sequence[Sql]) -> Sql:
         """The position of the largest, from 0, and the first on a tie."""
         scores = [self.ready(score) for score in scores]
         if len(scores) == 1:
             return filled("CASE WHEN {0} IS NOT NULL THEN 0 END", *scores)
         if len(scores) == 2:
             return filled("CASE WHEN {0} >= {1} THEN 0 WHEN {0} < {1} THEN 1 END", *scores)
-        top = self.stages.pin(self.extreme(self.dialect.greatest, scores), "v_top")
+        top = self.stages.pin(self._extreme(self.dialect.greatest, scores), "v_top")
         whens = (f"WHEN {score.text} = {top.text} THEN {n}" for n, score in enumerate(scores))
         return made_of(f"CASE {' '.join(whens)} END", top, *scores)
-
-    def equals(self, position: Sql, wanted: float) -> Sql:
-        otherwise = "WHEN {0} IS NOT NULL THEN" if position.may_be_null else "ELSE"
-        is_index = wanted.is_integer() and abs(wanted) < 1e6
-        number = f"{wanted:.0f}" if is_index else self.dialect.number(wanted)
-        template = f"CASE WHEN {{0}} = {number} THEN {self.one} {otherwise} {self.zero} END"
-        return filled(template, self.stages.shared(position))
-
-    def gap(self, operands: Sequence[Sql]) -> Sql:
-        operands = list(map(self.checked, operands))
-        missing = joined([f"{x.text} IS NULL" for x in operands], " OR ")
-        return made_of(f"CASE WHEN {missing} THEN {self.one} ELSE {self.zero} END", *operands)
-
-    def choose(self, flag: Sql, a: Sql, b: Sql) -> Sql:
-        template = "CASE WHEN {0} = 1 THEN {1} ELSE {2} END"
-        return filled(template, flag, self.checked(a), self.checked(b))
 
     def _unknown(self, x: Sql) -> Sql:
         """As `ready`, but a constant is hidden from the planner too."""
         return self.ready(x) if x.uses else self.stages.pin(self.checked(x))
-
-    def _repeatable(self, term: Sql) -> Sql:
-        return term if len(term.text) <= _LONGEST_TERM else self.stages.pin(term, at_once=True)
 
 
 def _operation(a: Sql, operator: str, b: Sql, may_overflow: bool = False) -> Sql:
@@ -211,8 +210,7 @@ class Guards:
     """
 
     def __init__(self, dialect: Dialect) -> None:
-        self.dialect = dialect
-        self.zero = dialect.number(0.0)
+        self.dialect, self.zero = dialect, dialect.number(0.0)
 
     def by_size(self, plain: Sql, x: Sql, result: Callable[[float], float]) -> Sql:
         """Guard an operation whose `result` grows with the magnitude of its one unknown."""

@@ -7,26 +7,26 @@ that missing values do not take, which needs no test for NULL, unless it would n
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
-from rulekit.databases.dialects import Dialect
 from rulekit.export.sql.conditions import Conditions
 from rulekit.export.sql.options import comment_text
 from rulekit.export.sql.stages import Sql, case, made_of
 from rulekit.passes.blocks import Branch, Leaf, LoweredBlock
 
 Present = frozenset[str]  # the subjects that the branches so far have shown to be present
+Whens = list[tuple[str, str]]  # conditions, and their results
+_LEVELS = 6
 
 
+@dataclass
 class BlockWriter:
-    def __init__(
-        self, conditions: Conditions, max_nesting: int, as_written: bool, one_line: bool
-    ) -> None:
-        self.conditions = conditions
-        self.max_nesting = max_nesting
-        self.as_written = as_written
-        self.one_line = one_line
-        self.least_room = 0
-        self.texts: Sequence[str] = ()  # of the outcomes of the block that is being written
+    conditions: Conditions
+    max_nesting: int
+    as_written: bool
+    one_line: bool
+    least_room: int = 0
+    texts: Sequence[str] = ()  # of the outcomes of the block that is being written
 
     def write(self, block: LoweredBlock, outcomes: Sequence[str]) -> Sql:
         """A CASE that gives the text of the outcome that fires."""
@@ -47,15 +47,11 @@ class BlockWriter:
         self.least_room = min(self.least_room, room)
         pairs, otherwise = self._chain(branch, room, present)
         whens = [f"WHEN {condition} THEN {result}" for condition, result in pairs]
-        return (
-            f"CASE {' '.join(whens)} ELSE {otherwise} END"
-            if self.one_line
-            else case(whens, otherwise)
-        )
+        if self.one_line:
+            return f"CASE {' '.join(whens)} ELSE {otherwise} END"
+        return case(whens, otherwise)
 
-    def _chain(
-        self, node: Branch | Leaf, room: int, present: Present
-    ) -> tuple[list[tuple[str, str]], str]:
+    def _chain(self, node: Branch | Leaf, room: int, present: Present) -> tuple[Whens, str]:
         """The WHENs and the ELSE of one CASE.
 
         Each call within spends a level of `room`, or else takes the side that nests less,
@@ -63,12 +59,11 @@ class BlockWriter:
         """
         pairs = []
         while isinstance(node, Branch):
-            tests = node.tests
-            on_missing = [test.or_missing for test in tests]
-            negated = self._turns(node, room, present, on_missing)
+            tests, negated = node.tests, self._turns(node, room, present)
             condition = self.conditions.write(tests, negated, present)
-            if_yes = present.union(t.subject for t, passes in zip(tests, on_missing) if not passes)
-            if_no = present | {tests[0].subject} if on_missing == [True] else present
+            if_yes = present.union(test.subject for test in tests if not test.or_missing)
+            takes_gap = len(tests) == 1 and tests[0].or_missing
+            if_no = present | {tests[0].subject} if takes_gap else present
             sides = [(node.yes, if_yes), (node.no, if_no)]
             (inner, within), (node, present) = sides[::-1] if negated else sides
             if isinstance(inner, Leaf):
@@ -81,61 +76,30 @@ class BlockWriter:
                 pairs.append((condition, last))
         return pairs, self.texts[node.outcome]
 
-    def _turns(self, branch: Branch, room: int, present: Present, on_missing: list[bool]) -> bool:
+    def _turns(self, branch: Branch, room: int, present: Present) -> bool:
         """Whether the side that fails the tests goes under WHEN."""
-        if self.as_written or len(branch.tests) > 1:
-            wish = False
-        elif branch.tests[0].subject in present:
-            wish = branch.no.nesting < branch.yes.nesting
-        else:
-            wish = on_missing[0]
-        if (
-            branch.no if wish else branch.yes
-        ).nesting < room or branch.no.nesting == branch.yes.nesting:
-            return wish
-        return branch.no.nesting < branch.yes.nesting
+        tests, yes, no, _ = branch
+        wish = not self.as_written and len(tests) == 1
+        wish &= no.nesting < yes.nesting if tests[0].subject in present else tests[0].or_missing
+        fits = (no if wish else yes).nesting < room
+        return wish if fits or no.nesting == yes.nesting else no.nesting < yes.nesting
 
 
-_LEVELS = 6
+def searched(rule: Sql, texts: Sequence[str], cut: str) -> Sql:
+    """The text of a rule's number, from 1: a shallow search among the runs of equal texts.
 
+    `cut` is a template for each constant that is compared.
+    """
+    following = [*texts[1:], None]
+    runs = [(n, text) for n, text in enumerate(texts, 1) if text != following[n - 1]]
+    ways = max(4, math.ceil(len(runs) ** (1 / _LEVELS)))
 
-class Lookups:
-    """From the number of an outcome, counting from 1, to one of its values."""
+    def search(among: list[tuple[int, str]]) -> str:
+        if len(among) == 1:
+            return among[0][1]
+        size = math.ceil(len(among) / ways)
+        *parts, last = (among[start : start + size] for start in range(0, len(among), size))
+        whens = (f"WHEN {rule.text} <= {cut.format(p[-1][0])} THEN {search(p)}" for p in parts)
+        return f"CASE {' '.join(whens)} ELSE {search(last)} END"
 
-    def __init__(self, dialect: Dialect, cut: str) -> None:
-        """`cut` is a template for each constant that is compared."""
-        self.dialect = dialect
-        self.cut = cut
-
-    def listed(self, rule: Sql, texts: Sequence[str]) -> Sql:
-        """A line for each outcome, to be read."""
-        if len(set(texts)) == 1:
-            return Sql(texts[0])
-        whens = [f"WHEN {number} THEN {text}" for number, text in enumerate(texts[:-1], 1)]
-        return made_of(case(whens, texts[-1], rule.text), rule)
-
-    def number(self, rule: Sql, texts: Sequence[str]) -> Sql:
-        """From an array, where the engine has them."""
-        template = self.dialect.array_item
-        if template is None:
-            return self.searched(rule, texts)
-        return made_of(template.format(rule.text, items=", ".join(texts)), rule, nesting=2)
-
-    def searched(self, rule: Sql, texts: Sequence[str]) -> Sql:
-        """A search, a few levels deep, among the runs of equal values."""
-        following = [*texts[1:], None]
-        runs = [(n, text) for n, text in enumerate(texts, 1) if text != following[n - 1]]
-        ways = max(4, math.ceil(len(runs) ** (1 / _LEVELS)))
-
-        def search(among: list[tuple[int, str]]) -> str:
-            if len(among) == 1:
-                return among[0][1]
-            size = math.ceil(len(among) / ways)
-            *parts, last = (among[start : start + size] for start in range(0, len(among), size))
-            whens = (
-                f"WHEN {rule.text} <= {self.cut.format(part[-1][0])} THEN {search(part)}"
-                for part in parts
-            )
-            return f"CASE {' '.join(whens)} ELSE {search(last)} END"
-
-        return made_of(search(runs), rule, nesting=math.ceil(math.log(len(runs), ways)))
+    return made_of(search(runs), rule, nesting=math.ceil(math.log(len(runs), ways)))

@@ -1,12 +1,11 @@
 """Inputs and tests in SQL. No condition uses NOT, under which a NULL would change sides."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from rulekit.databases.dialects import Dialect
 from rulekit.export.sql.arithmetic import Arithmetic
-from rulekit.export.sql.stages import Sql, Stages, filled, joined
+from rulekit.export.sql.stages import Sql, filled, joined
 from rulekit.language.program import Input
 from rulekit.language.rules import Op, Test, one_sided
 from rulekit.language.values import Kind, Value
@@ -14,6 +13,7 @@ from rulekit.passes.blocks import OPPOSITE
 from rulekit.passes.circuit import LARGEST
 
 _SYMBOLS = {Op.LT: "<", Op.LE: "<=", Op.GT: ">", Op.GE: ">=", Op.EQ: "=", Op.NE: "<>"}
+_FARTHEST_DAY = 2.0**32  # beyond the dates of every engine
 
 
 def _suits_integers(cut: float) -> bool:
@@ -28,31 +28,46 @@ class Subject(NamedTuple):
 
 
 class Conditions:
-    def __init__(self, dialect: Dialect, subjects: dict[str, Subject], cut: str) -> None:
+    def __init__(self, arithmetic: Arithmetic, cut: str) -> None:
         """`cut` is a template for each constant that is compared."""
-        self.cut = cut
-        self.dialect = dialect
-        self.subjects = subjects
+        self.arithmetic, self.dialect, self.cut = arithmetic, arithmetic.dialect, cut
+        self.subjects: dict[str, Subject] = {}
         self.written: dict[tuple[Test, bool, bool], tuple[str, Sql]] = {}
         self.read: dict[str, Sql] = {}  # the values that conditions have used; callers reset it
+
+    def add_input(self, item: Input, column: str, loosely: bool) -> None:
+        dialect, source, loose = self.dialect, self.arithmetic.stages.source, None
+        value = source(dialect.read(item, column), f"x_{item.name}")
+        if loosely and item.kind is Kind.NUMBER and dialect.read_loosely and not item.missing:
+            loose = source(dialect.read_loosely.format(column), f"raw_{item.name}")
+        self.subjects[item.name] = Subject(item, value, loose)
+
+    def number(self, name: str) -> Sql:
+        """A subject as a double, or else its default."""
+        dialect, arithmetic, (item, value, _) = self.dialect, self.arithmetic, self.subjects[name]
+        if item.kind is Kind.DATE:
+            value = filled(dialect.days, value)
+        if item.kind is not Kind.NUMBER:
+            value = filled(f"CAST({{0}} AS {dialect.double_type})", value)
+        if isinstance(item.default, float | int) and math.isfinite(item.default):
+            value = filled("COALESCE({0}, {1})", value, arithmetic.constant(float(item.default)))
+        if item.kind is not Kind.NUMBER:
+            return value._replace(low=-_FARTHEST_DAY, high=_FARTHEST_DAY)
+        value = value._replace(unchecked=dialect.infinity is not None)
+        return arithmetic.checked(value) if dialect.overflow_raises else value
 
     def write(self, tests: Sequence[Test], negated: bool, present: frozenset[str]) -> str:
         """That all these lowered tests hold or, if negated, that one fails. AND may follow it.
 
         `present` names subjects that cannot be missing here.
         """
-        if len(tests) == 1:
-            return self._remembered(tests[0], negated, present)
-        parts = [self._remembered(test, negated, present) for test in tests]
-        return f"({joined(parts, ' OR ')})" if negated else joined(parts, " AND ")
-
-    def _remembered(self, test: Test, negated: bool, present: frozenset[str]) -> str:
-        key = test, negated, test.subject in present
-        found = self.written.get(key)
-        if found is None:
-            found = self.written[key] = self._test(*key)
-        self.read[found[1].text] = found[1]
-        return found[0]
+        parts = []
+        for test in tests:
+            key = test, negated, test.subject in present
+            text, value = self.written.get(key) or self.written.setdefault(key, self._test(*key))
+            self.read[value.text] = value
+            parts.append(text)
+        return f"({joined(parts, ' OR ')})" if negated and parts[1:] else joined(parts, " AND ")
 
     def _test(self, test: Test, negated: bool, is_present: bool) -> tuple[str, Sql]:
         declared, value, loose = self.subjects[test.subject]
@@ -89,35 +104,3 @@ class Conditions:
         if op.is_set:
             return dialect.member(x, kind, members, "NOT IN" if op.is_negated else "IN")
         return f"{x} {_SYMBOLS[op]} {self.cut.format(dialect.value(kind, members[0]))}"
-
-
-_FARTHEST_DAY = 2.0**32  # beyond the dates of every engine
-
-
-def read_subjects(
-    inputs: Iterable[Input], columns: Mapping[str, str], stages: Stages, loosely: bool
-) -> dict[str, Subject]:
-    """`columns` has the SQL for each input's column."""
-    dialect, subjects = stages.dialect, {}
-    for item in inputs:
-        column, loose = columns[item.name], None
-        value = stages.source(dialect.read(item, column), f"x_{item.name}")
-        if loosely and item.kind is Kind.NUMBER and dialect.read_loosely and not item.missing:
-            loose = stages.source(dialect.read_loosely.format(column), f"raw_{item.name}")
-        subjects[item.name] = Subject(item, value, loose)
-    return subjects
-
-
-def as_number(subject: Subject, arithmetic: Arithmetic) -> Sql:
-    """The subject as a double, or else its default."""
-    dialect, (declared, value, _) = arithmetic.dialect, subject
-    if declared.kind is Kind.DATE:
-        value = filled(dialect.days, value)
-    if declared.kind is not Kind.NUMBER:
-        value = filled(f"CAST({{0}} AS {dialect.double_type})", value)
-    if isinstance(declared.default, float | int) and math.isfinite(declared.default):
-        value = filled("COALESCE({0}, {1})", value, arithmetic.constant(float(declared.default)))
-    if declared.kind is not Kind.NUMBER:
-        return value._replace(low=-_FARTHEST_DAY, high=_FARTHEST_DAY)
-    value = value._replace(unchecked=dialect.infinity is not None)
-    return arithmetic.checked(value) if dialect.overflow_raises else value

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from rulekit.errors import UnsupportedError
-from rulekit.export.sql.arithmetic import Arithmetic, least_magnitude
-from rulekit.export.sql.conditions import Conditions, as_number
+from rulekit.export.sql.arithmetic import least_magnitude
+from rulekit.export.sql.conditions import Conditions
 from rulekit.export.sql.stages import OneExpression, Sql, filled, made_of
 from rulekit.language.examples import FARTHEST, Examples, Method
 from rulekit.language.expressions import EXP_LOWEST
@@ -19,19 +19,15 @@ _ANY_ORDER = "(SELECT SUM({term}) FROM {rows})"
 
 
 class ExampleTable:
-    def __init__(
-        self, table: Examples, n_classes: int, arithmetic: Arithmetic, conditions: Conditions
-    ) -> None:
-        self.table, self.arithmetic, self.conditions = table, arithmetic, conditions
-        self.stages, self.dialect = arithmetic.stages, arithmetic.dialect
+    def __init__(self, table: Examples, n_classes: int, conditions: Conditions) -> None:
+        self.table, self.arithmetic, self.conditions = table, conditions.arithmetic, conditions
+        self.stages, self.dialect = self.arithmetic.stages, conditions.dialect
         if isinstance(self.stages, OneExpression):
             raise self._refusal("an expression has no place for a table; export a SELECT")
         if self.dialect.examples is None:
             raise self._refusal("it cannot be relied on to search a table for each row")
-        if len(table.subjects) > self.dialect.max_depth - 20:
-            raise self._refusal(
-                f"a distance can have at most {self.dialect.max_depth - 20:,} terms"
-            )
+        if len(table.subjects) > (most := self.dialect.max_depth - 20):
+            raise self._refusal(f"a distance can have at most {most:,} terms")
         self.search = self.dialect.examples
         self.name = self.stages.new_name(f"rulekit_{table.name}")
         self.outcomes = table.outcomes(n_classes)
@@ -82,8 +78,7 @@ class ExampleTable:
         return self.stages.pin(made_of(text, *self.conditions.read.values()), f"v_{name}")
 
     def _scaled(self, name: str, scale: float) -> Sql:
-        arithmetic = self.arithmetic
-        number = as_number(self.conditions.subjects[name], arithmetic)
+        arithmetic, number = self.arithmetic, self.conditions.number(name)
         ours = arithmetic.ready(arithmetic.divide(number, arithmetic.constant(scale)))
         near = f"CASE WHEN ABS({{0}}) <= {self.dialect.number(FARTHEST)} THEN {{0}} END"
         return self.stages.pin(filled(near, ours), f"v_{name}")

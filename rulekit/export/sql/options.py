@@ -2,12 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from rulekit.databases.dialects import Dialect
+from rulekit.databases.dialects import Dialect, dialect_named
 from rulekit.databases.dialects.dialect import name_parts
-from rulekit.errors import SettingError, suggestion
+from rulekit.errors import SettingError, UnsupportedError, suggestion
 from rulekit.export.options import ExportOptions
 from rulekit.language.program import Output, Program
 from rulekit.language.spelling import string_text
@@ -24,7 +24,6 @@ SHARED_OPTIONS = (
 )
 _RECORDED = ("dialect", "shape", "table", "view", *SHARED_OPTIONS)  # in the order of the header
 _ESCAPES = {"{": '{{ "{" }}', "\r": '{{ "\\r" }}'}  # Jinja would turn a CR into a newline
-DEFAULT_TABLE = "data"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,20 +42,48 @@ class Options(ExportOptions):
         for key in ("proba", "explain", "fingerprint"):
             plain[key] = bool(plain[key])
 
-    def check(self, program: Program, dialect: Dialect) -> None:
+    @property
+    def engine(self) -> Dialect:
+        return dialect_named(self.dialect)
+
+    @property
+    def table_parts(self) -> list[str]:
+        return name_parts("data" if self.table is None else self.table)
+
+    @property
+    def view_parts(self) -> list[str]:
+        *schema, table = self.table_parts
+        return [*schema, f"{table}_scored"] if self.view is None else name_parts(self.view)
+
+    def source_text(self) -> str:
+        """What follows FROM. In dbt, `name` is a model or a seed, and `source.name` a source."""
+        parts = self.table_parts
+        if self.shape != "dbt":
+            return self.engine.table(parts)
+        if len(parts) > 2:
+            raise SettingError(
+                "a dbt model reads MODEL or SOURCE.TABLE; give a name of one or two parts"
+            )
+        return f"{{{{ {'source' if parts[1:] else 'ref'}({', '.join(map(ascii, parts))}) }}}}"
+
+    def header_text(self) -> str:
+        """One line of ASCII JSON that no template engine would act on."""
+        text = json.dumps({key: value for key in _RECORDED if (value := getattr(self, key))})
+        return re.sub(r"[$;%]|\{(?=[{%#])", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+    def check(self, program: Program) -> None:
         if self.shape not in SHAPES:
             raise SettingError(f'unknown shape "{self.shape}". Choose from: {", ".join(SHAPES)}')
-        more = self.keep or self.prefix or len(result_names(program.output, self)) > 1
-        if self.shape == "expression" and more:
+        names = [*self.keep, *result_names(program.output, self)]
+        if self.shape == "expression" and (self.prefix or len(names) > 1):
             raise SettingError(
                 "an expression gives the prediction alone; export a SELECT or a view to have "
                 "other columns or a prefix"
             )
         if self.view is not None and self.shape != "view":
             raise SettingError(f'a view is named, but the shape is "{self.shape}"')
-        if self.query is not None and (
-            self.table is not None or self.shape in ("expression", "dbt")
-        ):
+        has_source = self.table is not None or self.shape in ("expression", "dbt")
+        if self.query is not None and has_source:
             raise SettingError(
                 "a query stands in for the table of a SELECT or a view; give only one"
             )
@@ -64,16 +91,30 @@ class Options(ExportOptions):
         for name in self.columns.keys() - set(inputs):
             near = suggestion(name, inputs) or "; write INPUT=COLUMN, in that order"
             raise SettingError(f"the rules have no input {string_text(name)}{near}")
-        _tell_apart(
-            self.read_columns(program).values(),
-            dialect,
-            "read an input from another column, as in --column INPUT=COLUMN",
-        )
-        _tell_apart(
-            [*self.keep, *result_names(program.output, self)],
-            dialect,
-            "set the result's columns apart with --prefix, or rename a class",
-        )
+        remedy = "read an input from another column, as in --column INPUT=COLUMN"
+        self._tell_apart(self.read_columns(program).values(), remedy)
+        self._tell_apart(names, "set the result's columns apart with --prefix, or rename a class")
+        if self.shape == "view":
+            self._check_view()
+
+    def _tell_apart(self, names: Iterable[str], remedy: str) -> None:
+        if clash := self.engine.first_clash(names):
+            both = " and ".join(map(string_text, clash))
+            raise SettingError(f"{self.engine.title} takes {both} for one column; {remedy}")
+
+    def _check_view(self) -> None:
+        dialect, view = self.engine, self.view_parts
+        if len(view) > dialect.max_view_parts:
+            raise UnsupportedError(
+                f"{dialect.title} creates a view only in the current database; name it "
+                "SCHEMA.VIEW with --view"
+            )
+        table = view if self.query else self.table_parts
+        if dialect.views_need_schemas and min(len(view), len(table)) < 2:
+            raise UnsupportedError(
+                f"in {dialect.title}, a view and its table must name their datasets; write "
+                "--table DATASET.TABLE and --view DATASET.VIEW"
+            )
 
     def read_columns(self, program: Program) -> dict[str, str]:
         """The column of each input in use."""
@@ -86,31 +127,8 @@ class Options(ExportOptions):
         return result_names(Output("", None), more)[1:]
 
 
-def _tell_apart(names: Iterable[str], dialect: Dialect, remedy: str) -> None:
-    if clash := dialect.first_clash(names):
-        both = " and ".join(map(string_text, clash))
-        raise SettingError(f"{dialect.title} takes {both} for one column; {remedy}")
-
-
 def comment_text(text: str) -> str:
     return re.sub(r"[^\w .,=<>()+-]", "_", text)
-
-
-def options_text(options: Options) -> str:
-    """One line of ASCII JSON that no template engine would act on."""
-    text = json.dumps({key: value for key in _RECORDED if (value := getattr(options, key))})
-    return re.sub(r"[$;%]|\{(?=[{%#])", lambda found: f"\\u{ord(found[0]):04x}", text)
-
-
-def dbt_relation(table: str | Sequence[str]) -> str:
-    """`name` is another model or a seed, and `source.name` is a source."""
-    parts = name_parts(table)
-    if len(parts) > 2:
-        raise SettingError(
-            "a dbt model reads MODEL or SOURCE.TABLE; give a name of one or two parts"
-        )
-    arguments = ", ".join(map(ascii, parts))
-    return f"{{{{ {'ref' if len(parts) == 1 else 'source'}({arguments}) }}}}"
 
 
 def dbt_escaped(sql: str) -> str:

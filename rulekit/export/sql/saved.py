@@ -6,10 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from rulekit.databases.dialects import dialect_named
 from rulekit.errors import RulekitError
 from rulekit.export.sql.options import SHAPES, Options, dbt_unescaped
-from rulekit.export.sql.statement import source_text, view_text
 
 ROW_NUMBER = "rulekit_row_number"
 
@@ -28,16 +26,16 @@ class SavedSql:
 
         `source` follows FROM. It needs those columns and `options.read_columns(program)`.
         """
-        options, dialect = self.options, dialect_named(self.options.dialect)
+        options, dialect = self.options, self.options.engine
         body, listed = self.body.rstrip().removesuffix(";"), ", ".join(carried)
         if options.shape == "expression":
             if options.table is not None:
                 body = body.replace(dialect.table(options.table) + ".", "")
             return f"SELECT {listed},\n{body}\nAS prediction FROM {source} AS t"
         if options.shape == "view":
-            body = self._replaced(body, f"CREATE VIEW {view_text(dialect, options)} AS", "")
+            body = self._replaced(body, f"CREATE VIEW {dialect.table(options.view_parts)} AS", "")
         # The source goes in last, so that its own text stays as it is.
-        body = self._replaced(body, f"FROM {source_text(dialect, options)} AS t", "FROM \0 AS t")
+        body = self._replaced(body, f"FROM {options.source_text()} AS t", "FROM \0 AS t")
         body = re.sub(r"(?m)^ *SELECT(?=\r?$)", rf"\g<0> {listed},", body)
         return (dbt_unescaped(body) if options.shape == "dbt" else body).replace("\0", source)
 

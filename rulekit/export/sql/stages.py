@@ -46,9 +46,8 @@ class Sql(NamedTuple):
         """In brackets, if it binds less tightly than its place needs."""
         if self.binding >= binding:
             return self
-        return self._replace(
-            text=f"({self.text})", nesting=self.nesting + 1, binding=Precedence.ATOM
-        )
+        text = f"({self.text})"
+        return self._replace(text=text, nesting=self.nesting + 1, binding=Precedence.ATOM)
 
 
 def made_of(
@@ -98,8 +97,7 @@ class Subquery(NamedTuple):
 class Stages:
     def __init__(self, dialect: Dialect, users_names: Iterable[str], n_columns: int) -> None:
         """`n_columns` is how many columns the user's table gives."""
-        self.dialect = dialect
-        self.max_nesting = dialect.max_nesting
+        self.dialect, self.max_nesting = dialect, dialect.max_nesting
         self.taken = {name.lower() for name in users_names}
         self.repeats: Counter[str] = Counter()
         self.columns: dict[str, Sql] = {}  # definitions, by name
@@ -161,14 +159,12 @@ class Stages:
                 )
                 stages.insert(0, (number, list(listed)))
                 live = (live - defined).union(*(self.columns[name].uses for name in defined))
-        return [
-            Subquery(
-                self.new_name(f"rulekit_stage_{position}" if number else "rulekit_inputs"),
-                columns,
-                self.dialect.fence if number or fence_sources else "",
-            )
-            for position, (number, columns) in enumerate(stages)
-        ]
+        subqueries = []
+        for position, (number, columns) in enumerate(stages):
+            name = self.new_name(f"rulekit_stage_{position}" if number else "rulekit_inputs")
+            fence = self.dialect.fence if number or fence_sources else ""
+            subqueries.append(Subquery(name, columns, fence))
+        return subqueries
 
     def _define(self, sql: Sql, hint: str, stage: int) -> Sql:
         name = self.new_name(hint)

@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.export.sql.arithmetic import Arithmetic
-from rulekit.export.sql.blocks import BlockWriter, Lookups
-from rulekit.export.sql.conditions import Conditions, Subject, as_number, read_subjects
+from rulekit.export.sql.arithmetic import CHOICE, Arithmetic
+from rulekit.export.sql.blocks import BlockWriter, searched
+from rulekit.export.sql.conditions import Conditions, Subject
 from rulekit.export.sql.examples import ExampleTable
 from rulekit.export.sql.stages import OneExpression, Sql, Stages, case, filled, made_of
 from rulekit.language.program import Program
@@ -42,21 +42,16 @@ class Steps:
         blocks = program.all_blocks if circuit.emitted else program.blocks
         n_rules = sum(block.n_outcomes for block in blocks)
         is_short = n_rules <= SHORT_LIST
-        # One tree reads few of its inputs for a row, so cleaning them all first would not pay.
-        loosely = not is_short and not steps
-        subjects = read_subjects(circuit.inputs, columns, stages, loosely)
         self.cut = self.dialect.one_of_many_cuts if n_rules > _MANY_CUTS else "{}"
-        self.conditions = Conditions(self.dialect, subjects, self.cut)
-        self.lookups = Lookups(self.dialect, self.cut)
+        self.conditions = Conditions(self.arithmetic, self.cut)
+        for item in circuit.inputs:
+            # One tree reads few of its inputs for a row, so cleaning them all first would not pay.
+            self.conditions.add_input(item, columns[item.name], loosely=not (is_short or steps))
         is_tight = n_rules * _BYTES_A_RULE > self.dialect.max_bytes
         one_line = is_tight or (n_rules > _TOO_MANY_TO_READ and bool(steps))
         room = stages.max_nesting - (circuit.answer.abstains is not None)
         self.writer = BlockWriter(self.conditions, room, is_short, one_line)
-        self.hints = {
-            position: f"v_{name}"
-            for name, positions in circuit.named.items()
-            for position in positions
-        }
+        self.hints = {p: f"v_{name}" for name, own in circuit.named.items() for p in own}
         self.uses: Counter[int] = Counter()
         self.values: dict[int, Sql] = {}
         self.tables: dict[int, list[Sql]] = {}
@@ -73,32 +68,25 @@ class Steps:
             return found
         flag = self.values[abstains]
         flag = self.stages.shared(flag, "v_abstains") if len(columns) > 1 else flag
-        return [
-            filled("CASE WHEN {0} = 1 THEN {1} ELSE {2} END", flag, Sql(column.unanswered), sql)
-            for column, sql in zip(columns, found)
-        ]
+        return [filled(CHOICE, flag, Sql(c.unanswered), sql) for c, sql in zip(columns, found)]
 
     def _compute(self, roots: Sequence[int]) -> None:
         """Fill `values` for these nodes. A MATCH has a value only if it is worth a column."""
         needed = self.circuit.needed_by(roots)
-        for position in needed:
-            self.uses.update(self.circuit.nodes[position].operands)
+        self.uses.update(operand for p in needed for operand in self.circuit.nodes[p].operands)
         operands = set(self.uses if self.circuit.answer.abstains is None else needed)
         self.uses.update(roots)
         for position in needed:
             node = self.circuit.nodes[position]
-            if node.do is Do.MATCH:
-                self._prepare(node.block.subjects)
-            elif node.do is Do.COMPARE:
+            if node.do in (Do.MATCH, Do.COMPARE):
                 self._prepare(node.detail.subjects)
-                n_classes = self.program.output.n_classes
-                table = ExampleTable(node.detail, n_classes, self.arithmetic, self.conditions)
+            if node.do is Do.COMPARE:
+                table = ExampleTable(node.detail, self.program.output.n_classes, self.conditions)
                 self.tables[position] = table.values()
-            else:
+            elif node.do is not Do.MATCH:
                 value = self._kept(position, self._value(node))
-                self.values[position] = (
-                    self.stages.shallow(value) if position in operands else value
-                )
+                is_operand = position in operands
+                self.values[position] = self.stages.shallow(value) if is_operand else value
 
     def _index(self, position: int) -> int:
         """The node from which `_text` chooses: a lookup or a fallback needs no value of its own."""
@@ -123,9 +111,7 @@ class Steps:
         whens = [f"WHEN {n} THEN {text}" for n, text in enumerate(texts) if text != otherwise]
         chosen = self.values[index]
         chosen = self.stages.shared(chosen, "v_best") if len(whens) > 1 else chosen
-        if not whens:
-            return Sql(otherwise)
-        return made_of(case(whens, otherwise, chosen.text), chosen)
+        return made_of(case(whens, otherwise, chosen.text), chosen) if whens else Sql(otherwise)
 
     def _case(self, match: int, texts: Sequence[str]) -> Sql:
         """The text of the outcome that fires."""
@@ -150,12 +136,16 @@ class Steps:
             hint = f"rule_{block.name or 'number'}"
             self.values[match] = self.stages.pin(self._case(match, numbers), hint)
         rule = self.values[match]
-        if are_numbers and not (is_result and block.n_outcomes <= SHORT_LIST):
-            return self.lookups.number(rule, texts)
+        is_listed = block.n_outcomes <= SHORT_LIST and (is_result or not are_numbers)
         if not are_numbers and list(texts) == list(map(self.dialect.string, numbers)):
             return filled(f"CAST({{0}} AS {self.dialect.text_type})", rule)
-        is_short = block.n_outcomes <= SHORT_LIST
-        return (self.lookups.listed if is_short else self.lookups.searched)(rule, texts)
+        if is_listed:  # a line for each outcome, to be read
+            whens = [f"WHEN {number} THEN {text}" for number, text in zip(numbers, texts[:-1])]
+            listed = made_of(case(whens, texts[-1], rule.text), rule)
+            return listed if len(set(texts)) > 1 else Sql(texts[0])
+        if are_numbers and (template := self.dialect.array_item):
+            return made_of(template.format(rule.text, items=", ".join(texts)), rule, nesting=2)
+        return searched(rule, texts, self.cut)
 
     def _numbers(self, values: np.ndarray) -> list[str]:
         distinct, position = np.unique(values, return_inverse=True)
@@ -184,41 +174,13 @@ class Steps:
         return value
 
     def _value(self, node: Node) -> Sql:
-        arithmetic = self.arithmetic
         match node.do:
             case Do.CONSTANT:
-                return arithmetic.constant(node.detail)
+                return self.arithmetic.constant(node.detail)
             case Do.INPUT:
-                return as_number(self.conditions.subjects[node.detail], arithmetic)
+                return self.conditions.number(node.detail)
             case Do.LOOKUP:
                 return self._lookup(node.operands[0], self._numbers(node.detail), True)
             case Do.COLUMN:
                 return self.tables[node.operands[0]][node.detail]
-        operands = [self.values[operand] for operand in node.operands]
-        match node.do:
-            case Do.SUM:
-                return arithmetic.sum(operands)
-            case Do.HIGHEST:
-                return arithmetic.highest(operands)
-            case Do.GAP:
-                return arithmetic.gap(operands)
-            case Do.MIN:
-                return arithmetic.extreme(self.dialect.least, operands)
-            case Do.MAX:
-                return arithmetic.extreme(self.dialect.greatest, operands)
-            case Do.EQUALS:
-                return arithmetic.equals(operands[0], node.detail)
-        return _PLAIN[node.do](arithmetic, *operands)
-
-
-_PLAIN: dict[Do, Callable[..., Sql]] = {
-    Do.MULTIPLY: Arithmetic.multiply,
-    Do.DIVIDE: Arithmetic.divide,
-    Do.NEGATE: Arithmetic.negate,
-    Do.ABS: Arithmetic.absolute,
-    Do.SQRT: Arithmetic.sqrt,
-    Do.EXP: Arithmetic.exp,
-    Do.LOG: Arithmetic.log,
-    Do.COALESCE: Arithmetic.coalesce,
-    Do.CHOOSE: Arithmetic.choose,
-}
+        return self.arithmetic.apply(node, [self.values[operand] for operand in node.operands])
