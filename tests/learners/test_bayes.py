@@ -196,3 +196,16 @@ def test_as_a_member_it_reads_a_gap_as_the_shared_default():
     assert program.inputs == rows.inputs
     assert any(item.default is not None for item in program.inputs)
     assert_python_agrees(program, edge_rows(program, 20))
+
+
+@pytest.mark.parametrize("weight", [None, np.tile([1.0, 3.0], 150)])
+def test_rare_values_are_found_in_their_own_column_after_special_codes(weight):
+    data = {
+        "months": [-9, -9, -9, *range(297)],
+        "town": ["Ely", "Rye", "Wem"] * 100,
+        "job": ["pope", *["cook"] * 150, *["vet"] * 149],
+    }
+    model = bayes(data, [0, 1] * 150, special={"months": [-9]}, nominal=["job"], weight=weight)
+    _, codes, towns, jobs = read_scorecard(model.program)[0].columns
+    assert (len(codes.levels), towns.levels) == (2, ["Ely", "Rye", "Wem"])
+    assert jobs.levels == ["cook", "vet"]

@@ -239,8 +239,9 @@ def _without_rare(
 ) -> Statistics:
     """Uncount the values of very few rows, unless the `old` statistics have them already."""
     columns = list(statistics.columns)
-    for place, (item, column) in enumerate(zip(statistics.inputs, columns)):
-        if settings.keep_rare or not isinstance(column, LevelCounts) or item.kind is Kind.BOOLEAN:
+    for place, (holds, item, _) in enumerate(recoding(statistics.inputs).parts):
+        column, is_private = columns[place], holds == "all" and item.kind is not Kind.BOOLEAN
+        if settings.keep_rare or not (is_private and isinstance(column, LevelCounts)):
             continue
         rows, total = column.counts.sum(axis=1), float(statistics.class_weights.sum())
         if training.is_weighted:
