@@ -66,3 +66,11 @@ def test_from_the_command_line(cli, examples):
     assert "of 309 unlabelled rows" in done.stderr
     assert "left out" not in done.stderr
     assert rulekit.parse(done.stdout).program.blocks[0].counts.sum() > 300
+
+
+def test_a_direction_holds_in_the_last_fit_too():
+    x = np.arange(600) % 60.0
+    labels = np.where(np.arange(600) < 300, (x < 15) | (x > 40), np.nan)
+    given = {"learner": "scorecard", "monotone": {"x": "up"}, "positive": 1}
+    model = rulekit.learn({"x": x}, labels, unlabelled="self-train", **given)
+    assert (np.diff(model.predict_proba({"x": x[:60]})[:, 1]) >= 0).all()

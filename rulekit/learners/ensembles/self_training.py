@@ -79,15 +79,11 @@ def _with_unlabelled(training: Training, more: Table) -> Training:
         replace(column, values=np.concatenate([column.values, other.values]))
         for column, other in zip(training.table.columns, more.columns, strict=True)
     )
-    weights, copies = training.weights, training.copies
-    if weights is not None:
-        weights = np.append(weights, np.ones(more.n_rows))
-    if copies is not None:
-        copies = np.append(copies, np.ones(more.n_rows))
+    ones, given = np.ones(more.n_rows), (training.weights, training.copies)
+    weights, copies = (None if own is None else np.append(own, ones) for own in given)
     target = np.append(training.target, np.full(more.n_rows, -1, np.int32))
-    table = Table(columns, len(target))
-    rows = Training(table, training.output, target, weights, training.declared, copies=copies)
-    return replace(rows, class_factors=training.class_factors)
+    rows = replace(training, table=Table(columns, len(target)), unlabelled=None, beside=None)
+    return replace(rows, target=target, weights=weights, copies=copies)
 
 
 def _probabilities(program: Program, table: Table) -> np.ndarray:
