@@ -1,6 +1,7 @@
 """Compare an imported program with its original, and report the differences."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, cast
@@ -13,14 +14,13 @@ from rulekit.importers.features import highest_within
 from rulekit.importers.originals import Answers, CannotCompareError, Original, installed
 from rulekit.language.printer import condition_text
 from rulekit.language.program import Input, Program
-from rulekit.language.rules import Test
-from rulekit.language.values import Kind, Label
+from rulekit.language.values import Kind, Label, Value
 from rulekit.passes.probe_values import beside, constants_in
 from rulekit.passes.probes import RowGenerator
 from rulekit.progress import log
 from rulekit.runtime.reference import Interpreter
 from rulekit.runtime.scoring import Scorer
-from rulekit.table.columns import Column, Table, as_floats
+from rulekit.table.columns import Table, as_floats
 from rulekit.table.frames import Frame
 from rulekit.table.libraries import library_of
 from rulekit.table.options import DEFAULT_OPTIONS
@@ -30,7 +30,7 @@ from rulekit.wording import Printed, counted, listed, quoted
 _LISTED = 10
 TOLERANCE, FLOAT32_TOLERANCE = 1e-9, 1e-6
 # Generated rows combine values as no real row does, so the libraries round more on them.
-GENERATED_TOLERANCE, GENERATED_FLOAT32_TOLERANCE = 1e-6, 1e-5
+_ON_GENERATED = {TOLERANCE: 1e-6, FLOAT32_TOLERANCE: 1e-5}
 _DOUBLE_ROUNDING = 1e-13
 _N_GENERATED, _N_REFUSED = 200, 12
 _N_CUTS = 40  # of each column
@@ -106,119 +106,169 @@ class MismatchError(UnsupportedError):
         self.report = report
 
 
-def check_itself(program: Program, draft: Draft, original: Original) -> ImportReport | None:
-    """Compare on generated rows. None if the original cannot be run."""
-    rows = _generated_rows(program, draft)
-    frame = open_frame(rows, DEFAULT_OPTIONS)
-    frame.source = "the generated rows"
-    try:
-        report = compare(program, draft, original, rows, frame, generated=True)
-    except CannotCompareError as error:
-        log.info(f"the import is not checked: {error}")
-        return None
-    except DataError as error:
-        log.warning(f"the import is not checked: {error}, with check=data or --check DATA")
-        return None
+@dataclass(frozen=True)
+class Check:
+    """A program, the draft that it was written from, and the model that it must agree with."""
 
-    def with_values(found: Disagreement) -> Disagreement:
-        cells = (f"{i.name} = {quoted(rows[i.name][found.row])}" for i in program.used_inputs)
-        return replace(found, place=listed(cells, 12))
+    program: Program
+    draft: Draft
+    original: Original
 
-    return replace(report, differences=tuple(map(with_values, report.differences)))
+    def on_generated_rows(self) -> ImportReport | None:
+        """None if the original cannot be run."""
+        rows = self._generated_rows()
+        frame = open_frame(rows, DEFAULT_OPTIONS)
+        frame.source = "the generated rows"
+        try:
+            report = self.on(rows, frame, generated=True)
+        except CannotCompareError as error:
+            log.info(f"the import is not checked: {error}")
+            return None
+        except DataError as error:
+            log.warning(f"the import is not checked: {error}, with check=data or --check DATA")
+            return None
+        used = {item.name: rows[item.name] for item in self.program.used_inputs}
+        placed = (replace(own, place=row_text(used, own.row)) for own in report.differences)
+        return replace(report, differences=tuple(placed))
 
+    def _generated_rows(self) -> dict[str, np.ndarray]:
+        """The original's inputs: on and beside their cuts, and at typical values for arithmetic."""
+        draft, cuts = self.draft, constants_in(self.program.blocks)
+        numbers: dict[str, list[Value]] = defaultdict(list)
+        generator = RowGenerator(map(draft.typed, draft.inputs), [self.program], closed=False)
+        for name in draft.ordered:
+            stride = len(cuts[name]) // _N_CUTS + 1
+            numbers[name] += beside(Kind.NUMBER, sorted(cuts[name])[::stride])
+        if features := list(draft.typical):
+            chain = np.repeat(np.arange(len(features)), list(map(len, draft.typical.values())))
+            values = np.concatenate(list(draft.typical.values()))
+            raw = highest_within([feature.stages for feature in features], chain, values)
+            for index, value in zip(chain.tolist(), raw.tolist()):
+                numbers[features[index].source].append(value)
+        usable = {name: [v for v in own if abs(float(v)) < _HUGE] for name, own in numbers.items()}
+        return {
+            name: np.array(cells, object if generator.inputs[name].kind is Kind.TEXT else float)
+            for name, cells in generator.columns(usable, _N_GENERATED, _N_REFUSED).items()
+        }
 
-def _generated_rows(program: Program, draft: Draft) -> dict[str, np.ndarray]:
-    """The original's inputs: on and beside their cuts, and at typical values for arithmetic."""
-    generator = RowGenerator(map(draft.typed, draft.inputs), [program], closed=False)
-    cuts, numbers = constants_in(program.blocks), {}
-    for name in draft.ordered:
-        numbers[name] = beside(Kind.NUMBER, sorted(cuts[name])[:: len(cuts[name]) // _N_CUTS + 1])
-    if typical := draft.domain.typical:
-        chain = np.repeat(np.arange(len(typical)), list(map(len, typical.values())))
-        chains, features = [feature.stages for feature in typical], list(typical)
-        raw = highest_within(chains, chain, np.concatenate(list(typical.values())))
-        for index, value in zip(chain.tolist(), raw.tolist()):
-            numbers.setdefault(features[index].source, []).append(value)
-    numbers = {name: [v for v in own if abs(float(v)) < _HUGE] for name, own in numbers.items()}
-    return {
-        name: np.array(cells, object if generator.inputs[name].kind is Kind.TEXT else np.float64)
-        for name, cells in generator.columns(numbers, _N_GENERATED, _N_REFUSED).items()
-    }
-
-
-def compare(
-    program: Program,
-    draft: Draft,
-    original: Original,
-    data: Any,
-    frame: Frame,
-    generated: bool = False,
-) -> ImportReport:
-    """Score `data`, which `frame` has opened, with both models and list the differences."""
-    if not frame.n_rows:
-        raise DataError(f"{frame.source} has no rows to compare")
-    inputs = [program.named.get(item.name, item) for item in draft.inputs]
-    table = inputs_of(frame, cast(list[Input], inputs), [item.name for item in program.used_inputs])
-    classes, scorer = program.output.classes, Scorer(program)
-    ours = scorer.score(table, proba=classes is not None)
-    rows = _as_the_original_takes(program, draft, original, data, frame, table.by_name)
-    abstains = np.isnan(ours.predictions) if classes is None else ours.predictions < 0
-    answered, abstained = np.flatnonzero(~abstains), np.flatnonzero(abstains)
-    if not len(answered):
-        raise DataError(f"{frame.source}: {_why_no_answer(program, table)} Check on other rows")
-    tried = abstained[:: math.ceil(len(abstained) / _MAX_TRIED) or 1].tolist()
-    theirs, *singles = original.ask([_taken(rows, answered), *(_taken(rows, [r]) for r in tried)])
-    if isinstance(theirs, str):
-        raise DataError(
-            f"{frame.source}: the original refuses these rows: {theirs}. "
-            "Check on rows that it takes"
-        )
-    # Given float32 columns, scikit-learn scales and sums in float32.
-    has_float32 = any(column.values.dtype == np.float32 for column in table.columns)
-    is_single = draft.sums_in_float32 or (has_float32 and not original.library)
-    predictions = ours.predictions[answered]
-    slack = _calibration_slack(scorer, draft, table, is_single)[answered]
-    tolerance = np.maximum(_tolerance(program, predictions, is_single, generated), slack)
-    distance, unlike = np.zeros(len(answered)), predictions != theirs.predictions
-    tied = np.zeros(len(answered), bool)
-    if classes is None:
+    def on(self, data: Any, frame: Frame, generated: bool = False) -> ImportReport:
+        """Score `data`, which `frame` has opened, with both models and list the differences."""
+        if not frame.n_rows:
+            raise DataError(f"{frame.source} has no rows to compare")
+        program, classes = self.program, self.program.output.classes
+        inputs = [cast(Input, program.named.get(item.name, item)) for item in self.draft.inputs]
+        table = inputs_of(frame, inputs, [item.name for item in program.used_inputs])
+        scorer, rows = Scorer(program), self._as_the_original_takes(data, frame, table)
+        ours = scorer.score(table, proba=classes is not None)
+        abstains = np.isnan(ours.predictions) if classes is None else ours.predictions < 0
+        answered, abstained = np.flatnonzero(~abstains), np.flatnonzero(abstains)
+        if not len(answered):
+            raise DataError(f"{frame.source}: {_why_no_answer(program, table)} Check on other rows")
+        tried = abstained[:: math.ceil(len(abstained) / _MAX_TRIED) or 1].tolist()
+        by_place = getattr(rows, "iloc", rows)  # of an array or a pandas frame
+        batches = [by_place[answered] if tried else rows, *(by_place[[row]] for row in tried)]
+        theirs, *singles = self.original.ask(batches)
+        if isinstance(theirs, str):
+            raise DataError(
+                f"{frame.source}: the original refuses these rows: {theirs}. "
+                "Check on rows that it takes"
+            )
+        predictions = ours.predictions[answered]
+        tolerance = self._tolerance(scorer, table, predictions, generated)[answered]
         compared, distance = "numbers", np.abs(predictions - theirs.predictions)
-        unlike[:] = False
-    else:
-        shares = np.asarray(ours.probabilities)[answered]
-        compared = "labels" if theirs.probabilities is None else "probabilities"
-        if theirs.probabilities is not None:
-            distance = np.abs(theirs.probabilities - shares).max(axis=1)
-        if threshold := _threshold(program, draft):
-            (score,) = scorer.values(table, [threshold.subject])
-            tied = unlike & (np.abs(score[answered, 0] - threshold.operand) <= tolerance)
-        else:
-            tied = unlike & _are_level(predictions, shares, theirs, tolerance)
-    wrong = ~(distance <= tolerance) | (unlike & ~tied)
+        unlike = tied = np.zeros(len(answered), bool)
+        if classes is not None:
+            shares, given = np.asarray(ours.probabilities)[answered], theirs.probabilities
+            compared, unlike = "labels" if given is None else "probabilities", distance > 0
+            distance = np.abs(shares - (shares if given is None else given)).max(axis=1)
+            if program.block and self.draft.thresholded.intersection(program.block.subjects):
+                (threshold,) = program.block.rules[0].tests
+                lead = scorer.values(table, [threshold.subject])[0][answered, 0] - threshold.operand
+            else:
+                scores = next(own for own in (given, theirs.scores, shares) if own is not None)
+                each = np.arange(len(scores))
+                lead = scores[each, predictions] - scores[each, theirs.predictions]
+            tied = unlike & (np.abs(lead) <= tolerance)
+        wrong = ~(distance <= tolerance) | (unlike & ~tied)
 
-    def found_in(chosen: np.ndarray) -> list[Disagreement]:
-        places = answered[chosen].tolist()
-        sides = (_labels(side[chosen], classes) for side in (theirs.predictions, predictions))
-        apart = distance[chosen].tolist()
-        return list(map(Disagreement, places, map(frame.place, places), *sides, apart))
+        def labels(found: np.ndarray) -> list[Label | float]:
+            return [classes[own] if classes else own for own in found.tolist()]
 
-    differences = found_in(wrong)
-    for row, single in zip(tried, singles):
-        if isinstance(single, Answers):
-            (label,) = _labels(single.predictions, classes)
-            differences.append(Disagreement(row, frame.place(row), label, None, 0.0))
-    return ImportReport(
-        original.title,
-        frame.n_rows,
-        compared,
-        float(tolerance[distance.argmax()]),
-        float(distance.max()),
-        tuple(found_in(tied & ~wrong)),
-        tuple(differences),
-        len(abstained),
-        len(tried),
-        generated,
-    )
+        def found_in(chosen: np.ndarray) -> list[Disagreement]:
+            places, apart = answered[chosen].tolist(), distance[chosen].tolist()
+            sides = labels(theirs.predictions[chosen]), labels(predictions[chosen])
+            return list(map(Disagreement, places, map(frame.place, places), *sides, apart))
+
+        unrefused = (
+            Disagreement(row, frame.place(row), labels(own.predictions)[0], None, 0.0)
+            for row, own in zip(tried, singles)
+            if isinstance(own, Answers)
+        )
+        return ImportReport(
+            self.original.title,
+            frame.n_rows,
+            compared,
+            float(tolerance[distance.argmax()]),
+            float(distance.max()),
+            tuple(found_in(tied & ~wrong)),
+            (*found_in(wrong), *unrefused),
+            len(abstained),
+            len(tried),
+            generated,
+        )
+
+    def _as_the_original_takes(self, data: Any, frame: Frame, table: Table) -> Any:
+        """The rows to give the original: the user's own array or pandas columns, where possible."""
+        draft, names, columns = self.draft, self.original.names, {}
+        marked = {item.name for item in self.program.used_inputs if item.missing}
+        if isinstance(data, np.ndarray) and data.ndim == 2 and not (draft.code_lists or marked):
+            return data
+        for index, name in enumerate(item.name for item in draft.inputs):
+            position = index if frame.nameless else position_of(frame, name)
+            if position is None:
+                columns[name] = np.full(frame.n_rows, np.nan)  # no rule uses it
+            elif library_of(data) == "pandas" and name not in marked:
+                columns[name] = data.iloc[:, position].reset_index(drop=True)
+            elif (column := table.by_name.get(name) or frame.column(position)).kind is Kind.TEXT:
+                gap = None if name in draft.none_for_gap else np.nan
+                columns[name] = np.array([*(column.levels or ()), gap], object)[column.values]
+            else:
+                columns[name] = np.asarray(as_floats(column), np.float64)
+        if names is None and not draft.code_lists:
+            return np.column_stack([np.asarray(column) for column in columns.values()])
+        pandas = installed("pandas")
+        rows = pandas.DataFrame({n: pandas.Series(c, dtype=c.dtype) for n, c in columns.items()})
+        for name, categories in draft.code_lists.items():
+            rows[name] = rows[name].astype("category").cat.set_categories(categories)
+            if draft.knows_only_codes:
+                rows[name] = rows[name].cat.codes.where(rows[name].notna())
+        return rows if names is None else rows.set_axis(names, axis=1)
+
+    def _tolerance(
+        self, scorer: Scorer, table: Table, predictions: np.ndarray, generated: bool
+    ) -> np.ndarray:
+        """Rounding grows with the size of the numbers and, in float32, with the count of trees.
+
+        A calibrator multiplies the rounding of its input by its slope, so each row has its own.
+        """
+        # Given float32 columns, scikit-learn scales and sums in float32.
+        has_float32 = any(column.values.dtype == np.float32 for column in table.columns)
+        is_single = self.draft.sums_in_float32 or (has_float32 and not self.original.library)
+        least = FLOAT32_TOLERANCE if is_single else TOLERANCE
+        least = _ON_GENERATED[least] if generated else least
+        if is_single:
+            least *= max(1.0, math.sqrt(len(self.program.blocks) / 100))
+        if self.program.output.classes is None:
+            least *= max(1.0, float(np.abs(predictions).max()))
+        ramps = [ramp for ramp in self.draft.ramps if ramp.subject in self.program.needed]
+        names = list(dict.fromkeys(ramp.subject for ramp in ramps))
+        values = dict(zip(names, scorer.values(table, names))) if names else {}
+        slack, error = np.zeros(table.n_rows), FLOAT32_TOLERANCE if is_single else _DOUBLE_ROUNDING
+        for subject, low, high, slope in ramps:
+            value = values[subject][:, 0]
+            on_ramp = (low - error <= value) & (value <= high + error)
+            slack[on_ramp] += slope * min(error, high - low)
+        return np.maximum(least, slack)
 
 
 def position_of(frame: Frame, name: str) -> int | None:
@@ -226,9 +276,9 @@ def position_of(frame: Frame, name: str) -> int | None:
     return None if frame.nameless else frame.find(frame.options.columns.get(name, name))
 
 
-def _taken(rows: Any, chosen: np.ndarray | list[int]) -> Any:
-    """Some rows of an array or a pandas frame."""
-    return rows if len(chosen) == len(rows) else getattr(rows, "iloc", rows)[chosen]
+def row_text(columns: Mapping[str, Sequence[object] | np.ndarray], row: int) -> str:
+    """A generated row has no place, so it goes by its values."""
+    return listed((f"{name} = {quoted(cells[row])}" for name, cells in columns.items()), 12)
 
 
 def _why_no_answer(program: Program, table: Table) -> str:
@@ -238,92 +288,3 @@ def _why_no_answer(program: Program, table: Table) -> str:
     tests = (line.tests for line in program.abstentions)
     first = next(own for own in tests if all(test.holds(values[test.subject]) for test in own))
     return f"no row gets an answer, the first because {condition_text(program, first)}."
-
-
-def _as_the_original_takes(
-    program: Program,
-    draft: Draft,
-    original: Original,
-    data: Any,
-    frame: Frame,
-    read: Mapping[str, Column],
-) -> Any:
-    """The rows to give the original: the user's own array or pandas columns, where possible."""
-    marked = {item.name for item in program.used_inputs if item.missing}
-    if isinstance(data, np.ndarray) and data.ndim == 2 and not (draft.category_dtypes or marked):
-        return data
-    columns = {}
-    for index, item in enumerate(draft.inputs):
-        position = index if frame.nameless else position_of(frame, item.name)
-        if position is None:
-            columns[item.name] = np.full(frame.n_rows, np.nan)  # no rule uses it
-        elif library_of(data) == "pandas" and item.name not in marked:
-            columns[item.name] = data.iloc[:, position].reset_index(drop=True)
-        else:
-            column = read.get(item.name) or frame.column(position)
-            columns[item.name] = _cells(column, None if item.name in draft.none_for_gap else np.nan)
-    if original.names is None and not draft.category_dtypes:
-        return np.column_stack([np.asarray(column) for column in columns.values()])
-    pandas = installed("pandas")
-    rows = pandas.DataFrame({name: pandas.Series(c, dtype=c.dtype) for name, c in columns.items()})
-    for name, categories in draft.category_dtypes.items():
-        rows[name] = rows[name].astype("category").cat.set_categories(categories)
-        if draft.knows_only_codes:
-            rows[name] = rows[name].cat.codes.where(rows[name].notna())
-    return rows if original.names is None else rows.set_axis(original.names, axis=1)
-
-
-def _cells(column: Column, gap: float | None) -> np.ndarray:
-    if column.kind is not Kind.TEXT:
-        return np.asarray(as_floats(column), np.float64)
-    return np.array([*(column.levels or ()), gap], object)[column.values]
-
-
-def _tolerance(
-    program: Program, predictions: np.ndarray, is_single: bool, generated: bool
-) -> float:
-    """Rounding grows with the size of the numbers and, in float32, with the count of trees."""
-    tolerance = FLOAT32_TOLERANCE if is_single else TOLERANCE
-    if generated:
-        tolerance = GENERATED_FLOAT32_TOLERANCE if is_single else GENERATED_TOLERANCE
-    if is_single:
-        tolerance *= max(1.0, math.sqrt(len(program.blocks) / 100))
-    if program.output.classes is None:
-        tolerance *= max(1.0, float(np.abs(predictions).max()))
-    return tolerance
-
-
-def _calibration_slack(scorer: Scorer, draft: Draft, table: Table, is_single: bool) -> np.ndarray:
-    """For each row, the rounding of a calibrator's input times the calibrator's slope there."""
-    slack = np.zeros(table.n_rows)
-    ramps = [ramp for ramp in draft.ramps if ramp.subject in scorer.program.needed]
-    names = list(dict.fromkeys(ramp.subject for ramp in ramps))
-    values = dict(zip(names, scorer.values(table, names))) if names else {}
-    rounding = FLOAT32_TOLERANCE if is_single else _DOUBLE_ROUNDING
-    for subject, low, high, slope in ramps:
-        value = values[subject][:, 0]
-        on_ramp = (low - rounding <= value) & (value <= high + rounding)
-        slack[on_ramp] += slope * min(rounding, high - low)
-    return slack
-
-
-def _threshold(program: Program, draft: Draft) -> Test | None:
-    """The test of a score that decides the label, if the result is one."""
-    result = program.block
-    if result and draft.thresholded.intersection(result.subjects):
-        return result.rules[0].tests[0]
-    return None
-
-
-def _are_level(
-    predictions: np.ndarray, shares: np.ndarray, theirs: Answers, tolerance: np.ndarray
-) -> np.ndarray:
-    """For each row, whether the scores of the two labels are within the tolerance."""
-    evidence = (theirs.probabilities, theirs.scores, shares)
-    scores = next(found for found in evidence if found is not None)
-    rows = np.arange(len(scores))
-    return np.abs(scores[rows, predictions] - scores[rows, theirs.predictions]) <= tolerance
-
-
-def _labels(predictions: np.ndarray, classes: Sequence[Label] | None) -> list[Label | float]:
-    return [classes[p] if classes else p for p in predictions.tolist()]

@@ -4,6 +4,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.errors import DataError, SettingError, UnsupportedError, suggestion
-from rulekit.importers.check import ImportReport, MismatchError, check_itself, compare, position_of
+from rulekit.importers.check import Check, ImportReport, MismatchError, position_of
 from rulekit.importers.draft import Draft, DraftPart
 from rulekit.importers.features import Feature, Features, Lookup, Numeric
 from rulekit.importers.loading import load_original
@@ -97,15 +98,15 @@ def convert(
     output = Output(target or "y", _classes(original, classes))
     draft = Draft(inputs, replace(output, event=_event(output, positive, original, frame)))
     for name, listed in (categories or {}).items():
-        draft.category_dtypes[_existing(name, inputs)] = list(listed)
+        draft.code_lists[_existing(name, inputs)] = list(listed)
     flags = {_existing(name, inputs) for name in booleans} | _booleans(original, inputs, frame)
-    program = _written(draft, original, flags - set(draft.category_dtypes))
+    program = _written(draft, original, flags - set(draft.code_lists))
     marked = (_with_pandas_marks(options.marked(item), frame) for item in program.inputs)
     program, report = replace(program, inputs=tuple(marked)), None
     if frame is not None:
-        report = compare(program, draft, original, check, frame)
+        report = Check(program, draft, original).on(check, frame)
     elif check is not False:
-        report = check_itself(program, draft, original)
+        report = Check(program, draft, original).on_generated_rows()
     if report is not None and not report.agrees:
         raise MismatchError(report)
     # A model does not say which of its categories are rare, but a table does.
@@ -115,15 +116,18 @@ def convert(
 
 
 def _written(draft: Draft, original: Original, booleans: set[str]) -> Program:
-    matrix = Features(tuple(_raw(draft, item.name, item.name in booleans) for item in draft.inputs))
+    def raw(name: str) -> Feature:
+        if name in booleans:
+            return Lookup(name, (draft.stored(name, True),), np.array([1.0, 0.0, math.nan]))
+        return Numeric(name)
+
+    matrix = Features(tuple(raw(item.name) for item in draft.inputs))
     output = original.convert(DraftPart(draft, tuple(range(draft.output.n_classes))), matrix)
     line = Predict(output.scores, output.probabilities, 0 if draft.output.classes else 0.0)
     program = draft.ending_in(line, Comments((f" Imported from {original.title}.",)))
     inputs = list(map(draft.typed, draft.inputs))
     # Steps are never missing or infinite unless an input is, but they may hold a refused code.
-    codes = [
-        Input(step.name or "", Kind.NUMBER) for step in draft.steps if step.name in draft.codes
-    ]
+    codes = [Input(name, Kind.NUMBER) for name in dict.fromkeys(draft.codes)]
     abstentions = draft.domain.abstentions([*inputs, *codes], program.needed)
     if abstentions:
         why = Comments((" The original refuses these rows.",))
@@ -163,9 +167,8 @@ def _with_pandas_marks(item: Input, frame: Frame | None) -> Input:
 
     The model was then fitted on gaps where the file has marks, so `predict` must read gaps too.
     """
-    if frame is None or item.kind is not Kind.TEXT:
-        return item
-    if (position := position_of(frame, item.name)) is None:
+    position = None if frame is None else position_of(frame, item.name)
+    if frame is None or position is None or item.kind is not Kind.TEXT:
         return item
     column, marks = frame.column_as(position, Input(item.name, Kind.TEXT)), set(item.missing)
     for code, level in enumerate(column.levels or ()):
@@ -174,12 +177,6 @@ def _with_pandas_marks(item: Input, frame: Frame | None) -> Input:
             if frame.written(frame.names[position], row):
                 marks.add(level)
     return replace(item, missing=tuple(sorted(marks)))
-
-
-def _raw(draft: Draft, name: str, is_boolean: bool) -> Feature:
-    if not is_boolean:
-        return Numeric(name)
-    return Lookup(name, (draft.stored(name, True),), np.array([1.0, 0.0, math.nan]))
 
 
 def _require_applicable(original: Original, has_categories: bool, missing: float | None) -> None:
@@ -228,17 +225,12 @@ def _as_the_table_spells(names: list[str] | None, count: int, frame: Frame) -> l
 
 def _booleans(original: Original, inputs: Sequence[Input], frame: Frame | None) -> set[str]:
     found = {inputs[index].name for index in original.booleans}
-    if frame is not None and not frame.nameless:
-        places = {item.name: position_of(frame, item.name) for item in inputs}
-        found |= {n for n, at in places.items() if at is not None and _is_boolean(frame, at)}
+    for item in inputs:
+        # A type that rules cannot test matters only if one does.
+        with suppress(DataError):
+            if frame is not None and (at := position_of(frame, item.name)) is not None:
+                found |= {item.name} if frame.column(at).kind is Kind.BOOLEAN else set()
     return found
-
-
-def _is_boolean(frame: Frame, position: int) -> bool:
-    try:
-        return frame.column(position).kind is Kind.BOOLEAN
-    except DataError:
-        return False  # of a type that rules cannot test, which matters only if one does
 
 
 def _existing(name: str, inputs: Sequence[Input]) -> str:

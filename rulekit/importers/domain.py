@@ -3,7 +3,7 @@
 import math
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from itertools import compress
 
 import numpy as np
@@ -20,7 +20,6 @@ class Domain:
     """Collects what each step of a pipeline requires of its features, by their source."""
 
     def __init__(self) -> None:
-        self.typical: dict[Numeric, np.ndarray] = {}  # values to try, on the feature's own scale
         self._gapless: set[str] = set()
         self._finite: set[Numeric] = set()
         self._allowed: dict[str, list[Value]] = {}
@@ -58,9 +57,19 @@ class Domain:
         bounds, found = self._bounds(), []
         for item in subjects:
             name = item.name
-            tests = list(self._value_tests(name))
+            tests, banned = [], self._banned.get(name, {})
+            if name in self._allowed:
+                keys = tuple(key for key in self._allowed[name] if key not in banned)
+                tests.append(Test(name, Op.NOT_IN, keys) if keys else Test(name, Op.PRESENT))
+            elif banned:
+                tests.append(membership(name, list(banned), False))
             is_read = name in needed or name in self._gapless or tests
-            if is_read and name in bounds and name not in self._allowed:
+            if (
+                is_read
+                and name in bounds
+                and name not in self._allowed
+                and item.kind is Kind.NUMBER
+            ):
                 tests += _size_tests(item, *bounds[name])
             if name in self._gapless:
                 first = tests[0]._replace(or_missing=True) if tests else Test(name, Op.MISSING)
@@ -68,22 +77,12 @@ class Domain:
             found += tests
         return tuple(Abstention((test,)) for test in found)
 
-    def _value_tests(self, name: str) -> Iterator[Test]:
-        banned = self._banned.get(name, {})
-        if name in self._allowed:
-            keys = tuple(key for key in self._allowed[name] if key not in banned)
-            yield Test(name, Op.NOT_IN, keys) if keys else Test(name, Op.PRESENT)
-        elif banned:
-            yield membership(name, list(banned), False)
-
     def _bounds(self) -> dict[str, tuple[float, float]]:
         """For each source, the lowest and highest value that keep all its features finite."""
         features = list(self._finite)
         chains, chain = [feature.stages for feature in features], np.arange(len(features))
-        below, highest = (
-            highest_within(chains, chain, np.full(len(chain), limit))
-            for limit in (-math.inf, _LARGEST)
-        )
+        below = highest_within(chains, chain, np.full(len(chain), -math.inf))
+        highest = highest_within(chains, chain, np.full(len(chain), _LARGEST))
         lowest = np.where(np.isnan(below), -math.inf, np.nextafter(below, math.inf))
         bounds: dict[str, tuple[float, float]] = {}
         for feature, low, high in zip(features, lowest.tolist(), highest.tolist()):
@@ -93,8 +92,6 @@ class Domain:
 
 
 def _size_tests(item: Input, low: float, high: float) -> list[Test]:
-    if item.kind is not Kind.NUMBER:
-        return []
     # An input with known values may be matched against those alone.
     if (low, high) == (-_LARGEST, _LARGEST) and item.known is None:
         return [Test(item.name, Op.IN, (-math.inf, math.inf))]

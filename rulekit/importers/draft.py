@@ -8,6 +8,7 @@ import numpy as np
 
 from rulekit.errors import UnsupportedError
 from rulekit.importers.domain import Domain
+from rulekit.importers.features import Numeric
 from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Expression, Name, Number, PerClass, Pick
 from rulekit.language.program import Input, Output, Predict, Program, Step
@@ -56,12 +57,13 @@ class Draft(Combiner):
         super().__init__(inputs, output)
         self.reached: set[str] = set()  # the columns that no transformer dropped
         self.ordered: set[str] = set()  # those that are cut, or used in arithmetic
-        self.category_dtypes: dict[str, list[Label]] = {}  # those that a booster takes by code
+        self.code_lists: dict[str, list[Label]] = {}  # those that a booster takes by code
         self.knows_only_codes = False  # whether the original must be given those as codes
         self.none_for_gap: set[str] = set()  # those whose gaps the original knows as None, not NaN
         self.sums_in_float32 = False
         self.domain = Domain()
-        self.codes: set[str] = set()  # the steps that turn a number into a category
+        self.typical: dict[Numeric, np.ndarray] = {}  # values to check, on the feature's own scale
+        self.codes: list[str] = []  # the steps that turn a number into a category
         self.ramps: list[Ramp] = []
         self.thresholded: set[str] = set()  # the steps that a decision threshold tests
         self._shared: dict[Hashable, Name] = {}

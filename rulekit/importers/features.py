@@ -18,6 +18,8 @@ _RANK_OF_INFINITY = np.float64(np.inf).view(np.int64)
 _PAST_FLOAT32 = 2.0**128  # where the next float32 would be, if the exponent allowed it
 _EXACT_POWERS = 22  # powers of ten up to this one are exact doubles
 
+Encoding = Callable[[Value | None], float]  # of a value, or of None for a gap
+
 
 class Action(Enum):
     """What a stage does with its constant. All but BLANK keep the order of present values."""
@@ -80,10 +82,8 @@ class Numeric:
     def then(self, *stages: Stage) -> Self:
         return replace(self, stages=self.stages + stages)
 
-    def mapped(
-        self, keys: Sequence[Value], number_of: Callable[[Value | None], float], other: float
-    ) -> "Lookup":
-        """Apply a function that gives `other` for all but the keys, and takes None for a gap."""
+    def mapped(self, keys: Sequence[Value], number_of: Encoding, other: float) -> "Lookup":
+        """Apply a function that gives `other` for all but the keys."""
         marks = [stage.constant for stage in self.stages if stage.do is Action.BLANK]
         keys = tuple(dict.fromkeys([*keys, *marks]))
         if all(stage.do in ABOUT_GAPS for stage in self.stages):
@@ -123,9 +123,7 @@ class Lookup:
     def then(self, *stages: Stage) -> Self:
         return replace(self, numbers=applied(stages, self.numbers))
 
-    def mapped(
-        self, keys: Sequence[Value], number_of: Callable[[Value | None], float], other: float
-    ) -> "Lookup":
+    def mapped(self, keys: Sequence[Value], number_of: Encoding, other: float) -> "Lookup":
         numbers = [number_of(_present(number)) for number in self.numbers.tolist()]
         return replace(self, numbers=np.array(numbers, np.float64))
 
@@ -228,22 +226,23 @@ def _undone(stages: list[Stage], limit: np.ndarray) -> np.ndarray:
     """Invert the stages: rounding in closed form, and the rest by binary search."""
     while stages and stages[-1].do in (Action.FLOAT32, Action.FLUSH):
         do, small = stages.pop()
-        limit = _before_float32(limit) if do is Action.FLOAT32 else _before_flush(limit, small)
+        if do is Action.FLOAT32:
+            limit = before_float32(limit)
+        else:
+            edge = np.where(limit < 0, np.nextafter(-small, -np.inf), small)
+            limit = np.where(np.abs(limit) <= small, edge, limit)
     return _searched(stages, limit) if stages else limit
 
 
-def _before_float32(limit: np.ndarray) -> np.ndarray:
+@np.errstate(all="ignore")
+def before_float32(limit: np.ndarray) -> np.ndarray:
+    """The highest doubles that are still within the limits once they are rounded to 32 bits."""
     nearest = limit.astype(np.float32)
     below = np.where(nearest > limit, np.nextafter(nearest, np.float32(-np.inf)), nearest)
     pair = np.array([below, np.nextafter(below, np.float32(np.inf))], np.float64)
     middle = np.clip(pair, -_PAST_FLOAT32, _PAST_FLOAT32).mean(axis=0)
     highest = np.where(middle.astype(np.float32) == below, middle, np.nextafter(middle, -np.inf))
     return np.where(limit == np.inf, limit, highest)
-
-
-def _before_flush(limit: np.ndarray, small: np.ndarray) -> np.ndarray:
-    edge = np.where(limit < 0, np.nextafter(-small, -np.inf), small)
-    return np.where(np.abs(limit) <= small, edge, limit)
 
 
 def _searched(stages: list[Stage], limit: np.ndarray) -> np.ndarray:

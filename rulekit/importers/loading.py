@@ -5,20 +5,22 @@ import json
 import os
 import warnings
 from collections.abc import Sequence
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rulekit.errors import RulekitError, UnsupportedError
+from rulekit.errors import UnsupportedError
 from rulekit.files import PathLike
 from rulekit.importers.boosters import catboost
 from rulekit.importers.boosters.booster import Booster, Document, reading
 from rulekit.importers.boosters.lightgbm import LightGBM
-from rulekit.importers.boosters.xgboost import UbjsonReader, XGBoost
+from rulekit.importers.boosters.ubjson import read_ubjson
+from rulekit.importers.boosters.xgboost import XGBoost
 from rulekit.importers.draft import DraftPart, ModelOutput
 from rulekit.importers.features import Features
-from rulekit.importers.originals import Answers, Original, rarer_class
+from rulekit.importers.originals import Answers, Original, about_file, check_size, rarer_class
 from rulekit.importers.registry import (
     BOOSTER_PACKAGES,
     ESTIMATORS,
@@ -30,6 +32,7 @@ from rulekit.importers.registry import (
     scikit_learn_version,
     wrapped,
 )
+from rulekit.importers.scikit.calibration import positive_label
 from rulekit.language.limits import MAX_FILE_BYTES
 from rulekit.language.values import Label
 from rulekit.progress import log
@@ -46,17 +49,12 @@ def load_original(model: object, allow_pickle: bool, missing: float | None) -> O
     """`model` is a fitted object or a path. `missing` is for XGBoost's boosters and files."""
     if not isinstance(model, str | os.PathLike):
         return _of_fitted(model, missing)
-    try:
-        with Path(model).open("rb") as stream:
-            content = stream.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise RulekitError(f"{model}: cannot read: {error.strerror or error}") from error
-    try:
+    with about_file(model), Path(model).open("rb") as stream:
+        content = stream.read(MAX_FILE_BYTES + 1)
         if content.startswith(_PICKLE_STARTS + _ZLIB_STARTS):
             return _of_fitted(_unpickled(model, allow_pickle), missing)
-        found = _saved_booster(content, missing)
-    except UnsupportedError as error:
-        raise UnsupportedError(f"{model}: {error}") from error
+        check_size(len(content))
+        found = _saved_booster(content.removeprefix(codecs.BOM_UTF8), missing)
     found.is_from_file = True
     return found
 
@@ -71,8 +69,12 @@ class Estimator(Original):
 
     def __init__(self, fitted: Any) -> None:
         self.fitted, self.layers = fitted, _layers(fitted)
-        if package_of(fitted) not in BOOSTER_PACKAGES:
-            _mention_newer_version()
+        is_scikit = package_of(fitted) not in BOOSTER_PACKAGES
+        if is_scikit and (version := scikit_learn_version()) > NEWEST_SCIKIT_LEARN:
+            log.warning(
+                f"scikit-learn {version[0]}.{version[1]} is newer than any that rulekit was tested "
+                "with; compare the result with the original, by check=data or --check DATA"
+            )
         classes = getattr(fitted, "classes_", None)
         if isinstance(classes, list):
             raise UnsupportedError("the model has several outputs, and a rule file has one")
@@ -119,12 +121,8 @@ class Estimator(Original):
         return Answers(labels, None, scores if scores.shape[1] == len(classes) else None)
 
     def _event(self, classes: Sequence[Label]) -> int | None:
-        from rulekit.importers.scikit.calibration import positive_label
-
-        for layer in self.layers:
-            if "Threshold" in class_name(layer) and positive_label(layer) in classes:
-                return classes.index(positive_label(layer))
-        return None
+        labels = (positive_label(own) for own in self.layers if "Threshold" in class_name(own))
+        return next((classes.index(label) for label in labels if label in classes), None)
 
     def _rarer(self) -> int | None:
         last = self.layers[-1]
@@ -136,17 +134,13 @@ class Estimator(Original):
         return rarer_class(_share_in_training(last))
 
 
-def _layers(fitted: object) -> list[object]:
+def _layers(fitted: object, role: str = "model") -> list[object]:
     """The model and each estimator that it wraps, outermost first. All must be known and fitted."""
-    layers: list[object] = []
-    while True:
-        require_known(ESTIMATORS, "estimator" if layers else "model", fitted)
-        if class_name(fitted) not in ("Pipeline", "FixedThresholdClassifier", "FrozenEstimator"):
-            _require_fitted(fitted)
-        layers.append(fitted)
-        if class_name(fitted) != "Pipeline" and wrapped(fitted) is None:
-            return layers
-        fitted = wrapped(fitted)
+    require_known(ESTIMATORS, role, fitted)
+    if class_name(fitted) not in ("Pipeline", "FixedThresholdClassifier", "FrozenEstimator"):
+        _require_fitted(fitted)
+    is_last = class_name(fitted) != "Pipeline" and wrapped(fitted) is None
+    return [fitted] if is_last else [fitted, *_layers(wrapped(fitted), "estimator")]
 
 
 def _share_in_training(fitted: Any) -> float | None:
@@ -197,14 +191,6 @@ def _is_fitted(estimator: Any) -> bool:
     return True
 
 
-def _mention_newer_version() -> None:
-    if (version := scikit_learn_version()) > NEWEST_SCIKIT_LEARN:
-        log.warning(
-            f"scikit-learn {version[0]}.{version[1]} is newer than any that rulekit was tested "
-            "with; compare the result with the original, by check=data or --check DATA"
-        )
-
-
 def booster(part: DraftPart, fitted: object, matrix: Features) -> ModelOutput:
     return _live_booster(fitted).convert(part, matrix)
 
@@ -233,9 +219,6 @@ def _live_booster(fitted: Any, missing: float | None = None) -> Booster:
 
 
 def _saved_booster(content: bytes, missing: float | None) -> Booster:
-    if len(content) > MAX_FILE_BYTES:
-        raise UnsupportedError(f"the file has more than {MAX_FILE_BYTES:,} bytes, the limit")
-    content = content.removeprefix(codecs.BOM_UTF8)
     if content.startswith(b"CBM1"):
         return catboost.of_model(catboost.load_model(content, "cbm"))
     if content.startswith((b"tree\n", b"tree\r\n")):
@@ -265,7 +248,7 @@ def _saved_booster(content: bytes, missing: float | None) -> Booster:
 def _document(content: bytes) -> Document:
     if content.startswith(b"{L"):
         with reading("XGBoost"):
-            return dict(UbjsonReader(content).value())
+            return dict(read_ubjson(BytesIO(content)))
     if not content.lstrip().startswith(b"{"):
         return {}
     try:

@@ -2,15 +2,18 @@
 
 import importlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 from typing import NamedTuple
 
 import numpy as np
 
 from rulekit.errors import RulekitError, UnsupportedError
+from rulekit.files import PathLike
 from rulekit.importers.draft import DraftPart, ModelOutput
 from rulekit.importers.features import Features
+from rulekit.language.limits import MAX_FILE_BYTES
 from rulekit.language.values import Label
 from rulekit.table.data import Data
 from rulekit.wording import quoted
@@ -58,6 +61,22 @@ class Original(ABC):
             except Exception as error:  # each library has its own
                 found.append(str(error).strip().partition("\n")[0].removesuffix("."))
         return found
+
+
+@contextmanager
+def about_file(path: PathLike) -> Iterator[None]:
+    """Name the file in each refusal."""
+    try:
+        yield
+    except OSError as error:
+        raise RulekitError(f"{path}: cannot read: {error.strerror or error}") from error
+    except UnsupportedError as error:
+        raise UnsupportedError(f"{path}: {error}") from error
+
+
+def check_size(n_bytes: int) -> None:
+    if n_bytes > MAX_FILE_BYTES:
+        raise UnsupportedError(f"the file has more than {MAX_FILE_BYTES:,} bytes, the limit")
 
 
 def installed(library: str, purpose: str = "comparing with the original") -> ModuleType:

@@ -9,7 +9,8 @@ import numpy as np
 
 from rulekit.importers.draft import LOWEST, Draft, DraftPart, finite
 from rulekit.importers.features import Action, Feature, Lookup, Numeric, Stage, membership
-from rulekit.importers.trees import ArrayTree, add_trees
+from rulekit.importers.splits import ArrayTree
+from rulekit.importers.trees import add_trees
 from rulekit.language.block import Block, outcome_objects
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number
 from rulekit.language.rules import Rule, Yields
@@ -30,20 +31,15 @@ def value_of(draft: Draft, feature: Feature, typical: np.ndarray = _STANDARD) ->
         key = feature.source, feature.keys, feature.numbers.tobytes()
         return draft.once(key, lambda: _found(draft, feature))
     draft.ordered.add(feature.source)
-    draft.domain.typical[feature] = typical
+    draft.typical[feature] = typical
     return draft.once(feature, lambda: _computed(draft, feature))
 
 
 def weighted(weights: np.ndarray, names: Sequence[Expression], constant: float) -> Expression:
     """`constant + weight * name + ...`, without the terms that are zero."""
-    terms = [
-        _times(weight, name) for weight, name in zip(finite(weights).tolist(), names) if weight
-    ]
+    pairs = zip(finite(weights).tolist(), names)
+    terms = [Chain("*", (Number(weight), name)) for weight, name in pairs if weight]
     return added([Number(float(finite(constant))), *terms])
-
-
-def _times(factor: float, term: Expression) -> Expression:
-    return Chain("*", (Number(factor), term))
 
 
 def added(terms: Iterable[Expression]) -> Expression:
@@ -66,15 +62,13 @@ def scorecard(
     for index, feature in enumerate(features):
         if isinstance(feature, Lookup):
             merged[feature.source].append((index, feature))
-    terms = [_factor(part, start, LOWEST)]
+    terms: list[Expression | None] = [_factor(part, start, LOWEST)]
     for index, feature in enumerate(features):
-        found = None
         if isinstance(feature, Numeric):
-            found = term(index, feature)
+            terms.append(term(index, feature))
         elif feature.source in merged:
-            found = _points_of(part, merged.pop(feature.source), points)
-        terms += [found] if found else []
-    return added(terms)
+            terms.append(_points_of(part, merged.pop(feature.source), points))
+    return added(filter(None, terms))
 
 
 def linear(
@@ -84,10 +78,8 @@ def linear(
     weights = finite(weights)
 
     def term(index: int, feature: Numeric) -> Expression | None:
-        own = weights[index]
-        return (
-            Chain("*", (_factor(part, own), value_of(part.draft, feature))) if own.any() else None
-        )
+        factor = _factor(part, weights[index])
+        return Chain("*", (factor, value_of(part.draft, feature))) if weights[index].any() else None
 
     return scorecard(part, features, start, lambda f, values: np.outer(values, weights[f]), term)
 
@@ -96,12 +88,16 @@ def _factor(part: DraftPart, numbers: np.ndarray, absent: float = 0.0) -> Expres
     return part.constants(numbers, absent) if len(numbers) > 1 else Number(finite(numbers).item())
 
 
+def clipped(value: Expression, low: float, high: float) -> Expression:
+    return Call("min", (Call("max", (value, Number(low))), Number(high)))
+
+
 def _signed(term: Expression) -> tuple[str, Expression]:
     match term:
         case Number(value) if value < 0:
             return "-", Number(-value)
         case Chain("*", (Number(factor), other)) if factor < 0:
-            return "-", _times(-factor, other)
+            return "-", Chain("*", (Number(-factor), other))
     return "+", term
 
 
@@ -111,24 +107,19 @@ def _points_of(
     keys = list(dict.fromkeys(key for _, lookup in lookups for key in lookup.keys))
     row_of = {key: row for row, key in enumerate(keys)}
     # Each is kept as its change from "any other value", so a wide one-hot takes linear time.
-    tables = [points(index, _filled(lookup)) for index, lookup in lookups]
+    # A value left missing reads as zero: the original refuses it, so the rules abstain.
+    tables = [points(index, np.nan_to_num(lookup.numbers)) for index, lookup in lookups]
     totals = np.tile(sum(table[-2] for table in tables), (len(keys) + 2, 1))
     for (_, lookup), table in zip(lookups, tables):
         totals[[*(row_of[key] for key in lookup.keys), -2, -1]] += table - table[-2]
     if not totals.any():
         return None
-    source, is_number = lookups[0][1].source, totals.shape[1] == 1
-    values = finite(totals if is_number else part.widened(totals))
-    block = _block(source, keys, values, Yields.NUMBER if is_number else Yields.SCORES)
-    return part.add(f"{source}_points", block)
+    source, values = lookups[0][1].source, part.widened(totals) if totals.shape[1] > 1 else totals
+    return part.add(f"{source}_points", _block(source, keys, finite(values)))
 
 
-def _filled(lookup: Lookup) -> np.ndarray:
-    """Zero for a value left missing: the original refuses it, so the rules abstain."""
-    return np.nan_to_num(lookup.numbers)
-
-
-def _block(source: str, keys: Sequence[Value], values: np.ndarray, yields: Yields) -> Block:
+def _block(source: str, keys: Sequence[Value], values: np.ndarray) -> Block:
+    yields = Yields.NUMBER if values.shape[1] == 1 else Yields.SCORES
     *outcomes, other, gap = outcome_objects(values, yields)
     groups = defaultdict(list)
     for key, outcome in zip(keys, outcomes):
@@ -143,7 +134,7 @@ def _block(source: str, keys: Sequence[Value], values: np.ndarray, yields: Yield
 
 
 def _found(draft: Draft, lookup: Lookup) -> Name:
-    block = _block(lookup.source, lookup.keys, _filled(lookup)[:, None], Yields.NUMBER)
+    block = _block(lookup.source, lookup.keys, np.nan_to_num(lookup.numbers)[:, None])
     suffix = "code"
     if len(lookup.keys) < 2:
         key = lookup.keys[0] if lookup.keys else "missing"
@@ -180,5 +171,5 @@ def _after(stage: Stage, value: Expression) -> Expression:
 def _exceeds(draft: Draft, feature: Numeric, cut: float) -> Name:
     left, right, zeros = np.array([[1, -1, -1], [2, -1, -1], [0, 0, 0]])
     limit, values = np.array([cut, math.nan, math.nan]), np.array([0.0, 0.0, 1.0])
-    stump = ArrayTree(left, right, zeros, limit, zeros == 0, values, {})
+    stump = ArrayTree(left, right, zeros, limit, zeros == 0, values, np.empty((3, 0)))
     return add_trees(DraftPart(draft, ()), [feature], [stump], [f"{feature.source}_is_high"])[0]

@@ -1,32 +1,17 @@
 """Convert binary trees in arrays to blocks, and add up boosted trees."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
 from rulekit.errors import UnsupportedError
 from rulekit.importers.draft import DraftPart, finite
 from rulekit.importers.features import Feature
-from rulekit.importers.splits import SplitArrays, SplitTests
+from rulekit.importers.splits import ArrayTree, SplitTests
 from rulekit.language import limits
-from rulekit.language.block import Block
 from rulekit.language.expressions import Expression, Name, Number, sum_of
 from rulekit.language.rules import Yields
 from rulekit.passes.forests import blocks_of
-
-
-class ArrayTree(NamedTuple):
-    """An entry for each node. The root is first."""
-
-    left: np.ndarray  # negative at a leaf
-    right: np.ndarray
-    feature: np.ndarray
-    limit: np.ndarray  # a value goes left if it is at most this,
-    gap_left: np.ndarray  # or if it is missing and this is set
-    values: np.ndarray  # a leaf's number or class
-    codes: Mapping[int, np.ndarray]  # for a split on categories, the codes that go left
-    counts: np.ndarray | None = None
 
 
 def add_trees(
@@ -41,39 +26,41 @@ def add_trees(
         return []
     roots = np.cumsum([0, *(len(tree.left) for tree in trees)])
     nodes = _joined(trees, roots, len(features))
-    inner = np.flatnonzero(nodes.left >= 0)
-    split_of = np.cumsum(nodes.left >= 0) - 1
-    codes = {int(split_of[node]): members for node, members in nodes.codes.items()}
-    splits = SplitArrays(nodes.feature[inner], nodes.limit[inner], nodes.gap_left[inner], codes)
-    tested = SplitTests(part.draft, splits, features)
-    blocks = _blocks(nodes, tested, roots[:-1], yields)
+    tested = SplitTests(part.draft, nodes, features)
+    yes, no, roots = _branches(nodes, tested, roots[:-1])
+    node, depth, starts = _laid_out(yes, no, roots)
+    is_leaf = yes[node] < 0
+    is_rule = ~is_leaf | np.append(True, is_leaf[:-1])  # a leaf may be its parent's outcome
+    splits, leaves = node[~is_leaf], node[is_leaf]
+    pairs = np.column_stack([splits, tested.guard[splits]])
+    tests, n_tests = tested.tests[pairs[pairs >= 0]], ~is_leaf * (1 + (tested.guard[node] >= 0))
+    values = finite(nodes.values[leaves])[:, None] + 0.0
+    counts = finite(nodes.counts.take(leaves, axis=0))
+    if (counts < 0).any():  # of negative row weights
+        counts = counts[:, :0]
+    starts = np.append(0, np.cumsum(is_rule))[starts]
+    blocks = blocks_of(yields, depth[is_rule], n_tests[is_rule], tests, values, counts, starts)
     return [part.add(name, block) for name, block in zip(names, blocks, strict=True)]
 
 
 def _joined(trees: Sequence[ArrayTree], roots: np.ndarray, n_features: int) -> ArrayTree:
     """Concatenate the trees, and validate their structure, since a file may be damaged."""
-    fields = list(zip(*trees))[:6]
+    *fields, sets = zip(*trees)
     sizes = np.diff(roots)
     if not sizes.all() or any(list(map(len, field)) != sizes.tolist() for field in fields):
         raise _damaged("the lists of a tree are empty or differ in length")
-    left, right, feature, limit, gap_left, values = map(np.concatenate, fields)
+    left, right, feature, limit, gap_left, values, counts = map(np.concatenate, fields)
     inner = left >= 0
     start, size = np.repeat(roots[:-1], sizes), np.repeat(sizes, sizes)
     if (inner & ((left < 1) | (right < 1) | (left >= size) | (right >= size))).any():
         raise _damaged("a node has a child that does not exist")
-    left, right = np.where(inner, left + start, -1), right + start
+    left, right = np.where(inner, left + start, -1), np.where(inner, right + start, -1)
     if np.bincount(np.concatenate([left[inner], right[inner]])).max(initial=0) > 1:
         raise _damaged("a node has two parents")
     if (inner & ((feature < 0) | (feature >= n_features))).any():
         raise _damaged("a node tests a column that does not exist")
-    codes = {
-        root + n: c for root, tree in zip(roots.tolist(), trees) for n, c in tree.codes.items()
-    }
-    counted = [tree.counts for tree in trees if tree.counts is not None]
-    counts = np.concatenate(counted) if len(counted) == len(trees) else np.empty((len(left), 0))
-    if len(counts) != len(left):
-        raise _damaged("the lists of a tree are empty or differ in length")
-    return ArrayTree(left, right, feature, limit, gap_left.astype(bool), values, codes, counts)
+    codes = {root + n: own[n] for root, own in zip(roots.tolist(), sets) for n in own}
+    return ArrayTree(left, right, feature, limit, gap_left.astype(bool), values, counts, codes)
 
 
 def _damaged(why: str) -> UnsupportedError:
@@ -85,11 +72,9 @@ def _branches(nodes: ArrayTree, tested: SplitTests, roots: np.ndarray) -> tuple[
 
     A split whose test no row can pass is left out.
     """
-    inner = np.flatnonzero(nodes.left >= 0)
-    yes, no = np.full((2, len(nodes.left)), -1)
-    yes[inner] = np.where(tested.is_left, nodes.left[inner], nodes.right[inner])
-    no[inner] = np.where(tested.is_left, nodes.right[inner], nodes.left[inner])
-    idle = inner[tested.never]
+    yes = np.where(tested.is_left, nodes.left, nodes.right)
+    no = np.where(tested.is_left, nodes.right, nodes.left)
+    idle = np.flatnonzero(tested.never)
     stand_in = np.append(np.arange(len(yes)), -1)
     stand_in[idle] = no[idle]
     for _ in range(len(idle).bit_length()):
@@ -118,25 +103,6 @@ def _laid_out(yes: np.ndarray, no: np.ndarray, roots: np.ndarray) -> tuple[np.nd
     if depth.max() > limits.MAX_BLOCK_DEPTH:
         raise UnsupportedError(f"a tree nests more than {limits.MAX_BLOCK_DEPTH:,} deep, the limit")
     return node, depth, starts
-
-
-def _blocks(nodes: ArrayTree, tested: SplitTests, roots: np.ndarray, yields: Yields) -> list[Block]:
-    yes, no, roots = _branches(nodes, tested, roots)
-    node, depth, starts = _laid_out(yes, no, roots)
-    is_leaf = yes[node] < 0
-    is_rule = ~is_leaf | np.append(True, is_leaf[:-1])  # a leaf may be its parent's outcome
-    split = (np.cumsum(nodes.left >= 0) - 1)[node[~is_leaf]]
-    pairs = np.column_stack([split, tested.guard[split]])
-    tests = tested.arrays()[pairs[pairs >= 0]]
-    n_tests = np.zeros(len(node), np.int32)
-    n_tests[~is_leaf] = 1 + (pairs[:, 1] >= 0)
-    leaves = node[is_leaf]
-    values = finite(nodes.values[leaves])[:, None] + 0.0
-    counts = finite(np.take(np.asarray(nodes.counts), leaves, axis=0))
-    if (counts < 0).any():  # of negative row weights
-        counts = counts[:, :0]
-    starts = np.append(0, np.cumsum(is_rule))[starts]
-    return blocks_of(yields, depth[is_rule], n_tests[is_rule], tests, values, counts, starts)
 
 
 def tree_sums(

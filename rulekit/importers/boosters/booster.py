@@ -141,9 +141,9 @@ def with_categories(
     """
     features: list[Feature] = []
     for index, feature in enumerate(matrix.features):
-        categories = draft.category_dtypes.get(feature.source, stored.get(index))
+        categories = draft.code_lists.get(feature.source, stored.get(index))
         if categories is not None and isinstance(feature, Numeric):
-            draft.category_dtypes[feature.source] = list(categories)
+            draft.code_lists[feature.source] = list(categories)
             keys = draft.categories(feature.source, categories)
             code_of: dict[Value | None, float] = {key: code for code, key in enumerate(keys)}
             feature = feature.mapped(keys, (code_of | {None: np.nan}).__getitem__, np.nan)

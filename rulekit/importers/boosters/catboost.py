@@ -14,13 +14,12 @@ from rulekit.importers.boosters.booster import Booster, Document, reading
 from rulekit.importers.draft import DraftPart, ModelOutput, with_threshold
 from rulekit.importers.features import Action, Features, Stage
 from rulekit.importers.originals import installed, require_fields
-from rulekit.importers.trees import ArrayTree, tree_sums
+from rulekit.importers.splits import ArrayTree
+from rulekit.importers.trees import tree_sums
 from rulekit.language.rules import Op, Test
 from rulekit.language.values import Label
 from rulekit.table.data import Data
 from rulekit.wording import listed, quoted
-
-LIBRARY = "CatBoost"
 
 _PLAIN = """
     RMSE MAE MAPE Quantile Expectile Huber Lq LogCosh LogLinQuantile Cox PairLogit PairLogitPairwise
@@ -38,12 +37,12 @@ _MAX_DEPTH = 16  # CatBoost's own limit
 
 
 class CatBoost(Booster):
-    library, title, links = LIBRARY, "a CatBoost model", _LINKS
+    library, title, links = "CatBoost", "a CatBoost model", _LINKS
 
     def __init__(self, document: Document, model: Any = None) -> None:
         """`model` is the live one, if there is one."""
         _require_numeric(document["features_info"])
-        require_fields(LIBRARY, document, _FIELDS)
+        require_fields(self.library, document, _FIELDS)
         self.document, self.model, info = document, model, document["model_info"]
         super().__init__(info["params"]["loss_function"]["type"])
         self.threshold = float(info.get("binclass_probability_threshold", 0.5))
@@ -92,7 +91,7 @@ def of_model(model: Any) -> CatBoost:
         except Exception as error:  # CatBoostError, as for text features
             raise UnsupportedError(f"CatBoost cannot export this model: {error}") from error
         document = json.loads(path.read_bytes())
-    with reading(LIBRARY):
+    with reading(CatBoost.library):
         return CatBoost(document, model)
 
 
@@ -110,10 +109,7 @@ def load_model(content: bytes, form: str) -> Any:
 def _require_numeric(features: Document) -> None:
     kinds = ("categorical_features", "text_features", "embedding_features")
     found = [column for kind in kinds for column in features.get(kind, ())]
-    if found:
-        names = (
-            quoted(column.get("feature_id") or column["flat_feature_index"]) for column in found
-        )
+    if names := [quoted(own.get("feature_id") or own["flat_feature_index"]) for own in found]:
         raise UnsupportedError(
             f"cannot import CatBoost's categorical or text features ({listed(names)}): the model "
             "keeps hashes of their values, not the values that a rule must name. Encode those "
@@ -127,10 +123,8 @@ def _classes(saved: Document | None, count: int) -> list[Label]:
     labels = saved["class_to_label"]
     if saved["classes_count"] > len(labels):
         raise UnsupportedError("cannot import a CatBoost model that never met one of its classes")
-    names = (
-        [saved["class_names"][int(label)] for label in labels] if saved["class_names"] else labels
-    )
-    return list(names) or list(range(count))
+    names = saved["class_names"]
+    return [names[int(label)] if names else label for label in labels] or list(range(count))
 
 
 def _split(split: Document) -> tuple[int, float]:
@@ -153,7 +147,7 @@ def _oblivious(saved: Document, width: int) -> ArrayTree:
         np.vstack([np.zeros((n_leaves - 1, n)), np.reshape(saved[field], (n_leaves, n))])
         for field, n in (("leaf_values", width), ("leaf_weights", 1))
     )
-    return ArrayTree(left, left + 1, feature, limit, node, values, {}, counts)
+    return ArrayTree(left, left + 1, feature, limit, node, values, counts)
 
 
 def _nested(root: Document, width: int) -> ArrayTree:
@@ -165,4 +159,4 @@ def _nested(root: Document, width: int) -> ArrayTree:
         else:
             rows.append((-1, 0, 0.0, np.reshape(node["value"], width), node["weight"]))
     left, feature, limit, values, counts = map(np.array, zip(*rows))
-    return ArrayTree(left, left + 1, feature, limit, left, values, {}, counts[:, None])
+    return ArrayTree(left, left + 1, feature, limit, left, values, counts[:, None])

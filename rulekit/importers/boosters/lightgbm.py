@@ -13,7 +13,8 @@ from rulekit.importers.boosters.booster import Booster, Document, with_categorie
 from rulekit.importers.draft import DraftPart, ModelOutput
 from rulekit.importers.features import Action, Features, Stage
 from rulekit.importers.originals import CannotCompareError, installed, rarer_class, require_fields
-from rulekit.importers.trees import ArrayTree, set_bits, tree_sums
+from rulekit.importers.splits import ArrayTree
+from rulekit.importers.trees import set_bits, tree_sums
 from rulekit.language.expressions import Call, Chain
 from rulekit.language.values import Label
 from rulekit.passes.combining import divided, scaled
@@ -47,6 +48,7 @@ _LINKS: dict[str, str | None] = {
     **dict.fromkeys(["binary", "cross_entropy", "multiclassova"], "sigmoid"),
     "multiclass": "softmax",
 }
+_LINEAR_TREE = "cannot import LightGBM's linear_tree; fit with constant leaves"
 _FLUSH = Stage(Action.FLUSH, float(np.float32(1e-35)))
 # How a split reads its column: by the missing type None, Zero or NaN, or as a category.
 _READINGS = [
@@ -80,10 +82,6 @@ def _check_head(head: Document) -> None:
     require_fields(LIBRARY, head, _HEAD_FIELDS)
 
 
-def _linear_tree() -> UnsupportedError:
-    return UnsupportedError("cannot import LightGBM's linear_tree; fit with constant leaves")
-
-
 def _info_in_text(info: str) -> FeatureInfo | None:
     if info == "none":
         return None
@@ -94,7 +92,7 @@ def _info_in_text(info: str) -> FeatureInfo | None:
 def _tree_in_text(fields: dict[str, str]) -> ArrayTree:
     """The splits are numbered first, and then the leaves, which the file counts from -1 down."""
     if fields.get("is_linear", "0") != "0":
-        raise _linear_tree()
+        raise UnsupportedError(_LINEAR_TREE)
     require_fields(LIBRARY, fields, _TREE_FIELDS)
 
     def listed(name: str, dtype: type = np.int64) -> np.ndarray:
@@ -118,35 +116,32 @@ def _tree_in_text(fields: dict[str, str]) -> ArrayTree:
     values, counts = np.append(np.zeros(n_splits), leaves), np.zeros((len(left), 1))
     if fields.get("leaf_count"):
         counts[n_splits:, 0] = listed("leaf_count", float)
-    return ArrayTree(left, right, feature, limit, gap_left, values, codes, counts)
+    return ArrayTree(left, right, feature, limit, gap_left, values, counts, codes)
 
 
 def _tree_in_dump(root: Document) -> ArrayTree:
     nodes, rows, codes = [root], [], {}
     for index, node in enumerate(nodes):
         if "leaf_const" in node:
-            raise _linear_tree()
+            raise UnsupportedError(_LINEAR_TREE)
         require_fields(LIBRARY, node, _NODE_FIELDS)
         if "leaf_value" in node:
             value, count = float(node["leaf_value"]), float(node.get("leaf_count", 0))
             rows.append((-1, -1, 0, 0.0, False, value, count))
             continue
-        split = node["threshold"], node["default_left"], _MISSING_TYPES.index(node["missing_type"])
-        if node["decision_type"] == "==":
-            codes[index] = np.array(str(node["threshold"]).split("||"), np.int64)
-            split = 0.0, False, _AS_CATEGORY
-        elif node["decision_type"] != "<=":
-            raise UnsupportedError(
-                f"cannot import LightGBM's split {quoted(node['decision_type'])}"
-            )
-        limit, gap_left, missing_type = split
-        # The dump writes infinity as 1e300.
-        limit = np.inf if limit == 1e300 else float(limit)
-        feature = 4 * int(node["split_feature"]) + missing_type
+        if (kind := node["decision_type"]) not in ("<=", "=="):
+            raise UnsupportedError(f"cannot import LightGBM's split {quoted(kind)}")
+        limit, gap_left = node["threshold"], node["default_left"]
+        reading = _MISSING_TYPES.index(node["missing_type"])
+        if kind == "==":
+            codes[index] = np.array(str(limit).split("||"), np.int64)
+            limit, gap_left, reading = 0.0, False, _AS_CATEGORY
+        limit = np.inf if limit == 1e300 else float(limit)  # so the dump writes infinity
+        feature = 4 * int(node["split_feature"]) + reading
         rows.append((len(nodes), len(nodes) + 1, feature, limit, gap_left, 0.0, 0.0))
         nodes += node["left_child"], node["right_child"]
     left, right, column, limits, gaps_left, values, counts = map(np.array, zip(*rows))
-    return ArrayTree(left, right, column, limits, gaps_left, values, codes, counts[:, None])
+    return ArrayTree(left, right, column, limits, gaps_left, values, counts[:, None], codes)
 
 
 class LightGBM(Booster):
@@ -216,7 +211,7 @@ class LightGBM(Booster):
 
     def write(self, part: DraftPart, matrix: Features) -> ModelOutput:
         part.draft.knows_only_codes = not self.category_lists
-        is_named = any(f.source in part.draft.category_dtypes for f in matrix.features)
+        is_named = any(f.source in part.draft.code_lists for f in matrix.features)
         matrix = with_categories(part.draft, matrix, {} if is_named else self.categories())
         readings = _SPARSE_READINGS if matrix.sparse else _READINGS
         features = [column.then(*stages) for column in matrix.features for stages in readings]

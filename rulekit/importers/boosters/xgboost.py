@@ -2,19 +2,18 @@
 
 import json
 import math
-from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from rulekit.errors import UnsupportedError
 from rulekit.importers.boosters.booster import Booster, Document, with_categories
-from rulekit.importers.draft import DraftPart, ModelOutput
+from rulekit.importers.draft import Draft, DraftPart, ModelOutput
 from rulekit.importers.features import Action, Feature, Features, Lookup, Numeric, Stage
 from rulekit.importers.originals import installed, rarer_class, require_fields
+from rulekit.importers.splits import ArrayTree
 from rulekit.importers.terms import linear
-from rulekit.importers.trees import ArrayTree, check_width, tree_sums
+from rulekit.importers.trees import check_width, tree_sums
 from rulekit.language.expressions import Expression
 from rulekit.language.values import Label
 from rulekit.table.data import Data
@@ -48,10 +47,6 @@ _TREE_FIELDS = """
     left_children loss_changes parents right_children split_conditions split_indices split_type
     sum_hessian tree_param leaf_child_counts
 """
-
-
-_UBJSON_NUMBERS = {"i": "i1", "U": "u1", "I": ">i2", "l": ">i4", "L": ">i8", "d": ">f4", "D": ">f8"}
-_UBJSON_CONSTANTS = {"T": True, "F": False, "Z": None}
 
 
 class XGBoost(Booster):
@@ -99,11 +94,8 @@ class XGBoost(Booster):
     def predict(self, rows: Data) -> np.ndarray:
         xgboost = installed("xgboost")
         booster = xgboost.Booster(model_file=bytearray(json.dumps(self.document).encode()))
-        return booster.predict(
-            xgboost.DMatrix(rows, missing=self.missing, enable_categorical=True),
-            iteration_range=(0, self.n_rounds),
-            validate_features=False,
-        )
+        matrix = xgboost.DMatrix(rows, missing=self.missing, enable_categorical=True)
+        return booster.predict(matrix, iteration_range=(0, self.n_rounds), validate_features=False)
 
     def write(self, part: DraftPart, matrix: Features) -> ModelOutput:
         check_width(part, self.n_sums)
@@ -113,7 +105,7 @@ class XGBoost(Booster):
             raise UnsupportedError(f"cannot import the XGBoost booster {quoted(booster['name'])}")
         model = booster.get("gbtree", booster)["model"]
         require_fields(LIBRARY, model, _MODEL_FIELDS)
-        matrix = with_categories(part.draft, matrix, self.categories(part, model, matrix))
+        matrix = with_categories(part.draft, matrix, self.categories(part.draft, model, matrix))
         if booster["name"] == "gblinear":
             return self.linked(part, self.linear_sums(part, model, matrix))
         # Dart's weights moved into the model in XGBoost 3.3.
@@ -142,14 +134,12 @@ class XGBoost(Booster):
         features = matrix.then(Stage(Action.FILL, 0.0)).features
         return [linear(part, features, table[:-1], table[-1] + self.starts())]
 
-    def categories(
-        self, part: DraftPart, model: Document, matrix: Features
-    ) -> dict[int, list[Label]]:
+    def categories(self, draft: Draft, model: Document, matrix: Features) -> dict[int, list[Label]]:
         """The saved categories of each column. A model fitted on an array has none."""
         saved, found = model.get("cats", {}).get("enc"), {}
         for index in self.categorical if saved or self.names else ():
             feature = matrix.features[index]
-            if isinstance(feature, Numeric) and feature.source not in part.draft.category_dtypes:
+            if isinstance(feature, Numeric) and feature.source not in draft.code_lists:
                 found[index] = _listed(feature.source, saved[index] if saved else None)
         return found
 
@@ -193,8 +183,7 @@ def _tree(tree: Document, weight: float) -> ArrayTree:
             'cannot import XGBoost\'s multi_strategy="multi_output_tree"; use "one_output_per_tree"'
         )
     require_fields(LIBRARY, tree, _TREE_FIELDS)
-    unknown = set(tree.get("split_type", ())) - {0, 1}
-    if unknown:
+    if unknown := set(tree.get("split_type", ())) - {0, 1}:
         raise UnsupportedError(f"cannot import XGBoost's split_type {unknown.pop()}")
     fields = ("left_children", "right_children", "split_indices", "default_left")
     left, right, feature, gap_left = (np.array(tree[field], np.int64) for field in fields)
@@ -210,7 +199,7 @@ def _tree(tree: Document, weight: float) -> ArrayTree:
             left[node], right[node], gap_left[node] = right[node], left[node], not gap_left[node]
     # XGBoost keeps no counts. A leaf's hessian, or cover, is its weight.
     cover = np.array(tree["sum_hessian"], np.float64)[:, None]
-    return ArrayTree(left, right, feature, limit, gap_left, numbers * weight, codes, cover)
+    return ArrayTree(left, right, feature, limit, gap_left, numbers * weight, cover, codes)
 
 
 def _listed(column: str, saved: Document | None) -> list[Label]:
@@ -226,55 +215,3 @@ def _listed(column: str, saved: Document | None) -> list[Label]:
         f"or if they are not ASCII; list them in order with categories={{{quoted(column)}: [...]}}"
         " or --categories FILE"
     )
-
-
-class UbjsonReader:
-    """`value` gives the document that the same model has as JSON."""
-
-    def __init__(self, content: bytes) -> None:
-        self.content, self.at = content, 0
-
-    def take(self, size: int) -> bytes:
-        if not 0 <= size <= len(self.content) - self.at:
-            raise ValueError("it ends in the middle of a value")
-        self.at += size
-        return self.content[self.at - size : self.at]
-
-    def skips(self, mark: bytes) -> bool:
-        found = self.content.startswith(mark, self.at)
-        self.at += found
-        return found
-
-    def value(self) -> Any:
-        kind = self.take(1).decode()
-        if kind in _UBJSON_NUMBERS:
-            return self.numbers(kind, 1)[0]
-        if kind in _UBJSON_CONSTANTS:
-            return _UBJSON_CONSTANTS[kind]
-        if kind == "S":
-            return self.text()
-        if kind == "[":
-            return self.array()
-        if kind != "{":
-            raise ValueError(f"it has a value of the unknown type {quoted(kind)}")
-        found = {}
-        while not self.skips(b"}"):
-            key = self.text()
-            found[key] = self.value()
-        return found
-
-    def text(self) -> str:
-        return self.take(self.value()).decode()
-
-    def array(self) -> Sequence[object]:
-        kind = self.take(1).decode() if self.skips(b"$") else None
-        if not self.skips(b"#"):
-            raise ValueError("it has a list without a length")
-        count = self.value()
-        return self.numbers(kind, count) if kind else [self.value() for _ in range(count)]
-
-    def numbers(self, kind: str, count: int) -> list[float]:
-        dtype = np.dtype(_UBJSON_NUMBERS[kind])
-        found = np.frombuffer(self.take(count * dtype.itemsize), dtype)
-        # A float32 becomes its shortest decimal, as in the JSON, so both give the same rules.
-        return list((found.astype(str).astype(float) if kind == "d" else found).tolist())

@@ -57,6 +57,9 @@ class Interval(NamedTuple):
             return self.low + 1
         return (self.low + self.high) / 2 if self.low_is_open else self.low
 
+    def holds(self, value: float | str) -> bool:
+        return all(test.holds(value) for test in self.tests(""))
+
     def tests(self, name: str) -> tuple[Test, ...]:
         above = Test(name, Op.GT if self.low_is_open else Op.GE, self.low)
         below = Test(name, Op.LE if self.high_is_closed else Op.LT, self.high)

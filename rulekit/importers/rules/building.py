@@ -2,13 +2,20 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
 from rulekit.errors import RuleFileError, UnsupportedError
-from rulekit.importers.rules.alternatives import ALWAYS, NEVER, Alternatives, all_of, any_of
+from rulekit.importers.rules.alternatives import (
+    ALWAYS,
+    NEVER,
+    Alternatives,
+    Lowering,
+    all_of,
+    any_of,
+)
 from rulekit.importers.rules.formulas import (
     And,
     Arithmetic,
@@ -21,13 +28,11 @@ from rulekit.importers.rules.formulas import (
     Function,
     InfiniteByZero,
     IsMissing,
-    IsTrue,
-    Member,
     Named,
     Not,
-    Or,
     When,
     choices,
+    constants_among,
     decimal_places,
     has_inexact_decimal,
     is_number,
@@ -43,13 +48,11 @@ from rulekit.language.printer import to_text
 from rulekit.language.program import Abstention, Input, Let, Output, Predict, Program
 from rulekit.language.rules import NO_COMMENTS, Comments, Op, Rule, Test, Yields, constants_of
 from rulekit.language.values import Kind, Label
-from rulekit.passes.blocks import OPPOSITE
 from rulekit.passes.lowering import lower
 from rulekit.progress import log
 from rulekit.wording import quoted
 
 MAX_RULES = 100_000
-_MIRRORED = {Op.LT: Op.GT, Op.GT: Op.LT, Op.LE: Op.GE, Op.GE: Op.LE}
 _MISSING = Test("", Op.MISSING)
 
 
@@ -57,42 +60,29 @@ class PlacedError(UnsupportedError):
     """A refusal whose message already names its place."""
 
 
-def build(
-    outputs: Sequence[Named],
-    fields: Sequence[str],
-    *,
-    declared: Mapping[str, Input] | None = None,
-    hints: Mapping[str, Kind] | None = None,
-    classes: Sequence[Label] | None = None,
-    is_regressor: bool = False,
-    refused: Sequence[Condition] = (),
-    header: Comments = NO_COMMENTS,
-) -> Program:
-    """The first output is the file's, and the others are named values.
-
-    `fields` are the names of all the inputs. One that is not `declared` takes its kind from the
-    constants that it meets, or else from `hints`. `classes` are those of the first output, if its
-    source lists them. A row gets no answer where a condition in `refused` is true.
-    """
+@contextmanager
+def placed(place: str) -> Iterator[None]:
     try:
-        with placed(outputs[0].place):
-            classes = None if is_regressor else classes or _classes(outputs[0].formula)
-        program = _Builder(fields, declared or {}, hints or {}).program(outputs, classes, refused)
-        return parse(to_text(replace(program, header=header)))
-    except RuleFileError as error:
-        raise UnsupportedError(
-            f"a rule file cannot say this: {error.problems[0].message}"
-        ) from None
+        yield
+    except UnsupportedError as error:
+        if isinstance(error, PlacedError) or not place:
+            raise
+        raise PlacedError(f"{place}: {error}") from None
 
 
-class _Builder:
+class Builder(Lowering):
+    """`fields` are the names of all the inputs.
+
+    One that is not `declared` takes its kind from the constants that it meets, or from `hints`.
+    """
+
     def __init__(
-        self, fields: Sequence[str], declared: Mapping[str, Input], hints: Mapping[str, Kind]
+        self, fields: Collection[str], declared: Mapping[str, Input], hints: Mapping[str, Kind]
     ) -> None:
         self.fields, self.declared, self.hints = fields, declared, hints
         self.taken = set(fields)
         self.n_taken: dict[str, int] = defaultdict(lambda: 1)
-        self.kinds: dict[str, set[Kind]] = {}  # of the constants that each input meets
+        self.kinds: dict[str, set[Kind]] = defaultdict(set)  # of the constants that an input meets
         self.alike: list[list[str]] = []  # inputs that are compared with each other
         self.in_arithmetic: set[str] = set()
         self.steps: list[Let | Block] = []
@@ -105,29 +95,40 @@ class _Builder:
         self,
         outputs: Sequence[Named],
         classes: Sequence[Label] | None,
-        refused: Sequence[Condition],
+        header: Comments,
+        refused: Iterable[Condition] = (),
     ) -> Program:
+        """The first output is the file's, and has the `classes`. The others are named values.
+
+        A row gets no answer where a condition in `refused` is true.
+        """
         first, *others = outputs
         self.taken.update(own.name for own in outputs)
         self.reserved = {own for own in outputs if own.name not in self.fields}
         with placed(first.place):
-            lines = [tests for own in refused for tests in self._holding(own, True, False)]
-            output, result, answer = self._result(first, classes)
+            lines = [tests for own in refused for tests in self.holding(own)]
+            result, answer = self._result(first, classes)
         steps, self.steps = tuple(self.steps), []
         for named in others:
             self._step(named)
-        program = Program(self._inputs(), output, result, steps, later_steps=tuple(self.steps))
+        output = Output(first.name, None if classes is None else tuple(classes))
+        later = tuple(self.steps)
+        program = Program(self._inputs(), output, result, steps, header, later_steps=later)
         if answer is not None:
             circuit = lower(program)
             if circuit.nodes[circuit.named[answer][0]].may_be_missing:
                 lines.append((Test(answer, Op.MISSING),))
-        return replace(program, abstentions=tuple(map(Abstention, dict.fromkeys(lines))))
+        abstentions = tuple(map(Abstention, dict.fromkeys(lines)))
+        try:
+            return parse(to_text(replace(program, abstentions=abstentions)))
+        except RuleFileError as error:
+            why = error.problems[0].message
+            raise UnsupportedError(f"a rule file cannot say this: {why}") from None
 
     def _result(
         self, named: Named, classes: Sequence[Label] | None
-    ) -> tuple[Output, Block | Predict, str | None]:
+    ) -> tuple[Block | Predict, str | None]:
         """Also gives the step that holds the answer, if the result only passes that on."""
-        output = Output(named.name, None if classes is None else tuple(classes))
         label = float if classes is None else list(classes).index
         if is_table(named.formula) and None not in choices(named.formula):
             rules = self._uniquely_named(self._rules(named.formula, label, is_result=True))
@@ -135,16 +136,16 @@ class _Builder:
                 self.names[named], self.words[named.name] = named.name, classes
             self.reserved.discard(named)
             yields = Yields.LABEL if classes else Yields.NUMBER
-            return output, Block.of(rules, yields, comments=named.comments), None
+            return Block.of(rules, yields, comments=named.comments), None
         name = self._step(named)
         if classes is None:
-            return output, Predict(Name(name), None, 0.0), name
+            return Predict(Name(name), None, 0.0), name
         passed = [
             Rule(tests, label(own))
             for own in classes[:-1]
             for tests in self._passing_step(name, Test("", Op.EQ, stored(own)))
         ]
-        return output, Block.of([*passed, Rule((), len(classes) - 1)]), name
+        return Block.of([*passed, Rule((), len(classes) - 1)]), name
 
     def _inputs(self) -> tuple[Input, ...]:
         for names in self.alike * 2:
@@ -180,67 +181,31 @@ class _Builder:
         self.taken.add(name)
         return name
 
-    # Conditions
-
-    def _holding(self, condition: Condition, truth: bool, or_unknown: bool) -> Alternatives:
-        """The rows on which a condition has this truth, or else is unknown if that is allowed."""
-        match condition:
-            case None | bool():
-                return (
-                    ALWAYS if (or_unknown if condition is None else condition is truth) else NEVER
-                )
-            case Not(inner):
-                return self._holding(inner, not truth, or_unknown)
-            case IsTrue(inner):
-                return self._holding(inner, truth, not truth)
-            case And(parts) | Or(parts):
-                combine = all_of if isinstance(condition, And) is truth else any_of
-                return combine([self._holding(part, truth, or_unknown) for part in parts])
-            case IsMissing(subject):
-                return self._passing(subject, Test("", Op.MISSING if truth else Op.PRESENT), None)
-            case Member(subject, values):
-                if len({kind_of(value) is Kind.TEXT for value in values}) > 1:
-                    raise UnsupportedError("this list mixes text with other values; use one type")
-                operands = tuple(dict.fromkeys(map(stored, values)))
-                test, kind = Test("", Op.IN, operands), kind_of(values[0])
-            case Comparison(left, op, right):
-                if left is None or right is None:
-                    return self._holding(None, truth, or_unknown)
-                if isinstance(left, Constant):
-                    left, op, right = right, _MIRRORED.get(op, op), left
-                if not isinstance(right, Constant):
-                    self.alike.append([s.name for s in (left, right) if isinstance(s, Field)])
-                    left, right = Arithmetic("-", (left, right)), 0
-                subject, test, kind = left, Test("", op, stored(right)), kind_of(right)
-                if kind is Kind.TEXT and op.is_cut:
-                    raise UnsupportedError("text is compared by its order; list the values instead")
-        test = test._replace(op=test.op if truth else OPPOSITE[test.op], or_missing=or_unknown)
-        return self._passing(subject, test, kind)
-
-    def _passing(self, subject: Formula, test: Test, kind: Kind | None) -> Alternatives:
-        """The rows on which a value passes a test, whose constants are of this kind."""
-        passing = partial(self._passing, test=test, kind=kind)
+    def passing(self, subject: Formula, test: Test, kind: Kind | None) -> Alternatives:
+        passing = partial(self.passing, test=test, kind=kind)
         formula = subject.formula if isinstance(subject, Named) else subject
         # A step holds a number or a constant text. Any other value is tested where it comes from.
         is_opened = kind in (Kind.TEXT, Kind.DATE) or not (kind or is_number(subject))
         match formula:
             case Field(name):
-                self.kinds.setdefault(name, set()).update(filter(None, [kind]))
+                self.kinds[name].update(filter(None, [kind]))
                 return [(test._replace(subject=name),)]
             case Named():
                 return passing(formula)
             case Function("coalesce", (head, *rest)) if is_opened or subject is formula:
                 others = Function("coalesce", tuple(rest)) if rest[1:] else rest[0]
-                present = self._passing(head, test._replace(or_missing=False), kind)
-                instead = all_of([self._passing(head, _MISSING, None), passing(others)])
+                present = self.passing(head, test._replace(or_missing=False), kind)
+                instead = all_of([self.passing(head, _MISSING, None), passing(others)])
                 return any_of([NEVER if test.op is Op.MISSING else present, instead])
             case Case(branches) if is_opened and not is_table(formula):
                 found, reached = [], ALWAYS
                 for when in (*branches, When(True, None)):
-                    holds = self._holding(when.condition, True, False)
+                    holds = self.holding(when.condition)
                     found.append(all_of([reached, holds, passing(when.value)]))
-                    reached = all_of([reached, self._holding(when.condition, False, True)])
+                    reached = all_of([reached, self.holding(when.condition, False, True)])
                 return any_of(found)
+            case Arithmetic("-", sides) if kind is Kind.NUMBER:
+                self.alike.append([side.name for side in sides if isinstance(side, Field)])
             case InfiniteByZero():
                 return self._passing_quotient(formula, test, kind)
             case _ if isinstance(formula, Constant):
@@ -268,17 +233,15 @@ class _Builder:
         self, part: InfiniteByZero, test: Test, kind: Kind | None
     ) -> Alternatives:
         top, bottom = part.dividend, part.divisor
-        found = [self._passing(Arithmetic("/", (top, bottom)), test, kind)]
+        found = [self.passing(Arithmetic("/", (top, bottom)), test, kind)]
         by_zero = Comparison(bottom, Op.EQ, 0)
         if test.holds(None):
-            finite = self._holding(And((by_zero, Not(IsMissing(top)))), False, True)
+            finite = self.holding(And((by_zero, Not(IsMissing(top)))), False, True)
             found = [all_of([*found, finite])]
         for infinity, side in ((math.inf, Op.GE), (-math.inf, Op.LT)):
             if test.holds(infinity):
-                found.append(self._holding(And((by_zero, Comparison(top, side, 0))), True, False))
+                found.append(self.holding(And((by_zero, Comparison(top, side, 0)))))
         return any_of(found)
-
-    # Values
 
     def _rules(
         self, formula: Formula, outcome: Callable[..., object], is_result: bool = False
@@ -287,7 +250,7 @@ class _Builder:
         rules: list[Rule] = []
         for when in (*branches, When(True, None)):
             with placed(when.place):
-                alternatives = self._holding(when.condition, True, False)
+                alternatives = self.holding(when.condition)
                 if not alternatives:
                     log.warning(f"{when.place}: this condition is never true, so it is left out")
                     continue
@@ -337,7 +300,7 @@ class _Builder:
             self.names[expression] = name
             self.steps.append(Let(name, expression, comments))
             return name
-        kinds = {kind_of(c) for c in choices(formula) if c is not None and isinstance(c, Constant)}
+        kinds = set(map(kind_of, constants_among(choices(formula))))
         if Kind.TEXT in kinds and len(kinds) > 1:
             raise UnsupportedError("this case gives both text and other values; give one type")
         rules = self._rules(formula, lambda value: math.nan if value is None else stored(value))
@@ -394,35 +357,24 @@ class _Builder:
         values = dict.fromkeys(c for c in choices(case) if not isinstance(c, Constant))
         numbers: dict[Formula, int] = {value: number for number, value in enumerate(values, 1)}
         taken = Named("branch", _with_values(case, numbers.get))
-        parts = []
-        for value, number in numbers.items():
-            factor = (
-                Case((When(Comparison(taken, Op.EQ, number), 1),)) if len(values) > 1 else taken
-            )
-            parts.append(self._number(Arithmetic("*", (factor, value))))
-        if any(c is not None and isinstance(c, Constant) for c in choices(case)):
+        factors: list[Formula] = [taken]
+        if len(values) > 1:
+            factors = [Case((When(Comparison(taken, Op.EQ, n), 1),)) for n in numbers.values()]
+        parts = [self._number(Arithmetic("*", pair)) for pair in zip(factors, values)]
+        if constants_among(choices(case)):
             constants = _with_values(case, lambda own: own if isinstance(own, Constant) else None)
             parts.append(self._number(constants))
         return _nested("coalesce", parts) if parts[1:] else parts[0]
 
 
-@contextmanager
-def placed(place: str) -> Iterator[None]:
-    try:
-        yield
-    except UnsupportedError as error:
-        if isinstance(error, PlacedError) or not place:
-            raise
-        raise PlacedError(f"{place}: {error}") from None
-
-
-def _classes(formula: Formula) -> list[Label] | None:
+def classes_of(output: Named) -> list[Label] | None:
     """Texts, booleans, and 0 and 1 are classes. Other numbers make a regressor."""
-    found = [choice for choice in choices(formula) if choice is not None]
+    found = [choice for choice in choices(output.formula) if choice is not None]
     labels = [choice for choice in found if isinstance(choice, str | int)]
     if any(isinstance(label, str) for label in labels):
         if not all(isinstance(choice, str) for choice in found):
-            raise UnsupportedError("text must come from constants, and not from a column or a sum")
+            why = "text must come from constants, and not from a column or a sum"
+            raise PlacedError(f"{output.place}: {why}")
         return list(dict.fromkeys(labels))
     if found and len(labels) == len(found) and set(labels) <= {0, 1}:
         return [False, True] if all(isinstance(label, bool) for label in labels) else [0, 1]

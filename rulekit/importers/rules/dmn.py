@@ -4,19 +4,12 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cache, partial
 
-from rulekit.errors import SettingError, UnsupportedError, suggestion
+from rulekit.errors import UnsupportedError
 from rulekit.importers.rules import feel
-from rulekit.importers.rules.building import build, placed
-from rulekit.importers.rules.dmn_export import restored, text_of
+from rulekit.importers.rules.building import Builder, classes_of, placed
+from rulekit.importers.rules.dmn_export import restored
 from rulekit.importers.rules.feel import Invocable, Structure, Term
-from rulekit.importers.rules.formulas import (
-    And,
-    Condition,
-    Constant,
-    Field,
-    Formula,
-    Named,
-)
+from rulekit.importers.rules.formulas import And, Condition, Field, Formula, Named
 from rulekit.importers.rules.hit_policies import (
     InputClause,
     OutputClause,
@@ -24,22 +17,21 @@ from rulekit.importers.rules.hit_policies import (
     outputs_of,
     outside,
 )
-from rulekit.importers.rules.markup import Element, read_xml
+from rulekit.importers.rules.markup import Element, read_xml, text_of
 from rulekit.importers.rules.source import RuleSource
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Comments
 from rulekit.language.values import Kind
 from rulekit.progress import log
-from rulekit.wording import listed, quoted
+from rulekit.wording import quoted
 
 _WHOLE = ("integer", "long", "int")
 _KINDS = {"string": Kind.TEXT, "boolean": Kind.BOOLEAN, "date": Kind.DATE}
 _KINDS |= dict.fromkeys(("number", "double", "decimal", *_WHOLE), Kind.NUMBER)
-_LOGIC = (
-    *("decisionTable", "literalExpression", "context", "invocation", "conditional"),
-    *("functionDefinition", "encapsulatedLogic", "list", "relation", "filter", "for", "some"),
-    "every",
-)
+_LOGIC = """
+    decisionTable literalExpression context invocation conditional functionDefinition
+    encapsulatedLogic list relation filter for some every
+"""
 
 
 def read(source: RuleSource) -> tuple[Program, None]:
@@ -47,14 +39,7 @@ def read(source: RuleSource) -> tuple[Program, None]:
     if document.tag != "definitions" or document.first("decision") is None:
         raise document.refusal("this is not a DMN document with a decision")
     if record := (document.first("extensionElements") or document).first("rules"):
-        if source.target or source.special:
-            raise SettingError(
-                f"{source.path} holds a whole rule file; leave out --target and --special"
-            )
-        program = restored(document, record)
-        return source.settled(
-            program
-        ) if source.positive or source.options.missing else program, None
+        return source.restored(restored(document, record)), None
     return source.settled(_Model(document).program(source)), None
 
 
@@ -76,18 +61,16 @@ class _Model:
         self.possible: dict[Formula, Condition] = {}
         self.values: dict[Element, Term] = {}
         self.open: list[Element] = []
-        data = [node for node in document.all("inputData") if node.first("variable")]
+        data = {_name_of(node): node.first("variable") for node in document.all("inputData")}
         self.inputs = {
-            _name_of(node): cache(partial(self._input, _name_of(node), node.one("variable")))
-            for node in data
+            key: cache(partial(self._input, key, own)) for key, own in data.items() if own
         }
 
     def program(self, source: RuleSource) -> Program:
         decisions = list(self.document.all("decision"))
         needed = {own for node in decisions for own in self._required(node)}
-        last = [node for node in decisions if node not in needed] or decisions
-        if chosen := [node for node in decisions if source.target == _name_of(node)]:
-            last = chosen
+        chosen = [node for node in decisions if source.target == _name_of(node)]
+        last = chosen or [node for node in decisions if node not in needed] or decisions
         try:
             found = [own for node in last for own in _parts(self._value(node))]
         except UnsupportedError as error:
@@ -96,21 +79,12 @@ class _Model:
         outputs = self._shortly_named(found)
         if not outputs:
             raise last[0].refusal(f"{quoted(_name_of(last[0]))} gives no value")
-        if source.target and not chosen:
-            names = list(dict.fromkeys([*(own.name for own in outputs), *map(_name_of, decisions)]))
-            if outputs[1:] and source.target not in names:
-                near = suggestion(source.target, names) or f"; it has {listed(map(quoted, names))}"
-                raise SettingError(f"{source.path} has no output {quoted(source.target)}{near}")
-            outputs = source.with_target_first(outputs)
-        refused = list(map(outside, self.possible.values()))
-        program = build(
-            outputs,
-            list(self.fields),
-            declared={name: item for name, item in self.fields.items() if item},
-            hints={name: column.kind for name, column in source.sample.items()},
-            refused=refused,
-            header=Comments((" Imported from DMN.",)),
-        )
+        if not chosen:
+            outputs = source.with_target_first(outputs, list(map(_name_of, decisions)))
+        declared = {name: item for name, item in self.fields.items() if item}
+        header, refused = Comments((" Imported from DMN.",)), map(outside, self.possible.values())
+        builder = Builder(self.fields, declared, source.kinds)
+        program = builder.program(outputs, classes_of(outputs[0]), header, refused)
         if last[1:] and program.abstentions:
             log.warning(
                 f"{quoted(outputs[0].name)} is the output, and where it has no answer the other "
@@ -203,7 +177,7 @@ class _Model:
         return scope | {_name_of(own): partial(self._value, own) for own in self._required(node)}
 
     def _logic(self, holder: Element, scope: Structure, name: str, typed: Element | None) -> Term:
-        if (node := holder.first(*_LOGIC)) is None:
+        if (node := holder.first(*_LOGIC.split())) is None:
             raise UnsupportedError("it has no table and no expression")
         match node.tag:
             case "literalExpression":
@@ -213,10 +187,8 @@ class _Model:
             case "context":
                 return self._context(node, scope, name, typed)
             case "conditional":
-                test, then, otherwise = (
-                    self._logic(node.one(tag), scope, name, typed) for tag in ("if", "then", "else")
-                )
-                return feel.conditional(feel.condition_of(test), then, otherwise)
+                parts = (node.one(tag) for tag in ("if", "then", "else"))
+                return feel.conditional(*(self._logic(own, scope, name, typed) for own in parts))
             case "invocation":
                 function = self._literal(node.one("literalExpression"), scope)
                 if isinstance(function, Invocable):
@@ -245,9 +217,8 @@ class _Model:
         return entries
 
     def _feel(self, node: Element | None) -> str:
-        language = (node and node.get("expressionLanguage")) or self.document.get(
-            "expressionLanguage"
-        )
+        language = self.document.get("expressionLanguage")
+        language = node.get("expressionLanguage", language) if node else language
         if language and "feel" not in language.lower():
             raise UnsupportedError(f"it is written in {language}, and only FEEL is read")
         return text_of(node)
@@ -262,30 +233,29 @@ class _Model:
 
         return feel.expression(text, scope, None if self.inputs else undeclared)
 
+    def _column(self, clause: Element, scope: Structure, name: str) -> InputClause:
+        with placed(f"{clause.place}, an input of {quoted(name)}"):
+            written = clause.one("inputExpression")
+            subject = feel.formula_of(self._literal(written, scope))
+            allowed = feel.unary_tests(text_of(clause.first("inputValues")), subject, scope)
+        title = subject.name if isinstance(subject, Field) else text_of(written)
+        return InputClause(title, subject, allowed, self.possible.get(subject, True))
+
     def _table(self, node: Element, scope: Structure, name: str, typed: Element | None) -> Term:
-        inputs = []
-        for clause in node.all("input"):
-            with placed(f"{clause.place}, an input of {quoted(name)}"):
-                written = clause.one("inputExpression")
-                subject = feel.formula_of(self._literal(written, scope))
-                allowed = feel.unary_tests(text_of(clause.first("inputValues")), subject, scope)
-                possible = self.possible.get(subject, True)
-                title = subject.name if isinstance(subject, Field) else text_of(written)
-                inputs.append(InputClause(title, subject, allowed, possible))
+        inputs = [self._column(clause, scope, name) for clause in node.all("input")]
         if not self.inputs:
-            known = {key: _given(Field(key)) for key in self.fields}
-            scope = {**known, **scope}
+            scope = {**{key: _given(Field(key)) for key in self.fields}, **scope}
 
         def value(entry: Element | None) -> Formula:
             return feel.choice_of(feel.expression(self._feel(entry) or "null", scope))
 
         policy = node.get("hitPolicy", "UNIQUE")
         policy = node.get("aggregation", policy) if policy == "COLLECT" else policy
-        clauses, outputs = [node.one("output"), *list(node.all("output"))[1:]], []
+        clauses, outputs = list(node.all("output")) or [node.one("output")], []
         for clause in clauses:
             own = self._components(typed).get(_name_of(clause)) if clauses[1:] else typed
             lists = self._allowed(clause) + self._allowed(own) if policy == "PRIORITY" else []
-            order: list[Constant] = feel.constants(lists[0]) if lists else []
+            order = feel.constants(lists[0]) if lists else []
             default = value(clause.first("defaultOutputEntry"))
             outputs.append(OutputClause(_name_of(clause) if clauses[1:] else name, default, order))
         rules = []
@@ -294,21 +264,20 @@ class _Model:
                 cells, results = list(rule.all("inputEntry")), list(rule.all("outputEntry"))
                 if (len(cells), len(results)) != (len(inputs), len(outputs)):
                     raise UnsupportedError("it has not one entry for each column of its table")
-                entries = tuple(
-                    feel.unary_tests(self._feel(cell), clause.subject, scope)
-                    for cell, clause in zip(cells, inputs)
-                )
-                notes = [own.text for own in rule.all("description")]
-                notes += map(text_of, rule.all("annotationEntry"))
-                note = " ".join(" ".join(notes).split())
-                comments = Comments(beside=f" {note}" if note else None)
-                rules.append(
-                    TableRule(number, place, entries, tuple(map(value, results)), comments)
-                )
+                texts = zip(map(self._feel, cells), inputs)
+                entries = tuple(feel.unary_tests(text, own.subject, scope) for text, own in texts)
+                values = tuple(map(value, results))
+                rules.append(TableRule(place, entries, values, _comments_of(rule)))
         formulas = outputs_of(policy, inputs, outputs, rules)
         if outputs[1:]:
             return {output.name: _given(own) for output, own in zip(outputs, formulas)}
         return formulas[0]
+
+
+def _comments_of(rule: Element) -> Comments:
+    notes = [own.text for own in rule.all("description")]
+    words = " ".join([*notes, *map(text_of, rule.all("annotationEntry"))]).split()
+    return Comments(beside=" ".join(["", *words]) or None)
 
 
 def _type_name(node: Element) -> str:

@@ -2,25 +2,25 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from decimal import Decimal
-from itertools import groupby, product
+from itertools import product
 
 from rulekit.errors import RuleFileError, UnsupportedError
 from rulekit.export.dmn.cells import STRING
 from rulekit.export.dmn.decisions import Decision, Decisions, Line, shares_of
 from rulekit.importers.rules import feel
+from rulekit.importers.rules.alternatives import OneSubject, cells_on
 from rulekit.importers.rules.building import placed
-from rulekit.importers.rules.formulas import And, Condition, Constant, Field, kind_of, stored
-from rulekit.importers.rules.hit_policies import constants_in, is_simple, probes, truth
-from rulekit.importers.rules.markup import Element
+from rulekit.importers.rules.formulas import And, Constant, Field
+from rulekit.importers.rules.markup import Element, text_of
 from rulekit.language.block import Block
 from rulekit.language.parser import parse
 from rulekit.language.program import Input, Program
-from rulekit.language.rules import Op, Yields
-from rulekit.language.values import Kind, Label, Value, natural
-from rulekit.passes.tables.entries import Entry
+from rulekit.language.rules import Yields
+from rulekit.language.values import Label
+from rulekit.passes.tables.entries import Entry, entry_of
 from rulekit.passes.tables.form import DecisionTable, Row, column_of
 from rulekit.passes.tables.restoring import with_tables
 from rulekit.wording import quoted
@@ -35,11 +35,6 @@ _REMEDY = (
     "undo that and make the change in the rule file, or delete the element <rulekit:rules> to "
     "import the decisions alone, without the policy, the claims and the reasons"
 )
-
-
-def text_of(node: Element | None) -> str:
-    text = node and node.first("text")
-    return text.text if text else ""
 
 
 def restored(document: Element, record: Element) -> Program:
@@ -67,10 +62,8 @@ def _changed(model: Decisions, old: Decision, node: Element) -> list[DecisionTab
             return []
         raise UnsupportedError(f"its expression was changed; {_REMEDY}")
     outputs = list(table.all("output"))
-    parts = [own.get("name") for own in outputs] if outputs[1:] else []
-    if table.get("hitPolicy") != "FIRST" or parts != [
-        own.name for own in old.parts if old.parts[1:]
-    ]:
+    names, were = [own.get("name") for own in outputs], [own.name for own in old.parts]
+    if table.get("hitPolicy") != "FIRST" or ((names[1:] or were[1:]) and names != were):
         raise UnsupportedError(f"its hit policy or its outputs were changed; {_REMEDY}")
     limits = (e for own in table.children for e in own.all("inputValues", "defaultOutputEntry"))
     if any(map(text_of, limits)):
@@ -102,14 +95,12 @@ class _Table:
         self, model: Decisions, old: Decision, table: DecisionTable, columns: Sequence[str]
     ) -> None:
         self.model, self.old, self.table = model, old, table
-        program = model.program
-        subjects = {own: name for name, own in model.names.items()}
-        subjects = {own: name for own, name in subjects.items() if _is_read_plainly(model, name)}
+        subjects = {own: name for name, own in model.names.items() if _is_read_plainly(model, name)}
         subjects |= {own.name: name for name, own in model.tested.items()}
         if unknown := [text for text in columns if text not in subjects]:
             raise UnsupportedError(f"the column {quoted(unknown[0])} is new to it; {_REMEDY}")
         self.subjects = [subjects[text] for text in columns]
-        self.columns = tuple(column_of(program, name) for name in dict.fromkeys(self.subjects))
+        self.columns = tuple(column_of(model.program, n) for n in dict.fromkeys(self.subjects))
         is_alike = columns == [own.name for own in old.columns]
         # A rule whose cells are as they were keeps its tests as they were written.
         rows = zip(old.lines, table.rows) if is_alike else ()
@@ -120,9 +111,8 @@ class _Table:
             raise UnsupportedError("it has no rules; end it with one that has no condition")
         if self.table.yields is None:
             *lines, last = lines
-            if last[:2] != (["-"] * len(last.cells), ["false"]) or any(
-                line.values != ["true"] for line in lines
-            ):
+            ends_in_false = last[:2] == (["-"] * len(last.cells), ["false"])
+            if not (ends_in_false and all(line.values == ["true"] for line in lines)):
                 raise UnsupportedError("each rule must give true, and the last, of dashes, false")
         rows = []
         for line, place in zip(lines, places):
@@ -140,18 +130,7 @@ class _Table:
             texts = [text for name, text in zip(self.subjects, cells) if name == column.name]
             if column.name in self.model.as_digits:
                 texts = [re.sub(r"\b(\d{1,4})(\d\d)(\d\d)\b", _as_date, text) for text in texts]
-            subject = Field(column.name)
-            tests = And(tuple(feel.unary_tests(text, subject, {}) for text in texts))
-            kinds = set(map(kind_of, constants_in(tests)))
-            if not is_simple(tests, subject) or kinds - {column.kind}:
-                raise UnsupportedError(
-                    f"compare {quoted(column.name)} only with constants of its type, {column.kind}"
-                )
-            if column.kind is Kind.TEXT and re.search(
-                "[<>]|\\.\\.", re.sub(STRING, "", "".join(texts))
-            ):
-                raise UnsupportedError("text is compared by its order; list the values instead")
-            found.append(_entries_for(column, tests))
+            found.append(_entries_for(column, texts))
         if math.prod(map(len, found)) > 1_000:
             raise UnsupportedError("it would become more than 1,000 rules, the limit; split it")
         return product(*found)
@@ -210,11 +189,8 @@ def _with_shares(
         return row
     prior = block.prior or [0.0] * len(classes)
     weights = [share / odds for share, odds in zip(shares, block.odds)] or shares
-    least = max(
-        more / weight * sum(weights) if weight else math.inf
-        for more, weight in zip(prior, weights)
-        if more or weight
-    )
+    pairs = zip(prior, weights)
+    least = max(more / w * sum(weights) if w else math.inf for more, w in pairs if more or w)
     if least == math.inf:
         raise UnsupportedError("under this file's prior no probability is 0; give a small one")
     total = max(least, sum(row.counts or [100]) + sum(prior))
@@ -222,45 +198,18 @@ def _with_shares(
     return row._replace(counts=tuple(counts), approximate=True)
 
 
-def _entries_for(column: Input, tests: Condition) -> list[Entry]:
-    """Entries of which one holds wherever the tests do."""
-    codes = [natural(column.kind, code) for code in column.special]
-    named = [
-        *constants_in(tests),
-        *(Decimal(repr(c)) if isinstance(c, float) else c for c in codes),
-    ]
-    points, missing = set(map(stored, named)), bool(truth(tests, None))
-    values = [value for value in probes(named) if value in named or stored(value) not in points]
-    if not values:
-        is_open = truth(tests, "")
-        return [Entry(only=None if is_open else (), missing=missing)]
-    marks = [(own, bool(truth(tests, v))) for v in values if (own := stored(v)) is not None]
-    if column.kind is Kind.BOOLEAN or (column.kind is Kind.TEXT and not marks[-1][1]):
-        return [Entry(only=tuple(v for v, holds in marks if holds), missing=missing)]
-    if column.kind is Kind.TEXT:
-        return [Entry(excluded=tuple(v for v, holds in marks if not holds), missing=missing)]
-    # A lone value between two stretches that pass is a hole, and does not end the range.
-    holes = [
-        v
-        for (_, before), (v, holds), (_, after) in zip(marks, marks[1:], marks[2:])
-        if before and after and not holds and v in points
-    ]
-    runs = groupby(range(len(marks)), key=lambda n: marks[n][1] or marks[n][0] in holes)
-    entries: list[Entry] = []
-    only: list[Value] = [v for v, holds in marks if holds and v in column.special]
-    for run in (list(own) for holds, own in runs if holds):
-        (low, _), (high, _) = marks[run[0]], marks[run[-1]]
-        if low == high and low in points:
-            only.append(low)
-            continue
-        below = (Op.GE, low) if low in points else (Op.GT, marks[run[0] - 1][0])
-        above = (Op.LE, high) if high in points else (Op.LT, marks[(run[-1] + 1) % len(marks)][0])
-        entry = Entry(
-            (below[0], float(below[1])) if run[0] else None,
-            (above[0], float(above[1])) if run[-1] + 1 < len(marks) else None,
+def _entries_for(column: Input, cells: Iterable[str]) -> list[Entry]:
+    """Entries of which one holds wherever all the cells of one column do."""
+    subject = Field(column.name)
+    reader = OneSubject(subject, column.kind)
+    found = reader.read(And(tuple(feel.unary_tests(text, subject, {}) for text in cells)))
+    if found is None:
+        raise UnsupportedError(
+            f"compare {quoted(column.name)} only with constants of its type, {column.kind}"
         )
-        inside = (v for v in holes if entry.holds(column, v))
-        entries.append(entry._replace(excluded=tuple(inside)))
-    only = [v for v in dict.fromkeys(only) if not any(own.holds(column, v) for own in entries)]
-    entries += [Entry(only=tuple(only))] if only or not entries else []
-    return [entries[0]._replace(missing=missing), *entries[1:]]
+    axis = reader.axis(column.special)
+    # In FEEL a special code is a number like any other, so a cut may hold on it.
+    codes = (c for c in column.special for tests in found if all(t.holds(c) for t in tests))
+    if not (passing := cells_on(axis, found) | sum(set(map(axis.cell_of, codes)))):
+        return [Entry(only=())]
+    return [entry_of(axis.subject, axis.tests(part)) for part in axis.writable_parts(passing)]

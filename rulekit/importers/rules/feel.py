@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import reduce
+from operator import add, mul, sub, truediv
 from typing import TypeVar
 
 from rulekit.errors import UnsupportedError, suggestion
@@ -50,12 +51,8 @@ Term = Formula | Condition | Invocable | Structure
 T = TypeVar("T")
 
 _DECIMALS = decimal.Context(prec=34, traps=[])
-_OPERATIONS = {
-    "+": _DECIMALS.add,
-    "-": _DECIMALS.subtract,
-    "*": _DECIMALS.multiply,
-    "/": _DECIMALS.divide,
-}
+_OPERATIONS: dict[str, Callable[[Decimal, Decimal], Decimal]]
+_OPERATIONS = {"+": add, "-": sub, "*": mul, "/": truediv, "**": pow}
 _OPS = {"<=": Op.LE, ">=": Op.GE, "!=": Op.NE, "<": Op.LT, ">": Op.GT, "=": Op.EQ}
 _ESCAPES = {"n": "\n", "r": "\r", "t": "\t", '"': '"', "'": "'", "\\": "\\"}
 _CONSTANTS = {"true": True, "false": False, "null": None}
@@ -69,7 +66,7 @@ _MAX_POWER = 8
 def expression(text: str, scope: Structure, unknown: Callable[[str], Term] | None = None) -> Term:
     """`unknown` gives the meaning of a name that is not in scope."""
     reader = _Reader(text, scope, unknown)
-    return reader.whole(reader.expression)
+    return reader.ended(reader.expression())
 
 
 def unary_tests(text: str, subject: Formula, scope: Structure) -> Condition:
@@ -78,14 +75,14 @@ def unary_tests(text: str, subject: Formula, scope: Structure) -> Condition:
     if reader.take(r"-?\s*\Z") is not None:
         return True
     if reader.take(r"not\s*\("):
-        return reader.whole(lambda: Not(reader.closed(reader.tests(subject))))
-    return reader.whole(lambda: reader.tests(subject))
+        return reader.ended(Not(reader.closed(reader.tests(subject))))
+    return reader.ended(reader.tests(subject))
 
 
-def constants(text: str) -> list[Constant]:
+def constants(text: str) -> list[Formula]:
     """The values of a list such as `"High", "Low"`, in order."""
     reader = _Reader(text, {}, None)
-    values = reader.whole(lambda: reader.several(reader.expression))
+    values = reader.ended(reader.several(reader.expression))
     return [value for value in values if isinstance(value, Constant)]
 
 
@@ -136,7 +133,10 @@ def calculated(left: Term, operator: str, right: Term) -> Formula:
     if a is None or b is None:
         return None
     if isinstance(a, Decimal) and isinstance(b, Decimal):
-        return _finite(_OPERATIONS[operator](a, b))
+        with decimal.localcontext(_DECIMALS):
+            return _finite(_OPERATIONS[operator](a, b))
+    if operator == "**":
+        return _power(a, b)
     if isinstance(a, str) and isinstance(b, str) and operator == "+":
         return a + b
     if isinstance(a, str) or isinstance(b, str):
@@ -158,9 +158,6 @@ def _finite(number: Decimal) -> Decimal | None:
 
 
 def _power(base: Formula, exponent: Formula) -> Formula:
-    base, exponent = _unnamed(base), _unnamed(exponent)
-    if isinstance(base, Decimal) and isinstance(exponent, Decimal):
-        return _finite(_DECIMALS.power(base, exponent))
     if not (isinstance(exponent, Decimal) and abs(exponent) in range(1, _MAX_POWER + 1)):
         raise UnsupportedError(f"rules have only whole, constant powers up to {_MAX_POWER}")
     product = reduce(lambda a, b: calculated(a, "*", b), [base] * int(abs(exponent)))
@@ -212,14 +209,13 @@ class _Reader:
             )
         return found
 
-    def whole(self, read: Callable[[], T]) -> T:
-        found = read()
-        self.need(r"\Z")
+    def ended(self, found: T, end: str = r"\Z") -> T:
+        """Pass on what was just read, if this follows it."""
+        self.need(end)
         return found
 
     def closed(self, inside: T) -> T:
-        self.need(r"\)")
-        return inside
+        return self.ended(inside, r"\)")
 
     def several(self, read: Callable[[], T], separator: str = ",") -> list[T]:
         found = [read()]
@@ -252,9 +248,7 @@ class _Reader:
                 return And((above, compared(subject, Op.LE if closing == "]" else Op.LT, high)))
             self.at = start
         if self.take(r"\["):
-            inside = self.tests(subject)
-            self.need(r"\]")
-            return inside
+            return self.ended(self.tests(subject), r"\]")
         n_subjects, term = self.n_subjects, (value or self.expression)()
         is_whole_test = self.n_subjects > n_subjects and value is None
         return condition_of(term) if is_whole_test else compared(subject, Op.EQ, formula_of(term))
@@ -262,9 +256,8 @@ class _Reader:
     def expression(self) -> Term:
         if not self.take(r"if\b"):
             return self.joined(Or, r"or\b", lambda: self.joined(And, r"and\b", self.comparison))
-        condition, _ = condition_of(self.expression()), self.need(r"then\b")
-        then, _ = self.expression(), self.need(r"else\b")
-        return conditional(condition, then, self.expression())
+        test = self.ended(self.expression(), r"then\b")
+        return conditional(test, self.ended(self.expression(), r"else\b"), self.expression())
 
     def joined(self, kind: type[And | Or], word: str, read: Callable[[], Term]) -> Term:
         parts = self.several(read, word)
@@ -275,7 +268,7 @@ class _Reader:
         if sign := self.take(_COMPARISON):
             return compared(formula_of(left), _OPS[sign], self.operand())
         if self.take(r"between\b"):
-            above, _ = compared(formula_of(left), Op.GE, self.operand()), self.need(r"and\b")
+            above = compared(formula_of(left), Op.GE, self.ended(self.operand(), r"and\b"))
             return And((above, compared(formula_of(left), Op.LE, self.operand())))
         if not self.take(r"in\b"):
             return left
@@ -287,18 +280,15 @@ class _Reader:
         return formula_of(self.sum())
 
     def sum(self) -> Term:
-        return self.chain(r"[-+]", lambda: self.chain(r"\*(?!\*)|/", self.power))
+        return self.chain(r"[-+]", self.product)
+
+    def product(self) -> Term:
+        return self.chain(r"\*(?!\*)|/", lambda: self.chain(r"\*\*", self.signed))
 
     def chain(self, operators: str, read: Callable[[], Term]) -> Term:
         found = read()
         while operator := self.take(operators):
             found = calculated(found, operator, read())
-        return found
-
-    def power(self) -> Term:
-        found = self.signed()
-        while self.take(r"\*\*"):
-            found = _power(formula_of(found), formula_of(self.signed()))
         return found
 
     def signed(self) -> Term:
@@ -364,7 +354,7 @@ class _Reader:
         return self.unknown(name)
 
 
-def conditional(condition: Condition, then: Term, otherwise: Term) -> Case:
+def conditional(test: Term, then: Term, otherwise: Term) -> Case:
     last = choice_of(otherwise)
     rest = last.branches if isinstance(last, Case) else (When(True, last),)
-    return Case((When(condition, choice_of(then)), *rest))
+    return Case((When(condition_of(test), choice_of(then)), *rest))

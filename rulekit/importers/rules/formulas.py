@@ -4,7 +4,7 @@ A missing operand makes arithmetic missing and a comparison unknown. None stands
 """
 
 import datetime
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -163,6 +163,10 @@ def choices(formula: Formula) -> Iterator[Formula]:
             yield None
     else:
         yield formula
+
+
+def constants_among(values: Iterable[Formula]) -> list[Constant]:
+    return [own for own in values if own is not None and isinstance(own, Constant)]
 
 
 def is_table(formula: Formula) -> bool:

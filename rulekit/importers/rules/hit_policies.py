@@ -1,41 +1,39 @@
 """The rules of a DMN decision table as one formula for each output, by its hit policy."""
 
-import datetime
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import reduce
-from itertools import pairwise
-from operator import and_, or_
+from operator import and_
 from typing import NamedTuple
 
+import numpy as np
+
 from rulekit.errors import UnsupportedError
-from rulekit.importers.rules.building import PlacedError
+from rulekit.importers.rules.alternatives import ALWAYS, OneSubject, cells_on
+from rulekit.importers.rules.building import PlacedError, placed
 from rulekit.importers.rules.formulas import (
     And,
     Arithmetic,
     Case,
     Comparison,
     Condition,
-    Constant,
     Field,
     Formula,
     Function,
     IsMissing,
     IsTrue,
-    Member,
     Named,
     Not,
     Or,
     When,
     choices,
+    constants_among,
     is_table,
-    kind_of,
-    stored,
 )
-from rulekit.language.rules import NO_COMMENTS, Comments, Test
+from rulekit.language.rules import NO_COMMENTS, Comments, Op
 from rulekit.language.spelling import name_text, value_text
-from rulekit.language.values import Kind
-from rulekit.passes.probe_values import unseen
+from rulekit.passes.regions.axes import OrderedAxis
+from rulekit.passes.regions.bits import each, sets_by_key
 from rulekit.progress import log
 
 MAX_OVERLAPS = 1_000
@@ -51,11 +49,10 @@ class InputClause(NamedTuple):
 class OutputClause(NamedTuple):
     name: str
     default: Formula
-    order: Sequence[Constant]  # the highest priority first
+    order: Sequence[Formula]  # the highest priority first
 
 
 class TableRule(NamedTuple):
-    number: int
     place: str
     entries: tuple[Condition, ...]
     values: tuple[Formula, ...]
@@ -83,7 +80,7 @@ def outputs_of(
     elif policy == "PRIORITY":
         if not any(output.order for output in outputs):
             raise UnsupportedError("the hit policy PRIORITY needs a list of output values; add one")
-        rules = sorted(rules, key=lambda rule: list(_ranks(rule, outputs)))
+        rules = sorted(rules, key=lambda rule: _rank(rule, outputs))
     elif policy in ("SUM", "COUNT", "MIN", "MAX"):
         if outputs[1:]:
             raise UnsupportedError(f"{policy} needs a table of one output; split this one")
@@ -116,13 +113,12 @@ def _case(branches: list[When]) -> Formula:
     return Case(tuple(branches[: end + 1])) if end else branches[0].value
 
 
-def _ranks(rule: TableRule, outputs: Sequence[OutputClause]) -> Iterator[int]:
-    for value, output in zip(rule.values, outputs):
-        if output.order and value not in output.order:
-            raise PlacedError(
-                f"{rule.place}: its output is not among the output values, so it has no priority"
-            )
-        yield output.order.index(value) if output.order else 0
+def _rank(rule: TableRule, outputs: Sequence[OutputClause]) -> list[int]:
+    try:
+        return [own.order.index(value) for value, own in zip(rule.values, outputs) if own.order]
+    except ValueError:
+        why = "its output is not among the output values, so it has no priority"
+        raise PlacedError(f"{rule.place}: {why}") from None
 
 
 def _collected(policy: str, output: OutputClause, rules: Sequence[TableRule]) -> list[When]:
@@ -138,15 +134,11 @@ def _collected(policy: str, output: OutputClause, rules: Sequence[TableRule]) ->
         # Where a rule does not match, the first that does stands in for it.
         first = _case([*(rule.giving(rule.values[0]) for rule in rules), last])
         instead = When(True, Named(f"{output.name} first", first))
-        each = tuple(_case([rule.giving(rule.values[0]), instead]) for rule in rules)
-        return [When(True, Function(policy.lower(), each) if each[1:] else first)]
-    terms = tuple(
-        Named(
-            f"{output.name} rule {rule.number}",
-            _case([rule.giving(1 if policy == "COUNT" else rule.values[0]), When(True, 0)]),
-        )
-        for rule in rules
-    )
+        parts = tuple(_case([rule.giving(rule.values[0]), instead]) for rule in rules)
+        return [When(True, Function(policy.lower(), parts) if parts[1:] else first)]
+    added = (1 if policy == "COUNT" else rule.values[0] for rule in rules)
+    cases = (_case([rule.giving(value), When(True, 0)]) for rule, value in zip(rules, added))
+    terms = tuple(Named(f"{output.name} rule {n}", case) for n, case in enumerate(cases, 1))
     total = Arithmetic("+" * (len(terms) - 1), terms) if terms[1:] else terms[0]
     if default == 0:
         return [When(True, total)]
@@ -164,12 +156,12 @@ def _overlaps(policy: str, inputs: Sequence[InputClause], rules: Sequence[TableR
     found: list[When] = []
     for n, rule in enumerate(rules):
         meeting = reduce(and_, (column.meeting(n) for column in columns), (1 << n) - 1)
-        for m in (m for m in range(meeting.bit_length()) if meeting >> m & 1):
+        for m in each(meeting):
             if policy == "ANY" and rule.values == rules[m].values:
                 continue
             shared = [column.shared(n, m) for column in columns]
             verb = "may overlap" if None in shared else "overlaps"
-            told = f"{rule.place}: under the hit policy {policy} it {verb} rule {rules[m].number}"
+            told = f"{rule.place}: under the hit policy {policy} it {verb} rule {m + 1}"
             told += ", whose output differs" * (policy == "ANY")
             if None not in shared or len(found) == MAX_OVERLAPS:
                 example = " and ".join(filter(None, shared))
@@ -183,114 +175,38 @@ def _overlaps(policy: str, inputs: Sequence[InputClause], rules: Sequence[TableR
 
 
 class _Column:
-    """For a value from each stretch of one subject, the rules that let it pass, as bits."""
+    """The cells of one subject that each rule lets pass. One that asks of others too passes all."""
 
     def __init__(
         self, subject: Formula, inputs: Sequence[InputClause], rules: Sequence[TableRule]
     ) -> None:
         own = [n for n, clause in enumerate(inputs) if clause.subject == subject]
-        self.name, self.unsure = inputs[own[0]].name, 0
-        asking: dict[Condition, int] = {}
-        for n, rule in enumerate(rules):
-            cell = And(tuple(rule.entries[at] for at in own if rule.entries[at] is not True))
-            if not is_simple(cell, subject):
-                cell, self.unsure = And(()), self.unsure | 1 << n
-            asking[cell] = asking.get(cell, 0) | 1 << n
-        self.idle = asking.get(And(()), 0)
-        limits = [c for at in own for c in inputs[at][2:] if is_simple(c, subject)]
-        values = probes(
-            [v for cell in (*asking, *limits) for v in constants_in(cell)] or [Decimal(0)]
-        )
+        self.name, reader, self.asked = inputs[own[0]].name, OneSubject(subject), []
+        for rule in rules:
+            with placed(rule.place):
+                self.asked.append(reader.read(And(tuple(rule.entries[n] for n in own))))
+        limits = [limit for n in own for limit in (inputs[n].allowed, inputs[n].possible)]
         if isinstance(subject, Named) and is_table(subject.formula):
-            values = [v for v in choices(subject.formula) if isinstance(v, Constant)]
-        elif isinstance(subject, Field) and subject.is_whole:
-            values = [v for v in values if not isinstance(v, Decimal) or v == int(v)]
-        values = [v for v in values if v is not None and truth(And(tuple(limits)), v)]
-        self.passing = {
-            value: sum(bits for cell, bits in asking.items() if truth(cell, value))
-            for value in (*values, None)
-        }
+            given = constants_among(choices(subject.formula))
+            limits.append(Or(tuple(Comparison(subject, Op.EQ, value) for value in given)))
+        known = [found for found in map(reader.read, limits) if found]
+        self.kind, self.axis = reader.kind, (axis := reader.axis())
+        barred = axis.values & ~reduce(and_, (cells_on(axis, limit) for limit in known), -1)
+        if isinstance(subject, Field) and subject.is_whole and isinstance(axis, OrderedAxis):
+            spans = {1 << n: axis.ends(1 << n) for n in each(axis.values)}
+            barred |= sum(cell for cell, (low, high) in spans.items() if np.ceil(low) > high)
+        self.cells = [cells_on(axis, ALWAYS if a is None else a) & ~barred for a in self.asked]
+        self.rules_by_cells = sets_by_key(self.cells)
 
     def meeting(self, n: int) -> int:
-        return reduce(or_, (bits for bits in self.passing.values() if bits >> n & 1), 0)
+        return sum(rules for cells, rules in self.rules_by_cells.items() if cells & self.cells[n])
 
     def shared(self, n: int, m: int) -> str | None:
         """In words, a value that both rules let pass; None if only a gap is sure to."""
-        both = 1 << n | 1 << m
-        if self.unsure & both:
+        if self.asked[n] == self.asked[m] == ALWAYS:
+            return ""
+        value = self.axis.example(self.cells[n] & self.cells[m])
+        if value is None or None in (self.asked[n], self.asked[m]):
             return None
-        value = next(value for value, bits in self.passing.items() if bits & both == both)
-        if value is None:
-            return "" if self.idle & both == both else None
-        shown = value if isinstance(value, str) else stored(value) or 0.0
-        return f"{name_text(self.name)} = {value_text(kind_of(value), shown)}"
-
-
-def probes(named: Sequence[Constant]) -> list[Constant]:
-    """These constants, and a value from each stretch that they leave, in order."""
-    kind = kind_of(named[0]) if named else None
-    values = list(dict.fromkeys(value for value in named if kind_of(value) is kind))
-    if kind is Kind.BOOLEAN:
-        return [False, True]
-    if kind is Kind.TEXT:
-        return [*values, unseen(kind, [str(value) for value in values])]
-    if kind is Kind.DATE:
-        days = {
-            v.toordinal() + n for v in values if isinstance(v, datetime.date) for n in (-1, 0, 1)
-        }
-        last = datetime.date.max.toordinal()
-        return [datetime.date.fromordinal(day) for day in sorted(days) if 0 < day <= last]
-    numbers: list[Decimal] = sorted(value for value in values if isinstance(value, Decimal))
-    between = [
-        a + 1 if float(a) < float(a + 1) < float(b) else (a + b) / 2 for a, b in pairwise(numbers)
-    ]
-    ends = [
-        n + way * max(Decimal(1), abs(n).scaleb(-9))
-        for n, way in zip(numbers[:1] + numbers[-1:], (-1, 1))
-    ]
-    return [*sorted([*numbers, *between, *ends])]
-
-
-def is_simple(condition: Condition, subject: Formula) -> bool:
-    """Whether it only compares this subject with constants."""
-    match condition:
-        case Not(inner) | IsTrue(inner):
-            return is_simple(inner, subject)
-        case And(parts) | Or(parts):
-            return all(is_simple(part, subject) for part in parts)
-        case Comparison(left, _, right):
-            return left == subject and isinstance(right, Constant)
-        case Member(own) | IsMissing(own):
-            return own == subject
-    return True
-
-
-def constants_in(condition: Condition) -> list[Constant]:
-    match condition:
-        case Not(inner) | IsTrue(inner):
-            return constants_in(inner)
-        case And(parts) | Or(parts):
-            return [value for part in parts for value in constants_in(part)]
-        case Comparison(right=right) if right is not None and isinstance(right, Constant):
-            return [right]
-    return list(condition.values) if isinstance(condition, Member) else []
-
-
-def truth(condition: Condition, value: Constant) -> bool | None:
-    """That of a simple condition, where its subject has this value."""
-    match condition:
-        case Not(inner):
-            return None if (found := truth(inner, value)) is None else not found
-        case IsTrue(inner):
-            return bool(truth(inner, value))
-        case And(parts) | Or(parts):
-            truths, decisive = {truth(part, value) for part in parts}, isinstance(condition, Or)
-            return decisive if decisive in truths else None if None in truths else not decisive
-        case IsMissing():
-            return value is None
-        case Member(_, values):
-            return None if value is None else value in values
-        case Comparison(_, op, right):
-            is_alike = right is not None and type(right) is type(value)
-            return Test("", op, right).holds(value) if is_alike else None
-    return condition
+        name = name_text(self.name)
+        return f"{name} = {value_text(self.kind, value)}" if self.kind else f"{name} is present"

@@ -16,17 +16,13 @@ class Element:
 
     tag: str
     attributes: dict[str, str]
-    line: int
+    place: str
     children: list["Element"] = field(default_factory=list)
-    parts: list[str] = field(default_factory=list)
+    parts: list[str] = field(default_factory=list)  # of its text
 
     @property
     def text(self) -> str:
         return "".join(self.parts).strip()
-
-    @property
-    def place(self) -> str:
-        return f"line {self.line}"
 
     def get(self, name: str, default: str = "") -> str:
         return self.attributes.get(name, default)
@@ -46,12 +42,18 @@ class Element:
         return UnsupportedError(f"{self.place}: {why}")
 
 
+def text_of(node: Element | None) -> str:
+    """DMN keeps each expression in a child of its own."""
+    text = node and node.first("text")
+    return text.text if text else ""
+
+
 def read_xml(path: Path) -> Element:
-    parser, stack = expat.ParserCreate(namespace_separator=" "), [Element("", {}, 0)]
+    parser, stack = expat.ParserCreate(namespace_separator=" "), [Element("", {}, "")]
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         own = {name.rpartition(" ")[2]: value for name, value in attributes.items()}
-        element = Element(tag.rpartition(" ")[2], own, parser.CurrentLineNumber)
+        element = Element(tag.rpartition(" ")[2], own, f"line {parser.CurrentLineNumber}")
         if len(stack) > MAX_DEPTH:
             raise element.refusal(f"elements nest more than {MAX_DEPTH:,} deep, the limit")
         stack[-1].children.append(element)

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
-from rulekit.importers.rules.building import build
+from rulekit.importers.rules.building import Builder
 from rulekit.importers.rules.formulas import (
     And,
     Arithmetic,
@@ -21,7 +22,7 @@ from rulekit.importers.rules.formulas import (
     choices,
 )
 from rulekit.importers.rules.markup import Element, read_xml
-from rulekit.importers.rules.pmml_fields import PREDICATES, Fields, constant
+from rulekit.importers.rules.pmml_fields import PREDICATES, Fields, constant, values_of
 from rulekit.importers.rules.source import RuleSource
 from rulekit.language.block import Block
 from rulekit.language.claims import Baseline, ReasonText, Scorecard
@@ -31,19 +32,13 @@ from rulekit.language.values import Label
 from rulekit.passes.blocks import OPPOSITE
 from rulekit.wording import quoted
 
-_NOT_MODELS = (
-    "Header",
-    "MiningBuildTask",
-    "DataDictionary",
-    "TransformationDictionary",
-    "Extension",
-)
+_NOT_MODELS = "Header MiningBuildTask DataDictionary TransformationDictionary Extension"
 _MODELS = ("Scorecard", "TreeModel", "RuleSetModel")
 
 
 def read(source: RuleSource) -> tuple[Program, None]:
     document = read_xml(source.path)
-    models = [child for child in document.children if child.tag not in _NOT_MODELS]
+    models = [child for child in document.children if child.tag not in _NOT_MODELS.split()]
     if document.tag != "PMML" or len(models) != 1:
         raise document.refusal("this is not a PMML document with one model")
     if models[0].tag not in _MODELS:
@@ -62,9 +57,8 @@ class _Model:
         self.name = target or (declared.get("name") if declared else "y")
         self.is_classifier = model.get("functionName") == "classification"
         self.label_type = declared.get("dataType") if declared else "string"
-        listed = declared.all("Value") if declared and self.is_classifier else ()
-        valid = (value for value in listed if value.get("property", "valid") == "valid")
-        self.classes = [self._label(value, value.get("value")) for value in valid]
+        listed = values_of(declared, "valid") if declared and self.is_classifier else []
+        self.classes = [self._label(declared or model, text) for text in listed]
         for node in _descendants(model) if self.is_classifier else ():
             names = ["value"] if node.tag == "ScoreDistribution" else ["score", "defaultScore"]
             found = (self._label(node, node.get(name)) for name in names if name in node.attributes)
@@ -76,8 +70,7 @@ class _Model:
             return self._scorecard()
         if model.tag == "TreeModel":
             root = model.one("Node")
-            top = replace(self._node(root), condition=self._holds(root))
-            case = Case((top,))
+            case = Case((replace(self._node(root), condition=self._holds(root)),))
         else:
             case = self._rule_set(model.one("RuleSet"))
         refused: list[Condition] = []
@@ -90,15 +83,11 @@ class _Model:
         return self._built(whole, refused)
 
     def _built(self, formula: Formula, refused: list[Condition]) -> Program:
-        return build(
-            [Named(self.name, formula, self.model.place)],
-            list(self.fields.inputs),
-            declared=self.fields.inputs,
-            classes=self.classes or None,
-            is_regressor=not self.is_classifier,
-            refused=[*self.fields.refused, *refused],
-            header=Comments((f" Imported from a PMML {self.model.tag}.",)),
-        )
+        output, inputs = Named(self.name, formula, self.model.place), self.fields.inputs
+        classes = self.classes if self.is_classifier else None
+        header = Comments((f" Imported from a PMML {self.model.tag}.",))
+        refused = [*self.fields.refused, *refused]
+        return Builder(inputs, inputs, {}).program([output], classes, header, refused)
 
     def _label(self, node: Element, text: str) -> Label:
         is_number = self.label_type in ("float", "double")
@@ -115,9 +104,8 @@ class _Model:
         score = node.attributes.get(attribute)
         if not self.is_classifier:
             rows = (_number(node, "recordCount"),) if "recordCount" in node.attributes else ()
-            return When(
-                True, None if score is None else _number(node, attribute), node.place, counts=rows
-            )
+            value = None if score is None else _number(node, attribute)
+            return When(True, value, node.place, counts=rows)
         parts = {self._label(d, d.get("value")): d for d in node.all("ScoreDistribution")}
         counts = [_number(parts[c], "recordCount") if c in parts else 0.0 for c in self.classes]
         if parts and all("probability" in part.attributes for part in parts.values()):
@@ -139,12 +127,9 @@ class _Model:
             raise self.model.refusal(f"the missingValueStrategy {strategy} cannot be imported")
         values = list(map(self._node, children))
         predicates = [self.fields.predicate(child.one(*PREDICATES)) for child in children]
-        nothing, default = When(True, None, node.place), None
-        if strategy == "defaultChild":
-            ids = [child.attributes.get("id") for child in children]
-            default = (
-                ids.index(node.get("defaultChild")) if node.get("defaultChild") in ids else None
-            )
+        ids = {child.attributes.get("id"): n for n, child in enumerate(children)}
+        default = ids.get(node.get("defaultChild")) if strategy == "defaultChild" else None
+        nothing = When(True, None, node.place)
         if_unknown = own if strategy == "lastPrediction" else nothing
         branches: list[When] = []
         settled: list[Condition] = [False]  # the unknowns that an earlier branch has taken
@@ -170,7 +155,7 @@ class _Model:
 
     def _rule_set(self, rules: Element) -> Case:
         method = rules.one("RuleSelectionMethod")
-        criterion, found = method.get("criterion"), list(self._rules(rules, ()))
+        criterion, found = method.get("criterion"), list(self._rules(rules))
         if criterion == "weightedMax":
             found.sort(key=lambda pair: -_number(pair[0], "weight", "1"))
         elif criterion != "firstHit":
@@ -181,15 +166,12 @@ class _Model:
         )
         return Case((*branches, self._outcome(rules, "defaultScore")))
 
-    def _rules(
-        self, group: Element, outer: tuple[Condition, ...]
-    ) -> Iterator[tuple[Element, Condition]]:
+    def _rules(self, group: Element, *outer: Condition) -> Iterator[tuple[Element, Condition]]:
         for rule in group.all("SimpleRule", "CompoundRule"):
-            conditions = (*outer, self._holds(rule))
             if rule.tag == "SimpleRule":
-                yield rule, And(conditions)
+                yield rule, And((*outer, self._holds(rule)))
             else:
-                yield from self._rules(rule, conditions)
+                yield from self._rules(rule, *outer, self._holds(rule))
 
     def _scorecard(self) -> Program:
         model, items = self.model, list(self.model.one("Characteristics").all("Characteristic"))
@@ -205,14 +187,11 @@ class _Model:
             return replace(program, scorecard=card)
         is_above = model.get("reasonCodeAlgorithm") == "pointsAbove"
         blocks = {block.comments: block for block in program.blocks}
-        reasons = (
-            _reasons(model, item, part, blocks[part.comments]) for item, part in zip(items, parts)
-        )
-        return replace(
-            program,
-            scorecard=replace(card, baseline=Baseline.ABOVE if is_above else Baseline.BELOW),
-            reasons=tuple(line for own in reasons for line in own),
-        )
+        reasons: list[ReasonText] = []
+        for item, part in zip(items, parts):
+            reasons += _reasons(model, item, part, blocks[part.comments])
+        card = replace(card, baseline=Baseline.ABOVE if is_above else Baseline.BELOW)
+        return replace(program, scorecard=card, reasons=tuple(reasons))
 
     def _characteristic(self, item: Element, number: int, has_reasons: bool) -> Named:
         name, bands = item.get("name") or f"characteristic_{number}", list(item.all("Attribute"))
@@ -241,11 +220,9 @@ def _reasons(model: Element, item: Element, part: Named, block: Block) -> Iterat
 
 
 def _number(node: Element, attribute: str, default: str = "") -> float:
-    try:
+    with suppress(ValueError):
         if math.isfinite(number := float(node.get(attribute, default))):
             return number
-    except ValueError:
-        pass
     raise node.refusal(f"this {node.tag} needs a number as its {attribute}")
 
 

@@ -4,11 +4,13 @@ import datetime
 import math
 import re
 from collections import defaultdict
+from contextlib import suppress
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from rulekit.importers.features import before_float32
 from rulekit.importers.rules.formulas import (
     And,
     Case,
@@ -65,8 +67,9 @@ class Fields:
         groups = (*document.all("TransformationDictionary"), *model.all("LocalTransformations"))
         self._derived = {f.get("name"): f for group in groups for f in group.all("DerivedField")}
         self.inputs: dict[str, Input] = {}
-        self._refused: dict[str, list[Condition]] = defaultdict(list)
-        self._used: dict[str, None] = {}
+        # The rows that get no answer, for the value of an input that some predicate tests.
+        self.refused: list[Condition] = []
+        self._if_tested: dict[str, list[Condition]] = defaultdict(list)
         self.target: Element | None = None
         self._values: dict[str, _Value] = {}
         for use in model.one("MiningSchema").all("MiningField"):
@@ -76,11 +79,6 @@ class Fields:
                 self.target = self.target or declared
             elif use.get("usageType", "active") == "active":
                 self._values[use.get("name")] = self._prepared(declared, use)
-
-    @property
-    def refused(self) -> list[Condition]:
-        """The rows that get no answer, for the value of an input that some predicate tests."""
-        return [condition for name in self._used for condition in self._refused[name]]
 
     def predicate(self, node: Element) -> Predicate:
         if node.tag in ("True", "False"):
@@ -105,9 +103,8 @@ class Fields:
         any_unknown = Or(tuple(part.is_unknown for part in parts))
         match node.get("booleanOperator") if parts else "":
             case "and":
-                return Predicate(
-                    And(conditions), And((Not(IsTrue(Not(And(conditions)))), any_unknown))
-                )
+                every = And(conditions)
+                return Predicate(every, And((Not(IsTrue(Not(every))), any_unknown)))
             case "or":
                 return Predicate(Or(conditions), And((Not(IsTrue(Or(conditions))), any_unknown)))
             case "xor":
@@ -122,7 +119,7 @@ class Fields:
 
     def _value(self, node: Element) -> _Value:
         name = node.get("field")
-        self._used[name] = None
+        self.refused += self._if_tested.pop(name, ())
         if name not in self._values:
             if (derived := self._derived.pop(name, None)) is None:
                 raise node.refusal(f"no input is named {quoted(name)}")
@@ -145,7 +142,7 @@ class Fields:
         if data_type not in _KINDS:
             raise declared.refusal(f"a field of the type {quoted(data_type)} cannot be imported")
         field = Field(name)
-        raw, marks = _Value(field, data_type, data_type == "float"), _listed(declared, "missing")
+        raw, marks = _Value(field, data_type, data_type == "float"), values_of(declared, "missing")
         marks = [m for m in marks if _KINDS[data_type] is Kind.TEXT or re.search(r"\d", m)]
         values = (stored(constant(declared, mark, data_type)) for mark in marks)
         gaps = dict.fromkeys(value for value in values if value is not None)
@@ -158,7 +155,7 @@ class Fields:
         is_invalid, changes = _invalid(declared, raw), []
         treatment = use.get("invalidValueTreatment", "returnInvalid")
         if is_invalid and treatment == "returnInvalid":
-            self._refused[name].append(is_invalid)
+            self._if_tested[name].append(is_invalid)
         elif is_invalid and (treatment != "asIs" or "invalidValueReplacement" in use.attributes):
             changes.append(When(is_invalid, given("invalidValueReplacement")))
         for op, end in ((Op.LT, given("lowValue")), (Op.GT, given("highValue"))):
@@ -169,14 +166,14 @@ class Fields:
         if changes:
             formula = Named(f"{name}_treated", Case((*changes, When(True, field))), use.place)
         if use.get("missingValueTreatment") == "returnInvalid":
-            self._refused[name].append(IsMissing(formula))
+            self._if_tested[name].append(IsMissing(formula))
         elif (filler := given("missingValueReplacement")) is not None:
             formula = Function("coalesce", (formula, filler))
         return raw._replace(formula=formula)
 
 
 def constant(node: Element, text: str, data_type: str) -> Constant:
-    try:
+    with suppress(KeyError, ValueError):
         match data_type:
             case "string":
                 return text
@@ -187,18 +184,16 @@ def constant(node: Element, text: str, data_type: str) -> Constant:
         number = float(np.float32(text) if data_type == "float" else text)
         if number == number:
             return int(number) if data_type == "integer" and number.is_integer() else number
-    except (KeyError, ValueError):
-        pass
     raise node.refusal(f"{quoted(text)} is not a value of the type {data_type}")
 
 
-def _listed(declared: Element, role: str) -> list[str]:
+def values_of(declared: Element, role: str) -> list[str]:
     return [v.get("value") for v in declared.all("Value") if v.get("property", "valid") == role]
 
 
 def _invalid(declared: Element, value: _Value) -> Condition:
     """A field with no valid values or intervals takes all that it does not list as invalid."""
-    valid, invalid = _listed(declared, "valid"), _listed(declared, "invalid")
+    valid, invalid = values_of(declared, "valid"), values_of(declared, "invalid")
     allowed = [_member(value, declared, valid)] if valid else []
     for interval in declared.all("Interval"):
         closure = interval.get("closure")
@@ -231,10 +226,6 @@ def _comparison(value: _Value, op: Op, cut: Constant) -> Condition:
     if op in (Op.EQ, Op.NE):
         is_equal = And((_comparison(value, Op.GE, cut), _comparison(value, Op.LE, cut)))
         return is_equal if op is Op.EQ else Not(is_equal)
-    with np.errstate(over="ignore"):
-        below = np.float32(cut)
-        if float(below) > cut or (float(below) == cut and op in (Op.LT, Op.GE)):
-            below = np.nextafter(below, np.float32(-np.inf))
-        last = (float(below) + float(np.nextafter(below, np.float32(np.inf)))) / 2
-        last = last if np.float32(last) == below else math.nextafter(last, -math.inf)
+    limit = math.nextafter(cut, -math.inf) if op in (Op.LT, Op.GE) else cut
+    last = before_float32(np.array([limit])).item()
     return Comparison(value.formula, Op.LE if op in (Op.LT, Op.LE) else Op.GT, last)

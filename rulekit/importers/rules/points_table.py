@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby, pairwise
 from typing import NamedTuple
 
 from rulekit.errors import UnsupportedError
+from rulekit.importers.features import membership
 from rulekit.importers.rules.bands import (
     MISSING_WORDS,
     OTHER_WORDS,
@@ -17,6 +18,7 @@ from rulekit.importers.rules.bands import (
     items_in,
     number_in,
 )
+from rulekit.importers.rules.building import placed
 from rulekit.importers.rules.source import RuleSource
 from rulekit.language.block import Block
 from rulekit.language.claims import ReasonText, Scorecard
@@ -67,7 +69,7 @@ def read(source: RuleSource) -> tuple[Program, None]:
             inputs.setdefault(name, []).append(band)
     if not inputs:
         raise UnsupportedError("the table has no bands")
-    items = [_Characteristic(name, source, separator).of(own) for name, own in inputs.items()]
+    items = [_Characteristic(name, own, source, separator) for name, own in inputs.items()]
     combiner = Combiner([item.input for item in items], Output(source.target or "points", None))
     terms: list[Expression] = [Number(base)] if base else []
     for item in items:
@@ -146,71 +148,40 @@ def _texts(frame: Frame, position: int) -> list[str]:
     return [number_text(c) if isinstance(c, float) else (c or "").strip() for c in column.stored()]
 
 
-@dataclass
 class _Characteristic:
     """The bands of one input."""
 
-    name: str
-    source: RuleSource
-    separator: str
-    intervals: list[tuple[Interval, Band]] = field(default_factory=list)
-    values: dict[Value, Band] = field(default_factory=dict)
-    gaps: dict[str, Band] = field(default_factory=dict)  # "missing" and "other"
-    uncovered: list[tuple[Test, ...]] = field(default_factory=list)
-    reason: str | None = None
-    is_flag: bool = False
-
-    def of(self, bands: Sequence[Band]) -> "_Characteristic":
+    def __init__(self, name: str, bands: list[Band], source: RuleSource, separator: str) -> None:
+        self.name, self.source, self.separator = name, source, separator
+        # The user may say that it is text, or the table may, though its bands look like numbers.
+        self.is_text = source.options.types.get(name, source.kinds.get(name)) == Kind.TEXT
+        self.intervals: list[tuple[Interval, Band]] = []
+        self.values: dict[Value, Band] = {}
+        self.gaps: dict[str, Band] = {}  # "missing" and "other"
         for band in bands:
-            try:
+            with placed(band.place):
                 self._add(band)
-            except UnsupportedError as error:
-                raise UnsupportedError(f"{band.place}: {error}") from None
-        self._refuse_units()
-        self._settle_values()
-        self._settle_intervals()
+        self.input = self._typed()
+        self.uncovered = list(self._between_intervals()) if self.intervals else []
+        if not (self.intervals or "other" in self.gaps):
+            self.uncovered.append((Test(name, Op.NOT_IN, tuple(self.values)),))
+        if not self.gaps:
+            self.uncovered.append((Test(name, Op.MISSING),))
         if len(codes := {band.cells["reason"] for band in bands} - {""}) > 1:
-            log.warning(f"{quoted(self.name)} has several reason codes, so none is kept")
+            log.warning(f"{quoted(name)} has several reason codes, so none is kept")
         self.reason = codes.pop() if len(codes) == 1 else None
-        if "missing" not in self.gaps and "other" not in self.gaps:
-            self.uncovered.append((Test(self.name, Op.MISSING),))
-        return self
-
-    @property
-    def input(self) -> Input:
-        if self.is_flag:
-            return Input(self.name, Kind.BOOLEAN)
-        if any(isinstance(value, str) for value in self.values):
-            return Input(self.name, Kind.TEXT)
-        codes = sorted(map(float, self.values)) if self.intervals else ()
-        return Input(self.name, Kind.NUMBER, special=tuple(c for c in codes if self._is_code(c)))
-
-    @property
-    def _is_text(self) -> bool:
-        """Whether the user says so, or the table does, though its bands may look like numbers."""
-        seen = self.source.sample.get(self.name)
-        return self.source.options.types.get(self.name, seen and seen.kind) == Kind.TEXT
 
     def rules(self) -> list[Rule]:
-        name, other = self.name, self.gaps.get("other")
-        rules = []
-        if gap := self.gaps.get("missing"):
-            rules.append(Rule((Test(name, Op.MISSING),), gap.points))
-        lists: dict[tuple[str, float], list[Value]] = {}
-        for value, band in self.values.items():
-            lists.setdefault((band.place, band.points), []).append(value)
-        for (_, points), own in lists.items():
-            test = Test(name, Op.IN, tuple(own)) if own[1:] else Test(name, Op.EQ, own[0])
-            rules.append(Rule((test,), points))
+        name, gap, other = self.name, self.gaps.get("missing"), self.gaps.get("other")
+        rules = [Rule((Test(name, Op.MISSING),), gap.points)] if gap else []
+        for band, values in groupby(self.values, self.values.__getitem__):
+            rules.append(Rule((membership(name, list(values), False),), band.points))
         for interval, band in self.intervals:
             # What lies below it has met an earlier rule, or gets no answer.
             wide = interval if other else interval._replace(low=-math.inf)
             rules.append(Rule(wide.tests(name) or (Test(name, Op.PRESENT),), band.points))
-        return (
-            [*rules, Rule((), other.points)]
-            if other
-            else [*rules[:-1], Rule((), rules[-1].outcome)]
-        )
+        otherwise = other.points if other else rules.pop().outcome
+        return [*rules, Rule((), otherwise)]
 
     def _add(self, band: Band) -> None:
         text, decimal = band.cells["band"], self.source.options.decimal
@@ -222,13 +193,13 @@ class _Characteristic:
                 return
             text = text or band.cells["least"] or band.cells["most"]
         for part in re.split(r"(?i)%,%|(?: or|,) (?=(?:missing|nan|null)$)", text):
-            if not self._is_text and (interval := interval_in(part, self.name, decimal)):
+            if not self.is_text and (interval := interval_in(part, self.name, decimal)):
                 self.intervals.append((interval, band))
             elif part.lower() == "special" and band.cells["rows"] != "0":
                 self._add_codes(band)
             elif is_interval_with_unit(part, self.name):
                 self._add_value(part, band)  # whole, since its commas group digits
-            elif re.fullmatch(r"-?\d+,\d+", part) and decimal != "." and not self._is_text:
+            elif re.fullmatch(r"-?\d+,\d+", part) and decimal != "." and not self.is_text:
                 if decimal is None:
                     raise UnsupportedError(f"{part} may be one number or two; give --decimal")
                 self._add_value(part.replace(",", "."), band)
@@ -261,40 +232,40 @@ class _Characteristic:
                 "take it out of one"
             )
 
-    def _refuse_units(self) -> None:
-        """30% may be 30 or 0.3 in the data, or that very text."""
-        have_units = [is_interval_with_unit(str(text), self.name) for text in self.values]
-        if have_units and all(have_units) and not self._is_text:
-            text, band = next(iter(self.values.items()))
+    def _typed(self) -> Input:
+        """Listed values become numbers or booleans, if they all look so."""
+        name, texts, bands = self.name, list(map(str, self.values)), list(self.values.values())
+        if not (self.intervals or texts):
+            raise UnsupportedError(f"{quoted(name)} has no band for its values; add them")
+        remedy = f"or if the input is text, give --type {name}=text"
+        # 30% may be 30 or 0.3 in the data, or that very text.
+        if texts and all(is_interval_with_unit(text, name) for text in texts) and not self.is_text:
             raise UnsupportedError(
-                f"{band.place}: the band {quoted(text)} has a unit; write its numbers as they are "
-                f"in the data, or if the input is text, give --type {self.name}=text"
+                f"{bands[0].place}: the band {quoted(texts[0])} has a unit; write its numbers as "
+                f"they are in the data, {remedy}"
             )
-
-    def _settle_values(self) -> None:
-        """Listed values are numbers or booleans, if they all look so."""
-        words = [str(text).lower() for text in self.values]
-        self.is_flag = sorted(words) == ["false", "true"] and not (self.intervals or self._is_text)
-        if self.is_flag:
-            self.values = {float(w == "true"): band for w, band in zip(words, self.values.values())}
-            return
-        numbers = [number_in(str(text), ".") for text in self.values]
-        if None not in numbers and not self._is_text:
-            self.values = {float(n or 0): band for n, band in zip(numbers, self.values.values())}
-        elif self.intervals:
-            text, band = list(self.values.items())[numbers.index(None)]
+        words = [text.lower() for text in texts]
+        if sorted(words) == ["false", "true"] and not (self.intervals or self.is_text):
+            self.values = {float(word == "true"): band for word, band in zip(words, bands)}
+            return Input(name, Kind.BOOLEAN)
+        numbers = [number_in(text, ".") for text in texts]
+        if None in numbers and self.intervals:
+            at = numbers.index(None)
             raise UnsupportedError(
-                f"{band.place}: {quoted(text)} cannot be read as a band of the number "
-                f"{quoted(self.name)}; write it as in [18, 25) or <= 25, or if the input is text, "
-                f"give --type {self.name}=text"
+                f"{bands[at].place}: {quoted(texts[at])} cannot be read as a band of the number "
+                f"{quoted(name)}; write it as in [18, 25) or <= 25, {remedy}"
             )
-        if not (self.intervals or self.values):
-            raise UnsupportedError(f"{quoted(self.name)} has no band for its values; add them")
-        if not self.intervals and "other" not in self.gaps:
-            self.uncovered.append((Test(self.name, Op.NOT_IN, tuple(self.values)),))
+        if None in numbers or (self.is_text and not self.intervals):
+            return Input(name, Kind.TEXT)
+        self.values = {float(number or 0): band for number, band in zip(numbers, bands)}
+        # A listed value that a band of real values would take too is a special code.
+        codes = (
+            v for v in map(float, self.values) if any(own.holds(v) for own, _ in self.intervals)
+        )
+        return Input(name, Kind.NUMBER, special=tuple(sorted(codes)))
 
-    def _settle_intervals(self) -> None:
-        """Put them in order, refuse an overlap, and note what no band takes."""
+    def _between_intervals(self) -> Iterator[tuple[Test, ...]]:
+        """Put them in order, refuse an overlap, and give the conditions that no band takes."""
         self.intervals.sort(key=lambda pair: pair[0])
         shared = []
         for n, ((one, band), (other, _)) in enumerate(pairwise(self.intervals)):
@@ -306,34 +277,27 @@ class _Characteristic:
                 f"{self.name} = {number_text(shared[0])} is one band's most and the next one's "
                 "least, and goes to the next; to say otherwise, write bands as in (18, 25]"
             )
-        edge, before = Interval(-math.inf, True, -math.inf, True), None
+        edge, before = (-math.inf, True), None
         for interval, band in self.intervals:
             if interval.is_empty:
                 raise UnsupportedError(f"{band.place}: this band ends before it begins; mend it")
-            both = Interval(*interval[:2], *min(interval[2:], edge[2:]))
+            both = Interval(*interval[:2], *min(interval[2:], edge))
             if before and not both.is_empty:
                 raise UnsupportedError(
                     f"{band.place}: this band overlaps that of {before.place}, as for a row with "
                     f"{self.name} = {number_text(both.example)}; move one of their ends"
                 )
-            self._note_gap(Interval(*edge[2:], *interval[:2]), before and band)
-            edge, before = interval, band
-        if before:
-            self._note_gap(Interval(*edge[2:], math.inf, False), None)
+            yield from self._uncovered(Interval(*edge, *interval[:2]), before and band)
+            edge, before = interval[2:], band
+        yield from self._uncovered(Interval(*edge, math.inf, False), None)
 
-    def _note_gap(self, gap: Interval, above: Band | None) -> None:
+    def _uncovered(self, gap: Interval, above: Band | None) -> Iterator[tuple[Test, ...]]:
         if gap.is_empty or "other" in self.gaps or (gap.low == gap.high and gap.low in self.values):
             return
-        inside = [v for v in self.values if all(test.holds(v) for test in gap.tests(self.name))]
-        spared = [Test(self.name, Op.NOT_IN, tuple(inside))] if inside else []
-        self.uncovered.append((*gap.tests(self.name), *spared))
+        inside = tuple(value for value in self.values if gap.holds(value))
+        yield (*gap.tests(self.name), *([Test(self.name, Op.NOT_IN, inside)] if inside else []))
         if above:
             log.warning(
                 f"{above.place}: there is a gap below this band, so a row with {self.name} = "
                 f"{number_text(gap.example)} gets no answer"
             )
-
-    def _is_code(self, value: float) -> bool:
-        """Whether a listed value is one that a band of real values would take."""
-        tests = (interval.tests(self.name) for interval, _ in self.intervals)
-        return any(all(test.holds(value) for test in own) for own in tests)

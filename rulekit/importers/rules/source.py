@@ -3,18 +3,19 @@
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import import_module
 from pathlib import Path
+from typing import TypeGuard
 
 import numpy as np
 
-from rulekit.errors import RulekitError, SettingError, UnsupportedError, suggestion
-from rulekit.importers.check import ImportReport, MismatchError
+from rulekit.errors import SettingError, UnsupportedError, suggestion
+from rulekit.importers.check import ImportReport, MismatchError, row_text
+from rulekit.importers.originals import about_file, check_size
 from rulekit.importers.rules.formulas import Named
-from rulekit.language.limits import MAX_FILE_BYTES
 from rulekit.language.program import Input, Program
-from rulekit.language.values import Kind, Label, natural
+from rulekit.language.values import Kind, Label, Value, natural
 from rulekit.passes.probe_values import beside, constants_in
 from rulekit.passes.probes import RowGenerator
 from rulekit.progress import log
@@ -62,13 +63,9 @@ class RuleSource:
         usual_depth = sys.getrecursionlimit()
         sys.setrecursionlimit(usual_depth + _MORE_CALLS)
         try:
-            if self.path.stat().st_size > MAX_FILE_BYTES:
-                raise UnsupportedError(f"the limit is {MAX_FILE_BYTES:,} bytes")
-            program, report = reader.read(self)
-        except OSError as error:
-            raise RulekitError(f"{self.path}: cannot read: {error.strerror or error}") from error
-        except UnsupportedError as error:
-            raise UnsupportedError(f"{self.path}: {error}") from None
+            with about_file(self.path):
+                check_size(self.path.stat().st_size)
+                program, report = reader.read(self)
         except RecursionError:
             raise UnsupportedError(f"{self.path}: it nests too deeply; flatten it") from None
         finally:
@@ -85,21 +82,31 @@ class RuleSource:
             )
         return program, report
 
-    def text(self) -> str:
-        try:
-            return self.path.read_text(encoding="utf-8-sig")
-        except UnicodeDecodeError:
-            raise UnsupportedError("it is not UTF-8 text; save it as UTF-8") from None
+    @cached_property
+    def kinds(self) -> dict[str, Kind]:
+        return {name: column.kind for name, column in self.sample.items()}
 
-    def with_target_first(self, outputs: Sequence[Named]) -> list[Named]:
-        """The target picks one of several outputs, and names a lone one."""
+    def with_target_first(
+        self, outputs: Sequence[Named], others: Sequence[str] = ()
+    ) -> list[Named]:
+        """The target picks one of several outputs, and names a lone one. `others` are hinted at."""
         if self.target is None or len(outputs) == 1:
             return [replace(outputs[0], name=self.target)] if self.target else list(outputs)
-        names = [own.name for own in outputs]
+        names = list(dict.fromkeys([*(own.name for own in outputs), *others]))
         if self.target not in names:
             near = suggestion(self.target, names) or f"; it has {listed(map(quoted, names))}"
             raise SettingError(f"{self.path} has no output {quoted(self.target)}{near}")
         return sorted(outputs, key=lambda own: own.name != self.target)
+
+    def restored(self, program: Program) -> Program:
+        """The rule file that an export holds."""
+        if self.target or self.special:
+            raise SettingError(
+                f"{self.path} holds a whole rule file; leave out --target and --special"
+            )
+        return (
+            self.settled(program) if self.positive is not None or self.options.missing else program
+        )
 
     def settled(self, program: Program) -> Program:
         """With the user's marks for missing, and the event."""
@@ -108,9 +115,9 @@ class RuleSource:
         classes = program.output.classes or ()
         if self.positive is not None and len(classes) != 2:
             raise SettingError("--positive needs an output of two classes")
-        event = (
-            program.known_event if self.positive is None else class_named(self.positive, classes)
-        )
+        event = program.known_event
+        if self.positive is not None:
+            event = class_named(self.positive, classes)
         return replace(program, output=replace(program.output, event=event))
 
     def rows_for(self, program: Program) -> tuple[Table, Callable[[int], str]]:
@@ -125,16 +132,10 @@ class RuleSource:
         generated = RowGenerator(program.inputs, [program], closed=False)
         columns = generated.columns(numbers, _N_GENERATED, 0)
         rows = {
-            item.name: [
-                natural(item.kind, v) if v is not None and _is_ordinary(v) else None for v in own
-            ]
+            item.name: [natural(item.kind, v) if _is_ordinary(v) else None for v in own]
             for item, own in zip(program.inputs, columns.values())
         }
-
-        def place(row: int) -> str:
-            return listed((f"{name} = {quoted(own[row])}" for name, own in rows.items()), 12)
-
-        return inputs_of(open_frame(rows, AS_IS), program.inputs), place
+        return inputs_of(open_frame(rows, AS_IS), program.inputs), partial(row_text, rows)
 
 
 def _with_marks(item: Input, program: Program, seen: Column | None) -> Input:
@@ -145,7 +146,7 @@ def _with_marks(item: Input, program: Program, seen: Column | None) -> Input:
     return replace(item, missing=tuple(mark for mark in seen.missing if mark not in tested))
 
 
-def _is_ordinary(value: object) -> bool:
-    return isinstance(value, str) or (
-        isinstance(value, float) and (value == 0 or 1 / _HUGE < abs(value) < _HUGE)
-    )
+def _is_ordinary(value: Value | None) -> TypeGuard[Value]:
+    if isinstance(value, float):
+        return value == 0 or 1 / _HUGE < abs(value) < _HUGE
+    return isinstance(value, str)

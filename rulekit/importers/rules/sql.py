@@ -2,8 +2,7 @@
 
 import datetime
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
 from sqlglot import exp
@@ -29,6 +28,7 @@ from rulekit.importers.rules.formulas import (
     Or,
     When,
     choices,
+    constants_among,
     decimal_places,
 )
 from rulekit.importers.rules.sql_statement import Statement, place_of, unread_parts
@@ -84,9 +84,8 @@ class Reader:
             raise _refusal(node if isinstance(node, exp.Expr) else query, f"{cause}; take it out")
         for table in query.ctes:
             if table.alias_column_names or query.args["with_"].recursive:
-                raise _refusal(
-                    table, "WITH must not be recursive, or list columns; name them with AS"
-                )
+                cause = "WITH must not be recursive, or list columns"
+                raise _refusal(table, f"{cause}; name them with AS")
             tables = {**tables, table.alias.lower(): self._select(table.this, tables)}
         inner = self._source(query.args.get("from_"), tables)
         self._columns, self._aliases = {"*": None} if inner is None else inner, {}
@@ -106,10 +105,8 @@ class Reader:
                 if name.lower() in used:
                     cause = f"an earlier column's {quoted(name)} would mean this one"
                     raise _refusal(item, f"{cause}; put this one first, or rename it")
-                is_copy = isinstance(value, Field)
-                self._aliases[name.lower()] = (
-                    value if is_copy else Named(name, value, place_of(item))
-                )
+                named = Named(name, value, place_of(item))
+                self._aliases[name.lower()] = value if isinstance(value, Field) else named
             if self.dialect.prefers_aliases:
                 used |= {own.name.lower() for own in item.find_all(exp.Column) if not own.table}
         # What * passes on comes last, so that `SELECT *, a + b AS score` gives the score.
@@ -120,10 +117,7 @@ class Reader:
         source = clause and clause.this
         if source is None:
             return None
-        if (
-            not unread_parts(source, "this db catalog alias hints")
-            and not source.alias_column_names
-        ):
+        if not (unread_parts(source, "this db catalog alias hints") or source.alias_column_names):
             if isinstance(source, exp.Subquery):
                 return self._select(source.this, tables)
             if isinstance(source, exp.Table) and isinstance(source.this, exp.Identifier):
@@ -193,11 +187,9 @@ class Reader:
 
     def _literal(self, node: exp.Literal | exp.National) -> Constant:
         text = node.name
-        if node.is_number and not re.fullmatch(
-            r"\d{1,15}|[\d.]*\.[\d.]*(e.*)?|\d+e.*", text.lower()
-        ):
-            raise _refusal(node, "a double cannot hold this number exactly")
         if node.is_number:
+            if not re.fullmatch(r"(?i)\d{1,15}|[\d.]*\.[\d.]*(e.*)?|\d+e.*", text):
+                raise _refusal(node, "a double cannot hold this number exactly")
             is_decimal = self.dialect.has_decimals and "e" not in text.lower()
             return int(text) if text.isdecimal() else Decimal(text) if is_decimal else float(text)
         if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
@@ -219,9 +211,8 @@ class Reader:
             return Arithmetic("*", (self._value(node.this), 1.0))
         if to.is_type(_TYPE.DECIMAL) and not to.expressions and dialect.name == "postgres":
             return Arithmetic("*", (self._value(node.this), Decimal(1)))
-        raise _refusal(
-            node, "this cast may round or convert; only those to a double or a date are read"
-        )
+        cause = "this cast may round or convert"
+        raise _refusal(node, f"{cause}; only those to a double or a date are read")
 
     def _date(self, node: exp.Expr) -> Formula:
         is_implied = isinstance(node, exp.TimeStrToTime | exp.TsOrDsToDate) and len(node.args) < 3
@@ -244,9 +235,7 @@ class Reader:
         if len(values) == 1 or isinstance(node, exp.Coalesce):
             return Function("coalesce", values) if values[1:] else values[0]
         if self.dialect.extremes_skip_null:
-            constants: list[Formula] = [
-                v for v in values if v is not None and isinstance(v, Constant)
-            ]
+            constants: Sequence[Formula] = constants_among(values)
             others = [constants[:1] or [*values[:n], *values[n + 1 :]] for n in range(len(values))]
             values = tuple(
                 value if value in constants else Function("coalesce", (value, *instead))
@@ -280,32 +269,29 @@ class Reader:
         return Arithmetic(operators, tuple(operands)) if operators else operands[0]
 
     def _check_division(self, node: exp.Div, left: Formula, right: Formula) -> None:
-        title = self.dialect.title
-        if self.dialect.divides_integers and self._may_be_integer(left, right):
+        title, both = self.dialect.title, Arithmetic("+", (left, right))
+        if self.dialect.divides_integers and self._may_be_integer(both):
             cause = f"{title} drops the remainder if both sides are integers"
             raise _refusal(node, f"{cause}; if they are not, write 1.0 * before the dividend")
-        is_exact = decimal_places(Arithmetic("+", (left, right))) is not None
-        if self.dialect.rounds_quotients and is_exact:
+        if self.dialect.rounds_quotients and decimal_places(both) is not None:
             cause = f"{title} rounds a quotient of exact numbers to a few places"
             raise _refusal(node, f"{cause}; to divide doubles, write 1e0 * before the dividend")
 
-    def _may_be_integer(self, *values: Formula) -> bool:
-        match values:
-            case (Field(name),):
+    def _may_be_integer(self, value: Formula) -> bool:
+        match value:
+            case Field(name):
                 return not self._has_fractions(name)
-            case (Named() as named,):
-                if named not in self._integers:
-                    self._integers[named] = self._may_be_integer(named.formula)
-                return self._integers[named]
-            case (Arithmetic(operands=parts),):
-                return self._may_be_integer(*parts)
-            case (Function(name, parts),):
+            case Named():
+                if value not in self._integers:
+                    self._integers[value] = self._may_be_integer(value.formula)
+                return self._integers[value]
+            case Arithmetic(operands=parts):
+                return all(map(self._may_be_integer, parts))
+            case Function(name, parts):
                 return name != "exp" and any(map(self._may_be_integer, parts))
-            case (Case() as case,):
-                return any(map(self._may_be_integer, choices(case)))
-            case (value,):
-                return isinstance(value, int | datetime.date)  # dates differ by whole days
-        return all(map(self._may_be_integer, values))
+            case Case():
+                return any(map(self._may_be_integer, choices(value)))
+        return isinstance(value, int | datetime.date)  # dates differ by whole days
 
     def _is_nonzero(self, value: Formula) -> bool:
         match value:
@@ -326,30 +312,22 @@ class Reader:
         else:
             whens, last, subject, sources = [node], node.args.get("false"), None, None
         arms = [(arm.this, arm.args["true"]) for arm in whens] + [(None, last)] * bool(last)
-        branches = []
+        branches, outer = [], self._nonzero
         has_lines = sources and sources[0].line < sources[-1].line
-        with self._guarded():
-            for n, (test, then) in enumerate(arms):
-                holds: Condition = True
-                if test is not None and subject:
-                    holds = self._comparison(subject, Op.EQ, test)
-                elif test is not None:
-                    holds = self._condition(test)
-                with self._guarded():
-                    self._nonzero += _kept_from_zero(holds, True)
-                    value = self._value(then)
-                self._nonzero += _kept_from_zero(holds, False)
-                place = f"line {sources[n].line}" if sources else place_of(test or then)
-                name = place.replace(" ", "_") if has_lines else None
-                comments = sources[n].comments if sources else NO_COMMENTS
-                branches.append(When(holds, value, place, name, comments))
+        for n, (test, then) in enumerate(arms):
+            holds: Condition = True
+            if test is not None:
+                holds = self._comparison(subject, Op.EQ, test) if subject else self._condition(test)
+            reached = self._nonzero
+            self._nonzero = reached + _kept_from_zero(holds, True)
+            value = self._value(then)
+            self._nonzero = reached + _kept_from_zero(holds, False)
+            place = f"line {sources[n].line}" if sources else place_of(test or then)
+            name = place.replace(" ", "_") if has_lines else None
+            comments = sources[n].comments if sources else NO_COMMENTS
+            branches.append(When(holds, value, place, name, comments))
+        self._nonzero = outer
         return Case(tuple(branches))
-
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        size = len(self._nonzero)
-        yield
-        del self._nonzero[size:]
 
     def _condition(self, node: exp.Expr) -> Condition:
         node = node.unnest() if isinstance(node, exp.Paren) else node
@@ -399,10 +377,8 @@ class Reader:
 
     def _membership(self, node: exp.In) -> Condition:
         pairs = [self._compared(node.this, item) for item in node.expressions]
-        values = tuple(v for _, v in pairs if v is not None and isinstance(v, Constant))
-        others = (
-            Comparison(a, Op.EQ, b) for a, b in pairs if b is None or not isinstance(b, Constant)
-        )
+        values = tuple(constants_among(value for _, value in pairs))
+        others = (Comparison(a, Op.EQ, b) for a, b in pairs if not constants_among([b]))
         return Or((*([Member(pairs[0][0], values)] if values else []), *others))
 
     def _comparison(self, left: exp.Expr, op: Op, right: exp.Expr) -> Comparison:
@@ -445,14 +421,11 @@ def _is_spelled_alike(subject: Formula, text: str) -> bool:
     while isinstance(subject, Named):
         subject = subject.formula
     return all(
-        word is None
-        or word == text
-        or (
-            isinstance(word, str)
-            and (word + text).isascii()
-            and word.lower().rstrip() != text.lower().rstrip()
-        )
+        isinstance(word, str)
+        and (word + text).isascii()
+        and word.lower().rstrip() != text.lower().rstrip()
         for word in choices(subject)
+        if word not in (None, text)
     )
 
 

@@ -4,7 +4,7 @@ import logging
 import re
 from bisect import bisect_right
 from dataclasses import dataclass, field
-from itertools import accumulate, pairwise
+from itertools import accumulate
 
 import sqlglot
 from sqlglot import exp
@@ -12,7 +12,7 @@ from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.tokens import Token, TokenType
 
 from rulekit.errors import UnsupportedError
-from rulekit.language.rules import NO_COMMENTS, Comments
+from rulekit.language.rules import Comments
 
 MAX_NESTING = 200
 _NESTING = {TokenType.L_PAREN: 1, TokenType.CASE: 1, TokenType.R_PAREN: -1, TokenType.END: -1}
@@ -45,15 +45,10 @@ class Statement:
             raise UnsupportedError(_unparsed(error, dialect)) from None
         if dialect in ("mysql", "mariadb") and re.search(r"/\*M?!", text):
             raise UnsupportedError("a comment that starts with /*! is run as SQL; write it out")
-        self._header: list[str] = []
+        self.header: list[str] = []  # the comments that are outside every CASE
         self._starts: list[int] = []  # of each WHEN and ELSE
         self._cases: list[list[BranchSource]] = []  # and the branches of its CASE
         self._find_branches(text)
-
-    @property
-    def header(self) -> Comments:
-        """The comments that are outside every CASE."""
-        return Comments(tuple(self._header)) if self._header else NO_COMMENTS
 
     def branches(self, case: exp.Case) -> list[BranchSource] | None:
         """sqlglot records places only for names and literals, so the first of those is the clue."""
@@ -65,19 +60,17 @@ class Statement:
 
     def _find_branches(self, text: str) -> None:
         cases: list[list[BranchSource]] = []
-        ends = (
-            Token(TokenType.SEMICOLON, "", 0, 0, 0, -1),
-            Token(TokenType.SEMICOLON, "", 0, 0, len(text)),
-        )
-        for before, token in pairwise([ends[0], *self.tokens, ends[1]]):
+        gap_starts = [0, *(token.end + 1 for token in self.tokens)]
+        end = Token(TokenType.SEMICOLON, "", 0, 0, len(text))
+        for gap_start, token in zip(gap_starts, [*self.tokens, end]):
             last = cases[-1][-1] if cases and cases[-1] else None
-            above = last.above if last else self._header
+            above = last.above if last else self.header
             if cases and token.token_type in (TokenType.WHEN, TokenType.ELSE):
                 cases[-1].append(BranchSource(token.line))
                 self._starts.append(token.start)
                 self._cases.append(cases[-1])
                 above = cases[-1][-1].above
-            gap = text[before.end + 1 : token.start]
+            gap = text[gap_start : token.start]
             for found in _COMMENT.finditer(gap):
                 is_beside = last and "\n" not in gap[: found.start()]
                 lines = (line.strip() for line in (found[1] or found[2] or "").splitlines())

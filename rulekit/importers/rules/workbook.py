@@ -9,7 +9,7 @@ from openpyxl.cell import MergedCell
 from openpyxl.utils import get_column_letter
 from openpyxl.worksheet.worksheet import Worksheet
 
-from rulekit.errors import SettingError, UnsupportedError, suggestion
+from rulekit.errors import UnsupportedError, suggestion
 from rulekit.export.workbook import layout
 from rulekit.export.workbook.cells import EMPTY, EXAMPLES, MISSING, read_entry, word_text
 from rulekit.export.workbook.layout import Heading, Sheet
@@ -32,13 +32,7 @@ def read(source: RuleSource) -> tuple[Program, None]:
     content = source.path.read_bytes()
     if not is_ours(content):
         return points_table.read(source)
-    if source.target or source.special or source.frame is not None:
-        raise SettingError(
-            f"{source.path} holds a whole rule file; leave out --target, --special and --check, "
-            "and check the result with `rulekit verify --scorer`"
-        )
-    program = program_in(content)
-    return source.settled(program) if source.positive or source.options.missing else program, None
+    return source.restored(program_in(content)), None
 
 
 def program_in(content: bytes) -> Program:
@@ -160,12 +154,10 @@ class _Reader:
     def row(self, table: DecisionTable, at: int, columns: dict[Heading, Input], n: int) -> Row:
         entries = tuple(self.entry(at, heading, column) for heading, column in columns.items())
         like = [*table.rows[n : n + 1], *table.rows]
-        outcomes = [
-            x
-            for row in like
-            for x in (row.outcome if isinstance(row.outcome, tuple) else [row.outcome])
-        ]
-        known = [x for x in outcomes if isinstance(x, float)]
+        outcomes = (
+            row.outcome if isinstance(row.outcome, tuple) else [row.outcome] for row in like
+        )
+        known = [x for own in outcomes for x in own if isinstance(x, float)]
         headings = [h for h in self.sheet.under(layout.COUNTS) if self.text(at, h).strip()]
         if headings and headings != [layout.ALL_ROWS]:
             headings = [h for h in self.sheet.under(layout.COUNTS) if h != layout.ALL_ROWS]
@@ -194,18 +186,16 @@ class _Reader:
             return read_entry(subject, text)
         except ValueError:
             told = f"cannot read {quoted(text)} as a test of {quoted(subject.name)}"
-            raise self.fault(
-                at, heading, f"{told}; write it as in {EXAMPLES[subject.kind]}"
-            ) from None
+            told += f"; write it as in {EXAMPLES[subject.kind]}"
+            raise self.fault(at, heading, told) from None
 
     def outcome(
         self, table: DecisionTable, at: int, known: list[float]
     ) -> Label | float | tuple[float, ...] | None:
         headings = self.sheet.under(layout.THEN)
         if not (text := self.text(at, headings[0])):
-            raise self.fault(
-                at, headings[0], "this rule gives nothing; fill it in, or delete its row"
-            )
+            told = "this rule gives nothing; fill it in, or delete its row"
+            raise self.fault(at, headings[0], told)
         if table.yields is Yields.SCORES:
             return tuple(self.number(at, heading, known) for heading in headings)
         if table.yields is Yields.LABEL:

@@ -18,7 +18,7 @@ from rulekit.importers.draft import (
 )
 from rulekit.importers.features import Features
 from rulekit.importers.registry import estimate, package_of, scikit_learn_version, wrapped
-from rulekit.importers.terms import added, weighted
+from rulekit.importers.terms import added, clipped, weighted
 from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, Pick
 from rulekit.language.rules import Op, Rule, Test, Yields
@@ -46,10 +46,8 @@ def thresholded(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     output = estimate(part, classifier, matrix)
     label = positive_label(fitted)
     positive = 1 if label is None else classes.index(label)
-    by_probability = fitted.response_method != "decision_function" and hasattr(
-        classifier, "predict_proba"
-    )
-    if by_probability:
+    has_shares = hasattr(classifier, "predict_proba")
+    if by_probability := has_shares and fitted.response_method != "decision_function":
         shares = part.named("probability", output.shares)
         output = output._replace(probabilities=shares)
         score = part.let("risk", Pick(shares, part.slots[positive]))
@@ -115,16 +113,10 @@ def _responses(part: DraftPart, fold: Any, output: ModelOutput) -> Sequence[Expr
     while (inner := wrapped(classifier)) is not None:
         classifier = inner
     tiny = float(np.finfo(np.float32 if package_of(classifier) == "xgboost" else np.float64).eps)
-    clipped = [
-        part.draft.let(
-            f"{share.name}_clipped",
-            Call("min", (Call("max", (share, Number(tiny))), Number(1 - tiny))),
-        )
-        for share in shares
-    ]
+    inner = [part.draft.let(f"{p.name}_clipped", clipped(p, tiny, 1 - tiny)) for p in shares]
     if is_temperature:
-        return [Call("log", (share,)) for share in clipped]
-    return [Call("log", (Chain("/", (p, Chain("-", (Number(1.0), p)))),)) for p in clipped]
+        return [Call("log", (p,)) for p in inner]
+    return [Call("log", (Chain("/", (p, Chain("-", (Number(1.0), p)))),)) for p in inner]
 
 
 def _decision(output: ModelOutput) -> Sequence[Expression]:

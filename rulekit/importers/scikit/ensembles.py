@@ -1,7 +1,7 @@
 """Ensembles of any members: AdaBoost, bagging, voting and stacking."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from rulekit.errors import UnsupportedError
 from rulekit.importers.draft import LOWEST, DraftPart, ModelOutput, with_softmax
 from rulekit.importers.features import Features, Numeric
 from rulekit.importers.registry import ESTIMATORS, class_name, estimate
-from rulekit.importers.scikit.trees import add_all, tree_inputs
+from rulekit.importers.scikit.trees import add_all, averaged, tree_inputs
 from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, Pick, sum_of
 from rulekit.language.rules import Op, Rule, Test, Yields
@@ -109,10 +109,7 @@ def _mean(
     part: DraftPart, outputs: Sequence[ModelOutput], weights: Sequence[float] | None, soft: bool
 ) -> ModelOutput:
     terms = [(v.shares if soft else v.vote) if part.slots else v.scores for v in outputs]
-    total = len(terms) if weights is None else float(np.sum(weights))
-    name = "mean" if not part.slots else "probability" if soft else "votes"
-    mean = part.let(name, divided(weighted_sum(terms, weights), total))
-    return ModelOutput(mean, mean if part.slots else None)
+    return averaged(part, "probability" if soft else "votes", terms, weights)
 
 
 def _stacked(part: DraftPart, name: str, output: ModelOutput, method: str) -> Sequence[Expression]:
@@ -172,20 +169,16 @@ def _by_halving(
 
 def _by_rank(rank: Name, ranks: np.ndarray, values: np.ndarray) -> Block:
     """A balanced tree from each of the ranks to its value."""
-    rules = []
-    pending = [(0, len(ranks), 0)]
-    while pending:
-        start, stop, depth = pending.pop()
-        if stop - start == 1:
-            rules.append(Rule((), float(values[start]), depth=depth))
-            continue
-        middle = (start + stop) // 2
-        outcome = float(values[start]) if middle - start == 1 else None
-        rules.append(Rule((Test(rank.name, Op.LT, float(ranks[middle])),), outcome, depth=depth))
-        pending.append((middle, stop, depth))
-        if outcome is None:
-            pending.append((start, middle, depth + 1))
-    return Block.of(rules, Yields.NUMBER)
+
+    def rules(start: int, stop: int, depth: int) -> Iterator[Rule]:
+        while (middle := (start + stop) // 2) > start:
+            outcome = float(values[start]) if middle == start + 1 else None
+            yield Rule((Test(rank.name, Op.LT, float(ranks[middle])),), outcome, depth=depth)
+            yield from rules(start, middle, depth + 1) if outcome is None else ()
+            start = middle
+        yield Rule((), float(values[start]), depth=depth)
+
+    return Block.of(rules(0, len(ranks), 0), Yields.NUMBER)
 
 
 def _by_comparing(part: DraftPart, answers: Sequence[Name], weights: Sequence[float]) -> Expression:

@@ -19,9 +19,9 @@ from rulekit.importers.draft import (
 )
 from rulekit.importers.features import Action, Features, Numeric, Stage
 from rulekit.importers.registry import class_name
-from rulekit.importers.scikit.trees import inverse_of
+from rulekit.importers.scikit.trees import linked
 from rulekit.importers.splits import coded
-from rulekit.importers.terms import linear, scorecard, value_of, weighted
+from rulekit.importers.terms import clipped, linear, scorecard, value_of, weighted
 from rulekit.importers.trees import check_width
 from rulekit.language.expressions import Call, Chain, Expression, Number
 from rulekit.passes.combining import divided
@@ -40,7 +40,7 @@ def regressor(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
 
 
 def generalised(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
-    return by_link(inverse_of(fitted._base_loss), _sum(part, fitted, matrix))
+    return linked(part, fitted._base_loss, [_sum(part, fitted, matrix)])
 
 
 def classifier(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
@@ -89,8 +89,7 @@ def _one_vs_rest(output: ModelOutput) -> ModelOutput:
 
 
 def _huber(score: Expression) -> Expression:
-    clipped = Call("min", (Call("max", (score, Number(-1.0))), Number(1.0)))
-    return divided(Chain("+", (clipped, Number(1.0))), 2)
+    return divided(Chain("+", (clipped(score, -1.0, 1.0), Number(1.0))), 2)
 
 
 def gaussian(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
@@ -104,9 +103,8 @@ def gaussian(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
 
     def term(index: int, feature: Numeric) -> Expression:
         typical = means[index] + np.outer([-1.5, -0.5, 0.5, 1.5], np.sqrt(variances[index]))
-        apart = Chain(
-            "-", (value_of(part.draft, feature, typical.ravel()), part.constants(means[index]))
-        )
+        value = value_of(part.draft, feature, typical.ravel())
+        apart = Chain("-", (value, part.constants(means[index])))
         offset = part.let(f"{feature.source}_from_mean", apart)
         return Chain("**", (offset, offset, part.constants(factors[index])))
 
@@ -131,22 +129,16 @@ def bernoulli(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
 
 def categorical(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     tables = [finite(table).T for table in fitted.feature_log_prob_]
-    features = [
-        coded(part.draft, feature, np.arange(len(table)))
-        if isinstance(feature, Numeric)
-        else feature
-        for feature, table in zip(matrix.then(Stage(Action.TRUNCATE)).features, tables)
-    ]
-
-    def is_known(index: int, codes: np.ndarray) -> np.ndarray:
-        return (codes >= 0) & (codes < len(tables[index]))
+    features = []
+    for feature, table in zip(matrix.then(Stage(Action.TRUNCATE)).features, tables):
+        codes = np.arange(len(table))
+        lookup = coded(part.draft, feature, codes) if isinstance(feature, Numeric) else feature
+        part.draft.domain.refuse(lookup, ~np.isin(lookup.numbers, codes))
+        features.append(lookup)
 
     def points(index: int, codes: np.ndarray) -> np.ndarray:
-        known = is_known(index, codes)
+        known = (codes >= 0) & (codes < len(tables[index]))
         return tables[index][np.where(known, codes, 0).astype(int)] * known[:, None]
-
-    for index, lookup in enumerate(features):
-        part.draft.domain.refuse(lookup, ~is_known(index, lookup.numbers))
 
     scores = scorecard(part, features, fitted.class_log_prior_, points, lambda *_: None)
     return _likeliest(part, scores)

@@ -47,12 +47,10 @@ def imputer(draft: Draft, fitted: Any, matrix: Features) -> Features:
     # A column that was empty in training has no statistic, and is dropped.
     kept = [index for index, value in enumerate(fitted.statistics_) if not is_missing(value)]
     fills = fitted.statistics_[kept].astype(getattr(fitted, "_fill_dtype", object))
-    features = [
-        _blanked(draft, feature, fitted.missing_values).then(
-            _stage(draft, feature, Action.FILL, fill)
-        )
-        for feature, fill in zip(matrix.take(kept).features, fills)
-    ]
+    features: list[Feature] = []
+    for feature, fill in zip(matrix.take(kept).features, fills):
+        blanked = _blanked(draft, feature, fitted.missing_values)
+        features.append(blanked.then(_stage(draft, feature, Action.FILL, fill)))
     if fitted.add_indicator:
         features += indicator(draft, fitted.indicator_, matrix).features
     return matrix._replace(features=tuple(features))
@@ -79,9 +77,8 @@ def _blanked(draft: Draft, feature: Feature, mark: Value | None) -> Feature:
 
 
 def _stage(draft: Draft, feature: Feature, do: Action, value: Value) -> Stage:
-    return Stage(
-        do, draft.stored(feature.source, value) if isinstance(value, str) else float(value)
-    )
+    constant = draft.stored(feature.source, value) if isinstance(value, str) else float(value)
+    return Stage(do, constant)
 
 
 def _divided(matrix: Features, scale: np.ndarray) -> Features:
@@ -99,9 +96,7 @@ def ordinal(draft: Draft, fitted: Any, matrix: Features) -> Features:
     features = []
     for feature, categories, rare in _columns(draft, fitted, matrix):
         # Only NaN gets the code for missing. None is coded like any other category.
-        coded = [
-            category for category in categories if category is None or not is_missing(category)
-        ]
+        coded = [own for own in categories if own is None or not is_missing(own)]
         codes = _codes(coded, rare)
         if len(coded) < len(categories):
             codes[None] = float(fitted.encoded_missing_value)
@@ -139,9 +134,8 @@ def discretizer(draft: Draft, fitted: Any, matrix: Features) -> Features:
     features: list[Feature] = []
     for feature, edges in zip(matrix.features, fitted.bin_edges_, strict=True):
         bins = binned(draft, feature, finite(edges[1:-1]))
-        features += (
-            [bins] if fitted.encode == "ordinal" else indicators(bins, range(len(edges) - 1))
-        )
+        codes = range(len(edges) - 1)
+        features += [bins] if fitted.encode == "ordinal" else indicators(bins, codes)
     return Features(tuple(features), fitted.encode == "onehot")
 
 
@@ -165,20 +159,15 @@ def _columns(
     """Each feature, with its categories and those among them that are too rare for a code."""
     infrequent = getattr(fitted, "infrequent_categories_", [None] * len(matrix.features))
     for feature, categories, rare in zip(matrix.features, fitted.categories_, infrequent):
-        _require_one_gap(feature, categories)
+        stages = feature.stages if isinstance(feature, Numeric) else ()
+        if sum(map(is_missing, categories)) + any(stage.do is Action.FILL for stage in stages) > 1:
+            raise UnsupportedError(
+                f'the model tells None from NaN in "{feature.source}", and to a rule both are '
+                "missing; use one throughout, as with frame.fillna(np.nan), and fit it again"
+            )
         if any(category is None for category in categories):
             draft.none_for_gap.add(feature.source)
         yield feature, list(categories), set(map(_key, () if rare is None else rare))
-
-
-def _require_one_gap(feature: Feature, categories: np.ndarray) -> None:
-    n_gaps = sum(map(is_missing, categories))
-    stages = feature.stages if isinstance(feature, Numeric) else ()
-    if n_gaps + any(stage.do is Action.FILL for stage in stages) > 1:
-        raise UnsupportedError(
-            f'the model tells None from NaN in "{feature.source}", and to a rule both are missing; '
-            "use one of them throughout, as with frame.fillna(np.nan), and fit it again"
-        )
 
 
 def _key(category: Value | None) -> Value | None:
@@ -193,11 +182,7 @@ def _codes(categories: Sequence[Value | None], rare: set[Value | None]) -> _Code
 
 
 def _encoded(
-    draft: Draft,
-    feature: Feature,
-    codes: _Codes,
-    unknown: float,
-    handle_unknown: str = "ignore",
+    draft: Draft, feature: Feature, codes: _Codes, unknown: float, handle_unknown: str = "ignore"
 ) -> Lookup:
     present = [key for key in codes if key is not None]
     keys = []

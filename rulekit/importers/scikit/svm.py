@@ -30,16 +30,16 @@ def classifier(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     if len(part.slots) == 2:
         return by_margin(part, _one_sum(part, fitted, matrix), zero_wins=True)
     pairs = list(combinations(range(len(part.slots)), 2))
-    margins, winners = [], []
+    margins, winners, leads = [], [], [list[Expression]() for _ in part.slots]
     for (a, b), total in zip(pairs, _pair_sums(part, fitted, matrix, pairs)):
         margins.append(part.let(f"{part.label(a)}_over_{part.label(b)}", total))
-        rules = [
-            Rule((Test(margins[-1].name, Op.GT, 0.0),), part.slots[a]),
-            Rule((), part.slots[b]),
-        ]
+        leads[a].append(margins[-1])
+        leads[b].append(scaled(-1, margins[-1]))
+        wins = Test(margins[-1].name, Op.GT, 0.0)
+        rules = [Rule((wins,), part.slots[a]), Rule((), part.slots[b])]
         winners.append(part.add(f"{part.label(a)}_or_{part.label(b)}", Block.of(rules)))
     votes = part.let("votes", added(winners))
-    refined = [_refined(part, c, votes, pairs, margins) for c in range(len(part.slots))]
+    refined = [_refined(part, c, votes, added(own)) for c, own in enumerate(leads)]
     decision = margins if fitted.decision_function_shape == "ovo" else refined
     scores = by_sums(part, refined).scores if fitted.break_ties else votes
     return ModelOutput(scores, None, tuple(decision))
@@ -94,23 +94,13 @@ def _table(
     subjects = tuple(unique)
     yields = Yields.NUMBER if weights.shape[1] == 1 else Yields.SCORES
     gamma, scales = float(fitted._gamma), (1.0,) * len(subjects)
-    note = Comments(
-        (" Support vectors are training rows, scaled: keep this file as safe as those.",)
-    )
+    why = " Support vectors are training rows, scaled: keep this file as safe as those."
+    note = Comments((why,))
     return Examples("", yields, Method.RADIAL, gamma, subjects, scales, vectors, {}, weights, note)
 
 
-def _refined(
-    part: DraftPart,
-    own: int,
-    votes: Name,
-    pairs: Sequence[tuple[int, int]],
-    margins: Sequence[Name],
-) -> Expression:
+def _refined(part: DraftPart, own: int, votes: Name, margins: Expression) -> Expression:
     """A class's votes, plus less than a third for the margins by which it won them."""
-    signed = [
-        scaled(1 if a == own else -1, m) for (a, b), m in zip(pairs, margins) if own in (a, b)
-    ]
-    lead = part.let(f"lead_{part.label(own)}", added(signed))
+    lead = part.let(f"lead_{part.label(own)}", margins)
     squashed = Chain("/", (lead, scaled(3, Chain("+", (Call("abs", (lead,)), Number(1.0))))))
     return Chain("+", (Pick(votes, part.slots[own]), squashed))

@@ -1,6 +1,6 @@
 """Decision trees, forests and gradient boosting."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from rulekit.importers.draft import Draft, DraftPart, ModelOutput, by_link, by_s
 from rulekit.importers.features import Action, Feature, Features, Lookup, Stage
 from rulekit.importers.originals import require_fields
 from rulekit.importers.registry import takes_gaps, transform
-from rulekit.importers.trees import ArrayTree, add_trees, set_bits, tree_sums
+from rulekit.importers.splits import ArrayTree
+from rulekit.importers.trees import add_trees, set_bits, tree_sums
 from rulekit.language.expressions import Expression, Name
 from rulekit.language.rules import Yields
 from rulekit.passes.combining import divided, weighted_sum
@@ -38,9 +39,15 @@ def tree(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
 
 def forest(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     blocks = add_all(part, fitted.estimators_, tree_inputs(part.draft, fitted, matrix))
-    mean = part.let(
-        "probability" if part.slots else "mean", divided(weighted_sum(blocks), len(blocks))
-    )
+    return averaged(part, "probability", blocks)
+
+
+def averaged(
+    part: DraftPart, name: str, terms: Sequence[Expression], weights: Sequence[float] | None = None
+) -> ModelOutput:
+    """The members' mean. `name` is for that of a classifier."""
+    total = len(terms) if weights is None else float(np.sum(weights))
+    mean = part.let(name if part.slots else "mean", divided(weighted_sum(terms, weights), total))
     return ModelOutput(mean, mean if part.slots else None)
 
 
@@ -102,7 +109,7 @@ def structure(fitted: Any, features: Sequence[Feature]) -> ArrayTree:
     left, right, feature, limit, gap_left = (nodes[field] for field in fields)
     codes = _category_splits(nodes, features) if "split_kind" in nodes.dtype.names else {}
     values, counts = fitted.tree_.value[:, 0, 0], nodes["weighted_n_node_samples"][:, None]
-    return ArrayTree(left, right, feature, limit, gap_left, values, codes, counts)
+    return ArrayTree(left, right, feature, limit, gap_left, values, counts, codes)
 
 
 def _counted(part: DraftPart, source: Any, found: ArrayTree) -> ArrayTree:
@@ -152,7 +159,7 @@ def gradient(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     trees = [structure(member, features) for member in fitted.estimators_.ravel()]
     trees = [tree._replace(values=fitted.learning_rate * tree.values) for tree in trees]
     (starts,) = fitted._raw_predict_init(np.zeros((1, len(features)), np.float32))
-    return _linked(part, fitted._loss, tree_sums(part, features, trees, starts), zero_wins=True)
+    return linked(part, fitted._loss, tree_sums(part, features, trees, starts), zero_wins=True)
 
 
 def histogram(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
@@ -160,20 +167,11 @@ def histogram(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     if fitted.is_categorical_ is not None:
         # The library moves its categorical columns to the front.
         encoder = fitted._preprocessor.named_transformers_["encoder"]
-        encoded = transform(
-            part.draft, encoder, matrix.take(np.flatnonzero(fitted.is_categorical_))
-        )
-        features = encoded.features + matrix.take(np.flatnonzero(~fitted.is_categorical_)).features
-    trees = [
-        _histogram_tree(predictor) for predictors in fitted._predictors for predictor in predictors
-    ]
+        front, back = (matrix.take(np.flatnonzero(fitted.is_categorical_ == c)) for c in (1, 0))
+        features = transform(part.draft, encoder, front).features + back.features
+    trees = [_histogram_tree(own) for predictors in fitted._predictors for own in predictors]
     sums = tree_sums(part, features, trees, fitted._baseline_prediction.ravel())
-    return _linked(part, fitted._loss, sums, zero_wins=False)
-
-
-def inverse_of(loss: object) -> str | None:
-    """The function that takes a regressor's sum to its answer."""
-    return _FUNCTIONS[_link_name(loss, _FUNCTIONS)]
+    return linked(part, fitted._loss, sums)
 
 
 def _histogram_tree(predictor: Any) -> ArrayTree:
@@ -187,21 +185,18 @@ def _histogram_tree(predictor: Any) -> ArrayTree:
     fields = ("right", "feature_idx", "num_threshold", "missing_go_to_left", "value")
     right, feature, limit, gap_left, values = (nodes[field] for field in fields)
     counts = nodes["count"][:, None]
-    return ArrayTree(left, right.astype(np.int64), feature, limit, gap_left, values, codes, counts)
+    return ArrayTree(left, right.astype(np.int64), feature, limit, gap_left, values, counts, codes)
 
 
-def _linked(
-    part: DraftPart, loss: object, sums: Sequence[Expression], zero_wins: bool
+def linked(
+    part: DraftPart, loss: Any, sums: Sequence[Expression], zero_wins: bool = False
 ) -> ModelOutput:
-    if not part.slots:
-        return by_link(inverse_of(loss), sums[0])
-    return with_softmax(by_sums(part, sums, zero_wins), _SHARPNESS[_link_name(loss, _SHARPNESS)])
-
-
-def _link_name(loss: Any, known: Container[str]) -> str:
-    name = type(loss.link).__name__
-    if name not in known:
+    """Take the sums to the answer, by the link of one of scikit-learn's losses."""
+    link = type(loss.link).__name__
+    if link not in (_SHARPNESS if part.slots else _FUNCTIONS):
         raise UnsupportedError(
-            f"cannot import the loss {type(loss).__name__}: rulekit does not know its link {name}"
+            f"cannot import the loss {type(loss).__name__}: rulekit does not know its link {link}"
         )
-    return name
+    if not part.slots:
+        return by_link(_FUNCTIONS[link], sums[0])
+    return with_softmax(by_sums(part, sums, zero_wins), _SHARPNESS[link])
