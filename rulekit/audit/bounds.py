@@ -48,6 +48,9 @@ class Violation(NamedTuple):
     box: Box
 
 
+HOLDS = Violation(0.0, {})
+
+
 class RegionBounds(NamedTuple):
     """What is known of the rows of one region, or of pairs of them."""
 
@@ -107,7 +110,7 @@ class BlockBounds:
 
     def change(self, known: RegionBounds, node: int, way: int, budget: Budget) -> Violation:
         """The most that a number can rise (`way` is 1) or fall (-1), and where it does."""
-        moving, worst = self._moving(known), Violation(0.0, {})
+        moving, worst = self._moving(known), HOLDS
         for name, moves in moving.items():
             if moves.missing is Missing.EITHER:
                 return Violation(math.inf, {})
@@ -185,7 +188,7 @@ class BlockBounds:
                 barriers = before & below(first) | after & below(second)
                 for rows in unmatched(index, index.view(box, barriers), budget):
                     return Violation(size, rows)
-        return Violation(0.0, {})
+        return HOLDS
 
     def _cuts_on(self, name: str) -> tuple[RuleIndex, list[tuple[int, int, int]]]:
         """The rules without their tests on a subject, and those on either side of each cut."""
@@ -240,13 +243,9 @@ class CircuitBounds:
         self._names: dict[int, list[str]] = {}
         for name in (name for name in tested if name in circuit.named):
             self._names.setdefault(circuit.named[name][0], []).append(name)
-        self._reachable = {
-            name: self._cells_in_use(name) for name in tested if name in circuit.named
-        }
+        self._reachable = {n: self._cells_in_use(n) for n in tested if n in circuit.named}
         # A claim about later steps is searched by the values of the steps, and then of the inputs.
-        self.splits_steps = not self.needed.isdisjoint(program.value_names) or (
-            program.label_name in self.needed
-        )
+        self.splits_steps = not self.needed.isdisjoint([*program.value_names, program.label_name])
         self._order = [p for p in circuit.needed_by([*roots, *self._names]) if p not in blocks]
         arithmetic = (p for p in self._order if nodes[p].do not in _READING)
         arithmetic = (p for p in arithmetic if p not in self._real_values)
@@ -256,18 +255,16 @@ class CircuitBounds:
     def _cells_in_use(self, name: str) -> int:
         """A text is one of its words, and nothing between two of them."""
         axis = self.space.axes[name]
-        return (
-            GAP | sum(map(axis.cell_of, words)) if (words := axis.subject.known) else axis.possible
-        )
+        words = axis.subject.known
+        return GAP | sum(map(axis.cell_of, words)) if words else axis.possible
 
     def _ordering(self, name: str) -> list[Test]:
         """Extra tests, which give a named number an ordered axis and cut a computed input at 0."""
-        kind = self.program.subject(name).kind
         if name not in self.inputs:
             return [Test(name, Op.GE, -math.inf)]
         if name not in self.computed:
             return []
-        if kind in (Kind.TEXT, Kind.BOOLEAN):
+        if self.inputs[name].kind in (Kind.TEXT, Kind.BOOLEAN):
             return [Test(name, Op.MISSING)]
         return [Test(name, Op.GE, 0.0), Test(name, Op.GT, 0.0)]
 
@@ -312,14 +309,11 @@ class CircuitBounds:
         cells = cells or self.space.possible[item.name]
         real = cells & self.space.axes[item.name].real
         numbers = list(self.ends(item.name, real)) if real else []
-        if cells & GAP and item.default is not None:
-            numbers.append(float(item.default))
-        if not numbers:
-            return ABSENT
+        numbers += [float(item.default)] if cells & GAP and item.default is not None else []
         # In arithmetic an infinity is missing, and no default stands in for it.
-        low, high = max(min(numbers), -LARGEST), min(max(numbers), LARGEST)
-        if low > high:
+        if not numbers or min(numbers) > LARGEST or max(numbers) < -LARGEST:
             return ABSENT
+        low, high = max(min(numbers), -LARGEST), min(max(numbers), LARGEST)
         absent = without(cells ^ real, 0 if item.default is None else GAP)  # a gap, or a code
         is_gap = absent or not all(map(math.isfinite, numbers))
         return Interval(low, high, missing=Missing.BOTH if is_gap else Missing.NEITHER)

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import chain, islice
 
 import numpy as np
 
 from rulekit.audit.claims import Proof, claims_from, prove
 from rulekit.audit.messages import OUT_OF_STEPS, TOO_LONG, Report, first_few, rule_text, shown
-from rulekit.audit.prover import BlockProver, DeadRuleProver, is_searchable
+from rulekit.audit.prover import NeverFires, RequirementProver, is_searchable
 from rulekit.audit.trials import MeteredInterpreter
 from rulekit.language.block import Block
 from rulekit.language.printer import condition_text
@@ -26,7 +26,7 @@ from rulekit.progress import log, progress
 from rulekit.runtime.recount import fired, tally
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.data import ColumnData, Data
-from rulekit.table.frames import Wanted
+from rulekit.table.frames import Frame, Wanted
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.reading import inputs_of, open_frame, read_labelled
 from rulekit.wording import counted, listed, paragraphs
@@ -91,7 +91,7 @@ class Findings(Report):
         return {"verdict": self.verdict, **super().to_dict()}
 
     def __str__(self) -> str:
-        lines = [line for kind in KINDS for line in first_few(list(map(str, self.of_kind(kind))))]
+        lines = [line for kind in KINDS for line in first_few(self.of_kind(kind))]
         rows = "" if self.n_rows is None else f" and {counted(self.n_rows, 'row')}"
         totals = [f"{len(self.dead):,} dead" if self.dead or self.undecided else "none is dead"]
         if self.undecided:
@@ -108,11 +108,9 @@ class Findings(Report):
 
 def about_rule(kind: str, block: Block, position: int, outcome: int, says: str) -> Finding:
     """A finding about the rule at a position. `outcome` is its own, or the first inside it."""
-    name = (
-        block.outcome_names[outcome] if block.is_leaf[position] else block.rule_names.get(position)
-    )
-    first = rule_text(block.outcome_names[outcome])
-    subject = f"the branch above rule {first}" if name is None else f"rule {rule_text(name)}"
+    first = block.outcome_names[outcome]
+    name = first if block.is_leaf[position] else block.rule_names.get(position)
+    subject = f"{'the branch above ' * (name is None)}rule {rule_text(name or first)}"
     if block.name is not None:
         subject += f" of {name_text(block.name)}"
     line = None if block.lines is None else int(block.lines[position])
@@ -141,7 +139,8 @@ def check(
     given = (*program.claims, *claims_from(program, monotone, require))
     claims = dict.fromkeys(replace(claim, comments=NO_COMMENTS) for claim in given)
     if data is not None:
-        usage = Usage(program, data, target, weight, count, options)
+        frame = open_frame(data, options or DEFAULT_OPTIONS, Wanted.by(program, only=False))
+        usage = Usage(program, frame, target, weight, count)
     findings: list[Finding] = []
     proofs: list[Proof] = []
     with progress("checking", len(claims) + len(program.all_blocks)) as advance:
@@ -165,16 +164,11 @@ def check(
 
 def _unused(program: Program) -> Iterator[Finding]:
     for what, items in ("input", program.inputs), ("step", program.steps):
-        names = [
-            name_text(item.name or "")
-            for item in items
-            if item.name not in program.needed_with_values
-        ]
-        if names:
-            subject = (
-                f"the {what}s {listed(names, 12)} are" if names[1:] else f"the {what} {names[0]} is"
-            )
-            yield Finding("unused", f"{subject} not used")
+        names = [name_text(i.name or "") for i in items if i.name not in program.needed_with_values]
+        if names[1:]:
+            yield Finding("unused", f"the {what}s {listed(names, 12)} are not used")
+        elif names:
+            yield Finding("unused", f"the {what} {names[0]} is not used")
 
 
 class _BlockChecker:
@@ -187,9 +181,8 @@ class _BlockChecker:
         self.reach = Reach(self.space, block)
         self.numbers = set(block.subjects) - {item.name for item in program.inputs}
         # A row with no answer reaches no later step either.
-        self.needs_answer = bool(program.abstentions) and (
-            self.own is program.result or any(self.own is step for step in program.later_steps)
-        )
+        is_last = any(self.own is step for step in (program.result, *program.later_steps))
+        self.needs_answer = is_last and bool(program.abstentions)
         self.seen_firing: set[int] = set()  # these two are outcomes of the block as written
         self.dead: set[int] = set()
 
@@ -218,16 +211,11 @@ class _BlockChecker:
         if any(self._holds_a_real_row(box, outcome, budget) for box in tried):
             return None
         numbers, program = listed(sorted(map(name_text, names or region))), self.program
-        is_result = self.own is program.result
-        is_value = self.own.name in program.value_names and (
-            self.needs_answer or not program.abstentions
-        )
-        if (is_result or is_value) and is_searchable(program):
-            verdict = (
-                DeadRuleProver(program, outcome, self.closed)
-                if is_result
-                else BlockProver(program, self.own, outcome, self.closed)
-            ).run(budget)
+        # The prover looks only at rows with an answer.
+        is_value = self.own.name in program.value_names and not program.abstentions
+        if (self.own is program.result or is_value or self.needs_answer) and is_searchable(program):
+            claim = NeverFires(self.own, outcome)
+            verdict = RequirementProver(program, claim, self.closed).run(budget)
             if verdict.counterexample:
                 return None
             if verdict.is_proved:
@@ -314,27 +302,17 @@ class Usage:
     def __init__(
         self,
         program: Program,
-        data: Data,
+        frame: Frame,
         target: ColumnData | None,
         weight: ColumnData | None,
         count: ColumnData | None,
-        options: ReadOptions | None,
     ) -> None:
-        frame = open_frame(data, options or DEFAULT_OPTIONS, Wanted.by(program, only=False))
         used = program.tested_names | program.needed_with_values
-        self.program, self.scorer = program, Scorer(program)
+        self.program, self.scorer, self.training = program, Scorer(program), None
         self.table = inputs_of(frame, program.inputs, used)
-        self.training = None
         if target is not None or frame.find(program.output.name) is not None:
-            self.training = read_labelled(
-                frame,
-                program,
-                target=target,
-                weight=weight,
-                count=count,
-                used=used,
-                new_classes=True,
-            )
+            read = partial(read_labelled, target=target, weight=weight, count=count)
+            self.training = read(frame, program, used=used, new_classes=True)
         elif any(block.counts.any() for block in program.blocks):
             name = name_text(program.output.name)
             log.info("%s has no column %s, so the counts are not checked", frame.source, name)

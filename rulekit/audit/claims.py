@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from rulekit.audit.bounds import RANGE
 from rulekit.audit.messages import (
@@ -20,7 +21,6 @@ from rulekit.audit.prover import (
     MonotoneProver,
     Prover,
     RequirementProver,
-    ValueProver,
     is_searchable,
 )
 from rulekit.errors import ClaimError, SettingError, suggestion
@@ -58,11 +58,8 @@ class Case:
 
     def __str__(self) -> str:
         risk = "" if self.probability is None else f", at a risk of {self.probability:.6g}"
-        return (
-            answer_text(self.answer)
-            + risk
-            + (f", with {row_text(self.values)}" if self.values else "")
-        )
+        values = f", with {row_text(self.values)}" if self.values else ""
+        return answer_text(self.answer) + risk + values
 
 
 @dataclass(frozen=True)
@@ -113,12 +110,22 @@ def _proof(
         return Proof(text, "proved")
     if not is_searchable(program):
         return Proof(text, "undecided", limit=TOO_LONG)
-    prover = _prover(program, claim, closed, in_range=True)
-    proof = _verdict(claim, prover, budget)
+
+    def attempt(in_range: bool, steps: Budget) -> tuple[Proof, Prover]:
+        prover = (
+            MonotoneProver(program, claim, closed, in_range)
+            if isinstance(claim, Monotone)
+            else RequirementProver(program, claim, closed, in_range)
+        )
+        found, limit = prover.run(steps)
+        proof = Proof(text, "undecided" if limit else "proved", limit=limit)
+        return _refutation(claim, text, prover, found) if found else proof, prover
+
+    proof, prover = attempt(True, budget)
     computed = [n for n in prover.bounds.computed if program.subject(n).kind is Kind.NUMBER]
     if not (beyond_range and computed and proof.verdict == "proved"):
         return proof
-    whole = _verdict(claim, _prover(program, claim, closed, in_range=False), budget.share(4))
+    whole, _ = attempt(False, budget.share(4))
     if whole.verdict == "proved" or (whole.cases and not isinstance(claim, Monotone)):
         return whole
     names, (least, most) = listed(map(name_text, computed), 5), RANGE
@@ -127,49 +134,25 @@ def _proof(
     return replace(whole, verdict=IN_RANGE, limit=limit)
 
 
-def _prover(program: Program, claim: Claim, closed: bool, in_range: bool) -> Prover:
-    if isinstance(claim, Monotone):
-        return MonotoneProver(program, claim, closed, in_range)
-    if isinstance(claim, ValueRequirement):
-        return ValueProver(program, claim, closed, in_range)
-    return RequirementProver(program, claim, closed, in_range)
-
-
-def _verdict(claim: Claim, prover: Prover, budget: Budget) -> Proof:
-    text = claim_text(prover.program, claim)
-    found, limit = prover.run(budget)
-    if found:
-        return _refutation(claim, text, prover, found)
-    return Proof(text, "undecided" if limit else "proved", limit=limit)
-
-
 def _refutation(claim: Claim, text: str, prover: Prover, found: Counterexample) -> Proof:
     program, inputs, event = prover.program, list(prover.inputs.values()), prover.program.event
     then = [test.subject for test in claim.then] if isinstance(claim, ValueRequirement) else []
-    steps = [
-        n for n in claim.subjects if n in (*program.value_names, *then) and n not in prover.inputs
-    ]
+    steps = [n for n in claim.subjects if n in (*program.value_names, *then)]
+    steps = [name for name in steps if name not in prover.inputs]
     cases = []
     for row, answer in zip(found.rows, found.answers):
         risk = None if event is None or answer.prediction is None else answer.probabilities[event]
         given, rule = answer_of(program, answer.prediction), program.outcome_names[answer.outcome]
         values = {name: program.natural(name, answer.values[name]) for name in steps}
         cases.append(Case(natural_row(inputs, row), given, risk, rule, values))
-    is_long_list = len(inputs) > _SHOWN_INPUTS and program.block is not None
-    shows_all = not is_long_list or program.steps
+    shows_all = len(inputs) <= _SHOWN_INPUTS or program.block is None or program.steps
     telling = tuple(item.name for item in inputs if shows_all or item.name in found.region)
-    at_fault = _giving(prover, then, found.answers[0]) or tuple(_at_fault(prover, found.answers))
+    # The rules that give the row the values which the claim is about.
+    answer, first_match = found.answers[0], prover.interpreter.first_match
+    giving = [b for b in program.all_blocks if b.name in then and answer.prediction is not None]
+    at_fault = tuple(_block_rules(b, [first_match(b, answer.values)[1]]) for b in giving)
+    at_fault = at_fault or tuple(_at_fault(prover, found.answers))
     return Proof(text, "broken", tuple(cases), at_fault, telling)
-
-
-def _giving(prover: Prover, names: Sequence[str], answer: Answer) -> tuple[str, ...]:
-    """The rules that give a row these named values."""
-    rules = []
-    for block in prover.program.all_blocks if answer.prediction is not None else ():
-        if block.name in names:
-            rule = block.outcome_names[prover.interpreter.first_match(block, answer.values)[1]]
-            rules.append(f"{_rules_text([rule])} of {name_text(block.name or '')}")
-    return tuple(rules)
 
 
 def _at_fault(prover: Prover, answers: Sequence[Answer]) -> Iterator[str]:
@@ -181,10 +164,9 @@ def _at_fault(prover: Prover, answers: Sequence[Answer]) -> Iterator[str]:
         yield _rules_text(names)
     changes = []
     for block in (step for step in interpreter.steps if isinstance(step, Block)):
-        name = block.name or ""
         (was, old), (now, new) = (interpreter.first_match(block, a.values) for a in (first, last))
-        before, after = first.values[name], last.values[name]
-        text = f"{_rules_text(block.outcome_names[o] for o in (old, new))} of {name_text(name)}"
+        before, after = (answer.values[block.name or ""] for answer in (first, last))
+        text = _block_rules(block, [old, new])
         if isinstance(before, float) and before != after:
             changes.append((after - before, f"{text} ({before:.6g} -> {after:.6g})"))
         elif before != after or was.outcome != now.outcome:
@@ -194,6 +176,12 @@ def _at_fault(prover: Prover, answers: Sequence[Answer]) -> Iterator[str]:
     yield from (t for c, t in sorted(changes, key=lambda pair: -abs(pair[0])) if c * total >= 0)
     if isinstance(prover, MonotoneProver) and prover.is_computed:
         yield f"the arithmetic on {name_text(prover.name)}"
+
+
+def _block_rules(block: Block, outcomes: Iterable[int]) -> str:
+    return (
+        f"{_rules_text(block.outcome_names[o] for o in outcomes)} of {name_text(block.name or '')}"
+    )
 
 
 def _rules_text(names: Iterable[str]) -> str:
@@ -243,13 +231,17 @@ def keep_claims(before: Program, after: Program, change: str, remedy: str) -> No
             log.warning("a claim of the file is not proved\n%s", proof)
 
 
-@dataclass(frozen=True)
-class Reversal:
+class Reversal(NamedTuple):
     """An input with which the risk rises in one place and falls in another."""
 
     name: str
     rising: tuple[Case, ...]
     falling: tuple[Case, ...]
+
+    @property
+    def size(self) -> float:
+        moves = self.rising, self.falling
+        return min(abs((a.probability or 0.0) - (b.probability or 0.0)) for a, b in moves)
 
     def __str__(self) -> str:
         def move(cases: tuple[Case, ...]) -> str:
@@ -276,8 +268,4 @@ def reversal(program: Program) -> Reversal | None:
             up, down = (_proof(program, claim, False, budget.share(4)).cases for claim in claims)
             if up and down:
                 found.append(Reversal(item.name, up, down))
-
-    def size(cases: tuple[Case, ...]) -> float:
-        return abs((cases[0].probability or 0.0) - (cases[1].probability or 0.0))
-
-    return max(found, key=lambda r: min(size(r.rising), size(r.falling)), default=None)
+    return max(found, key=lambda own: own.size, default=None)

@@ -64,11 +64,9 @@ def rule_text(name: str) -> str:
     return name if name.isdecimal() else name_text(name)
 
 
-def first_few(items: Sequence[str], indent: str = "") -> list[str]:
-    rest = len(items) - SHOWN
-    if rest <= 0:
-        return list(items)
-    return [*items[:SHOWN], f"{indent}... and {rest:,} more, which --json lists"]
+def first_few(items: Sequence[object], indent: str = "") -> list[str]:
+    rest = [f"{indent}... and {len(items) - SHOWN:,} more, which --json lists"]
+    return [*map(str, items[:SHOWN]), *(rest if items[SHOWN:] else ())]
 
 
 def _plain_data(value: object) -> object:

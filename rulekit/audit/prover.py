@@ -11,15 +11,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, combinations_with_replacement, islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
-from rulekit.audit.bounds import BlockBounds, CircuitBounds, RegionBounds, Rise, Violation
+from rulekit.audit.bounds import HOLDS, BlockBounds, CircuitBounds, RegionBounds, Rise, Violation
 from rulekit.audit.messages import OUT_OF_STEPS
 from rulekit.audit.trials import MeteredInterpreter
 from rulekit.language.block import Block
 from rulekit.language.claims import Monotone, Requirement, ValueRequirement
-from rulekit.language.program import Predict, Program
+from rulekit.language.program import Program
 from rulekit.language.rules import Op, Rule, Test, Yields
 from rulekit.language.spelling import name_text
 from rulekit.language.values import FIRST_DAY, Kind, Value
@@ -165,19 +165,16 @@ class Prover(ABC):
                     self.limit = f"it depends on arithmetic with {listed(map(name_text, names))}"
                     self.limit += ", and no row was found that breaks it"
                     aimed = islice(self.generator.aimed_at(self.space, suspect, values_of), 16)
-                    for other in chain(self._extreme_rows(row, suspect, names), aimed):
+                    extreme = (row | {n: v} for n in names for v in self._extremes(n, suspect))
+                    for other in chain(extreme, aimed):
                         self.try_row(other, known.rise, suspect, budget)
         except OutOfBudget:
             self.limit = self.limit or OUT_OF_STEPS
 
-    def _extreme_rows(self, row: Row, region: Box, names: Iterable[str]) -> Iterator[Row]:
-        """The row with one input at an end of its cells, where arithmetic is likeliest to fail."""
-        for name in names:
-            cells = region.get(name, self.space.possible[name])
-            yield from (row | {name: value} for value in self._extremes(name, cells))
-
-    def _extremes(self, name: str, cells: int) -> list[float]:
+    def _extremes(self, name: str, region: Box) -> list[float]:
+        """The ends of an input's cells, where arithmetic is likeliest to fail."""
         item, axis = self.inputs[name], self.space.axes[name]
+        cells = region.get(name, axis.possible)
         if self.bounds.in_range or item.kind is not Kind.NUMBER or not cells & axis.values:
             return []
         ends = self.bounds.ends(name, cells)
@@ -226,25 +223,56 @@ class Prover(ABC):
 
     def is_point(self, name: str, cell: int) -> bool:
         axis = self.space.axes[name]
-        if cell == GAP or not isinstance(axis, OrderedAxis):
-            return cell == GAP or axis.subject.kind is Kind.BOOLEAN
-        low, high = axis.ends(cell)
-        return low == high
+        if cell != GAP and isinstance(axis, OrderedAxis):
+            return len(set(axis.ends(cell))) == 1
+        return cell == GAP or axis.subject.kind is Kind.BOOLEAN
+
+
+class NeverFires(NamedTuple):
+    """The claim that no row with an answer fires an outcome of a block.
+
+    The block need not be in the program, and may test what follows the result.
+    """
+
+    block: Block
+    outcome: int
+
+
+def asking(tests: Sequence[Test]) -> Block:
+    """A block whose outcome is 0 where all the tests hold, and else 1."""
+    otherwise = [Rule((), 1.0)] if tests else []
+    return Block.of([Rule(tuple(tests), 0.0), *otherwise], Yields.NUMBER)
 
 
 class RequirementProver(Prover):
+    """No row that passes the tests may fire a `wrong` outcome of a block, or of the guard.
+
+    Where a predict line gives the label, there is no block, and its scores are bounded instead.
+    """
+
     def __init__(
-        self, program: Program, claim: Requirement, closed: bool, in_range: bool = False
+        self,
+        program: Program,
+        claim: Requirement | ValueRequirement | NeverFires,
+        closed: bool,
+        in_range: bool = False,
     ) -> None:
-        builder, line = Builder(program), program.result
-        answer, scores = builder.circuit.answer, builder.circuit.result
-        watched = [answer.prediction, *scores] if isinstance(line, Predict) else []
-        super().__init__(builder, watched, claim.tests, closed, in_range)
-        self.claim, self.region = claim, self.space.box(claim.tests, {})
-        labels = line.labels.tolist() if isinstance(line, Block) else []
-        # The outcomes of the result, and of the guard, that break the claim.
-        self.wrong = set_of([rule for rule, label in enumerate(labels) if label != claim.label])
-        self.abstaining = _unanswered(program, claim.tests)
+        builder, block = Builder(program), program.block
+        self.tests = () if isinstance(claim, NeverFires) else claim.tests
+        if isinstance(claim, Requirement):
+            self.label, labels = claim.label, block.labels.tolist() if block else []
+            self.wrong = set_of([n for n, label in enumerate(labels) if label != claim.label])
+        else:
+            block, outcome = claim if isinstance(claim, NeverFires) else (asking(claim.then), 1)
+            self.wrong = 1 << outcome
+        self.match = builder.match(block) if block else None
+        watched = [] if block else [builder.circuit.answer.prediction, *builder.circuit.result]
+        super().__init__(builder, watched, self.tests, closed, in_range, self.match)
+        self.region = self.space.box(self.tests, {})
+        # A row with no answer breaks a requirement, unless that tests what follows the result.
+        later = {program.label_name, *(step.name for step in program.later_steps)}
+        is_exempt = isinstance(claim, NeverFires) or any(t.subject in later for t in self.tests)
+        self.abstaining = 0 if is_exempt else below(len(program.abstentions))
 
     def search(self, budget: Budget) -> None:
         if self.region is not None:
@@ -256,32 +284,29 @@ class RequirementProver(Prover):
 
     def try_row(self, row: Row, rise: Rise | None, region: Box, budget: Budget) -> None:
         answer = self.interpreter.answer(row, budget)
-        if self.is_wrong(answer):
-            raise _Refuted(Counterexample((row,), (answer,), region))
-
-    def is_wrong(self, answer: Answer) -> bool:
-        if answer.prediction is None and not self.abstaining:
-            return False
-        return self.breaks(answer) and all(
-            self.program.subject(test.subject).passes(test, answer.values[test.subject])
-            for test in self.claim.tests
+        if answer.prediction is None:
+            is_wrong = bool(self.abstaining)
+        elif self.match is None:
+            is_wrong = answer.prediction != self.label
+        else:
+            outcome = self.circuit.nodes[self.match].block.outcome_for(answer.values)
+            is_wrong = bool(self.wrong >> outcome & 1)
+        passes = (
+            self.program.subject(t.subject).passes(t, answer.values[t.subject]) for t in self.tests
         )
-
-    def breaks(self, answer: Answer) -> bool:
-        return bool(answer.prediction != self.claim.label)
+        if is_wrong and all(passes):
+            raise _Refuted(Counterexample((row,), (answer,), region))
 
     def violation(self, known: RegionBounds, budget: Budget) -> Violation:
         for block, wrong in (self.guard, self.abstaining), (self.result, self.wrong):
             if block and (box := block.firing(known.region, wrong, budget)) is not None:
                 return Violation(1 + self._overlap(known, box), box)
-        line, label = self.program.result, self.claim.label
-        prediction = known.nodes.get(self.circuit.answer.prediction)
-        if (
-            self.result
-            or isinstance(line, Block)
-            or (prediction and prediction.low == prediction.high == label)
-        ):
-            return Violation(0.0, {})
+        line = self.program.result
+        if self.result or isinstance(line, Block):
+            return HOLDS
+        label, prediction = self.label, known.nodes[self.circuit.answer.prediction]
+        if prediction.low == prediction.high == label:
+            return HOLDS
         scores = [known.nodes[node] for node in self.circuit.result]
         if line.fallback != label and any(score.missing for score in scores):
             return Violation(math.inf, {})
@@ -296,64 +321,6 @@ class RequirementProver(Prover):
                 low, high = self.bounds.ends(name, box[name])
                 overlap += max(min(high, value.high) - max(low, value.low), 0.0)
         return overlap
-
-
-class DeadRuleProver(RequirementProver):
-    """Proves that no row fires an outcome of the result, where that depends on other blocks."""
-
-    def __init__(self, program: Program, outcome: int, closed: bool) -> None:
-        super().__init__(program, Requirement((), 0), closed)
-        self.wrong, self.abstaining = 1 << outcome, 0
-
-    def is_wrong(self, answer: Answer) -> bool:
-        return bool(self.wrong >> answer.outcome & 1)
-
-
-class BlockProver(RequirementProver):
-    """Proves that no row with an answer passes some tests and fires an outcome of a block.
-
-    The block need not be in the program, and may test what follows the result.
-    """
-
-    def __init__(
-        self,
-        program: Program,
-        block: Block,
-        outcome: int,
-        closed: bool,
-        tests: Sequence[Test] = (),
-        in_range: bool = False,
-    ) -> None:
-        builder = Builder(program)
-        match = builder.match(block)
-        Prover.__init__(self, builder, [], tests, closed, in_range, match)
-        self.claim, self.region = Requirement(tuple(tests), 0), self.space.box(tests, {})
-        self.block, self.wrong, self.abstaining = builder.nodes[match].block, 1 << outcome, 0
-
-    def breaks(self, answer: Answer) -> bool:
-        return answer.prediction is None or bool(
-            self.wrong >> self.block.outcome_for(answer.values) & 1
-        )
-
-
-class ValueProver(BlockProver):
-    def __init__(
-        self, program: Program, claim: ValueRequirement, closed: bool, in_range: bool
-    ) -> None:
-        super().__init__(program, asking(claim.then), 1, closed, claim.tests, in_range)
-        self.abstaining = _unanswered(program, claim.tests)
-
-
-def asking(tests: Sequence[Test]) -> Block:
-    """A block whose outcome is 0 where all the tests hold, and else 1."""
-    otherwise = [Rule((), 1.0)] if tests else []
-    return Block.of([Rule(tuple(tests), 0.0), *otherwise], Yields.NUMBER)
-
-
-def _unanswered(program: Program, tests: Sequence[Test]) -> int:
-    """The guard's outcomes that break a claim: none, if it tests what follows the result."""
-    later = {program.label_name, *(step.name for step in program.later_steps)}
-    return 0 if any(test.subject in later for test in tests) else below(len(program.abstentions))
 
 
 class MonotoneProver(Prover):
@@ -377,9 +344,7 @@ class MonotoneProver(Prover):
         self.axis = self.space.axes[name]
         self.cells = [1 << cell for cell in each(self.axis.real)]
         self.is_computed = name in self.bounds.computed
-        self.tolerance = (
-            _ROUNDING if program.steps or self.result is None else self.result.tolerance
-        )
+        self.tolerance = self.result.tolerance if self.result and not program.steps else _ROUNDING
 
     def search(self, budget: Budget) -> None:
         values = self.axis.real
@@ -406,9 +371,8 @@ class MonotoneProver(Prover):
         tests = [test for line in self.program.abstentions for test in line.tests]
         names = (t.subject for t in tests if not (t.subject == self.name and t.op.is_gap))
         if self.name in self.program.needed_by(names):
-            for a, b in combinations_with_replacement(range(len(self.cells)), 2):
-                if b - a > 1:
-                    yield Rise(self.name, self.cells[a], self.cells[b], is_step=False)
+            for n, low in enumerate(self.cells):
+                yield from (Rise(self.name, low, high, False) for high in self.cells[n + 2 :])
 
     def try_at_random(self, budget: Budget) -> None:
         if self.cells:
@@ -434,8 +398,7 @@ class MonotoneProver(Prover):
 
     def _values(self, rise: Rise) -> Sequence[Value | None]:
         """A value from either cell, and more of them where arithmetic can tell them apart."""
-        subject = self.axis.subject
-        if subject.order:
+        if (subject := self.axis.subject).order:
             return [self.axis.example(rise.before), self.axis.example(rise.after)]
         values = set()
         for cell in rise.before, rise.after:
@@ -444,14 +407,14 @@ class MonotoneProver(Prover):
                 low, high = self.bounds.ends(self.name, cell)
                 drawn = (self.generator.draw_in(self.space, {self.name: cell}) for _ in range(3))
                 found = [near - 1, near + 1, *(row[self.name] for row in drawn)]
-                found += self._extremes(self.name, cell)
+                found += self._extremes(self.name, {self.name: cell})
                 values.update(v for v in found if isinstance(v, float) and low <= v <= high)
         return sorted(values.difference(subject.missing, subject.special))
 
     def violation(self, known: RegionBounds, budget: Budget) -> Violation:
         guard, result, answering = self.guard, self.result, 1 << len(self.program.abstentions)
         if guard and any(not guard.possible(side) & answering for side in guard.sides(known)):
-            return Violation(0.0, {})  # one of the two rows has no answer
+            return HOLDS  # one of the two rows has no answer
         size: float = 0.0
         hint: Box = {}
         for node, way in self.ways:

@@ -4,7 +4,7 @@ Each keeps the file's claims true, and its `about` section honest.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -15,6 +15,7 @@ from rulekit.export.fingerprint import fingerprint
 from rulekit.language.about import Facts, Provenance
 from rulekit.language.program import Cost, Program
 from rulekit.language.values import Label
+from rulekit.learners.decisions import cutoff, odds, policy
 from rulekit.learners.decisions.strategy import read_grades, with_grades
 from rulekit.learners.options import Grades
 from rulekit.learners.records.profile import scale_of, with_profile
@@ -28,6 +29,21 @@ from rulekit.table.reading import read_labelled, read_training
 from rulekit.table.training import Goal, Training
 
 _LABEL_FIGURES = ("accuracy", "cost", "flagged", "caught")
+
+
+@dataclass
+class _Source:
+    """A table, and how to read its rows."""
+
+    data: Data
+    target: ColumnData | None
+    weight: ColumnData | None
+    count: ColumnData | None
+    options: ReadOptions | None
+
+    def read(self, program: Program) -> Training:
+        used = program.tested_names
+        return read_labelled(program=program, used=used, sample_rows=SAMPLE_ROWS, **vars(self))
 
 
 def refit(
@@ -54,39 +70,31 @@ def refit(
     calibrated, the odds then move so that the risks average that rate. `grades` writes the
     text `grade`.
     """
-    from rulekit.learners.decisions.policy import voters
     from rulekit.learners.recipe import cutoff_goal
 
-    if data is not None and program.scorecard and program.output.classes is None:
-        program = _with_risk(program, data, target, weight, count, positive, options)
+    given = _Source(data, target, weight, count, options) if data is not None else None
+    if given and program.scorecard and program.output.classes is None:
+        program = _with_risk(program, given, positive)
     goal, output = cutoff_goal(threshold, flag, event_rate, program), program.output
     bounds = None if grades is None else read_grades(grades)
     if output.classes is None and (costs or threshold is not None or flag is not None):
         raise SettingError("this file predicts a number, so it has no labels to choose")
     new_costs = costs_of(costs, output.classes) if costs else ()
     moves_cutoff = bool(costs) or threshold is not None or flag is not None
-    if data is None:
+    if given is None:
         reads_rows = any(part is not None for part in (target, weight, count, flag, event_rate))
-        if (
-            reads_rows
-            or points
-            or not (moves_cutoff or bounds)
-            or options not in (None, DEFAULT_OPTIONS)
-        ):
+        reads_rows |= points or options not in (None, DEFAULT_OPTIONS)
+        if reads_rows or not (moves_cutoff or bounds):
             raise SettingError(
                 "give a table to count; without one, refit takes only --threshold or --cost, "
                 "--positive and --grades"
             )
         after = _with_moved_cutoff(program, goal, new_costs, positive)
         after = after if bounds is None else with_grades(after, bounds)
-        keep_claims(
-            program,
-            after,
-            "this cut-off" if moves_cutoff else "these grades",
-            "choose another, or take the claim out",
-        )
+        change = "this cut-off" if moves_cutoff else "these grades"
+        keep_claims(program, after, change, "choose another, or take the claim out")
         return after
-    training = _read(program, data, target, weight, count, options)
+    training = given.read(program)
     training = replace(training, output=replace(output, costs=new_costs), goal=goal)
     after = program
     if positive is not None:
@@ -100,7 +108,7 @@ def refit(
         after = _with_new_points(after, training)
     # An ensemble's members were counted on samples of these rows, and a cut-off leaves them so.
     keeps_votes = moves_cutoff and not is_edited(program) and is_training_table(program, training)
-    after = _refitted(after, training, but=voters(program) if keeps_votes else ())
+    after = _refitted(after, training, but=policy.voters(program) if keeps_votes else ())
     after = after if bounds is None else with_grades(after, bounds)
     remedy = "learn again with --from and the claim's option, or take the claim out of the file"
     keep_claims(program, after, "refitting on this table", remedy)
@@ -134,7 +142,7 @@ def simplify_and_refit(
     if short != program:
         short = _restamped_simplified(program, short, keeps and not closed)
     if data is not None:
-        training = _read(short, data, target, weight, count, options)
+        training = _Source(data, target, weight, count, options).read(short)
         training = replace(training, output=replace(short.output, costs=()))
         short = _refitted(short, training, but=set(probabilities_used(short)))
     if not keeps or closed or data is not None:
@@ -143,74 +151,39 @@ def simplify_and_refit(
     return short
 
 
-def _read(
-    program: Program,
-    data: Data,
-    target: ColumnData | None,
-    weight: ColumnData | None,
-    count: ColumnData | None,
-    options: ReadOptions | None,
-) -> Training:
-    used = program.tested_names
-    return read_labelled(
-        data,
-        program,
-        target=target,
-        weight=weight,
-        count=count,
-        options=options,
-        used=used,
-        sample_rows=SAMPLE_ROWS,
-    )
-
-
-def _with_risk(
-    program: Program,
-    data: Data,
-    target: ColumnData | None,
-    weight: ColumnData | None,
-    count: ColumnData | None,
-    positive: Label | None,
-    options: ReadOptions | None,
-) -> Program:
+def _with_risk(program: Program, given: _Source, positive: Label | None) -> Program:
     """A card that gives only points gets the scale that fits these outcomes."""
     from rulekit.learners.scorecard.scaling import fitted_card, is_bare_card
 
     if not is_bare_card(program):
         return program
-    if target is None:
+    if given.target is None:
         raise SettingError(
             "this card gives only points; --target names the outcomes to scale it on"
         )
-    rows = read_training(
-        data, target, weight=weight, count=count, options=options, positive=positive
-    )
-    counted = _read(replace(program, output=rows.output), data, target, weight, count, options)
-    return fitted_card(program, replace(counted, output=rows.output))
+    output = read_training(positive=positive, **vars(given)).output
+    return fitted_card(program, replace(given.read(replace(program, output=output)), output=output))
 
 
 def _with_new_points(program: Program, training: Training) -> Program:
     """The cut-off stays at its points, so a calibrated card must get its level back."""
-    from rulekit.learners.decisions.odds import log_odds_ratio, shift_to, with_points_moved
     from rulekit.learners.scorecard.refitting import with_new_points
 
     card = with_new_points(program, training.evidence)
     if program.calibration:
-        return with_points_moved(card, shift_to(program.calibration.rate, card, training))
-    return with_points_moved(card, log_odds_ratio(training))
+        return odds.with_points_moved(card, odds.shift_to(program.calibration.rate, card, training))
+    return odds.with_points_moved(card, odds.log_odds_ratio(training))
 
 
 def _with_moved_cutoff(
     program: Program, goal: Goal, costs: tuple[Cost, ...], positive: Label | None
 ) -> Program:
     """New labels for the same probabilities. Figures of the old labels go."""
-    from rulekit.learners.decisions.cutoff import with_labels
-
     after = program
     if positive is not None:
         after = _with_event(program, class_named(positive, program.output.classes or ()))
     if costs or goal.threshold is not None:
-        after = with_labels(after, goal, costs)
+        after = cutoff.with_labels(after, goal, costs)
     if (block := after.block) and block.score and block != program.result:
         # Rows move between the rules that cut a score, and no answer rests on their counts.
         bare = replace(block, counts=block.counts[:, :0], approximate=frozenset())
@@ -252,21 +225,14 @@ def _with_same_event(before: Program, after: Program) -> Program:
 
 
 def _refitted(program: Program, training: Training, but: Collection[str | None] = ()) -> Program:
-    from rulekit.learners.decisions.cutoff import by_threshold, follows_cutoff, with_cutoff
-    from rulekit.learners.decisions.odds import calibrated
-    from rulekit.learners.decisions.policy import (
-        check_first_rule,
-        with_old_estimates,
-        with_policy_in_order,
-    )
     from rulekit.learners.pushdown.recounting import recount_whole
 
     fresh = recount_whole(program, training, but)
-    after = fresh.with_blocks(map(with_old_estimates, program.blocks, fresh.blocks))
+    after = fresh.with_blocks(map(policy.with_old_estimates, program.blocks, fresh.blocks))
     after = _with_same_event(program, after)
     goal = training.goal
     if rate := goal.event_rate or (program.calibration and program.calibration.rate):
-        after = calibrated(with_policy_in_order(after), training, rate)
+        after = odds.calibrated(policy.with_policy_in_order(after), training, rate)
         if after.calibration == program.calibration:
             after = replace(after, cutoff=program.cutoff)  # the risks mean what they did
         fresh = after.with_blocks(
@@ -275,20 +241,20 @@ def _refitted(program: Program, training: Training, but: Collection[str | None] 
         )
     if goal.flag is not None and after.result != fresh.result:
         # The estimates stand for no row of this table, so they take no part of the budget.
-        chosen = with_cutoff(replace(after, result=fresh.result), training)
+        chosen = cutoff.with_cutoff(replace(after, result=fresh.result), training)
         assert chosen.cutoff is not None
-        after = by_threshold(replace(chosen, result=after.result), chosen.cutoff.threshold)
+        after = cutoff.by_threshold(replace(chosen, result=after.result), chosen.cutoff.threshold)
     elif goal.flag is not None or goal.threshold is not None or training.output.costs:
-        after = with_cutoff(after, training)
-    elif after.cutoff and not follows_cutoff(after):
+        after = cutoff.with_cutoff(after, training)
+    elif after.cutoff and not cutoff.follows_cutoff(after):
         cut = after.cutoff.threshold
         log.warning("some labels no longer follow the cut-off; --threshold %s sets them again", cut)
         after = replace(after, cutoff=None)
     elif after.cutoff and after.result != program.result:
         after = replace(after, cutoff=replace(after.cutoff, flag=None))  # a share of other rows
     if after.block and program.block and (after.block.values != program.block.values).any():
-        check_first_rule(program)
-    return _restamped(program, with_policy_in_order(after), training)
+        policy.check_first_rule(program)
+    return _restamped(program, policy.with_policy_in_order(after), training)
 
 
 def _restamped(before: Program, after: Program, training: Training) -> Program:
