@@ -5,10 +5,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 
 from rulekit.audit.verification.comparing import Expectation, Oracle, ScorerRun, emitted_by, rows_of
-from rulekit.audit.verification.coverage import CoverageTracker
 from rulekit.audit.verification.own_table import OwnTable
 from rulekit.audit.verification.report import Verification
 from rulekit.audit.verification.scorers import SqlScorer, opened
@@ -73,39 +72,33 @@ def verify(
         asked["emit"] = list(dict.fromkeys([*as_list(emit), *values]))
     asked["columns"] = own and own.columns
     with ExitStack() as stack:
-        runs = [ScorerRun(stack.enter_context(opened(program, e, file, **asked))) for e in engines]
-        if file and _has_earlier_reasons(file, runs[0].scorer):
-            for run in runs:
-                run.n_other_reasons = 0
-        tables = {t: OwnTable(t, own) for t in runs if own and isinstance(t.scorer, SqlScorer)}
-        found = Witnesses(program, rows, emitted_by(program, [run.scorer for run in runs]))
-        oracle = Oracle(program, CoverageTracker(program, found.goals), [t.scorer for t in runs])
-        witnesses, fresh = found.rows, _fresh_text(runs[0].scorer) if file else None
+        scorers = [stack.enter_context(opened(program, e, file, **asked)) for e in engines]
+        found = Witnesses(program, rows, emitted_by(program, scorers))
+        oracle, witnesses = Oracle(program, scorers, found.goals), found.rows
+        runs, ours = [ScorerRun(oracle, one, file) for one in scorers], fingerprint(program)
+        fresh = _fresh_text(scorers[0]) if file else None
+        for run in runs:
+            run.result.stale = run.scorer.fingerprint != ours
+            run.result.edited = fresh not in (None, run.scorer.text)
+            if file and _has_earlier_reasons(file, run.scorer):
+                run.excuse_reasons()
         if fresh is not None:
-            strange = found.with_constants(_strange_constants(runs[0].scorer.text, fresh))
+            strange = found.with_constants(_strange_constants(scorers[0].text, fresh))
             witnesses += islice(strange, found.most_rows)
+        tables = {t: OwnTable(t, own) for t in runs if own and isinstance(t.scorer, SqlScorer)}
         n_data_rows, data_cases = _data_cases(oracle, data, options)
         # A user who may not even create a temporary table can still have their own rows checked.
         loading = [t for t in runs if t not in tables or tables[t].takes_rows]
-        if loading:
-            with progress("verifying", (len(witnesses) + n_data_rows) * len(loading)) as advance:
-                for batches in (oracle.batches(witnesses), data_cases):
-                    for batch in batches:
-                        for run in loading:
-                            run.run(oracle, batch)
-                            advance(len(batch))
+        sizes = (len(witnesses), n_data_rows) if loading else (0, 0)
+        with progress("verifying", sum(sizes) * len(loading)) as advance:
+            for batch in chain(oracle.batches(witnesses), data_cases) if loading else ():
+                for run in loading:
+                    run.run(batch)
+                    advance(len(batch))
         for own_table in tables.values():
-            own_table.verify(oracle, witnesses, all_rows)
-    ours = fingerprint(program)
-    return Verification(
-        ours,
-        len(witnesses) if loading else 0,
-        n_data_rows if loading else 0,
-        oracle.tracker.coverage(),
-        tuple(run.result(file, ours, fresh) for run in runs),
-        oracle.n_ties,
-        tuple(oracle.ties),
-    )
+            own_table.verify(witnesses, all_rows)
+    results, coverage = tuple(run.result for run in runs), oracle.tracker.coverage()
+    return Verification(ours, *sizes, coverage, results, oracle.n_ties, tuple(oracle.ties))
 
 
 def _own_rows(
@@ -128,7 +121,7 @@ def _data_cases(
     inputs, used = oracle.program.inputs, [item.name for item in oracle.inputs]
     frame = open_frame(data, options, Wanted(inputs, used, only=True))
     given, read = (inputs_of(frame, inputs, used, exact) for exact in (True, False))
-    return frame.n_rows, oracle.batches(rows_of(given), rows_of(read), first_row=1)
+    return frame.n_rows, oracle.batches(rows_of(given), rows_of(read))
 
 
 def _has_earlier_reasons(file: str, scorer: ExportedScorer) -> bool:

@@ -5,19 +5,18 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from rulekit.audit.verification.comparing import Oracle, ScorerRun, rows_of
+from rulekit.audit.verification.comparing import ScorerRun, rows_of
 from rulekit.audit.verification.report import TableResult
 from rulekit.audit.verification.scorers import SqlScorer, reply
 from rulekit.databases.database import Database, Values
 from rulekit.databases.tables import column_types, snapshot
 from rulekit.errors import DatabaseError, DataError, SettingError
 from rulekit.export.sql.saved import ROW_NUMBER, SavedSql
-from rulekit.language.program import Input
 from rulekit.language.rules import constants_of
 from rulekit.language.values import Kind, Value, natural
 from rulekit.passes.probes import Row, as_read
@@ -42,7 +41,7 @@ SAMPLE = 10_000
 class OwnTable:
     def __init__(self, run: ScorerRun, options: ReadOptions) -> None:
         assert isinstance(run.scorer, SqlScorer)
-        self.run, self.scorer, self.options = run, run.scorer, options
+        self.run, self.result, self.scorer, self.options = run, run.result, run.scorer, options
         self.database, self.program = self.scorer.database, self.scorer.program
         if self.database.dialect.name in ("spark", "clickhouse"):
             raise SettingError(f"{self.scorer.name} has no URL, and so no table of yours to read")
@@ -50,60 +49,48 @@ class OwnTable:
         self.names = heading(self.relation)
         read = self.scorer.options.read_columns(self.program)
         self.columns = {self.program.subject(name): column for name, column in read.items()}
-        self.texts: dict[Input, Counter[Value]] = {item: Counter() for item in self.columns}
+        self.texts = {item: Counter[Value]() for item in self.columns if item.kind is Kind.TEXT}
+        self.takes_rows = _stores(self.database, Kind.NUMBER, [0.0])  # in a temporary table
 
-    @cached_property
-    def takes_rows(self) -> bool:
-        """Whether this user may create a temporary table."""
-        return _stores(self.database, Kind.NUMBER, [0.0])
-
-    def verify(self, oracle: Oracle, witnesses: Sequence[Row], all_rows: bool) -> None:
-        run, n_scored, n_witnesses = self.run, 0, 0
-        run.misfits += self._name_misfits() or self._type_misfits()
-        fits = not run.misfits
+    def verify(self, witnesses: Sequence[Row], all_rows: bool) -> None:
+        name, n_scored, n_witnesses = self.relation.shown, 0, 0
+        self.misfits = list(self._name_misfits()) or list(self._type_misfits())
+        fits = not self.misfits
         with snapshot(self.database):
             n_rows = self.database.count(self.relation.sql)
             step = 1 if all_rows else max(math.ceil(n_rows / (self.options.sample or SAMPLE)), 1)
             if fits:
-                with progress(f"Scoring {self.relation.shown}"):
-                    n_scored = self._score(oracle, self.relation.sql, n_rows, step, is_own=True)
-        run.misfits += self._spelling_misfits()
+                with progress(f"Scoring {name}"):
+                    n_scored = self._score(self.relation.sql, n_rows, step, is_own=True)
+        self.misfits += self._spelling_misfits()
         if fits and self.takes_rows and self.columns:
             with self.database.temporary_table(self._typed(witnesses)) as table:
-                n_witnesses = self._score(
-                    oracle, table, self.database.count(table), 1, is_own=False
-                )
-        run.table = TableResult(self.relation.shown, n_rows, n_scored, n_witnesses, self.takes_rows)
+                n_witnesses = self._score(table, self.database.count(table), 1, is_own=False)
+        self.result.misfits = tuple(dict.fromkeys(self.misfits))
+        self.result.table = TableResult(name, n_rows, n_scored, n_witnesses, self.takes_rows)
 
-    def _name_misfits(self) -> list[str]:
+    def _name_misfits(self) -> Iterator[str]:
         """`predict` finds a column that is spelt nearly right, and SQL does not."""
-        folded, misfits = self.database.dialect.folded, []
-        present = set(map(folded, self.names.names))
-        inputs = {column: item.name for item, column in self.columns.items()}
-        for column in dict.fromkeys([*inputs, *self.scorer.options.keep]):
-            if folded(column) not in present:
-                try:
-                    actual = self.names.names[self.names.position(column)]
-                except DataError as error:
-                    misfits.append(str(error))
-                    continue
-                remedy = f"--column {inputs[column]}=" if column in inputs else "--keep "
-                misfits.append(
-                    f"the column {quoted(column)} is spelt {quoted(actual)} here; export with "
-                    f"{remedy}{actual}"
-                )
-        return misfits
+        folded, names = self.database.dialect.folded, self.names.names
+        options = dict.fromkeys(self.scorer.options.keep, "--keep ")
+        options |= {column: f"--column {item.name}=" for item, column in self.columns.items()}
+        for column, option in options.items():
+            try:
+                if folded(column) not in map(folded, names):
+                    actual = names[self.names.position(column)]
+                    spelt = f"the column {quoted(column)} is spelt {quoted(actual)} here"
+                    yield f"{spelt}; export with {option}{actual}"
+            except DataError as error:
+                yield str(error)
 
-    def _type_misfits(self) -> list[str]:
-        misfits = []
-        places = {item: self.names.position(column) for item, column in self.columns.items()}
-        rows = first_rows(self.relation, list(places.values()))
-        for item, index in places.items():
+    def _type_misfits(self) -> Iterator[str]:
+        places = list(map(self.names.position, self.columns.values()))
+        rows = first_rows(self.relation, places)
+        for item, index in zip(self.columns, places):
             try:
                 rows.column_as(index, item, exact=True)
             except DataError as error:
-                misfits.append(str(error))
-        return misfits
+                yield str(error)
 
     def _spelling_misfits(self) -> Iterator[str]:
         """Text that is probably a misspelt known value. Comparing answers would not show it."""
@@ -122,26 +109,26 @@ class OwnTable:
                     f"the rules know: {listed(map(quoted, known), 3)}"
                 )
 
-    def _score(self, oracle: Oracle, source: str, n_rows: int, step: int, is_own: bool) -> int:
+    def _score(self, source: str, n_rows: int, step: int, is_own: bool) -> int:
         """Compare every so many rows of a source, and return how many that was."""
-        run, n_wanted, n_scored = self.run, math.ceil(n_rows / step), 0
+        result, n_wanted, n_scored = self.result, math.ceil(n_rows / step), 0
         for query in self.scorer.queries:
-            is_first, earlier = query is self.scorer.queries[0], run.n_mismatches
+            is_first, earlier = query is self.scorer.queries[0], result.n_mismatches
             n_back = total = 0
             try:
                 for frame in self._frames(query, source, step, is_own):
-                    numbers = self._compare(oracle, query, frame, is_own, is_first)
+                    numbers = self._compare(query, frame, is_own, is_first)
                     n_back, total = n_back + len(numbers), total + sum(numbers)
             except (DatabaseError, DataError) as error:
-                run.misfits.append(f"the scorer fails on its rows: {error}")
+                self.misfits.append(f"the scorer fails on its rows: {error}")
                 break
             n_scored = n_back if is_first else n_scored
             if (n_back, total) != (n_wanted, n_wanted + step * math.comb(n_wanted, 2)):
                 back = f"{n_back:,} came back for {n_wanted:,}"
-                run.misfits.append(f"the scorer loses or doubles rows: {back}")
-            if run.n_mismatches > earlier or n_back != n_wanted:
+                self.misfits.append(f"the scorer loses or doubles rows: {back}")
+            if result.n_mismatches > earlier or n_back != n_wanted:
                 break
-        run.n_rows += n_scored
+        result.n_rows += n_scored
         return n_scored
 
     def _frames(self, query: SavedSql, source: str, step: int, is_own: bool) -> Iterator[Frame]:
@@ -164,25 +151,20 @@ class OwnTable:
         else:  # a cursor of DuckDB's would not see a temporary table
             yield fetch_rows(scored, everything, selection(scored, everything))
 
-    def _compare(
-        self, oracle: Oracle, query: SavedSql, frame: Any, is_own: bool, is_first: bool
-    ) -> Sequence[int]:
+    def _compare(self, query: SavedSql, frame: Any, is_own: bool, is_first: bool) -> Sequence[int]:
         """Returns the numbers of the frame's rows."""
         inputs = list(self.columns)
         cells = (frame.column_as(at, item, exact=True) for at, item in enumerate(inputs, 1))
         given = list(rows_of(Table(tuple(cells), frame.n_rows)))
         marked = list(map(self.options.marked, inputs))
         read = [as_read(marked, row) for row in given]
-        if is_own and is_first:
-            for item in (item for item in inputs if item.kind is Kind.TEXT):
-                self.texts[item].update(t for row in read if (t := row[item.name]) is not None)
+        for item, counts in self.texts.items() if is_own and is_first else ():
+            counts.update(text for row in read if (text := row[item.name]) is not None)
         results = zip(*(frame.cells[at] for at in range(len(inputs) + 1, len(frame.names))))
-        cases = oracle.cases(given, read, is_new=is_first)
-        for case, result in zip(cases, results):
-            place = self.relation.shown if is_own else "a witness in its column types"
-            self.run.compare(oracle, case._replace(place=place), [reply(query, result)])
-        numbers: Sequence[int] = frame.cells[0]
-        return numbers
+        place = self.relation.shown if is_own else "a witness in its column types"
+        for case, result in zip(self.run.oracle.cases(given, read, is_new=is_first), results):
+            self.run.compare(case._replace(place=place), [reply(query, result)])
+        return list(frame.cells[0])
 
     def _typed(self, witnesses: Sequence[Row]) -> dict[str, Values]:
         """The witnesses as the table's columns would hold them, rounded down and rounded up."""
@@ -193,11 +175,8 @@ class OwnTable:
         for (item, column), column_type in zip(columns.items(), types.values()):
             if item.kind is Kind.TEXT:
                 column_type += _collation(self.relation, column)
-            cells = [
-                _cell(item.kind, value, column_type, database.dialect.name, is_up)
-                for is_up in (False, True)
-                for value in (row[item.name] for row in witnesses)
-            ]
+            held = partial(_cell, item.kind, column_type.lower(), database.dialect.name)
+            cells = [held(row[item.name], is_up) for is_up in (False, True) for row in witnesses]
             distinct = [c for c in dict.fromkeys(cells) if c is not None and database.holds(c)]
             storable = set(_storable(database, column_type, distinct))
             typed.append(Values(column_type, [c if c in storable else None for c in cells]))
@@ -222,12 +201,11 @@ def _collation(relation: Relation, column: str) -> str:
 
 
 def _cell(
-    kind: Kind, value: Value | None, column_type: str, engine: str, is_up: bool
+    kind: Kind, column_type: str, engine: str, value: Value | None, is_up: bool
 ) -> Value | None:
     """The nearest value, on one side, that a column of this type holds. Text loads exactly."""
     if value is None or isinstance(value, str):
         return value
-    column_type = column_type.lower()
     if kind is Kind.DATE:
         day = str(natural(kind, value))
         if not re.match("timestamp|datetime", column_type):
@@ -236,13 +214,11 @@ def _cell(
         return f"{day} 23:59:59.{nines}".rstrip(".") if is_up else f"{day} 00:00:00"
     if column_type.startswith("bool"):
         return bool(value > 0 if is_up else value >= 1)
-    is_whole = re.match(r"[a-z]*int(eger)?\b|bit|year", column_type)
-    if is_whole or re.match("decimal|numeric", column_type):
+    if re.match(r"[a-z]*int(eger)?\b|bit|year", column_type):
+        return (math.ceil(value) if is_up else math.floor(value)) if abs(value) < 2**63 else None
+    if re.match("decimal|numeric", column_type):
         if not abs(value) < 1e38:
             return None
-        if is_whole:
-            whole = math.ceil(value) if is_up else math.floor(value)
-            return whole if abs(whole) < 2**63 else None
         exact, scale = Decimal(repr(value)), re.search(r", ?(\d+)\)", column_type)
         rounding = Context(120, ROUND_CEILING if is_up else ROUND_FLOOR)
         return f"{rounding.quantize(exact, Decimal(f'1e-{scale[1]}')) if scale else exact:f}"

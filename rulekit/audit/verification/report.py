@@ -52,16 +52,18 @@ class TableResult:
         return f"{rows}, and {counted(self.n_witnesses, 'witness row')} in its column types"
 
 
-@dataclass(frozen=True)
+@dataclass
 class EngineResult:
+    """What one scorer has got right and wrong."""
+
     engine: str
     version: str
     scorer: str | None  # the file, unless the scorer was exported for this run
     compared: tuple[str, ...]
-    n_rows: int
-    n_skipped: int  # rows with a value that the engine cannot store
-    n_mismatches: int
-    mismatches: tuple[Mismatch, ...]  # the first of them, wrong predictions first
+    n_rows: int = 0
+    n_skipped: int = 0  # rows with a value that the engine cannot store
+    n_mismatches: int = 0
+    mismatches: tuple[Mismatch, ...] = ()  # the first of them, wrong predictions first
     stale: bool = False  # the file was exported from other rules
     edited: bool = False  # its text is not what an export gives now
     table: TableResult | None = None
@@ -125,11 +127,8 @@ class Verification(Report):
         return {"passed": self.passed, "verdict": self.verdict, **super().to_dict()}
 
     def __str__(self) -> str:
-        data = f" and {counted(self.n_data_rows, 'row')} of data" if self.n_data_rows else ""
         lines = [f"Rules with fingerprint {self.fingerprint}"]
-        tried = f"{counted(self.n_witnesses, 'witness row')}{data}"
-        if self.n_witnesses:
-            lines.append(f"Tried on {tried}")
+        lines += [f"Tried on {self._rows}"] if self.n_witnesses else []
         if self.coverage.rules:
             lines.append(f"Covered {self.coverage}")
         if self.n_near_ties:
@@ -142,21 +141,23 @@ class Verification(Report):
     def verdict(self) -> str:
         """What was verified, on which engines and on which rows; or what failed."""
         engines = [e for e in self.engines if e.passed == self.passed]
-        file, names = (
-            engines[0].scorer,
-            listed((e.engine.partition(" at ")[0] for e in engines), None),
-        )
+        file, names = engines[0].scorer, listed((e.engine.split(" at ")[0] for e in engines), None)
         fresh = "a fresh export" if len(engines) == 1 else "fresh exports"
         what = f"{file} on {names}" if file else f"{fresh} for {names}"
         if not self.passed:
             return f"NOT verified: {what}."
-        rows = [counted(self.n_witnesses, "witness row")] if self.n_witnesses else []
-        rows += [f"{counted(self.n_data_rows, 'row')} of data"] if self.n_data_rows else []
         tables = dict.fromkeys(str(e.table) for e in engines if e.table)
-        on = "; on ".join(filter(None, [listed(rows), *tables]))
+        on = "; on ".join(filter(None, [self._rows, *tables]))
         if engines[0].n_other_reasons is not None:
             return f"Verified but for its reasons, which need a new export: {what}, on {on}."
         return f"Verified: {what}, on {on}.{'' if file else ' No saved file was checked.'}"
+
+    @property
+    def _rows(self) -> str:
+        rows = [counted(self.n_witnesses, "witness row")] if self.n_witnesses else []
+        return listed(
+            rows + [f"{counted(self.n_data_rows, 'row')} of data"] * bool(self.n_data_rows)
+        )
 
 
 def _part_text(value: Part) -> str:

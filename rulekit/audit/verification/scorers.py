@@ -11,14 +11,7 @@ from rulekit.databases.dialects import NAMES
 from rulekit.errors import DatabaseError, RulekitError, SettingError, suggestion
 from rulekit.export.sql import to_sql
 from rulekit.export.sql.saved import ROW_NUMBER, SavedSql, read_saved
-from rulekit.export.targets import (
-    TARGETS,
-    ExportedScorer,
-    Given,
-    Reply,
-    Target,
-    target_named,
-)
+from rulekit.export.targets import TARGETS, ExportedScorer, Given, Reply, Target, target_named
 from rulekit.language.parser import read_source
 from rulekit.language.program import Program
 from rulekit.language.values import Kind

@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 from rulekit.audit.trials import MeteredInterpreter
-from rulekit.audit.verification.coverage import BlockGoals, Goal
+from rulekit.audit.verification.goals import BlockGoals, Goal
 from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.rules import Rule, Test
@@ -37,6 +37,13 @@ _MOST_COMBINATIONS = 10_000
 # The most rows for one goal in a member of an ensemble, and the most that are tried for it.
 _VARIETY = 16
 _MOST_TRIALS = 600
+# For a cut on a named number: the rows to draw, and the pairs to find on either side of it.
+_DRAWS, _PAIRS = 60, 4
+_HALVINGS = 20  # leaves rows on either side of a decision well clear of the margin for near ties
+
+
+def _rows_needed(block: Block) -> int:
+    return _ROWS_FOR_A_TEST * len(block.tests) + 1
 
 
 def _usual_sizes(program: Program, n_inputs: int) -> tuple[int, int]:
@@ -48,6 +55,18 @@ def _usual_sizes(program: Program, n_inputs: int) -> tuple[int, int]:
     return rows, min(rows, max(_FEWEST_ROWS, int(_SPARE_SECONDS / each)))
 
 
+class _Forced(MeteredInterpreter):
+    """Answers as if one block's outcome were another."""
+
+    block: Block | None = None
+    outcome = 0
+
+    def first_match(self, block: Block, values: Mapping[str, Value | None]) -> tuple[Rule, int]:
+        if block is not self.block:
+            return super().first_match(block, values)
+        return block.rules[block.is_leaf.nonzero()[0][self.outcome]], self.outcome
+
+
 class Witnesses:
     """`rows` are the witnesses. `goals` has, for each block in use, what was learned of it."""
 
@@ -57,16 +76,16 @@ class Witnesses:
         self.program, self.inputs = program, inputs_for(program, emit)
         usual = _usual_sizes(program, len(self.inputs))
         most_rows, most_trials = (most_rows, most_rows) if most_rows else usual
-        self.most_rows = most_rows
-        self.generator = RowGenerator(self.inputs, [program], closed=False)
-        self.ordinary = self.generator.ordinary
-        self.search, self.budget = RowSearch(program, self.generator, emit), Budget(most_trials)
+        self.most_rows, self.generator = most_rows, RowGenerator(self.inputs, [program], False)
+        self.interpreter = MeteredInterpreter(program, emit, cost=1)
+        self.forced = _Forced(program, emit, cost=1)
+        # A row that is tried takes one step of `budget`, which is the present search's share.
+        self.trials = self.budget = Budget(most_trials)
         self.searching = Budget(_SEARCH_STEPS * max(most_rows // _USUAL_ROWS, 1))
         self._rows: dict[tuple[Value | None, ...], Row] = {}
         self.goals: list[BlockGoals] = []
-        needed = program.needed | program.needed_by(emit)
-        blocks = [b for b in program.all_blocks if b.name is None or b.name in needed]
-        blocks = [program.guard, *blocks] if program.guard else blocks
+        needed = {None, *program.needed, *program.needed_by(emit)}
+        blocks = [b for b in (program.guard, *program.all_blocks) if b and b.name in needed]
         self._add_general_rows(most_rows // 4 if blocks else most_rows)
         if any(block.name for block in blocks):
             self._add(*self.generator.combinations(blocks, min(most_rows // 4, _MOST_COMBINATIONS)))
@@ -74,7 +93,7 @@ class Witnesses:
         with progress("building rows", len(blocks)) as advance:
             for block in blocks:
                 room = (most_rows - len(self._rows)) / wanted
-                self._add_block(block, room, self.budget.steps // wanted)
+                self._add_block(block, room, self.trials.steps // wanted)
                 wanted -= _rows_needed(block)
                 advance(1)
 
@@ -98,24 +117,28 @@ class Witnesses:
     def _add_general_rows(self, spare: int) -> None:
         """Extreme values of each input, rows at random, and rows at the edge of a decision."""
         program, random, draw = self.program, self.generator.random, self.generator.draw
-        self._add(self.ordinary, dict.fromkeys(self.ordinary))
-        bases = [self.ordinary, *(draw() for _ in range(_BASE_ROWS if program.steps else 0))]
+        ordinary = self.generator.ordinary
+        self._add(ordinary, dict.fromkeys(ordinary))
+        bases = [ordinary, *(draw() for _ in range(_BASE_ROWS if program.steps else 0))]
         changes = [(b, i.name, value) for b in bases for i in self.inputs for value in extremes(i)]
         for base, name, value in random.sample(changes, min(len(changes), spare // 2)):
             self._add(base | {name: value})
         drawn = [draw() for _ in range(min(_RANDOM_ROWS, spare // 4))]
         self._add(*drawn)
-        if program.block is None and program.output.classes:
-            budget = self.budget.share(2)
-            for pair in pairwise(drawn):
-                self._add(*self.search.decision_between(*pair, budget))
+        self.budget = self.trials.share(2)
+        with suppress(OutOfBudget):
+            for one, other in pairwise(
+                drawn if program.output.classes and not program.block else ()
+            ):
+                if self._label(one) != self._label(other):
+                    self._add(*self.generator.edge(one, other, self._label, _HALVINGS))
 
     def _add_block(self, block: Block, room: float, trials: int) -> None:
         """`room` and `trials` are the rows to keep and to try, for each that the block needs."""
         goals = BlockGoals(self.program, block, self.searching)
         stop = len(self._rows) + room * _rows_needed(block)
         self.goals.append(goals)
-        self.search.forced.block = block
+        self.forced.block = block
         for goal in goals.of_rules(room):
             if block.name is None or block.name in self.program.value_names:
                 self._add_plainly(goals.space, goal)
@@ -125,86 +148,36 @@ class Witnesses:
             # Exports turn a long list into a tree, whose tests have other rows to part.
             for tree, _ in (nest(self.program, block, keep) for keep in ("rule", "label")):
                 if tree is not block:
-                    goals, spare = (
-                        BlockGoals(self.program, tree, self.searching),
-                        stop - len(self._rows),
-                    )
-                    for goal in goals.of_rules(spare / _rows_needed(tree)):
+                    goals = BlockGoals(self.program, tree, self.searching)
+                    for goal in goals.of_rules((stop - len(self._rows)) / _rows_needed(tree)):
                         self._add_plainly(goals.space, goal)
 
     def _add_plainly(self, space: Space, goal: Goal) -> None:
         if self._tests_numbers(goal):
-            budget = Budget(_MOST_TRIALS, self.budget)
-            self._add(*self.search.rows_for(space, goal._replace(outcomes=None), 1, budget))
+            self.budget = Budget(_MOST_TRIALS, self.trials)
+            self._add(*self._rows_for(space, goal._replace(outcomes=None), 1))
         else:
             self._add(self.generator.example(space, goal.box) | goal.values)
 
     def _add_for_member(self, space: Space, goal: Goal, variety: int, trials: int) -> None:
         """Other members of an ensemble can mask this one's outcome, so it gets varied rows."""
-        each, budget = max(variety // 2, 1), Budget(min(trials, _MOST_TRIALS), self.budget)
-        rows = self.search.rows_for(space, goal, each, budget)
+        each, self.budget = max(variety // 2, 1), Budget(min(trials, _MOST_TRIALS), self.trials)
+        rows = self._rows_for(space, goal, each)
         if variety > 1 and goal.tried is not None:
-            rows += self.search.rows_for(space, Goal(goal.tried, goal.values), each, budget)
+            rows += self._rows_for(space, Goal(goal.tried, goal.values), each)
         if not rows and self._tests_numbers(goal):
             self._add_plainly(space, goal)
         else:
             self._add(*rows or [self.generator.draw_in(space, goal.box) | goal.values])
 
     def _tests_numbers(self, goal: Goal) -> bool:
-        return not goal.box.keys() <= self.ordinary.keys()
+        return not goal.box.keys() <= self.generator.inputs.keys()
 
-
-def _rows_needed(block: Block) -> int:
-    return _ROWS_FOR_A_TEST * len(block.tests) + 1
-
-
-# For a cut on a named number: the rows to draw, and the pairs to find on either side of it.
-_DRAWS, _PAIRS = 60, 4
-# This leaves rows on either side of a decision well clear of the margin for near ties.
-_HALVINGS = 20
-
-
-class _Forced(MeteredInterpreter):
-    """Answers as if one block's outcome were another."""
-
-    block: Block | None = None
-    outcome = 0
-
-    def first_match(self, block: Block, values: Mapping[str, Value | None]) -> tuple[Rule, int]:
-        if block is not self.block:
-            return super().first_match(block, values)
-        return block.rules[block.is_leaf.nonzero()[0][self.outcome]], self.outcome
-
-
-class RowSearch:
-    """Finds rows by trial. A row takes one step of a call's budget, and what is found is kept."""
-
-    def __init__(self, program: Program, generator: RowGenerator, emit: Sequence[str]) -> None:
-        self.generator = generator
-        self.interpreter, self.forced = (
-            MeteredInterpreter(program, emit, cost=1),
-            _Forced(program, emit, cost=1),
-        )
-        self.budget = Budget(0)
-
-    def decision_between(self, one: Row, other: Row, budget: Budget) -> tuple[Row, ...]:
-        """Two close rows with different labels, if these two have different labels."""
-
-        def label(row: Row) -> Hashable:
-            return self._run(row).prediction
-
-        self.budget = budget
-        with suppress(OutOfBudget):
-            if label(one) != label(other):
-                return self.generator.edge(one, other, label, _HALVINGS)
-        return ()
-
-    def rows_for(self, space: Space, goal: Goal, variety: int, budget: Budget) -> list[Row]:
+    def _rows_for(self, space: Space, goal: Goal, variety: int) -> list[Row]:
         """Up to `variety` rows that meet a goal, no two with the same values for the steps.
 
         If the goal has outcomes, the first row is one whose label they decide, where there is one.
         """
-        self.budget = budget
         found: dict[str, Row] = {}
         deciding: list[Row] = []
         near: list[Row] = []
@@ -248,6 +221,9 @@ class RowSearch:
             self.forced.outcome = outcome
             labels.add(self.forced.answer(row, self.budget).prediction)
         return len(labels) > 1
+
+    def _label(self, row: Row) -> Hashable:
+        return self._run(row).prediction
 
     def _run(self, row: Row) -> Answer:
         return self.interpreter.answer(row, self.budget)
