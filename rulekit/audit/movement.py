@@ -1,17 +1,17 @@
 """The rows of a table that two programs answer differently, and how each fares on its labels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from rulekit.audit.messages import Prediction, answer_of, answer_text, first_few, rule_text, shown
+from rulekit.audit.swaps import Swap, SwapSet
 from rulekit.language.program import Output, Program
-from rulekit.language.spelling import plain
 from rulekit.language.values import Label
 from rulekit.runtime.scoring import Scorer
-from rulekit.statistics import Interval, auc_change, effective_rows, ratio, squared, wilson
+from rulekit.statistics import auc_change, effective_rows, ratio, squared, wilson
 from rulekit.table.data import ColumnData
 from rulekit.table.frames import Frame
 from rulekit.table.labels import answer_kind, event_among, numbers_of
@@ -23,62 +23,13 @@ from rulekit.table.reading import (
     row_weights,
 )
 from rulekit.wording import (
-    UNDEFINED,
-    Columns,
-    column_table,
-    count,
     counted,
-    defined_columns,
     listed,
     paragraphs,
     percent,
 )
 
-_MOST_SWAPS, _MOST_MOVES, _MOST_ROW_NUMBERS = 60, 1_000, 100_000
-
-
-@dataclass(frozen=True)
-class Swap:
-    old: Label | None  # None is no answer
-    new: Label | None
-    rows: float
-    share: float  # of all the rows, by weight
-    event_rate: float | None = None  # among those that have a label
-    interval: Interval | None = None  # 95%
-
-
-@dataclass(frozen=True)
-class SwapSet:
-    """A table's rows by their old and new label, grade or decision."""
-
-    name: str  # of the output, or of a named text
-    swaps: tuple[Swap, ...]  # in the order of the values, with the rows that stay
-
-    @property
-    def n_moved(self) -> float:
-        return sum(swap.rows for swap in self.swaps if swap.old != swap.new)
-
-    def listed(self) -> list[Swap]:
-        largest = set(sorted(self.swaps, key=lambda swap: -swap.rows)[:_MOST_SWAPS])
-        return [swap for swap in self.swaps if swap in largest]
-
-    def columns(self, write: Callable[[Swap], str]) -> Columns:
-        """`write` gives the text of an event rate."""
-        swaps = self.listed()
-        columns = {
-            "Was": [_value_text(swap.old) for swap in swaps],
-            "Is now": ["the same" if s.old == s.new else _value_text(s.new) for s in swaps],
-            "Rows": [count(swap.rows) for swap in swaps],
-            "Share": [percent(swap.share) for swap in swaps],
-            "Event rate": [write(swap) if swap.interval else UNDEFINED for swap in swaps],
-        }
-        return defined_columns(columns)
-
-    def __str__(self) -> str:
-        rest = len(self.swaps) - _MOST_SWAPS
-        smaller = f"\n  and {rest:,} smaller moves, which --json lists" if rest > 0 else ""
-        table = column_table(self.columns(_rate_text))
-        return f"Moves of {plain(self.name)}: {count(self.n_moved)} moved\n{table}{smaller}"
+_MOST_MOVES, _MOST_ROW_NUMBERS = 1_000, 100_000
 
 
 @dataclass(frozen=True)
@@ -310,12 +261,3 @@ class ScoredTable:
 def _rule_with(rule: str, answer: Prediction) -> str:
     text = answer_text(answer)
     return f"rule {rule_text(rule)} {text if isinstance(answer, str) else f'({text})'}"
-
-
-def _value_text(value: Label | None) -> str:
-    return "no answer" if value is None else plain(value)
-
-
-def _rate_text(swap: Swap) -> str:
-    low, high = swap.interval or (0, 1)
-    return f"{percent(swap.event_rate)} ({low * 100:.1f} to {high * 100:.1f})"

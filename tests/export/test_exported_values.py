@@ -8,7 +8,6 @@ from hypothesis import given, reject, settings
 
 import rulekit
 from rulekit.audit.verification.comparing import Oracle, ScorerRun
-from rulekit.audit.verification.coverage import CoverageTracker
 from rulekit.audit.verification.scorers import SqlScorer
 from rulekit.errors import UnsupportedError
 from rulekit.export.python import PythonScorer, to_python
@@ -22,9 +21,9 @@ from tests.support.programs import edge_rows, programs_with_values, values_of
 
 def assert_agrees(program, scorer):
     assert set(values_of(program)) <= set(scorer.gives)
-    oracle, run = Oracle(program, CoverageTracker(program, []), [scorer]), ScorerRun(scorer)
-    run.run(oracle, oracle.cases(edge_rows(program, 30), is_new=False))
-    assert not run.n_mismatches, f"{[*run.serious, *run.minor][0]}\n{to_text(program)}"
+    run = ScorerRun(oracle := Oracle(program, [scorer]), scorer)
+    run.run(oracle.cases(edge_rows(program, 30), is_new=False))
+    assert not run.result.n_mismatches, f"{run.result.mismatches[0]}\n{to_text(program)}"
 
 
 @settings(max_examples=40)

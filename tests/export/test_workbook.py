@@ -6,7 +6,6 @@ from hypothesis import given, settings
 
 import rulekit
 from rulekit.audit.verification.comparing import Oracle
-from rulekit.audit.verification.coverage import CoverageTracker
 from rulekit.audit.verify import verify
 from rulekit.errors import UnsupportedError
 from rulekit.export.targets import export
@@ -45,7 +44,7 @@ def faults_of(exports, folder, n_rows):
     runs = []
     for program, content in exports:
         scorer = WorkbookScorer(program, content, folder)
-        oracle = Oracle(program, CoverageTracker(program, []), [scorer])
+        oracle = Oracle(program, [scorer])
         cases = oracle.cases(edge_rows(program, 4 * n_rows), is_new=False)
         runs.append((scorer, oracle, [case for case in cases if scorer.holds(case.row)][:n_rows]))
     saved = recalculated([s.with_rows([c.row for c in cases]) for s, _, cases in runs], folder)

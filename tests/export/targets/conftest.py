@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 
 from rulekit.audit.verification.comparing import Oracle, ScorerRun
-from rulekit.audit.verification.coverage import CoverageTracker
 from rulekit.language.printer import to_text
 from tests.support import pypmml
 from tests.support.needs import require
@@ -41,13 +40,10 @@ class Target:
         found = []
         with self.chain.run_all([(program, text) for program, text, _ in cases]) as scorers:
             for scorer, (program, _, rows) in zip(scorers, cases):
-                oracle, trial = (
-                    Oracle(program, CoverageTracker(program, []), [scorer]),
-                    ScorerRun(scorer),
-                )
-                trial.run(oracle, oracle.cases(rows, is_new=False))
-                assert trial.n_rows == len(rows)
-                found.append([*trial.serious, *trial.minor])
+                trial = ScorerRun(oracle := Oracle(program, [scorer]), scorer)
+                trial.run(oracle.cases(rows, is_new=False))
+                assert trial.result.n_rows == len(rows)
+                found.append(list(trial.result.mismatches))
         return found
 
     def assert_agrees(self, cases):
