@@ -178,6 +178,11 @@ class Block:
         return np.append(self.depth[1:] <= self.depth[:-1], True)
 
     @cached_property
+    def first_outcome(self) -> np.ndarray:
+        """For each rule, its own outcome's index, or else that of the first inside it."""
+        return np.asarray(np.cumsum(self.is_leaf) - self.is_leaf)
+
+    @cached_property
     def next_rule(self) -> np.ndarray:
         """For each rule, the one to try when it does not match. Meaningless for an `else`."""
         by_depth = np.argsort(self.depth, kind="stable").astype(np.int32)

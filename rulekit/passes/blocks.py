@@ -7,7 +7,7 @@ indices, so a block is lowered in the same way whatever it gives.
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -20,14 +20,8 @@ from rulekit.language.values import Value
 # A list of up to this many rules is exported as it is written, and a longer one as a tree.
 SHORT_LIST = 30
 
-_PAIRS = (
-    (Op.LT, Op.GE),
-    (Op.LE, Op.GT),
-    (Op.EQ, Op.NE),
-    (Op.IN, Op.NOT_IN),
-    (Op.MISSING, Op.PRESENT),
-)
-OPPOSITE = {**dict(_PAIRS), **{second: first for first, second in _PAIRS}}  # all but the ranges
+OPPOSITE = {Op.LT: Op.GE, Op.LE: Op.GT, Op.EQ: Op.NE, Op.IN: Op.NOT_IN, Op.MISSING: Op.PRESENT}
+OPPOSITE |= {second: first for first, second in OPPOSITE.items()}  # a range has none
 
 
 class Leaf(NamedTuple):
@@ -55,6 +49,7 @@ class LoweredBlock:
         self.name, self.subjects, self.n_outcomes = source.name, source.subjects, source.n_outcomes
         self.outcomes = np.arange(source.n_outcomes) if outcomes is None else outcomes
         self.root = 0 if len(source.tests) else ~0
+        self._is_branch = np.diff(source.first_test) > 0
         self._nested: dict[str, LoweredBlock] = {}
 
     @property
@@ -79,16 +74,12 @@ class LoweredBlock:
         holds = tests.or_missing | (tests.op == Op.MISSING)
         defaults = [getattr(named.get(name), "default", None) for name in tests.subjects]
         if any(default is not None for default in defaults):
-            numbers = np.array([None if isinstance(d, str) else d for d in defaults], np.float64)
-            holds |= _passing_cuts(tests, numbers[tests.subject])
-            others, which = distinct_tests(tests)
-            passing = [t.holds(None, self.program.subject(t.subject).default) for t in others]
-            holds[~tests.is_cut] = np.array(passing, bool)[which]
+            holds |= _holding(tests, defaults) & ~tests.is_gap
         return replace(tests, or_missing=holds)
 
     @cached_property
     def _guarded(self) -> Block:
-        return with_codes_kept_out(self.program, self.source)
+        return _with_codes_kept_out(self.program, self.source)
 
     @property
     def test_branches(self) -> np.ndarray:
@@ -105,7 +96,7 @@ class LoweredBlock:
     def links(self) -> np.ndarray:
         """(branches, 2): where a row goes if it fails the branch, and if it passes."""
         is_leaf, is_branch = self.source.is_leaf, self._is_branch
-        leaf, n_rules = ~self._first_leaf, len(is_leaf)
+        leaf, n_rules = ~self.source.first_outcome, len(is_leaf)
         # An `else` that opens a block does nothing itself: go on to the first rule that does.
         acts = np.where(is_branch | is_leaf, np.arange(n_rules), n_rules)
         acting = np.minimum.accumulate(acts[::-1])[::-1]
@@ -116,34 +107,21 @@ class LoweredBlock:
     @cached_property
     def first_leaves(self) -> np.ndarray:
         """(branches, 2): the first leaf down each link. The passing side's leaves come first."""
-        first = self._first_leaf
+        first = self.source.first_outcome
         return np.column_stack([first[self.source.next_rule], first])[self._is_branch]
-
-    @cached_property
-    def _is_branch(self) -> np.ndarray:
-        return np.asarray(self.source.first_test[1:] > self.source.first_test[:-1])
-
-    @cached_property
-    def _first_leaf(self) -> np.ndarray:
-        return np.asarray(np.cumsum(self.source.is_leaf) - self.source.is_leaf)
 
     def tree(self, labels: Sequence[str] | None = None) -> Branch | Leaf:
         """The branches as objects. One between two outcomes with the same label is left out."""
-        nodes: dict[int, Branch | Leaf] = {
-            ~n: Leaf(o) for n, o in enumerate(self.outcomes.tolist())
-        }
+        nodes: dict[int, Branch | Leaf] = {}
+        nodes |= {~leaf: Leaf(outcome) for leaf, outcome in enumerate(self.outcomes.tolist())}
         for branch, (failed, passed) in reversed(list(enumerate(self.links.tolist()))):
             yes, no = nodes.pop(passed), nodes.pop(failed)
-            if (
-                labels
-                and isinstance(yes, Leaf)
-                and isinstance(no, Leaf)
-                and labels[yes.outcome] == labels[no.outcome]
-            ):
-                nodes[branch] = yes
-            else:
-                nesting = max(yes.nesting, no.nesting) + (yes.nesting == no.nesting)
-                nodes[branch] = Branch(self.conditions[branch], yes, no, nesting)
+            match yes, no:
+                case Leaf(one), Leaf(other) if labels and labels[one] == labels[other]:
+                    nodes[branch] = yes
+                case _:
+                    nesting = max(yes.nesting, no.nesting) + (yes.nesting == no.nesting)
+                    nodes[branch] = Branch(self.conditions[branch], yes, no, nesting)
         return nodes[self.root]
 
     def outcome_for(self, values: Mapping[str, Value | None]) -> int:
@@ -154,47 +132,47 @@ class LoweredBlock:
         return int(self.outcomes[~link])
 
 
-def with_codes_kept_out(program: Program, block: Block) -> Block:
+def _with_codes_kept_out(program: Program, block: Block) -> Block:
     """Add `not in` its special codes after each cut or range that would take one for a number."""
-    tests, operands = block.tests, list(block.tests.operands)
-    guard = np.full(len(tests), -1, np.int32)  # the operand of the test to add
-    for s, name in enumerate(tests.subjects):
-        if not (codes := getattr(program.named.get(name), "special", ())):
-            continue
-        own = np.flatnonzero((tests.subject == s) & (tests.op <= Op.LE_LE))
-        cuts = tests[own]
-        ranges, which = distinct_tests(cuts)
-        for code in codes:
-            takes = _passing_cuts(cuts, np.float64(code))
-            takes[cuts.is_range] = np.array([test.holds(code) for test in ranges], bool)[which]
-            guard[own[takes & (own < _caught_at(block, name, code))]] = len(operands)
-        operands.append(codes if codes[1:] else codes[0])
-    if not (is_guarded := guard >= 0).any():
+    tests = block.tests
+    codes = [getattr(program.named.get(name), "special", ()) for name in tests.subjects]
+    is_guarded = np.zeros(len(tests), bool)
+    for values in zip_longest(*codes):
+        stops = [_caught_at(block, *pair) for pair in zip(tests.subjects, values)]
+        is_reached = np.arange(len(tests)) < np.array(stops)[tests.subject]
+        is_guarded |= _holding(tests, values) & is_reached & (tests.op <= Op.LE_LE)
+    if not is_guarded.any():
         return block
     ends = np.cumsum(1 + is_guarded, dtype=np.int32)
     wider, added = tests[np.repeat(np.arange(len(tests)), 1 + is_guarded)], ends[is_guarded] - 1
-    ops = np.array([Op.NOT_IN if isinstance(o, tuple) else Op.NE for o in operands], np.uint8)
-    wider.op[added], wider.operand[added] = ops[guard[is_guarded]], guard[is_guarded]
-    wider.or_missing[added] = True
+    subject = wider.subject[added]
+    wider.op[added] = np.array([Op.NOT_IN if own[1:] else Op.NE for own in codes])[subject]
+    wider.operand[added], wider.or_missing[added] = len(tests.operands) + subject, True
+    operands = (*tests.operands, *(own[0] if len(own) == 1 else own for own in codes))
     first_test = np.append(0, ends)[block.first_test]
-    return replace(block, tests=replace(wider, operands=tuple(operands)), first_test=first_test)
+    return replace(block, tests=replace(wider, operands=operands), first_test=first_test)
 
 
-def _caught_at(block: Block, name: str, code: float) -> int:
+def _caught_at(block: Block, name: str, code: float | None) -> int:
     """The test of a short list that no row with this code gets past, as in a card's bands."""
-    for r, rule in enumerate(
-        block.rules if block.is_flat and len(block.depth) <= SHORT_LIST else ()
-    ):
+    if code is None:
+        return 0
+    is_short = len(block.depth) <= SHORT_LIST and block.is_flat
+    for r, rule in enumerate(block.rules if is_short else ()):
         match rule.tests:
             case (test,) if test.subject == name and not test.op.is_ordered and test.holds(code):
                 return int(block.first_test[r])
     return len(block.tests)
 
 
-def _passing_cuts(tests: TestArrays, x: np.ndarray | np.float64) -> np.ndarray:
-    """Which of the tests are cuts that hold on this number, or each on its own."""
+def _holding(tests: TestArrays, values: Sequence[Value | None]) -> np.ndarray:
+    """Which of the tests hold, given a value for each of their subjects."""
+    x = np.array([None if isinstance(v, str) else v for v in values], np.float64)[tests.subject]
     passes = x < tests.cut, x <= tests.cut, x > tests.cut, x >= tests.cut
-    return np.select([tests.op == op for op in CUT_OPS], passes, False)
+    holds = np.select([tests.op == op for op in CUT_OPS], passes, False)
+    (others, which), value_of = distinct_tests(tests), dict(zip(tests.subjects, values))
+    holds[~tests.is_cut] = np.array([t.holds(value_of[t.subject]) for t in others], bool)[which]
+    return holds
 
 
 def negated(test: Test) -> Test:
@@ -204,10 +182,7 @@ def negated(test: Test) -> Test:
 
 def distinct_tests(tests: TestArrays) -> tuple[list[Test], np.ndarray]:
     """The different tests other than cuts, and which of them each such test is."""
-    is_other = ~tests.is_cut
-    if not is_other.any():
-        return [], np.empty(0, int)
-    others = tests[is_other]
+    others = tests[~tests.is_cut]
     key = others.operand.astype(np.int64) * len(tests.subjects) + others.subject
     key = (key * len(Op) + others.op) * 2 + others.or_missing
     _, first, which = np.unique(key, return_index=True, return_inverse=True)

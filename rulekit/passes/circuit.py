@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import reduce
+from itertools import product
+from operator import add
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -117,9 +119,8 @@ def node_with_bounds(do: Do, operands: tuple[int, ...], detail: object, nodes: l
         low, high = (low if low > -LARGEST else -LARGEST), (high if high < LARGEST else LARGEST)
     gaps = [operand.may_be_missing for operand in known]
     inherited = all(gaps) if do is Do.COALESCE else any(gaps) and do not in _NEVER_MISSING
-    return Node(
-        do, operands, detail, low, high, inherited or undefined or may_overflow, may_overflow
-    )
+    may_be_missing = inherited or undefined or may_overflow
+    return Node(do, operands, detail, low, high, may_be_missing, may_overflow)
 
 
 class Bounded(Protocol):
@@ -150,17 +151,12 @@ def value_range(do: Do, operands: Sequence[Bounded], detail: Any) -> tuple[float
             reach = float(len(detail.values)) if detail.yields == "label" else math.inf
             return -reach, reach, False
         case Do.SUM:
-            low = high = 0.0
-            for operand in operands:
-                low, high = low + operand.low, high + operand.high
-            return low, high, False
-        case Do.MULTIPLY:
-            corners = [a * b for a in (lows[0], highs[0]) for b in (lows[1], highs[1])]
-            return min(corners), max(corners), False
+            return reduce(add, lows, 0.0), reduce(add, highs, 0.0), False
         case Do.DIVIDE if lows[1] <= 0 <= highs[1]:
             return -math.inf, math.inf, True
-        case Do.DIVIDE:
-            corners = [a / b for a in (lows[0], highs[0]) for b in (lows[1], highs[1])]
+        case Do.MULTIPLY | Do.DIVIDE:
+            pairs = product(*zip(lows, highs))
+            corners = [a * b if do is Do.MULTIPLY else a / b for a, b in pairs]
             return min(corners), max(corners), False
         case Do.NEGATE:
             return -highs[0], -lows[0], False

@@ -3,26 +3,15 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import TypeVar, cast
 
 import numpy as np
 
+from rulekit.language import expressions
 from rulekit.language.block import Block
-from rulekit.language.expressions import (
-    Call,
-    Chain,
-    Expression,
-    Name,
-    Number,
-    PerClass,
-    Pick,
-    sum_of,
-)
+from rulekit.language.expressions import Call, Chain, Expression, Name, Number, PerClass, Pick
 from rulekit.language.program import Abstention, Input, Let, Output, Predict, Program, Step
 from rulekit.language.rules import NO_COMMENTS, Comments, Test
 from rulekit.passes.lowering import lower
-
-_Item = TypeVar("_Item", bound=Step | Predict)
 
 
 class Combiner:
@@ -78,28 +67,19 @@ class Combiner:
         if shares is None or not (scores_gap or shares_gap):
             return self.let(name, shares or vote)
         if shares != Call("softmax", (result.scores,)):
-            both = (Call("vote", (result.scores,)), shares)
-            parts = compress(both, (scores_gap, shares_gap))
+            parts = compress((Call("vote", (result.scores,)), shares), (scores_gap, shares_gap))
             shares = _missing_with(shares, parts)
         return self.let(name, Call("coalesce", (shares, vote)))
 
-    def include(
-        self, member: Program, prefix: str, fed: Mapping[str, str] | None = None
-    ) -> Block | Predict:
-        """Append a member's steps, and return its result over their new names.
-
-        `fed` maps inputs of the member to steps that take their place, which makes a stack. A
-        step has no default, so it must never be missing where the input had one.
-        """
-        names = dict(fed or {})
-        names |= {s.name or "": self.free_name(f"{prefix}_{s.name}") for s in member.steps}
+    def include(self, member: Program, prefix: str) -> Block | Predict:
+        """Append a member's steps, and return its result over their new names."""
+        names = {s.name or "": self.free_name(f"{prefix}_{s.name}") for s in member.steps}
         self.steps += [renamed_step(step, names) for step in member.steps]
         for line in member.abstentions:
             tests = (t._replace(subject=names.get(t.subject, t.subject)) for t in line.tests)
             if (abstention := replace(line, tests=tuple(tests))) not in self.abstentions:
                 self.abstentions.append(abstention)
-        result = member.result
-        if isinstance(result, Block):
+        if isinstance(result := member.result, Block):
             return _renamed_block(result, names)
         shares = result.probabilities and renamed(result.probabilities, names)
         return replace(result, scores=renamed(result.scores, names), probabilities=shares)
@@ -117,7 +97,7 @@ class Combiner:
         extra: list[list[Expression]] = [[] for _ in range(self.output.n_classes)]
         for actual, predicted, amount in self.output.costs:
             extra[predicted].append(scaled(amount - (actual != predicted), Pick(chance, actual)))
-        penalty = PerClass(tuple(sum_of(terms or [Number(0.0)]) for terms in extra))
+        penalty = PerClass(tuple(weighted_sum(terms or [Number(0.0)]) for terms in extra))
         why = Comments((" The highest score has the lowest expected cost.",))
         return Predict(Chain("-", (chance, penalty)), chance, fallback, why)
 
@@ -152,7 +132,7 @@ def scaled(factor: float, term: Expression) -> Expression:
 
 def weighted_sum(terms: Sequence[Expression], weights: Iterable[float] | None = None) -> Expression:
     """The terms, each times its weight, added from left to right."""
-    return sum_of(list(terms if weights is None else map(scaled, weights, terms)))
+    return expressions.sum_of(list(terms if weights is None else map(scaled, weights, terms)))
 
 
 def divided(term: Expression, divisor: float) -> Expression:
@@ -173,7 +153,7 @@ def renamed(expression: Expression, names: Mapping[str, str]) -> Expression:
 
 def _missing_with(shares: Expression, parts: Iterable[Expression]) -> Expression:
     """The shares, but missing for every class if any class of these parts is, as in a softmax."""
-    return sum_of([shares, *(Call("total", (scaled(0, part),)) for part in parts)])
+    return weighted_sum([shares, *(Call("total", (scaled(0, part),)) for part in parts)])
 
 
 def renamed_step(step: Step, names: Mapping[str, str]) -> Step:
@@ -196,10 +176,13 @@ def _renamed_block(block: Block, names: Mapping[str, str]) -> Block:
 
 def with_more_words(program: Program, other: Program) -> Program:
     """Each named text that both have, over the sorted words of both, so that indices compare."""
+    words: dict[str | None, tuple[str, ...]] = {}
     moves: dict[str | None, dict[float, float]] = {}
-
-    def retested(tests: tuple[Test, ...]) -> tuple[Test, ...]:
-        return tuple(map(moved, tests))
+    for text in (block for block in program.all_blocks if block.words):
+        theirs = other.named.get(text.name or "")
+        if isinstance(theirs, Block) and theirs.words not in ((), text.words):
+            words[text.name] = both = tuple(sorted({*text.words, *theirs.words}))
+            moves[text.name] = {n: float(both.index(word)) for n, word in enumerate(text.words)}
 
     def moved(test: Test) -> Test:
         if (move := moves.get(test.subject)) is None or test.op.is_gap:
@@ -207,28 +190,21 @@ def with_more_words(program: Program, other: Program) -> Program:
         operand = tuple(map(move.get, test.operand)) if test.op.is_set else move[test.operand]
         return test._replace(operand=operand)
 
-    def reworded(step: _Item) -> _Item:
-        if not isinstance(step, Block):
-            return step
-        block: Block = step
-        theirs = other.named.get(step.name or "")
+    def reworded(block: Block) -> Block:
         if not moves.keys().isdisjoint(block.subjects):
-            block = block.with_rules(r._replace(tests=retested(r.tests)) for r in block.rules)
-        if block.words and isinstance(theirs, Block) and theirs.words not in ((), block.words):
-            words = tuple(sorted({*block.words, *theirs.words}))
-            move = {float(n): float(words.index(word)) for n, word in enumerate(block.words)}
+            rules = (rule._replace(tests=tuple(map(moved, rule.tests))) for rule in block.rules)
+            block = block.with_rules(rules)
+        if move := moves.get(block.name):
             values = np.array([[move.get(x, x)] for x in block.values[:, 0].tolist()])
-            block, moves[block.name] = replace(block, words=words, values=values), move
-        return cast(_Item, block)
+            return replace(block, words=words[block.name], values=values)
+        return block
 
-    steps, result = tuple(map(reworded, program.steps)), reworded(program.result)
-    later = tuple(map(reworded, program.later_steps))
     if not moves:
         return program
-    lines = tuple(replace(line, tests=retested(line.tests)) for line in program.abstentions)
-    return replace(
-        program, steps=steps, result=result, later_steps=later, abstentions=lines, claims=()
-    )
+    later = tuple(reworded(s) if isinstance(s, Block) else s for s in program.later_steps)
+    lines = (replace(line, tests=tuple(map(moved, line.tests))) for line in program.abstentions)
+    program = program.with_blocks(map(reworded, program.blocks))
+    return replace(program, later_steps=later, abstentions=tuple(lines), claims=())
 
 
 def _named_block(block: Block, name: str) -> Block:
@@ -240,8 +216,5 @@ def _named_block(block: Block, name: str) -> Block:
 def _gaps(member: Program) -> tuple[bool, bool]:
     """Whether a predict line's scores can be missing, and whether its probabilities can."""
     circuit = lower(replace(member, abstentions=()))
-    scores, shares = (
-        any(circuit.nodes[node].may_be_missing for node in roots)
-        for roots in (circuit.result, circuit.probabilities)
-    )
-    return scores, shares
+    scores = any(circuit.nodes[node].may_be_missing for node in circuit.result)
+    return scores, any(circuit.nodes[node].may_be_missing for node in circuit.probabilities)

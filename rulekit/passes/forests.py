@@ -30,11 +30,8 @@ def blocks_of(
     for (start, stop), leaves in zip(pairwise(starts.tolist()), pairwise(first_leaf)):
         firsts, own = first_test[start : stop + 1], slice(*leaves)
         own_tests = _with_own_operands(tests[np.arange(firsts[0], firsts[-1])])
-        blocks.append(
-            Block(
-                yields, depth[start:stop], firsts - firsts[0], own_tests, values[own], counts[own]
-            )
-        )
+        rules = depth[start:stop], firsts - firsts[0], own_tests
+        blocks.append(Block(yields, *rules, values[own], counts[own]))
     return blocks
 
 
@@ -42,11 +39,6 @@ def _with_own_operands(tests: TestArrays) -> TestArrays:
     """Drop unused operands, so that a block does not carry the sets of every other block."""
     if not tests.operands:
         return tests
-    # The last place of each array stands for -1, the operand of a cut.
-    is_used = np.zeros(len(tests.operands) + 1, bool)
-    is_used[tests.operand] = True
-    used = is_used[:-1].nonzero()[0]
-    place = np.empty(len(is_used), np.int32)
-    place[used], place[-1] = np.arange(len(used)), -1
-    operands = tuple([tests.operands[index] for index in used.tolist()])
-    return replace(tests, operands=operands, operand=place[tests.operand])
+    used = np.unique(tests.operand[tests.operand >= 0])
+    place = np.where(tests.operand < 0, -1, used.searchsorted(tests.operand)).astype(np.int32)
+    return replace(tests, operands=tuple(tests.operands[n] for n in used.tolist()), operand=place)

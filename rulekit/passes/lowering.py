@@ -7,23 +7,15 @@ Each block in it is a `LoweredBlock`.
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from rulekit.errors import SettingError, suggestion
+from rulekit.language import expressions
 from rulekit.language.block import Block
 from rulekit.language.examples import Examples
-from rulekit.language.expressions import (
-    EXP_HIGHEST,
-    PROBABILITY,
-    Call,
-    Chain,
-    Expression,
-    Name,
-    Number,
-    PerClass,
-    Pick,
-)
+from rulekit.language.expressions import Call, Chain, Expression, Name, Number, PerClass, Pick
 from rulekit.language.program import Input, Let, Program, Step
 from rulekit.language.rules import Yields
 from rulekit.passes.blocks import LoweredBlock
@@ -32,16 +24,6 @@ from rulekit.wording import as_list, listed, quoted
 
 Nodes = tuple[int, ...]  # one node for a number, or one for each class
 
-_DIRECT = {
-    "-": Do.NEGATE,
-    "abs": Do.ABS,
-    "sqrt": Do.SQRT,
-    "exp": Do.EXP,
-    "log": Do.LOG,
-    "min": Do.MIN,
-    "max": Do.MAX,
-    "coalesce": Do.COALESCE,
-}
 # Their bounds are exact, so equal bounds are the value.
 _FOLDED = {Do.SUM, Do.MULTIPLY, Do.DIVIDE, Do.NEGATE, Do.ABS, Do.MIN, Do.MAX, Do.COALESCE}
 
@@ -53,12 +35,9 @@ def lower(program: Program, emit: Iterable[str] = ()) -> Circuit:
 
 def inputs_for(program: Program, emit: Iterable[str] = ()) -> tuple[Input, ...]:
     """The inputs that the answer and these named values need. Refuses any other name."""
-    emit = as_list(emit)
-    if not emit:
+    if not (emit := as_list(emit)):
         return program.used_inputs
-    numbers = [
-        step.name or "" for step in program.all_steps if step.name not in program.score_steps
-    ]
+    numbers = [s.name or "" for s in program.all_steps if s.name not in program.score_steps]
     for name in emit:
         if name in program.score_steps:
             raise SettingError(
@@ -114,7 +93,7 @@ class Builder:
     def _with_later_steps(self, answer: AnswerNodes) -> dict[str, Nodes]:
         """The outputs of a decision table are blocks of one shape, which are matched only once."""
         program, scope = self.program, self._in_scope
-        scope[PROBABILITY] = answer.probabilities
+        scope[expressions.PROBABILITY] = answer.probabilities
         if program.label_name is not None:
             scope[program.label_name] = (answer.prediction,)
         first = {program.block.shape: program.block} if program.block else {}
@@ -122,7 +101,7 @@ class Builder:
             if isinstance(step, Block):
                 self.matches[step] = self.match(first.setdefault(step.shape, step))
             scope[step.name or ""] = self.step(step)
-        return {name: nodes for name, nodes in scope.items() if name != PROBABILITY}
+        return {name: nodes for name, nodes in scope.items() if name != expressions.PROBABILITY}
 
     def block_probabilities(self, block: Block) -> Nodes:
         if not self.n_classes:
@@ -146,7 +125,7 @@ class Builder:
             self.nodes[position] = self.nodes[position]._replace(may_be_missing=False)
         return chosen
 
-    def or_else(self, position: int, fallback: float) -> int:
+    def or_else(self, position: int, fallback: float = 0) -> int:
         if not self.nodes[position].may_be_missing:
             return position
         return self.add(Do.COALESCE, position, self.constant(fallback))
@@ -165,7 +144,10 @@ class Builder:
         return self.add(Do.GAP, *doubtful) if doubtful else self.constant(0)
 
     def one_hot(self, label: int) -> Nodes:
-        return tuple(self.add(Do.EQUALS, label, detail=float(c)) for c in range(self.n_classes))
+        return tuple(self.equals(label, c) for c in range(self.n_classes))
+
+    def equals(self, position: int, number: float) -> int:
+        return self.add(Do.EQUALS, position, detail=float(number))
 
     def add(self, do: Do, *operands: int, detail: Hashable | np.ndarray = None) -> int:
         """The node that does this, made if there is none yet."""
@@ -218,11 +200,10 @@ class Builder:
             return self.expression(step.expression)
         if isinstance(step, Block) and step.has_gaps:
             return (self.with_gaps(step),)
+        if isinstance(step, Block) and step.yields is Yields.LABEL:
+            return self.lookups(step, step.probabilities(self.n_classes))
         if isinstance(step, Block):
-            is_label = step.yields is Yields.LABEL
-            return self.lookups(
-                step, step.probabilities(self.n_classes) if is_label else step.values
-            )
+            return self.lookups(step, step.values)
         value = self.over_subjects(Do.COMPARE, step)
         width = 1 if step.yields is Yields.NUMBER else self.n_classes
         return tuple(self.add(Do.COLUMN, value, detail=column) for column in range(width))
@@ -235,48 +216,48 @@ class Builder:
                 return self._in_scope.get(name) or (self.input(name),)
             case Chain(operators, operands):
                 join = self.signed_sum if operators[0] in "+-" else self.product
-                parts = [self.expression(operand) for operand in operands]
-                return _each(lambda *nodes: join(operators, nodes), parts)
+                return _each(partial(join, operators), map(self.expression, operands))
             case PerClass(operands):
                 return tuple(self.expression(operand)[0] for operand in operands)
             case Pick(operand, label):
                 return (self.expression(operand)[label],)
             case Call("vote", (operand,)):
                 return self.vote(operand)
+            case Call("total", (operand,)):
+                return (self.sum(*self.expression(operand)),)
+            case Call("share" | "softmax" as function, (operand,)):
+                scores = self.expression(operand)
+                parts = self.powers(scores) if function == "softmax" else scores
+                total = self.sum(*parts)
+                return self.linked(tuple(self.add(Do.DIVIDE, p, total) for p in parts), scores)
             case Call(function, operands):
-                return self.call(function, [self.expression(operand) for operand in operands])
+                return _each(partial(self.call, function), map(self.expression, operands))
 
     def input(self, name: str) -> int:
         """An input in arithmetic. A special code is divided by 0, so missing, and all else by 1."""
         x = self.add(Do.INPUT, detail=name)
         if codes := [code for code in self.program.subject(name).special if np.isfinite(code)]:
-            matches = [self.add(Do.EQUALS, x, detail=code) for code in codes]
+            matches = [self.equals(x, code) for code in codes]
             is_real = self.signed_sum("-" * len(codes), (self.constant(1), *matches))
             x = self.add(Do.DIVIDE, x, is_real)
             self.real_values[x] = name
         return x
 
-    def call(self, function: str, parts: list[Nodes]) -> Nodes:
-        match function:
-            case "total":
-                return (self.sum(*parts[0]),)
-            case "share":
-                return self.linked(self.share(parts[0]), parts[0])
-            case "softmax":
-                scores = parts[0]
-                highest = self.add(Do.MAX, *scores) if len(scores) > 1 else scores[0]
-                below = (self.signed_sum("-", (score, highest)) for score in scores)
-                return self.linked(self.share([self.add(Do.EXP, node) for node in below]), scores)
-            case "sigmoid":
-                return _each(self.sigmoid, parts)
-            case "tanh":
-                return _each(self.tanh, parts)
-        return _each(lambda *nodes: self.add(_DIRECT[function], *nodes), parts)
+    def call(self, function: str, operands: Nodes) -> int:
+        if function == "sigmoid":
+            return self.sigmoid(*operands)
+        if function == "tanh":
+            two = self.constant(2)
+            return self.less(self.times(two, self.sigmoid(self.times(two, *operands))), 1)
+        return self.add(Do.NEGATE if function == "-" else Do[function.upper()], *operands)
 
     def sum(self, *terms: int) -> int:
         zero = self.constant(0)
         terms = tuple(term for term in terms if term != zero) or (zero,)
         return terms[0] if len(terms) == 1 else self.add(Do.SUM, *terms)
+
+    def less(self, position: int, number: float) -> int:
+        return self.sum(position, self.constant(-number))
 
     def signed_sum(self, signs: str, terms: Sequence[int]) -> int:
         rest = (t if sign == "+" else self.add(Do.NEGATE, t) for sign, t in zip(signs, terms[1:]))
@@ -285,9 +266,8 @@ class Builder:
     def product(self, operators: str, factors: Sequence[int]) -> int:
         result = factors[0]
         for sign, factor in zip(operators, factors[1:]):
-            result = (
-                self.times(result, factor) if sign == "*" else self.add(Do.DIVIDE, result, factor)
-            )
+            join = self.times if sign == "*" else partial(self.add, Do.DIVIDE)
+            result = join(result, factor)
         return result
 
     def times(self, left: int, right: int) -> int:
@@ -298,9 +278,8 @@ class Builder:
         if factor.do is Do.CONSTANT and factor.detail == 1:
             return right
         product = self.add(Do.MULTIPLY, left, right)
-        if (factor.do, other.do) == (Do.CONSTANT, Do.LOOKUP) and not self.nodes[
-            product
-        ].may_overflow:
+        is_foldable = factor.do is Do.CONSTANT and other.do is Do.LOOKUP
+        if is_foldable and not self.nodes[product].may_overflow:
             return self.lookup(other.operands[0], factor.detail * other.detail)
         return product
 
@@ -309,18 +288,15 @@ class Builder:
             return self.add(Do.NEGATE, position)
         return self.times(self.constant(factor), position)
 
-    def share(self, scores: Sequence[int]) -> Nodes:
-        total = self.sum(*scores)
-        return tuple(self.add(Do.DIVIDE, score, total) for score in scores)
+    def powers(self, scores: Nodes) -> Nodes:
+        """What softmax shares out."""
+        highest = self.add(Do.MAX, *scores) if len(scores) > 1 else scores[0]
+        return tuple(self.add(Do.EXP, self.signed_sum("-", (s, highest))) for s in scores)
 
     def sigmoid(self, x: int) -> int:
-        exponent = self.add(Do.MIN, self.add(Do.NEGATE, x), self.constant(EXP_HIGHEST))
+        exponent = self.add(Do.MIN, self.add(Do.NEGATE, x), self.constant(expressions.EXP_HIGHEST))
         one = self.constant(1)
         return self.add(Do.DIVIDE, one, self.sum(one, self.add(Do.EXP, exponent)))
-
-    def tanh(self, x: int) -> int:
-        two = self.constant(2)
-        return self.sum(self.times(two, self.sigmoid(self.times(two, x))), self.constant(-1))
 
     def vote(self, operand: Expression) -> Nodes:
         voter = self.program.named[operand.name] if isinstance(operand, Name) else None
@@ -330,6 +306,7 @@ class Builder:
         return self.linked(self.one_hot(self.add(Do.HIGHEST, *scores)), scores)
 
 
-def _each(function: Callable[..., int], parts: list[Nodes]) -> Nodes:
-    width = max(map(len, parts))
-    return tuple(map(function, *(part * width if len(part) == 1 else part for part in parts)))
+def _each(function: Callable[[Nodes], int], operands: Iterable[Nodes]) -> Nodes:
+    """Work class by class. A number goes with every class."""
+    width = max(map(len, parts := list(operands)))
+    return tuple(map(function, zip(*(part * width if len(part) == 1 else part for part in parts))))

@@ -1,14 +1,14 @@
 """Turn a flat list back into a tree, so that a row meets few tests."""
 
-from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 
 from rulekit.language.block import Block
 from rulekit.language.program import Program
-from rulekit.language.rules import Rule, Test
+from rulekit.language.rules import Rule
 from rulekit.passes.regions.search import MAX_RULES, RuleIndex
 from rulekit.passes.regions.space import Box, Space, written_paths
 from rulekit.passes.regions.splitting import GROWTH, WORTHWHILE, SplitNode, Splitter
@@ -29,70 +29,48 @@ def nest(
     if len(block.depth) <= 2 or (not block.is_flat and np.diff(block.first_test).max() <= 1):
         return block, np.arange(block.n_outcomes, dtype=np.int32)
     space = Space(program, [block])
-    keys: list[Hashable] | None = None
-    if keep == "label":
-        keys = [rule.outcome for rule in block.rules if rule.outcome is not None]
-    rows = block.counts.sum(axis=1)
-    weights = (rows / (rows.max() or 1.0) + 1e-9).tolist()
-    conditions = [tests for _, tests in written_paths(block)]
-    rules = list(_rules(space, _List(space, conditions, keys, weights).tree()))
+    rules = list(_rules(space, _tree(space, block, by_label=keep == "label")))
     origin = np.array([rule.outcome for rule in rules if rule.outcome is not None], np.int32)
     shape = Block.of(rules, block.yields, block.name)
     return replace(shape, values=block.values[origin], counts=block.counts[origin]), origin
 
 
-@dataclass
-class _List:
-    """A list of any length. One too long to index is first split by questions from a sample."""
+def _tree(space: Space, block: Block, by_label: bool) -> Iterator[SplitNode]:
+    """A list that is too long to index is first split by questions from a sample of it."""
+    leaves, conditions = zip(*written_paths(block))
+    rows = block.counts.sum(axis=1)
+    weights = rows / (rows.max() or 1.0) + 1e-9
 
-    space: Space
-    conditions: list[tuple[Test, ...]]
-    keys: list[Hashable] | None
-    weights: list[float]
+    def splitter(rules: list[int]) -> Splitter:
+        index = RuleIndex(space, [space.box(conditions[r], {}) for r in rules])
+        keys = [leaves[r].outcome for r in rules] if by_label else None
+        return Splitter(index, keys, weights[rules].tolist())
 
-    def tree(self) -> Iterator[SplitNode]:
-        pending: list[tuple[Box, list[int], float]] = [({}, list(range(len(self.weights))), GROWTH)]
-        while pending:
-            region, rules, growth = pending.pop()
-            if len(rules) <= MAX_RULES:
-                nodes = self._splitter(rules).tree(region, growth)
-                yield from (n if n.question else n._replace(rule=rules[n.rule]) for n in nodes)
-                continue
-            sample = [*rules[: -1 : 1 + len(rules) // _SAMPLED], rules[-1]]
-            question = self._splitter(sample).first_question(region)
-            sides = [
-                (side, self._meeting(rules, name, side[name]))
-                for name, cells in question.items()
-                for side in (self.space.outside(region, name, cells) or {}, region | question)
-            ]
-            copies = sum(len(kept) - 1 for _, kept in sides) / (len(rules) - 1)
-            if sides and copies <= min(WORTHWHILE, growth):
-                yield SplitNode(region, True, question)
-                pending += [(side, kept, growth / max(copies, 1)) for side, kept in sides]
-            else:
-                yield from self._left_flat(region, rules)
-
-    def _splitter(self, rules: list[int]) -> Splitter:
-        index = RuleIndex(self.space, [self.space.box(self.conditions[r], {}) for r in rules])
-        keys = self.keys and [self.keys[r] for r in rules]
-        return Splitter(index, keys, [self.weights[r] for r in rules])
-
-    def _meeting(self, rules: list[int], name: str, cells: int) -> list[int]:
-        allowed = self.space.axes[name].cells_of_all
-        return [
-            r for r in rules if cells & allowed(t for t in self.conditions[r] if t.subject == name)
-        ]
-
-    def _left_flat(self, region: Box, rules: list[int]) -> Iterator[SplitNode]:
-        for rule in rules:
-            box = self.space.box(self.conditions[rule], region)
-            if box is not None:
-                asked = self.space.unsettled(box, region)
-                if asked:
-                    yield SplitNode(region, False, asked)
-                yield SplitNode(box, False, {}, rule)
-                if not asked:
-                    return
+    pending: list[tuple[Box, list[int], float]] = [({}, list(range(len(leaves))), GROWTH)]
+    while pending:
+        region, rules, growth = pending.pop()
+        if len(rules) <= MAX_RULES:
+            nodes = splitter(rules).tree(region, growth)
+            yield from (n if n.question else n._replace(rule=rules[n.rule]) for n in nodes)
+            continue
+        sample = [*rules[: -1 : 1 + len(rules) // _SAMPLED], rules[-1]]
+        question, sides = splitter(sample).first_question(region), []
+        for name, cells in question.items():
+            for side in space.outside(region, name, cells) or {}, region | question:
+                tests = ((t for t in conditions[r] if t.subject == name) for r in rules)
+                allowed = map(space.axes[name].cells_of_all, tests)
+                sides.append((side, [r for r, own in zip(rules, allowed) if own & side[name]]))
+        copies = sum(len(kept) - 1 for _, kept in sides) / (len(rules) - 1)
+        if sides and copies <= min(WORTHWHILE, growth):
+            yield SplitNode(region, True, question)
+            pending += [(side, kept, growth / max(copies, 1)) for side, kept in sides]
+            continue
+        for rule in rules:  # no question pays, so they stay a list
+            if (box := space.box(conditions[rule], region)) is not None:
+                if not (asked := space.unsettled(box, region)):
+                    yield SplitNode(box, False, {}, rule)
+                    break
+                yield from (SplitNode(region, False, asked), SplitNode(box, False, {}, rule))
 
 
 def _rules(space: Space, nodes: Iterable[SplitNode]) -> Iterator[Rule]:

@@ -20,8 +20,7 @@ def to_paths(program: Program) -> Program:
 
 
 def _paths(space: Space, block: Block) -> Iterator[Rule]:
-    leaves = (place for place in space.places(block) if place.rule.outcome is not None)
-    for leaf, (rule, written) in zip(leaves, written_paths(block)):
+    for leaf, (rule, written) in zip(space.leaves(block), written_paths(block)):
         # A leaf that no row reaches, or every row, has no folded form and stays as written.
         folded = space.tests(leaf.box) if leaf.box and written else ()
         yield rule._replace(tests=folded or written, depth=0)

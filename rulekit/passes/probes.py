@@ -4,17 +4,16 @@ Proofs, `diff`, `verify` and the check of an import all get their rows here.
 """
 
 import math
-import struct
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import product
 from random import Random
 
+import numpy as np
+
 from rulekit.language.block import Block
 from rulekit.language.examples import Examples
 from rulekit.language.program import Input, Program
-from rulekit.language.rules import Test
 from rulekit.language.values import FIRST_DAY, LAST_DAY, Kind, Value
 from rulekit.passes.probe_values import beside, constants_in, gaps, unseen
 from rulekit.passes.regions.axes import OrderedAxis, read_as
@@ -82,12 +81,10 @@ class RowGenerator:
         Its last rows each have one value on which the program abstains.
         """
         random, columns, refused = self.random, {}, []
-        refusing: dict[str, list[Test]] = defaultdict(list)
-        for test in (t for p in self.programs for line in p.abstentions for t in line.tests):
-            refusing[test.subject].append(test)
+        refusing = [test for p in self.programs for line in p.abstentions for test in line.tests]
         for name, item in self.inputs.items():
             usual, odd = _usual_and_odd(item, numbers.get(name, ()))
-            bad = {v for v in (*usual, *odd) if any(t.holds(v) for t in refusing[name])}
+            bad = {v for t in refusing if t.subject == name for v in (*usual, *odd) if t.holds(v)}
             refused += [(name, value) for value in odd if value in bad]
             usual = [value for value in usual if value not in bad] or usual
             odd = [value for value in odd if value not in bad and value != math.inf]
@@ -231,9 +228,8 @@ def _halfway(kind: Kind, one: Value | None, other: Value | None, by_rank: bool) 
     if not by_rank and math.isfinite(one + other):
         return (one + other) / 2
     rank = (_rank(one) + _rank(other)) // 2
-    return math.copysign(struct.unpack("d", struct.pack("q", abs(rank)))[0], rank)
+    return math.copysign(np.int64(abs(rank)).view(np.float64), rank)
 
 
 def _rank(number: float) -> int:
-    size: int = struct.unpack("q", struct.pack("d", abs(number)))[0]
-    return -size if number < 0 else size
+    return int(np.float64(abs(number)).view(np.int64)) * (-1 if number < 0 else 1)

@@ -122,7 +122,7 @@ class _Explanation:
         is_unscored = builder.gap(value, *labelling)
         self.value = builder.choice(is_unscored, self.reference, value)
         self.contributions = _either(builder, is_unscored, {}, found.contributions)
-        amounts = _either(builder, is_unscored, {}, self._towards(score.direction, found))
+        amounts = _either(builder, is_unscored, {}, self._towards(found))
         is_imposed = self.zero
         for name, fires in self._imposed_rules().items():
             flag = builder.lookup(builder.circuit.answer.outcome, fires)
@@ -157,8 +157,9 @@ class _Explanation:
             return builder.lookup(builder.circuit.answer.outcome, (block.labels != safe) * 1.0)
         return builder.one_hot(builder.circuit.answer.prediction)[1 - safe]
 
-    def _towards(self, direction: int, found: Attribution) -> Amounts:
-        return {n: self.builder.scaled(direction or 1, a) for n, a in found.reportable.items()}
+    def _towards(self, found: Attribution) -> Amounts:
+        sign = found.direction or 1
+        return {name: self.builder.scaled(sign, own) for name, own in found.reportable.items()}
 
     def _imposed_rules(self) -> dict[str, np.ndarray]:
         """For each reason that imposed rules give, 1 for the outcomes that give it.
@@ -169,10 +170,10 @@ class _Explanation:
         block, safe = self.program.block, self.score.safe if self.score.turned is None else None
         if block is None or not self.score.imposed:
             return found
-        firsts, groups = np.cumsum(block.is_leaf) - block.is_leaf, rule_groups(block)
+        groups = rule_groups(block)
         for start in self.score.imposed:
             paths = written_paths(Block.of(groups[start], block.yields))
-            for outcome, (rule, tests) in enumerate(paths, firsts[start]):
+            for outcome, (rule, tests) in enumerate(paths, block.first_outcome[start]):
                 title = rule.name or groups[start][0].name
                 names = [title] if title else [self.sources.reason_for(t.subject) for t in tests]
                 for name in names if rule.outcome != safe else ():
@@ -187,11 +188,10 @@ class _Explanation:
         merged = dict(amounts)
         for names in (names for names in sharing.values() if len(names) > 1):
             parts = [amounts[name] for name in names]
-            total = builder.add(Do.MIN, builder.or_else(builder.sum(*parts), 0), self.decisive)
+            total = builder.add(Do.MIN, builder.or_else(builder.sum(*parts)), self.decisive)
             largest = builder.add(Do.HIGHEST, *map(self.size, parts))
             for place, name in enumerate(names):
-                is_largest = builder.add(Do.EQUALS, largest, detail=float(place))
-                merged[name] = builder.choice(is_largest, total, self.zero)
+                merged[name] = builder.choice(builder.equals(largest, place), total, self.zero)
         return merged
 
     def _fallbacks(self, found: Attribution) -> Iterator[Amounts]:
@@ -212,12 +212,14 @@ class _Explanation:
         if margin is not None and is_whole and margin - score.direction * shift.detail > _CLEAR:
             return  # the amounts of every flagged row add up to more than 0
         if block is None and margin is None:
-            lead = label_lead(self.builder, 1 - score.safe)
-            yield self._towards(1, Headroom(sources, lead, 1))
+            yield self._from_best(label_lead(self.builder, 1 - score.safe), 1)
         elif score.margin is not None:
-            yield self._towards(score.direction, Headroom(sources, score.weights, score.direction))
+            yield self._from_best(score.weights, score.direction)
         if block and score.margin is None:
-            yield self._towards(1, Headroom(sources, {self.flagged: {None: 1.0}}, 1))
+            yield self._from_best({self.flagged: {None: 1.0}}, 1)
+
+    def _from_best(self, weights: dict[int, Weight], direction: int) -> Amounts:
+        return self._towards(Headroom(self.sources, weights, direction, from_best=True))
 
 
 def _either(builder: Builder, flag: int, if_one: Amounts, if_zero: Amounts) -> Amounts:
@@ -229,10 +231,9 @@ def _either(builder: Builder, flag: int, if_one: Amounts, if_zero: Amounts) -> A
 def _whole_points(builder: Builder, position: int) -> int:
     """A card's best score is reached from its average one, which leaves 611.9999999999999."""
     node = builder.nodes[position]
-    if node.do is not Do.CONSTANT:
-        return position
-    whole = float(np.rint(node.detail))
-    return builder.constant(whole) if math.isclose(node.detail, whole, rel_tol=1e-13) else position
+    if node.do is Do.CONSTANT and math.isclose(node.detail, np.rint(node.detail), rel_tol=1e-13):
+        return builder.constant(np.rint(node.detail))
+    return position
 
 
 def _weighted(builder: Builder, weights: dict[int, Weight], values: dict[int, int]) -> int:
@@ -247,10 +248,6 @@ def _weighted(builder: Builder, weights: dict[int, Weight], values: dict[int, in
 def _ranks(builder: Builder, sizes: Sequence[int], top: int) -> tuple[int, ...]:
     ranks, zero = [], builder.constant(0)
     for _ in range(min(top, len(sizes))):
-        rank = builder.add(Do.HIGHEST, builder.constant(SMALLEST), *sizes)
-        ranks.append(rank)
-        sizes = [
-            builder.choice(builder.add(Do.EQUALS, rank, detail=float(number)), zero, size)
-            for number, size in enumerate(sizes, 1)
-        ]
+        ranks.append(rank := builder.add(Do.HIGHEST, builder.constant(SMALLEST), *sizes))
+        sizes = [builder.choice(builder.equals(rank, n), zero, s) for n, s in enumerate(sizes, 1)]
     return (*ranks, *[zero] * (top - len(ranks)))

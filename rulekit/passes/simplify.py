@@ -1,6 +1,7 @@
 """Make a program's blocks short without changing its label on any row."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -91,18 +92,16 @@ class _Simplifier:
             return _Simplifier(self.program, grouped, self.closed, *keeps).shortened(budget)
         if block.n_outcomes > MAX_RULES:
             log.info("a block of over %s rules keeps its shape when simplified", f"{MAX_RULES:,}")
-            if not (self.answers[1:] == self.answers[:-1]).any():
-                return block
-            return self._in_shape(None)
+            can_merge = (self.answers[1:] == self.answers[:-1]).any()
+            return self._merged(lines_of(block)) if can_merge else block
         space = Space(self.program, [block], self.closed, coarse=True)
         # A member of an ensemble is smaller and quicker as a tree, and a named branch must stay.
         openers = (rule for rule in block.rules if rule.outcome is None)
         if not block.is_flat and (block.name is not None or any(map(is_authored, openers))):
-            return self._in_shape(space)
+            return self._merged(without_settled(space, block))
         return self._as_list(space, budget)
 
-    def _in_shape(self, space: Space | None) -> Block:
-        lines = without_settled(space, self.block) if space else lines_of(self.block)
+    def _merged(self, lines: "Iterable[Line]") -> Block:
         return self._from_lines(with_leaves_merged(lines, self.answers.tolist()))
 
     def _from_lines(self, lines: "list[Line]") -> Block:
@@ -120,10 +119,7 @@ class _Simplifier:
         rules = [entry.source._replace(tests=entry.tests, depth=0) for entry in entries]
         if tuple(rules) == self.block.rules:
             return self.block
-        takers = []
-        if self.keep_counts:
-            steps = Budget(BUDGET + 20 * len(answers))
-            takers = takers_of(space, self.block, answers, entries, steps)
+        takers = takers_of(space, self.block, answers, entries) if self.keep_counts else []
         return self._counted(rules, np.array([entry.answer for entry in entries]), takers)
 
     def _counted(self, rules: list[Rule], answers: np.ndarray, takers: Sequence[set[int]]) -> Block:
@@ -149,8 +145,7 @@ class Line(NamedTuple):
 
 
 def lines_of(block: Block) -> list[Line]:
-    outcomes = (block.is_leaf.cumsum() - 1).tolist()
-    return [Line(rule, [outcome]) for rule, outcome in zip(block.rules, outcomes)]
+    return [Line(rule, [n]) for rule, n in zip(block.rules, block.first_outcome.tolist())]
 
 
 def with_categories_grouped(block: Block, answers: np.ndarray) -> list[Line] | None:
@@ -195,7 +190,6 @@ def without_settled(space: Space, block: Block) -> Iterator[Line]:
     kept = _holding_authored(block.rules)
     # By depth: whether the last rule was dropped, and whether its block has had its `else`.
     dropped, ended = [False], [False]
-    next_rule = block.next_rule.tolist()
     for rule, position, outcome, context, box, _ in space.places(block):
         depth = rule.depth
         is_dead = box is None and position not in kept and bool(rule.tests)
@@ -207,7 +201,7 @@ def without_settled(space: Space, block: Block) -> Iterator[Line]:
             own = space.box(rule.tests, {}) or {}
             asked = {name: cells for name, cells in own.items() if box[name] != context.get(name)}
             tests = min(rule.tests, space.tests(asked, context), key=n_conditions)
-            if tests or kept.isdisjoint(_later_siblings(block.rules, next_rule, position)):
+            if tests or kept.isdisjoint(_later_siblings(block, position)):
                 rule = rule._replace(tests=tests)
                 ended[depth] = not tests
         yield Line(rule, [outcome])
@@ -243,34 +237,29 @@ def _holding_authored(rules: Sequence[Rule]) -> set[int]:
     return kept
 
 
-def _later_siblings(rules: Sequence[Rule], next_rule: list[int], position: int) -> Iterator[int]:
-    while rules[position].tests:
-        position = next_rule[position]
-        yield position
+def _later_siblings(block: Block, position: int) -> Iterator[int]:
+    while block.rules[position].tests:
+        yield (position := int(block.next_rule[position]))
 
 
 def takers_of(
-    space: Space, old: Block, answers: Sequence[int], new: Sequence[Entry], budget: Budget
+    space: Space, old: Block, answers: Sequence[int], new: Sequence[Entry]
 ) -> list[set[int]]:
     """For each old outcome with counts, the new rules that get its rows.
 
     Where the budget runs out, that is every new rule which might.
     """
-    overlay = Overlay(space, old, [entry.box for entry in new])
+    budget, overlay = Budget(BUDGET + 20 * len(answers)), Overlay(space, old, [e.box for e in new])
     alike = sets_by_key(entry.answer for entry in new)
     takers: list[set[int]] = [set() for _ in answers]
     counted = old.counts.sum(axis=1).tolist()
-    for piece in overlay.pieces:
-        if not counted[piece.rule]:
-            continue
+    for piece in (piece for piece in overlay.pieces if counted[piece.rule]):
         possible = overlay.meeting(piece) & alike.get(answers[piece.rule], 0)
         found = list(each(possible))
         if len(found) > 1 or not piece.exact:
-            try:
+            with suppress(OutOfBudget):
                 searches = overlay.takers(piece, possible, budget.share(8))
                 found = [rule for rule, boxes in searches if next(boxes, None) is not None]
-            except OutOfBudget:
-                pass
         takers[piece.rule].update(found)
     return takers
 
@@ -278,16 +267,12 @@ def takers_of(
 def shared_out(old: Block, takers: Sequence[set[int]], n_new: int) -> tuple[np.ndarray, set[int]]:
     """The new counts, and which are estimates. Rules that split an old one get equal parts."""
     counts = np.zeros((n_new, old.counts.shape[1]))
-    was_approximate = np.isin(np.flatnonzero(old.is_leaf), list(old.approximate)).tolist()
-    approximate: set[int] = set()
-    for rules, inexact in zip(takers, was_approximate):
-        if len(rules) > 1 or inexact:
-            approximate |= rules
+    estimated = set(old.first_outcome[list(old.approximate)].tolist())
+    inexact = (rules for n, rules in enumerate(takers) if len(rules) > 1 or n in estimated)
+    approximate = {rule for rules in inexact for rule in rules}
     pairs = [(source, rule, len(rules)) for source, rules in enumerate(takers) for rule in rules]
     sources, targets, parts = np.array(pairs, np.int64).reshape(-1, 3).T
     np.add.at(counts, targets, old.counts[sources] / parts[:, None])
     for rule in approximate:
-        counts[rule] = [
-            float(f"{count:.4g}") if count < 1000 else round(count) for count in counts[rule]
-        ]
+        counts[rule] = [float(f"{n:.4g}") if n < 1000 else round(n) for n in counts[rule]]
     return counts, approximate

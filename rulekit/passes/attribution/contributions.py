@@ -12,20 +12,20 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from rulekit.errors import UnsupportedError
 from rulekit.language.block import Block
 from rulekit.language.rules import Rule, Test, Yields
-from rulekit.passes.attribution.credits import Side, credits_by_pairs, shapley_credits, sides_of
+from rulekit.passes.attribution.credits import Cause, Side, shapley_credits, sides_of
 from rulekit.passes.attribution.sources import Sources, any_of, outcome_weights
-from rulekit.passes.blocks import SHORT_LIST, LoweredBlock
+from rulekit.passes.blocks import SHORT_LIST
 from rulekit.passes.circuit import Do
 
 MAX_CELLS = 50_000_000  # in the tables of all the blocks
 MAX_LIST = 10_000  # rules of a list that tests several inputs at once
-_FEW_LEAVES = 64  # up to here, each leaf of a tree is weighed against every other
 _UNBOUNDED = 1e100
 _NOMINAL = 1e-9  # stands for an amount that cannot be measured
 _SELECTING = (Do.MIN, Do.MAX, Do.COALESCE)
@@ -44,16 +44,17 @@ class Attribution:
     from its average outcome, or `from_best`.
     """
 
+    spares_best_bands = True  # on a card, no interaction makes a reason of such an input
+
     def __init__(
         self, sources: Sources, weights: Mapping[int, Weight], direction: int, from_best: bool
     ) -> None:
         self.sources, self.direction, self.from_best = sources, direction, from_best
-        self.builder, self.nodes, self.typical = sources.builder, sources.nodes, sources.typical
-        self._zero, self._one = self.builder.constant(0), self.builder.constant(1)
+        self.builder = builder = sources.builder
+        self.nodes, self.typical = sources.nodes, sources.typical
+        self._zero, self._one = builder.constant(0), builder.constant(1)
         self._shift: Weight = defaultdict(float)
-        self._weights: dict[int, Weight] = defaultdict(
-            dict, {p: dict(w) for p, w in weights.items()}
-        )
+        self._weights = defaultdict(dict, {p: dict(weight) for p, weight in weights.items()})
         self._outcomes: dict[int, dict[int | None, np.ndarray]] = defaultdict(dict)  # by MATCH
         self._bands: dict[str, dict[int, float]] = defaultdict(dict)  # LOOKUPs, by their subject
         self._terms: dict[str, Terms] = defaultdict(dict)
@@ -77,15 +78,9 @@ class Attribution:
         self.contributions = dict(self.reportable)
         for name, terms in self._excused.items():
             own = self.reportable.get(name, self._zero)
-            self.contributions[name] = self.builder.or_else(
-                self.builder.sum(own, self._total(terms)), 0
-            )
-        for name in sorted(interacting.intersection(in_best)):
-            self.reportable[name] = self._outside_best(self.reportable[name], in_best[name])
-
-    def _outside_best(self, amount: int, in_best: int) -> int:
-        """On a card, no interaction makes a reason of an input that is in its best band."""
-        return self.builder.choice(in_best, self._zero, amount)
+            self.contributions[name] = builder.or_else(builder.sum(own, self._total(terms)))
+        for name in sorted(interacting.intersection(in_best)) if self.spares_best_bands else ():
+            self.reportable[name] = builder.choice(in_best[name], self._zero, self.reportable[name])
 
     def _pass_on(self, position: int, weight: Weight) -> None:
         node, sources = self.nodes[position], self.sources
@@ -100,9 +95,8 @@ class Attribution:
         elif node.do is Do.LOOKUP:
             self._lookup(position, weight)
         elif linear is not None:
-            for operand, slope in linear:
-                for by, factor in weight.items():
-                    self._add(operand, by, factor * slope)
+            for (operand, slope), (by, factor) in product(linear, weight.items()):
+                self._add(operand, by, factor * slope)
         else:
             self._nonlinear(position, weight)
 
@@ -120,7 +114,7 @@ class Attribution:
         if self.from_best and self._is_bounded(position, weight):
             reference = node.low if self.direction * weight[None] > 0 else node.high
             self._shift[None] += weight[None] * (reference - self.typical[position])
-        difference = self.builder.sum(position, self.builder.constant(-reference))
+        difference = self.builder.less(position, reference)
         by, factor = next(iter(weight.items())) if len(weight) == 1 else (self._as_node(weight), 1)
         self._credit(self.sources.names[position][0], by, self.builder.scaled(factor, difference))
 
@@ -143,11 +137,11 @@ class Attribution:
         self.baselines.update(zip(factors, references.tolist()))
         for (position, factor), block, reference in zip(factors.items(), blocks, references):
             node, name = self.nodes[position], sources.names[position][0]
-            amount = builder.scaled(factor, builder.sum(position, builder.constant(-reference)))
+            amount = builder.scaled(factor, builder.less(position, reference))
             if not sources.is_single(position):
-                table = factor * (node.detail - reference)
-                kept = self._credit_worded(node.operands[0], block, [None], table[:, None])
-                amount = builder.lookup(node.operands[0], _finite(table * kept))
+                table, (match,) = factor * (node.detail - reference), node.operands
+                kept = self._credit_worded(match, block, {None: table}, np.arange(len(table)))
+                amount = builder.lookup(match, _finite(table * kept))
             self._credit(name, None, amount)
         others = (
             builder.lookup(lookup.operands[0], (lookup.detail != own) * 1.0)
@@ -174,11 +168,11 @@ class Attribution:
     def _nonlinear(self, position: int, weight: Weight) -> None:
         builder, whole = self.builder, self._as_node(weight)
         for operand, by, factor in self._slopes(position, whole):
-            by = builder.or_else(by, 0)
+            by = builder.or_else(by)
             if set(weight) == {None}:
                 self._add(operand, by, factor * weight[None])
             else:
-                self._add(operand, builder.or_else(builder.times(whole, by), 0), factor)
+                self._add(operand, builder.or_else(builder.times(whole, by)), factor)
 
     def _slopes(self, position: int, weight: int) -> Iterator[tuple[int, int, float]]:
         """Operands, each with a node and a factor whose product is the slope from the reference."""
@@ -228,9 +222,9 @@ class Attribution:
             taken = builder.gap(node.operands[0])
         else:
             sizes = (builder.scaled(1 if node.do is Do.MAX else -1, o) for o in node.operands)
-            taken = builder.or_else(builder.add(Do.HIGHEST, *sizes), 0)
+            taken = builder.or_else(builder.add(Do.HIGHEST, *sizes))
         places = enumerate(node.operands)
-        return [(o, builder.add(Do.EQUALS, taken, detail=float(n))) for n, o in places]
+        return [(o, builder.equals(taken, n)) for n, o in places]
 
     def _taken_slopes(self, position: int, weight: int) -> Iterator[tuple[int, int, float]]:
         builder, node, change = self.builder, self.nodes[position], self._difference(position)
@@ -286,9 +280,10 @@ class Attribution:
                 f"this model's reasons would take tables of over {MAX_CELLS:,} numbers, one for "
                 "each leaf, input and class; use fewer or smaller trees, or a shorter list"
             )
-        kept = self._credit_worded(position, source, groups, values - expected, origin)
+        changes = dict(zip(groups, (values - expected).T))
+        kept = self._credit_worded(position, source, changes, origin)
         if is_tree and not (self.from_best and direction):
-            credits = self._shapley(position, block, sides, values, kept)
+            credits = self._shapley(position, shapley_credits(block, sides, values), kept)
         else:
             credits = self._in_order(position, sides, direction, kept)
         for subject, is_excused, amounts in credits:
@@ -297,38 +292,22 @@ class Attribution:
                     self._credit_subject(subject, by, amount, is_excused, source)
 
     def _credit_worded(
-        self,
-        match: int,
-        block: Block,
-        groups: Sequence[int | None],
-        changes: np.ndarray,
-        origin: np.ndarray | None = None,
+        self, match: int, block: Block, changes: Mapping[int | None, np.ndarray], origin: np.ndarray
     ) -> np.ndarray:
         """A rule with a `reason` line takes its whole change. Gives 1 for the other outcomes."""
-        origin = np.arange(len(changes)) if origin is None else origin
         worded = self.sources.worded_outcomes(block)
-        for outcome, name in worded.items():
-            for by, column in zip(groups, changes.T):
-                table = _finite(column * (origin == outcome))
-                self._credit(name, by, self.builder.lookup(match, table))
+        for (outcome, name), (by, change) in product(worded.items(), changes.items()):
+            table = _finite(change * (origin == outcome))
+            self._credit(name, by, self.builder.lookup(match, table))
         return np.isin(origin, list(worded), invert=True) * 1.0
 
     def _lookups(self, match: int, table: np.ndarray, kept: np.ndarray) -> list[int]:
         return [self.builder.lookup(match, _finite(column * kept)) for column in table.T]
 
     def _shapley(
-        self,
-        match: int,
-        block: LoweredBlock,
-        sides: Sequence[Side],
-        values: np.ndarray,
-        kept: np.ndarray,
+        self, match: int, tables: Mapping[Cause, np.ndarray], kept: np.ndarray
     ) -> Iterator[Credit]:
-        if 0 < len(block.tests) == len(block.links) < _FEW_LEAVES:
-            credits = credits_by_pairs(block, sides, values)
-        else:
-            credits = shapley_credits(sides, values)
-        for cause, table in credits.items():
+        for cause, table in tables.items():
             amounts = self._lookups(match, table, kept)
             shares = [(cause, self._one)] if isinstance(cause, str) else self._blame(cause)
             for subject, share in shares:
@@ -365,8 +344,8 @@ class Attribution:
         """1 where a number is in the slice."""
         builder, first, last = self.builder, outcomes.start, outcomes.stop - 1
         reach = builder.constant((last - first) / 2)
-        apart = builder.add(Do.ABS, builder.sum(rule, builder.constant(-(first + last) / 2)))
-        return builder.add(Do.EQUALS, builder.add(Do.HIGHEST, reach, apart), detail=0.0)
+        apart = builder.add(Do.ABS, builder.less(rule, (first + last) / 2))
+        return builder.equals(builder.add(Do.HIGHEST, reach, apart), 0)
 
     def _blame(self, tests: Sequence[Test]) -> list[tuple[str, int]]:
         """Each subject's share in the failure of a rule: equal among those whose tests fail."""
@@ -395,17 +374,17 @@ class Attribution:
         elif names:
             (step,) = self.builder.named[subject]
             slope = self._ratio(amount, self._difference(step), weight, step)
-            self._add(step, self.builder.or_else(self.builder.times(weight, slope), 0), 1.0)
+            self._add(step, self.builder.or_else(self.builder.times(weight, slope)), 1.0)
         else:
             self._credit_gaps((), self.builder.times(weight, amount))
 
     def _credit_gaps(self, numbers: Sequence[int], amount: int) -> None:
         """To whatever makes these numbers missing or, where nothing does, to the reference."""
         builder, causes = self.builder, self.sources.gap_causes(numbers)
-        amount = builder.or_else(amount, 0)
+        amount = builder.or_else(amount)
         for name, share in self._shares(causes).items():
             self._credit(name, None, builder.times(share, amount))
-        is_credited = any_of(builder, causes.values() or [self._zero])
+        is_credited = any_of(builder, causes.values())
         self._shift[builder.choice(is_credited, self._zero, amount)] += 1
 
     def _credit(self, name: str, by: int | None, amount: int) -> None:
@@ -415,7 +394,7 @@ class Attribution:
         builder = self.builder
         sums = ((by, builder.sum(*reversed(amounts))) for by, amounts in terms.items())
         parts = (total if by is None else builder.times(by, total) for by, total in sums)
-        return builder.or_else(builder.sum(*(builder.or_else(part, 0) for part in parts)), 0)
+        return builder.or_else(builder.sum(*map(builder.or_else, parts)))
 
     def _as_node(self, weight: Weight) -> int:
         factors = _finite(np.array(list(weight.values())))
@@ -425,14 +404,14 @@ class Attribution:
     def _difference(self, position: int) -> int:
         if not self.sources.names[position]:
             return self._zero
-        return self.builder.sum(position, self.builder.constant(-self.typical[position]))
+        return self.builder.less(position, self.typical[position])
 
     def _is_zero(self, position: int) -> int:
         node = self.nodes[position]
         if node.low > 0 or node.high < 0:
             return self._zero
         size = position if node.low == 0 else self.builder.add(Do.ABS, position)
-        return self.builder.or_else(self.builder.add(Do.EQUALS, size, detail=0.0), 0)
+        return self.builder.or_else(self.builder.equals(size, 0))
 
     def _ratio(self, change: int, move: int, weight: int, *moved: int) -> int:
         """A slope. Where there is none, the change goes to the gaps in what `moved`."""
@@ -440,7 +419,7 @@ class Attribution:
         ratio = builder.add(Do.DIVIDE, change, move)
         lost = builder.choice(builder.gap(ratio), builder.times(weight, change), self._zero)
         self._credit_gaps(moved, lost)
-        return builder.or_else(ratio, 0)
+        return builder.or_else(ratio)
 
 
 class Headroom(Attribution):
@@ -450,16 +429,12 @@ class Headroom(Attribution):
     that helps least gets most. These amounts add up to nothing in particular.
     """
 
-    def __init__(self, sources: Sources, weights: Mapping[int, Weight], direction: int) -> None:
-        super().__init__(sources, weights, direction, from_best=True)
-
-    def _outside_best(self, amount: int, in_best: int) -> int:
-        return amount  # nothing else is left to explain the row
+    spares_best_bands = False  # nothing else is left to explain the row
 
     def _part(self, weight: Weight) -> int:
         """1 where a node with this weight takes part."""
-        flags = [self._one if by is None else by for by, factor in weight.items() if factor]
-        return any_of(self.builder, flags or [self._zero])
+        flags = (self._one if by is None else by for by, factor in weight.items() if factor)
+        return any_of(self.builder, flags)
 
     def _single(self, position: int, weight: Weight) -> None:
         if self._is_bounded(position, weight):
@@ -467,7 +442,7 @@ class Headroom(Attribution):
             return
         builder = self.builder
         apart = builder.sum(self._one, builder.add(Do.ABS, self._difference(position)))
-        nearness = builder.or_else(builder.add(Do.DIVIDE, self._one, apart), 0)
+        nearness = builder.or_else(builder.add(Do.DIVIDE, self._one, apart))
         amount = builder.scaled(self.direction * _NOMINAL, builder.sum(self._one, nearness))
         self._credit(self.sources.names[position][0], self._part(weight), amount)
 

@@ -10,6 +10,8 @@ from rulekit.language.rules import Op, Test
 from rulekit.passes.blocks import LoweredBlock
 from rulekit.passes.regions.space import Space
 
+_FEW_LEAVES = 64  # up to here, each leaf of a tree is weighed against every other
+
 Cause = str | tuple[Test, ...]  # a subject, or the tests of a rule that a row fails
 
 
@@ -49,33 +51,23 @@ def sides_of(block: LoweredBlock, values: np.ndarray, weights: np.ndarray, best:
             before = best * np.maximum(best * yes, best * no)
         subjects = list(dict.fromkeys(test.subject for test in tests))
         failing: Sequence[Cause] = subjects if len(subjects) == 1 else [tests]
-        sides.append(
-            Side(
-                failing,
-                slice(middle, end),
-                failed / weight,
-                no,
-                before,
-                yes,
-                _asking(tests, Op.MISSING),
-            )
-        )
-        sides.append(
-            Side(
-                subjects,
-                slice(start, middle),
-                passed / weight,
-                yes,
-                before,
-                no,
-                _asking(tests, Op.PRESENT),
-            )
-        )
+        by_absence, by_presence = _asking(tests, Op.MISSING), _asking(tests, Op.PRESENT)
+        sides += [
+            Side(failing, slice(middle, end), failed / weight, no, before, yes, by_absence),
+            Side(subjects, slice(start, middle), passed / weight, yes, before, no, by_presence),
+        ]
         reaching[branch] = weight, before, end
     return sides[::-1]
 
 
-def shapley_credits(sides: Sequence[Side], values: np.ndarray) -> dict[Cause, np.ndarray]:
+def shapley_credits(
+    block: LoweredBlock, sides: Sequence[Side], values: np.ndarray
+) -> dict[Cause, np.ndarray]:
+    is_small = 0 < len(block.tests) == len(block.links) < _FEW_LEAVES
+    return _by_pairs(block, sides, values) if is_small else _by_paths(sides, values)
+
+
+def _by_paths(sides: Sequence[Side], values: np.ndarray) -> dict[Cause, np.ndarray]:
     """For each cause and outcome: its part, over all the orders in which causes could become known.
 
     While a cause is unknown, a row leaves its path there as often as the counted rows did. The
@@ -104,7 +96,7 @@ def shapley_credits(sides: Sequence[Side], values: np.ndarray) -> dict[Cause, np
     return dict(zip(causes, found.transpose(1, 0, 2)))
 
 
-def credits_by_pairs(
+def _by_pairs(
     block: LoweredBlock, sides: Sequence[Side], values: np.ndarray
 ) -> dict[Cause, np.ndarray]:
     """Shapley values in which what a leaf says of a subject settles its tests off the path too.

@@ -41,9 +41,8 @@ def find_score(sources: Sources) -> Score:
     circuit, event, shares = builder.circuit, program.event, builder.circuit.probabilities
     if not builder.n_classes:
         if (card := program.scorecard) and sources.total:
-            return Score(
-                {sources.total[0]: {None: 1.0}}, 1 if card.baseline is Baseline.ABOVE else -1
-            )
+            direction = 1 if card.baseline is Baseline.ABOVE else -1
+            return Score({sources.total[0]: {None: 1.0}}, direction)
         number = circuit.answer.prediction
         return Score({number: {None: 1.0}}, imposed=_imposed(sources, ()))
     if cut := _cut_score(sources):
@@ -137,11 +136,8 @@ def _imposed(sources: Sources, chain: Collection[int], over_score: bool = False)
     if block is None or not (over_score or block.score or block.policy_end):
         return []
     steps = {name: builder.named[name] for name in block.subjects if name in builder.named}
-    scores = {
-        name
-        for name, nodes in steps.items()
-        if not set(chain).isdisjoint(builder.circuit.needed_by(nodes))
-    }
+    needed_by = builder.circuit.needed_by
+    scores = {name for name, own in steps.items() if not set(chain).isdisjoint(needed_by(own))}
     mixed = {name for name in steps if len(sources.of_subject(name)) > 1}
     found = []
     for start, rules in rule_groups(block).items():
@@ -191,7 +187,7 @@ def _class_weights(builder: Builder, scores: Sequence[int], as_lead: bool) -> di
     if as_lead:
         lowest = builder.constant(_LOWEST)
         others = (builder.choice(is_own, lowest, s) for is_own, s in zip(signs, scores))
-        rival = builder.one_hot(builder.or_else(builder.add(Do.HIGHEST, *others), 0))
+        rival = builder.one_hot(builder.or_else(builder.add(Do.HIGHEST, *others)))
         signs = [builder.signed_sum("-", pair) for pair in zip(signs, rival)]
     weights: dict[int, Weight] = {}
     for score, sign in zip(scores, signs):
@@ -239,9 +235,8 @@ def _along(sources: Sources, root: int, score: int, grid: np.ndarray) -> np.ndar
             node = nodes[position]
             if position <= score or not any(operand in values for operand in node.operands):
                 continue
-            operands = [
-                values.get(o, np.full(len(grid), sources.typical[o])) for o in node.operands
-            ]
+            usual = (np.full(len(grid), sources.typical[operand]) for operand in node.operands)
+            operands = list(map(values.get, node.operands, usual))
             if node.do is Do.MATCH:
                 subjects = [name for name in node.block.subjects if name in named]
                 rows = (dict(zip(subjects, map(present, row))) for row in zip(*operands))

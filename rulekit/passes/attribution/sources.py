@@ -85,10 +85,8 @@ class Sources:
 
     def worded_outcomes(self, block: Block) -> dict[int, str]:
         """The outcomes whose rules have a `reason` line of their own."""
-        if not self.worded.intersection(block.rule_names.values()):
-            return {}
-        names = {block.rule_names.get(r) for r in np.flatnonzero(block.is_leaf).tolist()}
-        return {n: s for n, s in enumerate(block.outcome_names) if s in self.worded & names}
+        named = (r for r in sorted(block.rule_names) if block.rule_names[r] in self.worded)
+        return {int(block.first_outcome[r]): block.rule_names[r] for r in named if block.is_leaf[r]}
 
     def gap_causes(self, roots: Iterable[int]) -> dict[str, int]:
         """For each name, a node that is 1 where it makes one of these numbers missing."""
@@ -146,9 +144,8 @@ class Sources:
                 if node.operands[0] in self.builder.real_values:
                     x = self.nodes[x.operands[0]]
                 if (x.do, constant.do) == (Do.INPUT, Do.CONSTANT):
-                    found[x.detail].append(
-                        -constant.detail if node.do is Do.SUM else constant.detail
-                    )
+                    sign = -1 if node.do is Do.SUM else 1
+                    found[x.detail].append(sign * constant.detail)
         centres = {name: sum(numbers) / len(numbers) for name, numbers in found.items()}
         return centres | {i.name: i.default for i in self.program.inputs if i.default is not None}
 
@@ -185,7 +182,7 @@ def outcome_weights(block: Block) -> np.ndarray:
 
 
 def any_of(builder: Builder, flags: Iterable[int]) -> int:
-    first, *others = dict.fromkeys(flags)
+    first, *others = dict.fromkeys(flags) or [builder.constant(0)]
     return builder.add(Do.MAX, first, *others) if others else first
 
 

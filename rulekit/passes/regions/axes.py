@@ -9,22 +9,14 @@ import math
 from abc import ABC, abstractmethod
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import count
 
 from rulekit.language.program import Input
 from rulekit.language.rules import RANGE_BY_SIDES, RANGE_OPS, Op, Test, constants_of, one_sided
 from rulekit.language.values import FIRST_DAY, LAST_DAY, TRIMMED, Kind, Value
 from rulekit.passes.blocks import OPPOSITE
-from rulekit.passes.regions.bits import (
-    below,
-    each,
-    first_run,
-    highest,
-    lowest,
-    runs,
-    set_of,
-    without,
-)
+from rulekit.passes.regions.bits import below, each, highest, lowest, runs, set_of, without
 
 GAP = 1
 
@@ -50,7 +42,8 @@ class Axis(ABC):
         self.values = value_cells
         self.real = value_cells & in_order  # the cells that a direction is about, ascending
         self.possible = value_cells if closed else value_cells | GAP
-        self._written: dict[tuple[int, int], tuple[Test, ...]] = {}
+        # The count is in the key because Python hashes long runs of bits to very few values.
+        self._written = lru_cache(_REMEMBERED)(lambda cells, _: self._tests(cells, self.possible))
 
     def cells(self, test: Test) -> int:
         """Where a test holds."""
@@ -82,13 +75,7 @@ class Axis(ABC):
         """
         if within is not None and within != self.possible:
             return self._tests(cells & within, within)
-        # The count is in the key because Python hashes long runs of bits to very few values.
-        key = cells, cells.bit_count()
-        if key not in self._written:
-            if len(self._written) >= _REMEMBERED:
-                self._written.clear()
-            self._written[key] = self._tests(cells, self.possible)
-        return self._written[key]
+        return self._written(cells, cells.bit_count())
 
     def picking(self, cells: int, within: int) -> tuple[float, int]:
         """How many conditions pick exactly these cells out of `within`, and where those hold.
@@ -237,9 +224,8 @@ class OrderedAxis(Axis):
         self.is_date = subject.kind is Kind.DATE
         self.first, self.last = (FIRST_DAY, LAST_DAY) if self.is_date else (-math.inf, math.inf)
         named = {*members_of(tests), *(subject.known or ())}.difference(subject.special)
-        cuts = [
-            (side.op, side.operand) for t in tests if t.op in _ORDERED_OPS for side in one_sided(t)
-        ]
+        sides = (side for test in tests if test.op in _ORDERED_OPS for side in one_sided(test))
+        cuts = [(side.op, side.operand) for side in sides]
         cuts += [(op, member) for member in named for op in (Op.GE, Op.GT)]
         # Each cell's least value, with the first way in which that edge was written.
         edges = {self.first: (Op.GE, self.first)}
@@ -282,15 +268,13 @@ class OrderedAxis(Axis):
         # No cut holds on a code, so codes stay on the side that is not asked for.
         codes = without(within & self.values, present)
         kept = gap | codes if cells & codes else gap
-        up_to, onward = (
-            present & below(highest(values) + 1),
-            without(present, below(lowest(values))),
-        )
+        up_to = present & below(highest(values) + 1)
+        onward = without(present, below(lowest(values)))
         found = [side | kept for side in (up_to, onward) if side != present]
         if holes := (up_to & onward) ^ values:
             sayable = not without(holes, self.points) or not without(values, self.points)
             sayable = sayable and not cells & codes
-            found.append(cells if sayable else present ^ first_run(holes) | gap | codes)
+            found.append(cells if sayable else present ^ next(runs(holes)) | gap | codes)
         if others := without(codes, cells):
             found.append(within ^ others)
         if within & GAP and not gap:
@@ -328,13 +312,9 @@ class OrderedAxis(Axis):
             under, over, holes = 0, 0, unwanted
         tests = [Test(name, *self.edges[low - 1])] if under else []
         if over:
-            op, cut = self.edges[high]
-            if under:
-                tests = [
-                    Test(name, RANGE_BY_SIDES[tests[0].op, OPPOSITE[op]], (tests[0].operand, cut))
-                ]
-            else:
-                tests = [Test(name, OPPOSITE[op], cut)]
+            op, cut = OPPOSITE[self.edges[high][0]], self.edges[high][1]
+            ranges = [Test(name, RANGE_BY_SIDES[t.op, op], (t.operand, cut)) for t in tests]
+            tests = ranges or [Test(name, op, cut)]
         if holes & self.points:
             tests.append(self._among(holes & self.points | (0 if tests else codes), False))
         elif codes and not tests:
@@ -342,7 +322,7 @@ class OrderedAxis(Axis):
         return tests
 
     def _example(self, cells: int) -> Value:
-        least, greatest = self.ends(first_run(cells))
+        least, greatest = self.ends(next(runs(cells)))
         if not cells & self._all:
             return least
         default, marks = self.subject.default, self.subject.missing

@@ -7,22 +7,14 @@ take exponential time, so every search draws on a budget.
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import reduce
 from itertools import accumulate, islice
 from operator import or_
 from typing import NamedTuple
 
 from rulekit.errors import SettingError
 from rulekit.passes.regions.axes import GAP
-from rulekit.passes.regions.bits import (
-    below,
-    each,
-    first_run,
-    highest,
-    lowest,
-    runs,
-    set_of,
-    without,
-)
+from rulekit.passes.regions.bits import below, each, highest, lowest, runs, set_of, without
 from rulekit.passes.regions.space import Box, Space
 
 # An index takes memory that grows with the square of its rules: some 200 MB at this many.
@@ -40,10 +32,10 @@ class View(NamedTuple):
 
     def certain(self) -> int:
         """The rules that every row of the region matches."""
-        return without(self.rules, self.asking[0] | self._asking_several())
+        return without(self.rules, reduce(or_, self.asking))
 
     def asking_one(self) -> int:
-        return without(self.rules & self.asking[0], self._asking_several())
+        return without(self.rules & self.asking[0], reduce(or_, self.asking[1:], 0))
 
     def only(self, rules: int) -> "View":
         return View(self.region, self.rules & rules, self.asking)
@@ -52,12 +44,6 @@ class View(NamedTuple):
         """Without the rules that follow one which every row matches."""
         certain = self.certain()
         return self.only(certain ^ (certain - 1)) if certain else self
-
-    def _asking_several(self) -> int:
-        several = 0
-        for digit in self.asking[1:]:
-            several |= digit
-        return several
 
 
 class RuleIndex:
@@ -128,7 +114,7 @@ class _Column:
         lows, highs, broken = defaultdict(list), defaultdict(list), defaultdict(list)
         for rule, cells in sets:
             values = cells >> 1 << 1
-            if not values or first_run(values) != values:
+            if not values or next(runs(values)) != values:
                 broken[cells].append(rule)
             else:
                 lows[lowest(values)].append(rule)
@@ -145,8 +131,7 @@ class _Column:
     def look_up(self, cells: int) -> tuple[int, int]:
         """The rules whose sets meet these cells, and those whose sets hold them all."""
         key = cells, cells.bit_count()
-        found = self.found.get(key)
-        if found is None:
+        if (found := self.found.get(key)) is None:
             if len(self.found) >= _REMEMBERED:
                 self.found.clear()
             found = self.found[key] = self._work_out(cells)

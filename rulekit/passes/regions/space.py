@@ -99,8 +99,7 @@ class Space:
     def places(self, block: Block) -> Iterator[Place]:
         """Each rule's place. An earlier rule about one subject is taken out of the context."""
         contexts: list[tuple[Box | None, bool]] = [({}, True)]
-        outcome = 0
-        for position, rule in enumerate(block.rules):
+        for position, (rule, outcome) in enumerate(zip(block.rules, block.first_outcome.tolist())):
             del contexts[rule.depth + 1 :]
             context, exact = contexts[-1]
             box = self.box(rule.tests, context)
@@ -115,8 +114,6 @@ class Space:
                     contexts[-1] = next(rest, None), exact
             if rule.outcome is None:
                 contexts.append((box, exact))
-            else:
-                outcome += 1
 
     def boxes(self, block: Block) -> list[Box | None]:
         """The block as a flat list: each outcome's own tests, with those of the rules around it."""

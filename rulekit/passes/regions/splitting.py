@@ -80,10 +80,14 @@ class Splitter:
                 continue
             # Each failure doubles the run, so that a tangled list costs few searches.
             for _ in range(run_length):
-                if view.rules.bit_count() > 1:
-                    nodes, view, is_exact = self._peel(view, exact)
-                    exact = exact and is_exact
-                    yield from nodes
+                if view.rules.bit_count() <= 1:
+                    break
+                asked = self._asked(view, rule := lowest(view.rules))
+                yield SplitNode(view.region, exact, asked)
+                yield SplitNode(view.region | asked, exact, {}, rule)
+                view, exact = view.only(view.rules ^ 1 << rule), exact and len(asked) == 1
+                if len(asked) == 1:
+                    view = self._needed(self.index.outside(view, *next(iter(asked.items()))))
             if view.rules.bit_count() > 1:
                 pending.append((view, exact, growth, 2 * run_length))
             else:
@@ -103,19 +107,6 @@ class Splitter:
                 pending += [split.no, split.yes]
             else:
                 yield SplitNode(view.region, True, {}, lowest(view.rules))
-
-    def _peel(self, view: View, exact: bool) -> tuple[list[SplitNode], View, bool]:
-        """The first rule whole, the view past it, and whether that view's region is exact."""
-        rule = lowest(view.rules)
-        asked = self._asked(view, rule)
-        nodes = [
-            SplitNode(view.region, exact, asked),
-            SplitNode(view.region | asked, exact, {}, rule),
-        ]
-        rest = view.only(view.rules ^ 1 << rule)
-        if len(asked) == 1:
-            rest = self._needed(self.index.outside(rest, *next(iter(asked.items()))))
-        return nodes, rest, len(asked) == 1
 
     def _needed(self, view: View) -> View:
         """Without the rules that decide nothing here. The last takes every row that is left."""

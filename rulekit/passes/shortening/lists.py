@@ -7,7 +7,6 @@ in small steps that are each proven to change no answer.
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import cycle
 from typing import NamedTuple
 
@@ -40,9 +39,8 @@ class Entry(NamedTuple):
     source: Rule  # gives the outcome, the name and the comments
 
 
-class ListSize(NamedTuple):
-    conditions: int
-    rules: int
+# Boxes in which the answer is known. One look at them refutes most steps, with no search.
+KnownRegions = Sequence[tuple[Box, int]]
 
 
 def is_authored(rule: Rule) -> bool:
@@ -50,34 +48,17 @@ def is_authored(rule: Rule) -> bool:
     return rule.name is not None or rule.comments != NO_COMMENTS
 
 
-def size_of(entries: Sequence[Entry]) -> ListSize:
-    return ListSize(sum(n_conditions(entry.tests) for entry in entries), len(entries))
+def _conditions_in(entries: Sequence[Entry]) -> int:
+    return sum(n_conditions(entry.tests) for entry in entries)
 
 
-def entries_of(space: Space, block: Block, answers: Sequence[int]) -> list[Entry]:
+def _entries_of(space: Space, block: Block, answers: Sequence[int]) -> list[Entry]:
     """The block as a flat list. Tests are folded only where that makes them fewer."""
     entries = []
     for box, (rule, tests), answer in zip(space.boxes(block), written_paths(block), answers):
         folded = space.tests(box) if box else tests
         entries.append(Entry(box, min(tests, folded, key=n_conditions), answer, rule))
     return entries
-
-
-class KnownRegions:
-    """Boxes in which the answer is known. One look at them refutes most steps, with no search."""
-
-    def __init__(
-        self, space: Space, boxes: Sequence[Box] = (), answers: Sequence[int] = ()
-    ) -> None:
-        self.space, self.boxes, self.answers = space, boxes, answers
-
-    @cached_property
-    def index(self) -> RuleIndex:
-        return RuleIndex(self.space, self.boxes)
-
-    @cached_property
-    def giving(self) -> dict[int, int]:
-        return sets_by_key(self.answers)
 
 
 def shortest_list(
@@ -91,11 +72,11 @@ def shortest_list(
         blanks = [Entry(None, (), answer, leaf) for answer, leaf in zip(answers, leaves)]
         start, known = _ordered(space, tree, blanks, answers)
     else:
-        start, known = entries_of(space, block, answers), KnownRegions(space)
+        start, known = _entries_of(space, block, answers), ()
         if len(start) > _SHORT and (other := _reordered(space, start)):
             reordered, known = other
             start = reordered if _is_better(reordered, start, most_rules) else start
-    if known.boxes and _POLISHING_STEPS * size_of(start).conditions > budget.steps:
+    if known and _POLISHING_STEPS * _conditions_in(start) > budget.steps:
         return start
     best = _LocalSearch(space, start, known, budget).run()
     if tree and best == start:
@@ -111,18 +92,14 @@ def shortest_list(
 
 def _is_better(other: list[Entry], best: list[Entry], most_rules: int | None) -> bool:
     """Fewer conditions win, but a flat list is not reordered if that adds many rules."""
-    theirs, ours = size_of(other), size_of(best)
-    return theirs < ours and (
-        most_rules is None or theirs.rules <= min(most_rules, 1.1 * ours.rules)
-    )
+    is_shorter = (_conditions_in(other), len(other)) < (_conditions_in(best), len(best))
+    return is_shorter and (most_rules is None or len(other) <= min(most_rules, 1.1 * len(best)))
 
 
 def _reordered(space: Space, entries: list[Entry]) -> tuple[list[Entry], KnownRegions] | None:
     """The list in the best order for its tree, if that is found and keeps each authored rule."""
     # An authored rule is an answer of its own, so it keeps its rows.
-    keys = [
-        -2 - r if is_authored(entry.source) else entry.answer for r, entry in enumerate(entries)
-    ]
+    keys = [-2 - r if is_authored(e.source) else e.answer for r, e in enumerate(entries)]
     splitter = Splitter(RuleIndex(space, [entry.box for entry in entries]), keys)
     try:
         tree = list(splitter.full_tree(Budget(_TREE_STEPS * len(entries))))
@@ -145,22 +122,20 @@ def _ordered(
         models[key]._replace(box=box, tests=space.tests(box))
         for box, key in shortest_order(space, tree, keys)
     ]
-    leaves = [node for node in tree if not node.question]
-    answers = [entries[leaf.rule].answer for leaf in leaves]
-    return ordered, KnownRegions(space, [leaf.region for leaf in leaves], answers)
+    return ordered, [(n.region, entries[n.rule].answer) for n in tree if not n.question]
 
 
 class _LocalSearch:
     def __init__(
         self, space: Space, entries: Sequence[Entry], known: KnownRegions, budget: Budget
     ) -> None:
-        self.space, self.known, self.budget = space, known, budget
-        self.entries = list(entries)
+        self.space, self.entries, self.budget = space, list(entries), budget
+        self.known = RuleIndex(space, [box for box, _ in known])
+        self.known_to_give = sets_by_key(answer for _, answer in known)
         self.index = RuleIndex(space, [entry.box for entry in entries])
         self.authored = set_of([r for r, entry in enumerate(entries) if is_authored(entry.source)])
-        self.gone = {
-            r for r, e in enumerate(entries) if e.box is None and not is_authored(e.source)
-        }
+        dead = (r for r, entry in enumerate(entries) if entry.box is None)
+        self.gone = {r for r in dead if not is_authored(entries[r].source)}
         self.alike = sets_by_key([entry.answer for entry in entries])
         # During a sweep down the list, the known regions that no rule so far has met.
         self.unmet = 0
@@ -221,7 +196,7 @@ class _LocalSearch:
 
     def _sweep(self) -> Iterator[int]:
         """The rules before the `else`, skipping any that go on the way."""
-        self.unmet = self.known.index.rules
+        self.unmet = self.known.rules
         for rule in each(self.index.rules):
             if rule not in self.gone and rule != highest(self.index.rules):
                 yield rule
@@ -230,17 +205,13 @@ class _LocalSearch:
 
     def _known_in(self, box: Box) -> int:
         """The known regions that meet a box, and that no rule so far in the sweep has met."""
-        return self.unmet and self.known.index.meeting(box) & self.unmet
+        return self.unmet and self.known.meeting(box) & self.unmet
 
     def _drop_test(self, rule: int, name: str) -> bool:
         box = self.index.boxes[rule]
         for cells in self.space.axes[name].loosened(box[name]) if name in box else ():
             wider = self.space.tidy({**box, name: cells})
-            if (
-                not self._contradicts_known(rule, wider)
-                and self._can_widen(rule, wider)
-                and self._widen(rule, wider)
-            ):
+            if self._may_widen(rule, wider) and self._widen(rule, wider):
                 return True
         return False
 
@@ -251,7 +222,7 @@ class _LocalSearch:
         hull = self.space.hull([self.index.boxes[first], self.index.boxes[second]])
         if not hull:
             return False
-        if not self._contradicts_known(first, hull) and self._can_widen(first, hull):
+        if self._may_widen(first, hull):
             kept, lost = first, second
         elif self._can_drop(first, below(second)) and self._can_widen(second, hull):
             kept, lost = second, first
@@ -264,10 +235,11 @@ class _LocalSearch:
         self._remove(lost)
         return True
 
-    def _contradicts_known(self, rule: int, box: Box) -> bool:
+    def _may_widen(self, rule: int, box: Box) -> bool:
+        """As `_can_widen`, for the rule that the sweep is at: the known regions come first."""
         self.budget.spend()
-        ours = self.known.giving.get(self.entries[rule].answer, 0)
-        return bool(without(self._known_in(box), ours))
+        ours = self.known_to_give.get(self.entries[rule].answer, 0)
+        return not without(self._known_in(box), ours) and self._can_widen(rule, box)
 
     def _can_widen(self, rule: int, box: Box) -> bool:
         """Whether a rule can have a wider box. It takes no row from an authored rule."""

@@ -68,7 +68,8 @@ class _SharedSubtrees:
         for node in nodes:
             if node.question:
                 (name,) = node.question
-                if forks and forks[-1].name == name and self._is_nominal(name):
+                is_nominal = isinstance(self.space.axes[name], NominalAxis)
+                if forks and forks[-1].name == name and is_nominal:
                     forks[-1].awaited += 1
                 else:
                     forks.append(_Fork(name, node.region))
@@ -83,9 +84,6 @@ class _SharedSubtrees:
                     break
                 done, region = self._finish(forks.pop()), fork.region
         return done
-
-    def _is_nominal(self, name: str) -> bool:
-        return isinstance(self.space.axes[name], NominalAxis)
 
     def _number(self, subtree: _Subtree) -> int:
         number = self.numbers.setdefault(subtree, len(self.subtrees))
