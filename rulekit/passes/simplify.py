@@ -47,15 +47,15 @@ def simplify(
     blocks = []
     with progress("simplifying", len(program.blocks)) as advance:
         for block in program.blocks:
-            if block.words or block.has_gaps:
-                blocks.append(block)
-                continue
-            shares = block.name in fixed and block.yields is Yields.LABEL and block.score is None
-            policy = block.rules[: block.policy_end] if block.policy_end else ()
-            rest = block.with_rules(block.rules[len(policy) :]) if policy else block
-            simplifier = _Simplifier(program, rest, closed, shares, keep_counts or shares)
-            short = simplifier.shortened(Budget.of(budget, BUDGET))
-            blocks.append(block.with_rules([*policy, *short.rules]) if policy else short)
+            if not (block.words or block.has_gaps):
+                gives_shares = block.yields is Yields.LABEL and block.score is None
+                shares = gives_shares and block.name in fixed
+                policy = block.rules[: block.policy_end] if block.policy_end else ()
+                rest = block.with_rules(block.rules[len(policy) :]) if policy else block
+                simplifier = _Simplifier(program, rest, closed, shares, keep_counts or shares)
+                short = simplifier.shortened(Budget.of(budget, BUDGET))
+                block = block.with_rules([*policy, *short.rules]) if policy else short
+            blocks.append(block)
             advance(1)
     return program.with_blocks(blocks)
 

@@ -8,7 +8,7 @@ every rule of the subtree has to repeat.
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -46,75 +46,61 @@ class _Fork:
 
 
 def shortest_order(
-    space: Space, nodes: Iterable[SplitNode], answers: Sequence[int]
-) -> list[tuple[Box, int]]:
+    space: Space, nodes: Sequence[SplitNode], answers: Sequence[int]
+) -> Iterator[tuple[Box, int]]:
     """Boxes with their answers, for a tree whose questions are each about one subject."""
-    shared = _SharedSubtrees(space)
-    root = shared.add(nodes, answers)
-    return list(_Costs(shared.subtrees, shared.leaves).best_list(space, root))
+    numbers: dict[_Subtree, int] = {}  # equal subtrees are one, so that branches to them merge
+    subtrees: list[_Subtree] = []  # each after its parts
+
+    def number(subtree: _Subtree) -> int:
+        if numbers.setdefault(subtree, len(subtrees)) == len(subtrees):
+            subtrees.append(subtree)
+        return numbers[subtree]
+
+    forks: list[_Fork] = []
+    for node in nodes:
+        if node.question:
+            (name,) = node.question
+            if forks and forks[-1].name == name and isinstance(space.axes[name], NominalAxis):
+                forks[-1].awaited += 1
+            else:
+                forks.append(_Fork(name, node.region))
+            continue
+        done, region = number(_Subtree("", (), answers[node.rule])), node.region
+        while forks:
+            fork = forks[-1]
+            fork.cells[done] = fork.cells.get(done, 0) | region[fork.name]
+            fork.awaited -= 1
+            if fork.awaited:
+                break
+            region = forks.pop().region
+            if len(fork.cells) > 1:
+                done = number(_Subtree(fork.name, _merged_branches(space, fork, subtrees)))
+    leaves = Counter(answers[node.rule] for node in nodes if not node.question)
+    return _Costs(subtrees, leaves).best_list(space, done)
 
 
-class _SharedSubtrees:
-    """Subtrees, each after its parts. Equal ones are one, so branches to them can be merged."""
+def _merged_branches(space: Space, fork: _Fork, subtrees: list[_Subtree]) -> tuple[_Branch, ...]:
+    """Two cuts in a row with the same subtree between them and beside them are one cut."""
+    lifted: dict[int, int] = {}
+    for number, cells in fork.cells.items():
+        part = subtrees[number]
+        for inner, _, subtree in part.branches if part.name == fork.name else [(-1, 0, number)]:
+            lifted[subtree] = lifted.get(subtree, 0) | cells & inner
+    if len(lifted) == 2 and lifted != fork.cells and all(lifted.values()):
+        merged = _branches(space, fork, lifted)
+        if min(branch.conditions for branch in merged) == 1:
+            return merged
+    return _branches(space, fork, fork.cells)
 
-    def __init__(self, space: Space) -> None:
-        self.space = space
-        self.subtrees: list[_Subtree] = []
-        self.numbers: dict[_Subtree, int] = {}
-        self.leaves: Counter[int] = Counter()
 
-    def add(self, nodes: Iterable[SplitNode], answers: Sequence[int]) -> int:
-        forks: list[_Fork] = []
-        for node in nodes:
-            if node.question:
-                (name,) = node.question
-                is_nominal = isinstance(self.space.axes[name], NominalAxis)
-                if forks and forks[-1].name == name and is_nominal:
-                    forks[-1].awaited += 1
-                else:
-                    forks.append(_Fork(name, node.region))
-                continue
-            self.leaves[answers[node.rule]] += 1
-            done, region = self._number(_Subtree("", (), answers[node.rule])), node.region
-            while forks:
-                fork = forks[-1]
-                fork.cells[done] = fork.cells.get(done, 0) | region[fork.name]
-                fork.awaited -= 1
-                if fork.awaited:
-                    break
-                done, region = self._finish(forks.pop()), fork.region
-        return done
-
-    def _number(self, subtree: _Subtree) -> int:
-        number = self.numbers.setdefault(subtree, len(self.subtrees))
-        if number == len(self.subtrees):
-            self.subtrees.append(subtree)
-        return number
-
-    def _finish(self, fork: _Fork) -> int:
-        if len(fork.cells) == 1:
-            return next(iter(fork.cells))
-        branches = self._branches(fork, fork.cells)
-        # Two cuts in a row with the same subtree between them and beside them are one cut.
-        lifted: dict[int, int] = {}
-        for number, cells in fork.cells.items():
-            part = self.subtrees[number]
-            for inner, _, subtree in part.branches if part.name == fork.name else [(-1, 0, number)]:
-                lifted[subtree] = lifted.get(subtree, 0) | cells & inner
-        if len(lifted) == 2 and lifted != fork.cells and all(lifted.values()):
-            merged = self._branches(fork, lifted)
-            branches = merged if min(branch.conditions for branch in merged) == 1 else branches
-        return self._number(_Subtree(fork.name, branches))
-
-    def _branches(self, fork: _Fork, cells_by_subtree: dict[int, int]) -> tuple[_Branch, ...]:
-        axis = self.space.axes[fork.name]
-        known = fork.region.get(fork.name, axis.possible)
-        branches = []
-        for subtree, cells in cells_by_subtree.items():
-            conditions, written = axis.picking(cells, known)
-            branches.append(_Branch(written, int(min(conditions, _MOST_REPEATED)), subtree))
-        # Where every order costs infinity the last branch goes untested, so it must be that one.
-        return tuple(sorted(branches, key=lambda branch: branch.conditions == _MOST_REPEATED))
+def _branches(space: Space, fork: _Fork, cells_by_subtree: dict[int, int]) -> tuple[_Branch, ...]:
+    axis, branches = space.axes[fork.name], []
+    for subtree, cells in cells_by_subtree.items():
+        conditions, written = axis.picking(cells, fork.region.get(fork.name, axis.possible))
+        branches.append(_Branch(written, int(min(conditions, _MOST_REPEATED)), subtree))
+    # Where every order costs infinity the last branch goes untested, so it must be that one.
+    return tuple(sorted(branches, key=lambda branch: branch.conditions == _MOST_REPEATED))
 
 
 class _Costs:
