@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rulekit.language.block import Block, TestArrays
-from rulekit.language.program import Program
+from rulekit.language.program import Input, Program
 from rulekit.language.rules import CUT_OPS, Op, Test
 from rulekit.language.values import Value
 
@@ -135,7 +135,8 @@ class LoweredBlock:
 def _with_codes_kept_out(program: Program, block: Block) -> Block:
     """Add `not in` its special codes after each cut or range that would take one for a number."""
     tests = block.tests
-    codes = [getattr(program.named.get(name), "special", ()) for name in tests.subjects]
+    subjects = map(program.named.get, tests.subjects)
+    codes = [item.special if isinstance(item, Input) else () for item in subjects]
     is_guarded = np.zeros(len(tests), bool)
     for values in zip_longest(*codes):
         stops = [_caught_at(block, *pair) for pair in zip(tests.subjects, values)]
