@@ -84,6 +84,7 @@ def test_other_spellings_of_the_last_band(imported, band):
 def test_bands_of_true_and_false_make_a_boolean_input(imported):
     model = imported("Input,Band,Points\nvip,TRUE,3\nvip,FALSE,1\nvip,Missing,2\n")
     assert model.predict({"vip": [True, False, None]}).tolist() == [3, 1, 2]
+    assert not model.program.abstentions
     assert rulekit.parse(model.to_text()) == model
 
 

@@ -163,7 +163,7 @@ class _Characteristic:
                 self._add(band)
         self.input = self._typed()
         self.uncovered = list(self._between_intervals()) if self.intervals else []
-        if not (self.intervals or "other" in self.gaps):
+        if not (self.intervals or "other" in self.gaps or self.input.kind is Kind.BOOLEAN):
             self.uncovered.append((Test(name, Op.NOT_IN, tuple(self.values)),))
         if not self.gaps:
             self.uncovered.append((Test(name, Op.MISSING),))
