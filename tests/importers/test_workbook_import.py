@@ -60,6 +60,15 @@ def test_an_infinite_cut_comes_back():
     assert program_in(export(program, "xlsx")) == program
 
 
+def test_a_baseline_without_a_reason_code_comes_back():
+    program = parse(
+        "rulekit 3 input x: number output y: number rules p: number { if x < 1 then 1 else 2 } "
+        "let points = 3 + p predict points else 0 "
+        "scorecard points baseline below reason p baseline 2"
+    )
+    assert program_in(export(program, "xlsx")) == program
+
+
 def test_new_points_change_nothing_else():
     back = program_in(edited(STRATEGY, lambda book: retype(book["Card"], 25, 27)))
     assert to_text(back) == to_text(STRATEGY).replace("then 25", "then 27")

@@ -140,7 +140,7 @@ class _Reader:
             code, wording = (self.one(rows[name], h) for h in (layout.CODE, layout.WORDING))
             if (code, wording) != (reason.code or None, reason.wording or None):
                 reasons[reason.name] = replace(reason, code=code, wording=wording)
-        kept = (r for r in reasons.values() if r.code is not None or r.wording is not None)
+        kept = (r for r in reasons.values() if {r.code, r.wording, r.baseline} != {None})
         return replace(program, reasons=tuple(kept)), found
 
     def one(self, rows: list[int], heading: Heading) -> str | None:
