@@ -226,6 +226,7 @@ EXPLOSIVE = " AND ".join(f"(a{n} > 1 OR b{n} > 1)" for n in range(60))
         ("duckdb", "DELETE FROM t", "no such operation"),
         ("duckdb", "CASE WHEN x > 1 THEN t ELSE 'a' END", "text must come from constants"),
         ("duckdb", "x = 'a' OR x > 1", "used as number and as text"),
+        ("duckdb", "x IN ('a', 'b') AND x < 5", "line 1: .* used as number and as text"),
         ("duckdb", "CASE WHEN x > THEN 1 END", "line 1: the SQL cannot be read"),
         ("sqlite", "'2027-01-01' - opened > 30", "does not count days"),
         ("duckdb", f"CASE WHEN {EXPLOSIVE} THEN 1 ELSE 0 END", "more than 1,000 rules"),

@@ -189,6 +189,8 @@ class Builder(Lowering):
         match formula:
             case Field(name):
                 self.kinds[name].update(filter(None, [kind]))
+                if Kind.TEXT in self.kinds[name]:
+                    self._input(name)  # refuses numbers beside it, before their tests are joined
                 return [(test._replace(subject=name),)]
             case Named():
                 return passing(formula)
