@@ -202,6 +202,7 @@ def test_rules_that_meet_only_on_some_rows_give_no_answer_there(imported):
         (table("FIRST", ["Age"], "[1..|1"), "rule 1 .* cannot read"),
         (table("FIRST", ["Age"], "1"), "one entry for each column"),
         ('"Dear " + Risk Class', "cannot join texts"),
+        ('if Owns then date("2020-01-01") else null', "cannot be a date"),
         ("2 ** Age", "powers"),
         ("<relation/>", "<relation> at line 1"),
     ],

@@ -271,6 +271,12 @@ def test_a_date_that_fills_a_gap_makes_its_neighbours_dates(imported):
     assert model.predict(rows).tolist() == [30, 2]
 
 
+def test_a_further_column_that_gives_a_date_is_left_out(imported, caplog):
+    model = imported("SELECT IF(x > 1, 5, 2) AS points, '2024-03-01' AS version FROM t")
+    assert model.import_report.agrees and "version" not in model.program.named
+    assert '"version" is left out' in caplog.text
+
+
 def test_a_column_beside_a_star_is_the_output(imported):
     parts = "SELECT *, IF(x < 1, 5, 9) AS p, IF(z < 1, 5, 7) AS q FROM t"
     model = imported(f"WITH parts AS ({parts}) SELECT *, p + q AS score FROM parts")

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date
 from functools import partial
 
 from rulekit.errors import RuleFileError, UnsupportedError
@@ -367,6 +368,17 @@ class Builder(Lowering):
             constants = _with_values(case, lambda own: own if isinstance(own, Constant) else None)
             parts.append(self._number(constants))
         return _nested("coalesce", parts) if parts[1:] else parts[0]
+
+
+def without_dates(outputs: Sequence[Named]) -> list[Named]:
+    """A step holds a date as its day number, which is no answer to give a user."""
+    dated = [own for own in outputs if any(isinstance(c, date) for c in choices(own.formula))]
+    for own in dated:
+        if own is outputs[0]:
+            why = "the output cannot be a date; give a number or another text"
+            raise PlacedError(f"{own.place}: {why}")
+        log.warning(f"{own.place}: {quoted(own.name)} is left out, since it gives a date")
+    return [own for own in outputs if own not in dated]
 
 
 def classes_of(output: Named) -> list[Label] | None:

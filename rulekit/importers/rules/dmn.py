@@ -6,7 +6,7 @@ from functools import cache, partial
 
 from rulekit.errors import UnsupportedError
 from rulekit.importers.rules import feel
-from rulekit.importers.rules.building import Builder, classes_of, placed
+from rulekit.importers.rules.building import Builder, classes_of, placed, without_dates
 from rulekit.importers.rules.dmn_export import restored
 from rulekit.importers.rules.feel import Invocable, Structure, Term
 from rulekit.importers.rules.formulas import And, Condition, Field, Formula, Named
@@ -81,6 +81,7 @@ class _Model:
             raise last[0].refusal(f"{quoted(_name_of(last[0]))} gives no value")
         if not chosen:
             outputs = source.with_target_first(outputs, list(map(_name_of, decisions)))
+        outputs = without_dates(outputs)
         declared = {name: item for name, item in self.fields.items() if item}
         header, refused = Comments((" Imported from DMN.",)), map(outside, self.possible.values())
         builder = Builder(self.fields, declared, source.kinds)

@@ -1,6 +1,5 @@
 """Import a file of SQL, and run it beside its rules where its engine is at hand."""
 
-import datetime
 import math
 from collections.abc import Sequence
 from decimal import Decimal
@@ -12,8 +11,7 @@ from rulekit.databases.database import Database, Values, temporary_name
 from rulekit.databases.dialects import NAMES, dialect_named
 from rulekit.errors import SettingError, UnsupportedError
 from rulekit.importers.check import TOLERANCE, Disagreement, ImportReport
-from rulekit.importers.rules.building import Builder, classes_of
-from rulekit.importers.rules.formulas import choices
+from rulekit.importers.rules.building import Builder, classes_of, without_dates
 from rulekit.importers.rules.source import RuleSource
 from rulekit.importers.rules.sql import Reader
 from rulekit.importers.rules.sql_statement import Statement
@@ -41,11 +39,7 @@ def read(source: RuleSource) -> tuple[Program, ImportReport | None]:
     reader = Reader(statement, dialect, source.sample, source.options.as_is)
     if not reader.outputs:
         raise UnsupportedError("the SQL computes no column; give it a CASE expression")
-    outputs = source.with_target_first(reader.outputs)
-    if any(isinstance(own, datetime.date) for own in choices(outputs[0].formula)):
-        raise UnsupportedError(
-            f"{outputs[0].place}: the output cannot be a date; give a number or another text"
-        )
+    outputs = without_dates(source.with_target_first(reader.outputs))
     fields = [field.name for field in reader.fields.values()]
     builder = Builder(fields, {}, source.kinds | dict.fromkeys(reader.dates, Kind.DATE))
     header = Comments(tuple(statement.header))
@@ -56,7 +50,7 @@ def read(source: RuleSource) -> tuple[Program, ImportReport | None]:
         if source.is_checked:
             log.info(f"the import is not checked: --on URL names a {dialect.title} to run the SQL")
         return program, None
-    first, *others = (own.name for own in (outputs if outputs[1:] else reader.outputs))
+    first, *others = (own.name for own in (outputs if reader.outputs[1:] else reader.outputs))
     # A further value with an input's name was renamed, and is checked where others use it.
     names = [first, *(name for name in others if name not in fields)]
     return program, _compared(program, reader, names, source, engine)
