@@ -16,7 +16,7 @@ import numpy as np
 
 from rulekit.errors import RulekitError, UnsupportedError
 from rulekit.importers.draft import Draft, DraftPart, ModelOutput, by_link, by_sums, with_softmax
-from rulekit.importers.features import Feature, Features, Numeric
+from rulekit.importers.features import Features, Numeric
 from rulekit.importers.originals import Answers, Original, installed
 from rulekit.language.expressions import Call, Expression
 from rulekit.language.values import Label, Value
@@ -139,13 +139,12 @@ def with_categories(
 
     The user's own lists, in the draft, come before those that the model stores.
     """
-    features: list[Feature] = []
-    for index, feature in enumerate(matrix.features):
+    features = list(matrix.features)
+    for index, feature in enumerate(features):
         categories = draft.code_lists.get(feature.source, stored.get(index))
         if categories is not None and isinstance(feature, Numeric):
             draft.code_lists[feature.source] = list(categories)
             keys = draft.categories(feature.source, categories)
             code_of: dict[Value | None, float] = {key: code for code, key in enumerate(keys)}
-            feature = feature.mapped(keys, (code_of | {None: np.nan}).__getitem__, np.nan)
-        features.append(feature)
+            features[index] = feature.mapped(keys, (code_of | {None: np.nan}).__getitem__, np.nan)
     return matrix._replace(features=tuple(features))

@@ -22,7 +22,6 @@ from rulekit.table.data import Data
 from rulekit.wording import quoted
 
 LIBRARY = "LightGBM"
-
 _MISSING_TYPES = ("None", "Zero", "NaN")
 _AS_CATEGORY = 3
 _VERSIONS = ("v2", "v3", "v4")
@@ -110,9 +109,8 @@ def _tree_in_text(fields: dict[str, str]) -> ArrayTree:
     children = (listed(side) for side in ("left_child", "right_child"))
     left, right = (np.where(child < 0, n_splits + ~child, child) for child in children)
     feature = 4 * listed("split_feature") + np.where(decision & 1, _AS_CATEGORY, decision >> 2)
-    padding = np.full(len(leaves), -1)
-    columns = (np.append(c, padding) for c in (left, right, feature, limit, decision & 3 == 2))
-    left, right, feature, limit, gap_left = columns
+    columns, padding = (left, right, feature, limit, decision & 3 == 2), np.full(len(leaves), -1)
+    left, right, feature, limit, gap_left = (np.append(own, padding) for own in columns)
     values, counts = np.append(np.zeros(n_splits), leaves), np.zeros((len(left), 1))
     if fields.get("leaf_count"):
         counts[n_splits:, 0] = listed("leaf_count", float)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
-from functools import partial
 
 from rulekit.errors import RuleFileError, UnsupportedError
 from rulekit.importers.rules.alternatives import (
@@ -54,7 +53,7 @@ from rulekit.progress import log
 from rulekit.wording import quoted
 
 MAX_RULES = 100_000
-_MISSING = Test("", Op.MISSING)
+Classes = Sequence[Label] | None  # None for a regressor
 
 
 class PlacedError(UnsupportedError):
@@ -93,11 +92,7 @@ class Builder(Lowering):
         self.n_rules = 0
 
     def program(
-        self,
-        outputs: Sequence[Named],
-        classes: Sequence[Label] | None,
-        header: Comments,
-        refused: Iterable[Condition] = (),
+        self, outputs: list[Named], classes: Classes, header: Comments, refused: Iterable[Condition]
     ) -> Program:
         """The first output is the file's, and has the `classes`. The others are named values.
 
@@ -126,9 +121,7 @@ class Builder(Lowering):
             why = error.problems[0].message
             raise UnsupportedError(f"a rule file cannot say this: {why}") from None
 
-    def _result(
-        self, named: Named, classes: Sequence[Label] | None
-    ) -> tuple[Block | Predict, str | None]:
+    def _result(self, named: Named, classes: Classes) -> tuple[Block | Predict, str | None]:
         """Also gives the step that holds the answer, if the result only passes that on."""
         label = float if classes is None else list(classes).index
         if is_table(named.formula) and None not in choices(named.formula):
@@ -183,7 +176,6 @@ class Builder(Lowering):
         return name
 
     def passing(self, subject: Formula, test: Test, kind: Kind | None) -> Alternatives:
-        passing = partial(self.passing, test=test, kind=kind)
         formula = subject.formula if isinstance(subject, Named) else subject
         # A step holds a number or a constant text. Any other value is tested where it comes from.
         is_opened = kind in (Kind.TEXT, Kind.DATE) or not (kind or is_number(subject))
@@ -194,23 +186,24 @@ class Builder(Lowering):
                     self._input(name)  # refuses numbers beside it, before their tests are joined
                 return [(test._replace(subject=name),)]
             case Named():
-                return passing(formula)
+                return self.passing(formula, test, kind)
             case Function("coalesce", (head, *rest)) if is_opened or subject is formula:
                 others = Function("coalesce", tuple(rest)) if rest[1:] else rest[0]
                 present = self.passing(head, test._replace(or_missing=False), kind)
-                instead = all_of([self.passing(head, _MISSING, None), passing(others)])
+                instead = all_of([self.holding(IsMissing(head)), self.passing(others, test, kind)])
                 return any_of([NEVER if test.op is Op.MISSING else present, instead])
             case Case(branches) if is_opened and not is_table(formula):
                 found, reached = [], ALWAYS
                 for when in (*branches, When(True, None)):
                     holds = self.holding(when.condition)
-                    found.append(all_of([reached, holds, passing(when.value)]))
+                    found.append(all_of([reached, holds, self.passing(when.value, test, kind)]))
                     reached = all_of([reached, self.holding(when.condition, False, True)])
                 return any_of(found)
             case Arithmetic("-", sides) if kind is Kind.NUMBER:
                 self.alike.append([side.name for side in sides if isinstance(side, Field)])
             case InfiniteByZero():
-                return self._passing_quotient(formula, test, kind)
+                _require_alike(kind, Kind.NUMBER)
+                return self._passing_quotient(formula, test)
             case _ if isinstance(formula, Constant):
                 _require_alike(kind, None if formula is None else kind_of(formula))
                 return ALWAYS if test.holds(stored(formula)) else NEVER
@@ -232,11 +225,9 @@ class Builder(Lowering):
         ]
         return any_of([passed, [(Test(name, Op.MISSING),)] if test.or_missing else NEVER])
 
-    def _passing_quotient(
-        self, part: InfiniteByZero, test: Test, kind: Kind | None
-    ) -> Alternatives:
+    def _passing_quotient(self, part: InfiniteByZero, test: Test) -> Alternatives:
         top, bottom = part.dividend, part.divisor
-        found = [self.passing(Arithmetic("/", (top, bottom)), test, kind)]
+        found = [self.passing(Arithmetic("/", (top, bottom)), test, Kind.NUMBER)]
         by_zero = Comparison(bottom, Op.EQ, 0)
         if test.holds(None):
             finite = self.holding(And((by_zero, Not(IsMissing(top)))), False, True)
@@ -283,13 +274,13 @@ class Builder(Lowering):
 
     def _step(self, formula: Formula) -> str:
         """The name of a step that holds this value."""
-        if isinstance(formula, Named):
-            if formula not in self.names:
-                with placed(formula.place):
-                    name = formula.name if formula in self.reserved else self._free(formula.name)
-                    self.names[formula] = self._add(formula.formula, name, formula.comments)
-            return self.names[formula]
-        return self._add(formula, None, NO_COMMENTS)
+        if not isinstance(formula, Named):
+            return self._add(formula, None, NO_COMMENTS)
+        if formula not in self.names:
+            with placed(formula.place):
+                name = formula.name if formula in self.reserved else self._free(formula.name)
+                self.names[formula] = self._add(formula.formula, name, formula.comments)
+        return self.names[formula]
 
     def _add(self, formula: Formula, name: str | None, comments: Comments) -> str:
         """A value without a name shares the step of an equal one, or is named after its inputs."""

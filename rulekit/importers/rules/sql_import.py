@@ -43,7 +43,7 @@ def read(source: RuleSource) -> tuple[Program, ImportReport | None]:
     fields = [field.name for field in reader.fields.values()]
     builder = Builder(fields, {}, source.kinds | dict.fromkeys(reader.dates, Kind.DATE))
     header = Comments(tuple(statement.header))
-    program = source.settled(builder.program(outputs, classes_of(outputs[0]), header))
+    program = source.settled(builder.program(outputs, classes_of(outputs[0]), header, ()))
     _check_kinds(program, reader)
     engine = source.on or (dialect.name if dialect.name in ("sqlite", "duckdb") else None)
     if engine is None or not source.is_checked:

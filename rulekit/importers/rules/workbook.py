@@ -20,7 +20,7 @@ from rulekit.language.expressions import Number
 from rulekit.language.parser import parse
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Yields
-from rulekit.language.values import Label
+from rulekit.language.values import Kind, Label, typed_value
 from rulekit.passes.tables.entries import ANY, Entry
 from rulekit.passes.tables.form import MAX_RULES, DecisionTable, Row, column_of
 from rulekit.passes.tables.restoring import with_tables
@@ -132,9 +132,7 @@ class _Reader:
             columns = {layout.BAND: table.columns[0]}
             bands = [self.row(table, at, columns, n) for n, at in enumerate(rows[name])]
             if not bands:
-                log.warning(
-                    f"the card has no band of {quoted(name)} any more, so it gives 0 points"
-                )
+                log.warning(f"the card has no band of {quoted(name)} left, so it gives 0 points")
             found.append(replace(table, rows=tuple(bands) or (Row((ANY,), 0.0),)))
             reason = layout.reason_of(self.program, table)
             code, wording = (self.one(rows[name], h) for h in (layout.CODE, layout.WORDING))
@@ -154,9 +152,7 @@ class _Reader:
     def row(self, table: DecisionTable, at: int, columns: dict[Heading, Input], n: int) -> Row:
         entries = tuple(self.entry(at, heading, column) for heading, column in columns.items())
         like = [*table.rows[n : n + 1], *table.rows]
-        outcomes = (
-            row.outcome if isinstance(row.outcome, tuple) else [row.outcome] for row in like
-        )
+        outcomes = [r.outcome if isinstance(r.outcome, tuple) else (r.outcome,) for r in like]
         known = [x for own in outcomes for x in own if isinstance(x, float)]
         headings = [h for h in self.sheet.under(layout.COUNTS) if self.text(at, h).strip()]
         if headings and headings != [layout.ALL_ROWS]:
@@ -213,11 +209,8 @@ class _Reader:
     def number(self, at: int, heading: Heading, known: list[float]) -> float:
         """A spreadsheet saves 15 digits, so a number that agrees with a known one is that one."""
         text = self.text(at, heading)
-        try:
-            number = float(text)
-        except ValueError:
-            number = math.nan
-        if not math.isfinite(number):
+        number = typed_value(text, Kind.NUMBER)
+        if not isinstance(number, float) or math.isinf(number):
             raise self.fault(at, heading, f"it needs a number, not {quoted(text)}")
         is_rounded = float(f"{number:.16g}") == number and number not in known[:1]
         near = (x for x in known if is_rounded and math.isclose(x, number, rel_tol=6e-15))

@@ -23,7 +23,7 @@ def adaboost(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     if getattr(fitted, "algorithm", None) == "SAMME.R":
         raise UnsupportedError('cannot import AdaBoost with algorithm="SAMME.R"; use "SAMME"')
     weights, n_classes = fitted.estimator_weights_, len(part.slots)
-    votes = [output.vote for output in members(part, fitted.estimators_, matrix)]
+    votes = [output.vote for output in _members(part, fitted.estimators_, matrix)]
     shares = part.let("votes", divided(weighted_sum(votes, weights), weights.sum()))
     if n_classes == 1:
         return ModelOutput(shares, shares)
@@ -39,7 +39,7 @@ def adaboost(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
 
 
 def bagging(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
-    outputs = members(part, fitted.estimators_, matrix, fitted.estimators_features_)
+    outputs = _members(part, fitted.estimators_, matrix, fitted.estimators_features_)
     mean = _mean(part, outputs, None, soft=hasattr(fitted.estimators_[0], "predict_proba"))
     columns = zip(*(output.decision for output in outputs))
     whole = len({len(output.decision) for output in outputs}) == 1
@@ -69,14 +69,14 @@ def stacking(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     return estimate(part, fitted.final_estimator_, top)
 
 
-def members(
+def _members(
     part: DraftPart,
     estimators: Sequence[Any],
     matrix: Features,
     columns: Sequence[np.ndarray] | None = None,
 ) -> list[ModelOutput]:
     """Convert numbered members. `columns` picks each one's features, as bagging does."""
-    if all(is_plain_tree(member, len(part.slots)) for member in estimators):
+    if all(_is_plain_tree(member, len(part.slots)) for member in estimators):
         given = np.unique(np.concatenate(columns)) if columns else None
         features = tree_inputs(part.draft, estimators[0], matrix, given)
         blocks = add_all(part, estimators, features, columns)
@@ -90,7 +90,7 @@ def members(
     return outputs
 
 
-def is_plain_tree(fitted: object, n_classes: int) -> bool:
+def _is_plain_tree(fitted: object, n_classes: int) -> bool:
     """Whether a member is a single tree. Those are converted in one batch, which is faster."""
     return (
         ESTIMATORS.get(class_name(fitted)) == "scikit.trees.tree"
@@ -134,13 +134,13 @@ def median(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     below it, and that weight is a sum.
     """
     estimators = fitted.estimators_
-    are_trees = all(is_plain_tree(member, 0) for member in estimators)
+    are_trees = all(_is_plain_tree(member, 0) for member in estimators)
     if not are_trees and len(estimators) > MAX_OTHER_MEMBERS:
         raise UnsupportedError(
             f"cannot import AdaBoostRegressor with more than {MAX_OTHER_MEMBERS} members that are "
             "not trees: their median grows with the square of their number"
         )
-    outputs = enumerate(members(part, estimators, matrix), 1)
+    outputs = enumerate(_members(part, estimators, matrix), 1)
     answers = [part.named(f"member_{number}", output.scores) for number, output in outputs]
     weights = fitted.estimator_weights_[: len(answers)].tolist()
     if not are_trees:

@@ -113,7 +113,7 @@ def one_hot(draft: Draft, fitted: Any, matrix: Features) -> Features:
         is_rare = bool(rare) and fitted.handle_unknown in ("infrequent_if_exist", "warn")
         left_out = None if drop is None else codes[_key(categories[drop])]
         encoded = _encoded(draft, feature, codes, last if is_rare else -1, fitted.handle_unknown)
-        features += indicators(encoded, [code for code in range(last + 1) if code != left_out])
+        features += _indicators(encoded, [code for code in range(last + 1) if code != left_out])
     return Features(tuple(features), fitted.sparse_output)
 
 
@@ -135,11 +135,11 @@ def discretizer(draft: Draft, fitted: Any, matrix: Features) -> Features:
     for feature, edges in zip(matrix.features, fitted.bin_edges_, strict=True):
         bins = binned(draft, feature, finite(edges[1:-1]))
         codes = range(len(edges) - 1)
-        features += [bins] if fitted.encode == "ordinal" else indicators(bins, codes)
+        features += [bins] if fitted.encode == "ordinal" else _indicators(bins, codes)
     return Features(tuple(features), fitted.encode == "onehot")
 
 
-def indicators(encoded: Lookup, codes: Sequence[int]) -> Iterator[Lookup]:
+def _indicators(encoded: Lookup, codes: Sequence[int]) -> Iterator[Lookup]:
     """A feature of 0 or 1 for each code. It lists only the keys that differ from unseen values."""
     *numbers, other, gap = encoded.numbers.tolist()
     keys_of = defaultdict(list)
