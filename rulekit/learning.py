@@ -43,8 +43,9 @@ def summarised(
     from rulekit.evaluation.summary import summarise
 
     summary = summarise(program, recipe, training, validate)
-    figures = summary.recorded()
-    return with_held_out(program, figures) if figures else program, summary
+    if summary.held_out is not None:
+        program = with_held_out(program, {"method": summary.method, **summary.held_out.recorded()})
+    return program, summary
 
 
 def _prove_claims(program: Program) -> None:

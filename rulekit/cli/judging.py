@@ -42,7 +42,7 @@ def show_command(
 ) -> None:
     """Print a rule file in colour, or a summary of a large ensemble."""
     from rulekit.language.printer import step_text, to_text
-    from rulekit.report.overview import Overview, is_too_long_to_read
+    from rulekit.report.overview import is_too_long_to_read, overview_text
     from rulekit.report.tree import block_named, to_dot
 
     colour = wants_colour() if colour is None else colour
@@ -52,7 +52,7 @@ def show_command(
         hint = "--all prints the whole file"
         if any(step.name for step in rules.blocks):
             hint += ", and --block NAME one block"
-        echo_report(f"{Overview.of(rules)}\n\n{hint}.", colour=colour)
+        echo_report(f"{overview_text(rules)}\n\n{hint}.", colour=colour)
     else:
         text = to_text(rules) if block is None else step_text(rules, block_named(rules, block))
         emit(coloured_rules(text) if colour else text)

@@ -7,10 +7,11 @@ import numpy as np
 
 from rulekit.language.program import Program
 from rulekit.language.values import Kind, natural
+from rulekit.learners.decisions.policy import with_codes_of, with_marks_of
 from rulekit.table.columns import Column
 from rulekit.table.data import Cell, ColumnData, Data
 from rulekit.table.information import NEAR_LEAK, evidence, groups_of
-from rulekit.table.options import ReadOptions
+from rulekit.table.reading import ReadOptions, read_training
 from rulekit.table.training import Training
 from rulekit.wording import Printed, counted, decimal, listed, percent, quoted, table
 
@@ -105,13 +106,8 @@ def screen(
     options: ReadOptions | None = None,
 ) -> Screening:
     """Each column's type, gaps, codes and information value, and why the model does not use it."""
-    from rulekit.learners.decisions.policy import with_codes_of, with_marks_of
-    from rulekit.table.reading import read_training
-
-    target, is_number = (
-        program.output.name if target is None else target,
-        not program.output.classes,
-    )
+    target = program.output.name if target is None else target
+    is_number = not program.output.classes
     training = read_training(
         data, target, weight=weight, count=count, regression=is_number, options=options
     )

@@ -26,6 +26,7 @@ from rulekit.wording import Printed, count, counted, listed, paragraphs, quoted,
 
 USUAL_LEARNERS = ("rules", "c45", "cart", "1r", "bayes", "logistic", "forest")
 LEVEL = 0.05
+_FIVE_BY_TWO = Plan(folds=2, repeats=5)
 
 Candidate = str | tuple[str, Mapping[str, object]]
 
@@ -38,30 +39,23 @@ class Comparison(Printed):
     p_values: dict[str, float]  # each of the others against the best, adjusted by Holm's method
 
     def __str__(self) -> str:
-        best = self.learners[0]
+        best, n_tests = self.learners[0], counted(len(self.p_values), "comparison")
         figures = _figures(best)
         titles = ["Rules", "Conditions", "Values", "Fit", "Against the best"]
         rows = [["Learner", *(figure.name for figure in figures), *titles]]
-        rows += [self._row(entry) for entry in self.learners]
-        rows += [["(baseline)", *(figure.baseline for figure in figures), *[""] * len(titles)]]
-        n_tests = counted(len(self.p_values), "comparison")
+        for entry in self.learners:
+            size, values = entry.size, (figure.value for figure in _figures(entry))
+            numbers = size.rules, size.conditions, size.set_values
+            sizes = (count(number if size.blocks else None) for number in numbers)
+            verdict = _verdict(self.p_values.get(entry.learner))
+            rows.append([plain(entry.learner), *values, *sizes, seconds(entry.seconds), verdict])
+        rows.append(["(baseline)", *(figure.baseline for figure in figures), *[""] * len(titles)])
         return paragraphs(
             f"Held-out rows: {best.design}",
             table(rows, "<" + ">" * (len(rows[0]) - 2) + "<"),
             f"  Ranked by {self.measure}. Sizes are means; Values counts those in sets.\n"
             f"  p is from the {self.test}, adjusted for {n_tests}.",
         )
-
-    def _row(self, entry: LearnerEvaluation) -> list[str]:
-        size = entry.size
-        sizes = size.rules, size.conditions, size.set_values
-        return [
-            plain(entry.learner),
-            *(figure.value for figure in _figures(entry)),
-            *(count(number if size.blocks else None) for number in sizes),
-            seconds(entry.seconds),
-            _verdict(self.p_values.get(entry.learner)),
-        ]
 
 
 def recipes_for(learners: Iterable[Candidate] | None, asked: LearnOptions) -> dict[str, Recipe]:
@@ -70,7 +64,8 @@ def recipes_for(learners: Iterable[Candidate] | None, asked: LearnOptions) -> di
     if learners is None:
         with_goals = (name for name in LEARNERS if learner_named(name).takes_goals)
         pool = with_goals if asked.monotone else USUAL_LEARNERS
-        learners = [name for name in pool if _suits(name, shared)]
+        is_regression = shared.get("task") == "regression"
+        learners = [name for name in pool if not is_regression or "task" in _takes(name)]
     recipes: dict[str, Recipe] = {}
     offered: set[str] = set()
     for candidate in [learners] if isinstance(learners, str) else learners:
@@ -82,9 +77,8 @@ def recipes_for(learners: Iterable[Candidate] | None, asked: LearnOptions) -> di
         offered |= takes
         settings = {**{key: shared[key] for key in shared if _stem(key) in takes}, **own}
         form = str(settings.pop("form", None) or "") or None
-        recipes[title] = Recipe.asked_for(
-            replace(asked, learner=name, settings=settings, form=form)
-        )
+        options = replace(asked, learner=name, settings=settings, form=form)
+        recipes[title] = Recipe.asked_for(options)
     if unused := [key for key in shared if _stem(key) not in offered]:
         hint = suggestion(unused[0], offered) or "; `rulekit learners` lists theirs"
         raise SettingError(f'none of the learners has the setting "{unused[0]}"{hint}')
@@ -103,10 +97,9 @@ def compare_recipes(
     entries = []
     for title, recipe in recipes.items():
         folds = run_folds(recipe, training, tests)
+        result, _ = evaluate_folds(title, recipe.seed, folds, training, plan)
         tallies = [fold.tally for fold in folds]
-        answers = pooled(tallies, plan.repeats)
-        result = evaluate_folds(title, recipe.seed, folds, answers, training, plan)
-        sizes = [tally.answered for tally in tallies]
+        sizes = [tally.weight for tally in tallies]
         if not all(sizes):
             raise DataError(f"{title} abstains on every row of a fold; ask for fewer folds")
         losses = fold_losses(metric, tallies)
@@ -117,7 +110,7 @@ def compare_recipes(
     p_values = holm([p_value(losses - least, plan) for _, losses, _ in others])
     return Comparison(
         METRICS[metric].loss_name or metric,
-        name_of_test(plan),
+        "5x2cv F test" if plan == _FIVE_BY_TWO else "corrected resampled t test",
         [result for *_, result in entries],
         {result.learner: p for (*_, result), p in zip(others, p_values)},
     )
@@ -127,8 +120,8 @@ def fold_losses(metric: str, tallies: Sequence[Tally]) -> np.ndarray:
     """A loss for each fold. Weighted by the folds' rows, their mean is that of the pooled rows."""
     if metric == "auc":
         return 1 - _fold_areas(tallies)
-    loss = METRICS[metric].loss or METRICS[metric].measure
-    return np.array([loss(tally) for tally in tallies])
+    values = np.array([METRICS[metric].measure(tally) for tally in tallies])
+    return 1 - values if metric == "accuracy" else values**2 if metric == "rmse" else values
 
 
 def _fold_areas(tallies: Sequence[Tally]) -> np.ndarray:
@@ -188,10 +181,6 @@ def _stem(key: str) -> str:
     return key.replace("__", ".").partition(".")[0]
 
 
-def _suits(name: str, shared: Mapping[str, object]) -> bool:
-    return shared.get("task") != "regression" or "task" in _takes(name)
-
-
 def _figures(entry: LearnerEvaluation) -> list[Figure]:
     """Without Gini, which is AUC on another scale."""
     return [figure for figure in entry.quality.figures() if figure.name != "Gini"]
@@ -204,17 +193,17 @@ def _verdict(p: float | None) -> str:
     return f"{'worse' if p < LEVEL else 'may be noise'} ({shown})"
 
 
-def name_of_test(plan: Plan) -> str:
-    return "5x2cv F test" if _is_five_by_two(plan) else "corrected resampled t test"
-
-
 def p_value(differences: np.ndarray, plan: Plan) -> float:
     """`differences` has one entry for each fold, repeat by repeat."""
     if not differences.any():
         return 1.0
-    if _is_five_by_two(plan):
-        return _combined_f_test(differences.reshape(5, 2))
-    return _corrected_t_test(differences, len(differences) // plan.repeats)
+    if plan == _FIVE_BY_TWO:  # Alpaydin's test, which does not depend on the order of the folds
+        scatter = (np.diff(differences.reshape(5, 2)) ** 2).sum()
+        return float(fdtrc(10, 5, (differences**2).sum() / scatter)) if scatter else 0.0
+    # Nadeau and Bengio's test, which allows for the overlap between training sets.
+    n_fits = len(differences)
+    error = math.sqrt((1 / n_fits + 1 / (n_fits // plan.repeats - 1)) * differences.var(ddof=1))
+    return float(2 * stdtr(n_fits - 1, -abs(differences.mean()) / error)) if error else 0.0
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
@@ -222,21 +211,3 @@ def holm(p_values: Sequence[float]) -> list[float]:
     order = np.argsort(p_values)
     scaled = np.array(p_values)[order] * np.arange(len(order), 0, -1)
     return list(np.minimum(np.maximum.accumulate(scaled), 1)[np.argsort(order)].tolist())
-
-
-def _is_five_by_two(plan: Plan) -> bool:
-    return (plan.repeats, plan.folds) == (5, 2)
-
-
-def _combined_f_test(differences: np.ndarray) -> float:
-    """Alpaydin's form of the 5x2cv test, which does not depend on the order of the folds."""
-    scatter = ((differences - differences.mean(axis=1, keepdims=True)) ** 2).sum()
-    return float(fdtrc(10, 5, (differences**2).sum() / (2 * scatter))) if scatter else 0.0
-
-
-def _corrected_t_test(differences: np.ndarray, folds: int) -> float:
-    """Nadeau and Bengio's test, which allows for the overlap between training sets."""
-    variance = (1 / len(differences) + 1 / (folds - 1)) * differences.var(ddof=1)
-    if not variance:
-        return 0.0
-    return float(2 * stdtr(len(differences) - 1, -abs(differences.mean()) / math.sqrt(variance)))

@@ -9,20 +9,13 @@ import numpy as np
 from rulekit.errors import SettingError
 from rulekit.evaluation import metrics
 from rulekit.evaluation.findings import Finding, grade_findings, group_findings
-from rulekit.evaluation.grades import grade_figures, grade_table, grades_of
-from rulekit.evaluation.groups import GroupFigures, group_figures, group_tables, groups_of
+from rulekit.evaluation.grouping import Grouping, grades_of, groups_of, periods_of
+from rulekit.evaluation.groups import GroupFigures, grade_figures, group_columns, group_figures
 from rulekit.evaluation.quality import Quality, quality_of
 from rulekit.evaluation.rule_figures import RuleFigures, rule_figures, rule_table
 from rulekit.evaluation.structure import Size
 from rulekit.evaluation.tally import Tally, pooled, tally
-from rulekit.evaluation.validation import (
-    Fold,
-    Plan,
-    beside,
-    pass_on_warnings,
-    period_names,
-    run_folds,
-)
+from rulekit.evaluation.validation import Fold, Plan, beside, pass_on_warnings, run_folds
 from rulekit.language.program import Program
 from rulekit.language.spelling import plain
 from rulekit.language.values import Label
@@ -33,11 +26,12 @@ from rulekit.table.frames import Frame
 from rulekit.table.labels import Costs, costs_of
 from rulekit.table.reading import ReadOptions, read_labelled
 from rulekit.table.training import Training
-from rulekit.wording import Printed, filled, paragraphs, rows_text, seconds
+from rulekit.wording import Printed, column_table, filled, paragraphs, rows_text, seconds
 
 BY_WEIGHT = "Rows are real ones; shares, rates and risks are by their weights."
 MAX_LISTED_RULES = 100
 MAX_FETCHED_ROWS = 1_000_000  # from a database, or from a file that is too large for memory
+_LATER_TABLES = ("Predicted", "Observed", "AUC"), ("False positive rate", "False negative rate")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,23 +43,35 @@ class Breakdown(Printed):
     groups: list[GroupFigures] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
 
-    @classmethod
-    def of(
-        cls, answers: Tally, by: str, is_named_text: bool, codes: np.ndarray, names: Sequence[str]
-    ) -> "Breakdown":
-        groups = (grade_figures if is_named_text else group_figures)(answers, codes, names)
+    @staticmethod
+    def of(answers: Tally, by: str, is_named_text: bool, grouping: Grouping) -> "Breakdown":
+        groups = (grade_figures if is_named_text else group_figures)(answers, grouping)
         findings = (grade_findings if is_named_text else group_findings)(groups)
         return Breakdown(by=by, is_named_text=is_named_text, groups=groups, findings=findings)
 
     def _breakdown(self) -> str | None:
         if self.by is None:
             return None
-        tables = grade_table if self.is_named_text else group_tables
-        return paragraphs(tables(f"By {plain(self.by)}", self.groups), _lines(self.findings))
+        return _tables(f"By {plain(self.by)}", self.groups, self.findings, self.is_named_text)
 
 
-def _lines(findings: Sequence[Finding]) -> str:
-    return "\n".join(f"  {line}" for f in findings for line in filled(f.text.split(), 96, "  "))
+def _tables(
+    title: str, groups: list[GroupFigures], findings: list[Finding], are_grades: bool = False
+) -> str:
+    """The figures, in up to three tables that are narrow enough for a terminal."""
+    first, names = group_columns(groups, are_grades=are_grades), [plain(g.name) for g in groups]
+    if are_grades:
+        events = (f" (the event is {plain(g.event)})" for g in groups if g.event is not None)
+        title += f", as the rules give it{next(events, '')}"
+    later = [
+        {name: first.pop(name) for name in own if name in first}
+        for own in (() if are_grades else _LATER_TABLES)
+    ]
+    tables = (column_table({"": names} | columns) for columns in (first, *later) if columns)
+    note = "  The impact ratio is a group's share not flagged, over the favoured large group's."
+    lines = (f"  {line}" for found in findings for line in filled(found.text.split(), 96, "  "))
+    text = paragraphs(*tables, note if "Impact ratio" in first else None, "\n".join(lines))
+    return f"{title}, with 95% intervals\n{text}"
 
 
 @dataclass(frozen=True)
@@ -116,13 +122,8 @@ class LearnerEvaluation(Breakdown):
         if self.quality.weighted:
             fit += f"\n  {BY_WEIGHT}"
         title = "By period, each scored by a fit on all earlier rows"
-        return paragraphs(
-            f"{heading}\n{fit}",
-            str(self.quality),
-            group_tables(title, self.periods) if self.periods else None,
-            _lines(group_findings(self.periods)) if self.periods else None,
-            self._breakdown(),
-        )
+        periods = _tables(title, self.periods, group_findings(self.periods)) if self.periods else ""
+        return paragraphs(f"{heading}\n{fit}", str(self.quality), periods, self._breakdown())
 
 
 def evaluate_model(
@@ -138,12 +139,11 @@ def evaluate_model(
     options: ReadOptions | None = None,
 ) -> ModelEvaluation:
     """Judge a model on labelled rows. `costs` and `positive` replace any that its file records."""
-    rows = labelled_rows(program, data, target, weight, count, costs, options, by)
+    rows = labelled_rows(program, data, target, weight, count, costs, options, [by])
     rows = rows if positive is None else rows.with_event(positive)
     answers = tally(program, rows)
     return ModelEvaluation(
-        n_rows_of(rows),
-        sampled_from(rows),
+        *rows_of(rows),
         quality_of(answers),
         Size.of(program),
         rule_figures(program, answers),
@@ -155,8 +155,8 @@ def evaluate_model(
 
 def breakdown(program: Program, rows: Training, answers: Tally, by: str) -> Breakdown:
     if by in program.named_texts:
-        return Breakdown.of(answers, by, True, *grades_of(program, rows.table, by))
-    return Breakdown.of(answers, by, False, *groups_of(beside(rows, by)))
+        return Breakdown.of(answers, by, True, grades_of(program, rows.table, by))
+    return Breakdown.of(answers, by, False, groups_of(beside(rows, by)))
 
 
 def evaluate_recipe(
@@ -167,7 +167,9 @@ def evaluate_recipe(
             raise SettingError(
                 "self-training would learn from later rows; leave it out with --time"
             )
-        training = _without_input(training, beside(training, plan.time).name)
+        # Every test row is later than the training rows, so a rule on the time could not hold.
+        columns = tuple(column for column in training.table.columns if column.name != plan.time)
+        training = replace(training, table=replace(training.table, columns=columns))
     is_text = recipe.strategy.gives_text(by)
     if recipe.strategy.grades and not is_text:
         raise SettingError("--grades changes no figure here without --by grade; add that")
@@ -175,37 +177,31 @@ def evaluate_recipe(
     groups = None if by is None or is_text else groups_of(beside(training, by))
     tests = plan.test_rows(training, recipe.seed)
     folds = run_folds(recipe, training, tests, plan.time, by if is_text else None)
-    answers = pooled([fold.tally for fold in folds], plan.repeats)
-    result = evaluate_folds(recipe.name, recipe.seed, folds, answers, training, plan)
+    result, answers = evaluate_folds(recipe.name, recipe.seed, folds, training, plan)
     if plan.time is not None:
-        codes = np.repeat(np.arange(len(tests)), [len(rows) for rows in tests])
-        names = period_names(training, tests, plan.time)
-        result = replace(result, periods=group_figures(answers, codes, names, with_ratio=False))
+        periods = periods_of(beside(training, plan.time), tests)
+        result = replace(result, periods=group_figures(answers, periods, with_ratio=False))
     if by is None:
         return result
-    if groups is None:
-        codes, values = np.concatenate([fold.grades[0] for fold in folds]), folds[0].grades[1]
+    if groups:
+        groups = groups._replace(codes=groups.codes[np.concatenate(tests)])
     else:
-        codes, values = groups[0][np.concatenate(tests)], groups[1]
-    return replace(result, **vars(Breakdown.of(answers, by, is_text, codes, values)))
+        codes, names = zip(*(fold.grades for fold in folds if fold.grades))
+        groups = Grouping(np.concatenate(codes), names[0])
+    return replace(result, **vars(Breakdown.of(answers, by, is_text, groups)))
 
 
 def evaluate_folds(
-    name: str, seed: int, folds: Sequence[Fold], answers: Tally, training: Training, plan: Plan
-) -> LearnerEvaluation:
-    """`answers` are those of all the folds, pooled."""
+    name: str, seed: int, folds: Sequence[Fold], training: Training, plan: Plan
+) -> tuple[LearnerEvaluation, Tally]:
+    """With the answers of all the folds, pooled."""
     pass_on_warnings(name, folds)
-    return LearnerEvaluation(
-        name,
-        str(plan),
-        seed,
-        n_rows_of(training),
-        sampled_from(training),
-        quality_of(answers),
-        Size.mean([fold.size for fold in folds]),
-        statistics.median(fold.seconds for fold in folds),
-        [metrics.mean_loss(fold.tally) for fold in folds if fold.tally.answered],
-    )
+    answers = pooled([fold.tally for fold in folds], plan.repeats)
+    quality, size = quality_of(answers), Size.mean([fold.size for fold in folds])
+    typical = statistics.median(fold.seconds for fold in folds)
+    losses = [metrics.mean_loss(fold.tally) for fold in folds if fold.tally.weight]
+    figures = *rows_of(training), quality, size, typical, losses
+    return LearnerEvaluation(name, str(plan), seed, *figures), answers
 
 
 def labelled_rows(
@@ -216,7 +212,7 @@ def labelled_rows(
     count: ColumnData | None,
     costs: Costs | None,
     options: ReadOptions | None,
-    *beside: str | None,
+    beside: Sequence[str | None],
 ) -> Training:
     """A class that the program lacks is no error here: its rows are simply got wrong.
 
@@ -235,29 +231,18 @@ def labelled_rows(
         used=program.needed | program.needed_by(texts),
         beside=[name for name in columns_beside(*beside) if name not in texts],
     )
-    return with_costs(replace(rows, output=replace(rows.output, event=program.event)), costs)
-
-
-def with_costs(rows: Training, costs: Costs | None) -> Training:
-    if not costs:
-        return rows
-    return replace(rows, output=replace(rows.output, costs=costs_of(costs, rows.output.classes)))
+    output = replace(rows.output, event=program.event)
+    if costs:
+        output = replace(output, costs=costs_of(costs, output.classes))
+    return replace(rows, output=output)
 
 
 def columns_beside(*names: str | None) -> list[str]:
     return list(dict.fromkeys(name for name in names if name is not None))
 
 
-def n_rows_of(rows: Training) -> int:
-    """The observed rows or, to set beside `sampled_from`, the lines of a sample."""
-    return rows.table.n_rows if rows.is_sample else rows.n_observed
-
-
-def sampled_from(rows: Training) -> int | None:
-    return rows.remote.n_rows if rows.remote and rows.is_sample else None
-
-
-def _without_input(training: Training, name: str) -> Training:
-    """Every test row is later than the training rows, so a rule on the time could not hold."""
-    columns = tuple(column for column in training.table.columns if column.name != name)
-    return replace(training, table=replace(training.table, columns=columns))
+def rows_of(rows: Training) -> tuple[int, int | None]:
+    """The observed rows; or else the lines of a sample, and the rows that it was taken from."""
+    if rows.remote and rows.is_sample:
+        return rows.table.n_rows, rows.remote.n_rows
+    return rows.n_observed, None

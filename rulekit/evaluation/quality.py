@@ -5,21 +5,20 @@ a file's held-out figures, and has its place in every table of figures and in th
 """
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
-from operator import attrgetter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rulekit.errors import DataError
 from rulekit.evaluation import metrics
+from rulekit.evaluation.metrics import Measure
 from rulekit.evaluation.ranking import Band, Gain, bands, bands_table, gains, gains_table
-from rulekit.evaluation.tally import Tally
-from rulekit.language.program import Output
+from rulekit.evaluation.tally import Tally, share_of
 from rulekit.language.spelling import plain
 from rulekit.language.values import Label
-from rulekit.statistics import Interval, Ranking, ratio, wilson
+from rulekit.statistics import Interval, ratio, wilson
 from rulekit.wording import (
     Printed,
     amount,
@@ -36,8 +35,6 @@ MAX_MATRIX_CLASSES = 12
 MAX_LISTED_CLASSES = 40
 GAINS_TITLE = "Gains from flagging the riskiest rows"
 
-Measure = Callable[[Tally], float | None]
-
 
 class Figure(NamedTuple):
     """One metric, ready to show."""
@@ -51,33 +48,17 @@ class Figure(NamedTuple):
 
 @dataclass(frozen=True)
 class Metric:
-    """An attribute named `KEY_interval` is taken as its 95% interval."""
-
     title: str | None  # with None, it is recorded but is in no table
     measure: Measure
     write: Callable[[float | None], str] = decimal
-    baseline: float | str | None = None  # a constant answer's, or the attribute that holds it
     meaning: str = ""  # for the report's glossary, where it follows the title
     of_labels: bool = False  # whether it judges the labels, and not the probabilities
     always_shown: bool = False  # even if it is undefined
     loss_name: str | None = None  # with one, `compare` can rank by it
-    loss: Measure | None = None  # for `compare`, if that is not the metric itself
 
 
 def metric(title: str | None, measure: Measure, **facts: Any) -> Any:
     return field(metadata={"metric": Metric(title, measure, **facts)})
-
-
-def _of_ranking(measure: Callable[[Ranking], float | None]) -> Measure:
-    """A metric of how the event is ranked."""
-    return lambda t: (
-        None if t.event_ranking is None or metrics.auc(t) is None else measure(t.event_ranking)
-    )
-
-
-def _of_labels(measure: Callable[[np.ndarray, int], float | None]) -> Measure:
-    """A metric of the confusion matrix and the event's place in it."""
-    return lambda t: None if t.output.event is None else measure(t.confusion, t.output.event)
 
 
 @dataclass(frozen=True)
@@ -107,8 +88,8 @@ class Quality(Printed):
 
     def figures(self) -> list[Figure]:
         values = {key: getattr(self, key) for key in metrics_of(type(self))}
-        shown = [key for key in values if values[key] is not None or METRICS[key].always_shown]
-        return [self._figure(key) for key in _in_order(shown)]
+        shown = {key: v for key, v in values.items() if v is not None or METRICS[key].always_shown}
+        return figures_of(shown, self._notes(), self._baselines())
 
     def recorded(self) -> dict[str, float | list[float]]:
         """The metrics and their intervals in short, for a rule file."""
@@ -136,14 +117,9 @@ class Quality(Printed):
         rows = [("", "Model", "Baseline", ""), *(figure[:4] for figure in self.figures())]
         return table(rows, "<>><") + self.unanswered_note()
 
-    def _figure(self, key: str) -> Figure:
-        entry, value = METRICS[key], getattr(self, key)
-        base = entry.baseline
-        base = attrgetter(base)(self) if isinstance(base, str) else base
-        baseline = "" if base is None else entry.write(None if value is None else base)
-        ends = getattr(self, f"{key}_interval", None)
-        note = interval_text(ends) if ends else self._notes().get(key, "")
-        return Figure(entry.title or "", entry.write(value), baseline, note, entry.meaning)
+    def _baselines(self) -> Mapping[str, float | None]:
+        """The figures of the best constant answer."""
+        return {}
 
     def _notes(self) -> dict[str, str]:
         return {}
@@ -151,44 +127,28 @@ class Quality(Printed):
 
 @dataclass(frozen=True, kw_only=True)
 class Classification(Quality):
-    auc: float | None = metric("AUC", metrics.auc, baseline=0.5, always_shown=True, loss_name="AUC")
-    gini: float | None = metric(
-        "Gini", _of_ranking(metrics.gini), baseline=0, meaning="is twice the AUC, less 1"
-    )
+    auc: float | None = metric("AUC", metrics.auc, always_shown=True, loss_name="AUC")
+    gini: float | None = metric("Gini", metrics.gini, meaning="is twice the AUC, less 1")
     ks: float | None = metric(
         "KS",
-        _of_ranking(Ranking.ks),
-        baseline=0,
+        metrics.ks,
         meaning="is the widest gap between the shares of events and of other rows that a cut-off "
         "flags",
     )
     log_loss: float = metric(
         "Log loss",
         metrics.log_loss,
-        baseline="baseline.log_loss",
         meaning="judges the probabilities; lower is better",
         loss_name="log loss",
     )
     accuracy: float = metric(
-        "Accuracy",
-        metrics.accuracy,
-        write=percent,
-        baseline="baseline.accuracy",
-        of_labels=True,
-        loss_name="accuracy",
-        loss=lambda tally: 1 - metrics.accuracy(tally),
+        "Accuracy", metrics.accuracy, write=percent, of_labels=True, loss_name="accuracy"
     )
     cost: float | None = metric(
-        "Cost per row",
-        lambda tally: metrics.mean_loss(tally) if tally.output.costs else None,
-        write=amount,
-        baseline="baseline.cost",
-        of_labels=True,
-        loss_name="cost",
+        "Cost per row", metrics.cost, write=amount, of_labels=True, loss_name="cost"
     )
-    # The share of rows that are labelled as the event, and the share of events that are.
-    flagged: float | None = metric(None, _of_labels(lambda m, e: ratio(m[:, e].sum(), m.sum())))
-    caught: float | None = metric(None, _of_labels(lambda m, e: ratio(m[e, e], m[e].sum())))
+    flagged: float | None = metric(None, metrics.flagged)
+    caught: float | None = metric(None, metrics.caught)
 
     interval: Interval  # of the accuracy
     ruled_out: float  # rows whose class was given no probability at all
@@ -207,7 +167,11 @@ class Classification(Quality):
     def _notes(self) -> dict[str, str]:
         sure = f"{count(self.ruled_out)} of the rows had probability 0" if self.ruled_out else ""
         interval = "95% interval {} to {}".format(*map(percent, self.interval))
-        return {"accuracy": interval, "log_loss": sure}
+        area = interval_text(self.auc_interval) if self.auc_interval else ""
+        return {"auc": area, "accuracy": interval, "log_loss": sure}
+
+    def _baselines(self) -> Mapping[str, float | None]:
+        return {"auc": 0.5, "gini": 0, "ks": 0, **vars(self.baseline)}
 
     def risks_note(self) -> str:
         """What AUC means for rules that give only labels."""
@@ -269,18 +233,14 @@ class Classification(Quality):
 
 @dataclass(frozen=True, kw_only=True)
 class Regression(Quality):
-    rmse: float = metric(
-        "RMSE",
-        metrics.rmse,
-        write=amount,
-        baseline="baseline_rmse",
-        loss_name="squared error",
-        loss=metrics.mean_loss,
-    )
+    rmse: float = metric("RMSE", metrics.rmse, write=amount, loss_name="squared error")
     mae: float = metric("MAE", metrics.mae, write=amount, loss_name="absolute error")
-    r2: float | None = metric("R²", metrics.r2, baseline=0, always_shown=True)
+    r2: float | None = metric("R²", metrics.r2, always_shown=True)
 
     baseline_rmse: float  # of always predicting the mean
+
+    def _baselines(self) -> Mapping[str, float | None]:
+        return {"rmse": self.baseline_rmse, "r2": 0}
 
 
 def metrics_of(kind: type[Quality]) -> dict[str, Metric]:
@@ -290,69 +250,57 @@ def metrics_of(kind: type[Quality]) -> dict[str, Metric]:
 METRICS = metrics_of(Classification) | metrics_of(Regression)
 
 
-def recorded_figures(
-    numbers: Mapping[str, float], intervals: Mapping[str, Sequence[float]]
+def figures_of(
+    values: Mapping[str, float | None],
+    notes: Mapping[str, str],
+    baselines: Mapping[str, float | None],
 ) -> list[Figure]:
-    """The figures that a rule file records, by the keys of their metrics."""
-    notes = {key: interval_text(ends) for key, ends in intervals.items()}
-    entries = ((key, METRICS[key]) for key in _in_order(numbers))
-    return [
-        Figure(entry.title or "", entry.write(numbers[key]), "", notes.get(key, ""), entry.meaning)
-        for key, entry in entries
-    ]
-
-
-def _in_order(keys: Collection[str]) -> list[str]:
-    """The most telling first: how well an event is ranked, or else the accuracy."""
-    shown = [key for key, entry in METRICS.items() if key in keys and entry.title]
-    labels = [key for key in shown if METRICS[key].of_labels]
-    others = [key for key in shown if key not in labels]
-    return [*others, *reversed(labels)] if "gini" in keys else [*labels, *others]
+    """By the keys of their metrics. How well an event is ranked comes first, or else accuracy."""
+    of_labels: list[Figure] = []
+    others: list[Figure] = []
+    for key, entry in METRICS.items():
+        if key in values and entry.title:
+            value, base, note = values[key], baselines.get(key), notes.get(key, "")
+            baseline = "" if base is None else entry.write(None if value is None else base)
+            figure = Figure(entry.title, entry.write(value), baseline, note, entry.meaning)
+            (of_labels if entry.of_labels else others).append(figure)
+    return others + of_labels[::-1] if "gini" in values else of_labels + others
 
 
 def quality_of(tally: Tally) -> Quality:
-    if not tally.answered:
+    if not tally.weight:
         raise DataError("the model abstains on every row, so there are no answers to judge")
-    output = tally.output
-    kind = Regression if output.classes is None else Classification
+    output, classes = tally.output, tally.output.classes
+    kind = Regression if classes is None else Classification
     found: dict[str, Any] = {key: entry.measure(tally) for key, entry in metrics_of(kind).items()}
     found |= {"unanswered": tally.n_unanswered, "weighted": tally.is_weighted}
-    if output.classes is None:
+    if classes is None:
         return Regression(**found, baseline_rmse=math.sqrt(metrics.variance(tally)))
-    matrix = tally.confusion
+    if output.event is not None:
+        ranking = tally.ranking(output.event)
+        found |= {
+            "event": classes[output.event],
+            "event_rate": ranking.event_rate(),
+            "predicted": ranking.mean_score(),
+            "auc_interval": None if found["auc"] is None else ranking.auc_interval(),
+            "gains": gains(tally),
+            "bands": bands(ranking),
+        }
+    matrix, copies = tally.confusion[0], tally.sums[2]
     actual, predicted, right = matrix.sum(axis=1), matrix.sum(axis=0), matrix.diagonal()
-    quality = Classification(
+    shares = actual / actual.sum()
+    entropy = abs(float(shares[shares > 0] @ np.log(shares[shares > 0])))
+    cheapest = float((shares @ output.cost_matrix()).min()) if output.costs else None
+    by_class = zip(classes, copies.sum(axis=0).tolist(), actual, predicted, right, tally.areas)
+    return Classification(
         **found,
-        interval=wilson(found["accuracy"], tally.share(np.eye(len(matrix), dtype=bool))[1]),
-        ruled_out=float(tally.observed[tally.probabilities <= 0].sum()),
+        interval=wilson(*share_of(tally.confusion, np.eye(len(matrix), dtype=bool))),
+        ruled_out=float(copies[tally.probabilities <= 0].sum()),
         has_risks=tally.has_risks,
-        baseline=_baseline(actual / actual.sum(), output, output.classes),
+        baseline=Baseline(classes[shares.argmax()], float(shares.max()), entropy, cheapest),
         classes=[
-            ClassFigures(label, float(n), ratio(r, p), ratio(r, a), ratio(2 * r, a + p), area)
-            for label, n, a, p, r, area in zip(
-                output.classes, tally.observed.sum(axis=0), actual, predicted, right, tally.areas
-            )
+            ClassFigures(label, n_rows, ratio(r, p), ratio(r, a), ratio(2 * r, a + p), area)
+            for label, n_rows, a, p, r, area in by_class
         ],
         confusion=matrix.tolist(),
-    )
-    if output.event is None or (ranking := tally.event_ranking) is None:
-        return quality
-    return replace(
-        quality,
-        event=output.classes[output.event],
-        event_rate=ranking.event_rate(),
-        predicted=ranking.mean_score(),
-        auc_interval=None if quality.auc is None else ranking.auc_interval(),
-        gains=gains(tally),
-        bands=bands(ranking),
-    )
-
-
-def _baseline(shares: np.ndarray, output: Output, classes: tuple[Label, ...]) -> Baseline:
-    present = shares[shares > 0]
-    return Baseline(
-        classes[int(shares.argmax())],
-        float(shares.max()),
-        abs(float((present * np.log(present)).sum())),
-        float((shares @ output.cost_matrix()).min()) if output.costs else None,
     )

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from rich.cells import cell_len
@@ -27,7 +27,7 @@ from rulekit.wording import (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class RuleFigures:
     """A row counts for the one rule that fires for it. A figure is None if no row tells it."""
 
@@ -65,32 +65,29 @@ def rule_figures(
         value = float(block.values[index, 0])
         prediction = value if classes is None else classes[int(value)]
         name = block.outcome_names[index]
-        rule = RuleFigures(index + 1, name, condition_parts(program, tests), prediction)
-        rules.append(rule if tally is None else _measured(rule, tally))
+        rules.append(RuleFigures(index + 1, name, condition_parts(program, tests), prediction))
+    if tally:
+        _measure(rules, tally)
     return rules
 
 
-def _measured(rule: RuleFigures, tally: Tally) -> RuleFigures:
-    index, event = rule.number - 1, tally.output.event
-    actual, rows = tally.actual[index], float(tally.sizes[index])
-    support = ratio(rows, tally.answered + tally.unanswered)
-    rule = replace(rule, rows=float(tally.observed[index].sum()), support=support)
-    if not rows:
-        return rule
-    if tally.output.classes is None:
-        return rule if math.isnan(actual[2]) else replace(rule, rmse=math.sqrt(actual[2] / rows))
-
-    def rate_and_lift(label: int) -> tuple[float, float | None]:
-        rate = float(actual[label] / rows)
-        return rate, ratio(rate, tally.class_sizes[label] / tally.answered)
-
-    confidence, lift = rate_and_lift(tally.predictions[index])
-    rule = replace(rule, confidence=confidence, lift=lift)
-    if event is None:
-        return rule
-    rate, lift = rate_and_lift(event)
-    predicted = float(tally.probabilities[index, event])
-    return replace(rule, predicted=predicted, event_rate=rate, event_lift=lift)
+def _measure(rules: list[RuleFigures], tally: Tally) -> None:
+    event, rows, all_weight = tally.output.event, tally.answered, tally.rows.weights.sum()
+    usual = tally.actual.sum(axis=0) / (tally.weight or 1)
+    if not tally.output.classes:
+        scatter = np.bincount(rows.answers, rows.weights * tally.errors**2)
+    for rule in rules:
+        at = rule.number - 1
+        weight, _, rule.rows = tally.totals[:, at].tolist()
+        rule.support = ratio(weight, all_weight)
+        if weight and tally.output.classes:
+            shares, label = (tally.actual[at] / weight).tolist(), tally.predictions[at]
+            rule.confidence, rule.lift = shares[label], ratio(shares[label], usual[label])
+            if event is not None:
+                rule.predicted = float(tally.probabilities[at, event])
+                rule.event_rate, rule.event_lift = shares[event], ratio(shares[event], usual[event])
+        elif weight and not math.isnan(scatter[at]):
+            rule.rmse = math.sqrt(scatter[at] / weight)
 
 
 def rule_columns(rules: Sequence[RuleFigures]) -> Columns:

@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 from rulekit.errors import RulekitError
 from rulekit.evaluation.columns import Screening, screening_of
-from rulekit.evaluation.evaluations import BY_WEIGHT, n_rows_of, sampled_from
-from rulekit.evaluation.quality import GAINS_TITLE, Classification, Figure, Quality, quality_of
+from rulekit.evaluation.evaluations import BY_WEIGHT, rows_of
+from rulekit.evaluation.quality import GAINS_TITLE, Classification, Quality, quality_of
 from rulekit.evaluation.ranking import gains_table, nearest
 from rulekit.evaluation.rule_figures import RuleFigures, rule_figures, rule_table
 from rulekit.evaluation.structure import Size
 from rulekit.evaluation.tally import pooled, tally
 from rulekit.evaluation.validation import Plan, run_folds
-from rulekit.language.about import Facts
 from rulekit.language.program import Program
 from rulekit.language.spelling import plain
 from rulekit.learners.recipe import Recipe
@@ -40,16 +39,8 @@ class Summary(Printed):
     held_out: Quality | None
     screening: Screening
     description: str | None = None  # the learner's own view of its model
-    evidence: float | None = (
-        None  # under --weight, how many rows of equal weight the rows are worth
-    )
+    evidence: float | None = None  # under --weight, how many equal rows the rows are worth
     calibrated: float | None = None  # the event rate that the risks were moved to
-
-    def recorded(self) -> Facts | None:
-        """The held-out figures in short, for the rule file's `about` section."""
-        if self.held_out is None:
-            return None
-        return {"method": self.method, **self.held_out.recorded()}
 
     def __str__(self) -> str:
         return self.text()
@@ -66,24 +57,30 @@ class Summary(Printed):
     def _heading(self) -> str:
         lines, seen = [f"Learned by {self.learner}: {self.size}"], self.training
         if isinstance(seen, Classification) and seen.event is not None:
-            lines.append(
-                f"The event is {plain(seen.event)}: {percent(seen.event_rate)} of the rows."
-            )
+            event, rate = plain(seen.event), percent(seen.event_rate)
+            lines.append(f"The event is {event}: {rate} of the rows.")
         if self.calibrated is not None:
             lines.append(f"The risks are calibrated to average {percent(self.calibrated)} on them.")
         if self.sampled_from is not None:
             lines.append(f"The figures below are from {rows_text(self.rows, self.sampled_from)}.")
         if self.evidence is not None:
-            worth = f", worth {count(self.evidence)} of equal weight" * (
-                self.evidence < 0.99 * self.rows
-            )
+            is_less = self.evidence < 0.99 * self.rows
+            worth = f", worth {count(self.evidence)} of equal weight" if is_less else ""
             lines.append(f"It has {counted(self.rows, 'row')} of evidence{worth}.")
             lines += [BY_WEIGHT, "If a weight is a number of observed rows, use --count instead."]
         return "\n  ".join(lines)
 
     def _quality(self) -> str:
         judged = self.held_out or self.training
-        leading = _headline(judged)
+        hidden: tuple[str, ...] = ()
+        constant, after = "always the mean", ""
+        if isinstance(judged, Classification) and judged.gini is not None:
+            hidden, constant, after = ("Accuracy",), "the same risk for every row", _flags(judged)
+        elif isinstance(judged, Classification):
+            hidden, constant = ("AUC", "Log loss"), f"always {plain(judged.baseline.label)}"
+            constant = constant if judged.cost is None else "the best constant answer for each"
+            after = _classes(judged) if self.held_out else ""
+        leading = [figure for figure in judged.figures() if figure.name not in hidden]
         seen = {figure.name: figure.value for figure in self.training.figures()}
         rows = [["", *(figure.name for figure in leading), ""]]
         title = "Quality; no rows were held out, so expect worse on new ones"
@@ -93,19 +90,9 @@ class Summary(Printed):
             rows.append(["Held-out rows", *(figure.value for figure in leading), note])
         trained = [seen.get(figure.name, "") for figure in leading]
         rows.append(["Training rows", *trained, "optimistic: the model has seen them"])
-        rows.append(["Baseline", *(figure.baseline for figure in leading), _constant(judged)])
-        figures = table(rows, "<" + ">" * len(leading) + "<") + judged.unanswered_note()
-        if isinstance(judged, Classification) and judged.gini is not None:
-            return f"{title}\n{figures}{_flags(judged)}"
-        return paragraphs(f"{title}\n{figures}", self._classes())
-
-    def _classes(self) -> str | None:
-        if not isinstance(self.held_out, Classification):
-            return None
-        classes = self.held_out.classes
-        rows = [(plain(c.label), percent(c.precision), percent(c.recall)) for c in classes]
-        titles = ("Held-out class", "Precision", "Recall")
-        return table([titles, *rows], "<>>") if 1 < len(classes) <= _MAX_CLASSES else None
+        rows.append(["Baseline", *(figure.baseline for figure in leading), constant])
+        figures = table(rows, "<" + ">" * len(leading) + "<")
+        return f"{title}\n{figures}{judged.unanswered_note()}{after}"
 
     def _gains(self) -> str | None:
         judged, seen = self.held_out or self.training, self.training
@@ -138,8 +125,7 @@ def summarise(program: Program, recipe: Recipe, training: Training, validate: bo
     n_outcomes = program.block.n_outcomes if program.block else 0
     return Summary(
         recipe.name,
-        n_rows_of(training),
-        sampled_from(training),
+        *rows_of(training),
         Size.of(program),
         n_outcomes,
         rule_figures(program, answers, _LEADING_RULES if n_outcomes > _MAX_RULES else None),
@@ -169,22 +155,11 @@ def _held_out(recipe: Recipe, training: Training) -> tuple[str | None, Quality |
     return f"{plan}{seen}", quality_of(pooled([fold.tally for fold in folds]))
 
 
-def _headline(quality: Quality) -> list[Figure]:
-    """For an event, the figures of its ranking; for more classes, accuracy. Cost goes with both."""
-    if not isinstance(quality, Classification):
-        return quality.figures()
-    hidden = ("AUC", "Log loss") if quality.gini is None else ("Accuracy",)
-    return [figure for figure in quality.figures() if figure.name not in hidden]
-
-
-def _constant(quality: Quality) -> str:
-    if not isinstance(quality, Classification):
-        return "always the mean"
-    if quality.gini is not None:
-        return "the same risk for every row"
-    if quality.cost is not None:
-        return "the best constant answer for each"
-    return f"always {plain(quality.baseline.label)}"
+def _classes(held_out: Classification) -> str:
+    """A further table, of a few classes."""
+    rows = [(plain(c.label), percent(c.precision), percent(c.recall)) for c in held_out.classes]
+    text = table([("Held-out class", "Precision", "Recall"), *rows], "<>>")
+    return f"\n\n{text}" if 1 < len(rows) <= _MAX_CLASSES else ""
 
 
 def _flags(quality: Classification) -> str:

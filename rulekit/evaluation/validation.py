@@ -3,30 +3,27 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import perf_counter
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from rulekit.errors import DataError, SettingError
-from rulekit.evaluation.grades import grades_of
-from rulekit.evaluation.groups import span_name
+from rulekit.evaluation.grouping import Grouping, grades_of, time_order
 from rulekit.evaluation.structure import Size
 from rulekit.evaluation.tally import Tally, tally
-from rulekit.language.values import Kind
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.shared.folds import deal_folds, stratified
 from rulekit.learners.trees.sorting import take_sorted
 from rulekit.progress import held_notices, log, progress
-from rulekit.table.columns import Column, categories
+from rulekit.table.columns import Column
 from rulekit.table.training import Training
 from rulekit.threads import in_parallel
 from rulekit.wording import counted, quoted, read_share
 
 MAX_FITS = 10_000
 _PERIODS = 5
-_YEAR_FIRST = re.compile(r"\d{4}(?:[-/ .:T]?[QMWH]?\d+)*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -134,7 +131,7 @@ class Fold(NamedTuple):
     size: Size
     seconds: float  # of the fit
     warnings: list[str]
-    grades: tuple[np.ndarray, Sequence[str]]  # of the held-out rows, if a named text is asked for
+    grades: Grouping | None  # of the held-out rows, if a named text is asked for
 
 
 def beside(rows: Training, name: str) -> Column:
@@ -167,44 +164,15 @@ def run_folds(
                 program = recipe.fit(take_sorted(training, kept))
                 seconds = perf_counter() - start
             tested = training.take(rows)
-            answers = tally(program, tested)
-            grades = (
-                grades_of(recipe.strategy.added_to(program), tested.table, text)
-                if text
-                else (rows[:0], ())
-            )
+            graded = recipe.strategy.added_to(program) if text else program
+            grades = grades_of(graded, tested.table, text) if text else None
             advance(1)
-            return Fold(answers, Size.of(program), seconds, warnings, grades)
+            return Fold(tally(program, tested), Size.of(program), seconds, warnings, grades)
 
         return in_parallel(run, tests)
-
-
-def period_names(training: Training, tests: Sequence[np.ndarray], time: str) -> list[str]:
-    """The first and last time of each set of test rows."""
-    times = time_order(beside(training, time))
-    levels = times.levels or ()
-    spans = ((levels[times.values[rows].min()], levels[times.values[rows].max()]) for rows in tests)
-    return [span_name(times.kind, *span) for span in spans]
 
 
 def pass_on_warnings(name: str, folds: Sequence[Fold], most: int = 3) -> None:
     messages = Counter(message for fold in folds for message in dict.fromkeys(fold.warnings))
     for message, times in messages.most_common(most):
         log.warning("%s, in %d of %d fits: %s", name, times, len(folds), message)
-
-
-def time_order(column: Column) -> Column:
-    """The column with its levels in the order of time."""
-    column = categories(column)
-    if column.kind is not Kind.TEXT:
-        return column
-    texts = [str(level) for level in column.levels or ()]
-    if odd := [text for text in texts if not _YEAR_FIRST.fullmatch(text)]:
-        raise DataError(
-            f"the column {quoted(column.name)} holds {quoted(odd[0])}, which has no place in time; "
-            "--time takes dates, numbers, or periods that start with the year, such as 2024-Q1"
-        )
-    keys = [[int(part) for part in re.findall(r"\d+", text)] for text in texts]
-    order = sorted(range(len(texts)), key=keys.__getitem__)
-    codes = np.append(np.argsort(order), -1)[column.values]
-    return replace(column, values=codes, levels=tuple(texts[index] for index in order))

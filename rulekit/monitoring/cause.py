@@ -9,7 +9,7 @@ from rulekit.language.program import Program
 from rulekit.language.values import Kind
 from rulekit.learners.records.bands import Bands
 from rulekit.learners.records.histograms import Bins
-from rulekit.learners.records.profile import Profile, answers_for, score_column
+from rulekit.learners.records.profile import Profile, answers_for
 from rulekit.monitoring.sample import Sample
 from rulekit.monitoring.stability import Stability
 from rulekit.runtime.scoring import Scorer
@@ -39,11 +39,11 @@ def cause_of(
     scorer, bins = Scorer(program), profile.score
 
     def shift(rows: Table) -> float:
-        scores = answers_for(scorer, rows)
-        index = psi(bins.rows, bins.count(score_column(program, scores)))
+        predictions, score = answers_for(scorer, rows)
+        index = psi(bins.rows, bins.count(score))
         if profile.flagged is None:
             return index
-        flagged = np.count_nonzero(scores.predictions == program.event)
+        flagged = np.count_nonzero(predictions == program.event)
         usual = np.array([profile.flagged, bins.rows.sum() - profile.flagged])
         return index + psi(usual, np.array([flagged, rows.n_rows - flagged]))
 
@@ -72,7 +72,7 @@ def _in_bands(bands: Bands, cells: np.ndarray) -> np.ndarray:
     """The cells with the reference's share in each of the model's bands."""
     moved, homes = _moves(bands.places(column_of("", bands.axis.subject.kind, cells)), bands.rows)
     restored = cells.copy()
-    restored[moved] = np.array(bands.examples(), cells.dtype)[homes]
+    restored[moved] = np.array(list(map(bands.axis.example, bands.cells)), cells.dtype)[homes]
     return restored
 
 

@@ -7,11 +7,12 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rulekit.evaluation.ranking import Band, bands
+from rulekit.evaluation.ranking import Band, bands, bands_table
 from rulekit.language.about import Provenance
+from rulekit.learners.records.provenance import held_out_interval
 from rulekit.monitoring.stability import Limits, differs
 from rulekit.statistics import Z_95, Interval, Ranking, wilson
-from rulekit.wording import decimal, percent
+from rulekit.wording import counted, decimal, interval_text, percent, span
 
 _MANY_ROWS = 1e9  # behind the risks of a file that does not say
 _HELD_OUT_SHARE = 0.25  # the least that `learn` holds out
@@ -31,6 +32,19 @@ class Outcomes:
     observed_interval: Interval
     rate_breach: bool  # the event rate is far from the predicted one
     auc_breach: bool  # AUC is clearly below the held-out figure
+
+    def text(self, held_out_auc: float | None) -> str:
+        lines = [f"Outcomes of the {counted(self.rows, 'row')} with a label"]
+        if self.auc_interval:
+            was = "the file has no held-out figure to compare"
+            if held_out_auc is not None:
+                was = f"it was {decimal(held_out_auc)} on held-out rows"
+            area = f"AUC is {decimal(self.auc)} ({interval_text(self.auc_interval)}); {was}"
+            lines.append(area + (": a breach." if self.auc_breach else "."))
+        ends = span(map(percent, self.observed_interval))
+        rates = f"{percent(self.observed)} ({ends}), against {percent(self.predicted)} predicted"
+        lines.append(f"The event rate is {rates}{': a breach' if self.rate_breach else ''}.")
+        return "\n  ".join(lines) + f"\n{bands_table(self.bands)}"
 
     def findings(self, held_out_auc: float | None) -> dict[str, str]:
         """Each figure that breaches, and how."""
@@ -57,14 +71,12 @@ class Record(NamedTuple):
         auc = provenance.held_out_figures.get("auc")
         if is_stale or auc is None or not 0 <= auc <= 1:
             return cls(*own)
-        match (provenance.held_out or {}).get("auc_interval"):
-            case [int() | float() as low, _]:
-                return cls(*own, auc, (auc - low) / Z_95)
-        return cls(*own, auc)
+        ends = held_out_interval(provenance)
+        return cls(*own, auc, (auc - ends[0]) / Z_95 if ends else None)
 
 
-def outcomes_of(ranking: Ranking, record: Record, limits: Limits) -> Outcomes | None:
-    if not (n_rows := int(ranking.rows.sum())):
+def outcomes_of(ranking: Ranking | None, record: Record, limits: Limits) -> Outcomes | None:
+    if ranking is None or not (n_rows := int(ranking.rows.sum())):
         return None
     predicted, observed = ranking.mean_score(), ranking.event_rate()
     # A rule that was written with no counts is certain, which is a decision and no forecast.
@@ -81,11 +93,8 @@ def outcomes_of(ranking: Ranking, record: Record, limits: Limits) -> Outcomes | 
 
 
 def _is_far(ranking: Ranking, record: Record, limits: Limits) -> bool:
-    predicted, observed, n_rows = (
-        ranking.mean_score(),
-        ranking.event_rate(),
-        ranking.effective_rows(),
-    )
+    predicted, observed = ranking.mean_score(), ranking.event_rate()
+    n_rows = ranking.effective_rows()
     less, more = sorted([predicted * (1 - observed), observed * (1 - predicted)])
     return more >= limits.odds * less and differs(
         predicted * record.rows, record.rows, observed * n_rows, n_rows, limits

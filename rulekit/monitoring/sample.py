@@ -16,9 +16,7 @@ class Sample:
         self.inputs, self.size = inputs, size
         self.n_rows = self.n_seen = 0
         # Text is held as objects, with None for missing, and all else as stored numbers.
-        self.cells: dict[str, np.ndarray] = {
-            item.name: np.empty(0, _dtype(item.kind)) for item in inputs
-        }
+        self.cells = {item.name: np.empty(0) for item in inputs}
         self.weights = np.zeros((2, 0))  # if rows come with them: what `row_weights` gives
         self._random = np.random.default_rng(0)
 
@@ -40,16 +38,12 @@ class Sample:
 
     def table(self, replaced: dict[str, np.ndarray] | None = None) -> Table:
         cells = self.cells | (replaced or {})
-        return Table(
-            tuple(column_of(i.name, i.kind, cells[i.name]) for i in self.inputs), self.n_rows
-        )
-
-
-def _dtype(kind: Kind) -> type:
-    return object if kind is Kind.TEXT else np.float64
+        columns = (column_of(item.name, item.kind, cells[item.name]) for item in self.inputs)
+        return Table(tuple(columns), self.n_rows)
 
 
 def _cells(column: Column, rows: np.ndarray) -> np.ndarray:
     if column.levels is None:
         return column.values[rows]
-    return np.array([*column.levels, None], _dtype(column.kind))[column.values[rows]]
+    dtype = object if column.kind is Kind.TEXT else np.float64
+    return np.array([*column.levels, None], dtype)[column.values[rows]]

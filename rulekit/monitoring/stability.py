@@ -32,9 +32,7 @@ class Limits(NamedTuple):
     novel: float = 0.01  # a rise in the share that is out of range or unseen
     faulty: float = 0.001  # the same, if it is down to one code or to look-alikes
     flagged: float = 1.5  # the factor by which the share flagged rises or falls
-    factor: float = (
-        3.0  # the same for the share of one bin, of which PSI makes little if it is small
-    )
+    factor: float = 3.0  # the same for one bin, of which PSI makes little if it is small
     odds: float = 1.5  # the factor between the predicted and the observed odds of the event
     auc: float = 0.05  # a fall from the held-out figure
 
@@ -74,9 +72,12 @@ def stability_of(
     limits: Limits,
     unseen: Counter[Value] | None = None,
     cells: np.ndarray | None = None,
-    n_mended: int = 0,
+    mended: float = 0.0,
 ) -> Stability:
-    """`rows` are the new rows in each bin. A sample of their `cells` helps to name the change."""
+    """`rows` are the new rows in each bin. A sample of their `cells` helps to name the change.
+
+    `mended` is the share of look-alikes that were read as known values.
+    """
     unseen, n_rows = unseen or Counter(), rows.sum()
     expected, observed = bins.rows / bins.rows.sum(), rows / n_rows
     outside = [BELOW, ABOVE] if bins.edges else [UNSEEN]
@@ -103,7 +104,9 @@ def stability_of(
         elif is_novel:
             findings += _category_findings(bins, unseen, alike, n_rows)
         if missing_moved:
-            findings.append(_gap_finding(expected[MISSING], observed[MISSING]))
+            was, now = expected[MISSING], observed[MISSING]
+            gaps = "empty: missing in every row" if now == 1 else f"missing in {percent(now)}"
+            findings.append(f"{gaps}, against {percent(was)} expected")
         findings = findings or [_shift_finding(bins, expected, observed)]
     elif (at := _most_changed(bins.rows, rows, limits, [MISSING, *outside])) is not None:
         findings = [_share_finding(bins.names()[at], expected[at], observed[at])]
@@ -116,7 +119,7 @@ def stability_of(
         float(expected[MISSING]),
         novel if bins.edges else 0.0,
         0.0 if bins.edges else novel,
-        float(alike_share + n_mended / n_rows),
+        float(alike_share + mended),
         _occupied(bins.names(), expected, observed),
     )
 
@@ -250,11 +253,6 @@ def _category_findings(
     return findings
 
 
-def _gap_finding(expected: float, observed: float) -> str:
-    found = "empty: missing in every row" if observed == 1 else f"missing in {percent(observed)}"
-    return f"{found}, against {percent(expected)} expected"
-
-
 def _shift_finding(bins: Bins, expected: np.ndarray, observed: np.ndarray) -> str:
     """The widest gap: at an edge for ordered values, or else in one bin."""
     names = bins.names()
@@ -276,6 +274,5 @@ def _shift_finding(bins: Bins, expected: np.ndarray, observed: np.ndarray) -> st
 
 
 def _share_finding(name: str, expected: float, observed: float) -> str:
-    return (
-        f"shifted: {name} in {percent(observed)} of the rows, against {percent(expected)} expected"
-    )
+    was, now = percent(expected), percent(observed)
+    return f"shifted: {name} in {now} of the rows, against {was} expected"

@@ -98,17 +98,17 @@ class Watch:
         return found + [ordered[place] for place in is_odd.nonzero()[0]]
 
     def _examine(self, sample: Sample, suspects: list[Input]) -> None:
-        from rulekit.learners.records.profile import Profile
+        from rulekit.learners.records.profile import recorded_inputs
         from rulekit.monitoring.stability import GROSS, stability_of
 
         try:
-            profile = Profile.recorded(self._program, with_score=False).inputs
+            profile = recorded_inputs(self._program)
         except DataError:
             return
         columns, breaches = sample.table().by_name, []
         for name in (item.name for item in suspects if item.name in profile):
             unseen: Counter[Value] = Counter()
-            rows = profile[name].count(columns[name], unseen)
+            rows = profile[name].count(columns[name], unseen=unseen)
             found = stability_of(name, profile[name], rows, GROSS, unseen, sample.cells[name])
             if found.breach:
                 breaches.append(found)

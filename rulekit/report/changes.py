@@ -2,6 +2,7 @@
 
 import difflib
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from rulekit.audit.diff import diff
@@ -12,7 +13,7 @@ from rulekit.evaluation.structure import Size
 from rulekit.evaluation.tally import tally
 from rulekit.language.printer import to_text
 from rulekit.language.program import Output, Program
-from rulekit.report.evidence import GivenTable
+from rulekit.report.evidence import Evidence
 
 MAX_MATCHED_RULES = 2_000
 MAX_COMPARED_RULES = 100_000
@@ -48,32 +49,16 @@ class Changes(NamedTuple):
     def other_values(self) -> list[str]:
         """The named values in which the two differ."""
         found = self.difference
-        return [
-            *dict.fromkeys(change.name for change in found.values),
-            *found.added,
-            *found.removed,
-        ]
+        changed = dict.fromkeys(change.name for change in found.values)
+        return [*changed, *found.added, *found.removed]
 
 
-def changes_since(
-    old: Program, new: Program, name: str | None, given: GivenTable | None
-) -> Changes:
-    quality = None
-    if given is None:
-        difference = diff(old, new)
-    else:
-        difference = diff(
-            old,
-            new,
-            given.data,
-            target=given.target,
-            weight=given.weight,
-            count=given.count,
-            options=given.options,
-        )
-        if given.is_labelled:
-            quality = quality_of(tally(old, given.rows(old)))
-    lines = _changed_lines(old, new)
+def changes_since(old: Program, name: str | None, evidence: Evidence) -> Changes:
+    new, given, quality = evidence.program, evidence.given, None
+    reading = {key: v for key, v in vars(given).items() if key != "costs"} if given else {}
+    difference, lines = diff(old, new, **reading), _changed_lines(old, new)
+    if given and evidence.is_labelled:
+        quality = quality_of(tally(old, given.rows(old)))
     return Changes(name, old, Size.of(old), quality, difference, _edits(old, new), lines)
 
 
@@ -81,9 +66,8 @@ def _edits(old: Program, new: Program) -> Edits:
     """Rules match if they have one condition, or else one name, or else the same inputs."""
     if max(len(program.outcome_names) for program in (old, new)) > MAX_MATCHED_RULES:
         return Edits({}, {}, {})
-    before, after = rule_figures(old, None), rule_figures(new, None)
+    before, free = rule_figures(old, None), rule_figures(new, None)
     successors: dict[int, RuleFigures] = {}
-    free = list(after)
     for key in (_condition, _own_name, _first_words):
         candidates: dict[object, list[RuleFigures]] = {}
         for rule in reversed(free):
@@ -91,8 +75,7 @@ def _edits(old: Program, new: Program) -> Edits:
         for rule in before:
             if rule.number not in successors and key(rule) and candidates.get(key(rule)):
                 successors[rule.number] = candidates[key(rule)].pop()
-        taken = {rule.number for rule in successors.values()}
-        free = [rule for rule in free if rule.number not in taken]
+        free = sorted(chain(*candidates.values()), key=lambda rule: rule.number)
     marks: dict[int, RuleFigures | None] = {rule.number: None for rule in free}
     latest = 0
     for rule in before:

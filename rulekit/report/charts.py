@@ -1,12 +1,14 @@
 """The points of each chart, on a square from 0 to 1."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from rulekit.evaluation import metrics
-from rulekit.evaluation.groups import MISSING_GROUP, GroupFigures
+from rulekit.evaluation.grouping import MISSING_GROUP
+from rulekit.evaluation.groups import GroupFigures
 from rulekit.evaluation.quality import Classification, Quality
 from rulekit.evaluation.tally import Tally
 from rulekit.language.spelling import plain
@@ -16,8 +18,12 @@ from rulekit.wording import amount, counted, decimal, percent, shortened
 Ticks = list[tuple[float, str]]
 
 
+def _ticks(write: Callable[[float], str]) -> Ticks:
+    return [(step / 4, write(step / 4)) for step in range(5)]
+
+
 def _percent_ticks(top: float = 1.0) -> Ticks:
-    return [(step / 4, f"{25 * top * step:g}%") for step in range(5)]
+    return _ticks(lambda at: f"{100 * top * at:g}%")
 
 
 class Curve(NamedTuple):
@@ -38,8 +44,8 @@ class Chart(NamedTuple):
     caption: str
     across: str
     up: str
-    curves: list[Curve]
-    dots: list[Dot]
+    curves: Sequence[Curve] = ()
+    dots: Sequence[Dot] = ()
     x_ticks: Ticks = _percent_ticks()
     y_ticks: Ticks = _percent_ticks()
     has_diagonal: bool = True
@@ -55,11 +61,7 @@ def charts(tally: Tally, quality: Quality) -> list[Chart]:
 
 def period_charts(periods: Sequence[GroupFigures], column: str) -> list[Chart]:
     """The event rate and the AUC of each period, if there are several with an event rate."""
-    known = [
-        period
-        for period in periods
-        if period.event_rate is not None and period.name != MISSING_GROUP
-    ]
+    known = [p for p in periods if p.event_rate is not None and p.name != MISSING_GROUP]
     if len(known) < 2:
         return []
     places = np.linspace(0, 1, len(known)).tolist()
@@ -74,18 +76,12 @@ def period_charts(periods: Sequence[GroupFigures], column: str) -> list[Chart]:
         Curve(colour, title, [[x, rate / top] for x, rate in zip(places, line)])
         for colour, (title, line) in enumerate(rates.items())
     ]
-    areas = [[x, period.auc.value] for x, period in zip(places, known) if period.auc]
+    areas = Curve(0, "", [[x, period.auc.value] for x, period in zip(places, known) if period.auc])
+    chart = partial(Chart, across=plain(column), x_ticks=ticks, has_diagonal=False)
+    together, quarters = "The two lines should stay together.", _ticks(lambda at: f"{at:g}")
     return [
-        Chart(title, caption, plain(column), title, lines, [], ticks, up, has_diagonal=False)
-        for title, caption, lines, up in [
-            ("Event rate", "The two lines should stay together.", curves, _percent_ticks(top)),
-            (
-                "AUC",
-                "0.5 is chance.",
-                [Curve(0, "", areas)],
-                [(n / 4, f"{n / 4:g}") for n in range(5)],
-            ),
-        ]
+        chart("Event rate", together, up="Event rate", curves=curves, y_ticks=_percent_ticks(top)),
+        chart("AUC", "0.5 is chance.", up="AUC", curves=[areas], y_ticks=quarters),
     ]
 
 
@@ -94,18 +90,16 @@ def _roc(tally: Tally, quality: Classification, labels: list[int]) -> Chart:
     for label in labels:
         if label % N_COLOURS not in curves and (rates := tally.ranking(label).roc()):
             points = np.unique(np.column_stack(rates).round(3), axis=0)
-            figures = quality.classes[label]
+            figures, hue = quality.classes[label], label if len(labels) > 1 else 0
             title = f"{plain(figures.label)} (AUC {decimal(figures.auc)})"
-            curves[label % N_COLOURS] = Curve(
-                label if len(labels) > 1 else 0, title, points.tolist()
-            )
+            curves[label % N_COLOURS] = Curve(hue, title, points.tolist())
     caption = (
         "How well the probabilities rank the rows. The top left is best; the diagonal is chance."
     )
     if len(labels) > N_COLOURS:
         caption += f" Of the larger classes, {len(curves)} are shown."
     axes = "Other rows wrongly flagged", "Rows of the class found"
-    return Chart("ROC", caption, *axes, sorted(curves.values()), [])
+    return Chart("ROC", caption, *axes, sorted(curves.values()))
 
 
 def _calibration(tally: Tally, quality: Classification) -> Chart:
@@ -116,37 +110,27 @@ def _calibration(tally: Tally, quality: Classification) -> Chart:
         bins = np.array([(band.predicted, band.observed, band.rows) for band in quality.bands])
     titles = [f"{counted(n, 'row')}: stated {percent(x)}, seen {percent(y)}" for x, y, n in bins]
     top = _top(bins[:, :2].max())
-    return Chart(
-        "Calibration",
+    caption = (
         f"Does the stated probability of {subject} come true? On the diagonal it does. "
-        "Larger dots hold more rows.",
-        "Stated probability",
-        "Share that came true",
-        [],
-        _dots(bins / [top, top, 1], titles),
-        _percent_ticks(top),
-        _percent_ticks(top),
+        "Larger dots hold more rows."
     )
+    dots, ticks = _dots(bins / [top, top, 1], titles), _percent_ticks(top)
+    axes = "Stated probability", "Share that came true"
+    return Chart("Calibration", caption, *axes, [], dots, ticks, ticks)
 
 
 def _fit(tally: Tally, n_bins: int = 20) -> Chart:
-    order = np.argsort(tally.predictions, kind="stable")
-    predicted, (weight, mean) = tally.predictions[order], tally.actual[order, :2].T
-    place = ((weight.cumsum() - weight) / weight.sum() * n_bins).astype(int)
-    bins = metrics.bin_means(place, weight * predicted, weight * mean, weight)
+    rows, order = tally.answered, np.argsort(tally.predictions, kind="stable")
+    before = (tally.sizes[order].cumsum() - tally.sizes[order])[order.argsort()]
+    place = (before / tally.weight * n_bins).astype(int)[rows.answers]
+    sums = rows.weights * tally.predictions[rows.answers], rows.weights * rows.target
+    bins = metrics.bin_means(place, *sums, rows.weights)
     titles = [f"{counted(n, 'row')}: predicted {amount(x)}, actual {amount(y)}" for x, y, n in bins]
     low, span = bins[:, :2].min(), np.ptp(bins[:, :2]) or 1.0
-    ticks = [(step / 4, amount(low + span * step / 4)) for step in range(5)]
-    return Chart(
-        "Predicted and actual",
-        "Each dot is the mean of rows with similar predictions. On the diagonal they are right.",
-        "Predicted",
-        "Actual",
-        [],
-        _dots((bins - [low, low, 0]) / [span, span, 1], titles),
-        ticks,
-        ticks,
-    )
+    dots = _dots((bins - [low, low, 0]) / [span, span, 1], titles)
+    ticks = _ticks(lambda at: amount(low + span * at))
+    text = "Each dot is the mean of rows with similar predictions. On the diagonal they are right."
+    return Chart("Predicted and actual", text, "Predicted", "Actual", [], dots, ticks, ticks)
 
 
 def _top(share: float) -> float:

@@ -1,16 +1,17 @@
 """The rows and counts that a report's figures come from, and how far each can be trusted."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from rulekit.evaluation.evaluations import labelled_rows, n_rows_of, sampled_from
-from rulekit.evaluation.quality import Classification, Figure, Quality, quality_of, recorded_figures
+from rulekit.errors import DataError
+from rulekit.evaluation.evaluations import labelled_rows, rows_of
+from rulekit.evaluation.quality import Classification, Figure, Quality, figures_of, quality_of
 from rulekit.evaluation.tally import Tally, recorded, tally
 from rulekit.language.program import Program
-from rulekit.learners.records.provenance import is_edited, is_training_table
+from rulekit.learners.records.provenance import held_out_interval, is_edited, is_training_table
 from rulekit.learners.scorecard.card import Card
 from rulekit.progress import log
 from rulekit.report.overview import has_stale_counts
@@ -21,80 +22,22 @@ from rulekit.table.labels import Costs, answer_kind
 from rulekit.table.options import ReadOptions
 from rulekit.table.reading import answers_in, open_batches, open_frame
 from rulekit.table.training import Training
-from rulekit.wording import quoted, rows_text
+from rulekit.wording import interval_text, quoted, rows_text
 
 
 @dataclass(frozen=True)
 class GivenTable:
-    """The table of `--data`, in a form that can be read more than once."""
+    """The table of `--data`, with the arguments that read it."""
 
     data: Data | Frame
-    name: str
-    target: ColumnData  # if it has no labels, one class stands in for them all
-    is_labelled: bool
+    target: ColumnData | None
     weight: ColumnData | None
     count: ColumnData | None
     costs: Costs | None
     options: ReadOptions
 
-    def rows(self, program: Program, beside: Sequence[str] = ()) -> Training:
-        roles = self.target, self.weight, self.count, self.costs
-        return labelled_rows(program, self.data, *roles, self.options, *beside)
-
-
-def given_table(
-    program: Program,
-    data: Data | Frame,
-    target: ColumnData | None,
-    weight: ColumnData | None,
-    count: ColumnData | None,
-    costs: Costs | None,
-    options: ReadOptions,
-) -> GivenTable:
-    """Labels are optional, unless `target` names them."""
-    name, output = table_name(data), program.output
-    wanted = Wanted.by(program, only=False)
-    data = readable_again(program, data, options)
-    if target is not None:
-        return GivenTable(data, name, target, True, weight, count, costs, options)
-    with closing(open_batches(data, options, wanted)) as batches:  # type: ignore[type-var]
-        is_labelled = any(_has_labels(program, frame) for frame in batches)
-    target = output.name
-    if not is_labelled:
-        log.warning(
-            f"{name} has no labels in a column {quoted(target)}, so the report cannot judge its "
-            "answers; --target names another column"
-        )
-        data = open_frame(data, options, wanted)
-        target = [output.classes[0] if output.classes else 0.0] * data.n_rows
-    return GivenTable(data, name, target, is_labelled, weight, count, costs, options)
-
-
-def readable_again(program: Program, data: Data | Frame, options: ReadOptions) -> Data | Frame:
-    if isinstance(data, str | Path) and data != "-":
-        return data
-    return open_frame(data, options, Wanted.by(program, only=False))
-
-
-def has_column(program: Program, data: Data | Frame, name: str, options: ReadOptions) -> bool:
-    wanted = Wanted.by(program, only=False)
-    with closing(open_batches(data, options, wanted)) as batches:  # type: ignore[type-var]
-        return next(batches).find(name) is not None
-
-
-def table_name(data: Data | Frame | None) -> str:
-    """Only a file's own name is shown: its folder is private, and a URL may hold a password."""
-    if isinstance(data, str | Path) and Path(data).is_file():
-        return Path(data).name
-    return "the table"
-
-
-def _has_labels(program: Program, frame: Frame) -> bool:
-    output = program.output
-    if frame.find(output.name) is None:
-        return False
-    labels = answers_in(frame, output.name, "y", answer_kind(output), output.classes or ())
-    return not labels.gaps().all()
+    def rows(self, program: Program, beside: Sequence[str | None] = ()) -> Training:
+        return labelled_rows(program, **vars(self), beside=beside)
 
 
 class HeldOut(NamedTuple):
@@ -103,32 +46,70 @@ class HeldOut(NamedTuple):
     method: str
     figures: list[Figure]
     numbers: Mapping[str, float]
-    auc_interval: Sequence[float]  # empty if it is not recorded
 
 
 @dataclass(frozen=True)
-class ReportEvidence:
-    rows: Training | None
-    is_labelled: bool  # whether the tally has true answers
-    is_training: bool | None  # whether it is of the training rows; None if the file does not say
-    source: str  # what the tally is of, as in "the 500 training rows"
-    tally: Tally | None
-    quality: Quality | None
-    held_out: HeldOut | None
-    is_edited: bool
+class Evidence:
+    """The given rows or, with none, the counts in the rule file."""
+
+    program: Program
     has_stale_counts: bool
+    given: GivenTable | None = None  # in a form that can be read again
+    name: str = ""
+    rows: Training | None = None
+    is_labelled: bool = True  # if not, one class stands in for all the labels
+
+    @cached_property
+    def is_edited(self) -> bool:
+        return is_edited(self.program)
+
+    @cached_property
+    def tally(self) -> Tally | None:
+        if self.rows is not None:
+            return tally(self.program, self.rows)
+        return None if self.has_stale_counts else recorded(self.program)
+
+    @cached_property
+    def quality(self) -> Quality | None:
+        has_truth = self.is_labelled and (self.rows or self.program.output.classes)
+        return quality_of(self.tally) if self.tally and has_truth else None
+
+    @cached_property
+    def is_training(self) -> bool | None:
+        """Whether the tally is of the training rows; None if the file does not say."""
+        made, rows = self.program.provenance, self.rows
+        if rows is None:
+            return True if made.learner else None
+        if made.data is None or not self.is_labelled:
+            return None
+        if is_training_table(self.program, rows):
+            return True
+        # The digest cannot be compared after an edit that drops an input, nor with a sample's.
+        is_as_long = made.rows == (rows_of(rows)[1] or rows.n_observed)
+        return None if is_as_long and (self.is_edited or rows.is_sample) else False
+
+    @property
+    def source(self) -> str:
+        """What the tally is of, as in "the training rows"."""
+        if self.rows is None:
+            return "the training rows" if self.is_training else "the rows that the rule file counts"
+        weights = ", by their weights" if self.rows.is_weighted else ""
+        return f"{rows_text(*rows_of(self.rows))} of {self.name}{weights}"
+
+    @cached_property
+    def held_out(self) -> HeldOut | None:
+        made = self.program.provenance
+        numbers, ends = made.held_out_figures, held_out_interval(made)
+        if self.given and self.given.costs:
+            numbers.pop("cost", None)
+        figures = figures_of(numbers, {"auc": interval_text(ends)} if ends else {}, {})
+        method = str((made.held_out or {}).get("method", "rows that were held out"))
+        return HeldOut(method, figures, numbers) if figures and not self.is_edited else None
 
     @property
     def leads_with_held_out(self) -> bool:
         """Only labelled rows that are known to be other than the training rows come first."""
         return self.held_out is not None and (self.quality is None or self.is_training is not False)
-
-    @property
-    def share_left_out(self) -> float:
-        """Of all the table's rows, those that have no outcome."""
-        if (rows := self.rows) is None:
-            return 0.0
-        return rows.n_left_out / (rows.n_left_out + (sampled_from(rows) or rows.table.n_rows))
 
     @property
     def leading_figures(self) -> list[Figure]:
@@ -139,69 +120,73 @@ class ReportEvidence:
     @property
     def beats_held_out(self) -> bool:
         """Whether other rows are ranked so well that they may include training rows."""
-        held_out, quality = self.held_out, self.quality
-        if self.leads_with_held_out or not (held_out and held_out.auc_interval):
+        ends = self.held_out and held_out_interval(self.program.provenance)
+        if not ends or self.leads_with_held_out:
             return False
-        return isinstance(quality, Classification) and (quality.auc or 0) > held_out.auc_interval[1]
+        return isinstance(self.quality, Classification) and (self.quality.auc or 0) > ends[1]
+
+    @property
+    def share_left_out(self) -> float:
+        """Of all the table's rows, those that have no outcome."""
+        if (rows := self.rows) is None:
+            return 0.0
+        return rows.n_left_out / (rows.n_left_out + (rows_of(rows)[1] or rows.table.n_rows))
+
+    def card(self) -> Card | None:
+        """The program as a scorecard, if it is one, with the counts that can be trusted."""
+        program, rows = self.program, self.rows
+        if (card := Card.of(program)) is None or not (rows or self.has_stale_counts):
+            return card
+        if rows is None:
+            uncounted = (replace(block, counts=0 * block.counts) for block in program.blocks)
+            return Card.of(program.with_blocks(uncounted))
+        provenance = replace(program.provenance, class_weights=rows.class_factors)
+        return Card.of(recount(replace(program, output=rows.output, provenance=provenance), rows))
 
 
 def evidence_for(
-    program: Program, old: Program | None, given: GivenTable | None, beside: Sequence[str]
-) -> ReportEvidence:
-    edited, is_stale = is_edited(program), has_stale_counts(program, old)
-    held_out = None if edited else _held_out(program, with_cost=not (given and given.costs))
+    program: Program, old: Program | None, given: GivenTable | None, beside: Sequence[str | None]
+) -> Evidence:
+    """Labels are optional, unless the target names them."""
+    evidence, output = Evidence(program, has_stale_counts(program, old)), program.output
     if given is None:
-        counts, quality = None if is_stale else recorded(program), None
-        if counts is not None and program.output.classes:
-            quality = quality_of(counts)
-        is_training = True if program.provenance.learner else None
-        source = "the training rows" if is_training else "the rows that the rule file counts"
-        return ReportEvidence(
-            None, True, is_training, source, counts, quality, held_out, edited, is_stale
-        )
-    rows = given.rows(program, beside)
-    answers = tally(program, rows)
-    quality = quality_of(answers) if given.is_labelled else None
-    is_training = _is_training(program, rows, edited) if given.is_labelled else None
-    source = f"{rows_text(n_rows_of(rows), sampled_from(rows))} of {given.name}"
-    if rows.is_weighted:
-        source += ", by their weights"
-    return ReportEvidence(
-        rows, given.is_labelled, is_training, source, answers, quality, held_out, edited, is_stale
+        return evidence
+    evidence = replace(evidence, name=table_name(given.data))
+    given = replace(given, data=readable_again(program, given.data, given.options))
+    try:
+        return replace(evidence, given=given, rows=given.rows(program, beside))
+    except DataError:
+        if given.target is not None or _has_labels(program, given):
+            raise
+    log.warning(
+        f"{evidence.name} has no labels in a column {quoted(output.name)}, so the report cannot "
+        "judge its answers; --target names another column"
     )
+    frame = open_frame(given.data, given.options, Wanted.by(program, only=False))
+    given = replace(given, data=frame, target=[(output.classes or [0.0])[0]] * frame.n_rows)
+    return replace(evidence, given=given, rows=given.rows(program, beside), is_labelled=False)
 
 
-def card_figures(program: Program, evidence: ReportEvidence) -> Card | None:
-    """The program as a scorecard, if it is one, with the counts that can be trusted."""
-    card = Card.of(program)
-    if card is None or (evidence.rows is None and not evidence.has_stale_counts):
-        return card
-    if evidence.rows is None:
-        return Card.of(program.with_blocks(replace(b, counts=0 * b.counts) for b in program.blocks))
-    # With one class standing in for the labels, the card has rows and no event rates.
-    rows = evidence.rows
-    provenance = replace(program.provenance, class_weights=rows.class_factors)
-    return Card.of(recount(replace(program, output=rows.output, provenance=provenance), rows))
+def readable_again(program: Program, data: Data | Frame, options: ReadOptions) -> Data | Frame:
+    if isinstance(data, str | Path) and data != "-":
+        return data
+    return open_frame(data, options, Wanted.by(program, only=False))
 
 
-def _is_training(program: Program, rows: Training, edited: bool) -> bool | None:
-    if program.provenance.data is None:
-        return None
-    if is_training_table(program, rows):
-        return True
-    # The digest cannot be compared after an edit that drops an input, nor with that of a sample.
-    n_rows = sampled_from(rows) or rows.n_observed
-    return None if n_rows == program.provenance.rows and (edited or rows.is_sample) else False
+def has_column(program: Program, data: Data | Frame, name: str, options: ReadOptions) -> bool:
+    return next(open_batches(data, options, Wanted.by(program, only=False))).find(name) is not None
 
 
-def _held_out(program: Program, with_cost: bool) -> HeldOut | None:
-    facts, numbers = program.provenance.held_out or {}, program.provenance.held_out_figures
-    match facts.get("auc_interval"):
-        case [int(low) | float(low), int(high) | float(high)]:
-            interval = [low, high]
-        case _:
-            interval = []
-    shown = {key: number for key, number in numbers.items() if with_cost or key != "cost"}
-    figures = recorded_figures(shown, {"auc": interval} if interval else {})
-    method = str(facts.get("method", "rows that were held out"))
-    return HeldOut(method, figures, numbers, interval) if figures else None
+def _has_labels(program: Program, given: GivenTable) -> bool:
+    name, kind, classes = program.output.name, answer_kind(program.output), program.output.classes
+    for frame in open_batches(given.data, given.options, Wanted.by(program, only=False)):
+        if frame.find(name) is None:
+            break
+        if not answers_in(frame, name, "y", kind, classes or ()).gaps().all():
+            return True
+    return False
+
+
+def table_name(data: Data | Frame | None) -> str:
+    """Only a file's own name is shown: its folder is private, and a URL may hold a password."""
+    return Path(data).name if isinstance(data, str | Path) and Path(data).is_file() else "the table"

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.errors import UnsupportedError
-from rulekit.evaluation.structure import Size
 from rulekit.export.targets import export
 from rulekit.language.block import Block
 from rulekit.language.examples import Examples
@@ -43,7 +42,7 @@ class Form(NamedTuple):
 
 def fits_in_a_page(program: Program) -> bool:
     cells = sum(step.cells.size for step in program.steps if isinstance(step, Examples))
-    return Size.of(program).conditions + cells <= MAX_FORM_SIZE
+    return program.n_conditions + cells <= MAX_FORM_SIZE
 
 
 def form_for(
@@ -69,9 +68,7 @@ def form_for(
     classes = program.output.classes or ()
     facts = {
         "inputs": [_input_facts(item, field) for item, field in zip(inputs, fields)],
-        "classes": [
-            (plain(label), colour(index, program.event)) for index, label in enumerate(classes)
-        ],
+        "classes": [(plain(label), colour(n, program.event)) for n, label in enumerate(classes)],
         "ruleNames": [plain(name) for name in program.outcome_names],
         "event": program.event,
         "threshold": threshold,
@@ -83,7 +80,6 @@ def form_for(
         "bands": [(item.name, listed(map(plain, item.inputs))) for item in items],
         "baseline": program.scorecard.baseline if card and program.scorecard else None,
     }
-    assert isinstance(scorer, str)
     return Form(fields, f"{scorer}\nglobalThis.scorer = {{ score, CLASSES, RULES }};\n", facts)
 
 
@@ -101,14 +97,10 @@ def _with_leaf(program: Program, tree: Diagram | None) -> tuple[Program, str | N
 
 
 def _input_facts(item: Input, field: FormField) -> dict[str, object]:
-    return {
-        "name": item.name,
-        "choices": [meant for _, meant in field.choices],
-        "default": None if item.default is None else _shown(item, item.default),
-        "marks": [
-            v if item.kind is Kind.NUMBER else str(natural(item.kind, v)) for v in item.missing
-        ],
-    }
+    marks = [v if item.kind is Kind.NUMBER else str(natural(item.kind, v)) for v in item.missing]
+    default = None if item.default is None else _shown(item, item.default)
+    choices = [meant for _, meant in field.choices]
+    return {"name": item.name, "choices": choices, "default": default, "marks": marks}
 
 
 def _shown(item: Input, value: Value) -> str:

@@ -30,9 +30,8 @@ def riskiest_listed(
         rules = found[f"{prefix}rule"]
         fired = set(rules)
         outcomes = [i for i, name in enumerate(block.outcome_names) if name in fired]
-        words = {
-            block.outcome_names[i]: t for i, t in _conditions(program, block, outcomes).items()
-        }
+        texts = _conditions(program, block, outcomes)
+        words = {block.outcome_names[index]: text for index, text in texts.items()}
         column = pl.Series(condition, list(map(words.get, rules)), pl.String)
         found = found.insert_column(found.get_column_index(rules.name) + 1, column)
     yield found
@@ -40,10 +39,8 @@ def riskiest_listed(
 
 def _conditions(program: Program, block: Block, outcomes: Iterable[int]) -> dict[int, str]:
     paths = paths_to(program, block, np.fromiter(outcomes, np.int64))
-    texts = {index: condition_text(program, tests) for index, tests in paths.items()}
-    return {
-        i: shortened(t or "no other rule applies", _LONGEST_CONDITION) for i, t in texts.items()
-    }
+    texts = (condition_text(program, tests) or "no other rule applies" for tests in paths.values())
+    return {index: shortened(text, _LONGEST_CONDITION) for index, text in zip(paths, texts)}
 
 
 def rules_sheet(program: Program) -> pl.DataFrame:

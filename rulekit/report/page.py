@@ -4,6 +4,7 @@ import base64
 import hashlib
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from itertools import compress, groupby, islice
 from typing import NamedTuple
 
@@ -12,12 +13,15 @@ import numpy as np
 from rulekit.audit.claims import prove
 from rulekit.errors import SettingError
 from rulekit.evaluation import importance
-from rulekit.evaluation.evaluations import Breakdown, breakdown, columns_beside
+from rulekit.evaluation.evaluations import Breakdown, breakdown
 from rulekit.evaluation.findings import group_findings
-from rulekit.evaluation.groups import GroupFigures, group_figures, groups_of
-from rulekit.evaluation.quality import Classification, Quality
+from rulekit.evaluation.grouping import groups_of, time_order
+from rulekit.evaluation.groups import GroupFigures, group_figures
+from rulekit.evaluation.quality import Classification
+from rulekit.evaluation.ranking import Band
 from rulekit.evaluation.rule_figures import RuleFigures, rule_figures
-from rulekit.evaluation.validation import beside, time_order
+from rulekit.evaluation.structure import Size
+from rulekit.evaluation.validation import beside
 from rulekit.export.fingerprint import fingerprint
 from rulekit.language.block import Block
 from rulekit.language.printer import condition_parts, step_text
@@ -25,25 +29,24 @@ from rulekit.language.program import Input, Program
 from rulekit.language.rules import Comments
 from rulekit.language.spelling import plain
 from rulekit.language.values import Kind
-from rulekit.learners.records.profile import Profile
+from rulekit.learners.records.profile import recorded_inputs
 from rulekit.learners.scorecard.card import Card, Characteristic
-from rulekit.monitoring.drift import Drift, IfPresent
+from rulekit.monitoring.drift import IfPresent
 from rulekit.monitoring.drift import drift as measure_drift
+from rulekit.monitoring.periods import Drift
+from rulekit.report import overview
 from rulekit.report.changes import changes_since
 from rulekit.report.charts import charts, period_charts
 from rulekit.report.cutoffs import flagged_points, gains_chart, own_threshold, points_at
 from rulekit.report.evidence import (
+    Evidence,
     GivenTable,
-    ReportEvidence,
-    card_figures,
     evidence_for,
-    given_table,
     has_column,
     readable_again,
     table_name,
 )
 from rulekit.report.form import Form, fits_in_a_page, form_for
-from rulekit.report.overview import Overview, result_lines, run_summary, step_summary
 from rulekit.report.rendering import render
 from rulekit.report.tree import tree_of
 from rulekit.table.columns import Column, categories
@@ -52,7 +55,7 @@ from rulekit.table.frames import Frame
 from rulekit.table.labels import Costs
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.privacy import is_common, rows_by_level
-from rulekit.wording import amount, as_list, span
+from rulekit.wording import amount, as_list, counted, span
 
 MAX_RULES = 2_000
 MAX_BRANCHES = 3_000
@@ -127,38 +130,32 @@ def page_for(
         )
     if data is None and drift is None and (time is not None or reference is not None):
         raise SettingError("--time and --reference need a table; give one with --data or --drift")
-    given = (
-        None if data is None else given_table(program, data, target, weight, count, costs, options)
-    )
+    given = None if data is None else GivenTable(data, target, weight, count, costs, options)
     texts = program.named_texts
-    evidence = evidence_for(program, old, given, columns_beside(time, *groups, *texts))
+    evidence = evidence_for(program, old, given, [time, *groups, *texts])
     periods = _periods(evidence, time)
     parts = _model_parts(program, evidence) | {
         "name": name,
-        "changes": None if old is None else changes_since(old, program, old_name, given),
+        "changes": old and changes_since(old, old_name, evidence),
         "proofs": [prove(program, claim) for claim in program.claims],
-        "groups": _breakdowns(program, evidence, [name for name in groups if name not in texts]),
-        "grades": _breakdowns(program, evidence, texts),
-        "period_findings": group_findings(periods) if periods else [],
+        "groups": _breakdowns(evidence, [name for name in groups if name not in texts]),
+        "grades": _breakdowns(evidence, texts),
         "time": time,
         "periods": periods,
+        "period_findings": group_findings(periods) if periods else [],
         "period_charts": period_charts(periods, time or "") if evidence.is_labelled else [],
-        "drift": _drift(program, evidence, given, drift, reference, time, options),
-        "drift_source": given.name if given and drift is None else table_name(drift),
+        "drift": _drift(evidence, drift, reference, time, options),
+        "drift_source": evidence.name if drift is None else table_name(drift),
     }
     form = parts["form"]
     scripts = [*([form.scorer] if isinstance(form, Form) else []), render("page.js.j2", form=form)]
     digests = (hashlib.sha256(script.encode()).digest() for script in scripts)
-    return render(
-        "page.html.j2",
-        **parts,
-        sections=_sections(program, evidence, parts),
-        scripts=scripts,
-        script_hashes=[base64.b64encode(digest).decode() for digest in digests],
-    )
+    hashes = [base64.b64encode(digest).decode() for digest in digests]
+    parts |= {"sections": _sections(evidence, parts), "scripts": scripts, "script_hashes": hashes}
+    return render("page.html.j2", **parts)
 
 
-def _model_parts(program: Program, evidence: ReportEvidence) -> dict[str, object]:
+def _model_parts(program: Program, evidence: Evidence) -> dict[str, object]:
     """What the templates show of the model itself, and of its figures."""
     block = program.block
     rows, answers, quality = evidence.rows, evidence.tally, evidence.quality
@@ -166,13 +163,14 @@ def _model_parts(program: Program, evidence: ReportEvidence) -> dict[str, object
     tree = None
     if block is not None and block.n_outcomes > 1 and block.score is None:
         tree = tree_of(program, block, rows, MAX_BRANCHES, MAX_DEPTH, answers is None)
-    rules, card = rule_figures(program, answers, MAX_RULES), card_figures(program, evidence)
+    rules, card = rule_figures(program, answers, MAX_RULES), evidence.card()
     is_wordy = sum(len(test) for rule in rules for test in rule.tests) > MAX_CHARACTERS
     is_abridged = block is not None and (is_wordy or len(rules) < block.n_outcomes)
-    threshold = own_threshold(program)
-    kind = (
-        "A scorecard for" if card else "Rules for" if block and not program.steps else "A model of"
-    )
+    threshold, is_list = own_threshold(program), block and not program.steps
+    kind = "A scorecard for" if card else "Rules for" if is_list else "A model of"
+    bands = quality.bands if isinstance(quality, Classification) else []
+    named = [step for step in program.all_steps if step.name in program.value_names]
+    decision = overview.abstention_lines(program) + overview.result_lines(program)
     return {
         "title": f"{kind} {plain(output.name)}",
         "description": _remark(program.header),
@@ -181,16 +179,14 @@ def _model_parts(program: Program, evidence: ReportEvidence) -> dict[str, object
         "output": output,
         "event": None if program.event is None else (output.classes or ())[program.event],
         "result": program.result,
-        "overview": Overview.of(program),
+        "size": Size.of(program),
+        "spread": overview.spread(program),
+        "outline": overview.step_lines(program, program.steps) + decision,
         "evidence": evidence,
         "quality": quality,
         "card": card,
         "steps": _step_texts(program, with_result=block is None or is_abridged),
-        "values": {
-            s.name: step_text(program, s)
-            for s in program.all_steps
-            if s.name in program.value_names
-        },
+        "values": {step.name: step_text(program, step) for step in named},
         "abstentions": [condition_parts(program, line.tests) for line in program.abstentions],
         "rules": rules,
         "longest_test": 1_000 if is_wordy else MAX_CHARACTERS,
@@ -204,16 +200,15 @@ def _model_parts(program: Program, evidence: ReportEvidence) -> dict[str, object
         "matrix": output.n_classes <= MAX_MATRIX_CLASSES,
         "charts": charts(answers, quality) if answers and quality else [],
         "gains": gains_chart(program, answers, quality) if answers and quality else None,
-        "grade_rules": _grade_rules(program, rules, quality),
-        "grade_points": _grade_points(card, quality),
+        "grade_rules": [_rules_in(band, rules) for band in bands] if program.direct_block else [],
+        "grade_points": [_points_in(band, card) for band in bands] if card else [],
         "inputs": _inputs(program, evidence),
         "form": form_for(program, rows.table if rows else None, tree, threshold),
     }
 
 
-def _sections(
-    program: Program, evidence: ReportEvidence, parts: dict[str, object]
-) -> list[tuple[str, str]]:
+def _sections(evidence: Evidence, parts: dict[str, object]) -> list[tuple[str, str]]:
+    program = evidence.program
     wanted = parts | {
         "steps": program.steps or not parts["rules"] or parts["is_abridged"],
         "cutoff": parts["gains"],
@@ -231,16 +226,14 @@ def _sections(
     return [(name, _HEADINGS[name]) for name in names]
 
 
-def _breakdowns(
-    program: Program, evidence: ReportEvidence, names: Iterable[str]
-) -> dict[str, Breakdown]:
+def _breakdowns(evidence: Evidence, names: Iterable[str]) -> dict[str, Breakdown]:
     rows, answers = evidence.rows, evidence.tally
     if rows is None or answers is None:
         return {}
     if rows.beside is not None:
         columns = tuple(_without_rare_values(c, rows.row_counts) for c in rows.beside.columns)
         rows = replace(rows, beside=replace(rows.beside, columns=columns))
-    return {name: breakdown(program, rows, answers, name) for name in names}
+    return {name: breakdown(evidence.program, rows, answers, name) for name in names}
 
 
 def _without_rare_values(column: Column, counts: np.ndarray) -> Column:
@@ -255,73 +248,49 @@ def _without_rare_values(column: Column, counts: np.ndarray) -> Column:
     return replace(column, values=np.append(codes, -1)[column.values], levels=names)
 
 
-def _periods(evidence: ReportEvidence, name: str | None) -> list[GroupFigures]:
-    """Groups in the order of time, which for text such as 2025-9 is not that of the alphabet."""
+def _periods(evidence: Evidence, name: str | None) -> list[GroupFigures]:
     if evidence.rows is None or evidence.tally is None or name is None:
         return []
-    column = beside(evidence.rows, name)
-    places = {level: place for place, level in enumerate(time_order(column).levels or ())}
-    periods = group_figures(evidence.tally, *groups_of(column), with_ratio=False)
-    return sorted(periods, key=lambda period: places.get(period.name, len(places)))
+    periods = groups_of(time_order(beside(evidence.rows, name)))
+    return group_figures(evidence.tally, periods, with_ratio=False)
 
 
 def _drift(
-    program: Program,
-    evidence: ReportEvidence,
-    given: GivenTable | None,
+    evidence: Evidence,
     recent: Data | Frame | None,
     reference: Data | None,
     time: str | None,
     options: ReadOptions,
 ) -> Drift | None:
     """Of the `recent` rows, or else of the given rows if they have a reference."""
-    if recent is not None:
-        by = time
-        if given and time:  # the column is that of --data, and the recent rows may lack it
-            recent = readable_again(program, recent, options)
-            by = time if has_column(program, recent, time, options) else None
-        named = (given.weight, given.count) if given else (None, None)
-        weight, count = (IfPresent(name) if isinstance(name, str) else None for name in named)
-        return measure_drift(
-            program, recent, reference=reference, by=by, weight=weight, count=count, options=options
-        )
-    if given is None or evidence.rows is None:
-        return None
-    if reference is None:
-        has_new_class = evidence.rows.output.classes != program.output.classes
-        if evidence.is_training or has_new_class or not Profile.recorded(program, False).inputs:
+    program, given, rows = evidence.program, evidence.given, evidence.rows
+    measure = partial(measure_drift, program, reference=reference, options=options)
+    if given is None or rows is None:
+        return None if recent is None else measure(recent, by=time)
+    by = time
+    if recent is None:
+        has_new_class = rows.output.classes != program.output.classes
+        is_idle = evidence.is_training or has_new_class
+        if reference is None and (is_idle or not recorded_inputs(program)):
             return None
-    return measure_drift(
-        program,
-        given.data,
-        reference=reference,
-        by=time,
-        weight=given.weight,
-        count=given.count,
-        options=options,
-    )
+        return measure(given.data, by=by, weight=given.weight, count=given.count)
+    # The columns are those of --data, and the recent rows may lack them.
+    if time:
+        recent = readable_again(program, recent, options)
+        by = time if has_column(program, recent, time, options) else None
+    named = given.weight, given.count
+    weight, count = (IfPresent(name) if isinstance(name, str) else None for name in named)
+    return measure(recent, by=by, weight=weight, count=count)
 
 
-def _grade_rules(
-    program: Program, rules: list[RuleFigures], quality: Quality | None
-) -> list[list[str]]:
-    """For each band of risk the rules in it, if each rule has a risk of its own."""
-    block = program.direct_block
-    if not isinstance(quality, Classification) or block is None:
-        return []
-    risks = [(rule.name, rule.predicted) for rule in rules if rule.predicted is not None]
-    return [
-        [plain(name) for name, risk in risks if band.lowest <= risk <= band.highest]
-        for band in quality.bands
-    ]
+def _rules_in(band: Band, rules: list[RuleFigures]) -> list[str]:
+    risks = ((rule.name, rule.predicted) for rule in rules if rule.predicted is not None)
+    return [plain(name) for name, risk in risks if band.lowest <= risk <= band.highest]
 
 
-def _grade_points(card: Card | None, quality: Quality | None) -> list[str]:
-    """For each band of risk, its points on a scorecard."""
-    if card is None or not isinstance(quality, Classification):
-        return []
-    ends = ((band.highest, band.lowest) for band in quality.bands)
-    return [span(amount(round(points_at(card.scale, risk), 2)) for risk in two) for two in ends]
+def _points_in(band: Band, card: Card) -> str:
+    ends = (points_at(card.scale, risk) for risk in (band.highest, band.lowest))
+    return span(amount(round(points, 2)) for points in ends)
 
 
 def _readings(program: Program, item: Characteristic) -> tuple[list[str], list[Input]]:
@@ -336,11 +305,11 @@ def _step_texts(program: Program, with_result: bool) -> list[StepText]:
     if not fits_in_a_page(program):
         return []
     texts = [
-        StepText(step.name or "", step_summary(program, step), step_text(program, step))
+        StepText(step.name or "", overview.step_summary(program, step), step_text(program, step))
         for step in program.steps
     ]
     if with_result:
-        word, summary = result_lines(program)[0]
+        word, summary = overview.result_lines(program)[0]
         texts.append(StepText(word, summary, step_text(program, program.result)))
     if sum(len(step.text) for step in texts) > MAX_CHARACTERS:
         return []
@@ -350,11 +319,14 @@ def _step_texts(program: Program, with_result: bool) -> list[StepText]:
         run = list(steps)
         parts = tuple(islice(remaining, len(run)))
         name = f"{parts[0].name} to {parts[-1].name}"
-        shown += [StepText(name, run_summary(run), "", parts)] if len(run) > _LONG_RUN else parts
+        sizes = sorted(step.n_outcomes for step in run if isinstance(step, Block))
+        summary = counted(len(run), "block" if sizes else "step")
+        summary += f" of {span(f'{n:,}' for n in (sizes[0], sizes[-1]))} rules" if sizes else ""
+        shown += [StepText(name, summary, "", parts)] if len(run) > _LONG_RUN else parts
     return [*shown, *remaining]
 
 
-def _inputs(program: Program, evidence: ReportEvidence) -> Inputs:
+def _inputs(program: Program, evidence: Evidence) -> Inputs:
     shares: dict[str, float] = {}
     method = "Their importance is not shown, because no data was given (--data)."
     if len(program.used_inputs) > MAX_SHUFFLED_INPUTS:

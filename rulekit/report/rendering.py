@@ -9,15 +9,13 @@ import jinja2
 import numpy as np
 from markupsafe import Markup, escape
 
-from rulekit import wording
 from rulekit.audit.messages import row_text, shown
 from rulekit.audit.swaps import Swap
-from rulekit.evaluation.grades import grade_columns
 from rulekit.evaluation.groups import Estimate, group_columns, rate
 from rulekit.export.targets import templates_for
 from rulekit.language.spelling import QUOTED, plain, unquoted, value_text
 from rulekit.language.values import Label
-from rulekit.wording import UNDEFINED, amount, decimal, percent
+from rulekit.wording import UNDEFINED, amount, count, counted, decimal, listed, percent, shortened
 
 # Okabe and Ito's colours, which readers with any kind of colour vision can tell apart.
 _COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#b8a800", "#777777")
@@ -67,7 +65,7 @@ def _interval(estimate: Estimate | None, form: int | Callable[[float], str] | No
 
 
 def _swap_rate(swap: Swap) -> str:
-    return _interval(Estimate(swap.event_rate or 0.0, *swap.interval) if swap.interval else None)
+    return _interval(Estimate.of(swap.event_rate, swap.interval))
 
 
 def _apart(value: float, other: float | None, is_share: bool = False) -> str:
@@ -75,11 +73,10 @@ def _apart(value: float, other: float | None, is_share: bool = False) -> str:
     write = percent if is_share else amount
     if other is None or value == other or write(value) != write(other):
         return write(value)
+    form, scale = ("{:.{}g}%", 100) if is_share else ("{:,.{}g}", 1)
     for digits in range(4, 18):
-        ours, theirs = (
-            f"{n * 100:.{digits}g}%" if is_share else f"{n:,.{digits}g}" for n in (value, other)
-        )
-        if ours != theirs and "e+" not in ours:
+        ours = form.format(value * scale, digits)
+        if ours != form.format(other * scale, digits) and "e+" not in ours:
             break
     return ours
 
@@ -97,20 +94,11 @@ def _environment() -> jinja2.Environment:
     environment = templates_for("report")
     environment.add_extension("jinja2.ext.do")
     environment.autoescape = jinja2.select_autoescape(["html.j2"])
-    words = (
-        wording.count,
-        wording.counted,
-        wording.listed,
-        wording.shortened,
-        plain,
-        shown,
-        row_text,
-    )
+    words = count, counted, listed, shortened, plain, shown, row_text
     figures = amount, decimal, percent, _apart, _interval, rate
     for function in (*words, *figures, colour, _as_typed, _class_name, _gradient):
         environment.filters[function.__name__.lstrip("_")] = function
     environment.filters["group_columns"] = partial(group_columns, write=_interval)
-    environment.filters["grade_columns"] = partial(grade_columns, write=_interval)
     environment.filters["swap_columns"] = lambda swaps: swaps.columns(_swap_rate)
     environment.filters["shell_word"] = shlex.quote
     environment.filters["spelt"] = lambda value, kind: value_text(kind, value)

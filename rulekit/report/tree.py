@@ -18,7 +18,7 @@ from rulekit.language.rules import Yields
 from rulekit.language.spelling import plain
 from rulekit.passes.nest import nest
 from rulekit.passes.regions.space import Box, Space
-from rulekit.report.overview import has_stale_counts, rule_risks
+from rulekit.report.overview import has_stale_counts
 from rulekit.report.rendering import colour, render
 from rulekit.runtime.recount import fired, tally
 from rulekit.runtime.scoring import Scorer
@@ -190,12 +190,13 @@ def to_dot(program: Program, block: str | None = None) -> str:
     """The last block, or the one that is named, in Graphviz's DOT language."""
     chosen = block_named(program, block)
     tree = tree_of(program, chosen, is_stale=has_stale_counts(program))
-    risks = rule_risks(program) if block is None else []
+    has_risks = chosen is program.direct_block and program.event is not None and chosen.counts.any()
+    risks = chosen.probabilities(2)[:, program.event].tolist() if has_risks else []
     outcomes = outcome_objects(tree.block.values, tree.block.yields)
     is_label = tree.block.yields is Yields.LABEL
     nodes, edges, path = [], [], [0]
     for number, branch in enumerate(tree.branches):
-        lines, fill = _rows(tree, branch), None
+        lines, fill = [counted(tree.counts(branch).sum(), "row")] if tree.has_counts else [], None
         if branch.is_leaf:
             outcome = outcomes[branch.first]
             answer = outcome_text(program.output, tree.block.yields, outcome)
@@ -235,10 +236,6 @@ def _broken(branch: Branch) -> list[str]:
     """The condition, with a line for each test."""
     first = replace(branch, tests=branch.tests[:1]).condition
     return [first, *(f"and {test}" for test in branch.tests[1:])]
-
-
-def _rows(tree: Diagram, branch: Branch) -> list[str]:
-    return [counted(tree.counts(branch).sum(), "row")] if tree.has_counts else []
 
 
 def _label(lines: list[str]) -> str:

@@ -13,7 +13,7 @@ from rulekit.cli.colour import coloured_rules
 from rulekit.errors import SettingError
 from rulekit.language.printer import to_text
 from rulekit.language.spelling import label_text
-from rulekit.report.overview import Overview
+from rulekit.report.overview import overview_text
 from rulekit.report.tree import tree_of
 from rulekit.runtime.reference import Interpreter
 from tests.support.needs import require
@@ -156,7 +156,7 @@ def test_the_views_show_smoothed_risks_and_abstentions():
     words = drawn_words(model.to_dot())
     assert {'risk of "bad": 90.0%', "8 rows", "no answer", "x is missing"} <= set(words)
     assert all(part in model._repr_html_() for part in ("90.0%", "100.0%", "if x is missing"))
-    assert "abstain  if x is missing" in str(Overview.of(model.program))
+    assert "abstain  if x is missing" in overview_text(model.program)
 
 
 def test_the_views_take_no_probability_from_the_counts_of_a_scored_block():

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -11,7 +11,8 @@ import numpy as np
 from rulekit.language.printer import condition_text
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Test
-from rulekit.language.values import Kind, Value
+from rulekit.language.values import Kind
+from rulekit.learners.records.histograms import cut_at
 from rulekit.passes.regions.axes import Axis, NominalAxis, OrderedAxis, members_of
 from rulekit.passes.regions.bits import each
 from rulekit.table.columns import Column, categories
@@ -53,40 +54,19 @@ class Bands:
 
     def places(self, column: Column) -> np.ndarray:
         """The band of each row."""
-        codes, bands = self._coded(column)
-        return bands.take(codes)
-
-    def count(self, column: Column, weights: np.ndarray | None = None) -> np.ndarray:
-        codes, bands = self._coded(column)
-        if weights is None and column.levels is None:  # few codes, and quicker than `bincount`
-            sizes = np.array([np.count_nonzero(codes == code) for code in range(len(bands))])
-        else:
-            sizes = np.bincount(codes, weights, len(bands))
-        return np.bincount(bands, sizes, len(self.cells))
-
-    def _coded(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
-        """A code for each row, and the band of each code. Code 0 is a gap."""
         axis = self.axis
+        band_of = {cell: band for band, own in enumerate(self.cells) for cell in each(own)}
         if column.levels is not None or not isinstance(axis, OrderedAxis):
             column = categories(column)
-            cells = (axis.cell_of(v).bit_length() - 1 for v in (None, *(column.levels or ())))
-            return column.values + 1, self._bands_at(cells)
-        numbers, special = np.ascontiguousarray(column.values, np.float64), axis.subject.special
-        n_cells = 1 + len(axis.starts) + len(special)
-        codes = (numbers == numbers).astype(np.min_scalar_type(n_cells))
-        for start in axis.starts[1:]:
-            codes += numbers >= start
-        for cell, value in enumerate(special, n_cells - len(special)):
-            codes[numbers == value] = cell
-        return codes, self._bands_at(range(n_cells))
+            cells = [axis.cell_of(v).bit_length() - 1 for v in (None, *(column.levels or ()))]
+            codes = column.values + 1
+        else:
+            cells = list(range(1 + len(axis.starts) + len(axis.subject.special)))
+            codes = cut_at(column.values, axis.starts[1:], axis.subject.special)
+        return np.array([band_of.get(cell, 0) for cell in cells], np.intp).take(codes)
 
-    def _bands_at(self, cells: Iterable[int]) -> np.ndarray:
-        band_of = {cell: band for band, own in enumerate(self.cells) for cell in each(own)}
-        return np.array([band_of.get(cell, 0) for cell in cells], np.intp)
-
-    def examples(self) -> list[Value | None]:
-        """A value of each band."""
-        return list(map(self.axis.example, self.cells))
+    def count(self, column: Column, weights: np.ndarray | None = None) -> np.ndarray:
+        return np.bincount(self.places(column), weights, len(self.cells)).astype(np.float64)
 
 
 def bands_of(program: Program) -> dict[str, Bands]:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import compress, pairwise
 from typing import Self
 
 import numpy as np
@@ -12,7 +12,7 @@ import numpy as np
 from rulekit.language.spelling import value_text
 from rulekit.language.values import FIRST_DAY, LAST_DAY, Kind, Value
 from rulekit.rounding import round_between
-from rulekit.table.columns import Column
+from rulekit.table.columns import Column, categories
 from rulekit.wording import quoted
 
 # Every histogram has the missing rows first. Then come those below the range, the range itself,
@@ -26,7 +26,6 @@ _ROWS_IN_A_BIN = 20
 _MAX_VALUES = 12
 _COMMON_SHARE, _COMMON_ROWS = 0.01, 5  # a category with less is pooled, and is never written down
 _MIN_SHARE = 0.03  # of the rows, in an inner bin
-_SORTED_LIMITS = np.array([np.finfo(float).min, np.inf, np.nan])  # in the order of a sort
 _SLACK = 0.01  # the share of rows by which a cut may move, to be a round number
 
 
@@ -47,46 +46,36 @@ class Bins:
     def of(cls, column: Column, known: Sequence[Value] | None = None) -> Self:
         """Tenths of a number or date, or the common values of a category."""
         if column.levels is None and not known and column.kind is not Kind.BOOLEAN:
-            edges, rows = _histogram(column)
-            bins = cls(column.kind, edges, column.special, rows=np.array(rows, np.float64))
-            return replace(bins, rows=bins.count(column)) if column.special else bins
-        n_missing, counts = value_counts(column)
+            return cls(column.kind, _edges(column), column.special).counted(column)
+        counts = _value_counts(column)
         seen = frozenset(known or ((0.0, 1.0) if column.kind is Kind.BOOLEAN else counts))
         least = max(_COMMON_ROWS, _COMMON_SHARE * len(column.values))
         common = [v for v, n in counts.most_common() if n >= least and v in seen]
         ranked = [value for value in column.order if value in common]
-        common = ranked + [value for value in common if value not in ranked][:_MAX_VALUES]
-        rows = [
-            n_missing,
-            sum(counts[v] for v in counts.keys() - seen),
-            *(counts[v] for v in common),
-        ]
-        rows.append(len(column.values) - sum(rows))
+        values = *ranked, *[value for value in common if value not in ranked][:_MAX_VALUES]
         once = list(counts.values()).count(1)
-        return cls(
-            column.kind, (), tuple(common), seen, np.array(rows, np.float64), once, column.order
-        )
+        return cls(column.kind, (), values, seen, once=once, order=column.order).counted(column)
+
+    def counted(self, column: Column, weights: np.ndarray | None = None) -> Self:
+        """With these rows as the reference."""
+        return replace(self, rows=self.count(column, weights))
 
     def count(
         self,
         column: Column,
-        unseen: Counter[Value] | None = None,
         weights: np.ndarray | None = None,
+        unseen: Counter[Value] | None = None,
     ) -> np.ndarray:
         """The rows in each bin. Those of each unseen category are also added to `unseen`."""
+        n_bins = (len(self.edges) or 1) + len(self.values) + 2
         if self.edges:
-            cells = np.ascontiguousarray(column.values, np.float64)
-            if weights is None and not self.values:
-                return self._count_ordered(cells)
-            n_bins = len(self.edges) + len(self.values) + 2
-            return np.bincount(self.places(cells), weights, n_bins).astype(np.float64)
-        rows = np.zeros(len(self.values) + 3)
-        rows[MISSING], counts = value_counts(column, weights)
-        for place, (value, n_rows) in zip(self._places(list(counts)), counts.items()):
-            rows[place] += n_rows
-            if place == UNSEEN and unseen is not None:
-                unseen[value] += n_rows
-        return rows
+            return np.bincount(self.places(column.values), weights, n_bins).astype(np.float64)
+        counts = _value_counts(column, weights)
+        places = self.places(np.array(list(counts), object))
+        if unseen is not None:
+            unseen.update(dict(compress(counts.items(), places == UNSEEN)))
+        n_missing = np.bincount(column.gaps(), weights, 2)[1]
+        return np.bincount([MISSING, *places], [n_missing, *counts.values()], n_bins)
 
     @property
     def in_range(self) -> slice:
@@ -95,13 +84,20 @@ class Bins:
 
     def places(self, cells: np.ndarray) -> np.ndarray:
         """The bin of each of a sample's cells."""
-        if not self.edges:
-            return np.array(self._places(cells.tolist()), np.intp)
-        found = np.searchsorted(self.edges[:-1], cells, side="right") + (cells > self.edges[-1])
-        found[found == len(self.edges)] += len(self.values)
-        for place, code in enumerate(self.values, len(self.edges)):
-            found[cells == code] = place
-        return np.where(np.isnan(cells), MISSING, found + 1)
+        if self.edges:
+            starts = *self.edges[:-1], math.nextafter(self.edges[-1], math.inf)
+            above, last = len(starts) + 1, len(starts) + 1 + len(self.values)
+            order = [*range(above), last, *range(above, last)]  # the codes come before the top bin
+            return np.take(order, cut_at(cells, starts, self.values))
+        places, known = {value: 2 + i for i, value in enumerate(self.values)}, self.known
+        rare = len(self.values) + 2
+        found = (
+            MISSING
+            if value is None or value != value
+            else places.get(value, rare if known is None or value in known else UNSEEN)
+            for value in cells.tolist()
+        )
+        return np.fromiter(found, np.intp)
 
     def names(self) -> list[str]:
         if not self.edges:
@@ -117,62 +113,42 @@ class Bins:
         is_off_calendar = self.kind is Kind.DATE and not FIRST_DAY <= value <= LAST_DAY
         return "a day outside the calendar" if is_off_calendar else value_text(self.kind, value)
 
-    def _places(self, values: Sequence[Value | None]) -> list[int]:
-        places, known = {value: 2 + i for i, value in enumerate(self.values)}, self.known
-        rare = len(self.values) + 2
-        return [
-            MISSING
-            if value is None or value != value
-            else places.get(value, rare if known is None or value in known else UNSEEN)
-            for value in values
-        ]
 
-    def _count_ordered(self, cells: np.ndarray) -> np.ndarray:
-        # A comparison for each edge is several times quicker than a search for each cell.
-        tests = [cells == cells, *(cells >= edge for edge in self.edges[:-1])]
-        at_least = map(np.count_nonzero, [*tests, cells > self.edges[-1]])
-        return -np.diff([len(cells), *at_least, 0.0])
+def cut_at(numbers: np.ndarray, starts: Sequence[float], codes: Sequence[Value]) -> np.ndarray:
+    """For each number, 0 if it is missing, or else its range from 1, or its code after those."""
+    numbers = np.ascontiguousarray(numbers, np.float64)
+    found = (numbers == numbers).astype(np.min_scalar_type(len(starts) + len(codes) + 2))
+    for start in starts:  # several times quicker than a search for each number
+        found += numbers >= start
+    for place, code in enumerate(codes, len(starts) + 2):
+        found[numbers == code] = place
+    return found
 
 
-def value_counts(column: Column, weights: np.ndarray | None = None) -> tuple[int, Counter[Value]]:
-    """The number of missing rows, and that of each value that occurs; or else their weights."""
-    values, levels = column.values, column.levels
-    if levels is not None:
-        sizes = np.bincount(values + 1, weights, len(levels) + 1)
-        found = np.flatnonzero(sizes[1:]).tolist()
-        return sizes.item(0), Counter({levels[code]: sizes.item(code + 1) for code in found})
-    distinct, sizes = np.unique(values, return_counts=True)
-    if weights is not None:
-        sizes = np.bincount(distinct.searchsorted(values), weights)
-    gaps = np.isnan(distinct)
-    return sizes[gaps].sum().item(), Counter(
-        dict(zip(distinct[~gaps].tolist(), sizes[~gaps].tolist()))
-    )
+def _value_counts(column: Column, weights: np.ndarray | None = None) -> Counter[Value]:
+    """The rows of each value that occurs, or else their weight."""
+    column = column if column.levels is not None else categories(column)
+    sizes = np.bincount(column.values + 1, weights).tolist()[1:]
+    return Counter({value: n for value, n in zip(column.levels or (), sizes) if n})
 
 
-def _histogram(column: Column) -> tuple[tuple[float, ...], list[int]]:
-    """The edges, and the rows in each bin.
-
-    Edges are round numbers near the deciles and beyond the ends, so none gives a row's value away.
-    """
-    cells = np.sort(column.places()).astype(np.float64, copy=False)
-    first, last, n_present = cells.searchsorted(_SORTED_LIMITS).tolist()
-    values, n_rows = cells[first:last], last - first
-    edges, starts = [0.0], [0]
-    least, most = (values.item(0), values.item(-1)) if n_rows else (0.0, 0.0)
-    cuts = _cuts(values)
+def _edges(column: Column) -> tuple[float, ...]:
+    """Round numbers near the deciles and beyond the ends, so none gives a row's value away."""
+    cells = column.places()
+    values = np.sort(cells[np.isfinite(cells)]).astype(np.float64, copy=False)
+    n_rows, cuts, inner, previous = len(values), _cuts(values), [], 0
     for cut, start in zip(cuts, values.searchsorted(cuts).tolist()):
         # A bin of few rows joins the next. Those at the ends may be small, but not tiny.
-        fewest = _MIN_SHARE * n_rows if starts[-1] else _COMMON_ROWS
-        if start - starts[-1] >= fewest and n_rows - start >= _COMMON_ROWS:
-            edges.append(cut)
-            starts.append(start)
+        fewest = _MIN_SHARE * n_rows if previous else _COMMON_ROWS
+        if start - previous >= fewest and n_rows - start >= _COMMON_ROWS:
+            inner.append(cut)
+            previous = start
+    least, most = (values.item(0), values.item(-1)) if n_rows else (0.0, 0.0)
     span = most / 2 - least / 2
     low, high = -_rounded_up(-least, span) + 0.0, _rounded_up(most, span)
     if column.kind is Kind.DATE:
         low, high = max(float(math.floor(low)), FIRST_DAY), min(float(math.ceil(high)), LAST_DAY)
-    inner = [end - start for start, end in pairwise([*starts, n_rows])]
-    return (low, *edges[1:], high), [len(cells) - n_present, first, *inner, n_present - last]
+    return low, *inner, high
 
 
 def _cuts(values: np.ndarray) -> list[float]:

@@ -27,11 +27,8 @@ def with_provenance(program: Program, training: Training, made: Provenance) -> P
     own = program.provenance
     names = (item.name for item in program.used_inputs)
     # It would slow the fit of a forest by a quarter, so there it only guards recorded figures.
-    stamp = (
-        fingerprint(program, values=False)
-        if program.n_rules <= _MANY_RULES or own.held_out
-        else None
-    )
+    is_stamped = program.n_rules <= _MANY_RULES or own.held_out
+    stamp = fingerprint(program, values=False) if is_stamped else None
     is_same = stamp == own.fingerprint
     provenance = replace(
         replace(made, **written(own)),  # type: ignore[arg-type]
@@ -53,6 +50,14 @@ def with_held_out(program: Program, figures: Facts) -> Program:
     stamp = program.provenance.fingerprint or fingerprint(program, values=False)
     provenance = replace(program.provenance, fingerprint=stamp, held_out=figures)
     return replace(program, provenance=provenance)
+
+
+def held_out_interval(provenance: Provenance) -> tuple[float, float] | None:
+    """That of the AUC, unless it was edited into something else."""
+    match (provenance.held_out or {}).get("auc_interval"):
+        case [int(low) | float(low), int(high) | float(high)]:
+            return low, high
+    return None
 
 
 def is_edited(program: Program) -> bool:
