@@ -1,31 +1,22 @@
 """Naive Bayes as a scorecard. The file keeps its statistics, so that it can take new rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
 
 import numpy as np
 
 from rulekit.errors import DataError, SettingError
 from rulekit.export.fingerprint import fingerprint
-from rulekit.language.about import Provenance, TrainingProfile
+from rulekit.language.about import Provenance
 from rulekit.language.block import Block
 from rulekit.language.expressions import Call, Chain, Expression, Name, Number, PerClass, sum_of
 from rulekit.language.program import Let, Program, Step
 from rulekit.language.rules import Comments, Op, Rule, Test, Yields
 from rulekit.language.values import Kind
-from rulekit.learners.bayes.statistics import (
-    BinCounts,
-    ColumnStatistics,
-    LevelCounts,
-    Moments,
-    Statistics,
-    count_rows,
-    in_classes,
-    is_nominal,
-    merged,
-    recoding,
-)
+from rulekit.learners.bayes import statistics as counting
+from rulekit.learners.bayes.statistics import BinCounts, LevelCounts, Moments, Statistics, recoding
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import assignments, declared, resolve, setting
 from rulekit.learners.shared.recoding import Part
@@ -33,12 +24,10 @@ from rulekit.passes.combining import Combiner, cheapest
 from rulekit.progress import log
 from rulekit.runtime.recount import rounded
 from rulekit.table.data import ColumnData, Data
+from rulekit.table.options import ReadOptions
 from rulekit.table.privacy import FEW_ROWS, rows_by_level, too_few, without_rare_values
 from rulekit.table.training import Training
 from rulekit.wording import counted, quoted
-
-if TYPE_CHECKING:
-    from rulekit.table.options import ReadOptions
 
 # The points for a probability of zero, since arithmetic has no infinity.
 IMPOSSIBLE = -1e9
@@ -53,19 +42,15 @@ _GUIDE = (
     " Naive Bayes. Each input gives each class points: the log of how likely its value is there.",
     " The brackets hold the rows behind the points; `rulekit update` adds new rows to them.",
 )
+_added = partial(setting, at_least=0, at_most=1e9)
 
 
 @dataclass(frozen=True, kw_only=True)
 class BayesSettings:
-    alpha: float = setting(
-        1.0, "Added to the count of each value; 1 is Laplace's estimator.", at_least=0, at_most=1e9
-    )
-    prior_alpha: float = setting(0.0, "Added to the count of each class.", at_least=0, at_most=1e9)
-    var_smoothing: float = setting(
-        0.001,
-        "The share of a number's variance that is added to each class's.",
-        at_least=0,
-        at_most=1e9,
+    alpha: float = _added(1.0, "Added to the count of each value; 1 is Laplace's estimator.")
+    prior_alpha: float = _added(0.0, "Added to the count of each class.")
+    var_smoothing: float = _added(
+        0.001, "The share of a number's variance that is added to each class's."
     )
     discretise: bool = setting(False, "Cut numbers into intervals, in place of normal densities.")
     keep_rare: bool = setting(False, "Keep values of under 5 rows, which may be people's names.")
@@ -74,7 +59,7 @@ class BayesSettings:
 def scorecard(statistics: Statistics, settings: BayesSettings) -> Program:
     combiner, weights = Combiner(statistics.inputs, statistics.output), statistics.class_weights
     priors = _points(weights[:, None], settings.prior_alpha)[:, 0]
-    terms: list[Expression] = [combiner.add(_block("prior", [()], [priors], [weights]))]
+    terms: list[Expression] = [combiner.add(_constant("prior", priors, weights))]
     for part, column in zip(recoding(statistics.inputs).parts, statistics.columns):
         if isinstance(column, Moments):
             terms.append(_density(combiner, part.item.name, column, settings.var_smoothing))
@@ -96,17 +81,8 @@ def _points(counts: np.ndarray, alpha: float) -> np.ndarray:
     return np.maximum(logs.round(_DECIMALS), IMPOSSIBLE)
 
 
-def _block(
-    name: str,
-    conditions: Iterable[tuple[Test, ...]],
-    points: Iterable[np.ndarray],
-    counts: Iterable[np.ndarray],
-) -> Block:
-    rules = (
-        Rule(tests, tuple(scores.tolist()), tuple(rows.tolist()))
-        for tests, scores, rows in zip(conditions, points, counts)
-    )
-    return Block.of(rules, Yields.SCORES, name)
+def _constant(name: str, points: np.ndarray, counts: np.ndarray) -> Block:
+    return Block.of([Rule((), tuple(points.tolist()), tuple(counts.tolist()))], Yields.SCORES, name)
 
 
 def _table(part: Part, column: LevelCounts | BinCounts, alpha: float) -> Block:
@@ -120,10 +96,10 @@ def _table(part: Part, column: LevelCounts | BinCounts, alpha: float) -> Block:
         tests = [Test(name, Op.LE, cut) for cut in column.cuts]
         tests.append(Test(name, Op.GT, column.cuts[-1]) if tests else Test(name, Op.PRESENT))
         counts = column.counts
-    nothing = np.zeros(counts.shape[1])
-    conditions = [*((part.restated(test),) for test in tests), ()]
-    points = [*_points(counts, alpha), nothing]
-    return _block(f"{name}_points", conditions, points, [*counts, nothing])
+    lines = zip(tests, _points(counts, alpha).tolist(), counts.tolist())
+    rules = [Rule((part.restated(t),), tuple(points), tuple(rows)) for t, points, rows in lines]
+    nothing = (0.0,) * counts.shape[1]
+    return Block.of([*rules, Rule((), nothing, nothing)], Yields.SCORES, f"{name}_points")
 
 
 def _density(combiner: Combiner, name: str, moments: Moments, smoothing: float) -> Name:
@@ -136,9 +112,9 @@ def _density(combiner: Combiner, name: str, moments: Moments, smoothing: float) 
         smoothing = max(smoothing, 1e-12)
     added = 1.0 if is_constant else float(f"{smoothing * overall_variance:.6g}")
     peaks = (-0.5 * np.log(variances + added)).round(_DECIMALS)
-    peak = combiner.add(_block(f"{name}_peak", [()], [peaks], [moments.weight]))
-    mean = combiner.let(f"{name}_mean", _per_class(means))
-    variance = combiner.let(f"{name}_variance", _per_class(variances))
+    peak = combiner.add(_constant(f"{name}_peak", peaks, moments.weight))
+    mean = combiner.let(f"{name}_mean", PerClass(tuple(map(Number, means.tolist()))))
+    variance = combiner.let(f"{name}_variance", PerClass(tuple(map(Number, variances.tolist()))))
     apart, spread = Chain("-", (Name(name), mean)), Chain("+", (variance, Number(added)))
     # A constant input says nothing, and its huge squares would round the other points away.
     fall = Chain("/**", (Number(0.0 if is_constant else 0.5), spread, apart, apart))
@@ -146,15 +122,11 @@ def _density(combiner: Combiner, name: str, moments: Moments, smoothing: float) 
     return combiner.let(f"{name}_points", points)
 
 
-def _per_class(numbers: np.ndarray) -> PerClass:
-    return PerClass(tuple(map(Number, numbers.tolist())))
-
-
 def read_scorecard(program: Program) -> tuple[Statistics, BayesSettings]:
     """What `scorecard` made this program from. Another model, or changed points, is refused."""
     steps, n_classes = iter(program.steps), program.output.n_classes
+    settings = _recorded_settings(program)
     try:
-        settings = resolve(BayesSettings, _recorded_settings(program), "bayes")
         weights = _counts(next(steps, None), n_classes)[0]
         columns = [_read_column(p, steps, n_classes) for p in recoding(program.inputs).parts]
     except ValueError:
@@ -169,14 +141,16 @@ def read_scorecard(program: Program) -> tuple[Statistics, BayesSettings]:
     return statistics, settings
 
 
-def _recorded_settings(program: Program) -> dict[str, Any]:
-    settings = program.provenance.settings
-    if program.output.classes and settings and "alpha" in settings:
-        return {name: value for name, value in settings.items() if name in declared(BayesSettings)}
-    for line in program.header.above:
-        if program.output.classes and line.startswith(_OLD_SETTINGS):
-            return assignments(line.removeprefix(_OLD_SETTINGS).split())
-    raise ValueError("no settings of naive Bayes")
+def _recorded_settings(program: Program) -> BayesSettings:
+    given = program.provenance.settings or {}
+    for line in () if "alpha" in given else program.header.above:
+        if line.startswith(_OLD_SETTINGS):
+            given = dict(assignments(line.removeprefix(_OLD_SETTINGS).split()))
+    own = {name: value for name, value in given.items() if name in declared(BayesSettings)}
+    with suppress(SettingError):
+        if program.output.classes and "alpha" in own:
+            return resolve(BayesSettings, own, "bayes")
+    raise SettingError(_NOT_BAYES)
 
 
 def _n_scoring_steps(card: Program) -> int:
@@ -184,7 +158,7 @@ def _n_scoring_steps(card: Program) -> int:
     return len(card.steps) - bool(card.output.costs)
 
 
-def _read_column(part: Part, steps: Iterator[Step], n_classes: int) -> ColumnStatistics:
+def _read_column(part: Part, steps: Iterator[Step], n_classes: int) -> counting.ColumnStatistics:
     item, codes, block = part.item, part.source.codes, next(steps, None)
     counts = _counts(block, n_classes)
     assert isinstance(block, Block)
@@ -194,11 +168,11 @@ def _read_column(part: Part, steps: Iterator[Step], n_classes: int) -> ColumnSta
     if part.holds == "codes":
         numbers = (codes.index(test.operand) if test.op is Op.EQ else len(codes) for test in tests)
         return LevelCounts(list(map(float, numbers)), counts[:-1])
-    if is_nominal(item) and all(test.op == Op.EQ for test in tests):
+    if counting.is_nominal(item) and all(test.op == Op.EQ for test in tests):
         return LevelCounts([test.operand for test in tests], counts[:-1])
-    if not is_nominal(item) and tests and all(test.op == Op.LE for test in tests[:-1]):
+    if not counting.is_nominal(item) and tests and all(test.op == Op.LE for test in tests[:-1]):
         return BinCounts([test.operand for test in tests[:-1]], counts[:-1])
-    if is_nominal(item) or tests:
+    if counting.is_nominal(item) or tests:
         raise ValueError("not the tests of a scorecard")
     mean, variance, _ = (next(steps, None) for _ in range(3))
     if (variances := _numbers(variance)).min() < 0:
@@ -221,13 +195,13 @@ def _numbers(step: Step | None) -> np.ndarray:
 
 def fit_bayes(training: Training, settings: BayesSettings, seed: int) -> Program:
     if training.remote is None:
-        statistics = count_rows(training, settings.discretise)
-        return scorecard(_without_rare(statistics, training, settings), settings)
-    from rulekit.learners.pushdown.coding import Coding
-    from rulekit.learners.pushdown.counts import statistics_of
+        statistics = counting.count_rows(training, settings.discretise)
+    else:
+        from rulekit.learners.pushdown.coding import Coding
+        from rulekit.learners.pushdown.counts import statistics_of
 
-    with Coding.opened(training, ranks_text=False) as coding:
-        statistics = statistics_of(coding, settings.discretise)
+        with Coding.opened(training, ranks_text=False) as coding:
+            statistics = statistics_of(coding, settings.discretise)
     return scorecard(_without_rare(statistics, training, settings), settings)
 
 
@@ -261,14 +235,6 @@ def _without_rare(
     return statistics._replace(columns=columns)
 
 
-def update(program: Program, training: Training) -> Program:
-    """The scorecard of its own rows and these, which may bring new values and new classes.
-
-    `training` has a column for each input, and the program's classes before any others.
-    """
-    return _updated(program, *read_scorecard(program), training)
-
-
 def update_from(
     program: Program,
     data: Data,
@@ -276,29 +242,23 @@ def update_from(
     target: ColumnData | None = None,
     weight: ColumnData | None = None,
     count: ColumnData | None = None,
-    options: "ReadOptions | None" = None,
+    options: ReadOptions | None = None,
 ) -> Program:
     """A naive Bayes model that has also seen these labelled rows."""
     from rulekit.table.reading import read_labelled
 
-    statistics, settings = read_scorecard(program)
+    _recorded_settings(program)  # refuse another model before the data is read
+    read = partial(read_labelled, target=target, weight=weight, count=count, options=options)
     names = [item.name for item in program.inputs]
-    training = read_labelled(
-        data,
-        program,
-        target=target,
-        weight=weight,
-        count=count,
-        options=options,
-        used=names,
-        new_classes=True,
-    )
-    return _updated(program, statistics, settings, training)
+    return update(program, read(data, program, used=names, new_classes=True))
 
 
-def _updated(
-    program: Program, old: Statistics, settings: BayesSettings, training: Training
-) -> Program:
+def update(program: Program, training: Training) -> Program:
+    """The scorecard of its own rows and these, which may bring new values and new classes.
+
+    `training` has a column for each input, and the program's classes before any others.
+    """
+    old, settings = read_scorecard(program)
     known, classes = old.output.classes or (), training.output.classes or ()
     columns = training.table.by_name
     if classes[: len(known)] != known or any(item.name not in columns for item in old.inputs):
@@ -308,44 +268,38 @@ def _updated(
     if cuts:
         log.info("The intervals stay as they were first cut; learn again to cut them afresh.")
     table = replace(training.table, columns=tuple(columns[item.name] for item in old.inputs))
-    output = replace(old.output, classes=classes)
-    if len(classes) != 2:
-        output = replace(output, event=None)
+    event = old.output.event if len(classes) == 2 else None
+    output = replace(old.output, classes=classes, event=event)
     rows = replace(training, table=table, output=output, declared=old.inputs)
     if rows.is_weighted:  # only ratios are given, so their lightest class weighs what it did
         lightest = int(np.where(rows.class_totals > 0, rows.class_factors, np.inf).argmin())
         factors = [*program.provenance.factors(len(known)), *[1.0] * len(classes)]
         rows = replace(rows, weights=rows.row_weights * factors[lightest])
-    new = _without_rare(count_rows(rows, cuts=cuts), rows, settings, old)
-    both = merged(in_classes(old, classes), new)
+    new = _without_rare(counting.count_rows(rows, cuts=cuts), rows, settings, old)
+    both = counting.merged(counting.in_classes(old, classes), new)
     log.info(f"{old.class_weights.sum():,.12g} rows before, {both.class_weights.sum():,.12g} now.")
     if classes != known:  # in the order that a fit to all the rows would give them
-        both = in_classes(both, tuple(sorted(classes)))
+        both = counting.in_classes(both, tuple(sorted(classes)))
     card = scorecard(both, settings)
     if training.is_weighted or program.provenance.class_weights:
         card = card.with_blocks(replace(b, counts=rounded(b.counts)) for b in card.blocks)
-    was, made = program.provenance, card.provenance
     card = _with_additions(card, program, scorecard(old, settings))
-    provenance = replace(
-        was,
-        learner=made.learner,
-        settings=made.settings,
-        rows=was.rows and was.rows + training.n_observed,
-        data=None,
-        fingerprint=was.fingerprint and fingerprint(card),
-        held_out=None,
+    was = replace(program.provenance, learner="bayes", settings=asdict(settings))
+    n_rows, mark = (
+        was.rows and was.rows + training.n_observed,
+        was.fingerprint and fingerprint(card),
     )
-    cutoff = program.cutoff and len(classes) == 2 and replace(program.cutoff, flag=None)
+    provenance = replace(was, rows=n_rows, data=None, fingerprint=mark, held_out=None)
+    cutoff = replace(program.cutoff, flag=None) if program.cutoff and len(classes) == 2 else None
     card = without_rare_values(card, table, rows.row_counts, earlier=program.inputs)
-    card = replace(card, cutoff=cutoff or None, facts=program.facts)
-    return replace(card, provenance=provenance, profile=TrainingProfile())
+    return replace(card, cutoff=cutoff, facts=program.facts, provenance=provenance)
 
 
 def _with_additions(card: Program, program: Program, plain: Program) -> Program:
     """A new scorecard with what the old file had beyond its own: a cut-off, a policy, claims."""
     n_steps, result = _n_scoring_steps(plain), program.result
-    own_ending = replace(plain, steps=program.steps, result=result)
-    is_plain = len(program.steps) == len(plain.steps) and fingerprint(own_ending) == fingerprint(
+    as_filed = replace(plain, steps=program.steps, result=result)
+    is_plain = len(program.steps) == len(plain.steps) and fingerprint(as_filed) == fingerprint(
         plain
     )
     if card.output.classes != program.output.classes and (program.claims or not is_plain):

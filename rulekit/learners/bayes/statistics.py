@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from rulekit.language.program import Input, Output
 from rulekit.language.values import Kind, Label, Value
 from rulekit.learners.shared.recoding import Part, Recoding
 from rulekit.learners.trees.sorting import filled
+from rulekit.learners.trees.splits import entropy_of
 from rulekit.table.columns import Column, declare
 from rulekit.table.frames import as_floats
 from rulekit.table.training import Training
@@ -24,10 +25,21 @@ class LevelCounts(NamedTuple):
     levels: Sequence[Value]
     counts: np.ndarray  # (levels, classes)
 
+    def plus(self, other: Self) -> "LevelCounts":
+        levels = sorted({*self.levels, *other.levels})
+        place = {level: position for position, level in enumerate(levels)}
+        counts = np.zeros((len(levels), other.counts.shape[1]))
+        for part in (self, other):
+            counts[[place[level] for level in part.levels]] += part.counts
+        return LevelCounts(levels, counts)
+
 
 class BinCounts(NamedTuple):
     cuts: Sequence[float]  # ascending; a value on a cut is in the bin below
     counts: np.ndarray  # (cuts + 1, classes)
+
+    def plus(self, other: Self) -> "BinCounts":
+        return BinCounts(self.cuts, self.counts + other.counts)
 
 
 class Moments(NamedTuple):
@@ -36,6 +48,14 @@ class Moments(NamedTuple):
     weight: np.ndarray
     mean: np.ndarray
     variance: np.ndarray  # the mean squared deviation
+
+    def plus(self, other: Self) -> "Moments":
+        weight = self.weight + other.weight
+        share = other.weight / np.where(weight > 0, weight, 1.0)
+        start = np.where(self.weight > 0, self.mean, other.mean)
+        step = other.mean - start
+        variance = (1 - share) * (self.variance + share * step**2) + share * other.variance
+        return Moments(weight, start + share * step, variance)
 
     def pooled(self) -> tuple[float, float]:
         """The mean and the variance of all the classes together."""
@@ -153,9 +173,9 @@ def _boundaries(counts: np.ndarray) -> Iterator[int]:
             continue
         running = counts[start:stop].cumsum(axis=0)
         whole, below = running[-1], running[:-1]
-        best = int((_bits(below) + _bits(whole - below)).argmin())
+        best = int((entropy_of(below) + entropy_of(whole - below)).argmin())
         parts = np.array([whole, below[best], whole - below[best]])
-        bits, weights, present = _bits(parts), parts.sum(axis=1), (parts > 0).sum(axis=1)
+        bits, weights, present = entropy_of(parts), parts.sum(axis=1), (parts > 0).sum(axis=1)
         if weights[0] <= 2 or not weights.all():
             continue
         described = present * bits / weights
@@ -165,25 +185,10 @@ def _boundaries(counts: np.ndarray) -> Iterator[int]:
             pending += [(start, start + best + 1), (start + best + 1, stop)]
 
 
-def _bits(counts: np.ndarray) -> np.ndarray:
-    """Each row's entropy, times its weight."""
-    totals = counts.sum(axis=1, keepdims=True)
-    shares = np.divide(counts, totals, out=np.ones(counts.shape), where=counts > 0)
-    return -(counts * np.log2(shares)).sum(axis=1)
-
-
 def merged(old: Statistics, new: Statistics) -> Statistics:
-    """Those of both sets of rows, which have the same inputs and classes."""
-    columns: list[ColumnStatistics] = []
+    """Those of both sets of rows, which have the same inputs, kinds of statistics and classes."""
+    columns = [before.plus(after) for before, after in zip(old.columns, new.columns)]  # type: ignore[arg-type]
     parts = recoding(old.inputs)
-    for before, after in zip(old.columns, new.columns):
-        if isinstance(before, Moments) and isinstance(after, Moments):
-            columns.append(_merged_moments(before, after))
-        elif isinstance(before, LevelCounts) and isinstance(after, LevelCounts):
-            columns.append(_merged_levels(before, after))
-        else:
-            assert isinstance(before, BinCounts) and isinstance(after, BinCounts)
-            columns.append(BinCounts(before.cuts, before.counts + after.counts))
     inputs = tuple(
         replace(item, known=tuple(column.levels) or None)
         if isinstance(column, LevelCounts) and item.kind is not Kind.BOOLEAN
@@ -192,24 +197,6 @@ def merged(old: Statistics, new: Statistics) -> Statistics:
     )
     weights = old.class_weights + new.class_weights
     return Statistics(parts.declared(inputs), new.output, weights, columns)
-
-
-def _merged_levels(before: LevelCounts, after: LevelCounts) -> LevelCounts:
-    levels = sorted({*before.levels, *after.levels})
-    place = {level: position for position, level in enumerate(levels)}
-    counts = np.zeros((len(levels), after.counts.shape[1]))
-    for part in (before, after):
-        counts[[place[level] for level in part.levels]] += part.counts
-    return LevelCounts(levels, counts)
-
-
-def _merged_moments(before: Moments, after: Moments) -> Moments:
-    weight = before.weight + after.weight
-    share = after.weight / np.where(weight > 0, weight, 1.0)
-    start = np.where(before.weight > 0, before.mean, after.mean)
-    step = after.mean - start
-    variance = (1 - share) * (before.variance + share * step**2) + share * after.variance
-    return Moments(weight, start + share * step, variance)
 
 
 def in_classes(statistics: Statistics, classes: tuple[Label, ...]) -> Statistics:

@@ -66,10 +66,9 @@ def _fitted(rows: Training, recipe: Recipe) -> tuple[Program, np.ndarray]:
 
 def fit_adaboost(training: Training, settings: AdaBoostSettings, seed: int) -> Program:
     rows, recipe, kept, votes = members.for_members(training), settings.member_recipe(), [], []
-    with progress("Boosting", settings.n_estimators) as advance, held_notices() as warnings:
-        for member, error in rounds(
-            rows, recipe, members.member_seeds(seed, settings.n_estimators)
-        ):
+    seeds = members.member_seeds(seed, settings.n_estimators)
+    with progress("Boosting", len(seeds)) as advance, held_notices() as warnings:
+        for member, error in rounds(rows, recipe, seeds):
             if 0 < error < _HALF:
                 kept.append(member)
                 votes.append(math.log1p(-error) - math.log(error))

@@ -57,10 +57,8 @@ class BagSettings(members.VotingSettings):
 
     def copies(self, n_rows: int, seed: int) -> np.ndarray:
         """How often each row is drawn."""
-        drawn = np.random.default_rng(seed).integers(
-            n_rows, size=max(1, round(self.max_samples * n_rows))
-        )
-        return np.bincount(drawn, minlength=n_rows)
+        size = max(1, round(self.max_samples * n_rows))
+        return np.bincount(np.random.default_rng(seed).integers(n_rows, size=size), None, n_rows)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,9 +82,8 @@ def _fit_bag(training: Training, settings: BagSettings, seed: int, recipe: Recip
         return replace(recipe, seed=seed).fit(sample)
 
     if members.grows_trees(recipe):
-        fits = [
-            Program(rows.inputs, rows.output, b) for b, _ in _trees(rows, settings, seeds, recipe)
-        ]
+        trees = _trees(rows, settings, seeds, recipe)
+        fits = [Program(rows.inputs, rows.output, tree.block) for tree in trees]
     else:
         fits = members.fit_each(fit, seeds, "Fitting the members")
     if (n_leaves := sum(member.n_rules for member in fits)) > _MANY_LEAVES:
@@ -95,9 +92,8 @@ def _fit_bag(training: Training, settings: BagSettings, seed: int, recipe: Recip
             f"load (the limit is {MAX_FILE_BYTES / 1e9:g} GB); raise min_samples_leaf or "
             "lower max_samples"
         )
-    program = members.mean_of(
-        members.numbered(fits, recipe), rows, training.output, settings.voting
-    )
+    named = members.numbered(fits, recipe)
+    program = members.mean_of(named, rows, training.output, settings.voting)
     if not settings.oob_score:
         return program
     log.info(finding := _out_of_bag(rows, training.output, settings, zip(seeds, fits)))

@@ -19,6 +19,7 @@ from rulekit.threads import in_parallel
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Votes = Sequence[float] | None  # what each member counts for, unless all count alike
 
 MAX_MEMBERS = 100_000
 _MOST_WARNINGS = 3
@@ -42,11 +43,11 @@ class EnsembleSettings:
 
     def recipe(self, learner: str, *names: str) -> Recipe:
         """A member's recipe, with the settings that were given under any of these names."""
-        found = learner_named(learner)
-        given: dict[str, Any] = {"trace": False} if found.is_tree else {}
+        is_tree = learner_named(learner).is_tree
+        given: dict[str, Any] = {"trace": False} if is_tree else {}
         for name in names:
             given |= self.member_settings.get(name, {})
-        return Recipe.of(learner, given, "tree" if found.is_tree else None)
+        return Recipe.of(learner, given, "tree" if is_tree else None)
 
     def check_names(self, names: Sequence[str]) -> None:
         for name, given in self.member_settings.items():
@@ -72,11 +73,8 @@ class OneLearnerSettings(EnsembleSettings):
 def for_members(training: Training) -> Training:
     """The rows that have weight, with shared inputs, and with no costs or cut-off."""
     output = replace(training.output, costs=(), event=training.event)
-    training = replace(training, output=output, declared=training.inputs)
-    training = replace(training, unlabelled=None, goal=Goal())
-    if training.weights is None or training.weights.all():
-        return training
-    return training.take(np.flatnonzero(training.weights))
+    rows = replace(training, output=output, declared=training.inputs, unlabelled=None, goal=Goal())
+    return rows if rows.row_weights.all() else rows.take(np.flatnonzero(rows.row_weights))
 
 
 def grows_trees(recipe: Recipe) -> bool:
@@ -115,26 +113,20 @@ def repeat_warnings(warnings: Iterable[str]) -> None:
 
 
 def mean_of(
-    members: Mapping[str, Program],
-    rows: Training,
-    output: Output,
-    voting: str,
-    weights: Sequence[float] | None = None,
+    fits: Mapping[str, Program], rows: Training, output: Output, voting: str, weights: Votes = None
 ) -> Program:
     """The program that takes the weighted mean of some named members."""
     combiner = Combiner(rows.inputs, output)
     take = combiner.vote if output.classes and voting == "hard" else combiner.value
-    terms: list[Expression] = [take(member, name) for name, member in members.items()]
+    terms: list[Expression] = [take(member, name) for name, member in fits.items()]
     total = combiner.let("votes" if output.classes else "total", weighted_sum(terms, weights))
     # Added in the same order as the terms, so that no share of it can exceed 1.
     mean = divided(total, len(terms) if weights is None else np.cumsum(weights)[-1])
     if output.classes:
-        return combiner.program(
-            combiner.predict(total, mean, int(cheapest(output, rows.class_totals)))
-        )
-    return combiner.program(
-        Predict(mean, None, float(np.average(rows.target, weights=rows.weights)))
-    )
+        line = combiner.predict(total, mean, int(cheapest(output, rows.class_totals)))
+    else:
+        line = Predict(mean, None, float(np.average(rows.target, weights=rows.weights)))
+    return combiner.program(line)
 
 
 def numbered(members: Sequence[Program], recipe: Recipe) -> dict[str, Program]:

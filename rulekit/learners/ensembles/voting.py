@@ -9,7 +9,7 @@ from rulekit.errors import SettingError
 from rulekit.language.expressions import Pick
 from rulekit.language.program import Program
 from rulekit.language.values import Kind
-from rulekit.learners.ensembles import members
+from rulekit.learners.ensembles import members as ensemble
 from rulekit.learners.recipe import Recipe
 from rulekit.learners.registry import Learner
 from rulekit.learners.settings import setting
@@ -22,7 +22,7 @@ from rulekit.table.training import Training
 
 
 @dataclass(frozen=True, kw_only=True)
-class MixedSettings(members.EnsembleSettings):
+class MixedSettings(ensemble.EnsembleSettings):
     members: str = setting(
         "c45,bayes,logistic",
         "Learners, with commas between; set one as in c45.max_depth=3. "
@@ -44,13 +44,12 @@ class MixedSettings(members.EnsembleSettings):
     def fit_members(self, rows: Training, seed: int) -> dict[str, Program]:
         recipes = self.member_recipes()
         seeded = [replace(recipe, seed=seed) for recipe in recipes.values()]
-        return dict(
-            zip(recipes, members.fit_each(lambda r: r.fit(rows), seeded, "Fitting the members"))
-        )
+        fits = ensemble.fit_each(lambda recipe: recipe.fit(rows), seeded, "Fitting the members")
+        return dict(zip(recipes, fits))
 
 
 @dataclass(frozen=True, kw_only=True)
-class VoteSettings(members.VotingSettings, MixedSettings):
+class VoteSettings(ensemble.VotingSettings, MixedSettings):
     weights: str | None = setting(None, "A number for each member, with commas between: 2,1,1.")
 
     def __post_init__(self) -> None:
@@ -79,8 +78,8 @@ class VoteSettings(members.VotingSettings, MixedSettings):
 
 
 def fit_vote(training: Training, settings: VoteSettings, seed: int) -> Program:
-    fits = settings.fit_members(rows := members.for_members(training), seed)
-    return members.mean_of(fits, rows, training.output, settings.voting, settings.member_weights())
+    fits = settings.fit_members(rows := ensemble.for_members(training), seed)
+    return ensemble.mean_of(fits, rows, training.output, settings.voting, settings.member_weights())
 
 
 VOTE = Learner(
@@ -103,11 +102,11 @@ class StackSettings(MixedSettings):
             raise SettingError('a member cannot be named "top"; choose another name')
         self.check_names([*recipes, "top"])
         for recipe in (*recipes.values(), self.recipe(self.top, "top")):
-            members.require_classifier(recipe, "stack")
+            ensemble.require_classifier(recipe, "stack")
 
 
 def fit_stack(training: Training, settings: StackSettings, seed: int) -> Program:
-    rows, classes = members.for_members(training), training.output.classes or ()
+    rows, classes = ensemble.for_members(training), training.output.classes or ()
     recipes = settings.member_recipes()
     combiner, columns = Combiner(rows.inputs, training.output), []
     for name, member in settings.fit_members(rows, seed).items():
@@ -136,7 +135,7 @@ def out_of_fold(recipe: Recipe, rows: Training, n_folds: int) -> np.ndarray:
 
     by_class, random = rows.target.argsort(kind="stable"), np.random.default_rng(recipe.seed)
     folds = deal_folds(by_class, rows.target, min(n_folds, n_rows), random)
-    members.fit_each(predict_fold, folds, f"Testing {recipe.name} on held-out rows")
+    ensemble.fit_each(predict_fold, folds, f"Testing {recipe.name} on held-out rows")
     return shares
 
 

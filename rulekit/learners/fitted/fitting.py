@@ -78,10 +78,9 @@ def fit_with(name: str, training: Training, settings: FittedSettings, seed: int)
         training = replace(training, weights=_costed_weights(training))
     if training.weights is not None and not training.weights.all():
         training = training.take(np.flatnonzero(training.weights))
-    has_classes = np.count_nonzero(training.class_totals) > 1
-    features, matrix = (
-        encode(training, settings.max_categories) if has_classes else ((), np.empty(0))
-    )
+    features: tuple[Feature, ...] = ()
+    if np.count_nonzero(training.class_totals) > 1:
+        features, matrix = encode(training, settings.max_categories)
     if not features:
         rule = Rule((), fallback, tuple(given.class_totals.tolist()))
         return Program(training.inputs, training.output, Block.of([rule]))
@@ -161,7 +160,8 @@ def encode(training: Training, max_categories: int) -> tuple[tuple[Feature, ...]
         else:
             encoded = _one_hot(column, item, training, max_categories)
         if item.default is None:
-            encoded = chain([(Lookup(item.name, (), np.array([0.0, 1.0])), column.gaps())], encoded)
+            marker = Lookup(item.name, (), np.array([0.0, 1.0]))
+            encoded = chain([(marker, column.gaps())], encoded)
         for feature, values in encoded:
             if values.min() != values.max():
                 features.append(feature)

@@ -46,14 +46,12 @@ def fit_knn(training: Training, settings: KnnSettings, seed: int) -> Program:
         chosen = drawn(training.weights, min(training.weights.sum(), _MOST_DRAWN))
         training = replace(training, weights=None, declared=training.inputs).take(chosen)
     output, combiner = training.output, Combiner(training.inputs, training.output)
-    totals = training.class_totals
-    fallback = int(cheapest(output, totals))
+    fallback = int(cheapest(output, training.class_totals))
     method = Method.WEIGHTED if settings.weights == "distance" else Method.NEAREST
     table = _examples(training, method, combiner)
     if table is None:
-        return Program(
-            combiner.inputs, output, Block.of([Rule((), fallback, tuple(totals.tolist()))])
-        )
+        rule = Rule((), fallback, tuple(training.class_totals.tolist()))
+        return Program(combiner.inputs, output, Block.of([rule]))
     random = np.random.default_rng(seed)
     k = settings.n_neighbors or (1 if settings.condense else _best_k(table, output, random))
     rows = _condensed(table, output, random, k) if settings.condense else slice(None)
@@ -79,24 +77,15 @@ def _examples(training: Training, method: Method, combiner: Combiner) -> Example
     """All the rows, over the columns that tell some apart. None if no column does."""
     recoding = Recoding(training.inputs, ranks_text=False)
     columns = recoding.columns(map(filled, training.table.columns, training.inputs))
-    axes = [
-        (_named(column, part, combiner), axis)
-        for column, part in zip(columns, recoding.parts)
-        if (axis := _axis(column))
-    ]
+    pairs = zip(columns, recoding.parts)
+    axes = [(_named(column, part, combiner), *a) for column, part in pairs if (a := _axis(column))]
     if not axes:
         return None
-    return Examples(
-        "neighbours",
-        Yields.LABEL,
-        method,
-        1.0,
-        tuple(column.name for column, _ in axes),
-        tuple(scale for _, (scale, _) in axes),
-        np.column_stack([cells for _, (_, cells) in axes]),
-        {c.name: tuple(map(str, c.levels or ())) for c, _ in axes if c.kind is Kind.TEXT},
-        training.target.astype(np.float64)[:, None],
-    )
+    used, scales, cells = zip(*axes)
+    layout = tuple(column.name for column in used), scales, np.column_stack(cells)
+    texts = {c.name: tuple(map(str, c.levels)) for c in used if c.kind is Kind.TEXT}
+    labels = training.target.astype(np.float64)[:, None]
+    return Examples("neighbours", Yields.LABEL, method, 1.0, *layout, texts, labels)
 
 
 def _axis(column: Column) -> tuple[float | None, np.ndarray] | None:
@@ -111,10 +100,8 @@ def _axis(column: Column) -> tuple[float | None, np.ndarray] | None:
 
 
 def _part(table: Examples, rows: np.ndarray | slice, k: int) -> Examples:
-    values = table.values[rows]
-    return replace(
-        table, cells=table.cells[rows], values=values, parameter=float(min(k, len(values)))
-    )
+    cells, values = table.cells[rows], table.values[rows]
+    return replace(table, cells=cells, values=values, parameter=float(min(k, len(values))))
 
 
 def _votes(table: Examples, output: Output, cells: np.ndarray) -> np.ndarray:
@@ -163,8 +150,4 @@ def _condensed(table: Examples, output: Output, random: np.random.Generator, k: 
     return store
 
 
-LEARNER = Learner(
-    "Nearest neighbours; the file holds the training rows",
-    KnnSettings,
-    fit_knn,
-)
+LEARNER = Learner("Nearest neighbours; the file holds the training rows", KnnSettings, fit_knn)
