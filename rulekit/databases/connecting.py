@@ -32,19 +32,16 @@ def is_database_url(text: object) -> bool:
 
 def connect(target: str, *, write: bool = False) -> Database:
     """A database file is never created, and unless `write` is set it is opened read-only."""
-    if target not in EMBEDDED and not is_database_url(target):
-        raise DatabaseError(_unknown(target))
-    address = Address(target, target) if target in EMBEDDED else read_address(target)
-    return _DRIVERS[address.scheme](address, write)
-
-
-def _unknown(target: str) -> str:
+    if target in EMBEDDED or is_database_url(target):
+        address = Address(target, target) if target in EMBEDDED else read_address(target)
+        return _DRIVERS[address.scheme](address, write)
     if target in _SCHEMES:
-        return f"{target} is a server; give its URL, as in {target}://USER:PASSWORD@HOST/NAME"
+        example = f"{target}://USER:PASSWORD@HOST/NAME"
+        raise DatabaseError(f"{target} is a server; give its URL, as in {example}")
     # Only the first word is shown: in text that is no URL, anything after it may be a password.
     word = without_password(target).replace("=", ":").partition(":")[0]
     near = suggestion(word, [*EMBEDDED, *_SCHEMES]) or "."
-    return (
+    raise DatabaseError(
         f'cannot open "{word}"{near} Name one of {", ".join(EMBEDDED)}, or give a URL that '
         f"starts with {', '.join(scheme + '://' for scheme in _SCHEMES)}"
     )
@@ -80,11 +77,10 @@ class SQLite(Database):
     def load(self, name: str, columns: Mapping[str, Values]) -> None:
         self.create(name, columns)
         rows = (tuple(map(_bound, row)) for row in rows_of(columns))
+        slots = ", ".join("?" * len(columns))
         with self.raw:
             self.raw.execute("BEGIN")
-            self.raw.executemany(
-                f"INSERT INTO {name} VALUES ({','.join('?' * len(columns))})", rows
-            )
+            self.raw.executemany(f"INSERT INTO {name} VALUES ({slots})", rows)
 
 
 def _bound(cell: object) -> object:
@@ -372,9 +368,7 @@ class Spark(Database):
 
     def load(self, name: str, columns: Mapping[str, Values]) -> None:
         frame = self.raw.createDataFrame(_arrow_table(columns))
-        casts = (
-            f"CAST({c} AS {values.type})" for c, values in zip(frame.columns, columns.values())
-        )
+        casts = (f"CAST(c{i} AS {values.type})" for i, values in enumerate(columns.values()))
         frame.selectExpr(*casts).toDF(*columns).createTempView(name)
 
     def drop(self, name: str) -> None:
@@ -388,10 +382,8 @@ class Spark(Database):
 _DRIVERS: dict[str, Callable[[Address, bool], Database]] = {
     "sqlite": SQLite,
     "duckdb": DuckDB,
-    "postgres": Postgres,
-    "postgresql": Postgres,
-    "mysql": MySQL,
-    "mariadb": MySQL,
+    **dict.fromkeys(("postgres", "postgresql"), Postgres),
+    **dict.fromkeys(("mysql", "mariadb"), MySQL),
     "clickhouse": ClickHouse,
     "spark": Spark,
 }

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 from rulekit.databases.database import Database, temporary_name
 from rulekit.databases.dialects.dialect import name_parts
@@ -11,9 +11,14 @@ from rulekit.wording import listed, quoted
 
 _MYSQL = ("mysql", "mariadb")
 
-_SNAPSHOTS = {
+SNAPSHOTS = {
     "postgres": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
     **dict.fromkeys(_MYSQL, "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"),
+}
+_BEFORE_REFILLING = {
+    "postgres": "LOCK TABLE {table} IN EXCLUSIVE MODE",  # or two at once both leave their rows
+    # Or else MySQL cuts a value that does not fit.
+    **dict.fromkeys(_MYSQL, "SET sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES')"),
 }
 _POSTGRES_TYPES = """
 SELECT attname,
@@ -75,21 +80,23 @@ SELECT {_VIEW} FROM duckdb_views() WHERE NOT internal AND lower(view_name) = low
 def column_types(database: Database, query: str) -> dict[str, str]:
     """Each column of a query's result, with its type and collation as CREATE TABLE takes them."""
     with _staging_table(database, f"SELECT * FROM (\n{query}\n) AS t LIMIT 0") as table:
-        return _types_in(database, table)
+        match database.dialect.name:
+            case "postgres":
+                rows = database.run(_POSTGRES_TYPES.format(table=table)).rows
+            case "mysql" | "mariadb":
+                rows = database.run(f"SHOW FULL COLUMNS FROM {table}").rows
+                rows = [(r[0], f"{r[1]} COLLATE {r[2]}" if r[2] else r[1]) for r in rows]
+            case "sqlite":
+                rows = database.run(f"SELECT name, type FROM pragma_table_info('{table}')").rows
+            case _:
+                rows = database.run(f"DESCRIBE {table}").rows
+    return {row[0]: row[1] for row in rows}
 
 
-@contextmanager
-def snapshot(database: Database) -> Iterator[None]:
+def snapshot(database: Database) -> AbstractContextManager[None]:
     """Statements within this see the same rows, and can change none. A file is opened so."""
-    start = _SNAPSHOTS.get(database.dialect.name)
-    if start:
-        database.run(start)
-    try:
-        yield
-    finally:
-        if start:
-            with suppress(DatabaseError):
-                database.run("ROLLBACK")
+    start = SNAPSHOTS.get(database.dialect.name)
+    return _transaction(database, start) if start else nullcontext()
 
 
 def store(
@@ -101,7 +108,9 @@ def store(
     allow for, or 0 if it holds none.
     """
     table = database.dialect.table(name)
-    if not _exists(database, table):
+    try:
+        database.run(f"SELECT 1 FROM {table} LIMIT 0")
+    except DatabaseError:  # if it does exist after all, CREATE TABLE refuses
         database.run(f"CREATE TABLE {table} AS\n{_with_room(database, query, room)}")
         return
     if not replace:
@@ -111,7 +120,9 @@ def store(
     _refuse(name, _obstacle(database, name))
     _refuse(name, _difference(database, f"SELECT * FROM {table}", query))
     # The result is complete before the table is touched, so readers wait only for a copy.
-    with _staging_table(database, query) as staged, _transaction(database, table):
+    with _staging_table(database, query) as staged, _transaction(database, "BEGIN"):
+        if database.dialect.name in _BEFORE_REFILLING:
+            database.run(_BEFORE_REFILLING[database.dialect.name].format(table=table))
         database.run(f"DELETE FROM {table}")
         if _has_rows(database, staged) and not _has_rows(database, source):
             _refuse(name, "holds the very rows that are scored")
@@ -123,14 +134,6 @@ def _refuse(name: str, reason: str | None) -> None:
         raise SettingError(
             f"--replace only refills an earlier result, and {name} {reason}; name another table"
         )
-
-
-def _exists(database: Database, table: str) -> bool:
-    try:
-        database.run(f"SELECT 1 FROM {table} LIMIT 0")
-    except DatabaseError:  # if it does exist after all, CREATE TABLE refuses
-        return False
-    return True
 
 
 def _has_rows(database: Database, source: str) -> bool:
@@ -177,18 +180,6 @@ def _family(column_type: str) -> str:
     return next(found, re.sub(r"^double\b.*| COLLATE .*", "", column_type))
 
 
-def _types_in(database: Database, table: str) -> dict[str, str]:
-    match database.dialect.name:
-        case "postgres":
-            return dict(database.run(_POSTGRES_TYPES.format(table=table)).rows)
-        case "mysql" | "mariadb":
-            rows = database.run(f"SHOW FULL COLUMNS FROM {table}").rows
-            return {r[0]: f"{r[1]} COLLATE {r[2]}" if r[2] else r[1] for r in rows}
-        case "sqlite":
-            return dict(database.run(f"SELECT name, type FROM pragma_table_info('{table}')").rows)
-    return {row[0]: row[1] for row in database.run(f"DESCRIBE {table}").rows}
-
-
 @contextmanager
 def _staging_table(database: Database, query: str) -> Iterator[str]:
     with database.dropping(temporary_name()) as name:
@@ -197,13 +188,9 @@ def _staging_table(database: Database, query: str) -> Iterator[str]:
 
 
 @contextmanager
-def _transaction(database: Database, table: str) -> Iterator[None]:
-    if database.dialect.name in _MYSQL:  # or else it cuts a value that does not fit
-        database.run("SET sql_mode = CONCAT(@@sql_mode, ',STRICT_ALL_TABLES')")
-    database.run("BEGIN")
+def _transaction(database: Database, start: str) -> Iterator[None]:
+    database.run(start)
     try:
-        if database.dialect.name == "postgres":  # or else two at once would both leave their rows
-            database.run(f"LOCK TABLE {table} IN EXCLUSIVE MODE")
         yield
         database.run("COMMIT")
     except BaseException:

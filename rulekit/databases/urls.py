@@ -82,18 +82,10 @@ def read_address(url: str) -> Address:
     names, ports = map(",".join, zip(*hosts))
     secrets = [password, *(found[2] for found in _SECRET_OPTION.finditer(rest))]
     forms = {form for secret in secrets if secret for form in (secret, unquote(secret))}
-    return Address(
-        scheme,
-        shown,
-        names,
-        int(ports) if ports.isdecimal() else None,
-        unquote(path),
-        unquote(user),
-        unquote(password),
-        options,
-        tuple(sorted(forms, key=len, reverse=True)),
-        server,
-    )
+    port = int(ports) if ports.isdecimal() else None
+    hidden = tuple(sorted(forms, key=len, reverse=True))
+    path, user, password = map(unquote, (path, user, password))
+    return Address(scheme, shown, names, port, path, user, password, options, hidden, server)
 
 
 def _without_query(rest: str) -> tuple[str, str]:

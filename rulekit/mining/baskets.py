@@ -24,8 +24,8 @@ from rulekit.progress import log
 from rulekit.table.columns import Column, Table, as_floats, by_level, categories, is_missing
 from rulekit.table.data import Data
 from rulekit.table.files import notation
+from rulekit.table.files.formats import file_frames
 from rulekit.table.files.opening import File
-from rulekit.table.files.text_frame import file_frames
 from rulekit.table.frames import EVERYTHING, Frame, Wanted
 from rulekit.table.options import ReadOptions
 from rulekit.table.reading import is_url, open_frame

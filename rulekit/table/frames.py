@@ -1,10 +1,10 @@
 """A frame is a table, or a batch of one, as its source holds it. Columns convert on request."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -12,18 +12,8 @@ from rulekit.errors import DataError, suggestion
 from rulekit.language.program import Input, Program
 from rulekit.language.values import FIRST_DAY, LAST_DAY, Kind, Label, Value, typed_value
 from rulekit.progress import log
-from rulekit.table.columns import (
-    NEEDS,
-    Column,
-    as_floats,
-    by_level,
-    cleaned_column,
-    level_counts,
-    look_alikes,
-    ordered_as,
-    relevelled,
-    stored_value,
-)
+from rulekit.table import columns
+from rulekit.table.columns import NEEDS, Column, as_floats, cleaned_column
 from rulekit.table.options import BY_CODES, DEFAULT_OPTIONS, ReadOptions
 from rulekit.wording import counted, folded, listed, quoted
 
@@ -35,21 +25,18 @@ if TYPE_CHECKING:
 Names = Iterable[str | int]
 
 
+@dataclass(eq=False, repr=False)
 class Heading:
     """The names of a table's columns, and the rules for finding a column by its name."""
 
-    def __init__(
-        self,
-        names: Sequence[str],
-        source: str = "the table",
-        options: ReadOptions = DEFAULT_OPTIONS,
-        nameless: bool = False,
-    ) -> None:
-        self.given_names = names
+    given_names: Sequence[str]
+    source: str = "the table"
+    options: ReadOptions = DEFAULT_OPTIONS
+    nameless: bool = False  # the names are ours, so columns match inputs by position
+
+    def __post_init__(self) -> None:
+        names = self.given_names
         self.names = names if len(set(names)) == len(names) else _distinct(names)
-        self.source = source
-        self.options = options
-        self.nameless = nameless  # the names are ours, so columns match inputs by position
 
     def find(self, name: str) -> int | None:
         """The position of the column of this name, or else of one that is spelt nearly so."""
@@ -62,18 +49,17 @@ class Heading:
         return found[0] if found else None
 
     def position(self, name: str) -> int:
-        index = self.find(name)
-        if index is None:
+        if (index := self.find(name)) is None:
             raise self._absent(name, self.names)
         return index
 
     def positions(self, names: Names) -> set[int]:
         """The columns that a user named or, by whole numbers, counted from 0."""
-        found = set()
-        for name in names:
-            is_counted = isinstance(name, int | np.integer) and 0 <= name < len(self.names)
-            found.add(int(name) if is_counted else self.position(str(name)))
-        return found
+        every = range(len(self.names))
+        return {
+            int(n) if isinstance(n, int | np.integer) and n in every else self.position(str(n))
+            for n in names
+        }
 
     def input_positions(
         self, inputs: Sequence[Input], used: Collection[str] | None = None
@@ -130,6 +116,10 @@ class Frame(Heading):
     """
 
     is_written = False  # whether people may have typed its text, so that look-alikes are slips
+    is_whole = True  # or else it is one batch of its source
+    first_row = 1
+    remote: "Remote | None" = None  # all the rows, if an engine holds them
+    all_labels: Column | None = None  # if the frame is a sample, which may lack some
 
     def __init__(
         self,
@@ -139,14 +129,10 @@ class Frame(Heading):
         source: str = "the table",
         options: ReadOptions = DEFAULT_OPTIONS,
         nameless: bool = False,
-        first_row: int = 1,
     ) -> None:
         super().__init__(names, source, options, nameless)
-        self.n_rows = n_rows
-        self.first_row = first_row
-        self.is_whole = True  # or else it is one batch of its source
+        self.n_rows, self._fetch = n_rows, fetch
         self.warned: set[str] = set()  # the inputs whose look-alikes were pointed out
-        self._fetch = fetch
 
     def fetch(self, index: int) -> Column:
         assert self._fetch is not None
@@ -176,10 +162,9 @@ class Frame(Heading):
 
     def column_as(self, index: int, declared: Input, exact: bool = False) -> Column:
         """A column as a program's input takes it or, if `exact`, typed but not cleaned."""
-        column = self.of_kind(index, declared.kind)
-        column = ordered_as(
-            declared, Column(declared.name, column.kind, column.values, column.levels)
-        )
+        found = self.of_kind(index, declared.kind)
+        column = Column(declared.name, found.kind, found.values, found.levels)
+        column = columns.ordered_as(declared, column)
         if exact:
             return column
         column = cleaned_column(column, declared.trim, self.options.marked(declared).missing)
@@ -190,20 +175,18 @@ class Frame(Heading):
         found = self.fetch(index)
         if found.kind is kind is Kind.TEXT:
             return found
-        if kind is not Kind.TEXT and found.kind is not Kind.TEXT:
+        if Kind.TEXT not in (kind, found.kind):
             values = as_floats(found)
             if _can_stand_for(found.kind, kind, values):
                 return Column(found.name, kind, values)
         if found.kind is Kind.TEXT and kind is Kind.DATE:
-            declared = Input(found.name, kind)
-            days = [stored_value(declared, level) for level in found.levels or ()]
-            return Column(found.name, kind, by_level(found, days))
+            days = [columns.stored_value(Input(found.name, kind), t) for t in found.levels or ()]
+            return Column(found.name, kind, columns.by_level(found, days))
         if not found.gaps().all():
+            hint = BY_CODES if (found.kind, kind) == (Kind.TEXT, Kind.NUMBER) else ""
             raise DataError(
                 f"{self.source}: the column {quoted(found.name)} is of type {found.kind}, but the "
-                f"rules take {NEEDS[kind]} for it; convert the column"
-                + BY_CODES
-                * (found.kind is Kind.TEXT and kind is Kind.NUMBER)
+                f"rules take {NEEDS[kind]} for it; convert the column{hint}"
             )
         if kind is Kind.TEXT:
             return Column(found.name, kind, np.full(self.n_rows, -1, np.int32), ())
@@ -211,10 +194,8 @@ class Frame(Heading):
 
     def marks_of(self, column: Column) -> list[Value]:
         """The marks for missing that a rule file must record for a column that is learned from."""
-        options, marks = self.options, set(column.missing)
-        if not options.missing:
-            return sorted(marks)
-        for mark in options.marks(column.kind, column.name):
+        marks = set(column.missing)
+        for mark in self.options.marks(column.kind, column.name):
             if isinstance(mark, float):
                 marks |= {mark, float(np.float32(mark)) if column.values.dtype == "f4" else mark}
                 continue
@@ -242,8 +223,8 @@ class Frame(Heading):
     def _with_known_values(self, column: Column, declared: Input) -> Column:
         """In a saved file, read look-alikes as known values and spaces as missing. Else warn."""
         known, levels = declared.known or (), [str(level) for level in column.levels or ()]
-        alike = look_alikes(levels, known)
-        counts = dict(zip(levels, level_counts(column).tolist())) if alike else {}
+        alike = columns.look_alikes(levels, known)
+        counts = dict(zip(levels, columns.level_counts(column).tolist())) if alike else {}
         counts = {text: counts[text] for text in alike if counts[text]}
         mends = self.is_written and not self.options.as_is
         if counts and declared.name not in self.warned:
@@ -259,7 +240,7 @@ class Frame(Heading):
         if not mends:
             return column
         new = [alike.get(text, text) if text.strip() or text in known else None for text in levels]
-        return column if new == levels else replace(relevelled(column, new), mended=counts)
+        return column if new == levels else replace(columns.relevelled(column, new), mended=counts)
 
 
 @dataclass(frozen=True)
@@ -285,16 +266,8 @@ class Wanted:
     provisional: bool = False  # whether the caller will start again after an error; see ReadPlan
 
     @classmethod
-    def by(
-        cls,
-        program: Program,
-        *,
-        columns: Sequence[str] = (),
-        optional: Sequence[str] = (),
-        only: bool = True,
-    ) -> Self:
-        used = [item.name for item in program.used_inputs]
-        return cls(program.inputs, used, columns, optional, only)
+    def by(cls, program: Program, *, columns: Sequence[str] = (), only: bool = True) -> Self:
+        return cls(program.inputs, [item.name for item in program.used_inputs], columns, only=only)
 
     @property
     def required(self) -> list[str]:
@@ -326,24 +299,26 @@ class Remote:
     """The rows of a training set as an engine holds them. Memory has a sample, or a copy."""
 
     open: "Opener"
-    n_rows: int  # those with an answer
+    n_rows: int  # those with an answer,
+    n_left_out: int  # and those without
     target: str  # these three, and the values of `columns`, are the engine's names
     weight: str | None
     count: str | None
     mean_weights: tuple[float, ...] = ()  # for each class, the weight of one row of evidence
     bins: int = 0
     columns: Mapping[str, str] = field(default_factory=dict)  # by input
-    n_left_out: int = 0  # the rows with no answer
 
     @property
     def has_weights(self) -> bool:
         return self.weight is not None or self.count is not None
 
 
-class FrameSample(NamedTuple):
-    frame: Frame
-    remote: Remote | None = None
-    labels: Column | None = None  # all of them, where the frame may lack some
+def as_batches(frames: Iterable[Frame]) -> Iterator[Frame]:
+    """The frames as parts of one table, which gives each warning once."""
+    warned: set[str] = set()
+    for frame in frames:
+        frame.is_whole, frame.warned = False, warned
+        yield frame
 
 
 def default_names(count: int) -> list[str]:

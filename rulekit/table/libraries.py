@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -99,12 +100,10 @@ if hasattr(os, "register_at_fork"):
 class PolarsFrame(Frame):
     """`series` holds, by position, the columns that were read."""
 
-    def __init__(
-        self, heading: Heading, series: Mapping[int, "pl.Series"], first_row: int = 1
-    ) -> None:
+    def __init__(self, heading: Heading, series: Mapping[int, "pl.Series"], first: int = 1) -> None:
         n_rows = max(map(len, series.values()), default=0)
         super().__init__(heading.given_names, n_rows, None, heading.source, heading.options)
-        self.series, self.first_row = series, first_row
+        self.series, self.first_row = series, first
 
     def fetch(self, index: int) -> Column:
         return polars_column(self.names[index], self.series[index])
@@ -149,13 +148,15 @@ def _mostly_common_text(name: str, series: "pl.Series") -> Column:
         return _polars_text(name, series)
     keys, hashes = (cells.hash(_HASH_SEED).to_numpy() for cells in (common, series))
     first = np.sort(np.unique(keys.astype(np.uint16), return_index=True)[1])  # one for each slot
-    common, keys, table = common.gather(first), keys[first], np.zeros(2**16, np.int32)
-    table[keys.astype(np.uint16)] = np.arange(len(keys))
-    codes = table.take(hashes.view(np.int64) & 0xFFFF, mode="wrap")
-    others = np.flatnonzero(keys.take(codes, mode="wrap") != hashes)
+    common, keys, table = common.gather(first), keys[first], np.zeros(2**16, np.uint64)
+    # A slot holds its key XOR its code, so XOR with an equal hash leaves the code.
+    table[keys.astype(np.uint16)] = keys ^ np.arange(len(keys), dtype=np.uint64)
+    found = table.take(hashes.view(np.int64) & 0xFFFF, mode="wrap")
+    found ^= hashes
+    codes, others = found.astype(np.int32), np.flatnonzero(found >= len(keys))
     rare = _polars_text(name, series.gather(others))
     codes[others] = np.where(rare.values < 0, -1, rare.values + len(keys))
-    return Column(name, Kind.TEXT, codes, (*common, *(rare.levels or ())))
+    return Column(name, Kind.TEXT, codes, (*common.to_list(), *(rare.levels or ())))
 
 
 def _polars_text(name: str, series: "pl.Series") -> Column:
@@ -266,11 +267,9 @@ def _matrix_frame(data: Data) -> Frame:
     if matrix.dtype.kind in "iu":
         matrix = matrix.astype(np.float64)  # one pass, not one for each column
     headings = default_names(matrix.shape[1])
-
-    def fetch(index: int) -> Column:
-        return _array_column(headings[index], matrix[:, index])
-
-    return Frame(headings, len(matrix), fetch, "the array", nameless=True)
+    frame = Frame(headings, len(matrix), lambda i: _array_column(headings[i], matrix[:, i]))
+    frame.source, frame.nameless = "the array", True
+    return frame
 
 
 def _mapping_frame(columns: Mapping[str, object]) -> Frame:
@@ -286,10 +285,8 @@ def _mapping_frame(columns: Mapping[str, object]) -> Frame:
 
 def _array_column(name: str, array: np.ndarray) -> Column:
     letter = array.dtype.kind
-    if letter in "fiu":
-        return Column(name, Kind.NUMBER, array)
-    if letter == "b":
-        return Column(name, Kind.BOOLEAN, array)
+    if letter in "fiub":
+        return Column(name, Kind.BOOLEAN if letter == "b" else Kind.NUMBER, array)
     if letter == "M":
         days = array.astype("datetime64[D]").astype(np.int64)
         return Column(name, Kind.DATE, np.where(np.isnat(array), np.nan, days))
@@ -308,11 +305,9 @@ def object_column(name: str, cells: Sequence[Any]) -> Column:
     if str in types and all(issubclass(t, Hashable) for t in types):
         return _text_column(name, cells)
     cells = [None if is_missing(cell) else cell for cell in cells]
-    kind = _common_kind(name, cells)
-    if kind is Kind.TEXT:
+    if (kind := _common_kind(name, cells)) is Kind.TEXT:
         return _text_column(name, cells)
-    declared = Input(name, kind)
-    values = np.array([stored_value(declared, cell) for cell in cells], np.float64)
+    values = np.array(list(map(partial(stored_value, Input(name, kind)), cells)), np.float64)
     if kind is Kind.NUMBER:
         return _exact_if_long(name, values, lambda: cells)
     return Column(name, kind, values)
@@ -354,17 +349,14 @@ def _unusable(name: str, found: object) -> DataError:
 
 
 def _common_kind(name: str, cells: Sequence[object]) -> Kind:
-    examples: dict[Kind, object] = {}
-    for python_type, cell in dict(zip(map(type, cells), cells)).items():
-        if cell is not None:
-            kind = kind_of(python_type)
-            if kind is None:
-                raise _unusable(name, python_type.__name__)
-            examples[kind] = cell
+    by_type = dict(zip(map(type, cells), cells))
+    examples = {kind_of(t): cell for t, cell in by_type.items() if cell is not None}
+    if None in examples:
+        raise _unusable(name, type(examples[None]).__name__)
     if len(examples) > 1:
         mixed = " and ".join(f"{kind} ({quoted(cell)})" for kind, cell in examples.items())
         raise DataError(f"the column {quoted(name)} mixes {mixed}; convert it to one type")
-    return next(iter(examples), Kind.NUMBER)
+    return next(filter(None, examples), Kind.NUMBER)
 
 
 def _as_array(data: object) -> np.ndarray:

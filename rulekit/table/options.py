@@ -96,9 +96,8 @@ class ReadOptions:
                 raise SettingError(f"{name} cannot be {getattr(self, name)!r}; it takes {choices}")
         for column, kind in self.types.items():
             if kind not in tuple(Kind):
-                raise SettingError(
-                    f'the type of "{column}" cannot be "{kind}"; it takes {", ".join(Kind)}'
-                )
+                kinds = ", ".join(Kind)
+                raise SettingError(f'the type of "{column}" cannot be "{kind}"; it takes {kinds}')
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise SettingError(f'the separator cannot be "{self.separator}"; give one character')
         if self.header_line is not None and self.header_line < 0:
@@ -130,6 +129,11 @@ class ReadOptions:
                 f"{'--sample' if self.sample else '--bins'} is for rows that an engine counts, and "
                 f"{source} is read into memory; leave it out or, for a file, give --engine duckdb"
             )
+
+    def refuse_columns_of_others(self, inputs: Sequence[str]) -> None:
+        for name in self.columns.keys() - set(inputs):
+            hint = suggestion(name, inputs)
+            raise SettingError(f"--column names {quoted(name)}, which is not an input{hint}")
 
     def refuse_marks_of_others(self, columns: Sequence[str], source: str) -> None:
         """A mark for one column must name one of these."""

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeGuard, TypeVar
+from functools import partial
+from typing import TypeGuard
 
 import numpy as np
 
 from rulekit.databases.urls import scheme_of
-from rulekit.errors import DataError, SettingError, suggestion
+from rulekit.errors import DataError, SettingError
 from rulekit.language.limits import MAX_INPUTS
 from rulekit.language.program import Input, Output, Program
 from rulekit.language.values import Kind, Label
@@ -17,20 +18,15 @@ from rulekit.progress import log
 from rulekit.table import columns, labels, orders, screening, weights
 from rulekit.table.columns import Column, Table, as_floats
 from rulekit.table.data import ColumnData, Data
-from rulekit.table.frames import EVERYTHING, Frame, FrameSample, Names, Wanted
-from rulekit.table.libraries import any_column, library_of, memory_frame, refuse_a_forked_polars
+from rulekit.table.frames import EVERYTHING, Frame, Names, Wanted, as_batches
+from rulekit.table.libraries import any_column, library_of, memory_frame
 from rulekit.table.options import AS_IS, DEFAULT_OPTIONS, FILES, SAMPLE_ROWS, ReadOptions
 from rulekit.table.orders import ValuesByColumn
 from rulekit.table.training import Training
-from rulekit.threads import in_parallel
+from rulekit.threads import Item, in_parallel
 from rulekit.wording import counted, listed, quoted
 
-if TYPE_CHECKING:
-    from rulekit.table.remote.relation import Opener
-
 __all__ = ["AS_IS", "ReadOptions", "inputs_of", "read_inputs", "read_labelled", "read_training"]
-
-Item = TypeVar("Item")
 
 _DATABASE: tuple[str, Collection[str]] = "a database", ()
 _THREADED_ROWS = 50_000
@@ -71,26 +67,22 @@ def read_training(
     wanted = Wanted(columns=beside, ignore=_names(ignore), nominal=_names(nominal), seed=seed)
     wanted = replace(wanted, target_kind=kind, has_classes=not regression)
     size = None if unlabelled else SAMPLE_ROWS
-    sample, weight = _sample(data, options, wanted, target, weight, count, size, old)
-    frame = sample.frame
+    frame, weight = _sample(data, options, wanted, target, weight, count, size, old)
     if len(frame.names) > MAX_INPUTS:
         raise DataError(f"{frame.source} has more than {MAX_INPUTS:,} columns, which is the limit")
-    taken = [name for name in (target, weight, count) if isinstance(name, str)]
-    skipped = frame.positions([*taken, *wanted.ignore])
     table, left_out = _learnable_table(
-        sample, skipped, wanted, options, count, only, special, ordered
+        frame, wanted, options, target, weight, count, only, special, ordered
     )
     answers = answers_in(frame, target, "y", kind)
     if regression:
         classes, values = None, labels.numbers_of(answers, "target")
     else:
-        classes, values = labels.classes_of(sample.labels or answers)
-        if sample.labels:
+        classes, values = labels.classes_of(frame.all_labels or answers)
+        if frame.all_labels:
             classes, values = against_classes(frame, answers, classes, False)
     output = Output(answers.name, classes, () if classes == () else labels.costs_of(costs, classes))
     training = Training(table, output, values, beside=_beside(frame, beside), left_out=left_out)
-    training = _with_remote(_answered(frame, training, unlabelled), sample, options)
-    training = _weighed(frame, training, values, weight, count)
+    training = _completed(frame, training, options, weight, count, unlabelled)
     screening.describe_rows(training)
     if not (options.as_is or frame.nameless):
         screening.warn_of_oddities(training)
@@ -110,13 +102,11 @@ def read_table(
     """Every row, with each column typed as for learning. There is no target, so it is all zeros."""
     options = options or DEFAULT_OPTIONS
     wanted = Wanted(ignore=_names(ignore), nominal=_names(nominal))
-    sample = _open(data, options, wanted)
-    if not sample.frame.n_rows:
-        raise DataError(f"{sample.frame.source} has no rows")
-    taken = [name for name in (weight, count) if isinstance(name, str)]
-    skipped = sample.frame.positions([*taken, *wanted.ignore])
-    table, _ = _learnable_table(sample, skipped, wanted, options, count, special=special)
-    return without_answers(sample.frame, table, weight, count)
+    frame = open_frame(data, options, wanted)
+    if not frame.n_rows:
+        raise DataError(f"{frame.source} has no rows")
+    table, _ = _learnable_table(frame, wanted, options, None, weight, count, special=special)
+    return without_answers(frame, table, weight, count)
 
 
 def without_answers(
@@ -124,7 +114,7 @@ def without_answers(
 ) -> Training:
     """A frame's table, with its weights and counts."""
     rows = Training(table, Output("", None), np.zeros(table.n_rows))
-    return _weighed(frame, rows, rows.target, weight, count)
+    return _weighed(frame, rows, np.ones(table.n_rows, bool), weight, count)
 
 
 def read_inputs(
@@ -168,8 +158,7 @@ def read_labelled(
     declared = tuple(options.marked(item) for item in program.inputs if item.name in used)
     wanted = Wanted(program.inputs, used, beside, only=True, target_kind=kind)
     wanted = replace(wanted, has_classes=output.classes is not None, classes=output.classes or ())
-    sample, weight = _sample(data, options, wanted, target, weight, count, sample_rows, program)
-    frame = sample.frame
+    frame, weight = _sample(data, options, wanted, target, weight, count, sample_rows, program)
     read = tuple(
         columns.nominal(column) if item.known or item.kind in (Kind.TEXT, Kind.BOOLEAN) else column
         for item, column in zip(declared, inputs_of(frame, program.inputs, used).columns)
@@ -178,13 +167,12 @@ def read_labelled(
     if classes is None:
         values = labels.numbers_of(answers, "target")
     else:
-        if sample.labels:
-            classes, _ = against_classes(frame, sample.labels, classes, new_classes, placed=False)
+        if frame.all_labels:
+            classes, _ = against_classes(frame, frame.all_labels, classes, new_classes)
         classes, values = against_classes(frame, answers, classes, new_classes)
     table, output = Table(read, frame.n_rows), replace(output, classes=classes)
     training = Training(table, output, values, declared=declared, beside=_beside(frame, beside))
-    training = _with_remote(_answered(frame, training), sample, options)
-    return _weighed(frame, training, values, weight, count)
+    return _completed(frame, training, options, weight, count)
 
 
 def inputs_of(
@@ -206,8 +194,7 @@ def refuse_idle_options(names: Iterable[str], sources: Sequence[str], options: R
     """Refuse an option on how a file is written, if it can act on none of these sources."""
     declared = options_in(ReadOptions)
     for item in (declared[name] for name in names if declared[name].heading == FILES):
-        from rulekit.table.files.formats import kind_of_file
-        from rulekit.table.files.opening import File
+        from rulekit.table.files.formats import File, kind_of_file
 
         kinds = [_DATABASE if is_url(s) else kind_of_file(File(s, options)) for s in sources]
         if not any(item.name in acting for _, acting in kinds):
@@ -215,85 +202,61 @@ def refuse_idle_options(names: Iterable[str], sources: Sequence[str], options: R
 
 
 def open_frame(data: Data | Frame, options: ReadOptions, wanted: Wanted = EVERYTHING) -> Frame:
-    """All the rows at once. Only the wanted columns are sure to be there."""
-    return _open(data, options, wanted).frame
+    """All the rows or, if that is wanted and an engine can count them, a sample.
+
+    Only the wanted columns are sure to be there.
+    """
+    (frame,) = _frames(data, options, wanted, whole=True)
+    return frame
 
 
 def open_batches(data: Data | Frame, options: ReadOptions, wanted: Wanted) -> Iterator[Frame]:
     """The rows in order, in at least one frame. A table in memory is one batch."""
-    data = os.fspath(data) if isinstance(data, os.PathLike) else data
-    if (opener := _opener(data, options, wanted)) is not None:
-        from rulekit.table.remote.relation import row_batches
-
-        frames = row_batches(opener, wanted)
-    elif isinstance(data, str):
-        frames = _file_frames(data, options, wanted, whole=False)
-    else:
-        yield open_frame(data, options, wanted)
-        return
-    warned: set[str] = set()
-    for frame in frames:
-        options.refuse_marks_of_others(frame.names, frame.source)
-        frame.is_whole, frame.warned = False, warned
-        yield frame
+    return _frames(data, options, wanted, whole=False)
 
 
-def _open(data: Data | Frame, options: ReadOptions, wanted: Wanted) -> FrameSample:
-    """All the rows or, if that is allowed and an engine can count them, some."""
+def _frames(
+    data: Data | Frame, options: ReadOptions, wanted: Wanted, whole: bool
+) -> Iterator[Frame]:
+    """Each kind of source is imported only when it is met, so that commands start quickly."""
     if isinstance(data, Frame):
-        return FrameSample(data)
+        yield data
+        return
     data = os.fspath(data) if isinstance(data, os.PathLike) else data
-    if (opener := _opener(data, options, wanted)) is not None:
-        from rulekit.table.remote.sampling import read_rows
-
-        sample = read_rows(opener, wanted)
-    elif isinstance(data, str):
-        (sample,) = map(FrameSample, _file_frames(data, options, wanted, whole=True))
-    else:
-        sample = FrameSample(memory_frame(data))
-        sample.frame.options = options
-    options.refuse_marks_of_others(sample.frame.names, sample.frame.source)
-    return sample
-
-
-def _file_frames(path: str, options: ReadOptions, wanted: Wanted, whole: bool) -> Iterator[Frame]:
-    from rulekit.table.files.opening import File
-    from rulekit.table.files.text_frame import file_frames
-
-    return file_frames(File(path, options), wanted, whole)
-
-
-def _opener(data: Data | Frame, options: ReadOptions, wanted: Wanted) -> "Opener | None":
-    """Check the options, and give the way to an engine's rows, if the data is or will be there."""
     if options.columns and wanted.only:
-        names = [item.name for item in wanted.inputs]
-        for name in options.columns.keys() - set(names):
-            raise SettingError(
-                f"--column names {quoted(name)}, which is not an input{suggestion(name, names)}"
-            )
-    if is_url(data):
-        from rulekit.table.remote.relation import url_opener
-
-        return url_opener(data, options)
-    if options.table is not None or options.query is not None:
+        options.refuse_columns_of_others([item.name for item in wanted.inputs])
+    if not is_url(data) and (options.table is not None or options.query is not None):
         raise SettingError(
             "--table and --query choose the rows of a database, so give its URL, as in "
             "sqlite:///sales.db or postgresql://USER@HOST/NAME"
         )
-    if library_of(data) == "pyspark":
-        from rulekit.table.remote.relation import spark_relation
+    if is_url(data) or library_of(data) == "pyspark":
+        from rulekit.table.remote.relation import spark_relation, url_opener
+        from rulekit.table.remote.sampling import engine_frames
 
-        return lambda: spark_relation(data, options)
-    if isinstance(data, str) and wanted.sample is not None:
-        from rulekit.table.files.formats import is_large
-        from rulekit.table.files.opening import File
+        in_spark = partial(spark_relation, data, options)
+        frames = engine_frames(
+            url_opener(data, options) if is_url(data) else in_spark, wanted, whole
+        )
+    elif isinstance(data, str):
+        frames = _file_frames(data, options, wanted, whole)
+    else:
+        frame, whole = memory_frame(data), True
+        frame.options, frames = options, iter([frame])
+    for frame in list(frames) if whole else as_batches(frames):
+        options.refuse_marks_of_others(frame.names, frame.source)
+        yield frame
 
-        refuse_a_forked_polars()
-        if options.engine == "duckdb" or is_large(File(data, options), wanted):
-            from rulekit.table.remote.large_file import LargeFile
 
-            return LargeFile(File(data, options), wanted)
-    return None
+def _file_frames(path: str, options: ReadOptions, wanted: Wanted, whole: bool) -> Iterator[Frame]:
+    from rulekit.table.files.formats import File, file_frames, is_large
+
+    file = File(path, options)
+    if wanted.sample is None or not (is_large(file, wanted) or options.engine == "duckdb"):
+        return file_frames(file, wanted, whole)
+    from rulekit.table.remote import large_file, sampling
+
+    return sampling.engine_frames(large_file.LargeFile(file, wanted), wanted, whole)
 
 
 def _read_columns(
@@ -313,7 +276,7 @@ def _sample(
     count: ColumnData | None,
     size: int | None,
     model: Program | None,
-) -> tuple[FrameSample, ColumnData | None]:
+) -> tuple[Frame, ColumnData | None]:
     """The rows and their weight. Only answers that are columns can go with a sample of them."""
     names = [given if isinstance(given, str) else None for given in (target, weight, count)]
     if names[1] is not None and names[1] == names[2]:
@@ -323,11 +286,11 @@ def _sample(
     if size and are_columns and options.engine != "memory":
         wanted = replace(wanted, sample=options.sample or size)
     if weight is not None or model is None or not model.provenance.weight_column:
-        return _open(data, options, wanted), weight
-    sample = _open(data, options, replace(wanted, optional=[model.provenance.weight_column]))
-    if (name := recorded_weight(model, sample.frame, count)) and sample.remote:
-        sample = _open(data, options, replace(wanted, weight=name))  # the engine must weigh too
-    return sample, name
+        return open_frame(data, options, wanted), weight
+    frame = open_frame(data, options, replace(wanted, optional=[model.provenance.weight_column]))
+    if (name := recorded_weight(model, frame, count)) and frame.remote:
+        frame = open_frame(data, options, replace(wanted, weight=name))  # the engine must weigh too
+    return frame, name
 
 
 def recorded_weight(program: Program, frame: Frame, count: ColumnData | None) -> str | None:
@@ -339,35 +302,20 @@ def recorded_weight(program: Program, frame: Frame, count: ColumnData | None) ->
     return name
 
 
-def _with_remote(training: Training, sample: FrameSample, options: ReadOptions) -> Training:
-    frame, remote = sample.frame, sample.remote
-    if remote is None:
-        options.refuse_those_of_engines(frame.source)
-        return training
-    asked = {name: options.columns.get(name, name) for name in training.table.by_name}
-    names = {name: frame.names[frame.position(column)] for name, column in asked.items()}
-    remote = replace(remote, columns=names, bins=options.bins)
-    training = replace(training, remote=remote, n_left_out=remote.n_left_out)
-    if training.is_sample:
-        log.info(
-            f"{remote.n_rows:,} rows stay in the engine; types and figures of quality come from a "
-            f"sample of {training.table.n_rows:,} (--sample sets its size)"
-        )
-    return training
-
-
 def _learnable_table(
-    sample: FrameSample,
-    skipped: set[int],
+    frame: Frame,
     wanted: Wanted,
     options: ReadOptions,
+    target: ColumnData | None,
+    weight: ColumnData | None,
     count: ColumnData | None,
     only: Names | None = (),
     special: ValuesByColumn | None = None,
     ordered: ValuesByColumn | None = None,
 ) -> tuple[Table, tuple[tuple[Column, str], ...]]:
     """The inputs; and the columns that were left out, each with the reason."""
-    frame = sample.frame
+    taken = [name for name in (target, weight, count) if isinstance(name, str)]
+    skipped = frame.positions([*taken, *wanted.ignore])
 
     def position(name: str | int, flag: str) -> int:
         (index,) = frame.positions([options.columns.get(str(name), name)])
@@ -391,11 +339,9 @@ def _learnable_table(
     names = {i: name for i, name in sorted((names | renamed).items()) if i not in skipped}
     nominal = frame.positions(wanted.nominal)
     kinds = {frame.position(name): Kind(kind) for name, kind in options.types.items()}
-    repeated = [quoted(name) for i, name in names.items() if frame.names[i] != frame.given_names[i]]
-    if repeated:
-        log.warning(
-            f"{frame.source} has columns of one name, which were read as {listed(repeated)}"
-        )
+    twins = [quoted(name) for i, name in names.items() if frame.names[i] != frame.given_names[i]]
+    if twins:
+        log.warning(f"{frame.source} has columns of one name, which were read as {listed(twins)}")
     frame.expect({index: kinds.get(index) for index in names})
     # In a grouped table, a value that is on one line may be a common one.
     _, counts = weights_in(frame, None, count, needed=False)
@@ -418,10 +364,9 @@ def _learnable_table(
         for index in sorted(names.keys() - {*nominal, *kinds, *in_order}):
             if not frame.is_written:
                 screening.refuse_numbers_as_text(found[index])
-            reasons[index] = screening.why_useless(
-                replace(found[index], values=found[index].values[rows])
-            )
-    if sample.remote and sample.remote.n_rows > frame.n_rows:
+            observed = replace(found[index], values=found[index].values[rows])
+            reasons[index] = screening.why_useless(observed)
+    if frame.remote and frame.remote.n_rows > frame.n_rows:
         empty = (i for i, column in found.items() if i not in kinds and column.gaps().all())
         reasons |= dict.fromkeys(empty, "empty in the sample (--type keeps it)")
     left_out = tuple((found.pop(index), reason) for index, reason in reasons.items() if reason)
@@ -468,51 +413,66 @@ def answers_in(
 
 
 def against_classes(
-    frame: Frame, answers: Column, classes: Sequence[Label], new_classes: bool, placed: bool = True
+    frame: Frame, answers: Column, classes: Sequence[Label], new_classes: bool
 ) -> tuple[tuple[Label, ...], np.ndarray]:
     """The classes, with any new ones, and each row's index into them."""
     found, codes = labels.classes_of(answers)
     all_classes, indices = list(classes), []
     for code, label in enumerate(found):
-        index = labels.find_label(label, classes)
-        if index is None:
+        if (index := labels.find_label(label, classes)) is None:
             if not new_classes or type(label) is not type(classes[0]):
-                place = frame.place(int(np.argmax(codes == code))) if placed else "some row"
-                raise DataError(
-                    f"{place}: the label is {quoted(label)}, {labels.not_a_class(label, classes)}"
-                )
+                row = int(np.argmax(codes == code))
+                place = "some row" if answers is frame.all_labels else frame.place(row)
+                problem = labels.not_a_class(label, classes)
+                raise DataError(f"{place}: the label is {quoted(label)}, {problem}")
             index = len(all_classes)
             all_classes.append(label)
         indices.append(index)
     return tuple(all_classes), np.array([*indices, -1], np.int32).take(codes)
 
 
-def _answered(frame: Frame, training: Training, keep_others: bool = False) -> Training:
-    """The rows that have an answer."""
+def _completed(
+    frame: Frame,
+    training: Training,
+    options: ReadOptions,
+    weight: ColumnData | None,
+    count: ColumnData | None,
+    keep_others: bool = False,
+) -> Training:
+    """Those of a frame's rows that have an answer, with their weights and any engine's rows."""
     table, output, target = training.table, training.output, training.target
     if not frame.n_rows:
         raise DataError(f"{frame.source} has no rows")
-    answered = _has_answer(output, target)
-    n_left_out = frame.n_rows - int(np.count_nonzero(answered))
-    if n_left_out == frame.n_rows:
+    answered = ~np.isnan(target) if output.classes is None else target >= 0
+    if not answered.any():
         raise DataError(f"{frame.source}: no row has a value for {quoted(output.name)}")
-    if not n_left_out:
-        return training
-    training = replace(training.take(np.flatnonzero(answered)), n_left_out=n_left_out)
-    if keep_others:
-        return replace(training, unlabelled=table.take(np.flatnonzero(~answered)))
-    first = int(answered.argmin())
-    mark = frame.written(output.name, first).strip()  # a file's NA or None may be meant as a label
-    hint = f"; {quoted(mark)} means missing unless --as-is is given" if mark else ""
-    log.warning(
-        f"left out {counted(n_left_out, 'row')} with no {quoted(output.name)} "
-        f"(first: {frame.place(first)}){hint}"
-    )
-    return training
-
-
-def _has_answer(output: Output, target: np.ndarray) -> np.ndarray:
-    return ~np.isnan(target) if output.classes is None else target >= 0
+    if n_left_out := frame.n_rows - int(np.count_nonzero(answered)):
+        training = replace(training.take(np.flatnonzero(answered)), n_left_out=n_left_out)
+    if n_left_out and keep_others:
+        others = np.flatnonzero(~answered)
+        if count is not None:
+            others = others[weights.as_observed(row_weights(frame, None, count)[1][others])]
+        training = replace(training, unlabelled=table.take(others))
+    elif n_left_out:
+        first = int(answered.argmin())
+        mark = frame.written(output.name, first).strip()  # a file's NA may be meant as a label
+        hint = f"; {quoted(mark)} means missing unless --as-is is given" if mark else ""
+        log.warning(
+            f"left out {counted(n_left_out, 'row')} with no {quoted(output.name)} "
+            f"(first: {frame.place(first)}){hint}"
+        )
+    if frame.remote is None:
+        options.refuse_those_of_engines(frame.source)
+    else:
+        names = {n: frame.names[frame.position(options.columns.get(n, n))] for n in table.by_name}
+        remote = replace(frame.remote, columns=names, bins=options.bins)
+        training = replace(training, remote=remote, n_left_out=remote.n_left_out)
+        if training.is_sample:
+            log.info(
+                f"{remote.n_rows:,} rows stay in the engine; types and figures of quality come "
+                f"from a sample of {training.table.n_rows:,} (--sample sets its size)"
+            )
+    return _weighed(frame, training, answered, weight, count)
 
 
 def weights_in(
@@ -542,19 +502,14 @@ def row_weights(
 def _weighed(
     frame: Frame,
     training: Training,
-    target: np.ndarray,
+    answered: np.ndarray,
     weight: ColumnData | None,
     count: ColumnData | None,
 ) -> Training:
-    """`target` is that of every row of the frame, of which `training` has those with an answer."""
+    """`training` has the frame's rows that are `answered`."""
     if weight is None and count is None:
         return training
-    answered = _has_answer(training.output, target)
-    shares, counts = (
-        x if x is None else x[answered] for x in weights_in(frame, weight, count, answered)
-    )
-    if training.unlabelled and count is not None:
-        rows = weights.as_observed(row_weights(frame, None, count)[1][~answered])
-        training = replace(training, unlabelled=training.unlabelled.take(rows))
+    given = weights_in(frame, weight, count, answered)
+    shares, counts = (x if x is None else x[answered] for x in given)
     training = replace(training, weight_column=weight if isinstance(weight, str) else None)
     return weights.weighed(training, shares, counts, frame.source)

@@ -36,8 +36,6 @@ def weighed(
     training: Training, weights: np.ndarray | None, counts: np.ndarray | None, source: str
 ) -> Training:
     """The rows with a user's weights, counts or both."""
-    if weights is None and counts is None:
-        return training
     copies = np.ones(len(training.target)) if counts is None else counts
     copies = copies if weights is None else copies * (weights > 0)
     if not copies.any():
@@ -45,9 +43,7 @@ def weighed(
     training = replace(training, weights=copies)
     if weights is not None:
         training = _with_ratios(training, weights, copies)
-    if counts is None or training.is_sample:
-        return training
-    return _repeated(training)
+    return training if counts is None or training.is_sample else _repeated(training)
 
 
 def _with_ratios(training: Training, weights: np.ndarray, copies: np.ndarray) -> Training:

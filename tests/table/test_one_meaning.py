@@ -22,7 +22,7 @@ import pytest
 
 import rulekit
 from rulekit.errors import DataError
-from rulekit.table.files import delimited, formats
+from rulekit.table.files import delimited, parquet
 from rulekit.table.frames import Wanted
 from rulekit.table.reading import (
     ReadOptions,
@@ -421,7 +421,7 @@ def test_dates_in_spss_are_dates():
 
 @pytest.mark.parametrize("name", ["t.csv", "t.parquet"])
 def test_a_batch_is_freed_without_the_garbage_collector(name, monkeypatch):
-    monkeypatch.setattr(formats, "PARQUET_BATCH_ROWS", 100)
+    monkeypatch.setattr(parquet, "BATCH_ROWS", 100)
     frame, program, held = pl.DataFrame({"price": range(1000)}), rules().program, []
     frame.write_csv(name) if "csv" in name else frame.write_parquet(name)
     gc.disable()

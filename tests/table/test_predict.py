@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import rulekit
-from rulekit.table.files import delimited, formats
+from rulekit.table.files import delimited, parquet
 
 RULES = """rulekit 1
 input age: number
@@ -92,7 +92,7 @@ def test_a_blank_line_in_a_file_of_one_column_is_a_missing_value(cli, tmp_path):
 )
 def test_batches_keep_their_order(cli, monkeypatch, source, output, read):
     monkeypatch.setattr(delimited, "BATCH_CHARACTERS", 700)
-    monkeypatch.setattr(formats, "PARQUET_BATCH_ROWS", 70)
+    monkeypatch.setattr(parquet, "BATCH_ROWS", 70)
     data = pl.DataFrame({"id": [f"r{i}" for i in range(400)], "age": [*range(40)] * 10, "job": "x"})
     data.write_csv(source) if source == "in.csv" else data.write_parquet(source)
     assert "400 unseen" in cli("predict", "r.rules", source, "--keep", "id", "-o", output).stderr

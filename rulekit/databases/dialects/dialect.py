@@ -51,12 +51,8 @@ def joining(character: str, operator: str = "||", prefix: str = "") -> Callable[
     return literal
 
 
-def unicode_escape(character: str) -> str:
-    return f"\\u{ord(character):04X}"
-
-
 def escaping(
-    quote: str, escape: Callable[[str], str] = unicode_escape, also: str = ""
+    quote: str, escape: Callable[[str], str] = lambda c: f"\\u{ord(c):04X}", also: str = ""
 ) -> Callable[[str], str]:
     """Quoted text in an engine where a backslash escapes."""
     special = re.compile(f"[{CONTROLS}{also}]")

@@ -1,7 +1,7 @@
 """An engine's rows as small integers: the place of each value among its levels or its bins."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,7 +17,7 @@ from rulekit.learners.shared.recoding import Part, Recoding
 from rulekit.table.columns import Column
 from rulekit.table.frames import Remote
 from rulekit.table.labels import answer_kind
-from rulekit.table.remote.engines import CodeColumn, Engine, counting
+from rulekit.table.remote.engines import Engine, counting
 from rulekit.table.training import Training
 from rulekit.wording import quoted
 
@@ -37,6 +37,11 @@ class BinRanges(NamedTuple):
 Scale = tuple[Value, ...] | BinRanges  # a nominal column's sorted levels, or an ordered one's bins
 
 
+def _case(value: str, results: Mapping[str, str], otherwise: str = "NULL") -> str:
+    branches = " ".join(f"WHEN {literal} THEN {result}" for literal, result in results.items())
+    return f"CASE {value} {branches} ELSE {otherwise} END"
+
+
 def answer_columns(engine: Engine, training: Training) -> dict[str, str]:
     """Two columns of `t`: `y`, a class's index or a regressor's number, and the weight `w`."""
     output, dialect, remote = training.output, engine.dialect, training.remote
@@ -46,18 +51,13 @@ def answer_columns(engine: Engine, training: Training) -> dict[str, str]:
         answer = dialect.read_stored(Input(output.name, kind), answer)
     if output.classes is not None:
         literals = (dialect.label(int(c) if isinstance(c, bool) else c) for c in output.classes)
-        cases = (f"WHEN {literal} THEN {index}" for index, literal in enumerate(literals))
-        answer = f"CASE {answer} {' '.join(cases)} END"
-    weight, count = (
-        name and dialect.read_number.format(engine.relation.column(name))
-        for name in (remote.weight, remote.count)
-    )
+        answer = _case(answer, {literal: str(index) for index, literal in enumerate(literals)})
+    weight, count = (name and engine.number(name) for name in (remote.weight, remote.count))
     if weight:  # scaled as those of the sample are
         factors = training.class_factors or (1.0,) * len(remote.mean_weights)
         pairs = zip(map(dialect.number, remote.mean_weights), map(dialect.number, factors))
-        scaled = [f"{weight} / {mean} * {factor}" for mean, factor in pairs]
-        cases = (f"WHEN {index} THEN {sql}" for index, sql in enumerate(scaled))
-        weight = f"CASE {answer} {' '.join(cases)} END" if output.classes else scaled[0]
+        scaled = {str(i): f"{weight} / {mean} * {factor}" for i, (mean, factor) in enumerate(pairs)}
+        weight = _case(answer, scaled) if output.classes else scaled["0"]
     return {"y": answer, "w": " * ".join(filter(None, (weight, count))) or "1"}
 
 
@@ -73,15 +73,10 @@ class Coding:
     def opened(cls, training: Training, ranks_text: bool = True) -> Iterator[Self]:
         assert training.remote is not None
         # Among special codes, gaps that the sample lacks would go unnoticed.
-        recoding = Recoding(
-            (
-                replace(item, default=None)
-                if training.is_sample and (item.special or item.order)
-                else item
-                for item in training.inputs
-            ),
-            ranks_text,
-        )
+        inputs = training.inputs
+        if training.is_sample:
+            inputs = tuple(replace(i, default=None) if i.special or i.order else i for i in inputs)
+        recoding = Recoding(inputs, ranks_text)
         table = replace(training.table, columns=recoding.columns(training.table.columns))
         parts = replace(training, table=table, declared=recoding.inputs)
         with training.remote.open() as relation, counting(relation) as engine:
@@ -89,21 +84,17 @@ class Coding:
 
     def _value(self, part: Part) -> str:
         dialect, source = self.engine.dialect, part.source
-        x = dialect.read_stored(
-            source, self.engine.relation.column(self.remote.columns[source.name])
-        )
+        column = self.engine.relation.column(self.remote.columns[source.name])
+        x = dialect.read_stored(source, column)
         if part.holds == "all":
             return x
         kind = Kind.TEXT if source.order else Kind.NUMBER
         if part.holds == "real" and not source.order:
             codes = ", ".join(map(dialect.number, source.special))
             return f"CASE WHEN {x} NOT IN ({codes}) THEN {x} END"
-        values = enumerate(source.order if part.holds == "real" else source.codes)
-        cases = (
-            f"WHEN {dialect.value(kind, v)} THEN {dialect.number(float(n))}" for n, v in values
-        )
-        other = "NULL" if part.holds == "real" else dialect.number(float(len(source.codes)))
-        return f"CASE {x} {' '.join(cases)} ELSE {other} END"
+        values = source.order if part.holds == "real" else source.codes
+        cases = {dialect.value(kind, v): dialect.number(float(n)) for n, v in enumerate(values)}
+        return _case(x, cases, "NULL" if part.holds == "real" else dialect.number(len(values)))
 
     @cached_property
     def values(self) -> str:
@@ -128,12 +119,16 @@ class Coding:
             found |= self._distinct([i for i in found if len(found[i]) <= limits[i]])
         scales: list[Scale] = []
         for i, column in enumerate(columns):
-            if column.levels is not None:
-                scales.append(_checked_levels(column, found[i]))
-            elif len(found[i]) <= limit:
-                scales.append(BinRanges(np.array(found[i], float), np.array(found[i], float)))
-            else:
+            if len(found[i]) <= limits[i]:
+                values, is_nominal = tuple(found[i]), column.levels is not None
+                scales.append(values if is_nominal else BinRanges(*np.array([values] * 2, float)))
+            elif column.levels is None:
                 scales.append(quantile_bins(samples[i], limit, column.kind is Kind.DATE))
+            else:
+                raise DataError(
+                    f"{quoted(column.name)} has more than {MAX_LEVELS:,} categories, the limit "
+                    "inside an engine; leave it out with --ignore, or group its values in a --query"
+                )
         return scales
 
     @property
@@ -151,9 +146,9 @@ class Coding:
             else:
                 kind = Kind.TEXT if scale and isinstance(scale[0], str) else Kind.NUMBER
                 code = level_code(f"x{i}", [engine.dialect.value(kind, v) for v in scale], 1)
-            codes[f"c{i}"] = CodeColumn(code, size)
+            codes[f"c{i}"] = code, size
         if n_classes := self.training.output.n_classes:
-            codes["y"] = CodeColumn("y", n_classes)
+            codes["y"] = "y", n_classes
         others = [] if n_classes else ["y"]
         if self.remote.has_weights:
             others.append("w")
@@ -178,15 +173,6 @@ def _present(column: Column) -> np.ndarray:
     """An ordered column's values, without its gaps."""
     values = column.values[~column.gaps()] if column.levels is None else ()
     return np.asarray(values, np.float64) + 0.0
-
-
-def _checked_levels(column: Column, levels: Sequence[Value]) -> tuple[Value, ...]:
-    if len(levels) > MAX_LEVELS:
-        raise DataError(
-            f"{quoted(column.name)} has more than {MAX_LEVELS:,} categories, the limit "
-            "inside an engine; leave it out with --ignore, or group its values in a --query"
-        )
-    return tuple(levels)
 
 
 def quantile_bins(sample: np.ndarray, n_bins: int, whole: bool) -> BinRanges:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -27,6 +26,8 @@ from rulekit.table.training import Training
 
 MAX_GROUPS = 10_000_000  # in the answer for one level
 
+Groups = list[np.ndarray]  # their keys, and then each of their sums
+
 
 @contextmanager
 def engine_counter(training: Training) -> Iterator[GroupCounter]:
@@ -43,23 +44,15 @@ def engine_counter(training: Training) -> Iterator[GroupCounter]:
         yield GroupCounter(EngineCounts(coding), in_memory)
 
 
-class KeyedCounts(NamedTuple):
-    """A key is (node * classes + label) * codes + code, with all columns' codes end to end."""
-
-    key: np.ndarray
-    n_rows: np.ndarray
-    weight: np.ndarray
-    amount: np.ndarray | None
-
-
 class EngineCounts:
-    def __init__(
-        self, coding: Coding, rows: str | None = None, whole: "EngineCounts | None" = None
-    ) -> None:
-        """`rows` is a fold of `whole`."""
+    """A group's key is (node * classes + label) * codes + code, with all columns' codes end to end.
+
+    Its sums are those of rows, then of weights if there are any, then of a regressor's target.
+    """
+
+    def __init__(self, coding: Coding, fold: str = "", whole: "EngineCounts | None" = None) -> None:
         self.coding, self.engine, self.whole = coding, coding.engine, whole
-        self.rows = rows or coding.codes
-        self.offsets = np.cumsum([0, *coding.sizes])
+        self.rows, self.offsets = fold or coding.codes, np.cumsum([0, *coding.sizes])
         self.n_classes = coding.training.output.n_classes
         self.node_keys = (self.n_classes or 1) * int(self.offsets[-1])
         self.is_weighted = coding.remote.has_weights
@@ -67,45 +60,40 @@ class EngineCounts:
         self._sums = "COUNT(*), SUM(w)" if self.is_weighted else "COUNT(*)"
         if not self.n_classes:
             self._sums += ", SUM(w * y)" if self.is_weighted else ", SUM(y)"
-        self.above: KeyedCounts | None = None  # the previous level
+        self.level: Groups = []  # the last one that was counted
 
     @cached_property
-    def root(self) -> KeyedCounts:
+    def root(self) -> Groups:
         return self._tally("0", [0])
 
     @cached_property
     def schema(self) -> Schema:
         if self.whole:
             return self.whole.schema
-        scales, training = self.coding.scales, self.coding.training
-        inputs = tuple(map(_declared, training.inputs, scales, self._root_rows()))
+        scales, training, recoding = self.coding.scales, self.coding.training, self.coding.recoding
+        inputs = tuple(map(_declared, training.inputs, scales, self._root_rows() if scales else ()))
         levels = [None if isinstance(scale, BinRanges) else scale for scale in scales]
-        recoding = self.coding.recoding
         return Schema(inputs, training.output, levels, scales.__getitem__, recoding)  # type: ignore[arg-type]
 
     def by_value(self, tree: Tree, nodes: np.ndarray) -> GroupedRows | None:
         if self._is_too_large(tree, nodes):
             return None
-        self.above = self.root if nodes.tolist() == [0] else self._level(tree, nodes)
-        return self.counted(self.above)
+        self.level = self.root if nodes.tolist() == [0] else self._next_level(tree, nodes)
+        return self.by_code(self.level)
 
-    def counted(self, groups: KeyedCounts) -> GroupedRows:
-        cell, place = np.divmod(groups.key, self.offsets[-1])
-        node, label = np.divmod(cell, self.n_classes or 1)
+    def by_code(self, groups: Groups) -> GroupedRows:
+        cell, place = np.divmod(groups[0], self.offsets[-1])
         column = np.searchsorted(self.offsets, place, "right") - 1
-        return GroupedRows(
-            node, label, groups.weight, groups.amount, column, place - self.offsets[column]
-        )
+        found = self._by_cell(cell, groups[1:])
+        return found._replace(column=column, code=place - self.offsets[column])
 
     def by_node(self, tree: Tree) -> GroupedRows:
         leaves, children = _reachable(tree)
         case = _routing_case(tree, children, dict(zip(leaves, leaves)))
         rows = f"SELECT {self._cell(case)} AS k, {self._carried} FROM {self.rows} AS c"
         query = f"SELECT k, {self._sums} FROM ({rows} {self.engine.fence}) AS r GROUP BY k"
-        groups = self._groups(self.engine.arrays(query))
-        return GroupedRows(
-            *np.divmod(groups.key, self.n_classes or 1), groups.weight, groups.amount
-        )
+        cell, *sums = self.engine.arrays(query)
+        return self._by_cell(cell.astype(np.int64), sums)
 
     def folds(self, k: int, seed: int) -> Sequence[tuple["EngineCounts", "EngineCounts"]]:
         fold = f"FLOOR({self.engine.random(seed)} * {k}) AS fold_{seed}_{k}"
@@ -117,72 +105,49 @@ class EngineCounts:
 
         return [(part(f"<> {i}"), part(f"= {i}")) for i in range(k)]
 
-    def _level(self, tree: Tree, nodes: np.ndarray) -> KeyedCounts:
-        counted, derived = self._counted_and_derived(tree, nodes)
-        case = _routing_case(tree, _reachable(tree)[1], {n: i for i, n in enumerate(counted)})
-        groups = self._tally(case, counted)
-        return self._with_derived(groups, tree.parent, derived) if derived else groups
+    def _next_level(self, tree: Tree, nodes: np.ndarray) -> Groups:
+        """The largest of some siblings may be quicker found as their parent less the others."""
+        wanted, sizes = set(nodes.tolist()), tree.totals.sum(axis=1)
+        counted, derived = set(wanted), np.full(len(tree.parent), -1)  # by its parent
+        if self.n_classes and not self.is_weighted:  # only whole counts subtract exactly
+            for parent in np.unique(tree.parent[nodes]):
+                siblings = tree.children(np.array([parent]))[0].tolist()
+                largest = max((n for n in siblings if n in wanted), key=sizes.__getitem__)
+                if sizes[[n for n in siblings if n not in wanted]].sum() < sizes[largest]:
+                    counted.update(siblings)
+                    counted.remove(largest)
+                    derived[parent] = largest
+        numbers = {node: place for place, node in enumerate(sorted(counted))}
+        groups = self._tally(_routing_case(tree, _reachable(tree)[1], numbers), list(numbers))
+        if derived.max() < 0:
+            return groups
+        (above, n_above), (below, n_below) = self.level, groups
+        heirs = derived[above // self.node_keys], derived[tree.parent[below // self.node_keys]]
+        moved = np.concatenate(heirs) * self.node_keys + np.append(above, below) % self.node_keys
+        keys, places = np.unique(np.append(below, moved), return_inverse=True)
+        n_rows = np.bincount(places, np.concatenate([n_below, n_above, -n_below]))
+        is_kept = (keys >= 0) & (n_rows > 0)
+        return [keys[is_kept], n_rows[is_kept]]
 
-    def _counted_and_derived(self, tree: Tree, nodes: np.ndarray) -> tuple[list[int], list[int]]:
-        """The nodes to count, and those that are quicker found as their parent less the others."""
-        counted, derived = set(nodes.tolist()), []
-        if self.is_weighted or not self.n_classes:  # only whole counts subtract exactly
-            return sorted(counted), []
-        sizes = tree.totals.sum(axis=1)
-        for parent in np.unique(tree.parent[nodes]):
-            siblings = tree.children(np.array([parent]))[0]
-            wanted = siblings[np.isin(siblings, nodes)]
-            largest = int(wanted[sizes[wanted].argmax()])
-            if sizes[siblings].sum() - sizes[largest] < sizes[wanted].sum():
-                counted.update(siblings.tolist())
-                counted.remove(largest)
-                derived.append(largest)
-        return sorted(counted), derived
-
-    def _with_derived(
-        self, groups: KeyedCounts, parent: np.ndarray, derived: list[int]
-    ) -> KeyedCounts:
-        assert self.above is not None
-        derived_child = np.full(len(parent), -1)
-        derived_child[parent[derived]] = derived
-        keys, counts = [groups.key], [groups.n_rows]
-        for part, sign, target in (
-            (self.above, 1, derived_child),
-            (groups, -1, derived_child[parent]),
-        ):
-            node, rest = np.divmod(part.key, self.node_keys)
-            moved = target[node] >= 0
-            keys.append(target[node[moved]] * self.node_keys + rest[moved])
-            counts.append(sign * part.n_rows[moved])
-        key, place = np.unique(np.concatenate(keys), return_inverse=True)
-        n_rows = np.bincount(place, np.concatenate(counts))
-        return KeyedCounts(key[n_rows > 0], n_rows[n_rows > 0], n_rows[n_rows > 0], None)
-
-    def _tally(self, case: str, nodes: Sequence[int]) -> KeyedCounts:
+    def _tally(self, case: str, nodes: Sequence[int]) -> Groups:
         """`case` gives the place of each row's node among `nodes`."""
         cell, offsets = self._cell(case), self.offsets.tolist()
-        groups = self._groups(
-            self.engine.tally(self.rows, cell, offsets, self._sums, self._carried)
-        )
-        place, rest = np.divmod(groups.key, self.node_keys)
-        return groups._replace(key=np.array(nodes)[place] * self.node_keys + rest)
+        keys, *sums = self.engine.tally(self.rows, cell, offsets, self._sums, self._carried)
+        place, rest = np.divmod(keys.astype(np.int64), self.node_keys)
+        return [np.array(nodes)[place] * self.node_keys + rest, *(s.astype(float) for s in sums)]
 
     def _cell(self, case: str) -> str:
         return f"CAST({case} AS INTEGER) * {self.n_classes} + y" if self.n_classes else case
 
-    def _groups(self, found: Sequence[np.ndarray]) -> KeyedCounts:
-        key, *sums = found[0].astype(np.int64), *(a.astype(np.float64) for a in found[1:])
-        return KeyedCounts(
-            key, sums[0], sums[self.is_weighted], None if self.n_classes else sums[-1]
-        )
+    def _by_cell(self, cell: np.ndarray, sums: Sequence[np.ndarray]) -> GroupedRows:
+        node, label = np.divmod(cell, self.n_classes or 1)
+        amount = None if self.n_classes else sums[-1].astype(float)
+        return GroupedRows(node, label, sums[self.is_weighted].astype(float), amount)
 
     def _root_rows(self) -> list[np.ndarray]:
         """For each column, the number of rows with each code."""
-        if not self.coding.sizes:
-            return []
-        n_rows = np.bincount(self.root.key % self.offsets[-1], self.root.n_rows, self.offsets[-1])
-        if (total := int(n_rows[: self.offsets[1]].sum())) != self.coding.remote.n_rows:
-            first = self.coding.remote.n_rows
+        n_rows = np.bincount(self.root[0] % self.offsets[-1], self.root[1], self.offsets[-1])
+        if (total := int(n_rows[: self.offsets[1]].sum())) != (first := self.coding.remote.n_rows):
             log.warning(f"the rows changed while they were read: first {first:,}, then {total:,}")
         return np.split(n_rows, self.offsets[1:-1])
 
@@ -210,10 +175,8 @@ def _declared(sampled: Input, scale: Scale, n_rows: np.ndarray) -> Input:
     elif len(present) and np.array_equal(*scale):
         middle = np.searchsorted(present.cumsum(), (present.sum() - 1) // 2, "right")
         default = float(scale.lowest[min(middle, len(present) - 1)])
-    known = None if sampled.kind is Kind.BOOLEAN else known
-    return Input(
-        sampled.name, sampled.kind, None if gaps else default, known, sampled.trim, sampled.missing
-    )
+    known, default = None if sampled.kind is Kind.BOOLEAN else known, None if gaps else default
+    return Input(sampled.name, sampled.kind, default, known, sampled.trim, sampled.missing)
 
 
 def _reachable(tree: Tree) -> tuple[list[int], dict[int, np.ndarray]]:
@@ -277,19 +240,19 @@ def _tallies(coding: Coding, chosen: list[int]) -> dict[int, ColumnStatistics]:
     table = coding.training.table
     table = replace(table, columns=tuple(table.columns[i] for i in chosen))
     counts = EngineCounts(replace(coding, training=replace(coding.training, table=table)))
-    root = counts.counted(counts.root)
+    root = counts.by_code(counts.root)
     found: dict[int, ColumnStatistics] = {}
     assert root.code is not None
     for place, (scale, size) in enumerate(zip(counts.coding.scales, counts.coding.sizes)):
         weights, own = np.zeros((size, counts.n_classes)), root.column == place
         weights[root.code[own], root.label[own]] = root.weight[own]
+        weights = weights[1:]  # gaps are skipped
         if isinstance(scale, BinRanges):
-            seen, kind = weights[1:].any(axis=1), table.columns[place].kind
-            found[chosen[place]] = discretised(
-                scale.lowest[seen], scale.highest[seen], weights[1:][seen], kind
-            )
+            seen, kind = weights.any(axis=1), table.columns[place].kind
+            lowest, highest = scale.lowest[seen], scale.highest[seen]
+            found[chosen[place]] = discretised(lowest, highest, weights[seen], kind)
         else:
-            found[chosen[place]] = LevelCounts(scale, weights[1:])
+            found[chosen[place]] = LevelCounts(scale, weights)
     return found
 
 

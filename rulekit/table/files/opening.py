@@ -1,11 +1,9 @@
 """What the sources of files share: a path as a stream, and the batch of cells that they give."""
 
 import bz2
-import codecs
 import gzip
 import io
 import lzma
-import mmap
 import os
 import pickle
 import sys
@@ -15,7 +13,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, Generic, NamedTuple, cast
+from typing import IO, Any, Generic, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -26,7 +24,6 @@ from rulekit.table.options import ReadOptions
 from rulekit.threads import Item
 
 COMPRESSORS: dict[str, Any] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
-_COMPRESSIONS = (*COMPRESSORS, "zip")
 
 
 class Cells(NamedTuple):
@@ -69,7 +66,7 @@ class File(NamedTuple):
 
     @property
     def compression(self) -> str | None:
-        return self._suffixes[-1] if self._suffixes[-1] in _COMPRESSIONS else None
+        return self._suffixes[-1] if self._suffixes[-1] in (*COMPRESSORS, "zip") else None
 
     @property
     def format(self) -> str:
@@ -79,10 +76,6 @@ class File(NamedTuple):
     def _suffixes(self) -> list[str]:
         given = self.options.format or Path(self.path).name.partition(".")[2]
         return ["", *given.lower().split(".")]
-
-    @property
-    def _is_utf8(self) -> bool:
-        return codecs.lookup(self.options.encoding).name in ("utf-8", "utf-8-sig")
 
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
@@ -120,24 +113,11 @@ class File(NamedTuple):
             finally:
                 text.detach()  # or it would close standard input
 
-    @contextmanager
-    def chunks(self) -> Iterator[Callable[[int], bytes]]:
-        """Yield a function that reads so much text and the rest of its last line, as UTF-8."""
-        with self.text() as text:
-            if self._is_utf8:
-                raw = cast(IO[bytes], text.buffer)
-                yield lambda size: raw.read(size) + raw.readline()
-            else:
-                yield lambda size: (text.read(size) + text.readline()).encode()
-
-    def mapped(self) -> mmap.mmap | None:
-        """The bytes of a file of UTF-8 text as they lie on the disk, or else None."""
+    @property
+    def is_on_disk(self) -> bool:
+        """Whether a library can be given the path, and find the rows there as they are."""
         path = Path(self.path)
-        is_plain = self.path != "-" and self._is_utf8 and not self.compression and path.is_file()
-        if not is_plain:
-            return None
-        with path.open("rb") as stream:
-            return mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        return self.path != "-" and not self.compression and (path.is_file() or path.is_dir())
 
     def content(self) -> bytes:
         with self.binary() as stream:
@@ -145,11 +125,7 @@ class File(NamedTuple):
 
     def _only_member(self, stream: IO[bytes]) -> IO[bytes]:
         archive = zipfile.ZipFile(stream)
-        members = [
-            member
-            for member in archive.infolist()
-            if not member.is_dir() and not member.filename.startswith("__MACOSX/")
-        ]
+        members = [n for n in archive.namelist() if not (n.endswith("/") or "__MACOSX/" in n)]
         if len(members) != 1:
             raise DataError(f"{self.name} holds {len(members)} files; unpack the one to read")
         try:
@@ -175,25 +151,22 @@ class Spool(Generic[Item]):
     """Batches that wait in a temporary file, so that memory does not grow with them."""
 
     def __init__(self) -> None:
-        self._file: IO[bytes] | None = None
+        self._file = tempfile.SpooledTemporaryFile(1)  # noqa: SIM115
         self._starts: list[int] = []
 
     def __len__(self) -> int:
         return len(self._starts)
 
     def __getitem__(self, number: int) -> Item:
-        assert self._file is not None
         self._file.seek(self._starts[number])
         return pickle.load(self._file)
 
     def append(self, batch: Item) -> None:
-        self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
         self._starts.append(self._file.seek(0, os.SEEK_END))
         _Compressing(self._file).dump(batch)
 
     def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
+        self._file.close()
 
 
 class _Compressing(pickle.Pickler):

@@ -42,13 +42,6 @@ class _cached(Generic[Result]):
         return found
 
 
-class Distinct(NamedTuple):
-    """A column by its different texts, so that each is worked on once."""
-
-    texts: pl.Series  # without padding, and null where one marks a gap
-    codes: np.ndarray  # each cell's index into them, or -1
-
-
 class CellColumn:
     """One column of one batch, in the forms that the plan and the conversion share."""
 
@@ -67,7 +60,7 @@ class CellColumn:
 
     def first_row(self, chosen: np.ndarray) -> int:
         """The first row that holds one of the chosen distinct texts."""
-        return int(np.append(chosen, False)[self.distinct.codes].argmax())
+        return int(np.append(chosen, False)[self.coded.values].argmax())
 
     @_cached
     def marks(self) -> list[str]:
@@ -111,28 +104,30 @@ class CellColumn:
         return polars_column(self.cells.names[self.index], self.written)
 
     @_cached
-    def distinct(self) -> Distinct:
-        options = self.file.options
-        differs = self.written.dtype != pl.String or self.cells.numbers or options.missing
-        column = polars_column("", self.texts) if differs else self.as_text
-        texts = pl.Series(column.levels, dtype=pl.String)
-        if not options.as_is:
-            texts = texts.str.strip_chars()
-            marked = texts.str.to_lowercase().is_in(notation.MARKS)
-            marked |= texts.is_in(pl.Series(self.marks, dtype=pl.String).implode())
-            texts = texts.set(marked, None)
-        return Distinct(texts, column.values)
+    def coded(self) -> Column:
+        """`texts` as categories, so that each is worked on once."""
+        differs = self.written.dtype != pl.String or self.cells.numbers or self.marks
+        return polars_column("", self.texts) if differs else self.as_text
+
+    @_cached
+    def distinct(self) -> pl.Series:
+        """Those categories without padding, and null where one marks a gap."""
+        texts = pl.Series(self.coded.levels, dtype=pl.String)
+        if self.file.options.as_is:
+            return texts
+        texts = texts.str.strip_chars()
+        marked = texts.str.to_lowercase().is_in(notation.MARKS)
+        return texts.set(marked | texts.is_in(self.marks) if self.marks else marked, None)
 
 
-class Batch:
+class Batch(dict[int, CellColumn]):
+    """Its columns by position, each made when it is first asked for."""
+
     def __init__(self, file: File, cells: Cells, number: int) -> None:
         self.file, self.cells, self.number = file, cells, number
-        self._columns: dict[int, CellColumn] = {}
 
-    def __getitem__(self, index: int) -> CellColumn:
-        if index not in self._columns:
-            self._columns[index] = CellColumn(self.file, self.cells, index)
-        return self._columns[index]
+    def __missing__(self, index: int) -> CellColumn:
+        return self.setdefault(index, CellColumn(self.file, self.cells, index))
 
 
 class ColumnEvidence:
@@ -150,9 +145,7 @@ class ColumnEvidence:
         }
         self.n_batches = 0
         self.fits: Counter[str] = Counter()  # how many cells each style reads
-        self.ambiguities: dict[
-            tuple[str, str], str
-        ] = {}  # the first cell that two styles read apart
+        self.ambiguities: dict[tuple[str, str], str] = {}  # the first cell that two read apart
         self.currency, self.second_currency, self.has_commas = "", "", False
         self.sign_leads = False  # as in $67,349
         # The rest is for a column whose kind is not declared.
@@ -219,7 +212,7 @@ class ColumnEvidence:
 
     def _add_plain(self, column: CellColumn, values: np.ndarray, styles: Collection[str]) -> None:
         n_cells = column.written.count()
-        if not (self.declared or column.written.dtype.is_integer()):
+        if not (self.declared or column.written.dtype.is_integer()):  # "nan" is a gap
             n_cells = int(np.count_nonzero(values == values))
         self.fits.update(dict.fromkeys(styles, n_cells))
         self.n_cells, self.n_plain = self.n_cells + n_cells, self.n_plain + n_cells
@@ -238,7 +231,7 @@ class ColumnEvidence:
                 _add_few(self.values[style], (few := np.unique(part))[few == few])
 
     def _add_written(self, column: CellColumn) -> None:
-        texts, codes = column.distinct
+        texts, codes = column.distinct, column.coded.values
         are_words = not self.declared and not texts.str.contains(notation.VALUE_LIKE).any()
         if are_words and not texts.has_nulls():
             counts = np.array([np.count_nonzero(codes >= 0)])
@@ -251,8 +244,9 @@ class ColumnEvidence:
 
         self.n_cells += int(counts.sum())
         if are_words:
+            words = texts.drop_nulls().head(5 * _FEW).to_list()
             for style in chain(*self.styles.values()):
-                _add_few(self.words[style], texts.drop_nulls())
+                _add_few(self.words[style], words)
             return
         for kind in self.styles:
             self._try_styles(column, kind, counts)
@@ -269,7 +263,7 @@ class ColumnEvidence:
             self.has_signs |= bool((~is_plain & texts.str.contains(r"[^0-9.,eE+-]|-$")).any())
 
     def _try_styles(self, column: CellColumn, kind: Kind, counts: np.ndarray) -> None:
-        texts = candidates = column.distinct.texts
+        texts = candidates = column.distinct
         if kind is Kind.DATE and not self.declared:  # 20240131 is then a number
             candidates = texts.set(~texts.str.contains(notation.DATE_LIKE).fill_null(False), None)
         agree = kind is Kind.DATE and not texts.str.contains(notation.HAS_AN_ORDER).any()
@@ -282,34 +276,24 @@ class ColumnEvidence:
             _add_few(self.values[style], np.unique(values[fit]))
             _add_few(self.words[style], texts.filter(~fit).drop_nulls())
             self.has_fractions |= bool((values > np.floor(values)).any())
-        for pair in combinations(read, 2):
-            self._note_ambiguity(column, kind, pair, read[pair[0]], read[pair[1]])
-
-    def _note_ambiguity(
-        self,
-        column: CellColumn,
-        kind: Kind,
-        pair: tuple[str, str],
-        one: np.ndarray,
-        other: np.ndarray,
-    ) -> None:
-        differ = (one < other) | (one > other)
-        if pair not in self.ambiguities and differ.any():
-            row = column.first_row(differ)
-            values = [float(read[column.distinct.codes[row]]) for read in (one, other)]
-            if kind is Kind.NUMBER:
-                shown, option = [f"{value:.15g}" for value in values], "--decimal . or --decimal ,"
-            else:
-                shown = [str(calendar_day(value)) for value in values]
-                option = f"--date-order {' or '.join(pair)}"
-            ambiguity = f" could be {' or '.join(shown)}; say which with {option}"
-            self.ambiguities[pair] = column.problem(row, ambiguity)
+        for (one, first), (other, second) in combinations(read.items(), 2):
+            differ = (first < second) | (first > second)
+            if (one, other) not in self.ambiguities and differ.any():
+                code = column.coded.values[row := column.first_row(differ)]
+                if kind is Kind.NUMBER:
+                    both = f"{first[code]:.15g} or {second[code]:.15g}"
+                    option = "--decimal . or --decimal ,"
+                else:
+                    both = f"{calendar_day(first[code])} or {calendar_day(second[code])}"
+                    option = f"--date-order {one} or {other}"
+                problem = f" could be {both}; say which with {option}"
+                self.ambiguities[one, other] = column.problem(row, problem)
 
     def _note_currencies(self, column: CellColumn) -> None:
-        texts = column.distinct.texts
+        texts = column.distinct
         signs = texts.str.extract(f"({notation.CURRENCY})")
         if signs.count() and not self.second_currency:
-            first = int(column.distinct.codes[column.first_row(signs.is_not_null().to_numpy())])
+            first = int(column.coded.values[column.first_row(signs.is_not_null().to_numpy())])
             self.currency = self.currency or signs[first]
             self.sign_leads |= bool(texts.str.contains(f"{notation.CURRENCY}.*[0-9]").any())
             if (others := (signs != self.currency).fill_null(False)).any():
@@ -326,7 +310,7 @@ def _settles_the_point(column: CellColumn) -> bool:
     return any(map(notation.proves_a_point, column.texts.head(_HEAD).drop_nulls().to_list()))
 
 
-def _add_few(held: set[Item], found: np.ndarray | pl.Series) -> None:
+def _add_few(held: set[Item], found: np.ndarray | pl.Series | list[Item]) -> None:
     """Keep enough different items to tell few from many."""
     if len(held) <= _FEW:
         held.update(found[: 5 * _FEW])
@@ -360,7 +344,7 @@ class ReadPlan:
     def expect(self, batch: Batch, kinds: Mapping[int, Kind | None]) -> None:
         """Take in the columns that are read together. Only these bear on one another."""
         self._together = {index: kind for index, kind in kinds.items() if kind is not Kind.TEXT}
-        self._gather_evidence(batch, self._together, lambda: None not in kinds.values())
+        self._gather(batch, self._together, lambda: None not in kinds.values())
 
     def reading(self, batch: Batch, index: int, declared: Kind | None, nominal: bool) -> Reading:
         """How to read a column. One that is `nominal` is text if there is any doubt."""
@@ -368,25 +352,20 @@ class ReadPlan:
             return Reading(declared)
         with self._turn:
             evidence = self.evidence(index, declared)
-            self._gather_evidence(batch, {index: declared}, lambda: True)
-            is_complete = evidence.n_batches == self._n_batches
-            if not is_complete and (declared is None or evidence.ambiguity(declared)):
-                asked = {**self._together, index: declared}
-                self._gather_evidence(
-                    batch, asked, lambda: bool(declared and not evidence.ambiguity(declared))
-                )
-            kind = evidence.kind(nominal)
-            if kind is Kind.TEXT:
+            self._gather(batch, {index: declared}, lambda: True)
+
+            def is_settled() -> bool:
+                return bool(declared and not evidence.ambiguity(declared))
+
+            if evidence.n_batches != self._n_batches and not is_settled():
+                self._gather(batch, {**self._together, index: declared}, is_settled)
+            if (kind := evidence.kind(nominal)) is Kind.TEXT:
                 return Reading(kind)
             ambiguity, style = evidence.ambiguity(kind), evidence.best(kind)[0]
-            if (
-                kind is Kind.NUMBER
-                and ambiguity
-                and (mark := self._mark_elsewhere(batch, evidence))
-            ):
-                ambiguity, style = None, mark
-        if kind is Kind.NUMBER:
-            ambiguity = evidence.second_currency or ambiguity
+            if kind is Kind.NUMBER:
+                if mark := ambiguity and self._mark_elsewhere(batch, evidence):
+                    ambiguity, style = None, mark
+                ambiguity = evidence.second_currency or ambiguity
         if ambiguity and (declared or not nominal):
             raise DataError(ambiguity)
         return Reading(Kind.TEXT) if ambiguity else Reading(kind, style)
@@ -394,9 +373,8 @@ class ReadPlan:
     def hold_to(self, column: CellColumn, reading: Reading) -> None:
         """Refuse to go on with a provisional plan that has turned out wrong."""
         is_lost = reading.kind is Kind.TEXT and column.written.dtype.is_numeric()
-        if self._provisional and (
-            is_lost or self._used.setdefault(column.index, reading) != reading
-        ):
+        has_changed = self._used.setdefault(column.index, reading) != reading
+        if self._provisional and (is_lost or has_changed):
             raise DataError(f"{self.file.name}: later rows change how a column is read")
 
     def evidence(self, index: int, declared: Kind | None) -> ColumnEvidence:
@@ -408,7 +386,7 @@ class ReadPlan:
         """A column that is copied into a result becomes numbers only if that loses nothing."""
         if index not in self._kept:
             every = chain([batch], self._batches(batch.number + 1))
-            are_bare = all(_are_bare_numbers(each[index].distinct.texts) for each in every)
+            are_bare = all(_are_bare_numbers(each[index].distinct) for each in every)
             holds_numbers = are_bare and self.reading(batch, index, None, True).kind is Kind.NUMBER
             evidence = self.evidence(index, None)
             dtype = pl.Float64 if evidence.has_fractions else pl.Int64
@@ -432,27 +410,20 @@ class ReadPlan:
             return marks.pop() if len(marks) == 1 else None
         return None if "," in marks else "."
 
-    def _gather_evidence(
+    def _gather(
         self, batch: Batch, kinds: Mapping[int, Kind | None], is_settled: Callable[[], bool]
     ) -> None:
         """Add the evidence of this batch, and of those that follow until it is enough."""
         evidence = {index: self.evidence(index, kind) for index, kind in kinds.items()}
-
-        def add(each: Batch) -> None:
-            behind = [
-                (e, each[index]) for index, e in evidence.items() if e.n_batches <= each.number
-            ]
+        n_seen = min((found.n_batches for found in evidence.values()), default=0)
+        for each in chain([batch], self._batches(max(n_seen, batch.number + 1))):
+            behind = [(e, each[i]) for i, e in evidence.items() if e.n_batches <= each.number]
             run = in_parallel if len(each.cells.lines) > _THREADED_ROWS else map
             list(run(lambda pair: pair[0].add(pair[1]), behind))
             for found, _ in behind:
                 found.n_batches = each.number + 1
-
-        add(batch)
-        if evidence and not self._provisional and not is_settled():
-            for each in self._batches(min(found.n_batches for found in evidence.values())):
-                add(each)
-                if is_settled():
-                    break
+            if self._provisional or not evidence or is_settled():
+                break
 
     def _batches(self, first: int, ahead: bool = True) -> Iterator[Batch]:
         for number in count(first):

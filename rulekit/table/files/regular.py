@@ -8,7 +8,7 @@ import numpy as np
 
 from rulekit.threads import in_parallel
 
-PIECE_BYTES = 3_000_000  # so that the work stays in the cache
+PIECE_BYTES = 1_000_000  # so that the work stays in the cache
 
 _QUOTE, _RETURN, _NEWLINE, _COMMA, _ZERO, _NINE = b'"\r\n,09'
 
@@ -29,31 +29,35 @@ def regular_rows(
     """
 
     def rows_in(span: tuple[int, int]) -> RegularRows | None:
-        piece = _Piece(data, *span)
-        marks, quotes, returns = map(piece.holding, (ord(separator), _QUOTE, _RETURN))
-        has_zeros = for_zeros and piece.has_zeros(marks)
-        if returns.any() and (_next(returns) & ~piece.holding(_NEWLINE)).any():
+        text = np.frombuffer(data, np.uint8)[slice(*span)]
+        text = text if text[-1] == _NEWLINE else np.append(text, np.uint8(_NEWLINE))
+        marks = _bits(text == ord(separator))
+        has_zeros = for_zeros and _has_zeros(text, marks)
+        has_quotes, has_returns = (data.find(byte, *span) >= 0 for byte in (b'"', b"\r"))
+        returns = _bits(text == _RETURN) if has_returns else 0 * marks
+        if has_returns and (_next(returns) & _bits(text != _NEWLINE)).any():
             return None
-        if not (may_be_short or quotes.any()):
-            n_rows, n_spare = divmod(_total(marks), width - 1)
+        if not (may_be_short or has_quotes):
+            n_rows, n_spare = divmod(int(np.bitwise_count(marks).sum()), width - 1)
             return None if n_spare else RegularRows(np.arange(n_rows), n_rows, False, has_zeros)
-        ends = np.flatnonzero(piece.text == _NEWLINE)
+        ends, has_empty_quotes = np.flatnonzero(is_end := text == _NEWLINE), False
         last_lines = np.arange(len(ends))
-        if quotes.any():
-            inside = _between(quotes)
-            bare = ~(inside | marks | quotes | returns | piece.holding(_NEWLINE))
-            last_lines = np.flatnonzero(~_from(inside, ends) & 1)
-            if _total(quotes) % 2 or ((_next(bare) & quotes) | (_next(quotes) & bare)).any():
+        if has_quotes:
+            inside = _between(quotes := _bits(text == _QUOTE))
+            bare = ~(inside | marks | quotes | returns | _bits(is_end))
+            after, last_lines = _next(quotes), np.flatnonzero(~_from(inside, ends) & 1)
+            if inside[-1] >> 63 or ((_next(bare) & quotes) | (after & bare)).any():
                 return None
             if separator not in ",;" and len(last_lines) < len(ends):  # it may have swallowed rows
                 return None
             marks, ends = marks & ~inside, ends[last_lines]
+            has_empty_quotes = bool((after & quotes).any())
         totals = np.cumsum(np.bitwise_count(marks), dtype=np.int64)
         n_before = totals.take(ends >> 6) - np.bitwise_count(_from(marks, ends))
         if (np.diff(n_before, prepend=0) != width - 1).any():
             return None
-        starts, has_empty_quotes = np.append(0, last_lines + 1), (_next(quotes) & quotes).any()
-        return RegularRows(starts[:-1], int(starts[-1]), bool(has_empty_quotes), has_zeros)
+        starts = np.append(0, last_lines + 1)
+        return RegularRows(starts[:-1], int(starts[-1]), has_empty_quotes, has_zeros)
 
     later = range(PIECE_BYTES, len(data), PIECE_BYTES)
     cuts = sorted({0, len(data), *(data.find(b"\n", at) + 1 for at in later)})
@@ -65,35 +69,18 @@ def regular_rows(
     return RegularRows(joined, sum(n_lines), any(has_empty_quotes), any(has_zeros))
 
 
-class _Piece:
-    """Some whole lines. Its methods pick bytes, as one bit for each, 64 to a word."""
-
-    def __init__(self, data: bytes | mmap, start: int, stop: int) -> None:
-        self.data, self.span = data, (start, stop)
-        self.text = np.frombuffer(data, np.uint8)[start:stop]
-        if self.text[-1] != _NEWLINE:
-            self.text = np.append(self.text, np.uint8(_NEWLINE))
-
-    def holding(self, byte: int) -> np.ndarray:
-        if byte in (_QUOTE, _RETURN) and self.data.find(bytes([byte]), *self.span) < 0:
-            return self._bits(np.zeros(0, bool))
-        return self._bits(self.text == byte)
-
-    def has_zeros(self, marks: np.ndarray) -> bool:
-        # Spaces, quotes, tabs and the ends of lines all come before the comma.
-        first = self.holding(_ZERO) & ~_next(self._bits(self.text > _COMMA) & ~marks)
-        second = _next(first) & self._bits(self.text >= _ZERO) & ~marks
-        return bool(second.any() and (second & self._bits(self.text <= _NINE)).any())
-
-    def _bits(self, found: np.ndarray) -> np.ndarray:
-        words = np.zeros(len(self.text) // 64 + 1, "<u8")
-        packed = np.packbits(found, None, "little")
-        words.view(np.uint8)[: len(packed)] = packed
-        return words
+def _has_zeros(text: np.ndarray, marks: np.ndarray) -> bool:
+    # Spaces, quotes, tabs and the ends of lines all come before the comma.
+    first = _bits(text == _ZERO) & ~_next(_bits(text > _COMMA) & ~marks)
+    second = _next(first) & _bits(text >= _ZERO) & ~marks
+    return bool(second.any() and (second & _bits(text <= _NINE)).any())
 
 
-def _total(words: np.ndarray) -> int:
-    return int(np.bitwise_count(words).sum())
+def _bits(chosen: np.ndarray) -> np.ndarray:
+    """One bit for each byte, 64 to a word, with at least one to spare."""
+    words = np.zeros(len(chosen) // 64 + 1, "<u8")
+    words.view(np.uint8)[: (len(chosen) + 7) // 8] = np.packbits(chosen, None, "little")
+    return words
 
 
 def _from(words: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -22,13 +22,8 @@ from rulekit.table.libraries import PolarsFrame, any_column, polars_column
 from rulekit.table.options import ReadOptions
 from rulekit.wording import quoted
 
-STATISTICS = {
-    "sas7bdat": "read_sas7bdat",
-    "xpt": "read_xport",
-    "sav": "read_sav",
-    "zsav": "read_sav",
-    "dta": "read_dta",
-}
+# pyreadstat's name for each format.
+STATISTICS = {"sas7bdat": "sas7bdat", "xpt": "xport", "sav": "sav", "zsav": "sav", "dta": "dta"}
 _MOST_CODES = 1000  # of a range of missing values, which a rule file lists one by one
 
 # pyreadstat converts only some formats of dates. Each pattern gives a unit, as numpy names it,
@@ -74,19 +69,15 @@ class StatisticsFile(PolarsFrame):
         more = {"output_format": "polars"}
         if file.options.encoding != ReadOptions.encoding:
             more["encoding"] = file.options.encoding
-        read, content = (
-            partial(getattr(pyreadstat, STATISTICS[file.format]), **more),
-            file.content(),
-        )
-        path = Path(file.path)
+        read = partial(getattr(pyreadstat, f"read_{STATISTICS[file.format]}"), **more)
+        path, content = Path(file.path), file.content()
         catalogs = path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat")
         errors = pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError
         with refusing(file, f"a .{file.format} file", *errors):
             data, about = read(io.BytesIO(content))
             labels = dict(about.variable_value_labels)
-            if file.format == "sas7bdat" and (
-                catalog := next(filter(Path.is_file, catalogs), None)
-            ):
+            catalog = next(filter(Path.is_file, catalogs), None)
+            if file.format == "sas7bdat" and catalog:
                 formats = partial(pyreadstat.read_sas7bcat, **more)(str(catalog))[1].value_labels
                 labels = {name: formats.get(f) for name, f in about.variable_to_label.items()}
             self.coded = data
@@ -121,15 +112,13 @@ class StatisticsFile(PolarsFrame):
         return super().column(index) if is_coded else self.column(index)
 
     def column_as(self, index: int, declared: Input, exact: bool = False) -> Column:
-        labels, known = self.labels[index], declared.known or ()
+        labels, known, found = self.labels[index], declared.known or (), None
         if declared.kind is Kind.DATE:
             found = self._as_dates(index)
         elif declared.kind is Kind.TEXT and labels and not self._knows_codes(index, known):
             stored = super().column(index)
             is_meant = stored.kind is Kind.NUMBER or not set(known).isdisjoint(labels.values())
             found = self._as_labels(index) if is_meant or self._is_labelled(index, stored) else None
-        else:
-            found = None
         if found is None:
             return super().column_as(index, declared, exact)
         return self._holding(found).column_as(index, declared, exact)

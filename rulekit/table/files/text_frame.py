@@ -1,65 +1,29 @@
-"""Any file as frames: its source gives cells, and the plan says how to convert them."""
+"""A batch of a file's cells as a frame. The plan says how to convert them."""
 
 import datetime
 import re
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
 
 from rulekit.errors import DataError
-from rulekit.language.values import (
-    TRIMMED,
-    Kind,
-    Label,
-    Value,
-    calendar_day,
-    day_number,
-    typed_value,
-)
-from rulekit.progress import log, progress
+from rulekit.language.values import TRIMMED, Kind, Label, calendar_day, day_number, typed_value
+from rulekit.progress import log
 from rulekit.table.columns import NEEDS, ZONE_REFUSED, Column, cleaned_column
 from rulekit.table.files import notation
-from rulekit.table.files.formats import cell_batches, typed_frames
-from rulekit.table.files.opening import Cells, File, joined
 from rulekit.table.files.plan import Batch, CellColumn, Reading, ReadPlan
-from rulekit.table.frames import Frame, Wanted
-from rulekit.table.libraries import object_column, refuse_a_forked_polars
+from rulekit.table.frames import Frame
+from rulekit.table.libraries import object_column
 from rulekit.table.options import BY_CODES
 from rulekit.wording import quoted
 
 _TOTALS = ("total", "totals", "grand total", "subtotal", "sum")
 
 
-def file_frames(file: File, wanted: Wanted, whole: bool) -> Iterator[Frame]:
-    """The rows in order, in one frame if `whole`, and else in at least one."""
-    refuse_a_forked_polars()
-    if (frames := typed_frames(file, wanted, whole)) is not None:
-        yield from frames
-        return
-    source, path = cell_batches(file, wanted, whole), Path(file.path)
-    plan = ReadPlan(file, _as_one(source) if whole else source, wanted.provisional)
-    size = path.stat().st_size if path.is_file() and not file.compression else None
-    with progress(f"Reading {file.name}", size) as advance:
-        for batch in plan:
-            yield TextFrame(plan, batch)
-            advance(batch.cells.size)
-
-
-def _as_one(source: Iterator[Cells]) -> Generator[Cells, None, None]:
-    *earlier, last = batches = list(source)
-    if earlier:
-        lines = np.concatenate([cells.lines for cells in batches])
-        last = last._replace(grid=joined([cells.grid for cells in batches]), lines=lines)
-    yield last
-
-
 class TextFrame(Frame):
-    """A batch of cells as a file spells them."""
-
     is_written = True
 
     def __init__(self, plan: ReadPlan, batch: Batch) -> None:
@@ -105,9 +69,8 @@ class TextFrame(Frame):
         declared = kind or self.kinds.get(index)
         reading = self.plan.reading(self.batch, index, declared, nominal=True)
         are_labels = reading.kind is Kind.NUMBER and not declared
-        if reading.kind is Kind.DATE or (
-            are_labels and self.plan.evidence(index, None).holds_labels()
-        ):
+        are_labels = are_labels and self.plan.evidence(index, None).holds_labels()
+        if reading.kind is Kind.DATE or are_labels:
             reading = Reading(Kind.TEXT)
         if reading.kind is Kind.NUMBER and any(abs(int(c)) >= 2**53 for c in classes):
             exact = self.batch[index].texts.str.strip_chars().cast(pl.Int128, strict=False)
@@ -129,7 +92,7 @@ class TextFrame(Frame):
     ) -> Column:
         """A column with a record of its cleaning, so that every back end can do the same."""
         column, options = self._converted(index, reading, remedy), self.options
-        marks: set[Value] = set(self.marks_of(column))
+        marks = set(self.marks_of(column))
         texts = bare = [str(level) for level in column.levels or ()]
         if reading.kind is Kind.TEXT:
             bare = texts if options.as_is else [text.strip(TRIMMED) for text in texts]
@@ -138,9 +101,8 @@ class TextFrame(Frame):
             marks |= {*usual, *self.batch[index].marks}.intersection(bare)
         elif options.missing and reading.kind is not Kind.BOOLEAN:  # such as 9,999 or 31/12/9999
             others = [m for m in self.batch[index].marks if not re.fullmatch(r"[-+\d]*\.?\d*", m)]
-            read = notation.parsed(
-                pl.Series(others, dtype=pl.String), *reading, last_year=options.last_year
-            )
+            spelt = pl.Series(others, dtype=pl.String)
+            read = notation.parsed(spelt, *reading, last_year=options.last_year)
             marks.update(read[read == read].tolist())
         return cleaned_column(column, bare != texts, sorted(marks.difference(values)))
 
@@ -155,7 +117,7 @@ class TextFrame(Frame):
         plain = column.plain if kind is Kind.NUMBER else None
         if plain is not None and (style == "." or not column.has_points):
             return Column(name, kind, plain)
-        texts, codes = column.distinct
+        texts, codes = column.distinct, column.coded.values
         read = partial(notation.parsed, texts, kind, style, not self.options.date_order)
         values = read(self.options.last_year)
         if (invalid := np.isnan(values) & texts.is_not_null().to_numpy()).any():
@@ -184,7 +146,7 @@ def _refuse_open_centuries(
         return
     if (is_open := (past := read(next_year)) < days).any():
         row = column.first_row(is_open)
-        early, late = (calendar_day(d[column.distinct.codes[row]]).year for d in (past, days))
+        early, late = (calendar_day(d[column.coded.values[row]]).year for d in (past, days))
         remedy = f"give --last-year {next_year} or {next_year + 50}, or write years in four digits"
         raise DataError(column.problem(row, f" could be in {early} or {late}; {remedy}"))
 
@@ -192,16 +154,13 @@ def _refuse_open_centuries(
 def _invalid_cell(
     column: CellColumn, reading: Reading, invalid: np.ndarray, remedy: str, if_words: str
 ) -> DataError:
-    (texts, codes), kind, row = column.distinct, reading.kind, column.first_row(invalid)
-    cell = texts.gather([codes[row]])
+    codes, kind, row = column.coded.values, reading.kind, column.first_row(invalid)
+    cell = column.distinct.gather([codes[row]])
     if kind is Kind.DATE and notation.has_zone(cell)[0]:
         return DataError(column.problem(row, f": {ZONE_REFUSED}"))
-    if any(
-        not np.isnan(notation.parsed(cell, kind, style, True)[0]) for style in notation.STYLES[kind]
-    ):
-        what, option = (
-            ("decimal mark", "--decimal") if kind is Kind.NUMBER else ("order", "--date-order")
-        )
+    if not np.isnan([notation.parsed(cell, kind, s, True) for s in notation.STYLES[kind]]).all():
+        what = "decimal mark" if kind is Kind.NUMBER else "order"
+        option = "--decimal" if kind is Kind.NUMBER else "--date-order"
         problem = f" does not have the {what} of the rest of the column ({option} {reading.style})"
         return DataError(column.problem(row, f"{problem}; write them all in one way"))
     n_others = int(np.append(invalid, False)[codes].sum()) - 1

@@ -3,20 +3,19 @@
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
 from rulekit.databases.database import Row, temporary_name
+from rulekit.databases.tables import SNAPSHOTS
 from rulekit.progress import log
 from rulekit.table.remote.relation import Relation
 
 _WORD_BITS = 63
 
-
-class CodeColumn(NamedTuple):
-    sql: str  # gives a whole number from 0, and never NULL
-    n_values: int
+# By name, SQL that gives a whole number from 0 and never NULL, and how many values it can have.
+Codes = Mapping[str, tuple[str, int]]
 
 
 class Engine:
@@ -35,6 +34,9 @@ class Engine:
         self.dialect = relation.database.dialect
         self._turn = threading.Lock()  # folds are grown side by side, on one connection
 
+    def number(self, column: str) -> str:
+        return self.dialect.read_number.format(self.relation.column(column))
+
     def arrays(self, query: str) -> list[np.ndarray]:
         """The columns of a result that holds only numbers, and no NULL."""
         with self._turn, self.database.errors():
@@ -49,7 +51,7 @@ class Engine:
         log.debug("%s", query, extra={"rows": len(found), "bytes": 8 * sum(map(len, found))})
         return found
 
-    def keep_codes(self, codes: Mapping[str, CodeColumn], others: Sequence[str], rows: str) -> str:
+    def keep_codes(self, codes: Codes, others: Sequence[str], rows: str) -> str:
         """`keep` for these small integers of some rows, and for other columns as they are."""
         types = {True: self.byte_type, False: "SMALLINT"}
         typed = (f"CAST({sql} AS {types[n <= 256]}) AS {name}" for name, (sql, n) in codes.items())
@@ -93,9 +95,7 @@ class _Postgres(Engine):
     spread = "SELECT unnest(ARRAY[{keys}]) AS k, {carried} FROM {rows} WHERE b IS NOT NULL"
 
     def start(self) -> None:
-        self.rows(
-            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
-        )  # every pass sees the same rows
+        self.rows(SNAPSHOTS["postgres"])  # every pass sees the same rows
         # The planner cannot know how few the groups are, and would sort every row to find them.
         self.rows("SET LOCAL enable_sort = off; SET LOCAL work_mem = '128MB'")
 
@@ -103,12 +103,10 @@ class _Postgres(Engine):
         self.database.execute("ROLLBACK")
 
     def random(self, seed: int, position: str | None = None) -> str:
-        self.rows(
-            "SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL synchronize_seqscans = off"
-        )
-        return (
-            f"((hashint8extended(row_number() OVER (), {seed}) & 4294967295) / 4294967296::float8)"
-        )
+        self.rows("SET LOCAL max_parallel_workers_per_gather = 0")
+        self.rows("SET LOCAL synchronize_seqscans = off")
+        bits = f"hashint8extended(row_number() OVER (), {seed}) & 4294967295"
+        return f"(({bits}) / 4294967296::float8)"
 
 
 class _DuckDB(Engine):
@@ -171,7 +169,7 @@ class _Spark(Engine):
         for view in self._kept:
             self.database.drop(view)
 
-    def keep_codes(self, codes: Mapping[str, CodeColumn], others: Sequence[str], rows: str) -> str:
+    def keep_codes(self, codes: Codes, others: Sequence[str], rows: str) -> str:
         """Reading a cached column costs more than counting it, so several share each word."""
         words: list[list[str]] = []
         unpacked, used = [], _WORD_BITS

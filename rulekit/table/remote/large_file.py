@@ -14,10 +14,10 @@ from rulekit.errors import DataError
 from rulekit.language.program import Input
 from rulekit.language.values import Kind
 from rulekit.table.columns import Column, as_floats
-from rulekit.table.files.formats import ColumnType, Parquet, is_parquet, lies_on_disk, no_glob
+from rulekit.table.files.formats import file_frames, is_parquet
 from rulekit.table.files.opening import File
-from rulekit.table.files.text_frame import file_frames
-from rulekit.table.frames import Frame, Wanted
+from rulekit.table.files.parquet import ColumnType, Parquet, no_glob
+from rulekit.table.frames import Frame, Wanted, as_batches
 from rulekit.table.remote.relation import Relation
 from rulekit.wording import quoted
 
@@ -33,9 +33,8 @@ class LargeFile:
         self.name, self.options = file.name, file.options
         self.cleaning: dict[str, Input] = {}  # what was done to each column
         self.folder = tempfile.TemporaryDirectory(prefix="rulekit-")  # goes when this object does
-        self.warned: set[str] = set()
         self.partitions: dict[str, ColumnType] = {}
-        if is_parquet(file) and lies_on_disk(file) and not file.options.missing:
+        if is_parquet(file) and file.is_on_disk and not file.options.missing:
             parquet = Parquet(file, wanted)
             self.parts, self.partitions = parquet.parts, parquet.partitions
         else:
@@ -70,23 +69,18 @@ class LargeFile:
 
     def _converted(self, file: File, wanted: Wanted) -> Iterator[str]:
         self.cleaning.clear()
-        for number, frame in enumerate(file_frames(file, wanted, whole=False)):
-            frame.is_whole, frame.warned = False, self.warned
+        for number, frame in enumerate(as_batches(file_frames(file, wanted, whole=False))):
             # Columns that are not wanted stay, empty, so that every name can still be found.
             empty = pl.repeat(None, frame.n_rows, dtype=pl.Int8, eager=True)
             series = dict.fromkeys(frame.names, empty)
             for index, column in _typed(frame, wanted):
-                series[frame.names[index]] = _series(column)
-                self._note_cleaning(replace(column, name=frame.names[index]))
+                series[name := frame.names[index]] = _series(column)
+                before = self.cleaning.get(name, column)
+                trim, marks = before.trim or column.trim, sorted({*before.missing, *column.missing})
+                self.cleaning[name] = Input(name, column.kind, trim=trim, missing=tuple(marks))
             path = Path(self.folder.name, f"{number}.parquet")
             pl.DataFrame(series).write_parquet(path, compression="lz4", statistics=False)
             yield str(path)
-
-    def _note_cleaning(self, column: Column) -> None:
-        before = self.cleaning.get(column.name, Input(column.name, column.kind))
-        marks = tuple(sorted({*before.missing, *column.missing}))
-        trim = before.trim or column.trim
-        self.cleaning[column.name] = Input(column.name, column.kind, trim=trim, missing=marks)
 
 
 def _typed(frame: Frame, wanted: Wanted) -> Iterator[tuple[int, Column]]:

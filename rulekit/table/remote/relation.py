@@ -3,31 +3,25 @@
 import datetime
 import re
 import uuid
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from importlib.util import find_spec
 from itertools import islice
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rulekit.databases.connecting import connect, is_database_url, of_session
-from rulekit.databases.database import Database, Row, temporary_name
+from rulekit.databases.database import Database, temporary_name
 from rulekit.databases.urls import scheme_of, without_password
 from rulekit.errors import DatabaseError, DataError, SettingError
 from rulekit.language.program import Input
 from rulekit.language.values import Kind, Label
-from rulekit.progress import progress
 from rulekit.table.columns import ZONE_REFUSED, Column
-from rulekit.table.frames import Frame, Wanted
-from rulekit.table.libraries import (
-    arrow_column,
-    object_column,
-    polars_column,
-    refuse_a_forked_polars,
-)
+from rulekit.table.frames import Frame
+from rulekit.table.libraries import any_column, object_column, refuse_a_forked_polars
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.wording import quoted
 
@@ -47,12 +41,10 @@ _COLUMNAR = re.compile(
 # arrives as its shortest decimal, CHAR(n) with its padding, and BIT as bytes.
 _FETCHED_AS = {
     "postgres": {"700": "CAST({} AS float8)", "1042": "CAST({} AS text)"},
-    **{
-        name: {"4": "CAST({} AS DOUBLE)", "16": "CAST({} AS UNSIGNED)"}
-        for name in ("mariadb", "mysql")
-    },
+    "mysql": {"4": "CAST({} AS DOUBLE)", "16": "CAST({} AS UNSIGNED)"},
     "duckdb": dict.fromkeys((_ZONED, _NANOSECONDS), "CAST({} AS TEXT)"),
 }
+_FETCHED_AS["mariadb"] = _FETCHED_AS["mysql"]
 
 
 @dataclass(frozen=True)
@@ -77,6 +69,7 @@ class Relation:
 
 
 Opener = Callable[[], AbstractContextManager[Relation]]
+_Batches = Generator[Sequence[object], None, None]  # each as its columns
 
 
 def url_opener(url: str, options: ReadOptions, write: bool = False) -> Opener:
@@ -126,19 +119,19 @@ def spark_relation(frame: Any, options: ReadOptions = DEFAULT_OPTIONS) -> Iterat
 class _Fetched(Frame):
     """Every column has its name, but only those that were fetched have their cells."""
 
-    def __init__(
-        self, relation: Relation, cells: Mapping[int, Row], n_rows: int, first_row: int = 1
-    ) -> None:
-        names = [name for name, _ in relation.types]
-        super().__init__(names, n_rows, None, relation.shown, relation.options, first_row=first_row)
-        self.cells, self.types, self.engine = cells, relation.types, relation.database.dialect.name
-        self.cleaning = relation.cleaning
+    def __init__(self, relation: Relation, chosen: Sequence[int], columns: Sequence[Any]) -> None:
+        """Each of the columns is a tuple of Python's values, or an array of Arrow or polars."""
+        self.cells = dict.fromkeys(chosen, ()) | dict(zip(chosen, columns))
+        self.relation, self.types = relation, relation.types
+        n_rows = len(columns[0]) if columns else 0
+        super().__init__([n for n, _ in self.types], n_rows, None, relation.shown, relation.options)
 
     def column(self, index: int, nominal: bool = False) -> Column:
         found = super().column(index)
-        if done := self.cleaning.get(found.name):
+        if done := self.relation.cleaning.get(found.name):
             return replace(found, trim=done.trim, missing=done.missing)
-        if self.engine == "sqlite" and found.levels and all(_is_date(str(v)) for v in found.levels):
+        is_untyped = self.relation.database.dialect.name == "sqlite"
+        if is_untyped and found.levels and all(_is_date(str(v)) for v in found.levels):
             return self.column_as(index, Input(found.name, Kind.DATE))
         return found
 
@@ -157,32 +150,22 @@ class _Fetched(Frame):
         name, engine_type = self.types[index]
         if engine_type == _ZONED:
             raise DataError(f"the column {quoted(name)}: {ZONE_REFUSED}")
-        if self.engine == "spark":
-            return arrow_column(name, self.cells[index])
+        if not isinstance(self.cells[index], tuple):
+            return any_column(name, self.cells[index])
         if engine_type == _NANOSECONDS:
             return object_column(name, [t and np.datetime64(t[:10]) for t in self.cells[index]])
         return object_column(name, self._values(index))
 
     def _values(self, index: int) -> Sequence[object]:
-        cells = self.cells[index]
+        cells = list(self.cells[index])
         if isinstance(next((cell for cell in cells if cell is not None), None), uuid.UUID):
             return [cell and str(cell) for cell in cells]
         return cells
 
 
-class _Columnar(_Fetched):
-    """Its cells are polars series."""
-
-    def fetch(self, index: int) -> Column:
-        return polars_column(self.names[index], cast("pl.Series", self.cells[index]))
-
-    def _values(self, index: int) -> Sequence[object]:
-        return list(self.cells[index])
-
-
 def heading(relation: Relation) -> Frame:
     """A frame in which to look names up."""
-    return _Fetched(relation, {}, 0)
+    return _Fetched(relation, (), ())
 
 
 def selection(relation: Relation, chosen: Sequence[int], *more: str) -> str:
@@ -193,84 +176,76 @@ def selection(relation: Relation, chosen: Sequence[int], *more: str) -> str:
     return f"SELECT {listed or 1} FROM {relation.sql} AS t"
 
 
-def row_batches(opener: Opener, wanted: Wanted) -> Iterator[Frame]:
-    """At least one frame. The engine keeps the rows that have not been asked for yet."""
-    with opener() as relation, progress(f"Reading {relation.shown}"):
-        chosen = wanted.positions(heading(relation))
-        is_plain = chosen and all(_COLUMNAR.fullmatch(relation.types[at][1]) for at in chosen)
-        is_columnar = (
-            is_plain and relation.database.dialect.name == "duckdb" and find_spec("pyarrow")
-        )
-        yield from (_duckdb_batches if is_columnar else batches_of)(relation, chosen)
+def batches_of(
+    relation: Relation, chosen: Sequence[int], columnar: bool = False
+) -> Iterator[Frame]:
+    """At least one frame. The engine keeps the rows that have not been asked for yet.
+
+    With `columnar`, the cells need not be Python's values.
+    """
+    database, read, first_row = relation.database, _cursor_batches, 1
+    is_plain = chosen and all(_COLUMNAR.fullmatch(relation.types[at][1]) for at in chosen)
+    if columnar and is_plain and database.dialect.name == "duckdb" and find_spec("pyarrow"):
+        read = _duckdb_batches
+    elif database.dialect.name == "spark":
+        read = _spark_batches
+    size = max(1, BATCH_CELLS // max(1, len(chosen)))
+    with database.errors(), closing(read(database, selection(relation, chosen), size)) as batches:
+        for columns in batches:
+            frame = _Fetched(relation, chosen, columns)
+            frame.first_row, first_row = first_row, first_row + frame.n_rows
+            yield frame
+    if first_row == 1:
+        yield _Fetched(relation, chosen, ())
 
 
-def batches_of(relation: Relation, chosen: Sequence[int]) -> Iterator[Frame]:
-    first_row, size = 1, max(1, BATCH_CELLS // max(1, len(chosen)))
-    if relation.database.dialect.name == "spark":
-        yield from _spark_batches(relation, chosen, size)
-        return
-    with relation.database.errors(), relation.database.streaming_cursor() as cursor:
-        cursor.execute(selection(relation, chosen))
-        while (rows := cursor.fetchmany(size)) or first_row == 1:
-            yield _Fetched(relation, _by_column(chosen, rows), len(rows), first_row)
-            first_row += len(rows) or 1
+def _cursor_batches(database: Database, query: str, size: int) -> _Batches:
+    with database.streaming_cursor() as cursor:
+        cursor.execute(query)
+        while rows := cursor.fetchmany(size):
+            yield list(zip(*rows))
 
 
-def _duckdb_batches(relation: Relation, chosen: Sequence[int]) -> Iterator[Frame]:
+def _duckdb_batches(database: Database, query: str, size: int) -> _Batches:
     """As Arrow columns, which cost a small part of what Python's tuples do."""
     import polars as pl
 
     refuse_a_forked_polars()
-    database, first_row = relation.database, 1
     # An infinite day comes as the calendar's first or last, as it does from the driver.
     days = pl.col(pl.Date).clip(datetime.date.min, datetime.date.max)
     times = pl.col(pl.Datetime).clip(datetime.datetime.min, datetime.datetime.max)
-    with database.errors(), closing(database.raw.cursor()) as cursor:
-        result = cursor.sql(selection(relation, chosen))
+    with closing(database.raw.cursor()) as cursor:
+        result = cursor.sql(query)
         reader = getattr(result, "to_arrow_reader", None) or result.fetch_arrow_reader  # in 1.4
         try:
-            for batch in reader(max(1, BATCH_CELLS // len(chosen))):
-                columns = pl.DataFrame(batch).with_columns(days, times)
-                cells: dict[int, Any] = dict(zip(chosen, columns))
-                yield _Columnar(relation, cells, len(batch), first_row)
-                first_row += len(batch)
+            for batch in reader(size):
+                yield pl.DataFrame(batch).with_columns(days, times).get_columns()
         except OSError as error:  # how Arrow passes on a fault that the engine meets midway
             raise DatabaseError(f"{database.address.shown}: {database.describe(error)}") from None
-    if first_row == 1:
-        yield _Fetched(relation, _by_column(chosen, ()), 0)
 
 
-def _spark_batches(relation: Relation, chosen: Sequence[int], size: int) -> Iterator[Frame]:
+def _spark_batches(database: Database, query: str, size: int) -> _Batches:
     """Spark has no cursor. It sends one partition at a time, and `toArrow` would send them all."""
     import pyarrow as pa
 
-    with relation.database.errors():
-        selected, first_row = relation.database.raw.sql(selection(relation, chosen)), 1
-        types, stream = selected.limit(0).toArrow().schema.types, selected.toLocalIterator()
-        while (rows := list(islice(stream, size))) or first_row == 1:
-            cells = map(pa.array, _by_column(chosen, rows).values(), types)
-            yield _Fetched(relation, dict(zip(chosen, cells)), len(rows), first_row)
-            first_row += len(rows) or 1
+    selected = database.raw.sql(query)
+    types, stream = selected.limit(0).toArrow().schema.types, selected.toLocalIterator()
+    while rows := list(islice(stream, size)):
+        yield list(map(pa.array, zip(*rows), types))
 
 
 def fetch_rows(relation: Relation, chosen: Sequence[int], query: str) -> Frame:
     """The result of a query that starts with the chosen columns."""
     database = relation.database
-    if database.dialect.name == "spark":
-        with database.errors():
-            table = database.raw.sql(query).toArrow()
-        return _Fetched(relation, dict(zip(chosen, table.columns)), table.num_rows)
-    rows = database.run(query).rows
-    return _Fetched(relation, _by_column(chosen, rows), len(rows))
+    with database.errors():
+        if database.dialect.name == "spark":
+            return _Fetched(relation, chosen, database.raw.sql(query).toArrow().columns)
+        return _Fetched(relation, chosen, list(zip(*database.execute(query).rows)))
 
 
 def first_rows(relation: Relation, chosen: Sequence[int]) -> Frame:
     """Enough rows to tell the type of each chosen column."""
     return fetch_rows(relation, chosen, f"{selection(relation, chosen)} LIMIT {_CHECKED_ROWS}")
-
-
-def _by_column(chosen: Sequence[int], rows: Sequence[Row]) -> dict[int, Row]:
-    return dict(zip(chosen, zip(*rows))) if rows else dict.fromkeys(chosen, ())
 
 
 def _is_date(text: str) -> bool:
