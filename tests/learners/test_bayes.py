@@ -209,3 +209,11 @@ def test_rare_values_are_found_in_their_own_column_after_special_codes(weight):
     _, codes, towns, jobs = read_scorecard(model.program)[0].columns
     assert (len(codes.levels), towns.levels) == (2, ["Ely", "Rye", "Wem"])
     assert jobs.levels == ["cook", "vet"]
+
+
+def test_a_model_of_uneven_weights_can_be_updated_again_and_again(examples):
+    data = pd.read_csv(examples / "penguins.csv").assign(w=np.arange(344) % 7 + 0.3)
+    model = bayes(data[::3], "species", weight="w")
+    for part in data[1::3], data[2::3]:
+        model = rulekit.parse(model.to_text()).update(part, weight="w")
+    assert (model.predict(data) == data["species"]).mean() > 0.9

@@ -22,7 +22,6 @@ from rulekit.learners.settings import assignments, declared, resolve, setting
 from rulekit.learners.shared.recoding import Part
 from rulekit.passes.combining import Combiner, cheapest
 from rulekit.progress import log
-from rulekit.runtime.recount import rounded
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.options import ReadOptions
 from rulekit.table.privacy import FEW_ROWS, rows_by_level, too_few, without_rare_values
@@ -202,7 +201,10 @@ def fit_bayes(training: Training, settings: BayesSettings, seed: int) -> Program
 
         with Coding.opened(training, ranks_text=False) as coding:
             statistics = statistics_of(coding, settings.discretise)
-    return scorecard(_without_rare(statistics, training, settings), settings)
+    statistics = _without_rare(statistics, training, settings)
+    return scorecard(
+        counting.as_filed(statistics) if training.is_weighted else statistics, settings
+    )
 
 
 def _without_rare(
@@ -280,10 +282,9 @@ def update(program: Program, training: Training) -> Program:
     log.info(f"{old.class_weights.sum():,.12g} rows before, {both.class_weights.sum():,.12g} now.")
     if classes != known:  # in the order that a fit to all the rows would give them
         both = counting.in_classes(both, tuple(sorted(classes)))
-    card = scorecard(both, settings)
     if training.is_weighted or program.provenance.class_weights:
-        card = card.with_blocks(replace(b, counts=rounded(b.counts)) for b in card.blocks)
-    card = _with_additions(card, program, scorecard(old, settings))
+        both = counting.as_filed(both)
+    card = _with_additions(scorecard(both, settings), program, scorecard(old, settings))
     was = replace(program.provenance, learner="bayes", settings=asdict(settings))
     n_rows, mark = (
         was.rows and was.rows + training.n_observed,

@@ -13,6 +13,7 @@ from rulekit.language.values import Kind, Label, Value
 from rulekit.learners.shared.recoding import Part, Recoding
 from rulekit.learners.trees.sorting import filled
 from rulekit.learners.trees.splits import entropy_of
+from rulekit.runtime.recount import rounded
 from rulekit.table.columns import Column, declare
 from rulekit.table.frames import as_floats
 from rulekit.table.training import Training
@@ -216,3 +217,14 @@ def in_classes(statistics: Statistics, classes: tuple[Label, ...]) -> Statistics
     ]
     output = replace(output, classes=classes, costs=tuple(sorted(costs)))
     return Statistics(statistics.inputs, output, moved(statistics.class_weights), columns)
+
+
+def as_filed(statistics: Statistics) -> Statistics:
+    """With sums of weights rounded as in the file, so that its points follow from its counts."""
+    columns = [
+        c._replace(weight=rounded(c.weight))
+        if isinstance(c, Moments)
+        else c._replace(counts=rounded(c.counts))
+        for c in statistics.columns
+    ]
+    return statistics._replace(class_weights=rounded(statistics.class_weights), columns=columns)
