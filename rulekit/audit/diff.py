@@ -176,6 +176,9 @@ class _Differ:
             is_alike = old.expression == new.expression
         elif isinstance(old, Examples) and isinstance(new, Examples):
             is_alike = replace(old, comments=new.comments, row_comments=new.row_comments) == new
+        elif isinstance(old, Block) and isinstance(new, Block):
+            was, now = _answers(self.old, old, False), _answers(self.new, new, False)
+            is_alike = (was, old.shape) == (now, new.shape)
         else:
             return False
         return is_alike and reading.issuperset(reads(new))
@@ -286,6 +289,10 @@ class _Differ:
         added, removed = (tuple(n for n in p.value_names if n not in values) for p in (new, old))
         verdict = "undecided" if unproven and found.verdict == "same" else found.verdict
         verdict = "different" if changes or added or removed else verdict
+        if verdict == "different":
+            # An unedited step only follows what it reads, whose changes are reported already.
+            reported = {*self.alike, *values, new.output.name, *[PROBABILITY] * self.proba}
+            unproven = [name for name in unproven if not self._is_unedited(name, reported)]
         names, compared = (listed(map(name_text, own)) for own in (unproven, values))
         limit = f"their rules for {names} could only be tried on rows" if unproven else None
         found = replace(found, values=tuple(changes), added=added, removed=removed)

@@ -86,6 +86,13 @@ def test_a_moved_grade_is_followed_to_the_decision():
     assert "no label changes, but they differ in grade and decision" in str(found)
 
 
+def test_only_an_edited_block_leaves_doubt_of_more_changes():
+    moved = STRATEGY.replace("0.08", "0.04")
+    assert "There may be more" not in str(diff(parse(STRATEGY), parse(moved)))
+    found = diff(parse(STRATEGY), parse(moved.replace("1500", "1600")))
+    assert "There may be more: their rules for limit could" in str(found)
+
+
 def test_other_rules_with_the_same_values_are_the_same():
     grades = 'if risk < 0.02 then "A"  if risk < 0.08 then "B"  else "C"'
     turned = 'if risk >= 0.07 then "C"  if risk >= 0.03 then "B"  else "A"'
