@@ -91,8 +91,8 @@ def test_a_column_for_another_input_can_be_added():
 @pytest.mark.parametrize(
     ("sheet", "old", "new", "told"),
     [
-        ("Card", "> 24", "> 30", "Card, cell B(9|10): .* gap: a row where months = 27"),
-        ("Card", "> 24", "> 20", "cell B10: .* overlaps .* cell B9: a row where months = 22"),
+        ("Card", "> 24", "> 30", "Card, cell B(9|10): .* gap: a row where months = 25"),
+        ("Card", "> 24", "> 20", "cell B10: .* overlaps .* cell B9: a row where months = 21"),
         ("Card", "<= 6 or missing", "<= 6", "gap: a row where months is missing"),
         ("Card", "> 24", "over 24", 'cell B10: cannot read "over 24"'),
         ("Card", 25, "=20+5", "cell C9: it has a formula"),

@@ -78,7 +78,7 @@ def test_a_band_above_the_default_needs_no_test_for_gaps():
 
 @pytest.mark.parametrize(
     ("cut", "told"),
-    [(6.0, "row 2: .* overlaps that of row 3: .* x = 5.5"), (4.0, "gap: a row where x = 4.5")],
+    [(6.0, "row 2: .* overlaps that of row 3: .* x = 6 "), (4.0, "gap: a row where x = 5 ")],
 )
 def test_a_gap_or_an_overlap_is_refused_with_an_example(cut, told):
     with pytest.raises(UnsupportedError, match=told):

@@ -6,6 +6,7 @@ from collections.abc import Container, Iterable
 from decimal import Decimal
 
 from rulekit.errors import UnsupportedError
+from rulekit.language.printer import SYMBOLS
 from rulekit.language.program import Input
 from rulekit.language.rules import Op
 from rulekit.language.values import Kind, Label, Value, natural
@@ -15,7 +16,6 @@ TYPES = {Kind.NUMBER: "number", Kind.TEXT: "string", Kind.BOOLEAN: "boolean", Ki
 ANYTHING, NULL = "-", "null"
 STRING = r'"(?:[^"\\]|\\.)*"'  # a pattern
 
-_SIGNS = {Op.LT: "<", Op.LE: "<=", Op.GT: ">", Op.GE: ">="}
 _RESERVED = re.compile(
     "and|or|not|in|if|then|else|for|some|every|satisfies|return|between|instance|of|function|"
     "external|true|false|null|item|date|time|duration|number|string|boolean|abs|sqrt|exp|log|min|"
@@ -65,9 +65,8 @@ def cells_of(column: Input, entry: Entry, as_digits: bool = False) -> tuple[str,
     """
 
     def listed(values: Iterable[Value], with_null: bool) -> str:
-        return ", ".join(
-            [*(constant(column.kind, v, as_digits) for v in values), *[NULL] * with_null]
-        )
+        texts = (constant(column.kind, value, as_digits) for value in values)
+        return ", ".join([*texts, *[NULL] * with_null])
 
     if entry.only is not None:
         if not (entry.only or entry.missing):
@@ -76,13 +75,11 @@ def cells_of(column: Input, entry: Entry, as_digits: bool = False) -> tuple[str,
     if not entry.cuts:
         others = listed(entry.excluded, not entry.missing)
         return f"not({others})" if others else ANYTHING, ANYTHING, ANYTHING
-    plain = Input(column.name, column.kind)
-    holes = [
-        v for v in (*entry.excluded, *column.special) if entry._replace(excluded=()).holds(plain, v)
-    ]
+    plain, whole = Input(column.name, column.kind), Entry(entry.low, entry.high)
+    holes = [value for value in (*entry.excluded, *column.special) if whole.holds(plain, value)]
     last = f"not({listed(dict.fromkeys(holes), False)})" if holes else ANYTHING
     if entry.low and entry.high and not entry.missing and entry.low[1] < entry.high[1]:
         ends = "..".join(listed([cut], False) for _, cut in entry.cuts)
         return "[("[entry.low[0] is Op.GT] + ends + "])"[entry.high[0] is Op.LT], ANYTHING, last
-    first, *second = (f"{_SIGNS[op]} {listed([cut], entry.missing)}" for op, cut in entry.cuts)
+    first, *second = (f"{SYMBOLS[op]} {listed([cut], entry.missing)}" for op, cut in entry.cuts)
     return first, second[0] if second else ANYTHING, last

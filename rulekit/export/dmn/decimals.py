@@ -56,7 +56,7 @@ def check_decimals(program: Program) -> None:
             if isinstance(step, Let):
                 known[step.name] = _of(step.expression, known)
             elif isinstance(step, Block):
-                known[step.name or ""] = _outcomes(step)
+                known[step.name or ""] = _written(step.values.flat)
 
     follow(program.steps)
     result, shares = program.result, _Numbers(is_alike=True)
@@ -67,7 +67,7 @@ def check_decimals(program: Program) -> None:
         answer = _either([answer, _written([result.fallback])])
         shares = _of(result.probabilities, known) if result.probabilities else shares
     else:
-        answer = _outcomes(result)
+        answer = _written(result.values.flat)
         shares = _Numbers(is_rounded=known[result.score].is_rounded) if result.score else shares
     known[PROBABILITY] = shares
     known.setdefault(program.output.name, _written([]) if program.output.classes else answer)
@@ -85,13 +85,8 @@ def _refusal(what: str) -> UnsupportedError:
     )
 
 
-def _outcomes(block: Block) -> _Numbers:
-    found = (rule.outcome for rule in block.rules if rule.outcome is not None)
-    return _written(n for own in found for n in (own if isinstance(own, tuple) else [own]))
-
-
 def _written(numbers: Iterable[float]) -> _Numbers:
-    decimals = {n: Decimal(repr(float(n))).normalize() for n in numbers if math.isfinite(n)}
+    decimals = {n: Decimal(repr(n)).normalize() for n in map(float, numbers) if math.isfinite(n)}
     places = max([0, *(-int(own.as_tuple().exponent) for own in decimals.values())])
     is_binary = all(Decimal(n) == own for n, own in decimals.items())
     return _Numbers(max(map(abs, decimals), default=0), places, is_binary, True)

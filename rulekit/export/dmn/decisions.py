@@ -6,6 +6,9 @@ Every choice is a table, and never an `if`, so engines that have only simple FEE
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cache, reduce
+from itertools import chain
+from operator import add
 from typing import NamedTuple
 
 from rulekit.errors import UnsupportedError
@@ -30,15 +33,16 @@ from rulekit.language.expressions import (
     Number,
     PerClass,
     Pick,
-    is_scores,
 )
 from rulekit.language.program import Input, Let, Predict, Program, Step
 from rulekit.language.rules import Yields
 from rulekit.language.values import Kind, Label
+from rulekit.passes.tables.entries import Entry
 from rulekit.passes.tables.form import DecisionTable, Row, column_of, tables_of
 from rulekit.wording import quoted
 
 _TRIM = 'replace({}, "^ +| +$", "")'
+_DIGITS = "{0}.year * 10000 + {0}.month * 100 + {0}.day"
 
 
 class Variable(NamedTuple):
@@ -80,9 +84,7 @@ def shares_of(block: Block, row: Row, classes: Sequence[Label]) -> list[float]:
         return [float(label == row.outcome) for label in classes]
     counts = [n + more for n, more in zip(row.counts, block.prior)] or row.counts
     counts = [n * odds for n, odds in zip(counts, block.odds)] or counts
-    total = 0.0
-    for count in counts:
-        total += count
+    total = reduce(add, counts)  # not sum(), which compensates for rounding in newer Pythons
     return [count / total for count in counts]
 
 
@@ -101,7 +103,9 @@ class Decisions:
         self.as_digits = _dates_in_lists(program, list(self.tables.values()))
         self.abstains: str | None = None
         self.stem = ""  # of the names of the small decisions
-        self.made: dict[Expression, list[str]] = {}
+        self.texts = cache(self._texts)
+        first = self.classes[0] if self.classes else 0
+        self.label_type = {str: "string", bool: "boolean"}.get(type(first), "number")
         for step in program.steps:
             self._step(step)
         if guard := self.tables.get((None, True)):
@@ -134,9 +138,8 @@ class Decisions:
     def _given(self, name: str, kind: str, text: str) -> str:
         """One of the answers, which a row that abstains does not get."""
         if self.abstains:
-            return self._choice(
-                name, kind, [Variable(self.abstains, "boolean")], ["true", NULL], [text]
-            )
+            column = Variable(self.abstains, "boolean")
+            return self._choice(name, kind, [column], ["true", NULL], [text])
         return name if text == name else self._add(Decision(name, kind, text))
 
     # Inputs
@@ -146,24 +149,18 @@ class Decisions:
             item = column_of(self.program, name)
             own = Variable(self.names[name], TYPES[item.kind])
             if item.trim:
-                trimmed = [NULL, NULL], [_TRIM.format(own.name)]
-                own = Variable(
-                    self._choice(self._free(f"{name}_trimmed"), own.type, [own], *trimmed), own.type
-                )
+                own = self._cleaned(f"{name}_trimmed", own.type, own, NULL, _TRIM.format(own.name))
             if name in self.as_digits:
-                digits = f"{own.name}.year * 10000 + {own.name}.month * 100 + {own.name}.day"
-                own = Variable(
-                    self._choice(
-                        self._free(f"{name}_digits"), "number", [own], [NULL, NULL], [digits]
-                    )
-                )
+                own = self._cleaned(f"{name}_digits", "number", own, NULL, _DIGITS.format(own.name))
             if item.missing:
-                marks = [self._listed(item, item.missing), NULL], [own.name]
-                own = Variable(
-                    self._choice(self._free(f"{name}_value"), own.type, [own], *marks), own.type
-                )
+                marks = self._listed(item, item.missing)
+                own = self._cleaned(f"{name}_value", own.type, own, marks, own.name)
             self.tested[name] = own
         return self.tested[name]
+
+    def _cleaned(self, name: str, kind: str, given: Variable, gaps: str, text: str) -> Variable:
+        """A value that is null where the given one is among the `gaps`, and else the text."""
+        return Variable(self._choice(self._free(name), kind, [given], [gaps, NULL], [text]), kind)
 
     def _listed(self, item: Input, values: Sequence[float | str]) -> str:
         return ", ".join(constant(item.kind, v, item.name in self.as_digits) for v in values)
@@ -173,9 +170,8 @@ class Decisions:
             item, own = self.program.subject(name), self.subject(name)
             lines = [[self._listed(item, item.special), NULL]] if item.special else []
             if item.default is not None or item.kind is not Kind.NUMBER:
-                lines.append(
-                    [NULL, literal(None if item.default in item.special else item.default)]
-                )
+                default = None if item.default in item.special else item.default
+                lines.append([NULL, literal(default)])
             text = own.name
             if item.kind is Kind.BOOLEAN:
                 lines, text = [*lines, ["true", "1"]], "0"
@@ -192,8 +188,8 @@ class Decisions:
         self.stem = final = self.names[step.name or ""]
         name = self._free(f"{final}_rules") if self.abstains else final
         if isinstance(step, Let):
-            texts = self._texts(step.expression)
-            if is_scores(step.expression, self.program.score_steps):
+            texts = self.texts(step.expression)
+            if step.name in self.program.score_steps:
                 self.numbers[step.name] = [self._held(text).name for text in texts]
             else:
                 self._given(final, "number", texts[0])
@@ -213,19 +209,14 @@ class Decisions:
         return list(map(Variable, names))
 
     def _table(self, table: DecisionTable, name: str, with_shares: bool = False) -> str:
-        cells = [
-            [
-                c
-                for own, entry in zip(table.columns, row.entries)
-                for c in cells_of(own, entry, own.name in self.as_digits)
-            ]
-            for row in table.rows
-        ]
+        def spelled(column: Input, entry: Entry) -> Sequence[str]:
+            return cells_of(column, entry, column.name in self.as_digits)
+
+        cells = [list(chain(*map(spelled, table.columns, row.entries))) for row in table.rows]
         columns = [self.subject(own.name) for own in table.columns for _ in range(3)]
         kept = [n for n in range(len(columns)) if n % 3 == 0 or {c[n] for c in cells} != {ANYTHING}]
-        kind = {None: "boolean", Yields.TEXT: "string", Yields.LABEL: self._label_type()}.get(
-            table.yields, "number"
-        )
+        kinds = {None: "boolean", Yields.TEXT: "string", Yields.LABEL: self.label_type}
+        kind = kinds.get(table.yields, "number")
         parts = self._by_class("score") if table.yields is Yields.SCORES else []
         parts = [Variable("label", kind), *self._by_class("p")] if with_shares else parts
 
@@ -242,24 +233,20 @@ class Decisions:
         kind = self._free(f"t_{name}") if parts else kind
         return self._add(Decision(name, kind, "", [columns[n] for n in kept], lines, parts, table))
 
-    def _label_type(self) -> str:
-        first = self.classes[0] if self.classes else 0
-        return {str: "string", bool: "boolean"}.get(type(first), "number")
-
     # The result
 
     def _result(self) -> list[str]:
         """Adds the answer, and gives the names of the probabilities."""
-        result, kind, self.stem = self.program.result, self._label_type(), self.answer
-        is_counted = any(row.counts for row in self.tables.get((None, False), _EMPTY).rows)
-        with_shares = bool(self.classes and self.program.direct_block and is_counted)
+        result, kind, self.stem = self.program.result, self.label_type, self.answer
+        block = self.program.direct_block
+        with_shares = bool(self.classes and block and block.counts.any())
         name = self._free(f"{self.answer}_rules") if self.abstains or with_shares else self.answer
         shares: list[str] = []
         gaps: list[str] = []  # if one of these is null, the label is certain
         if isinstance(result, Predict):
-            gaps = [self._held(text).name for text in self._texts(result.scores)]
+            gaps = [self._held(text).name for text in self.texts(result.scores)]
             self._highest(name, gaps, result)
-            shares = self._texts(result.probabilities) if result.probabilities else []
+            shares = self.texts(result.probabilities) if result.probabilities else []
         else:
             self._table(self.tables[None, False], name, with_shares)
             if result.score:
@@ -292,36 +279,30 @@ class Decisions:
         behind = [self._held(f"{best} - {score}") for score in scores]
         labels = list(map(literal, self.classes))
         wins = ([*[ANYTHING] * n, "0", label] for n, label in enumerate(labels))
-        self._choice(name, self._label_type(), behind, *wins, [labels[int(line.fallback)]])
+        self._choice(name, self.label_type, behind, *wins, [labels[int(line.fallback)]])
 
     # Arithmetic
 
     def _texts(self, expression: Expression) -> list[str]:
         """One, or one for each class."""
-        if expression not in self.made:
-            self.made[expression] = self._worked_out(expression)
-        return self.made[expression]
-
-    def _worked_out(self, expression: Expression) -> list[str]:
         match expression:
             case Number(value):
                 return [literal(value)]
             case Name(name):
                 return self._number(name)
             case Pick(operand, label):
-                return [self._texts(operand)[label]]
+                return [self.texts(operand)[label]]
             case PerClass(operands):
-                return [self._texts(operand)[0] for operand in operands]
-        parts = list(map(self._texts, expression.operands))
+                return [self.texts(operand)[0] for operand in operands]
+        parts = list(map(self.texts, expression.operands))
         if isinstance(expression, Call) and expression.function in ("total", "share", "softmax"):
             scores = [self._held(text).name for text in parts[0]]
             if expression.function == "softmax":
                 best = self._extreme("max", scores)
                 scores = [self._call("exp", f"{score} - {best}") for score in scores]
             total = " + ".join(scores)
-            return (
-                [total] if expression.function == "total" else [f"{s} / ({total})" for s in scores]
-            )
+            shares = [f"{score} / ({total})" for score in scores]
+            return [total] if expression.function == "total" else shares
         width = max(map(len, parts))
         rows = zip(*(part * (width // len(part)) for part in parts))
         if isinstance(expression, Call):
@@ -357,9 +338,6 @@ class Decisions:
         return self._choice(self._free(f"{self.stem}_{function}"), "number", held, *lines, [last])
 
 
-_EMPTY = DecisionTable(None, None, (), ())
-
-
 def _note_of(row: Row) -> str:
     """All else that a rule has, as in `policy "young" [10, 30] # by law`.
 
@@ -388,10 +366,6 @@ def _ensemble(what: str) -> UnsupportedError:
 def _dates_in_lists(program: Program, tables: Sequence[DecisionTable]) -> set[str]:
     """Some engines misread a date in a list, so these inputs are tested as numbers."""
     dates = {item.name: item for item in program.inputs if item.kind is Kind.DATE}
-    return {name for name, item in dates.items() if item.special[1:] or item.missing[1:]} | {
-        column.name
-        for table in tables
-        for row in table.rows
-        for column, entry in zip(table.columns, row.entries)
-        if column.name in dates and "," in "".join(cells_of(column, entry))
-    }
+    asked = (pair for table in tables for pair in table.asked if pair[0].name in dates)
+    listed = {column.name for column, entry in asked if "," in "".join(cells_of(column, entry))}
+    return listed | {name for name, item in dates.items() if item.special[1:] or item.missing[1:]}

@@ -15,6 +15,7 @@ from rulekit.language.printer import to_text
 from rulekit.language.program import Program
 
 _WIDTH, _HEIGHT, _ACROSS, _DOWN = 180, 60, 210, 140
+_NOT_XML = re.compile("[\0-\b\v-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
 class Box(NamedTuple):
@@ -25,34 +26,22 @@ class Box(NamedTuple):
 def to_dmn(program: Program) -> str:
     model, rules = Decisions(program), to_text(program)
     check_decimals(program)
-    if odd := re.search("[\0-\b\v-\x1f\ud800-\udfff\ufffe\uffff]", rules):
+    if odd := _NOT_XML.search(rules):
         raise UnsupportedError(f"XML cannot hold the character U+{ord(odd[0]):04X}; remove it")
     levels = {own.name: 0 for own in model.inputs.values()}
     needs: dict[str, list[str]] = {}
     for decision in model.all:
         needs[decision.name] = [word for word in decision.words if word in levels]
         levels[decision.name] = 1 + max(map(levels.__getitem__, needs[decision.name]), default=0)
-    return (
-        templates_for("dmn")
-        .overlay(finalize=_xml)
-        .get_template("model.dmn.j2")
-        .render(
-            model=model,
-            inputs={own.name for own in model.inputs.values()},
-            needs=needs,
-            boxes=_layout(levels, needs),
-            width=_WIDTH,
-            height=_HEIGHT,
-            rules=rules,
-            fingerprint=fingerprint(program),
-        )
-    )
+    inputs, boxes = {own.name for own in model.inputs.values()}, _layout(levels, needs)
+    template = templates_for("dmn").overlay(finalize=_xml).get_template("model.dmn.j2")
+    diagram = {"needs": needs, "boxes": boxes, "width": _WIDTH, "height": _HEIGHT}
+    stamp = fingerprint(program)
+    return template.render(diagram, model=model, inputs=inputs, rules=rules, fingerprint=stamp)
 
 
 def _xml(value: object) -> str:
-    return re.sub("[\0-\b\v-\x1f\ufffe\uffff]", "\ufffd", str(escape(value))).replace(
-        "&#34;", "&quot;"
-    )
+    return _NOT_XML.sub("\ufffd", str(escape(value))).replace("&#34;", "&quot;")
 
 
 def _layout(levels: dict[str, int], needs: dict[str, list[str]]) -> dict[str, Box]:

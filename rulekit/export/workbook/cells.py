@@ -8,11 +8,12 @@ from rulekit.errors import UnsupportedError
 from rulekit.language.printer import SYMBOLS
 from rulekit.language.program import Input
 from rulekit.language.rules import Op
-from rulekit.language.spelling import number_text, string_text, unquoted, value_text
+from rulekit.language.spelling import label_text, number_text, string_text, unquoted, value_text
 from rulekit.language.values import Kind, Label, Value, day_number
 from rulekit.passes.tables.entries import ANY, Entry
 
 MISSING, EMPTY = "(missing)", "(empty)"
+QUOTED_MISSING = f'"{MISSING}"'  # in a formula
 ANYTHING = ("", "-", "any", "otherwise")
 KEYWORDS = dict.fromkeys(ANYTHING, ANY) | {
     "present": Entry(),
@@ -75,9 +76,8 @@ def entry_text(subject: Input, entry: Entry) -> str:
             return word
     parts = [f"{SYMBOLS[op]} {_member(subject.kind, cut)}" for op, cut in entry.cuts]
     if values := entry.only or entry.excluded:
-        parts.append(
-            "not " * (not entry.only) + "; ".join(_member(subject.kind, v) for v in values)
-        )
+        listed = "; ".join(_member(subject.kind, value) for value in values)
+        parts.append(listed if entry.only else f"not {listed}")
     return " and ".join(parts) + OR_MISSING * entry.missing
 
 
@@ -106,9 +106,8 @@ def read_entry(subject: Input, text: str) -> Entry:
         text = text.lower().replace(" ", "").replace("≤", "<=").replace("≥", ">=")
         if not (found := _NUMBERS.fullmatch(text.replace("and", "|"))):
             raise ValueError(text)
-        cuts = [
-            (_OPS[found[n]], _number(subject, found[n + 1])) if found[n] else None for n in (1, 3)
-        ]
+        ends = found.group(1, 2), found.group(3, 4)
+        cuts = [(_OPS[sign], _number(subject, cut)) if sign else None for sign, cut in ends]
         values = [_number(subject, part) for part in found[6].split(";")] if found[6] else []
         is_negated = bool(found[5]) or not values
     entry = Entry(cuts[0], cuts[1], missing=missing)
@@ -137,8 +136,6 @@ def word_text(word: Label | float | None) -> str:
     """A label or a named text, as it stands in a cell of its own."""
     if word in (MISSING, EMPTY) or (isinstance(word, str) and re.search("[\0-\b\v-\x1f]", word)):
         raise UnsupportedError(f"a workbook cannot give the text {string_text(str(word))}")
-    if isinstance(word, float):
-        return number_text(word)
-    return (
-        MISSING if word is None else str(word).lower() if word is bool(word) else str(word) or EMPTY
-    )
+    if isinstance(word, str | None):
+        return MISSING if word is None else word or EMPTY
+    return number_text(word) if isinstance(word, float) else label_text(word)

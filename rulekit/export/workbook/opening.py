@@ -4,8 +4,7 @@ import io
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import openpyxl
 from openpyxl.worksheet.worksheet import Worksheet
@@ -20,10 +19,7 @@ MOST_BYTES = 300_000_000  # unpacked
 def is_ours(content: bytes) -> bool:
     """Whether it has the sheet that holds our rule file."""
     try:
-        with (
-            zipfile.ZipFile(io.BytesIO(content)) as archive,
-            archive.open("xl/workbook.xml") as part,
-        ):
+        with zipfile.ZipFile(io.BytesIO(content)).open("xl/workbook.xml") as part:
             return f'name="{layout.RECORD}"'.encode() in part.read(10_000_000)
     except Exception:  # a damaged archive can raise anything
         return False
@@ -65,7 +61,13 @@ def headings_of(page: Worksheet, first: Heading) -> tuple[int, dict[Heading, int
     """The row that has the heading `first`, and the column of each heading in it, from 1."""
     rows = list(page.iter_rows(max_row=layout.HEADINGS_ROW + 30, values_only=True))
     for at, (groups, names) in enumerate(pairwise(rows), 2):
-        headings = list(_headings(groups, names))
+        # A blank in the row of groups continues the group to its left.
+        pairs = zip(accumulate(map(text_of, groups), lambda left, own: own or left), names)
+        headings = [
+            ((group, text_of(name)), column)
+            for column, (group, name) in enumerate(pairs, 1)
+            if name is not None and group != layout.WORKINGS
+        ]
         if first in dict(headings):
             if len(dict(headings)) < len(headings):
                 raise UnsupportedError(f"sheet {page.title}: two columns have the same heading")
@@ -73,13 +75,3 @@ def headings_of(page: Worksheet, first: Heading) -> tuple[int, dict[Heading, int
     raise UnsupportedError(
         f'sheet {page.title}: there is no heading "{first[1]}" under "{first[0]}"; put it back'
     )
-
-
-def _headings(
-    groups: tuple[object, ...], names: tuple[object, ...]
-) -> Iterator[tuple[Heading, int]]:
-    group = ""
-    for column, (own, name) in enumerate(zip(groups, names), 1):
-        group = text_of(own) or group
-        if name is not None and group != layout.WORKINGS:
-            yield (group, text_of(name)), column

@@ -75,9 +75,8 @@ class WorkbookScorer:
         self.text = "\n".join(f"{v:.13g}" if isinstance(v, float | int) else str(v) for v in values)
 
     def fresh_text(self) -> str:
-        return WorkbookScorer(
-            self.program, to_workbook(self.program, ExportOptions()), self.folder
-        ).text
+        fresh = to_workbook(self.program, ExportOptions())
+        return WorkbookScorer(self.program, fresh, self.folder).text
 
     def holds(self, row: Given) -> bool:
         return all(map(_can_paste, row.values()))

@@ -16,7 +16,7 @@ from rulekit.export.workbook import layout
 from rulekit.export.workbook.cells import (
     EPOCH,
     LARGEST,
-    MISSING,
+    QUOTED_MISSING,
     can_hold,
     escapes,
     held,
@@ -45,7 +45,6 @@ from rulekit.passes.lowering import inputs_for
 from rulekit.wording import quoted
 
 OK = "ok"
-_MISSING = f'"{MISSING}"'
 _BASE = "\ud801"  # a name that no file can hold
 _FUNCTIONS = {
     "-": "(-{0})",
@@ -75,11 +74,13 @@ class Formulas:
         self.names = names[::-1]  # the answers come before their parts
         self.first_step = len(self.inputs) + 4 + len(self.classes) + len(names)
         self.steps: list[tuple[str, str]] = []
+        self.is_empty = f"COUNTA($A@:${xl_col_to_name(len(self.inputs))}@)=0"
         self.is_readable = self._check_row()
         self.values: dict[str, list[str]] = {}  # the cell of a number, or one for each class
         self.tested: dict[str, str] = {}  # an input as tests see it: without its default
         self.matches: dict[str | None, str] = {}
         self.faults: list[str] = []
+        self.voters = {block.name for block in program.blocks if block.yields is Yields.LABEL}
         self.parts = cache(self._parts)
         for n, item in enumerate(self.inputs, 1):
             self._read(item, f"${xl_col_to_name(n)}@")
@@ -118,7 +119,7 @@ class Formulas:
         return f"${xl_col_to_name(self.first_step + len(self.steps) - 1)}@"
 
     def number(self, title: str, formula: str) -> str:
-        return self.cell(title, f"IFERROR({formula},{_MISSING})")
+        return self.cell(title, f"IFERROR({formula},{QUOTED_MISSING})")
 
     def _status(self) -> str:
         """An edit may leave a row in no band of a table, or in two."""
@@ -127,11 +128,7 @@ class Formulas:
 
     def _joined(self, texts: list[str]) -> str:
         parts = ("&".join(texts[n : n + 40]) for n in range(0, len(texts), 40))
-        return "&".join(self._column("faults", f'IF({self._is_empty},"",{p})') for p in parts)
-
-    @property
-    def _is_empty(self) -> str:
-        return f"COUNTA($A@:${xl_col_to_name(len(self.inputs))}@)=0"
+        return "&".join(self._column("faults", f'IF({self.is_empty},"",{p})') for p in parts)
 
     def _check_row(self) -> str:
         """Nothing is scored from a table that cannot be read, or a cell of the wrong type."""
@@ -146,7 +143,7 @@ class Formulas:
             }.get(item.kind, f'IF(ISNUMBER({cell}),ABS({cell})<={LARGEST:G},{cell}="")')
             faults.append(f'IF(IFERROR({fits},FALSE),"","Column {letter} needs {kind}. ")')
         told = self._joined(faults)
-        return self._column("readable", f'IF({self._is_empty},"",IF({told}="","{OK}",{told}))')
+        return self._column("readable", f'IF({self.is_empty},"",IF({told}="","{OK}",{told}))')
 
     def _read(self, item: Input, cell: str) -> None:
         name, value = item.name, f"INT({cell})-{EPOCH}" if item.kind is Kind.DATE else f"{cell}+0"
@@ -159,10 +156,9 @@ class Formulas:
         gaps = [f'{cell}&""=""', *self._equals(item, value, item.missing)]
         is_missing = f"IF({gaps[0]},TRUE,OR({','.join(gaps[1:])}))" if gaps[1:] else gaps[0]
         self.tested[name] = self.cell(f"{name} is missing", f"1*({is_missing})")
-        if item.kind is Kind.TEXT:
-            self.values[name] = [value]
-            return
-        self.values[name] = [self.cell(name, f"IF({self.tested[name]}=1,0,{value})")]
+        if item.kind is not Kind.TEXT:
+            value = self.cell(name, f"IF({self.tested[name]}=1,0,{value})")
+        self.values[name] = [value]
 
     def _check_spaces(self, item: Input) -> None:
         if "  " in self._constants(item) + "|".join(map(str, item.missing)):
@@ -172,14 +168,8 @@ class Formulas:
             )
 
     def _constants(self, item: Input) -> str:
-        tables = (region.table for region in self.workings.regions.values())
-        entries = (
-            entry
-            for table in tables
-            for row in table.rows
-            for column, entry in zip(table.columns, row.entries)
-            if column.name == item.name
-        )
+        asked = (pair for region in self.workings.regions.values() for pair in region.table.asked)
+        entries = (entry for column, entry in asked if column.name == item.name)
         return "|".join(str(value) for entry in entries for value in entry.constants)
 
     def _equals(self, item: Input, value: str, constants: Iterable[float | str]) -> list[str]:
@@ -194,9 +184,8 @@ class Formulas:
     def _parts(self, subject: Input) -> tuple[str, str, str]:
         """The cells that say if a subject is missing, what it is, and if that is a special code."""
         name, (value,) = subject.name, self.values[subject.name]
-        gap = self.tested.get(name) or self.cell(
-            f"{name} is missing", f"1*EXACT({value},{_MISSING})"
-        )
+        is_missing = f"1*EXACT({value},{QUOTED_MISSING})"
+        gap = self.tested.get(name) or self.cell(f"{name} is missing", is_missing)
         if subject.kind is Kind.TEXT:
             listed = replaced(value, escapes(self._constants(subject)))
             return gap, self.cell(f"{name} as listed", f'";"&{listed}&";"'), ""
@@ -233,7 +222,7 @@ class Formulas:
             present = f"(1*{listed}={region.name(f'only{n}')}){within}"
             factors.append(f"({gap}*{region.name(f'gap{n}')}+(1-{gap})*{present})")
         ranks, table = "*".join(factors), region.table
-        best = self.cell(f"rank in {table.name or region.sheet.name}", f"SUMPRODUCT(MAX({ranks}))")
+        best = self.cell(f"rank in {region.title}", f"SUMPRODUCT(MAX({ranks}))")
         where = self.workings.text(table.columns[0].name if table.is_bands else region.sheet.name)
         if table.yields:
             self.faults.append(f'IF({best}=0,"No row of "&{where}&" holds. ","")')
@@ -241,7 +230,7 @@ class Formulas:
             n_bands = self.cell(f"bands of {table.name}", f"SUMPRODUCT(1*({ranks}>{region.size}))")
             self.faults.append(f'IF(N({n_bands})>1,"Bands of "&{where}&" overlap. ","")')
         position = f"IF({best}=0,0,MATCH({best},{factors[0]},0))"
-        return self.cell(f"row in {table.name or region.sheet.name}", position)
+        return self.cell(f"row in {region.title}", position)
 
     def _gives(self, name: str | None, key: str) -> str:
         region = self.workings.regions[name, False]
@@ -269,9 +258,9 @@ class Formulas:
                 return operators[0] in "+-" and all(map(self._is_whole, operands))
             case Name(name) if isinstance(step := self.program.named.get(name), Block):
                 return not (step.values % 1).any()
-        return expression == Name(_BASE) or (
-            isinstance(expression, Number) and not expression.value % 1
-        )
+            case Number(value):
+                return not value % 1
+        return expression == Name(_BASE)
 
     def _certain(self, label: str) -> list[str]:
         return [f"(1*({label}={c}))" for c in range(1, len(self.classes) + 1)]
@@ -308,14 +297,10 @@ class Formulas:
         certain = self._certain(label)
         shares = [self.number("share", share) for share in shares or certain]
         is_known = f"COUNT({','.join([*doubts, *shares])})={len(doubts) + len(shares)}"
-        shares = [
-            self.cell("probability", f"IF({is_known},{s},{c})") for s, c in zip(shares, certain)
-        ]
-        return (
-            self.cell("label", f"CHOOSE({label},{','.join(map(self._label, self.classes))})"),
-            shares,
-            rule,
-        )
+        pairs = zip(shares, certain)
+        shares = [self.cell("probability", f"IF({is_known},{s},{c})") for s, c in pairs]
+        labels = ",".join(map(self._label, self.classes))
+        return self.cell("label", f"CHOOSE({label},{labels})"), shares, rule
 
     def _label(self, label: Label) -> str:
         if isinstance(label, int) and abs(label) >= 1e15:
@@ -325,10 +310,12 @@ class Formulas:
     def _highest(self, scores: list[str]) -> str:
         """The position of the highest score, from 1, and the first on a tie."""
         cells = [self.number("score", score) for score in scores]
-        best = self.number("highest", f"MAX({','.join(f'{cell}+0' for cell in cells)})")
-        ranks = ",".join(map(str, range(len(cells), 0, -1)))
+        best, ranks = self._maximum(cells), ",".join(map(str, range(len(cells), 0, -1)))
         found = f"SUMPRODUCT(MAX((({cells[0]}:{cells[-1]}-{best})=0)*{{{ranks}}}))"
         return f"IF(ISTEXT({best}),NA(),{len(cells) + 1}-{found})"
+
+    def _maximum(self, cells: list[str]) -> str:
+        return self.number("highest", f"MAX({','.join(f'{cell}+0' for cell in cells)})")
 
     def expression(self, expression: Expression, is_exact: bool = True) -> list[str]:
         """A formula that needs no brackets, or one for each class."""
@@ -342,12 +329,9 @@ class Formulas:
             case Pick(operand, label):
                 return [self.expression(operand, is_exact)[label]]
             case Chain(operators, operands):
-                return [
-                    self._chain(operators, row, is_exact) for row in self._each(operands, is_exact)
-                ]
-            case Call("vote", (Name(name),)) if (
-                getattr(self.program.named[name], "yields", None) is Yields.LABEL
-            ):
+                rows = self._each(operands, is_exact)
+                return [self._chain(operators, row, is_exact) for row in rows]
+            case Call("vote", (Name(name),)) if name in self.voters:
                 return self._certain(self._gives(name, "gives0"))
             case Call("vote", (operand,)):
                 best = self.number("vote", self._highest(self.expression(operand)))
@@ -355,7 +339,7 @@ class Formulas:
             case Call("total" | "share" | "softmax" as function, (operand,)):
                 parts = [self.number("score", part) for part in self.expression(operand)]
                 if function == "softmax":
-                    best = self.number("highest", f"MAX({','.join(f'{p}+0' for p in parts)})")
+                    best = self._maximum(parts)
                     powers = (_FUNCTIONS["exp"].format(f"({part}-{best})") for part in parts)
                     parts = [self.number("power", power) for power in powers]
                 total = self.number("total", self._chain("+" * (len(parts) - 1), parts, True))
@@ -376,9 +360,7 @@ class Formulas:
         if is_array:
             terms = [self.number("term", t) if "(" in t.lstrip("(") else t for t in terms]
         text = terms[0] + "".join(map("".join, zip(operators, terms[1:])))
-        if not is_array:
-            return f"({text})"
-        return f"SUMPRODUCT({{1}}*{text})"
+        return f"SUMPRODUCT({{1}}*{text})" if is_array else f"({text})"
 
 
 def smoothed(block: Block, counts: list[str]) -> list[str]:

@@ -1,5 +1,7 @@
 """What a workbook says in words: its titles, and all about the model that is in no table."""
 
+from itertools import chain
+
 from rulekit.export.fingerprint import fingerprint
 from rulekit.export.workbook import layout
 from rulekit.export.workbook.layout import Sheet
@@ -46,7 +48,8 @@ def summary_of(program: Program, sheets: list[Sheet]) -> dict[str, list[tuple[st
     if warning := long_cuts(sheets):
         model.append(("Precision", warning))
     sums = [(let.name, f"= {expression_text(output, let.expression)}") for let in lets]
-    if (total := layout.total_of(program)) and sheets and sheets[0].is_card:
+    card = sheets[0].tables if sheets and sheets[0].is_card else []
+    if card and (total := layout.total_of(program)):
         terms = layout.with_base(total, Name(layout.BASE_POINTS)).expression
         sums[lets.index(total)] = (total.name, f"= {expression_text(output, terms)}")
     if isinstance(program.result, Predict):
@@ -54,20 +57,17 @@ def summary_of(program: Program, sheets: list[Sheet]) -> dict[str, list[tuple[st
     elif program.score:
         sums.append(("Probability", f"given by {program.score}"))
     used = (item for item in program.inputs if item.name in program.needed_with_values)
+    on_card = {layout.reason_of(program, table).name for table in card}
+    reasons = (reason for reason in program.reasons if reason.name not in on_card)
     sections = {
         "Model": model,
         "Sheets": [*map(_contents, sheets), (layout.SCORE, "scores the rows that you paste")],
         "Inputs": [(item.name, _described(item)) for item in used],
         "Calculations": sums,
         "Claims": [(str(n), claim_text(program, c)) for n, c in enumerate(program.claims, 1)],
-        "Reasons": [
-            (r.name, ": ".join(filter(None, (r.code, r.wording)))) for r in program.reasons
-        ],
+        "Reasons": [(r.name, ": ".join(filter(None, (r.code, r.wording)))) for r in reasons],
         "Reading a table": _READING,
     }
-    if sheets and sheets[0].is_card:
-        shown = {layout.reason_of(program, table).name for table in sheets[0].tables}
-        sections["Reasons"] = [line for line in sections["Reasons"] if line[0] not in shown]
     return {title: lines for title, lines in sections.items() if lines}
 
 
@@ -89,9 +89,7 @@ def long_cuts(sheets: list[Sheet]) -> str | None:
     """A warning, if a table names a number that Excel would round."""
     found = dict.fromkeys(
         f"{column.name} at {number_text(value)}"
-        for table in (table for sheet in sheets for table in sheet.tables)
-        for row in table.rows
-        for column, entry in zip(table.columns, row.entries)
+        for column, entry in chain(*(table.asked for sheet in sheets for table in sheet.tables))
         for value in entry.constants
         if isinstance(value, float) and float(f"{value:.15g}") != value
     )
@@ -120,6 +118,5 @@ def _described(item: Input) -> str:
     parts += [f"no cut holds on the special codes {values(item.special)}"] * bool(item.special)
     parts += [f"read as missing: {values(item.missing)}"] * bool(item.missing)
     parts += ["spaces around it are ignored"] * item.trim
-    return "; ".join(
-        parts + ([] if item.default is None else [f"default {values((item.default,))}"])
-    )
+    parts += [] if item.default is None else [f"default {values((item.default,))}"]
+    return "; ".join(parts)

@@ -15,8 +15,8 @@ from rulekit.export.workbook.cells import (
     EMPTY,
     EPOCH,
     KEYWORDS,
-    MISSING,
     OR_MISSING,
+    QUOTED_MISSING,
     word_text,
 )
 from rulekit.export.workbook.layout import HEADINGS_ROW, WORKINGS, Heading, Sheet
@@ -35,14 +35,13 @@ class Workings:
         self.program = program
         self.texts: dict[str, str] = {}  # those that no formula could quote, with their cells
         self.regions: dict[tuple[str | None, bool], Region] = {}
-        checks, top = [], HEADINGS_ROW
+        top = HEADINGS_ROW
         for sheet in sheets:
-            regions = []
             for table in sheet.tables:
-                regions.append(Region(self, sheet, table, top + 2))
-                self.regions[table.key], top = regions[-1], regions[-1].last + 2
-            checks.append(_check(sheet, regions))
-        self.checks = checks  # for each sheet: what is wrong with it, or ""
+                self.regions[table.key] = region = Region(self, sheet, table, top + 2)
+                top = region.last + 2
+        # For each sheet: what is wrong with it, or "".
+        self.checks = [_check(s, [self.regions[t.key] for t in s.tables]) for s in sheets]
 
     def text(self, text: str) -> str:
         """A user's text as a formula may use it."""
@@ -78,6 +77,7 @@ class Region:
 
     def __init__(self, workings: Workings, sheet: Sheet, table: DecisionTable, first: int) -> None:
         self.sheet, self.table, self.first = sheet, table, first
+        self.title = table.name or sheet.name
         self.size = len(table.rows) + SPARE_ROWS
         self.last = first + self.size - 1
         self.columns: dict[str, str] = {}
@@ -104,10 +104,8 @@ class Region:
             blanks.append(self.add(f"any{n}", f"1*{_is_one_of(text, ANYTHING)}"))
             numbers += self._entry(n, subject, text, blanks[-1])
         is_otherwise = f"MIN({','.join(blanks)})=1" if blanks else "TRUE"
-        self.add(
-            "rank",
-            f"{used}*({self.size + 1}-{position})+IF({used}=1,IF({is_otherwise},0,{self.size}),0)",
-        )
+        ahead = f"IF({used}=1,IF({is_otherwise},0,{self.size}),0)"
+        self.add("rank", f"{used}*({self.size + 1}-{position})+{ahead}")
         for n, heading in enumerate(outcomes):
             numbers += self._outcome(workings, f"gives{n}", self.source(heading), used)
         for n, heading in enumerate(sheet.under(layout.COUNTS)):
@@ -147,7 +145,8 @@ class Region:
         if self.table.yields in (Yields.TEXT, None):
             self.add(key, f'IF(EXACT({cell},"{EMPTY}"),"",{cell}&"")')
             return []
-        return [f"N({self.add(key, f'IF({used}=0,0,IF({cell}={_MISSING},{_MISSING},{cell}+0))')})"]
+        number = f"IF({cell}={QUOTED_MISSING},{QUOTED_MISSING},{cell}+0)"
+        return [f"N({self.add(key, f'IF({used}=0,0,{number})')})"]
 
     def _entry(self, n: int, subject: Input, text: str, is_any: str) -> list[str]:
         """Columns for one entry. Those that it returns have an error if the cell is unreadable."""
@@ -164,18 +163,15 @@ class Region:
             self.add(f"values{n}", f'IF({body}="","",";"&{values}&";")')
             has_bare_comma = f'AND(ISNUMBER(FIND(",",{body})),ISERROR(FIND("""",{body})))'
             return [self.add(f"commas{n}", f"IF({has_bare_comma},NA(),0)")]
-        rest, read = (
-            self.add(f"body{n}", replaced(f"LOWER({body})", _IN_NUMBERS)),
-            _READERS[subject.kind],
-        )
-        numbers = []
+        rest = body = self.add(f"body{n}", replaced(f"LOWER({body})", _IN_NUMBERS))
+        read, numbers = _READERS[subject.kind], []
         for key, sign, none in (("low", ">", f"-{_NO_CUT}"), ("high", "<", _NO_CUT)):
             has, end = f'LEFT({rest},1)="{sign}"', f'FIND("|",{rest}&"|")'
             shut = self.add(f"{key}_in{n}", f'1*(LEFT({rest},2)="{sign}=")')
             cut = read(f"MID({rest},2+{shut},{end}-2-{shut})")
             numbers.append(self.add(f"{key}{n}", f"IF({has},{cut},{none})") + "*0")
             rest = self.add(f"after_{key}{n}", f"IF({has},MID({rest},{end}+1,{_REST}),{rest})")
-        self.add(f"cut{n}", f"1*(LEN({rest})<LEN(${self.letter(f'body{n}')}@))")
+        self.add(f"cut{n}", f"1*(LEN({rest})<LEN({body}))")
         self.add(f"only{n}", f'1*OR({has_none},AND({rest}<>"",LEFT({rest},3)<>"not"))')
         entries = (row.entries[n - 1] for row in self.table.rows)
         self.n_values[n] = max(len(e.only or e.excluded) for e in entries) + SPARE_VALUES
@@ -183,11 +179,11 @@ class Region:
         for k in range(1, self.n_values[n] + 1):
             after = f'MID({rests[-1]},FIND(";",{rests[-1]}&";")+1,{_REST})'
             rests.append(self.add(f"list{n}_{k}", after))
+        values = []
         for k, rest in enumerate(rests[:-1], 1):
             value = read(f'LEFT({rest},FIND(";",{rest}&";")-1)')
-            self.add(f"value{n}_{k}", f'IF({rest}="",{_NO_CUT},{value})')
-        values = f"${self.letter(f'value{n}_1')}@:${self.letter(f'value{n}_{len(rests) - 1}')}@"
-        whole = f'IF({rests[-1]}="",{"+".join(numbers)}+0*MAX({values}),NA())'
+            values.append(self.add(f"value{n}_{k}", f'IF({rest}="",{_NO_CUT},{value})'))
+        whole = f'IF({rests[-1]}="",{"+".join(numbers)}+0*MAX({values[0]}:{values[-1]}),NA())'
         return [self.add(f"read{n}", whole)]
 
 
@@ -206,7 +202,6 @@ def _is_one_of(text: str, words: Iterable[str]) -> str:
     return "OR(" + ",".join(f'LOWER({text})="{word}"' for word in words) + ")"
 
 
-_MISSING = f'"{MISSING}"'
 _IN_LISTS = [("; ", ";"), (" ;", ";"), ('"', "")]
 _IN_NUMBERS = [(" ", ""), ("≤", "<="), ("≥", ">="), ("and", "|"), ("inf", "3e307")]
 # None of these depends on the user's locale.

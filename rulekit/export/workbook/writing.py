@@ -5,6 +5,7 @@ import io
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
+from itertools import pairwise
 
 import xlsxwriter
 from xlsxwriter.format import Format
@@ -89,28 +90,26 @@ class _Writer:
         parts = {key: value for name in names.split() for key, value in _STYLES[name].items()}
         return self.book.add_format({"valign": "vcenter"} | parts)
 
-    def put(self, page: Worksheet, row: int, column: int, value: object, style: str = "") -> None:
-        """`row` is from 1, as formulas have it."""
-        place = (row - 1, column)
+    def put(self, row: int, column: int, value: object, style: str = "") -> None:
+        """Write to the present sheet. `row` is from 1, as formulas have it."""
+        page, place, look = self.page, (row - 1, column), self.style(style)
         if isinstance(value, Formula):
             text = value.replace("@", str(row))
             _check(len(text), _MOST_FORMULA, "characters in a formula")
-            page.write_formula(*place, f"={text}", self.style(style), value.value)
+            page.write_formula(*place, f"={text}", look, value.value)
         elif isinstance(value, str) and value:
             _check(len(value), _MOST_TEXT, "characters in a cell")
             if value.startswith("<r>"):  # xlsxwriter would take it for markup of its own
-                page.write_rich_string(
-                    *place, value[:1], self.style(""), value[1:], self.style(style)
-                )
+                page.write_rich_string(*place, value[:1], self.style(""), value[1:], look)
             else:
-                page.write_string(*place, value, self.style(style))
+                page.write_string(*place, value, look)
         elif isinstance(value, int | float):
-            page.write_number(*place, Digits(held(Kind.NUMBER, value)), self.style(style))
+            page.write_number(*place, Digits(held(Kind.NUMBER, value)), look)
         else:
-            page.write_blank(*place, None, self.style(style))
+            page.write_blank(*place, None, look)
 
-    def page(self, name: str, title: str, subtitle: str) -> Worksheet:
-        page = self.book.add_worksheet(name)
+    def new_page(self, name: str, title: str, subtitle: str) -> Worksheet:
+        page = self.page = self.book.add_worksheet(name)
         page.hide_gridlines(2)
         page.set_landscape()
         page.set_paper(9)
@@ -119,63 +118,59 @@ class _Writer:
         page.set_footer(f"&L&A&CExported from rules {fingerprint(self.program)}&RPage &P of &N")
         page.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
         page.set_row(0, 26)
-        self.put(page, 1, 0, title, "title")
-        self.put(page, 2, 0, subtitle, "grey")
+        self.put(1, 0, title, "title")
+        self.put(2, 0, subtitle, "grey")
         return page
 
-    def headings(self, page: Worksheet, headings: Sequence[Heading], frozen: int) -> None:
+    def headings(self, headings: Sequence[Heading]) -> None:
         """Each column has its group's name, so that any can be deleted. Only the first shows it."""
         _check(len(headings), _MOST_COLUMNS, "columns")
-        for n, (group, name) in enumerate(headings):
-            is_first = not n or headings[n - 1][0] != group
-            self.put(
-                page, HEADINGS_ROW - 1, n, group, f"group {'start left' if is_first else 'hidden'}"
-            )
+        page = self.page
+        for n, ((group, name), is_first) in enumerate(zip(headings, _group_starts(headings))):
+            self.put(HEADINGS_ROW - 1, n, group, "group start left" if is_first else "group hidden")
             side = "right" if group in _NUMBER_GROUPS or (group, name) == layout.POINTS else "wrap"
-            self.put(page, HEADINGS_ROW, n, name, f"heading {'start' * is_first} {side}")
+            self.put(HEADINGS_ROW, n, name, f"heading {'start' * is_first} {side}")
         page.set_row(HEADINGS_ROW - 2, 19)
         page.set_row(HEADINGS_ROW - 1, 19)
-        page.freeze_panes(HEADINGS_ROW, frozen)
+        page.freeze_panes(HEADINGS_ROW, 1)
         page.repeat_rows(HEADINGS_ROW - 2, HEADINGS_ROW - 1)
 
     def summary(self, sheets: list[Sheet]) -> None:
         told = "Edits to this sheet change nothing. The tables on the next sheets are the model."
-        page, at = self.page(layout.SUMMARY, f"Rules for {self.program.output.name}", told), 4
+        page, at = self.new_page(layout.SUMMARY, f"Rules for {self.program.output.name}", told), 4
         page.set_portrait()
         page.set_column(0, 0, 22)
         page.set_column(1, 1, 90)
         for title, lines in summary_of(self.program, sheets).items():
-            self.put(page, at, 0, title, "group wrap")
-            self.put(page, at, 1, None, "group")
+            self.put(at, 0, title, "group wrap")
+            self.put(at, 1, None, "group")
             for name, text in lines:
                 at += 1
-                self.put(page, at, 0, name, "row bold wrap")
-                self.put(page, at, 1, text[:2_000], "row wrap")
+                self.put(at, 0, name, "row bold wrap")
+                self.put(at, 1, text[:2_000], "row wrap")
                 _fit(page, at, [(name, 18), (text[:2_000], 84)])
             at += 2
         page.protect()
 
     def tables(self, sheet: Sheet) -> None:
-        page = self.page(sheet.name, *titles_of(self.program, sheet))
+        page = self.new_page(sheet.name, *titles_of(self.program, sheet))
         if sheet.is_card:
             page.set_portrait()
-        self.headings(page, sheet.headings, 1)
-        rows, widths = list(self._rows(sheet)), []
+        self.headings(sheet.headings)
+        rows, widths, starts = list(self._rows(sheet)), [], _group_starts(sheet.headings)
         most = _WIDEST if len(sheet.under(layout.IF)) < 6 else _WIDEST // 3
         for n, heading in enumerate(sheet.headings):
             texts = [text for cells, _, _ in rows if type(text := cells.get(heading)) is str]
-            group = heading[0] if heading == sheet.under(heading[0])[0] else ""
-            widths.append(
-                max(len(heading[1]), len(group), min(max(map(len, texts), default=5), most))
-            )
+            longest = min(max(map(len, texts), default=5), most)
+            widths.append(max(len(heading[1]), len(heading[0]) * starts[n], longest))
             page.set_column(n, n, min(widths[-1], _WIDEST) * 1.1 + 3)
         for at, (cells, is_first, is_last) in enumerate(rows, HEADINGS_ROW + 1):
             for n, heading in enumerate(sheet.headings):
-                value, starts = cells.get(heading), not n or sheet.headings[n - 1][0] != heading[0]
-                style = f"{'end' if is_last else 'row'} {'start' * starts} {_look(heading, value)}"
+                value, edge = cells.get(heading), "end" if is_last else "row"
+                style = f"{edge} {'start' * starts[n]} {_look(heading, value)}"
                 if heading == layout.INPUT:
                     style += " bold" if is_first else " grey"
-                self.put(page, at, n, value, style)
+                self.put(at, n, value, style)
             _fit(page, at, zip(map(cells.get, sheet.headings), widths))
 
     def _rows(self, sheet: Sheet) -> Iterator[tuple[dict[Heading, object], bool, bool]]:
@@ -230,56 +225,46 @@ class _Writer:
             "Paste values into the yellow cells. A blank is missing. "
             f"For more than {SCORED_ROWS} rows, copy the last row down."
         )
-        page = self.page(layout.SCORE, "Score rows", told)
+        page = self.new_page(layout.SCORE, "Score rows", told)
         kinds = {Kind.TEXT: "text", Kind.DATE: "date"}
+        looks = {layout.SHARES: "share right", layout.VALUES: "right"}
         columns: list[tuple[Heading, object, str]] = [(layout.ID, None, "pasted")]
         for item in formulas.inputs:
             columns.append(((layout.PASTED, item.name), None, f"pasted {kinds.get(item.kind, '')}"))
         for heading, formula in formulas.shown.items():
-            look = (
-                "share"
-                if heading[0] == layout.SHARES
-                else "outcome" * (heading == layout.PREDICTION)
-            )
-            columns.append(
-                (heading, Formula(formula), look + " right" * (heading[0] in _NUMBER_GROUPS))
-            )
+            look = "outcome" if heading == layout.PREDICTION else looks.get(heading[0], "")
+            columns.append((heading, Formula(formula), look))
         n_shown = len(columns)
         columns += [(("Workings", name), Formula(text), "grey") for name, text in formulas.steps]
-        self.headings(page, [heading for heading, _, _ in columns], 1)
-        for n, (heading, value, look) in enumerate(columns):
-            width = (
-                min(
-                    max(len(heading[1]), len(heading[0]) * (columns[n - 1][0][0] != heading[0]), 6),
-                    24,
-                )
-                + 4
-            )
+        self.headings(headings := [heading for heading, _, _ in columns])
+        for n, is_first in enumerate(_group_starts(headings)):
+            (group, name), value, look = columns[n]
+            width = min(max(len(name), len(group) * is_first, 6), 24) + 4
             page.set_column(n, n, width, None, {"level": 1, "hidden": True} if n >= n_shown else {})
             for at in range(HEADINGS_ROW + 1, HEADINGS_ROW + SCORED_ROWS + 1):
-                self.put(page, at, n, value, f"row start left {look}")
+                self.put(at, n, value, f"row start left {look}")
         page.print_area(0, 0, HEADINGS_ROW + 24, n_shown - 1)
 
     def workings(self, workings: Workings) -> None:
         told = "These formulas read the tables for the scoring sheet. Leave them as they are."
-        page = self.page(layout.WORKINGS, "Workings", told)
+        page = self.new_page(layout.WORKINGS, "Workings", told)
         page.set_column(0, 1, 14)
         for n, name in enumerate(("Texts", "Faults")):
-            self.put(page, HEADINGS_ROW, n, name, "heading")
+            self.put(HEADINGS_ROW, n, name, "heading")
         for n, values in enumerate((workings.texts, map(Formula, workings.checks))):
             for at, value in enumerate(values, HEADINGS_ROW + 1):
-                self.put(page, at, n, value)
+                self.put(at, n, value)
         checks = [f"$B${HEADINGS_ROW + n}" for n in range(1, len(workings.checks) + 1)]
-        self.put(page, 3, 0, "All faults", "bold")
-        self.put(page, 3, 1, Formula("&".join(checks) or '""'))
+        self.put(3, 0, "All faults", "bold")
+        self.put(3, 1, Formula("&".join(checks) or '""'))
         for region in workings.regions.values():
             _check(len(region.columns) + 2, _MOST_COLUMNS, "columns")
-            title = f"{region.prefix[:-1]}: {region.table.name or region.sheet.name}"
-            self.put(page, region.first - 2, 2, title, "bold")
+            title = f"{region.prefix[:-1]}: {region.title}"
+            self.put(region.first - 2, 2, title, "bold")
             for n, (key, formula) in enumerate(region.columns.items(), 2):
-                self.put(page, region.first - 1, n, key, "heading")
+                self.put(region.first - 1, n, key, "heading")
                 for at in range(region.first, region.last + 1):
-                    self.put(page, at, n, Formula(formula), "grey")
+                    self.put(at, n, Formula(formula), "grey")
             for name, cells in region.names.items():
                 self.book.define_name(name, cells)
         page.print_area(0, 0, HEADINGS_ROW + len(checks), 7)
@@ -287,14 +272,18 @@ class _Writer:
 
     def record(self) -> None:
         """Each line stands between bars, which keep its spaces, in as many cells as it needs."""
-        page = self.book.add_worksheet(layout.RECORD)
-        self.put(page, 1, 0, layout.MARK)
-        self.put(page, 1, 1, fingerprint(self.program))
+        page = self.page = self.book.add_worksheet(layout.RECORD)
+        self.put(1, 0, layout.MARK)
+        self.put(1, 1, fingerprint(self.program))
         for at, line in enumerate(to_text(self.program).split("\n"), 2):
             for n, start in enumerate(range(0, len(line) + 1, _MOST_TEXT // 4)):
-                self.put(page, at, n, f"|{line[start : start + _MOST_TEXT // 4]}|")
+                self.put(at, n, f"|{line[start : start + _MOST_TEXT // 4]}|")
         page.protect()
         page.hide()
+
+
+def _group_starts(headings: Sequence[Heading]) -> list[bool]:
+    return [True, *(left[0] != own[0] for left, own in pairwise(headings))]
 
 
 def _fit(page: Worksheet, row: int, cells: Iterable[tuple[object, int]]) -> None:
@@ -308,11 +297,9 @@ def _look(heading: Heading, value: object) -> str:
         return "outcome right" if isinstance(value, float) else "outcome text wrap"
     if heading in (layout.RATE, layout.RISK):
         return "share right"
-    return (
-        f"count right {'grey' * (heading[0] == layout.COUNTS)}"
-        if heading[0] in _NUMBER_GROUPS
-        else "text wrap"
-    )
+    if heading[0] in _NUMBER_GROUPS:
+        return "count right grey" if heading[0] == layout.COUNTS else "count right"
+    return "text wrap"
 
 
 def _check(size: int, most: int, what: str) -> None:

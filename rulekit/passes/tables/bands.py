@@ -4,16 +4,17 @@ A row that asks nothing takes the values that no band does.
 """
 
 from dataclasses import replace
-from itertools import pairwise
+from functools import reduce
+from itertools import combinations
+from operator import or_
 
 from rulekit.errors import UnsupportedError
 from rulekit.language.program import Input
 from rulekit.language.rules import Op
 from rulekit.language.spelling import name_text, value_text
-from rulekit.language.values import Kind, Value
-from rulekit.passes.blocks import OPPOSITE
-from rulekit.passes.probe_values import beside, unseen
-from rulekit.passes.tables.entries import ANY, Entry
+from rulekit.passes.regions.axes import GAP, Axis, NominalAxis, OrderedAxis
+from rulekit.passes.regions.bits import without
+from rulekit.passes.tables.entries import ANY, Entry, entry_of
 from rulekit.passes.tables.form import DecisionTable, Row
 
 
@@ -21,33 +22,21 @@ def as_bands(table: DecisionTable) -> DecisionTable:
     """The same rows, each with both its ends; or the table as it is, if bands cannot say it."""
     if len(table.columns) != 1:
         return table
-    (subject,), entries = table.columns, [row.entries[0] for row in table.rows]
-    bands = []
-    for n, entry in enumerate(entries):
-        above = entries[:n]
-        taken = [value for other in above for value in other.only or ()]
-        band = entry._replace(missing=entry.missing and not any(e.missing for e in above))
-        if entry.only is not None:
-            free = (v for v in entry.only if not any(e.holds(subject, v) for e in above))
-            band = band._replace(only=tuple(free))
+    (axis, asked), bands = _cells(table), []
+    free = axis.possible
+    for row, cells in zip(table.rows, asked):
+        own, free = cells & free, without(free, cells)
+        if (listed := row.entries[0].only) is not None or not own:
+            values = tuple(value for value in listed or () if axis.cell_of(value) & own)
+            band, is_exact = Entry(only=values, missing=bool(own & GAP)), True
         else:
-            highs = [other.high for other in above if other.high]
-            if highs and not band.low:
-                band = band._replace(low=(OPPOSITE[highs[-1][0]], highs[-1][1]))
-            lows = [other.low for other in above if other.low and not other.high]
-            if lows and not band.high:
-                band = band._replace(high=(OPPOSITE[lows[-1][0]], lows[-1][1]))
-            holes = (value for value in taken if band.holds(subject, value))
-            band = band._replace(excluded=tuple(dict.fromkeys((*band.excluded, *holes))))
-        bands.append(band)
-    values = _probes(table)
-    firsts = [[next(n for n, e in enumerate(entries) if e.holds(subject, v))] for v in values]
-    for last in [bands[-1], ANY] if bands[-1].cuts else [ANY]:
-        rows = (row._replace(entries=(b,)) for row, b in zip(table.rows, [*bands[:-1], last]))
-        banded = replace(table, rows=tuple(rows), is_bands=True)
-        if ANY not in bands[:-1] and firsts == [_bands_with(banded, value) for value in values]:
-            return banded
-    return table
+            band, is_exact = entry_of(axis.subject, axis.tests(own)), axis.written(own) == own
+        if len(bands) + 1 == len(asked):
+            band = band if is_exact and band.cuts else ANY
+        elif not is_exact or band == ANY:
+            return table
+        bands.append(row._replace(entries=(band,)))
+    return replace(table, rows=tuple(bands), is_bands=True)
 
 
 def as_list(table: DecisionTable) -> DecisionTable:
@@ -55,21 +44,25 @@ def as_list(table: DecisionTable) -> DecisionTable:
 
     A gap or an overlap is refused, with the rows' places and an example.
     """
-    (subject,) = table.columns
-    for value in _probes(table):
-        found = [table.rows[n].place for n in _bands_with(table, value)]
-        example = "is missing" if value is None else f"= {value_text(subject.kind, value)}"
-        example = f"a row where {name_text(subject.name)} {example}"
-        if found[1:]:
+    (axis, asked), (subject,) = _cells(table), table.columns
+
+    def example(cells: int) -> str:
+        value = axis.example(cells)
+        told = "is missing" if value is None else f"= {value_text(subject.kind, value)}"
+        return f"a row where {name_text(subject.name)} {told}"
+
+    for (first, its), (second, cells) in combinations(zip(table.rows, asked), 2):
+        if its & cells and first.is_otherwise == second.is_otherwise:
             raise UnsupportedError(
-                f"{found[1]}: this band overlaps that of {found[0]}: {example} is in both; "
-                "change one of them"
+                f"{second.place}: this band overlaps that of {first.place}: "
+                f"{example(its & cells)} is in both; change one of them"
             )
-        if not found:
-            raise UnsupportedError(
-                f"{_nearest(table, value).place}: the bands leave a gap: {example} is in none; "
-                "widen a band, or add one"
-            )
+    if gap := without(axis.possible, reduce(or_, asked)):
+        beside = (row for row, cells in zip(table.rows, asked) if cells & (gap << 1 | gap >> 1))
+        raise UnsupportedError(
+            f"{next(beside, table.rows[0]).place}: the bands leave a gap: {example(gap)} is in "
+            "none; widen a band, or add one"
+        )
     rows = sorted(table.rows, key=_position)
     if not rows[-1].is_otherwise:
         # Nothing else is left for the last, so none needs its lower end or its holes.
@@ -95,33 +88,11 @@ def _from_below(row: Row, subject: Input, are_gaps_taken: bool) -> Row:
     return row._replace(entries=(entry,))
 
 
-def _bands_with(table: DecisionTable, value: Value | None) -> list[int]:
-    rows = list(enumerate(table.rows))
-    found = [n for n, row in rows if row.entries[0].holds(table.columns[0], value)]
-    return [n for n in found if not table.rows[n].is_otherwise] or found
-
-
-def _nearest(table: DecisionTable, value: Value | None) -> Row:
-    def distance(row: Row) -> float:
-        cuts = row.entries[0].cuts if isinstance(value, float) else []
-        return min((abs(cut - float(value or 0)) for _, cut in cuts), default=float("inf"))
-
-    return min(table.rows, key=distance)
-
-
-def _probes(table: DecisionTable) -> list[Value | None]:
-    """A value from each stretch that the entries tell apart, the roundest first."""
-    subject = table.columns[0]
-    named = [value for row in table.rows for value in row.entries[0].constants]
-    values = sorted({*named, *subject.special})
-    if subject.kind is Kind.BOOLEAN:
-        values = [0.0, 1.0]
-    elif subject.kind is Kind.TEXT:
-        values += [*(subject.known or ()), unseen(subject.kind, values)]
-    else:
-        numbers = list(map(float, values))
-        between = [a / 2 + b / 2 for a, b in pairwise(numbers) if a != -b or abs(a) < 1e308]
-        between += [numbers[0] - 1, numbers[-1] + 1] if numbers else [0.0]
-        values = [*(between if subject.kind is Kind.NUMBER else ()), *values]
-        values += beside(subject.kind, numbers or [0.0])
-    return [*(value for value in values if value not in subject.missing), None]
+def _cells(table: DecisionTable) -> tuple[Axis, list[int]]:
+    """The column's axis, and where on it each row's entry holds."""
+    (subject,) = table.columns
+    asked = [row.entries[0].tests(subject) for row in table.rows]
+    tests = [test for own in asked for test in own]
+    is_ordered = any(test.op.is_ordered for test in tests)
+    axis = (OrderedAxis if is_ordered else NominalAxis)(subject, tests, False)
+    return axis, list(map(axis.cells_of_all, asked))

@@ -45,6 +45,11 @@ class DecisionTable:
     is_bands: bool = False  # see `bands.py`
 
     @property
+    def asked(self) -> Iterator[tuple[Input, Entry]]:
+        """Every cell, with its column."""
+        return (pair for row in self.rows for pair in zip(self.columns, row.entries))
+
+    @property
     def key(self) -> tuple[str | None, bool]:
         """What tells it from a program's other tables."""
         return self.name, self.yields is None
@@ -57,7 +62,7 @@ def tables_of(program: Program) -> list[DecisionTable]:
     if guard := program.guard:
         columns = tuple(column_of(program, name) for name in guard.subjects)
         rows = (
-            Row(_entries(program, columns, line.tests), None, note=_note(line.comments))
+            Row(_entries(program, columns, line.tests), None, note=note_of(line.comments))
             for line in program.abstentions
         )
         tables.append(DecisionTable(None, None, columns, tuple(rows)))
@@ -72,15 +77,9 @@ def table_of(program: Program, block: Block) -> DecisionTable:
 
     def row(rule: Rule, tests: tuple[Test, ...]) -> Row:
         outcome = None if rule.outcome != rule.outcome else rule.outcome
-        return Row(
-            _entries(program, columns, tests),
-            words[int(outcome)] if words and outcome is not None else outcome,
-            rule.counts,
-            rule.approximate,
-            rule.name,
-            rule.is_policy,
-            _note(rule.comments),
-        )
+        outcome = words[int(outcome)] if words and outcome is not None else outcome
+        marks = rule.approximate, rule.name, rule.is_policy, note_of(rule.comments)
+        return Row(_entries(program, columns, tests), outcome, rule.counts, *marks)
 
     rows = tuple(row(*path) for path in written_paths(block))
     return DecisionTable(block.name, block.yields, columns, rows)
@@ -107,7 +106,7 @@ def _entries(
     return tuple(entry_of(column, list(own(column))) for column in columns)
 
 
-def _note(comments: Comments) -> str:
+def note_of(comments: Comments) -> str:
     return "\n".join(line.strip() for line in (*comments.above, comments.beside or "")).strip()
 
 

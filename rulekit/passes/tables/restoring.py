@@ -18,7 +18,7 @@ from rulekit.language.spelling import label_text, name_text, number_text
 from rulekit.language.syntax import syntax_tree
 from rulekit.passes.tables.bands import as_bands, as_list
 from rulekit.passes.tables.entries import ANY
-from rulekit.passes.tables.form import DecisionTable, Row, tables_of
+from rulekit.passes.tables.form import DecisionTable, Row, note_of, tables_of
 
 Line = tuple[str, str]  # its text, and the place in the tables that it came from
 
@@ -40,7 +40,8 @@ def with_tables(program: Program, tables: Iterable[DecisionTable]) -> Program:
             continue
         if table.yields is None:
             program = replace(program, abstentions=())
-            abstentions = [line for row in table.rows for line in _abstention(table, row)]
+            for row in table.rows:
+                abstentions += _noted(f"abstain if {_condition(table, row)}", row)
         elif original and _conditions(table) == _conditions(original):
             bodies[table.name] = list(_with_old_tests(program, blocks[table.name], table))
         else:
@@ -86,28 +87,18 @@ def _content(table: DecisionTable) -> list[object]:
 
 
 def _condition(table: DecisionTable, row: Row) -> str:
+    if row.is_otherwise:
+        raise UnsupportedError(
+            f"{row.place}: this rule has no condition, so no row gets past it; give it one"
+            + (", or move it to the end" if table.yields else "")
+        )
     pairs = zip(table.columns, row.entries)
     return " and ".join(text_of_test(t, c.kind) for c, entry in pairs for t in entry.tests(c))
-
-
-def _always(table: DecisionTable, row: Row) -> UnsupportedError:
-    return UnsupportedError(
-        f"{row.place}: this rule has no condition, so no row gets past it; give it one"
-        + (", or move it to the end" if table.yields else "")
-    )
-
-
-def _abstention(table: DecisionTable, row: Row) -> Iterator[Line]:
-    if row.is_otherwise:
-        raise _always(table, row)
-    return _noted(f"abstain if {_condition(table, row)}", row)
 
 
 def _rules(program: Program, table: DecisionTable) -> Iterator[Line]:
     *rows, last = table.rows
     for row in rows:
-        if row.is_otherwise:
-            raise _always(table, row)
         yield from _rule(program, _condition(table, row), row, row.is_policy)
     if not last.is_otherwise:
         raise UnsupportedError(
@@ -122,10 +113,8 @@ def _with_old_tests(program: Program, block: Block, table: DecisionTable) -> Ite
     for rule, next_depth in zip(block.rules, [*block.depth[1:].tolist(), 0]):
         condition, is_policy = condition_text(program, rule.tests), rule.is_policy > rule.depth
         if rule.outcome is None:
-            note = "\n".join((*rule.comments.above, rule.comments.beside or "")).strip()
-            yield from _noted(
-                _opening(condition, rule.name, is_policy) + "{", Row((), 0, note=note)
-            )
+            opening = _opening(condition, rule.name, is_policy) + "{"
+            yield from _noted(opening, Row((), None, note=note_of(rule.comments)))
         else:
             yield from _rule(program, condition, next(rows), is_policy)
         yield from [("}", "")] * (rule.depth - next_depth)
@@ -141,15 +130,12 @@ def _rule(program: Program, condition: str, row: Row, is_policy: bool) -> Iterat
         pairs = zip(program.output.classes or (), numbers)
         return ", ".join(f"{label_text(label)}: {number_text(n)}" for label, n in pairs)
 
-    match row.outcome:
-        case None:
-            text = "missing"
-        case tuple():
-            text = "{" + by_class(row.outcome) + "}"
-        case float():
-            text = number_text(row.outcome)
-        case _:
-            text = label_text(row.outcome)
+    if isinstance(outcome := row.outcome, tuple):
+        text = "{" + by_class(outcome) + "}"
+    elif isinstance(outcome, float):
+        text = number_text(outcome)
+    else:
+        text = "missing" if outcome is None else label_text(outcome)
     if any(row.counts):
         is_total = len(row.counts) != program.output.n_classes
         counts = number_text(row.counts[0]) if is_total else by_class(row.counts)
