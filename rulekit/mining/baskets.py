@@ -7,6 +7,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, compress, count, islice
 from typing import NamedTuple, cast
 
@@ -49,6 +50,11 @@ class Transactions(NamedTuple):
     names: Sequence[str]
     n_baskets: int
 
+    @property
+    def is_blank(self) -> np.ndarray:
+        """For each name."""
+        return np.array([not name.strip() for name in self.names])
+
 
 def read_baskets(
     data: Data, basket: Sequence[str], item: str | None, ignore: Sequence[str], options: ReadOptions
@@ -56,10 +62,10 @@ def read_baskets(
     """Rows that agree in all the columns `basket` are one basket."""
     if item is not None and not basket:
         raise SettingError(f"--basket and --item go together: {_NAME_THE_COLUMNS}")
+    if item is not None and ignore:
+        raise SettingError("--ignore does nothing beside --item; --exclude leaves an item out")
     data = os.fspath(data) if isinstance(data, os.PathLike) else data
     if item is not None:
-        if ignore:
-            raise SettingError("--ignore does nothing beside --item; --exclude leaves an item out")
         frame = open_frame(data, options, Wanted(columns=[*basket, item], only=True))
         return _unpacked(_long(frame, frame.positions(basket), frame.position(item)), options)
     if basket or ignore:
@@ -90,21 +96,17 @@ def _from_table(
 ) -> Transactions:
     """A column for each item, perhaps after one of ids; or else a long table of two columns."""
     places = [at for at in range(len(frame.names)) if at not in (*baskets_at, *ignored)]
-    holders = {at: _holders(frame.column(at, nominal=True)) for at in places}
-    others = [at for at, rows in holders.items() if rows is None]
-
-    def is_flag(at: int) -> bool:
-        column = frame.column(at, nominal=True)
-        return at not in others and (column.kind is Kind.TEXT or _is_flag(column))
-
     if len(places) < 2:
         raise DataError(f"{frame.source} has {counted(len(places), 'column')}; {_NAME_THE_COLUMNS}")
-    if not baskets_at and len(places) == 2 and not all(map(is_flag, places)):
-        basket_at, item_at = sorted(places, key=lambda at: not _is_id(frame.column(at, True)))
+    column = partial(frame.column, nominal=True)
+    holders = {at: _holders(column(at)) for at in places}
+    others = [at for at, rows in holders.items() if rows is None]
+    are_flags = (column(at).kind is Kind.TEXT or _is_flag(column(at)) for at in places)
+    if not baskets_at and len(places) == 2 and (others or not all(are_flags)):
+        basket_at, item_at = sorted(places, key=lambda at: not _is_id(column(at)))
         return _long(frame, [basket_at], item_at)
     if not baskets_at:  # an id that counts from 0 may look like a quantity
-        ids = (at for at in (*others[:1], places[0]) if _is_id(frame.column(at, nominal=True)))
-        baskets_at = list(islice(ids, 1))
+        baskets_at = [at for at in (*others[:1], places[0]) if _is_id(column(at))][:1]
     if others := [at for at in others if at not in baskets_at]:
         raise DataError(
             f"{frame.source}: {quoted(frame.names[others[0]])} holds neither flags nor quantities; "
@@ -124,9 +126,8 @@ def _holders(column: Column) -> np.ndarray | None:
     if column.kind is Kind.TEXT:
         texts = pl.Series(column.levels, dtype=pl.String).str.replace("^[xX]$", "1")
         flags = notation.parsed(texts, Kind.BOOLEAN, "")
-        return (
-            None if np.isnan(flags).any() else np.flatnonzero(by_level(column, flags.tolist()) == 1)
-        )
+        is_held = by_level(column, flags.tolist()) == 1
+        return None if np.isnan(flags).any() else np.flatnonzero(is_held)
     rows = np.flatnonzero(as_floats(column) > 0)
     is_quantity = len(rows) <= (1 - _FEWEST_ZEROS) * len(column.values)
     return rows if _is_flag(column) or (is_quantity and column.kind is Kind.NUMBER) else None
@@ -208,17 +209,10 @@ def basket_items(transactions: Transactions, target: str | None) -> Items:
     for start in range(0, len(item), _CHUNK):
         rows, codes = (a[start : start + _CHUNK].astype(np.int64) for a in (basket, item))
         np.add.at(sets.reshape(-1), codes * sets.shape[1] + (rows >> 6), 1 << (rows & 63))
-    return Items(
-        [Test(names[code], Op.EQ, True) for code in kept],
-        [Kind.BOOLEAN] * len(kept),
-        sets,
-        n_rows,
-        n_outcomes=int(target is not None),
-        training=training,
-        left_out=left_out,
-        starts=basket.searchsorted(np.arange(n_rows + 1, dtype=np.int32)),
-        contents=item,
-    )
+    tests = [Test(names[code], Op.EQ, True) for code in kept]
+    kinds, n_outcomes = {test.subject: Kind.BOOLEAN for test in tests}, int(target is not None)
+    starts = basket.searchsorted(np.arange(n_rows + 1, dtype=np.int32))
+    return Items(tests, kinds, sets, n_rows, n_outcomes, None, training, left_out, starts, item)
 
 
 def _from_text(file: File) -> Transactions:
@@ -249,12 +243,13 @@ def _from_text(file: File) -> Transactions:
         (frame,) = file_frames(file, EVERYTHING, whole=True)
         as_lines = ". If each line is a basket, --header-line 1 skips the first, and 0 keeps it"
         return _from_table(frame, or_else=as_lines)
-    return _cleaned(_from_grid(found, file) if is_grid else found, options)
+    is_pairs = is_grid and is_open and widths[0] == 2
+    return _cleaned(_from_pairs(found, file) if is_pairs else found, options)
 
 
 def _is_long_with_titles(found: Transactions) -> bool:
     """Whether all but a few first lines are pairs of a basket and an item."""
-    is_filled = np.array([bool(name.strip()) for name in found.names])[found.item]
+    is_filled = ~found.is_blank[found.item]
     others = np.flatnonzero(np.bincount(found.basket[is_filled]) != 2)
     if not len(others) or others[0] or others[-1] >= min(10, found.n_baskets / 4):
         return False
@@ -264,8 +259,7 @@ def _is_long_with_titles(found: Transactions) -> bool:
 
 def _is_wide(found: Transactions, may_have_header: bool) -> bool:
     """Whether the lines are a table's: they repeat a flag, or have a header over several items."""
-    words = [name.strip().lower() for name in found.names]
-    is_flag = np.array([word in _FLAGS for word in words])
+    is_flag = np.array([name.strip().lower() in _FLAGS for name in found.names])
     flagged = is_flag[found.item]
     pairs = found.basket[flagged].astype(np.int64) << 32 | found.item[flagged]
     pairs, times = np.unique(pairs, return_counts=True)
@@ -274,20 +268,17 @@ def _is_wide(found: Transactions, may_have_header: bool) -> bool:
     if not may_have_header:
         return False
     header, body = np.split(found.item.reshape(found.n_baskets, -1), [1])
-    is_blank = np.array([not word for word in words])
+    is_blank = found.is_blank
     has_header = not np.isin(header[~is_blank[header]], body).any() and is_blank[header].sum() < 2
     return bool(has_header and (header.size > 2 or (is_flag | is_blank)[body].all()))
 
 
-def _from_grid(found: Transactions, file: File) -> Transactions:
+def _from_pairs(found: Transactions, file: File) -> Transactions:
     """Lines of two cells may be a long table, and not a basket each."""
-    grid = found.item.reshape(found.n_baskets, -1)
-    has_header = file.options.header_line is None and not np.isin(grid[0], grid[1:]).any()
-    rows = grid[1:] if has_header else grid
-    is_long = has_header or (
-        file.options.header_line is None and not np.isin(rows[:, 0], rows[:, 1]).any()
-    )
-    if grid.shape[1] > 2 or not is_long:
+    rows = found.item.reshape(-1, 2)
+    if not np.isin(rows[0], rows[1:]).any():  # a header
+        rows = rows[1:]
+    elif np.isin(rows[:, 0], rows[:, 1]).any():
         return found
     log.info(
         f"{file.name} is read as a long table: a basket, then an item, on each line; "
@@ -295,7 +286,7 @@ def _from_grid(found: Transactions, file: File) -> Transactions:
     )
     if len(rows) == len(np.unique(rows[:, 1])) > len(np.unique(rows[:, 0])):  # the ids come second
         rows = rows[:, ::-1]
-    has_basket = np.array([bool(name.strip()) for name in found.names])[rows[:, 0]]
+    has_basket = ~found.is_blank[rows[:, 0]]
     _warn_of_gaps(np.where(has_basket, 0, -1))
     distinct, basket = np.unique(rows[has_basket, 0], return_inverse=True)
     return Transactions(basket, rows[has_basket, 1], found.names, len(distinct))

@@ -1,10 +1,9 @@
 """A table as items: the tests that a rule may use, each with the set of rows that pass it."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +12,8 @@ from rulekit.language.printer import text_of_test
 from rulekit.language.rules import Op, Test
 from rulekit.language.values import Kind
 from rulekit.learners.shared.binning import quantile_cuts
-from rulekit.learners.shared.bitsets import members, packed, sets_by_code
-from rulekit.table.columns import Column, Table, categories, level_counts
+from rulekit.learners.shared.bitsets import members, packed, set_sizes, sets_by_code
+from rulekit.table.columns import Column, categories, level_counts
 from rulekit.table.labels import answer_kind
 from rulekit.table.training import Training
 from rulekit.wording import quoted
@@ -25,10 +24,7 @@ _FEW_LEVELS = 64
 _PUNCTUATION = re.compile(r'\s*(==?|<=|>)\s*|[`"]')
 
 
-class ItemRows(NamedTuple):
-    test: Test
-    kind: Kind
-    rows: np.ndarray
+ItemRows = tuple[Test, np.ndarray]  # a test, and the set of the rows that pass it
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +35,7 @@ class Items:
     """
 
     tests: Sequence[Test]
-    kinds: Sequence[Kind]
+    kinds: Mapping[str, Kind]  # of the tests' subjects
     sets: np.ndarray  # int64 (items, words)
     n_rows: int
     n_outcomes: int = 0
@@ -47,8 +43,8 @@ class Items:
     training: Training | None = None  # with a target
     left_out: int = 0  # the rows of the commonest item for which there was no room
     # Of baskets: where each one starts in `contents`, which lists their items.
-    starts: np.ndarray | None = None
-    contents: np.ndarray | None = None
+    starts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    contents: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
     weights: np.ndarray | None = None  # these two as in `Training`
     copies: np.ndarray | None = None
 
@@ -73,7 +69,7 @@ class Items:
 
     @cached_property
     def totals(self) -> np.ndarray:
-        return np.bitwise_count(self.sets.view(np.uint64)).sum(axis=1, dtype=np.float64)
+        return set_sizes(self.sets)
 
     @cached_property
     def columns(self) -> np.ndarray:
@@ -87,8 +83,8 @@ class Items:
     @cached_property
     def _sides(self) -> np.ndarray:
         """For each item, and then for none: 1 above a cut, -1 below one, or else 0."""
-        sides = [{Op.GT: 1, Op.LE: -1}.get(test.op, 0) for test in self.tests]
-        return np.array([0] * self.n_outcomes + sides[self.n_outcomes :] + [0])
+        sides = [{Op.GT: 1, Op.LE: -1}.get(test.op, 0) for test in self.tests[self.n_outcomes :]]
+        return np.pad(np.array(sides, np.int64), (self.n_outcomes, 1))
 
     def shapes(self, rules: np.ndarray) -> np.ndarray:
         """A key for each rule. Rules that differ only in where they cut have the same key."""
@@ -104,11 +100,14 @@ class Items:
     @cached_property
     def texts(self) -> list[str]:
         """Each test in the rule language."""
-        return list(map(text_of_test, self.tests, self.kinds))
+        return [text_of_test(test, self.kinds[test.subject]) for test in self.tests]
 
     def rows_with(self, chosen: np.ndarray) -> np.ndarray:
         """The set of the rows that have all of some items. -1 is no item."""
         return np.bitwise_and.reduce(self.sets[chosen[chosen >= 0]])
+
+    def members(self, chosen: np.ndarray) -> np.ndarray:
+        return members(self.rows_with(chosen))
 
     def named(self, name: str, option: str) -> np.ndarray:
         """Flag the items of a column, or the one that is written so, with or without quotes."""
@@ -122,13 +121,12 @@ class Items:
         return found
 
 
-def table_items(
-    table: Table, n_cuts: int, training: Training | None = None, classes: Sequence[int] = ()
-) -> Items:
-    """`classes` are those of the target that a rule may conclude."""
+def table_items(rows: Training, n_cuts: int, classes: Sequence[int] | None = None) -> Items:
+    """With a target, `classes` are those that a rule may conclude. A number has none."""
+    table, kinds = rows.table, {column.name: column.kind for column in rows.table.columns}
     counts = {c.name: level_counts(c) for c in table.columns if c.levels is not None}
     left_out = most_left_out(np.concatenate([np.zeros(0, int), *counts.values()]), table.n_rows)
-    found = [] if training is None else list(_outcomes(training, classes))
+    found = [] if classes is None else _outcomes(rows, classes)
     n_outcomes = len(found)
     for column in table.columns:
         if column.levels is None:
@@ -136,11 +134,26 @@ def table_items(
         else:
             found += _level_items(column, np.flatnonzero(counts[column.name] > left_out))
         if (gaps := column.gaps()).any():
-            found.append(ItemRows(Test(column.name, Op.MISSING), column.kind, packed(gaps)))
-    values = training.target if training and training.output.classes is None else None
-    sets = np.array([item.rows for item in found], np.int64).reshape(-1, (table.n_rows + 63) // 64)
-    tests, kinds = [item.test for item in found], [item.kind for item in found]
-    return Items(tests, kinds, sets, table.n_rows, n_outcomes, values, training, left_out)
+            found.append((Test(column.name, Op.MISSING), packed(gaps)))
+    if n_outcomes:
+        kinds[rows.output.name] = answer_kind(rows.output) if classes else Kind.NUMBER
+    sets = np.array([own for _, own in found], np.int64).reshape(-1, (table.n_rows + 63) // 64)
+    values, training = rows.target if classes == [] else None, rows if n_outcomes else None
+    items = Items(
+        [test for test, _ in found],
+        kinds,
+        sets,
+        table.n_rows,
+        n_outcomes,
+        values,
+        training,
+        left_out,
+    )
+    return (
+        items
+        if rows.weights is None
+        else replace(items, weights=rows.weights, copies=rows.row_counts)
+    )
 
 
 def most_left_out(counts: np.ndarray, n_rows: int) -> int:
@@ -149,21 +162,17 @@ def most_left_out(counts: np.ndarray, n_rows: int) -> int:
     return int(np.sort(counts)[-room - 1]) if len(counts) > room else 0
 
 
-def _outcomes(training: Training, classes: Sequence[int]) -> Iterator[ItemRows]:
+def _outcomes(training: Training, classes: Sequence[int]) -> list[ItemRows]:
     name, labels, target = training.output.name, training.output.classes, training.target
-    if labels is None:
-        for op in (Op.GT, Op.LT):
-            no_rows = packed(np.zeros(len(target), np.bool_))
-            yield ItemRows(Test(name, op, float(f"{target.mean():.4g}")), Kind.NUMBER, no_rows)
-        return
-    kind = answer_kind(training.output)
-    for index in classes:
-        yield ItemRows(Test(name, Op.EQ, labels[index]), kind, packed(target == index))
+    if labels:
+        return [(Test(name, Op.EQ, labels[index]), packed(target == index)) for index in classes]
+    mean, no_rows = float(f"{target.mean():.4g}"), packed(np.zeros(len(target), np.bool_))
+    return [(Test(name, op, mean), no_rows) for op in (Op.GT, Op.LT)]
 
 
 def _cut_items(column: Column, n_cuts: int) -> Iterator[ItemRows]:
     for code in column.special:
-        yield ItemRows(Test(column.name, Op.EQ, code), column.kind, packed(column.values == code))
+        yield Test(column.name, Op.EQ, code), packed(column.values == code)
     column = replace(column, values=column.places(), special=())
     present = column.values[~column.gaps()]
     cuts = quantile_cuts(present, n_cuts + 1, column.kind is Kind.DATE)
@@ -173,8 +182,7 @@ def _cut_items(column: Column, n_cuts: int) -> Iterator[ItemRows]:
         return
     for op, compare in ((Op.GT, np.greater), (Op.LE, np.less_equal)):
         for cut in cuts:
-            rows = packed(compare(column.values, cut))
-            yield ItemRows(Test(column.name, op, float(cut)), column.kind, rows)
+            yield Test(column.name, op, float(cut)), packed(compare(column.values, cut))
 
 
 def _level_items(column: Column, kept: np.ndarray) -> Iterator[ItemRows]:
@@ -184,8 +192,7 @@ def _level_items(column: Column, kept: np.ndarray) -> Iterator[ItemRows]:
         codes = np.full(len(levels) + 1, len(kept))
         codes[kept] = np.arange(len(kept))
         sets = sets_by_code(codes[column.values], len(kept) + 1)
-    for code, rows in zip(kept, sets):
-        yield ItemRows(Test(column.name, Op.EQ, levels[code]), column.kind, rows)
+    return zip((Test(column.name, Op.EQ, levels[code]) for code in kept), sets)
 
 
 def _numbered(keys: Sequence[object]) -> np.ndarray:

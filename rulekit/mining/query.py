@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -18,7 +18,7 @@ from rulekit.mining.weighting import by_weight, thinned_ranker
 from rulekit.progress import log
 from rulekit.table.columns import categories
 from rulekit.table.data import ColumnData, Data
-from rulekit.table.frames import Wanted
+from rulekit.table.frames import Frame, Wanted
 from rulekit.table.labels import class_named
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.orders import ValuesByColumn
@@ -109,30 +109,27 @@ def mine(
         if nominal or special or positive is not None:
             raise SettingError("--nominal, --special and --positive are for tables, not baskets")
         columns = list(map(str, _names("basket", basket)))
-        transactions = read_baskets(
-            data, columns, None if item is None else str(item), ignore, options
-        )
+        item = None if item is None else str(item)
+        transactions = read_baskets(data, columns, item, ignore, options)
         items = basket_items(transactions, None if target is None else str(target))
-    elif target is None:
+    else:
+        reader = read_table if target is None else read_training
+        read = partial(reader, weight=weight, count=count)
+        read = partial(read, ignore=ignore, nominal=nominal, special=special, options=options)
         try:
-            rows = read_table(
-                data,
-                ignore=ignore,
-                nominal=nominal,
-                special=special,
-                weight=weight,
-                count=count,
-                options=options,
-            )
+            if target is None:
+                items = table_items(read(data), cuts or _CUTS)
+            else:
+                target = str(target) if isinstance(target, int | np.integer) else target
+                name = target if isinstance(target, str) else ""
+                wanted = Wanted(ignore=ignore, nominal=nominal, target=name)
+                frame = open_frame(data, options, wanted)
+                rows = read(frame, target, regression=_is_mean(frame, target, positive, nominal))
+                items = _segment_items(rows, positive, cuts or _CUTS_WITH_TARGET)
         except DataError as error:
             if "--ragged" not in str(error):
                 raise
             raise DataError(f"{error}; if each line is a basket, give --baskets") from None
-        items = _weighed(table_items(rows.table, cuts or _CUTS), rows)
-    else:
-        items = _with_target(
-            data, target, positive, cuts, ignore, nominal, special, weight, count, options
-        )
     if len(set(items.columns.tolist())) < 2:
         raise DataError("a rule needs two columns; if each line is a basket, give --baskets")
 
@@ -166,7 +163,6 @@ def mine(
         support=max(1, math.ceil(support * items.n_rows * (1 - 1e-12))),
         confidence=confidence,
         alpha=level if filters else None,
-        fold=filters,
         budget=budget * 1e9,
     )
     if items.weights is None:
@@ -179,57 +175,30 @@ def mine(
     return MinedRules(items, found, by, query.alpha, ranking.stopped)
 
 
-def _with_target(
-    data: Data,
-    target: ColumnData,
-    positive: Label | None,
-    cuts: int | None,
-    ignore: list[str],
-    nominal: list[str],
-    special: ValuesByColumn | None,
-    weight: ColumnData | None,
-    count: ColumnData | None,
-    options: ReadOptions,
-) -> Items:
-    target = str(target) if isinstance(target, int | np.integer) else target
+def _is_mean(frame: Frame, target: ColumnData, positive: Label | None, nominal: list[str]) -> bool:
+    """Whether the target is a quantity, and not a class."""
     name = target if isinstance(target, str) else ""
-    frame = open_frame(data, options, Wanted(ignore=ignore, nominal=nominal, target=name))
     answers = frame.column(frame.position(name)) if name else answers_in(frame, target, "y", None)
-    is_mean = False
-    if answers.kind is Kind.NUMBER and answers.name not in nominal and name not in nominal:
-        values = categories(answers).levels or ()
-        has_fraction = any(float(value) % 1 for value in values)
-        if has_fraction and positive not in (None, *_SIDES):
-            raise SettingError(f"--positive cannot be {quoted(positive)}; a mean is high or low")
-        is_quantity = len(values) > 2 or has_fraction
-        is_mean = is_quantity if positive is None else positive in _SIDES
-    training = read_training(
-        frame,
-        target,
-        ignore=ignore,
-        nominal=nominal,
-        weight=weight,
-        count=count,
-        special=special,
-        regression=is_mean,
-        options=options,
-    )
-    if training.target.min() == training.target.max():
-        raise DataError(f"{quoted(answers.name)} is the same in every row, so nothing stands out")
-    labels = training.output.classes or ()
-    classes = list(range(len(labels))) if training.event is None else [training.event]
+    if answers.kind is not Kind.NUMBER or answers.name in nominal or name in nominal:
+        return False
+    values = categories(answers).levels or ()
+    has_fraction = any(float(value) % 1 for value in values)
+    if has_fraction and positive not in (None, *_SIDES):
+        raise SettingError(f"--positive cannot be {quoted(positive)}; a mean is high or low")
+    return len(values) > 2 or has_fraction if positive is None else positive in _SIDES
+
+
+def _segment_items(rows: Training, positive: Label | None, n_cuts: int) -> Items:
+    if rows.target.min() == rows.target.max():
+        raise DataError(
+            f"{quoted(rows.output.name)} is the same in every row, so nothing stands out"
+        )
+    labels = rows.output.classes or ()
+    classes = list(range(len(labels))) if rows.event is None else [rows.event]
     if labels and positive is not None:
         classes = [class_named(positive, labels)]
-        if len(labels) == 2:
-            training = training.with_event(positive)
-    items = table_items(training.table, cuts or _CUTS_WITH_TARGET, training, classes)
-    return _weighed(items, training)
-
-
-def _weighed(items: Items, rows: Training) -> Items:
-    if rows.weights is None:
-        return items
-    return replace(items, weights=rows.weights, copies=rows.row_counts)
+        rows = rows.with_event(positive) if len(labels) == 2 else rows
+    return table_items(rows, n_cuts, classes)
 
 
 def _names(keyword: str, given: str | Iterable[str] | None) -> list[str]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.mining import search, significance
+from rulekit.mining import search
 from rulekit.mining.items import Items
 from rulekit.mining.search import CONDITION, SCORE, TIE, SearchSpace, Stack, Thresholds
 from rulekit.progress import progress
@@ -30,8 +30,7 @@ class Query:
     max_tests: int
     support: int  # in rows
     confidence: float
-    alpha: float | None  # None for no test
-    fold: bool
+    alpha: float | None  # None for no test, and no folding
     budget: float  # in steps
 
 
@@ -52,41 +51,18 @@ class RuleRanker:
     to_beat: tuple[float, float] = (-np.inf, -np.inf)  # the last score and tie of a full pool
 
     def best(self) -> Ranked:
-        space, top = self._space(), self.query.top
+        space = SearchSpace.of(self.items, self.query.required)
+        top, folds = self.query.top, self.query.alpha is not None
         # A small pool fills soon, and only a full one prunes. Most rules have one mirror image.
-        size = top and (
-            top * (_POOL_GROWTH if self.items.n_outcomes else 2) + 2 if self.query.fold else top
-        )
+        size = top * (_POOL_GROWTH if self.items.n_outcomes else 2) + 2 if top and folds else top
         while True:
             pool = self._pool(space, size)
-            found = self._folded(pool) if self.query.fold else pool
+            found = self._folded(pool) if folds else pool
             if not size or len(found.rules) == top or len(pool.rules) < size or self.stopped:
                 break
             size *= _POOL_GROWTH
         self._check_left_out(found)
         return found
-
-    def _space(self) -> SearchSpace:
-        items = self.items
-        meets = np.zeros(len(items.tests), np.int64)
-        for bit, flags in enumerate(self.query.required):
-            meets[flags] |= 1 << bit
-        values = np.zeros((0, 1))
-        if items.values is not None:
-            values = significance.standard_scores(items.values)
-        return SearchSpace(
-            items.sets,
-            items.totals,
-            items.columns,
-            items.families,
-            meets,
-            np.zeros(0, np.int64) if items.starts is None else items.starts,
-            np.zeros(0, np.int32) if items.contents is None else items.contents,
-            values,
-            np.column_stack([values.min(axis=1), values.max(axis=1)]),
-            significance.log_factorials(items.n_rows),
-            items.n_rows,
-        )
 
     def _pool(self, space: SearchSpace, size: int | None) -> Ranked:
         """The best `size` rules. Of rules that tie, the first found wins, so the shortest."""
@@ -129,19 +105,22 @@ class RuleRanker:
                     yield Ranked(rules[:n_found].copy(), figures[:n_found].copy())
                     advance(stack.share_done - done)
                     done = stack.share_done
-                    if self._is_over_budget(
-                        work, f"among the rules of length {length}", depth >= 0
-                    ):
+                    if self._is_spent(work, f"among the rules of length {length}", depth >= 0):
                         return
 
     def _critical(self, length: int) -> float:
+        """The log of the greatest p-value for a rule of so many tests."""
         query = self.query
         if query.alpha is None:
             return math.inf
-        share, families = query.alpha / query.max_tests, self.items.families[query.conditions]
-        return math.log(significance.critical_value(share, families, len(query.outcomes), length))
+        # Bonferroni: count the conditions of each length that have at most one item of a family.
+        conditions = np.append(1.0, np.zeros(length))
+        for size in np.bincount(self.items.families[query.conditions]).tolist():
+            conditions[1:] += size * conditions[:-1]
+        n_rules = max(1.0, len(query.outcomes) * float(conditions[length]))
+        return math.log(query.alpha / query.max_tests / n_rules)
 
-    def _is_over_budget(self, work: float, place: str, has_more: bool = True) -> bool:
+    def _is_spent(self, work: float, place: str, has_more: bool) -> bool:
         """Count some work, and say whether to stop."""
         self.work += work
         if not has_more or self.work <= self.query.budget:
@@ -154,7 +133,7 @@ class RuleRanker:
         """The best first. If folding, of rules that differ only in their cuts the best stays."""
         found = Ranked(*map(np.concatenate, zip(*batches)))
         order = np.lexsort((-found.figures[:, TIE], -found.figures[:, SCORE]))
-        if self.query.fold:
+        if self.query.alpha is not None:
             shapes = self.items.shapes(found.rules[order])
             order = order[np.sort(np.unique(shapes, axis=0, return_index=True)[1])]
         return found.take(order[:size])
@@ -181,7 +160,7 @@ class RuleRanker:
                 break
             # The first few are folded even when the search has used the budget up.
             work = 50_000 + 20 * len(kept) + 500 * len(alike) + 5 * near.size
-            if self._is_over_budget(work, "folding near copies", len(kept) > 200):
+            if self._is_spent(work, "folding near copies", len(kept) > 200):
                 break
         return pool.take(kept)
 

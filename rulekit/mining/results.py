@@ -101,7 +101,6 @@ class MinedRules:
                 outcome = float(f"{mean:.6g}")
             return Rule(tests, outcome, tuple(rounded(counts).tolist()))
 
-        shares = items.shares
         left, kept = packed(weights > 0), []
         for line in rules[np.argsort(-figures[:, HITS] / figures[:, ROWS], kind="stable")]:
             rows = items.rows_with(line[1:]) & left
@@ -109,26 +108,24 @@ class MinedRules:
                 continue
             label = labels.index(items.tests[line[0]].operand) if labels else 0
             own = rule(line[1:], members(rows), label)
-            if labels and own.counts[label] / sum(own.counts) <= shares[line[0]]:
+            if labels and own.counts[label] / sum(own.counts) <= items.shares[line[0]]:
                 continue
             kept.append(own)
             left = left & ~rows
         if len(kept) < len(self):
             hidden = counted(len(self) - len(kept), "segment")
             log.info(f"the rule file leaves out {hidden} that the others account for")
-        rest, usual = members(left), 0
-        prior: tuple[float, ...] = ()
+        rest, usual, prior = members(left), 0, []
         if labels:
             totals = np.bincount(target[rest], weights[rest], len(labels))
             totals = totals + training.class_totals / (weights.sum() + 1)
             if items.n_outcomes == 1:
                 totals[labels.index(items.tests[0].operand)] = -1
             usual = int(totals.argmax())
-            prior = tuple(
-                float(f"{2 * n / training.n_observed:.2g}") for n in training.class_totals
-            )
+            prior = [float(f"{2 * n / training.n_observed:.2g}") for n in training.class_totals]
         kept.append(rule(np.zeros(0, int), rest, usual))
-        block = replace(Block.of(kept, Yields.LABEL if labels else Yields.NUMBER), prior=prior)
+        yields = Yields.LABEL if labels else Yields.NUMBER
+        block = replace(Block.of(kept, yields), prior=tuple(prior))
         inputs = tuple(item for item in training.inputs if item.name in block.subjects)
         note = " Mined segments. A row counts under the first one that it matches."
         program = Program(inputs, output, block, header=Comments((note,)))
@@ -141,9 +138,7 @@ class MinedRules:
         rows, hits, outcomes = figures[:, ROWS], figures[:, HITS], rules[:, 0]
         observed = rows
         if items.copies is not None:
-            observed = np.array(
-                [items.copies[members(items.rows_with(r[1:]))].sum() for r in rules]
-            )
+            observed = np.array([items.copies[items.members(r[1:])].sum() for r in rules])
         if items.values is None:
             totals = items.totals[outcomes] if items.weights is None else items.shares[outcomes] * n
             measures = {
@@ -197,7 +192,7 @@ class MinedRules:
 
     def _heading(self) -> str:
         items, noun = self._items, "segment" if self._items.n_outcomes else "rule"
-        rows = counted(items.n_observed, "row" if items.starts is None else "basket")
+        rows = counted(items.n_observed, "basket" if len(items.starts) else "row")
         text = f"{counted(len(self), noun)} in {rows}, by {self.by}"
         if items.values is not None:
             name = name_text(items.tests[0].subject)

@@ -12,7 +12,8 @@ from numba.extending import intrinsic, overload
 
 from rulekit.kernels import helper, inlined, lean_kernel
 from rulekit.learners.shared.bitsets import list_members, lowest_bit, packed
-from rulekit.mining.significance import bennett, fisher, log_choose, moments
+from rulekit.mining.items import Items
+from rulekit.mining.significance import bennett, fisher, log_choose, moments, standard_scores
 
 LEVERAGE, LIFT, CONFIDENCE = range(3)
 # The figures of a rule that was found. CONDITION numbers its condition, which rules may share.
@@ -38,6 +39,17 @@ class SearchSpace(NamedTuple):
     extremes: np.ndarray  # the least and the greatest of each row of `values`
     logs: np.ndarray  # of factorials
     n_rows: int
+
+    @classmethod
+    def of(cls, items: Items, required: list[np.ndarray]) -> Self:
+        meets = np.zeros(len(items.tests), np.int64)
+        for bit, flags in enumerate(required):
+            meets[flags] |= 1 << bit
+        values = np.zeros((0, 1)) if items.values is None else standard_scores(items.values)
+        extremes = np.column_stack([values.min(axis=1), values.max(axis=1)])
+        logs = np.r_[0, np.log(np.arange(1, items.n_rows + 1)).cumsum()]
+        per_item = items.sets, items.totals, items.columns, items.families, meets
+        return cls(*per_item, items.starts, items.contents, values, extremes, logs, items.n_rows)
 
 
 class Thresholds(NamedTuple):
@@ -76,11 +88,8 @@ class Stack(NamedTuple):
             hits=np.zeros((length + 2, n_items)),
             counts=np.zeros(n_items),
         )
-        stack.frames[0, [_N_CANDIDATES, _N_OUTCOMES, _ROWS]] = (
-            len(candidates),
-            len(outcomes),
-            n_rows,
-        )
+        stack.frames[0, [_N_CANDIDATES, _N_OUTCOMES]] = len(candidates), len(outcomes)
+        stack.frames[0, _ROWS] = n_rows
         stack.covers[0] = packed(np.ones(n_rows, np.bool_))
         stack.candidates[0, : len(candidates)] = candidates
         stack.outcomes[0, : len(outcomes)] = outcomes
@@ -168,21 +177,19 @@ def _scores(measure: int, hits: float, rows: float, total: float, n: int) -> tup
 
 @inlined
 def _is_above(scores: tuple[float, float], limits: Thresholds) -> bool:
-    return scores[0] > limits.min_score or (
-        scores[0] == limits.min_score and scores[1] > limits.min_tie
-    )
+    score, tie = scores
+    return score > limits.min_score or (score == limits.min_score and tie > limits.min_tie)
 
 
 @inlined
 def _may_rank(limits: Thresholds, hits: float, total: float, n: int, is_mean: bool) -> bool:
     """The optimistic bound: whether a rule could rank if it covered these hits and no misses."""
     if is_mean:
-        return hits > 0 and (
-            limits.measure != LEVERAGE or hits / n * (1 + 1e-9) >= limits.min_score
-        )
-    return hits >= limits.support and _is_above(
-        _scores(limits.measure, hits, hits, total, n), limits
-    )
+        is_enough = limits.measure != LEVERAGE or hits / n * (1 + 1e-9) >= limits.min_score
+        return hits > 0 and is_enough
+    if hits < limits.support:
+        return False
+    return _is_above(_scores(limits.measure, hits, hits, total, n), limits)
 
 
 @helper
@@ -255,10 +262,8 @@ def search(
         if space.totals[item] < fewest:
             continue
         cover, is_last = stack.covers[depth + 1], depth + 1 == limits.length
-        listed, is_few = (
-            stack.members[depth + 1],
-            parent[_IS_LISTED] > 0 and parent[_ROWS] < n_words,
-        )
+        listed = stack.members[depth + 1]
+        is_few = parent[_IS_LISTED] > 0 and parent[_ROWS] < n_words
         if is_few:
             rows = _select(stack.members[depth, : parent[_ROWS]], space.sets[item], listed)
         else:
@@ -314,9 +319,8 @@ def search(
             elif hits < limits.support or hits / rows < limits.confidence:
                 continue
             scores = _scores(limits.measure, hits, float(rows), total, n)
-            if child[_MET] | space.meets[outcome] != limits.required or not _is_above(
-                scores, limits
-            ):
+            is_complete = child[_MET] | space.meets[outcome] == limits.required
+            if not (is_complete and _is_above(scores, limits)):
                 continue
             log_p = -np.inf
             if not is_mean:

@@ -7,18 +7,7 @@ import numpy as np
 from rulekit.kernels import helper, inlined
 from rulekit.learners.shared.bitsets import lowest_bit
 
-
-def critical_value(alpha: float, families: np.ndarray, n_outcomes: int, length: int) -> float:
-    """Bonferroni's share of `alpha` for one rule of so many tests, with at most one per family."""
-    conditions = np.zeros(length + 1)
-    conditions[0] = 1
-    for size in np.bincount(families).tolist():
-        conditions[1:] += size * conditions[:-1]
-    return alpha / max(1.0, n_outcomes * float(conditions[length]))
-
-
-def log_factorials(n_rows: int) -> np.ndarray:
-    return np.r_[0, np.log(np.arange(1, n_rows + 1)).cumsum()]
+Moments = tuple[float, float, float, float]  # sum, sum of squares, least and greatest
 
 
 def standard_scores(values: np.ndarray) -> np.ndarray:
@@ -62,8 +51,7 @@ def fisher(
 
 
 @helper
-def moments(rows: np.ndarray, values: np.ndarray) -> tuple[float, float, float, float]:
-    """The sum, the sum of squares, the least and the greatest of the values of a set of rows."""
+def moments(rows: np.ndarray, values: np.ndarray) -> Moments:
     total, squares, low, high = 0.0, 0.0, np.inf, -np.inf
     for w in range(len(rows)):
         word = rows[w]
@@ -77,12 +65,7 @@ def moments(rows: np.ndarray, values: np.ndarray) -> tuple[float, float, float, 
 
 @helper
 def bennett(
-    logs: np.ndarray,
-    total: float,
-    rows: int,
-    population: tuple[float, float, float, float],
-    all_rows: int,
-    sign: float,
+    logs: np.ndarray, total: float, rows: int, population: Moments, all_rows: int, sign: float
 ) -> float:
     """An upper bound on the permutation test that some rows' total is high or, by -1, low.
 
@@ -91,10 +74,8 @@ def bennett(
     """
     all_total, squares, low, high = population
     mean, share = all_total / all_rows, rows / all_rows
-    excess, variance = (
-        sign * (total - rows * mean),
-        share * (1 - share) * (squares - all_total * mean),
-    )
+    excess = sign * (total - rows * mean)
+    variance = share * (1 - share) * (squares - all_total * mean)
     if excess <= 0 or variance <= 0 or low == high:
         return 0.0
     up, down = (high - mean, mean - low) if sign > 0 else (mean - low, high - mean)

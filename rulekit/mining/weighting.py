@@ -45,10 +45,10 @@ def by_weight(items: Items, found: Ranked, query: Query, support: float) -> Rank
     weights, figures, whole = items.weights, found.figures.copy(), items.weights.sum()
     mean, spread = items.moments
     for rule, line in zip(found.rules, figures):
-        rows = members(items.rows_with(rule[1:]))
+        rows = items.members(rule[1:])
         line[ROWS] = weights[rows].sum()
         if items.values is None:
-            line[HITS] = weights[members(items.rows_with(rule))].sum()
+            line[HITS] = weights[items.members(rule)].sum()
         else:
             line[HITS] = weights[rows] @ (items.values[rows] - mean) / spread * (1 - 2 * rule[0])
     rows, hits = figures[:, ROWS], figures[:, HITS]
