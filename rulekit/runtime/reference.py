@@ -6,7 +6,7 @@ number is NaN, and scores are a list with a number for each class.
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from operator import add, mul
+from operator import add, mul, neg, sub
 from typing import Any, NamedTuple
 
 from rulekit.language.block import Block
@@ -58,9 +58,8 @@ class Interpreter:
         self.work_out(self.steps, values)
         answer = self.decide(values)
         if self.label_name is not None:
-            values[self.label_name] = (
-                None if answer.prediction is None else float(answer.prediction)
-            )
+            label = answer.prediction
+            values[self.label_name] = None if label is None else float(label)
         if answer.prediction is None:
             values.update((step.name or "", None) for step in self.later_steps)
         elif self.later_steps:
@@ -257,17 +256,12 @@ def _share(scores: list[float]) -> Any:
 
 def _softmax(scores: list[float]) -> Any:
     highest = MISSING if _has_gap(scores) else max(scores)
-    return _share(_each(_exp, _each(_OPERATORS["-"], scores, highest)))
+    return _share(_each(_exp, _each(sub, scores, highest)))
 
 
-_OPERATORS: dict[str, Callable[[float, float], float]] = {
-    "+": lambda a, b: a + b,
-    "-": lambda a, b: a - b,
-    "*": lambda a, b: a * b,
-    "/": _divide,
-}
+_OPERATORS: dict[str, Callable[..., float]] = {"+": add, "-": sub, "*": mul, "/": _divide}
 _FUNCTIONS: dict[str, Callable[..., float]] = {
-    "-": lambda x: -x,
+    "-": neg,
     "abs": abs,
     "sqrt": lambda x: math.sqrt(x) if x >= 0 else MISSING,
     "exp": _exp,
@@ -278,8 +272,4 @@ _FUNCTIONS: dict[str, Callable[..., float]] = {
     "max": lambda a, b: MISSING if _has_gap([a, b]) else max(a, b),
     "coalesce": lambda a, b: b if math.isnan(a) else a,
 }
-_ACROSS_CLASSES: dict[str, Callable[[list[float]], Any]] = {
-    "total": _total,
-    "share": _share,
-    "softmax": _softmax,
-}
+_ACROSS_CLASSES = {"total": _total, "share": _share, "softmax": _softmax}

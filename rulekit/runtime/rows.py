@@ -1,10 +1,10 @@
 """Score one row quickly: the reference interpreter, with an index in place of a list's search."""
 
-import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from math import inf, nextafter
 from typing import Any, NamedTuple
 
 from rulekit.language.block import Block
@@ -31,16 +31,13 @@ class ListIndex:
         constants: dict[str, set[Any]] = defaultdict(set)
         for rule, tests in enumerate(block.conditions):
             for test in tests:
-                self._tests[test.subject].append(
-                    (rule, test._replace(operand=_hashed(test.operand)))
-                )
+                hashed = test._replace(operand=_hashed(test.operand))
+                self._tests[test.subject].append((rule, hashed))
                 constants[test.subject].update(constants_of(test))
-        self._subjects: list[tuple[str, list[float] | None, set[Any], dict[object, int]]] = []
+        self._subjects: list[tuple[str, list[float], set[Any], dict[object, int]]] = []
         for name, named in constants.items():
             is_text = block.program.subject(name).kind is Kind.TEXT
-            edges = (
-                None if is_text else sorted({*named, *(math.nextafter(x, math.inf) for x in named)})
-            )
+            edges = [] if is_text else sorted({*named, *(nextafter(x, inf) for x in named)})
             self._subjects.append((name, edges, named, {}))
 
     def outcome(self, values: Row) -> int:
@@ -127,5 +124,4 @@ def _with_hashed_sets(block: Block) -> Block:
 
 
 def _hashed(operand: object) -> object:
-    is_large = isinstance(operand, tuple) and len(operand) > _FEW_MEMBERS
-    return frozenset(operand) if isinstance(operand, tuple) and is_large else operand
+    return frozenset(operand) if isinstance(operand, tuple) and operand[_FEW_MEMBERS:] else operand

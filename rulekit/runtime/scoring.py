@@ -9,14 +9,13 @@ import numpy as np
 
 from rulekit.language.block import Block
 from rulekit.language.program import Input, Program
-from rulekit.language.values import Value
 from rulekit.passes.blocks import SHORT_LIST
 from rulekit.passes.circuit import Circuit
 from rulekit.runtime import effort
 from rulekit.runtime.reference import Row
 from rulekit.runtime.rows import RowInterpreter
-from rulekit.runtime.vectorised import CircuitScorer, Scores
-from rulekit.table.columns import Column, Matrix, Table
+from rulekit.runtime.vectorised import CircuitScorer, Rows, Scores
+from rulekit.table.columns import Table, column_of
 
 __all__ = ["Scorer", "Scores"]
 
@@ -43,8 +42,7 @@ class Scorer:
         """The index of a class, or a regressor's number, or None if there is no answer."""
         if self._costs.indexed_row < _ONE_ROW_AS_A_TABLE:
             return self.interpreter.prediction(row)
-        columns = (_one_cell(item, row[item.name]) for item in self.program.used_inputs)
-        prediction = self.score(Table(tuple(columns), 1)).predictions[0].item()
+        prediction = self.score(_as_table(self.program.used_inputs, row)).predictions[0].item()
         has_answer = prediction >= 0 if self.program.output.classes else prediction == prediction
         return prediction if has_answer else None
 
@@ -56,8 +54,7 @@ class Scorer:
             return RowInterpreter(self.program, names).values
 
         def as_a_table(row: Row) -> dict[str, Any]:
-            table = Table(tuple(_one_cell(item, row[item.name]) for item in inputs), 1)
-            found = self.emitted(table, names)[0].tolist()
+            found = self.emitted(_as_table(inputs, row), names)[0].tolist()
             return dict(zip(names, map(self.program.natural, names, found)))
 
         return as_a_table
@@ -68,7 +65,7 @@ class Scorer:
         """`score` and `emitted`, in one pass."""
         return self._runner(table).score_with(table, proba, rule, self._nodes_of(names))
 
-    def score(self, table: Table | Matrix, *, proba: bool = False, rule: bool = False) -> Scores:
+    def score(self, table: Rows, *, proba: bool = False, rule: bool = False) -> Scores:
         return self._runner(table).score(table, proba, rule)
 
     def values(self, table: Table, names: Sequence[str]) -> list[np.ndarray]:
@@ -91,7 +88,7 @@ class Scorer:
         """Each row's index into the words of a named text, or -1."""
         return np.nan_to_num(self.emitted(table, [name])[:, 0], nan=-1).astype(np.int64)
 
-    def numbers(self, table: Table | Matrix, nodes: Sequence[int]) -> np.ndarray:
+    def numbers(self, table: Rows, nodes: Sequence[int]) -> np.ndarray:
         """Nodes of the circuit, (rows, nodes). A row with no answer has NaN in all of them."""
         runner = self._runner(table)
         abstains = runner.circuit.answer.abstains
@@ -115,7 +112,7 @@ class Scorer:
     def _vectorised(self) -> CircuitScorer:
         return CircuitScorer(self.program, self._circuit)
 
-    def _runner(self, table: Table | Matrix) -> CircuitScorer:
+    def _runner(self, table: Rows) -> CircuitScorer:
         """The compiled interpreter, once doing without it would cost more than starting it."""
         if self._compiled is None:
             cost = self._costs.vectorised(table.n_rows) * (_EXPECTED_CALLS if self._spent else 1)
@@ -129,6 +126,5 @@ class Scorer:
         return self._compiled or self._vectorised
 
 
-def _one_cell(item: Input, value: Value | None) -> Column:
-    codes = np.array([-1 if value is None else 0], np.int32)
-    return Column(item.name, item.kind, codes, () if value is None else (value,))
+def _as_table(inputs: Sequence[Input], row: Row) -> Table:
+    return Table(tuple(column_of(item.name, item.kind, [row[item.name]]) for item in inputs), 1)

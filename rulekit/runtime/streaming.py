@@ -62,10 +62,7 @@ class RowCounts:
             if self.mended[name]:
                 parts.append(f"{counted(self.mended[name], 'look-alike')} of known values")
             if self.unseen[name]:
-                shown = [
-                    *list(examples)[:_EXAMPLES],
-                    *(["..."] if len(examples) > _EXAMPLES else []),
-                ]
+                shown = [*examples][:_EXAMPLES] + (["..."] if len(examples) > _EXAMPLES else [])
                 parts.append(f"{self.unseen[name]:,} unseen ({', '.join(shown)})")
             if parts:
                 lines.append(f"  {quoted(name)[1:-1]}: {', '.join(parts)}")
@@ -106,11 +103,7 @@ def read_top(program: Program, given: int | float | str, positive: Label | None 
 
 
 def riskiest_rows(
-    program: Program,
-    data: Data,
-    top: int | float | str,
-    positive: Label | None,
-    options: ReadOptions,
+    program: Program, data: Data, top: float | str, positive: Label | None, options: ReadOptions
 ) -> np.ndarray:
     """The positions, from 0, of the rows that `predict --top` lists."""
     scoring, wanted = BatchScorer(program, OutputOptions()), read_top(program, top, positive)
@@ -141,9 +134,8 @@ class BatchScorer:
         """The source's rows, in at least one batch. `typed` is as in `Frame.original`."""
         inputs, used = self.program.inputs, [item.name for item in self.inputs]
         step = max(1, _RESULT_CELLS // (len(self.names) + self.program.output.n_classes))
-        for frame in open_batches(
-            source, options, Wanted(inputs, used, self.wanted.keep, only=True)
-        ):
+        columns = Wanted(inputs, used, self.wanted.keep, only=True)
+        for frame in open_batches(source, options, columns):
             table = inputs_of(frame, inputs, used)
             kept = {name: frame.original(frame.position(name), typed) for name in self.wanted.keep}
             self.tally.add(self.inputs, table)
@@ -165,7 +157,10 @@ class BatchScorer:
         columns += [] if shares is None else map(_numbers, shares.T)
         columns += [] if outcomes is None else [self._rules.gather(outcomes)]
         columns += value_columns(self.program, wanted.emit, values)
-        columns += _ranked(self._reasons, table, wanted.reasons) if self._reasons else []
+        if self._reasons:
+            texts = pl.Series(self._reasons.texts, dtype=pl.String)
+            choices, _ = self._reasons.ranked(table, wanted.reasons)
+            columns += (_picked(texts, own) for own in choices.T)
         if self.fingerprint:
             columns.append(pl.repeat(self.fingerprint, table.n_rows, eager=True))
         return pl.DataFrame([*rows.kept, *map(pl.Series.alias, columns, self.names)])
@@ -237,11 +232,6 @@ def _numbers(values: np.ndarray) -> pl.Series:
 def _picked(items: pl.Series, choices: np.ndarray) -> pl.Series:
     """The chosen items, and a gap for each -1."""
     return items.extend_constant(None, 1).gather(choices)
-
-
-def _ranked(reasons: Reasons, table: Table, count: int) -> list[pl.Series]:
-    texts = pl.Series(reasons.texts, dtype=pl.String)
-    return [_picked(texts, choices) for choices in reasons.ranked(table, count)[0].T]
 
 
 def _unseen(declared: Input, column: Column) -> dict[str | float, int]:

@@ -13,12 +13,14 @@ from rulekit.language.values import Kind
 from rulekit.passes.blocks import LoweredBlock
 from rulekit.passes.circuit import Circuit, Do, Node, Numbers, operate
 from rulekit.passes.lowering import lower
-from rulekit.runtime.checks import MISSING_CODE, Lane, Lanes, build_walks
+from rulekit.runtime.checks import MISSING_CODE, Lane, Walks
 from rulekit.runtime.reference import Interpreter
 from rulekit.table.columns import Column, Matrix, Table
 
 _COMPARISONS = {Op.LT: np.less, Op.LE: np.less_equal, Op.GT: np.greater, Op.GE: np.greater_equal}
 
+Rows = Table | Matrix
+Nodes = tuple[int, ...]  # positions in a circuit
 Columns = Callable[[str], Column]  # an input, or a named number, by its name
 
 
@@ -38,13 +40,13 @@ class CircuitScorer:
 
     def __init__(self, program: Program, circuit: Circuit | None = None) -> None:
         self.program, self.circuit = program, circuit or lower(program)
-        self._walks: dict[int, _Walk] = {}
+        self._walks: dict[LoweredBlock, _Walk] = {}
 
-    def score(self, table: Table | Matrix, proba: bool, rule: bool) -> Scores:
+    def score(self, table: Rows, proba: bool, rule: bool) -> Scores:
         return self.score_with(table, proba, rule, ())[0]
 
     def score_with(
-        self, table: Table | Matrix, proba: bool, rule: bool, more: tuple[int, ...]
+        self, table: Rows, proba: bool, rule: bool, more: Nodes
     ) -> tuple[Scores, np.ndarray]:
         """The scores, and from the same pass more nodes, as (rows, nodes)."""
         answer, is_classifier = self.circuit.answer, self.program.output.classes is not None
@@ -65,11 +67,7 @@ class CircuitScorer:
         return Scores(found[:, 0], None, outcomes), others
 
     def run(
-        self,
-        table: Table | Matrix,
-        numbers: tuple[int, ...],
-        indices: tuple[int, ...],
-        by_label: bool = False,
+        self, table: Rows, numbers: Nodes, indices: Nodes, by_label: bool = False
     ) -> tuple[np.ndarray, np.ndarray]:
         """Some nodes as floats (rows, n), and some that are never missing as integers (n, rows).
 
@@ -81,12 +79,9 @@ class CircuitScorer:
 
         def value(position: int) -> Numbers:
             node = nodes[position]
-            # A forest has a lookup for each tree and class, so none is kept.
-            return (
-                node.detail.take(values[node.operands[0]])
-                if node.do is Do.LOOKUP
-                else values[position]
-            )
+            if node.do is Do.LOOKUP:  # a forest has one for each tree and class, so none is kept
+                return np.asarray(node.detail.take(values[node.operands[0]]))
+            return values[position]
 
         def column(name: str) -> Column:
             if name not in self.circuit.named:
@@ -94,47 +89,39 @@ class CircuitScorer:
             cells = np.broadcast_to(value(self.circuit.named[name][0]), n_rows)
             return Column(name, Kind.NUMBER, cells)
 
+        def result(node: Node) -> Numbers:
+            match node.do:
+                case Do.CONSTANT:
+                    return np.float64(node.detail)
+                case Do.INPUT:
+                    x = _lane_values(Lane(node.detail), column(node.detail))
+                    default = self.program.subject(node.detail).default
+                    x = x if default is None else np.where(np.isnan(x), default, x)
+                    return x + (x - x)
+                case Do.MATCH if node.block.source.is_flat or node.block.root < 0:
+                    return _first_match(node.block, column, n_rows)
+                case Do.MATCH:
+                    if node.block not in self._walks:
+                        self._walks[node.block] = _Walk(node.block)
+                    return self._walks[node.block].run(column, n_rows)
+                case Do.COMPARE:
+                    return self._compared(node.detail, column, n_rows)
+                case Do.COLUMN:
+                    return np.asarray(values[node.operands[0]])[:, node.detail]
+            return operate(node, map(value, node.operands))
+
         last_use = {operand: p for p in order for operand in nodes[p].operands}
+        last_use |= dict.fromkeys(numbers + indices, len(nodes))
         with np.errstate(all="ignore"):
             for position in order:
-                node = nodes[position]
-                values[position] = self._result(position, node, value, column, n_rows)
-                for operand in node.operands:
-                    is_spent = last_use[operand] == position and nodes[operand].do != Do.LOOKUP
-                    if is_spent and operand not in numbers and operand not in indices:
+                values[position] = result(nodes[position])
+                for operand in nodes[position].operands:
+                    if last_use[operand] == position and nodes[operand].do is not Do.MATCH:
                         values.pop(operand, None)
         floats, integers = np.empty((n_rows, len(numbers))), np.empty((len(indices), n_rows), int)
         for target, position in (*zip(floats.T, numbers), *zip(integers, indices)):
             target[:] = value(position)
         return floats, integers
-
-    def _result(
-        self,
-        position: int,
-        node: Node,
-        value: Callable[[int], Numbers],
-        column: Columns,
-        n_rows: int,
-    ) -> Numbers:
-        match node.do:
-            case Do.CONSTANT:
-                return np.float64(node.detail)
-            case Do.INPUT:
-                x = _lane_values(Lane(node.detail), column(node.detail))
-                default = self.program.subject(node.detail).default
-                x = x if default is None else np.where(np.isnan(x), default, x)
-                return x + (x - x)
-            case Do.MATCH if node.block.source.is_flat:
-                return _first_match(node.block, column, n_rows)
-            case Do.MATCH:
-                if position not in self._walks:
-                    self._walks[position] = _Walk(node.block)
-                return self._walks[position].run(column, n_rows)
-            case Do.COMPARE:
-                return self._compared(node.detail, column, n_rows)
-            case Do.COLUMN:
-                return np.asarray(value(node.operands[0]))[:, node.detail]
-        return operate(node, map(value, node.operands))
 
     def _compared(self, table: Examples, column: Columns, n_rows: int) -> np.ndarray:
         interpreter = Interpreter(self.program, [table.name])
@@ -160,9 +147,8 @@ class _Walk:
     """A tree: all the rows take one step at a time. A leaf leads to itself."""
 
     def __init__(self, block: LoweredBlock) -> None:
-        lanes = Lanes(block.program, [block])
-        nodes, self.words, (self.entry,), _ = build_walks(lanes, [block], [lanes.checks(block)])
-        self.lanes = lanes.lanes
+        walks = Walks([block])
+        nodes, self.words, self.lanes = walks.nodes, walks.words, walks.lanes
         ends = np.zeros(block.n_outcomes, nodes.dtype)
         ends["next"] = np.arange(-block.n_outcomes, 0)[:, None]
         self.low, self.high, self.lane, self.first_word, following = (
@@ -173,7 +159,7 @@ class _Walk:
     def run(self, column: Columns, n_rows: int) -> np.ndarray:
         cells = np.array([_lane_values(lane, column(lane.subject)) for lane in self.lanes]).ravel()
         starts, outcomes = self.lane.astype(np.intp) * n_rows, np.empty(n_rows, np.intp)
-        rows, place = np.arange(n_rows), np.full(n_rows, self.entry)
+        rows, place = np.arange(n_rows), np.zeros(n_rows, np.intp)
         while n_left := np.count_nonzero(place >= 0):
             if 2 * n_left < len(rows):
                 outcomes[rows], left = ~place, np.flatnonzero(place >= 0)

@@ -164,14 +164,13 @@ def _execute(instruction: int, all_tables: int, registers: int, size: int, n: in
             find_bins(numbers, own[DETAILS], first, n, target)
     elif code == Code.ENCODE:
         _encode(numbers, own[N_NUMBERS], own[DETAILS], first, n, target)
-    elif code == Code.CHOOSE:
-        choose(target, sources, registers, size, n)
     elif code == Code.POSITION:
         position(target, sources, n_sources, registers, size, n)
     else:
-        second = registers + pointer(sources, np.int64)[max(n_sources - 1, 0)] * size
+        second = registers + pointer(sources, np.int64)[int(n_sources > 1)] * size
+        last = registers + pointer(sources, np.int64)[max(n_sources - 1, 0)] * size
         number = pointer(numbers, np.float64)[0] if own[N_NUMBERS] else 0.0
-        elementwise(code, target, first, second, number, n)
+        elementwise(code, target, first, second, last, number, n)
 
 
 @helper
@@ -296,19 +295,8 @@ def position(target: int, sources: int, n_sources: int, registers: int, size: in
 
 
 @helper
-def choose(target: int, sources: int, registers: int, size: int, n: int) -> None:
-    out, source = pointer(target, np.float64), pointer(sources, np.int64)
-    flag = pointer(registers + source[0] * size, np.float64)
-    a = pointer(registers + source[1] * size, np.float64)
-    b = pointer(registers + source[2] * size, np.float64)
-    for i in range(n):
-        x, y = a[i], b[i]
-        out[i] = x if flag[i] else y
-
-
-@helper
-def elementwise(code: int, target: int, first: int, second: int, number: float, n: int) -> None:
-    out, a, b = pointer(target, np.float64), pointer(first, np.float64), pointer(second, np.float64)
+def elementwise(code: int, to: int, one: int, two: int, last: int, number: float, n: int) -> None:
+    out, a, b = pointer(to, np.float64), pointer(one, np.float64), pointer(two, np.float64)
     if code == Code.FILL:
         for i in range(n):
             out[i] = number
@@ -317,6 +305,10 @@ def elementwise(code: int, target: int, first: int, second: int, number: float, 
             x, y = a[i], b[i]
             chosen = y if x != x else x
             out[i] = chosen + (chosen - chosen)
+    elif code == Code.CHOOSE:
+        for i in range(n):
+            x, y = b[i], pointer(last, np.float64)[i]
+            out[i] = x if a[i] else y
     elif code == Code.MULTIPLY:
         for i in range(n):
             out[i] = a[i] * b[i]

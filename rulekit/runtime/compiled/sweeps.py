@@ -13,7 +13,7 @@ import numpy as np
 from rulekit.kernels import helper, inlined
 from rulekit.language.block import spans
 from rulekit.passes.blocks import LoweredBlock
-from rulekit.runtime.checks import NO_SET, Checks, Lanes, step
+from rulekit.runtime.checks import NO_SET, Checks, Walks, step
 from rulekit.runtime.compiled.pointers import pointer
 
 # A row fails if `bin + shift <= limit`, in 16 bits. The sum wraps around, and missing is bin 0,
@@ -40,17 +40,12 @@ class Sweeps(NamedTuple):
     edges: dict[int, np.ndarray]  # for each lane that they read: where its bins start
 
 
-def build_sweeps(
-    lanes: Lanes,
-    blocks: Sequence[LoweredBlock],
-    checks: Sequence[Checks],
-    first_nodes: Sequence[int],
-) -> Sweeps:
-    """`first_nodes` are the places of each block's first check among the nodes of the walks."""
+def build_sweeps(walks: Walks) -> Sweeps:
+    blocks, checks = walks.blocks, walks.checks
     nothing = Sweeps(np.empty(0, MOVE), np.empty(0, np.int32), {}, {})
-    runs = [_runs(codes) for codes in lanes.code_sets]
+    runs = [_runs(codes) for codes in walks.code_sets]
     n_moves = np.array([*(own.shape[1] for own in runs), 1])
-    busy = [_busy_checks(b, own, n_moves[own.code_set]) for b, own in zip(blocks, checks)]
+    busy = [_busy(b, own, n_moves[own.code_set]) for b, own in zip(blocks, checks)]
     chosen = {
         index: _without_sets(Checks(*(column[is_busy] for column in checks[index])), runs)
         for index, (is_busy, _) in enumerate(busy)
@@ -61,36 +56,32 @@ def build_sweeps(
     every = Checks(*map(np.concatenate, zip(*chosen.values())))
     edges, first_bin, last_bin = _bins(every)
     sizes = np.array([len(starts) for starts in edges.values()])
-    saving = sum(gain for _, gain in busy)
-    if sizes.max() > _MOST_BINS or _HALVING_COST * _halvings(sizes) > saving:
+    heights = np.floor(np.log2(sizes)) + 1
+    halvings = np.where(heights <= _HIGHEST_COUNTED, 2**heights / 12, heights + 1).sum()
+    if sizes.max() > _MOST_BINS or _HALVING_COST * halvings > sum(gain for _, gain in busy):
         return nothing
     moves = _moves(every, first_bin, last_bin)
     by_block, places, n_moved, n_places = {}, [nothing.places], 0, 0
     for index, own in chosen.items():
         part, is_busy = moves[n_moved : n_moved + len(own.branch)], busy[index][0]
         left = np.flatnonzero(~is_busy)
-        states = _set_states(part, blocks[index], own.branch, compact=bool(len(left)))
+        to, at = blocks[index].first_leaves[own.branch].T
+        # The leaf that each state stands for.
+        states = np.union1d(0, to) if len(left) else np.arange(blocks[index].n_outcomes)
+        part["at"] = np.searchsorted(states, at)
+        part["jump"] *= (np.searchsorted(states, to) - part["at"]).astype(np.int16)
         by_block[index] = Sweep(n_moved, len(part), n_places if len(left) else -1)
         n_moved += len(part)
         if len(left):
             starts = blocks[index].first_leaves[checks[index].branch[left], 1]
             found = np.minimum(np.searchsorted(starts, states), len(left) - 1)
-            places.append(
-                np.where(starts[found] == states, first_nodes[index] + left[found], ~states)
-            )
+            node = walks.first_nodes[index] + left[found]
+            places.append(np.where(starts[found] == states, node, ~states))
             n_places += len(states)
     return Sweeps(moves, np.concatenate(places).astype(np.int32), by_block, edges)
 
 
-def _halvings(n_edges: np.ndarray) -> float:
-    """What finding each lane's bins costs, in steps of a binary search."""
-    heights = np.floor(np.log2(n_edges)) + 1
-    return float(np.where(heights <= _HIGHEST_COUNTED, 2**heights / 12, heights + 1).sum())
-
-
-def _busy_checks(
-    block: LoweredBlock, checks: Checks, n_moves: np.ndarray
-) -> tuple[np.ndarray, float]:
+def _busy(block: LoweredBlock, checks: Checks, n_moves: np.ndarray) -> tuple[np.ndarray, float]:
     """The checks that so many rows reach that sweeping beats walking, and the time saved."""
     moves = np.bincount(checks.branch, n_moves, len(block.links)) * _MOVE_COST
     counts = block.source.counts
@@ -111,17 +102,6 @@ def _busy_checks(
         is_busy[:], gain = True, gain + _RESUME_COST - rest
     is_worthwhile = gain > 0 and is_busy.sum() < _MOST_BINS
     return is_busy[checks.branch] & is_worthwhile, gain * is_worthwhile
-
-
-def _set_states(
-    moves: np.ndarray, block: LoweredBlock, branch: np.ndarray, compact: bool
-) -> np.ndarray:
-    """Fill in where the moves start and end, and return the leaf that each state stands for."""
-    to, at = block.first_leaves[branch].T
-    states = np.union1d(0, to) if compact else np.arange(block.n_outcomes)
-    moves["at"] = np.searchsorted(states, at)
-    moves["jump"] *= (np.searchsorted(states, to) - moves["at"]).astype(np.int16)
-    return states
 
 
 def search_tree(edges: np.ndarray) -> np.ndarray:
