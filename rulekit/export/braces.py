@@ -63,11 +63,9 @@ class BracePrinter(Printer):
     def read(self, item: Input) -> str:
         """An input's value in the row, checked."""
 
-    def walking(
-        self, table: NodeTable, first_block: int, first_node: int, negations: Mapping[int, int]
-    ) -> str:
+    def walking(self, table: NodeTable) -> str:
         """The call that finds the leaves of the table's last blocks."""
-        return self.call("walk", "v", "at", str(first_block), str(len(table.roots)))
+        return self.call("walk", "v", "at", str(table.first_block), str(len(table.roots)))
 
     def text(self, text: str) -> str:
         """A literal, in ASCII. It can end neither a comment of one line nor a page's script."""

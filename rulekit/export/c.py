@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 
 from rulekit.errors import UnsupportedError
 from rulekit.export.braces import OWN_NAMES, BracePrinter
@@ -81,7 +81,7 @@ class _C(BracePrinter):
         names = Names(_KEYWORDS)
         self.fields = {item.name: names.new(item.name) for item in request.circuit.inputs}
         self.ROW = {"row": f"const {request.options.name or _PREFIX}_row *row"}
-        self.sieves: list[tuple[int, Sieve]] = []  # each with its number of trees
+        self.sieves: list[Sieve] = []
 
     def text(self, text: str) -> str:
         if "\0" in text:
@@ -100,17 +100,13 @@ class _C(BracePrinter):
     def discarding(self, names: Iterable[str]) -> list[Statement]:
         return [Verbatim(f"(void){name}") for name in names]
 
-    def walking(
-        self, table: NodeTable, first_block: int, first_node: int, negations: Mapping[int, int]
-    ) -> str:
+    def walking(self, table: NodeTable) -> str:
         """A sieve takes more room than a walk, and is quicker where the compiler has vectors."""
-        roots = table.roots[first_block:]
-        found = sieve(table, roots, {own: slot for slot, own in negations.items()})
-        if found is None:
-            return super().walking(table, first_block, first_node, negations)
-        table.drop_nodes(first_block, first_node)
-        self.sieves.append((len(roots), found))
-        return f"sift_{len(self.sieves)}(v, at + {first_block})"
+        if (found := sieve(table)) is None:
+            return super().walking(table)
+        table.drop_nodes()
+        self.sieves.append(found)
+        return f"sift_{len(self.sieves)}(v, at + {table.first_block})"
 
     def rounded(self, product: Term) -> Term:
         """A compiler may turn a quotient into a product, so both are rounded."""

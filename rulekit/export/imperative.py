@@ -4,6 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 import numpy as np
 from jinja2 import pass_context
@@ -23,7 +24,7 @@ from rulekit.export.statements import (
 )
 from rulekit.language.block import Block
 from rulekit.language.program import Input, Program
-from rulekit.language.rules import Test, Yields, constants_of
+from rulekit.language.rules import Yields, constants_of
 from rulekit.language.values import Kind
 from rulekit.passes.blocks import SHORT_LIST, LoweredBlock
 from rulekit.passes.circuit import Circuit, Do, Node
@@ -34,22 +35,11 @@ _HUGE = 1e15
 
 Computed = tuple[list[Statement], list[str]]
 
-# The functions that a target defines, or has already. Each gives NaN where its node is missing.
-# There are also "finite" (x, or NaN for an infinity), "divide" (NaN for a divisor of 0), and "min"
-# and "max" of numbers that are never missing.
-FUNCTIONS = {
-    Do.ABS: "abs",
-    Do.SQRT: "sqrt",
-    Do.EXP: "exp",
-    Do.LOG: "log",
-    Do.MIN: "least",
-    Do.MAX: "greatest",
-    Do.COALESCE: "coalesce",
-    Do.HIGHEST: "position_of_greatest",
-    Do.EQUALS: "equals",
-    Do.GAP: "gap",
-    Do.CHOOSE: "choose",
-}
+# A target defines a function, or has one already, for each operation: most have its name. Each
+# gives NaN where its node is missing. There are also "finite" (x, or NaN for an infinity), "divide"
+# (NaN for a divisor of 0), and "min" and "max" of numbers that are never missing.
+FUNCTIONS = {do: do.name.lower() for do in Do}
+FUNCTIONS |= {Do.MIN: "least", Do.MAX: "greatest", Do.HIGHEST: "position_of_greatest"}
 _FILTERS: dict[str, Callable[..., str]] = {
     "body": pass_context(lambda context, *given: context["printer"].body(*given)),
     "listed": pass_context(lambda context, *given: context["printer"].array(*given)),
@@ -90,7 +80,7 @@ class Procedure(ABC):
                 self._not_only_added.update(nodes[position].operands)
         self._terms: dict[int, Term] = {}
         self._calls: dict[int, Assign] = {}  # of each step's function, less the arguments
-        self._conditions: dict[Test, Term] = {}  # the blocks of an ensemble repeat their tests
+        self._condition = cache(printer.condition)  # the blocks of an ensemble repeat their tests
         self._statements: list[Statement] = []
 
     @abstractmethod
@@ -149,7 +139,9 @@ class Procedure(ABC):
                 statements += self._before_first_test(dict.fromkeys(new))
                 tested = tested.union(new)
             precedence = Precedence.AND if len(tests) > 1 else Precedence.OR
-            texts = [self._condition(test).within(precedence) for test in tests]
+            texts = [
+                self._condition(t, self.variables[t.subject]).within(precedence) for t in tests
+            ]
             statements.append(If(texts, self.branching(body, returns, tested), negated))
         return [*statements, returns[cases.otherwise]]
 
@@ -157,18 +149,11 @@ class Procedure(ABC):
         variable, default = self.variables[subject], self.program.subject(subject).default
         if default is None:
             return variable.name
-        is_missing = self.printer.is_missing(variable)
-        return self.printer.replacing(
-            variable, is_missing, self.printer.value(variable.kind, default)
-        )
+        new = self.printer.value(variable.kind, default)
+        return self.printer.replacing(variable, self.printer.is_missing(variable), new)
 
     def _before_first_test(self, subjects: Iterable[str]) -> list[Statement]:
         return []
-
-    def _condition(self, test: Test) -> Term:
-        if test not in self._conditions:
-            self._conditions[test] = self.printer.condition(test, self.variables[test.subject])
-        return self._conditions[test]
 
     def _bind(self, subjects: Sequence[str]) -> None:
         """Put each step among these subjects into a variable of its own."""
@@ -180,9 +165,7 @@ class Procedure(ABC):
             if not term.is_variable or is_shared or node.do is Do.INPUT:
                 term = self._assigned(Assign(self._new_name(name), term.text))
             self._terms[position] = term
-            variable = Variable(term.text, Kind.NUMBER, node.may_be_missing)
-            if self.variables.setdefault(name, variable) != variable:
-                self.variables[name], self._conditions = variable, {}
+            self.variables[name] = Variable(term.text, Kind.NUMBER, node.may_be_missing)
 
     def _column(self, match: int, position: int) -> Term:
         is_alone = len(self._columns[match]) == 1
@@ -246,9 +229,7 @@ class Procedure(ABC):
         return total
 
     def _product(self, node: Node, left: Term, right: Term) -> Term:
-        symbol = "*"
-        if node.do is Do.DIVIDE:
-            symbol, right = "/", self._finite(right)
+        symbol, right = ("/", self._finite(right)) if node.do is Do.DIVIDE else ("*", right)
         loose = node.may_overflow or left.may_be_infinite or right.may_be_infinite
         divisor = self.circuit.nodes[node.operands[1]]
         if symbol == "/" and divisor.low <= 0 <= divisor.high:
@@ -273,17 +254,13 @@ class Procedure(ABC):
         if position not in self._calls:
             name = self._name_of(position)
             if is_block:
-                function = self._define_block(position, step)
-                self.functions.append(function)
-                self._calls[position] = Assign(name, function.name, type=function.type)
+                self._calls[position] = self._define_block(position, step, name)
             else:
                 self._calls[position] = Assign(name, self.printer.define_examples(step, name))
-        arguments = [
-            self.variables[s].name if is_block else self.with_default(s) for s in step.subjects
-        ]
-        return self._assigned(self._calls[position]._replace(arguments=arguments))
+        own = [self.variables[s].name if is_block else self.with_default(s) for s in step.subjects]
+        return self._assigned(self._calls[position]._replace(arguments=own))
 
-    def _define_block(self, match: int, block: LoweredBlock) -> Function:
+    def _define_block(self, match: int, block: LoweredBlock, variable: str) -> Assign:
         printer, table = self.printer, self._outcome_table(match)
         type: Type = "number"
         if table.shape[1] == 1:
@@ -296,7 +273,8 @@ class Procedure(ABC):
         body += self.branching(cases_of(block), returns, frozenset(block.subjects))
         name = printer.PRIVATE + printer.names.new(self._titles[match], "rules_")
         parameters = [printer.parameter(self.variables[subject]) for subject in block.subjects]
-        return Function(name, parameters, type, body)
+        self.functions.append(Function(name, parameters, type, body))
+        return Assign(variable, name, type=type)
 
     def _comments(self, block: Block, returned: Type) -> list[str]:
         """Each outcome as the file has it, where what is returned does not show that."""

@@ -7,7 +7,8 @@ many trees at once without branching, and the compiler sees only data.
 import math
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import accumulate, count
 from typing import NamedTuple
 
@@ -24,13 +25,10 @@ _MOST_ROWS = 1_000_000
 
 # Where a subject is among the values: as it is or, if the second argument is true, negated.
 SlotOf = Callable[[str, bool], int]
-
-
-class _Intervals(NamedTuple):
-    """A test on the number line. Interval i ends at `ends[i]`, and the last has no end."""
-
-    ends: list[float]
-    passes: list[bool]
+# A test on the number line: where each interval but the last ends, and whether each passes.
+_Intervals = tuple[list[float], list[bool]]
+# A tree's leaves, and each node with the bits of the leaves under it if it holds and if it fails.
+_Paths = tuple[list[int], list[tuple[int, int, int]]]
 
 
 class NodeTable:
@@ -43,8 +41,10 @@ class NodeTable:
         self.cuts: list[float] = []
         self.links: list[int] = []  # two for each node: if it fails, and if it holds
         self.leaves: list[float] = []
+        self.negations: dict[int, int] = {}  # the slot that holds each slot's negation
+        self.first_block = self.first_node = 0  # of those that are walked together next
         self._offsets: dict[bytes, int] = {}
-        self._intervals: dict[Test, _Intervals] = {}
+        self._intervals = cache(self._intervals_of)
 
     def add(self, block: LoweredBlock, table: np.ndarray) -> int:
         """Add a block whose outcomes are the rows of the table, and return its index."""
@@ -59,10 +59,11 @@ class NodeTable:
         self.roots.append(root if root >= 0 else self._node(0, 0.0, root, root))
         return len(self.roots) - 1
 
-    def drop_nodes(self, first_block: int, first_node: int) -> None:
+    def drop_nodes(self) -> None:
         """Forget the nodes of the last blocks. Their leaves stay."""
-        del self.subjects[first_node:], self.cuts[first_node:], self.links[2 * first_node :]
-        self.roots[first_block:] = [0] * (len(self.roots) - first_block)
+        first = self.first_node
+        del self.subjects[first:], self.cuts[first:], self.links[2 * first :]
+        self.roots[self.first_block :] = [0] * (len(self.roots) - self.first_block)
 
     def _leaf(self, row: np.ndarray) -> int:
         offset = self._offsets.setdefault(row.tobytes(), len(self.leaves))
@@ -78,9 +79,7 @@ class NodeTable:
 
     def _test(self, test: Test, passed: int, failed: int) -> int:
         """A binary search among the test's intervals."""
-        if test not in self._intervals:
-            self._intervals[test] = self._intervals_of(test)
-        ends, passes = self._intervals[test]
+        ends, passes = self._intervals(test)
         # NaN fails every node. That takes it to the last interval or, if negated, to the first.
         negate = passes[-1] != test.or_missing == passes[0]
         slot = self.slot_of(test.subject, negate)
@@ -101,7 +100,7 @@ class NodeTable:
 
     def _intervals_of(self, test: Test) -> _Intervals:
         if test.op.is_gap:
-            return _Intervals([], [test.op == Op.PRESENT])
+            return [], [test.op == Op.PRESENT]
         named: Sequence = constants_of(test)
         if named and isinstance(named[0], str):
             named = list(map(self.code_of, named))
@@ -115,7 +114,7 @@ class NodeTable:
             members = set(named)
             holds = [(point in members) != test.op.is_negated for point in points]
         last = [n for n in range(len(points) - 1) if holds[n] != holds[n + 1]]
-        return _Intervals([points[n] for n in last], [*(holds[n] for n in last), holds[-1]])
+        return [points[n] for n in last], [*(holds[n] for n in last), holds[-1]]
 
 
 class Sieve(NamedTuple):
@@ -125,6 +124,7 @@ class Sieve(NamedTuple):
     value can reach. One leaf is left after all the subjects' masks.
     """
 
+    n_trees: int
     bits: int
     slots: list[int]  # of the subjects
     starts: list[int]  # of each subject's bins, and one more
@@ -134,20 +134,20 @@ class Sieve(NamedTuple):
     exits: list[int]  # for each tree, its leaves' links, at the hashes of their bits
 
 
-def sieve(table: NodeTable, roots: Sequence[int], negations: Mapping[int, int]) -> Sieve | None:
-    """These trees of the table, if that pays. `negations` has the slot that each one negates."""
-    trees = [_paths(table, root) for root in roots]
-    if len(trees) < BATCH or not all(trees):
+def sieve(table: NodeTable) -> Sieve | None:
+    """The table's last blocks, if that pays."""
+    roots = table.roots[table.first_block :]
+    negations = {own: slot for slot, own in table.negations.items()}
+    trees = [tree for root in roots if (tree := _paths(table, root))]
+    if len(trees) < max(BATCH, len(roots)):
         return None
-    bits = 32 if all(len(tree.leaves) <= 32 for tree in trees if tree) else 64
-    n_batches = -(-len(trees) // BATCH)
+    bits = 32 if all(len(leaves) <= 32 for leaves, _ in trees) else 64
+    n_batches, shift = -(-len(trees) // BATCH), bits - bits.bit_length() + 1
     exits, splits = np.zeros((len(trees), bits), int), defaultdict(list)
-    hashes = [
-        (HASHES[bits] << bit) % 2**bits >> (bits - bits.bit_length() + 1) for bit in range(bits)
-    ]
-    for t, tree in enumerate(filter(None, trees)):
-        exits[t, hashes[: len(tree.leaves)]] = tree.leaves
-        for node, holding, failing in tree.splits:
+    hashes = [(HASHES[bits] << bit) % 2**bits >> shift for bit in range(bits)]
+    for t, (leaves, nodes) in enumerate(trees):
+        exits[t, hashes[: len(leaves)]] = leaves
+        for node, holding, failing in nodes:
             slot, cut = table.subjects[node], table.cuts[node]
             if slot in negations:  # -x <= cut is x > end
                 end, sides = math.nextafter(-cut, -math.inf), (failing, holding, failing)
@@ -166,6 +166,7 @@ def sieve(table: NodeTable, roots: Sequence[int], negations: Mapping[int, int]) 
                 masks[span, t] &= np.uint64(everything ^ under | kept)
         rows += [known.setdefault(row.tobytes(), len(known)) for row in masks.reshape(-1, BATCH)]
     return Sieve(
+        len(trees),
         bits,
         list(splits),
         [0, *accumulate(len(ends) + 1 for ends in bins)],
@@ -176,24 +177,19 @@ def sieve(table: NodeTable, roots: Sequence[int], negations: Mapping[int, int]) 
     )
 
 
-class _Paths(NamedTuple):
-    leaves: list[int]
-    splits: list[tuple[int, int, int]]  # a node, and the leaves under it if it holds and if not
-
-
 def _paths(table: NodeTable, root: int) -> _Paths | None:
     """A tree with a bit for each way to a leaf, unless there are over 64."""
-    found, entered = _Paths([], []), count()
+    leaves, nodes, entered = list[int](), list[tuple[int, int, int]](), count()
 
     def bits_under(link: int) -> int:
         if link < 0:
-            found.leaves.append(link)
-            return 1 << len(found.leaves) - 1
+            leaves.append(link)
+            return 1 << len(leaves) - 1
         if next(entered) >= 63:
             return 0
         failing, holding = map(bits_under, table.links[2 * link : 2 * link + 2])
-        found.splits.append((link, holding, failing))
+        nodes.append((link, holding, failing))
         return holding | failing
 
     bits_under(root)
-    return found if next(entered) <= 63 else None
+    return (leaves, nodes) if next(entered) <= 63 else None

@@ -8,7 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 from importlib.util import find_spec
 from itertools import count, repeat
 from pathlib import Path
@@ -23,7 +23,7 @@ from rulekit.export.java import JDK, java_build
 from rulekit.export.options import ExportOptions
 from rulekit.export.pmml_markup import apply, constant, given, select, spelled, when
 from rulekit.export.request import Request
-from rulekit.export.targets import Target, rank_names
+from rulekit.export.targets import Target, rank_names, unused_name
 from rulekit.export.toolchains import Build, Toolchain, label_word, rendered
 from rulekit.language.block import Block
 from rulekit.language.expressions import EXP_HIGHEST, EXP_LOWEST
@@ -90,7 +90,7 @@ class _Document:
     def __init__(self, request: Request) -> None:
         self.request, self.program, self.circuit = request, request.program, request.circuit
         self.nodes, self.classes = self.circuit.nodes, self.program.output.classes or ()
-        self._names = Counter(item.name for item in self.circuit.inputs)
+        self._new = partial(unused_name, taken=Counter(item.name for item in self.circuit.inputs))
         self.target = self._new(self.program.output.name)
         results = ["rule", *(f"probability({label_word(label)})" for label in self.classes)]
         results += [*request.emit, *rank_names(request.top)]
@@ -112,14 +112,6 @@ class _Document:
             self._single_tree(LoweredBlock(self.program, result))
         else:
             self._chain()
-
-    def _new(self, name: str) -> str:
-        found = name
-        while found in self._names:
-            self._names[name] += 1
-            found = f"{name}_{self._names[name]}"
-        self._names[found] = 1
-        return found
 
     def _ref(self, name: str) -> str:
         self._reads[name] = None

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from rulekit.export.request import Request
 from rulekit.export.statements import Assign, If, Precedence, Statement, Term, Type, Variable
+from rulekit.export.targets import unused_name
 from rulekit.language.examples import Examples
 from rulekit.language.printer import SYMBOLS
 from rulekit.language.rules import RANGE_OPS, Op, Test, constants_of
@@ -26,8 +27,7 @@ class Names:
     """
 
     def __init__(self, reserved: str = "", camel_case: bool = False) -> None:
-        self._taken, self._camel_case = set(reserved.split()), camel_case
-        self._repeats: Counter[str] = Counter()
+        self._taken, self._camel_case = Counter(set(reserved.split())), camel_case
 
     def new(self, name: str, prefix: str = "") -> str:
         plain = unicodedata.normalize("NFKD", name.casefold()).encode("ascii", "ignore").decode()
@@ -35,12 +35,7 @@ class Names:
         stem = prefix + stem if (prefix + stem)[:1].isalpha() else f"x{stem}"
         if self._camel_case:
             stem = re.sub("_([a-z])", lambda part: part[1].upper(), stem)
-        found = stem
-        while found in self._taken:
-            self._repeats[stem] += 1
-            found = f"{stem}_{self._repeats[stem] + 1}"
-        self._taken.add(found)
-        return found
+        return unused_name(stem, self._taken)
 
 
 class Printer(ABC):

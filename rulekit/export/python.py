@@ -4,6 +4,7 @@ import keyword
 import platform
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, redirect_stdout
+from functools import cache
 from io import StringIO
 from typing import Any
 
@@ -195,9 +196,8 @@ class _Python(Printer):
 
     def rows(self, table: np.ndarray) -> list[str]:
         """A tuple for each row. The leaves of a forest repeat a few."""
-        rows = list(map(tuple, table.tolist()))
-        texts = {row: self.display(list(map(literal, row))) for row in dict.fromkeys(rows)}
-        return [texts[row] for row in rows]
+        spelled = cache(lambda *row: self.display(list(map(literal, row))))
+        return [spelled(*row) for row in table.tolist()]
 
 
 class _Decide(Procedure):
@@ -215,13 +215,11 @@ class _Decide(Procedure):
         roots = [*request.guard, *last.operands] if self.is_plain else request.roots
         super().__init__(printer, roots)
         self.is_lazy = request.options.lazy and bool(circuit.inputs)
-        self.fetches: list[Statement] = []  # the body of a `try`
-        self.checks: list[Statement] = []
+        eager = () if self.is_lazy else circuit.inputs
+        self.fetches = list(map(self._fetch, eager))  # the body of a `try`
+        self.checks = list(map(self._check, eager))
         guarded = self.program.guard.subjects if self.program.guard else ()
         self.body += self._before_first_test(guarded)
-        if not self.is_lazy:
-            self.fetches += map(self._fetch, circuit.inputs)
-            self.checks += map(self._check, circuit.inputs)
         self.body += self.abstaining(f"{literal(ABSTAIN)}, None, ()")
         if self.is_plain:
             statements, _ = self.compute(last.operands)

@@ -59,7 +59,6 @@ class _Tabled(Decide):
         self.table = table = NodeTable(self._slot_of, printer.code_of)
         self.parts: list[list[Statement]] = []
         self._trees: dict[int, int] = {}  # each MATCH's index in the node table
-        self._negations: dict[int, int] = {}  # the slot that holds each slot's negation
         self._waiting: deque[int] = deque()  # the MATCH nodes that are yet to be walked
         super().__init__(printer)
         self.body = self._in_parts(self.body)
@@ -79,7 +78,7 @@ class _Tabled(Decide):
         self._waiting = deque(position for position in needed if nodes[position].do is Do.MATCH)
         computed = super().compute(roots, is_branch)
         if is_branch:
-            self._trees, self._negations = {}, {}
+            self._trees, self.table.negations = {}, {}
         return computed
 
     def _new_name(self, title: str) -> str:
@@ -88,12 +87,12 @@ class _Tabled(Decide):
         return name
 
     def _slot_of(self, subject: str, negated: bool) -> int:
-        name = self.variables[subject].name
+        name, negations = self.variables[subject].name, self.table.negations
         slot = self.slots[name]
-        if negated and slot not in self._negations:
+        if negated and slot not in negations:
             negation = self._assigned(Assign(self._new_name(name), f"-{name}"))
-            self._negations[slot] = self.slots[negation.text]
-        return self._negations[slot] if negated else slot
+            negations[slot] = self.slots[negation.text]
+        return negations[slot] if negated else slot
 
     def _step(self, position: int, node: Node) -> Term:
         if position not in self._trees:
@@ -103,13 +102,12 @@ class _Tabled(Decide):
     def _walk(self) -> None:
         """Walk the next block, and with it all that follow and have their subjects ready."""
         nodes, table = self.circuit.nodes, self.table
-        first_block, first_node = len(table.roots), len(table.cuts)
+        table.first_block, table.first_node = len(table.roots), len(table.cuts)
         while self._waiting and all(o in self._terms for o in nodes[self._waiting[0]].operands):
             position = self._waiting.popleft()
             self._bind(nodes[position].block.subjects)
             self._trees[position] = table.add(nodes[position].block, self._outcome_table(position))
-        call = self.printer.walking(table, first_block, first_node, self._negations)
-        self._statements.append(Verbatim(call))
+        self._statements.append(Verbatim(self.printer.walking(table)))
 
     def _column(self, match: int, position: int) -> Term:
         offset = plus(f"~{self._terms[match].text}", self._columns[match][position])

@@ -3,6 +3,7 @@
 To add one, write a module that defines `TARGET`, and list it in `TARGETS`.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -72,6 +73,9 @@ class ExportedScorer(Protocol):
         """What an export made now, in the same way, would be."""
 
 
+_Running = AbstractContextManager[ExportedScorer]
+
+
 @dataclass(frozen=True)
 class Target(Generic[Content]):
     title: str  # for messages, as in "a Python module"
@@ -79,9 +83,7 @@ class Target(Generic[Content]):
     printer: Callable[["Program", ExportOptions], Content]
     suffixes: tuple[str, ...] = ()  # of its files
     # From the program, an export's text and the name of its file. None if a database runs it.
-    run: (
-        Callable[["Program", Content, str | None], AbstractContextManager[ExportedScorer]] | None
-    ) = None
+    run: Callable[["Program", Content, str | None], _Running] | None = None
     # By the suffix of an export, that of the file which `write(..., declarations=True)` gives.
     declarations: Mapping[str, str] = field(default_factory=dict)
     # If a file's name must match the scorer's: the `name` option, from the path and the one given.
@@ -97,6 +99,16 @@ class Target(Generic[Content]):
             flags = (known[key].flag if key in known else f"--{key}" for key in foreign)
             raise SettingError(f"{self.title} takes no {' or '.join(flags)}")
         return self.printer(program, ExportOptions(**given))
+
+
+def unused_name(stem: str, taken: Counter[str]) -> str:
+    """The stem, or else `stem_2` and so on. It is then taken."""
+    name = stem
+    while name in taken:
+        taken[stem] += 1
+        name = f"{stem}_{taken[stem]}"
+    taken[name] = 1
+    return name
 
 
 def rank_names(top: int) -> list[str]:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 from rulekit.databases.dialects import Dialect
 from rulekit.errors import UnsupportedError
 from rulekit.export.statements import Precedence
+from rulekit.export.targets import unused_name
 from rulekit.passes.circuit import LARGEST
 
 # Marks a line break until the indentation is known. No name or literal holds this character,
@@ -98,8 +99,7 @@ class Stages:
     def __init__(self, dialect: Dialect, users_names: Iterable[str], n_columns: int) -> None:
         """`n_columns` is how many columns the user's table gives."""
         self.dialect, self.max_nesting = dialect, dialect.max_nesting
-        self.taken = {name.lower() for name in users_names}
-        self.repeats: Counter[str] = Counter()
+        self.taken = Counter({name.lower() for name in users_names})
         self.columns: dict[str, Sql] = {}  # definitions, by name
         self.references: dict[str, Sql] = {}  # by the text of their definition
         self.tables: list[str] = []  # of examples, as they are written after WITH
@@ -110,12 +110,7 @@ class Stages:
 
     def new_name(self, hint: str) -> str:
         """A name that needs no quotes and hides none of the user's. The hint has a prefix."""
-        name = stem = re.sub(r"[^a-z0-9]+", "_", hint.lower())[:40].rstrip("_")
-        while name in self.taken:
-            self.repeats[stem] += 1
-            name = f"{stem}_{self.repeats[stem] + 1}"
-        self.taken.add(name)
-        return name
+        return unused_name(re.sub(r"[^a-z0-9]+", "_", hint.lower())[:40].rstrip("_"), self.taken)
 
     def source(self, text: str, hint: str) -> Sql:
         """A reading of the user's table."""

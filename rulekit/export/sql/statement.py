@@ -131,7 +131,7 @@ class _Statement:
         if sorted_texts:
             sizes = results[len(wanted) :]
             results[len(wanted) :] = _sorted_reasons(stages, sizes, sorted_texts, options.reasons)
-        return results + [Sql(dialect.string(self.fingerprint))] * options.fingerprint
+        return [*results, Sql(dialect.string(self.fingerprint))] if options.fingerprint else results
 
     def _type_checks(self, qualifier: str) -> list[str]:
         dialect, subject = self.dialect, self.program.subject
