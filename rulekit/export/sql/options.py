@@ -22,7 +22,7 @@ SHARED_OPTIONS = (
     *("dialect", "table", "keep", "proba", "explain", "prefix", "columns"),
     *("emit", "reasons", "fingerprint"),
 )
-_RECORDED = ("dialect", "shape", "table", "view", *SHARED_OPTIONS)  # in the order of the header
+_RECORDED = ("dialect", "shape", "table", "view", *SHARED_OPTIONS, "query")  # in this order
 _ESCAPES = {"{": '{{ "{" }}', "\r": '{{ "\\r" }}'}  # Jinja would turn a CR into a newline
 
 
@@ -57,6 +57,8 @@ class Options(ExportOptions):
 
     def source_text(self) -> str:
         """What follows FROM. In dbt, `name` is a model or a seed, and `source.name` a source."""
+        if self.query is not None:
+            return "(\n" + self.query.rstrip("; \t\r\n") + "\n)"
         parts = self.table_parts
         if self.shape != "dbt":
             return self.engine.table(parts)

@@ -61,7 +61,7 @@ def read_saved(text: str, source: str) -> SavedSql:
 
 def _is_sound(recorded: dict) -> bool:
     """Whether the options in a header that may have been edited are still of their types."""
-    kinds = {"columns": dict, "keep": list, "emit": list, "reasons": int}
+    kinds = {"columns": dict, "keep": list, "emit": list, "reasons": int, "query": str}
     if not all(isinstance(recorded.get(key, kind()), kind) for key, kind in kinds.items()):
         return False
     options = Options(**recorded)

@@ -60,7 +60,7 @@ class _Statement:
         )
         text = dbt_escaped(text) if options.shape == "dbt" else text
         # The source is filled in last: it is the one part of a dbt model that is Jinja.
-        text = text.replace(BREAK, options.source_text() if query is None else f"(\n{query}\n)")
+        text = text.replace(BREAK, options.source_text())
         self._check("bytes", len(text.encode()), dialect.max_bytes)
         if len(text) > dialect.max_elements:
             self._check("syntax elements", len(_ELEMENT.findall(text)), dialect.max_elements)

@@ -222,6 +222,17 @@ def test_an_absent_column_is_an_error_and_not_a_string(engine, drinks):
         database(engine).run(query)
 
 
+@pytest.mark.parametrize("ending", ["", ";", " ;\n", " -- all"])
+def test_the_export_of_a_query_runs_and_verifies(cli, tmp_path, ending):
+    text = "rulekit 1 input x: number output y: {0, 1} rules { if x > 0 then 1 else 0 }"
+    rules, scorer = tmp_path / "m.rules", tmp_path / "m.sql"
+    query = rulekit.parse(text).to_sql("sqlite", query=f"SELECT\n1 AS x{ending}")
+    assert database("sqlite").run(query).rows == [(1,)]
+    rules.write_text(text)
+    scorer.write_text(query)
+    assert cli("verify", str(rules), "--scorer", str(scorer)).exit_code == 0
+
+
 def test_a_dbt_model_is_its_select_once_rendered():
     program = awkward_program()
     model = to_sql(program, "duckdb", shape="dbt", table='"it\'s {{".a\\', proba=True)
