@@ -24,19 +24,14 @@ __all__ = [
     "parse",
 ]
 
-_HOMES = {
-    "Model": "model",
-    "mine": "mining.query",
-    "ReadOptions": "table.options",
-    **dict.fromkeys(("compare", "evaluate", "from_model", "learn", "load", "parse"), "api"),
-}
+_HOMES = {"Model": "model", "mine": "mining.query", "ReadOptions": "table.options"}
 
 
 def __getattr__(name: str) -> Any:
     # Late, so that the command line starts without numpy.
     if name == "estimators":
         return importlib.import_module("rulekit.estimators")
-    if name not in _HOMES:
+    if name not in __all__:
         raise AttributeError(f"module 'rulekit' has no attribute {name!r}")
-    globals()[name] = getattr(importlib.import_module(f"rulekit.{_HOMES[name]}"), name)
+    globals()[name] = getattr(importlib.import_module(f"rulekit.{_HOMES.get(name, 'api')}"), name)
     return globals()[name]

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from rulekit.learners.teaching.distill import Distillation
     from rulekit.monitoring.drift import Drift
     from rulekit.runtime.reasons import Contributions, Reason, Reasons
-    from rulekit.table.data import ColumnData, Data, Row
+    from rulekit.table.data import Data, Row
 
 Result = TypeVar("Result")
 
@@ -208,10 +208,8 @@ class Model:
         """The same for one row, as a dict. None is missing."""
         if (plan := self._row_plans.get(names)) is None:
             asked, inputs = self._values_asked(names)
-            plan = self._row_plans[names] = (
-                _readings(inputs),
-                self._scorer.row_values(inputs, asked),
-            )
+            plan = _readings(inputs), self._scorer.row_values(inputs, asked)
+            self._row_plans[names] = plan
         return plan[1](_stored(row, plan[0]))
 
     def _values_asked(self, names: Sequence[str]) -> tuple[tuple[str, ...], tuple[Input, ...]]:
@@ -237,33 +235,15 @@ class Model:
     report: _Method[str] = _Method("rulekit.report.page.page_for")
     to_dot: _Method[str] = _Method("rulekit.report.tree.to_dot")
 
-    def distill(
-        self,
-        data: Data,
-        *,
-        learner: str = "rules",
-        weight: ColumnData | None = None,
-        count: ColumnData | None = None,
-        seed: int = 0,
-        options: ReadOptions | None = None,
-        **settings: object,
-    ) -> Model:
+    def distill(self, data: Data, **keywords: Any) -> Model:
         """A short model that mimics this one. Its `distill_report` gives the fidelity.
 
-        Any other keyword is a setting of the learner, as in `learn`.
+        It takes `learner` ("rules" or "scorecard"), `weight`, `count`, `seed` and `options`. Any
+        other keyword is a setting of the learner, as in `learn`.
         """
         from rulekit.learners.teaching.distill import distill
 
-        report = distill(
-            self.program,
-            data,
-            learner=learner,
-            weight=weight,
-            count=count,
-            seed=seed,
-            options=options,
-            **settings,
-        )
+        report = distill(self.program, data, **keywords)
         short = Model(report.program)
         short.distill_report = report
         return short

@@ -6,7 +6,6 @@ import sys
 
 import click
 
-from rulekit.cli.terminal import Reportable, emit_finding
 from rulekit.language.spelling import RESERVED, SOFT_KEYWORDS
 
 _TOKEN = re.compile(
@@ -38,13 +37,6 @@ def echo_report(text: str, err: bool = False, colour: bool | None = None) -> Non
     if wants_colour(err) if colour is None else colour:
         text = "\n".join(map(_coloured_line, text.split("\n")))
     click.echo(text, err=err, color=True)
-
-
-def emit_report(finding: Reportable, as_json: bool, output: str | None) -> None:
-    if as_json or output or not wants_colour():
-        emit_finding(finding, as_json, output)
-    else:
-        echo_report(str(finding))
 
 
 def _styled(token: re.Match[str]) -> str:

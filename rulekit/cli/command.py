@@ -1,4 +1,4 @@
-"""What all commands share: options under headings, and their checking and conversion."""
+"""How a command is declared: options under headings, and their checking and conversion."""
 
 import inspect
 from collections import Counter
@@ -12,7 +12,7 @@ from click.core import ParameterSource
 from rulekit.cli.terminal import check_output
 from rulekit.errors import SettingError
 from rulekit.options import COMMON, Option, options_in, pair_in
-from rulekit.table.options import ENGINES, ReadOptions
+from rulekit.table.options import ReadOptions
 from rulekit.wording import listed, quoted
 
 if TYPE_CHECKING:
@@ -45,7 +45,8 @@ class Command(click.Command):
     """Its function gets each option as Python's functions take it.
 
     The arguments `rules`, `old` and `new` come as programs, and the reader's options as one
-    `options`. An option that the function does not name comes only if the user gave it.
+    `options`. An option that the function does not name comes only if the user gave it, and
+    never -o or --json, which `terminal` looks up.
     """
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -71,7 +72,8 @@ class Command(click.Command):
         _refuse_alone(given)
         check_output(ctx)
         named = inspect.signature(self.callback).parameters
-        values = {name: v for name, v in ctx.params.items() if name in given or name in named}
+        passed = {*named, *(given.keys() - {"output", "as_json"})}
+        values = {name: value for name, value in ctx.params.items() if name in passed}
         for name, parameter in given.items():
             if parameter.record and (parse := options_in(parameter.record)[name].parse):
                 values[name] = _parsed(parameter.opts[-1], values[name], parse)
@@ -88,10 +90,17 @@ class Command(click.Command):
 
 
 option = partial(click.option, cls=Parameter)
-json_option = option("--json", "as_json", is_flag=True, help="Report as JSON.")
-output_option = option(
-    "-o", "--output", metavar="FILE", help="Write here instead of to standard output."
-)
+
+
+def command(*arguments: str) -> Callable[[Callback], click.Command]:
+    """A command with these arguments. One in brackets is optional."""
+
+    def decorate(function: Callback) -> click.Command:
+        for name in reversed(arguments):
+            function = click.argument(name.strip("[]"), required=name[0] != "[")(function)
+        return click.command(cls=Command)(function)
+
+    return decorate
 
 
 def options_of(record: type, *chosen: str, but: Collection[str] = (), **more: Any) -> Decorator:
@@ -105,23 +114,6 @@ def options_of(record: type, *chosen: str, but: Collection[str] = (), **more: An
         return function
 
     return decorate
-
-
-def reading_options(*more: str, needs: Collection[str] = ()) -> Decorator:
-    """The reader's options, and the `more` that act on some commands only."""
-    optional = {"types", *(n for n, o in options_in(ReadOptions).items() if o.heading == ENGINES)}
-    return options_of(ReadOptions, but=optional - set(more), needs=needs)
-
-
-def target_option(needs: Collection[str] = ()) -> Decorator:
-    text = "The column of labels [the output's name]."
-    return option("--target", metavar="COL", needs=needs, help=text)
-
-
-def weight_options(needs: Collection[str] = ()) -> Decorator:
-    from rulekit.learners.options import WEIGHTS, LearnOptions
-
-    return options_of(LearnOptions, WEIGHTS, heading=COMMON, needs=needs)
 
 
 def given_options(context: click.Context) -> dict[str, Parameter]:
@@ -139,12 +131,8 @@ def _attributes(item: Option) -> dict[str, object]:
         return found | {"is_flag": True}
     if isinstance(item.takes, tuple):
         return found | {"type": click.Choice(item.takes)}
-    repeats = item.default == () or item.parse is not None
-    return found | {
-        "metavar": item.takes,
-        "type": int if item.takes == "N" else str,
-        "multiple": repeats,
-    }
+    repeats, kind = item.default == () or item.parse is not None, int if item.takes == "N" else str
+    return found | {"metavar": item.takes, "type": kind, "multiple": repeats}
 
 
 def _parsed(flag: str, texts: Sequence[str], parse: Callable[[Sequence[str]], object]) -> object:

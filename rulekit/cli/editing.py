@@ -2,21 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import click
 
-from rulekit.cli.command import (
-    Command,
-    json_option,
-    option,
-    options_of,
-    output_option,
-    reading_options,
-    target_option,
-    weight_options,
-)
-from rulekit.cli.terminal import FINDING, UNDECIDED, emit_finding, emit_rules
+from rulekit.cli import common
+from rulekit.cli.command import command, option, options_of
+from rulekit.cli.terminal import FINDING, UNDECIDED, emit_report, emit_rules
 from rulekit.errors import ClaimError
 from rulekit.files import write_text
 from rulekit.language.program import Program
@@ -25,20 +18,14 @@ from rulekit.options import COMMON
 from rulekit.progress import log
 from rulekit.wording import counted, percent
 
-_SEARCH = "The search"
+_STATUS = {"fine": 0, "same": 0, "undecided": UNDECIDED}
 
-closed_option = option(
-    "--closed",
-    is_flag=True,
-    heading=_SEARCH,
-    help="Assume that inputs are never missing and hold known values.",
+_search = partial(option, heading="The search")
+closed_option = _search(
+    "--closed", is_flag=True, help="Assume that inputs are never missing and hold known values."
 )
-budget_option = option(
-    "--budget",
-    type=click.IntRange(min=0),
-    metavar="STEPS",
-    heading=_SEARCH,
-    help="How long the search may run.",
+budget_option = _search(
+    "--budget", type=click.IntRange(min=0), metavar="STEPS", help="How long the search may run."
 )
 labels_only_option = option(
     "--labels-only", is_flag=True, help="Only the labels count, and not their probabilities."
@@ -54,7 +41,7 @@ def broken_claim_as_finding() -> Iterator[None]:
         raise SystemExit(FINDING) from None
 
 
-@click.command(cls=Command)
+@command()
 @click.argument("paths", metavar="RULES...", nargs=-1, required=True)
 @click.option("--check", is_flag=True, help="Change nothing; exit 1 if a file would change.")
 def fmt_command(paths: tuple[str, ...], check: bool) -> None:
@@ -75,17 +62,15 @@ def fmt_command(paths: tuple[str, ...], check: bool) -> None:
         raise SystemExit(FINDING)
 
 
-@click.command(cls=Command)
-@click.argument("rules")
+@command("rules")
 @labels_only_option
 @option("--data", metavar="DATA", help="Recount the new rules on this table.")
-@target_option(needs=["--data"])
-@weight_options(needs=["--data"])
-@output_option
+@common.labels(needs=["--data"])
+@common.output
 @closed_option
 @budget_option
-@reading_options("engine", "sample", needs=["--data"])
-def simplify_command(rules: Program, labels_only: bool, output: str | None, **given: Any) -> None:
+@common.reading("engine", "sample", needs=["--data"])
+def simplify_command(rules: Program, labels_only: bool, **given: Any) -> None:
     """Shorten a rule file without changing its label or probabilities on any row.
 
     A rule with a name or a comment keeps them, and is not merged away. Counts that cannot be
@@ -95,36 +80,27 @@ def simplify_command(rules: Program, labels_only: bool, output: str | None, **gi
 
     with broken_claim_as_finding():
         after = simplify_and_refit(rules, labels_only=labels_only, **given)
-    emit_rules(after, output)
+    emit_rules(after)
     for when, program in ("before:", rules), ("after: ", after):
         size = counted(program.n_rules, "rule"), counted(program.n_conditions, "condition")
         log.info("%s %s, %s", when, *size)
     if after.n_conditions > rules.n_conditions:
         log.info("a flat list repeats the tests that nested rules share")
-    if not labels_only and after.n_rules == rules.n_rules and _repeats_a_label(after):
+    has_risks = after.direct_block is not None and after.direct_block.counts.any()
+    repeats_a_label = 0 < after.output.n_classes < after.n_rules
+    if has_risks and repeats_a_label and not labels_only and after.n_rules == rules.n_rules:
         log.info("rules with different probabilities stay apart; --labels-only may merge them")
     if estimates := sum(rule.approximate for block in after.blocks for rule in block.rules):
         log.info("counts are approximate (~) on %s; --data recounts", counted(estimates, "rule"))
 
 
-def _repeats_a_label(program: Program) -> bool:
-    block = program.direct_block
-    has_risks = block is not None and block.counts.any()
-    return bool(has_risks and 0 < program.output.n_classes < program.n_rules)
-
-
-@click.command(cls=Command)
-@click.argument("rules")
-@click.argument("data", required=False)
-@target_option()
-@weight_options()
+@command("rules", "[data]")
+@common.labels()
 @option("--points", is_flag=True, help="Estimate a scorecard's points again.")
-@output_option
+@common.output
 @options_of(LearnOptions, CUTOFF, GRADES)
-@reading_options("engine", "sample")
-def refit_command(
-    rules: Program, data: str | None, points: bool, output: str | None, **given: Any
-) -> None:
+@common.reading("engine", "sample")
+def refit_command(rules: Program, data: str | None, points: bool, **given: Any) -> None:
     """Recount each rule on a table, which gives it new probabilities.
 
     Labels change only with --threshold, --flag or --cost, and a scorecard's points only with
@@ -136,7 +112,7 @@ def refit_command(
 
     with broken_claim_as_finding():
         after = refit(rules, data, points=points, **given)
-    emit_rules(after, output)
+    emit_rules(after)
     if points:
         log.info("estimated the points again")
     if data is not None:
@@ -161,8 +137,7 @@ def _log_counts(rules: Program, after: Program) -> None:
         log.info("the counts are estimates, marked ~, on %s", counted(ranked, "policy rule"))
 
 
-@click.command(cls=Command)
-@click.argument("rules")
+@command("rules")
 @options_of(
     LearnOptions,
     "monotone",
@@ -171,13 +146,12 @@ def _log_counts(rules: Program, after: Program) -> None:
 )
 @option("--require", metavar="RULE", multiple=True, help="Prove this, as in 'if age < 21 then 0'.")
 @option("--data", metavar="DATA", help="Also see how this table uses the rules.")
-@target_option(needs=["--data"])
-@weight_options(needs=["--data"])
-@json_option
+@common.labels(needs=["--data"])
+@common.json
 @closed_option
 @budget_option
-@reading_options(needs=["--data"])
-def check_command(rules: Program, as_json: bool, **given: Any) -> None:
+@common.reading(needs=["--data"])
+def check_command(rules: Program, **given: Any) -> None:
     """Prove claims, and find dead rules, needless tests and unused inputs.
 
     The claims are those in the file, and those of --monotone and --require. With --data, it also
@@ -187,23 +161,18 @@ def check_command(rules: Program, as_json: bool, **given: Any) -> None:
     from rulekit.audit.check import check
 
     found = check(rules, **given)
-    emit_finding(found, as_json)
-    if found.verdict != "fine":
-        raise SystemExit(UNDECIDED if found.verdict == "undecided" else FINDING)
+    emit_report(found, _STATUS.get(found.verdict, FINDING), has_headings=False)
 
 
-@click.command(cls=Command)
-@click.argument("old")
-@click.argument("new")
+@command("old", "new")
 @labels_only_option
 @option("--data", metavar="DATA", help="Also count the rows of this table that move.")
-@target_option(needs=["--data"])
-@weight_options(needs=["--data"])
-@json_option
+@common.labels(needs=["--data"])
+@common.json
 @closed_option
 @budget_option
-@reading_options(needs=["--data"])
-def diff_command(old: Program, new: Program, as_json: bool, **given: Any) -> None:
+@common.reading(needs=["--data"])
+def diff_command(old: Program, new: Program, **given: Any) -> None:
     """Decide whether two rule files answer alike on every possible row.
 
     Labels and probabilities both count. Each region that changed is printed with an example. The
@@ -212,6 +181,4 @@ def diff_command(old: Program, new: Program, as_json: bool, **given: Any) -> Non
     from rulekit.audit.diff import diff
 
     found = diff(old, new, **given)
-    emit_finding(found, as_json)
-    if found.verdict != "same":
-        raise SystemExit(FINDING if found.verdict == "different" else UNDECIDED)
+    emit_report(found, _STATUS.get(found.verdict, FINDING), has_headings=False)

@@ -1,12 +1,14 @@
 """`rulekit export` and `verify`."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rulekit.cli.command import Command, json_option, option, options_of, output_option
-from rulekit.cli.terminal import FINDING, emit, emit_finding
+from rulekit.cli import common
+from rulekit.cli.command import command, option, options_of
+from rulekit.cli.terminal import FINDING, emit, emit_report
 from rulekit.databases.dialects import NAMES
 from rulekit.errors import SettingError
 from rulekit.export.options import ExportOptions
@@ -18,10 +20,9 @@ from rulekit.progress import log
 from rulekit.table.options import CELLS, DATABASES, FILES, RESULT, OutputOptions, ReadOptions
 
 
-@click.command(cls=Command)
-@click.argument("rules")
+@command("rules")
 @option("--to", "target", type=click.Choice(list(TARGETS)), required=True, help="The language.")
-@output_option
+@common.output
 @options_of(OutputOptions)
 @options_of(ExportOptions, "dialect", help=f"One of {', '.join(NAMES)} [sqlite].")
 @options_of(ExportOptions, but=[RESULT, "dialect", "query"])
@@ -47,42 +48,30 @@ def export_command(rules: Program, target: str, output: str | None, **given: Any
 
 
 _OWN_ROWS = ("--table", "--query")
+_checked = partial(options_of, OutputOptions, heading=COMMON)
+_in_database = partial(options_of, ReadOptions, heading=DATABASES)
 
 
-@click.command(cls=Command)
-@click.argument("rules")
+@command("rules")
 @option(
     "--on",
     metavar="ENGINE",
     multiple=True,
-    help=(
-        "A target of `export`, or for SQL sqlite, duckdb, clickhouse, spark or a database URL "
-        "[python and sqlite]."
-    ),
+    help="A target of `export`, or for SQL sqlite, duckdb, clickhouse, spark or a database URL "
+    "[python and sqlite].",
 )
 @option("--scorer", metavar="FILE", help="Run this earlier export, not a fresh one.")
 @option("--data", metavar="DATA", help="Try the rows of this table too.")
-@options_of(
-    OutputOptions,
-    "emit",
-    heading=COMMON,
-    help="Check this named number too, beside named text and later steps.",
-)
-@options_of(OutputOptions, "reasons", heading=COMMON, help="Check this many reasons too.")
+@_checked("emit", help="Check this named number too, beside named text and later steps.")
+@_checked("reasons", help="Check this many reasons too.")
 @option("--rows", type=int, metavar="N", help="Build at most this many witness rows.")
-@json_option
+@common.json
 @options_of(ReadOptions, DATABASES)
-@options_of(
-    ReadOptions,
-    "sample",
-    heading=DATABASES,
-    needs=_OWN_ROWS,
-    help="How many of those rows to score [10,000].",
-)
+@_in_database("sample", needs=_OWN_ROWS, help="How many of those rows to score [10,000].")
 @option("--all-rows", is_flag=True, heading=DATABASES, help="Score all of those rows.")
 @options_of(ReadOptions, "columns", needs=["--data", *_OWN_ROWS])
 @options_of(ReadOptions, CELLS, FILES, but=["columns", "types"], needs=["--data"])
-def verify_command(rules: Program, as_json: bool, **given: Any) -> None:
+def verify_command(rules: Program, **given: Any) -> None:
     """Execute the exported scorers, and compare them with the rules.
 
     The witness rows reach every rule and both sides of every cut, with missing, NaN, unseen and
@@ -93,6 +82,4 @@ def verify_command(rules: Program, as_json: bool, **given: Any) -> None:
     from rulekit.audit.verify import verify
 
     found = verify(rules, **given)
-    emit_finding(found, as_json)
-    if not found.passed:
-        raise SystemExit(FINDING)
+    emit_report(found, 0 if found.passed else FINDING, has_headings=False)

@@ -5,15 +5,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import click
-
-from rulekit.cli.command import (
-    Command,
-    option,
-    options_of,
-    output_option,
-)
-from rulekit.cli.terminal import FINDING, emit_finding, emit_rules
+from rulekit.cli import common
+from rulekit.cli.command import command, option, options_of
+from rulekit.cli.terminal import FINDING, emit, emit_json, emit_rules
 from rulekit.errors import SettingError
 from rulekit.language.values import Label
 from rulekit.options import values_by_column
@@ -24,9 +18,8 @@ from rulekit.wording import quoted
 _fact = partial(option, heading="What the model may not record")
 
 
-@click.command(cls=Command)
-@click.argument("model_file")
-@output_option
+@command("model_file")
+@common.output
 @option("--check", metavar="DATA", help="Compare with the original; exit 1 if they differ.")
 @option("--no-check", is_flag=True, help="Do not compare on generated rows either.")
 @option("--allow-pickle", is_flag=True, help="Load a pickle, which runs the code in it.")
@@ -86,14 +79,16 @@ def import_command(
     except MismatchError as error:
         report = error.report
     if program is not None:
-        emit_rules(program, output)
+        emit_rules(program)
         counts = len(program.used_inputs), len(program.blocks), program.n_rules
         log.info("inputs in use: {:,}; blocks: {:,}; rules: {:,}".format(*counts))
         if program.output.classes and program.event is not None and "positive" not in given:
             event = quoted(program.output.classes[program.event])
             log.info(f"the event is {event} (--positive names the other class)")
-    if report is not None and is_to_file and check:
-        emit_finding(report, as_json)
+    if report is not None and as_json:
+        emit_json(report, "-")
+    elif report is not None and is_to_file and check:
+        emit(f"{report}\n", "-")
     elif report is not None:
         log.info("%s", report)
     if program is None:

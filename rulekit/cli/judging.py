@@ -1,24 +1,16 @@
 """`rulekit show`, `evaluate`, `compare`, `drift` and `report`: how good a model is."""
 
 import inspect
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from rulekit.cli.colour import coloured_rules, echo_report, emit_report, wants_colour
-from rulekit.cli.command import (
-    Command,
-    given_options,
-    json_option,
-    option,
-    options_of,
-    output_option,
-    reading_options,
-    target_option,
-    weight_options,
-)
-from rulekit.cli.terminal import FINDING, emit
+from rulekit.cli import common
+from rulekit.cli.colour import coloured_rules, echo_report, wants_colour
+from rulekit.cli.command import command, given_options, option, options_of
+from rulekit.cli.terminal import FINDING, emit, emit_report
 from rulekit.errors import SettingError
 from rulekit.language.program import Program
 from rulekit.learners.options import GRADES, RETRAINING, LearnOptions
@@ -26,8 +18,7 @@ from rulekit.options import COMMON
 from rulekit.table.options import DATABASES, ReadOptions
 
 
-@click.command(cls=Command)
-@click.argument("rules")
+@command("rules")
 @option("--all", "everything", is_flag=True, help="Print a large ensemble in full.")
 @option("--block", metavar="NAME", help="Only this block of an ensemble.")
 @option("--dot", is_flag=True, help="Print the tree for Graphviz: `| dot -Tsvg`.")
@@ -69,7 +60,7 @@ def _rules_and_data(context: click.Context, _: object, paths: tuple[str, ...]) -
     context.params.update(rules=paths[0] if len(paths) == 2 else None, data=paths[-1])
 
 
-@click.command(cls=Command)
+@command()
 @click.argument(
     "paths", nargs=-1, metavar="[RULES] DATA", callback=_rules_and_data, expose_value=False
 )
@@ -81,12 +72,10 @@ def _rules_and_data(context: click.Context, _: object, paths: tuple[str, ...]) -
     "--time", metavar="COL", help="Train on the past, and test on what follows, by this column."
 )
 @options_of(LearnOptions, but=[RETRAINING])
-@json_option
-@output_option
-@reading_options("types", "engine", "sample")
-def evaluate_command(
-    rules: Program | None, data: str, as_json: bool, output: str | None, **given: Any
-) -> None:
+@common.json
+@common.output
+@common.reading("types", "engine", "sample")
+def evaluate_command(rules: Program | None, data: str, **given: Any) -> None:
     """Judge a rule file on a table, or a learner on held-out rows.
 
     \b
@@ -103,7 +92,7 @@ def evaluate_command(
             raise SettingError("name the column to predict, as in --target risk")
         from rulekit.api import evaluate
 
-        emit_report(evaluate(data, **given), as_json, output)
+        emit_report(evaluate(data, **given))
         return
     for name, parameter in given_options(click.get_current_context()).items():
         if name in given and name not in inspect.signature(evaluate_model).parameters:
@@ -111,12 +100,11 @@ def evaluate_command(
                 f"{parameter.opts[0]} is for judging a learner, but a rule file is judged as it "
                 "stands; leave out one or the other"
             )
-    emit_report(evaluate_model(rules, data, **given), as_json, output)
+    emit_report(evaluate_model(rules, data, **given))
 
 
-@click.command(cls=Command)
-@click.argument("data")
-@option("--target", metavar="COL", required=True, help="The column to predict.")
+@command("data")
+@common.target
 @option(
     "--learner",
     "learners",
@@ -130,13 +118,11 @@ def evaluate_command(
     metavar="NAME",
     help="Rank by auc, log_loss, accuracy, cost, rmse or mae [cost if given; auc for two classes].",
 )
-@json_option
-@output_option
+@common.json
+@common.output
 @options_of(LearnOptions, but=["learner", RETRAINING, GRADES])
-@reading_options("types", "engine", "sample")
-def compare_command(
-    data: str, learners: tuple[str, ...], as_json: bool, output: str | None, **given: Any
-) -> None:
+@common.reading("types", "engine", "sample")
+def compare_command(data: str, learners: tuple[str, ...], **given: Any) -> None:
     """Run several learners on the same folds, side by side.
 
     \b
@@ -148,24 +134,20 @@ def compare_command(
     from rulekit.api import compare
 
     named = [name for text in learners for name in ([text] if "=" in text else text.split(","))]
-    emit_report(compare(data, learners=named or None, **given), as_json, output)
+    emit_report(compare(data, learners=named or None, **given))
 
 
-@click.command(cls=Command)
-@click.argument("rules")
-@click.argument("data")
+@command("rules", "data")
 @option("--reference", metavar="DATA", help="Compare with this table [the training rows].")
 @option("--by", metavar="COL", help="Add a line for each month or value of a column or named text.")
 @option("--target", metavar="COL", help="The column of labels [the output's, if it is there].")
-@weight_options()
+@common.weights()
 @option("--limit", type=float, metavar="PSI", help="A PSI of this or more is a breach [0.1].")
-@json_option
-@output_option
-@reading_options("types")
+@common.json
+@common.output
+@common.reading("types")
 @option("--reference-table", metavar="NAME", heading=DATABASES, help="The table to compare with.")
-def drift_command(
-    rules: Program, data: str, as_json: bool, output: str | None, **given: Any
-) -> None:
+def drift_command(rules: Program, data: str, **given: Any) -> None:
     """See whether new rows are like those that a model was learned from.
 
     \b
@@ -177,9 +159,10 @@ def drift_command(
     from rulekit.monitoring.drift import drift
 
     found = drift(rules, data, **given)
-    emit_report(found, as_json, output)
-    if found.breach:
-        raise SystemExit(FINDING)
+    emit_report(found, FINDING if found.breach else 0)
+
+
+_drift = partial(option, metavar="DATA", heading="Drift")
 
 
 def _rule_files(context: click.Context, _: object, paths: tuple[str, ...]) -> tuple[str, ...]:
@@ -191,26 +174,20 @@ def _rule_files(context: click.Context, _: object, paths: tuple[str, ...]) -> tu
     return paths
 
 
-@click.command(cls=Command)
+@command()
 @click.argument("paths", nargs=-1, required=True, metavar="[OLD] RULES", callback=_rule_files)
 @option("--data", metavar="DATA", help="Rows to measure the model on.")
-@target_option()
-@weight_options()
+@common.labels()
 @options_of(LearnOptions, "costs", heading=COMMON)
 @option("--by", multiple=True, metavar="COL", help="Add figures for each group of the rows.")
 @option("--time", metavar="COL", help="Add figures for each month or period of the rows.")
-@output_option
-@option("--drift", metavar="DATA", heading="Drift", help="Recent rows to check [those of --data].")
-@option(
-    "--reference",
-    metavar="DATA",
-    heading="Drift",
-    help="Compare them with these [the training rows].",
-)
-@reading_options("types", needs=["--data", "--drift"])
+@common.output
+@_drift("--drift", help="Recent rows to check [those of --data].")
+@_drift("--reference", help="Compare them with these [the training rows].")
+@common.reading("types", needs=["--data", "--drift"])
 @options_of(ReadOptions, "engine", "sample", needs=["--data"])
 def report_command(
-    rules: Program, old: Program | None, paths: tuple[str, ...], output: str | None, **given: Any
+    rules: Program, old: Program | None, paths: tuple[str, ...], **given: Any
 ) -> None:
     """Write one HTML page about a model, which needs no network and prints well.
 
@@ -222,4 +199,4 @@ def report_command(
     from rulekit.report.page import page_for
 
     name, old_name = Path(paths[-1]).name, Path(paths[0]).name
-    emit(page_for(rules, old=old, name=name, old_name=old_name, **given), output)
+    emit(page_for(rules, old=old, name=name, old_name=old_name, **given))

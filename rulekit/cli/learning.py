@@ -8,18 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rulekit.cli.colour import echo_report, emit_report
-from rulekit.cli.command import (
-    Command,
-    json_option,
-    option,
-    options_of,
-    output_option,
-    reading_options,
-    target_option,
-    weight_options,
-)
-from rulekit.cli.terminal import emit_finding, emit_rules, rule_file_for_json
+from rulekit.cli import common
+from rulekit.cli.colour import echo_report
+from rulekit.cli.command import command, option, options_of
+from rulekit.cli.terminal import emit_json, emit_report, emit_rules
 from rulekit.language.program import Program
 from rulekit.learners.options import LEARNER, LearnOptions
 from rulekit.options import COMMON
@@ -32,15 +24,14 @@ if TYPE_CHECKING:
     from rulekit.table.training import Training
 
 
-@click.command(cls=Command)
-@click.argument("data")
-@option("--target", metavar="COL", required=True, help="The column to predict.")
-@output_option
+@command("data")
+@common.target
+@common.output
 @options_of(LearnOptions)
 @option("--no-validate", is_flag=True, help="Skip the extra fits that test on unseen rows.")
 @option("--json", "as_json", is_flag=True, help="Print the summary as JSON; needs -o.")
 @option("--trace", is_flag=True, heading=LEARNER, help="Explain each split and pruning of a tree.")
-@reading_options("types", "engine", "bins", "sample")
+@common.reading("types", "engine", "bins", "sample")
 def learn_command(
     data: str,
     target: str,
@@ -64,7 +55,6 @@ def learn_command(
     from rulekit.learners.recipe import Recipe
     from rulekit.learning import fitted, summarised
 
-    rule_file_for_json(as_json, output)
     recipe = Recipe.of(**given)
     traced = Recipe.of(**given, trace=True) if trace else recipe
     training = recipe.read(data, target, options)
@@ -73,9 +63,9 @@ def learn_command(
     try:
         program, summary = summarised(program, recipe, training, validate=not no_validate)
     finally:  # the fit is kept even if its validation is interrupted
-        emit_rules(program, output)
+        emit_rules(program)
     if as_json:
-        emit_finding(summary, as_json)
+        emit_json(summary, "-")
         return
     width = min(shutil.get_terminal_size((100, 0)).columns, 140)
     parts = summary.text(width), _both_ways(program, recipe), _changes(program, recipe, training)
@@ -104,9 +94,8 @@ def _changes(program: Program, recipe: Recipe, training: Training) -> str | None
 
     is_moved = old_labels(old, training) != Scorer(program).score(training.table).predictions
     moved = percent(float(np.average(is_moved, weights=training.weights)))
-    changes = str(diff(old, program.without_later_steps(), labels_only=True)).replace(
-        "--json", "`rulekit diff --json`"
-    )
+    changes = str(diff(old, program.without_later_steps(), labels_only=True))
+    changes = changes.replace("--json", "`rulekit diff --json`")
     return f"Labels, against the old model: {moved} of the training rows change\n{changes}"
 
 
@@ -118,30 +107,26 @@ def _what_next(saved: str | None) -> str:
     return f"Saved {name}. Next:" + "".join(f"\n  rulekit {step}" for step in steps)
 
 
-@click.command(cls=Command)
+@command()
 @click.argument("names", nargs=-1, metavar="[NAME]...")
 @click.option("--all", "everything", is_flag=True, help="Explain the settings of every learner.")
-@json_option
-def learners_command(names: tuple[str, ...], everything: bool, as_json: bool) -> None:
+@common.json
+def learners_command(names: tuple[str, ...], everything: bool) -> None:
     """List the learners, or explain the settings of those named."""
     from rulekit.learners.catalogue import Catalogue
     from rulekit.learners.registry import LEARNERS
 
-    emit_report(Catalogue(names or tuple(LEARNERS), bool(names) or everything), as_json, None)
+    emit_report(Catalogue(names or tuple(LEARNERS), bool(names) or everything))
 
 
-@click.command(cls=Command)
-@click.argument("rules")
-@click.argument("data")
+@command("rules", "data")
 @option("--learner", type=click.Choice(["rules", "scorecard"]), help="What to make [rules].")
 @options_of(LearnOptions, "max_rules", "settings", "seed", heading=COMMON)
-@weight_options()
-@output_option
+@common.weights()
+@common.output
 @option("--json", "as_json", is_flag=True, help="Print the figures as JSON; needs -o.")
-@reading_options()
-def distill_command(
-    rules: Program, data: str, output: str | None, as_json: bool, options: ReadOptions, **given: Any
-) -> None:
+@common.reading()
+def distill_command(rules: Program, data: str, as_json: bool, **given: Any) -> None:
     """Fit a short rule list, or a scorecard, to a rule file's probabilities on a table.
 
     The table needs no labels. A quarter of its rows are held out, and how closely the result
@@ -150,33 +135,22 @@ def distill_command(
     from rulekit.learners.recipe import Recipe
     from rulekit.learners.teaching.distill import distill
 
-    rule_file_for_json(as_json, output)
+    reading = {name: given.pop(name, None) for name in ("weight", "count", "options")}
     recipe = Recipe.of(**given)
-    found = distill(
-        rules,
-        data,
-        learner=recipe.name,
-        seed=recipe.seed,
-        weight=recipe.asked.weight,
-        count=recipe.asked.count,
-        options=options,
-        **vars(recipe.settings),
-    )
-    emit_rules(found.program, output)
+    asked = reading | vars(recipe.settings)
+    found = distill(rules, data, learner=recipe.name, seed=recipe.seed, **asked)
+    emit_rules(found.program)
     if as_json:
-        emit_finding(found, as_json)
+        emit_json(found, "-")
     else:
         click.echo(str(found), err=True)
 
 
-@click.command(cls=Command)
-@click.argument("rules")
-@click.argument("data")
-@target_option()
-@weight_options()
-@output_option
-@reading_options()
-def update_command(rules: Program, data: str, output: str | None, **given: Any) -> None:
+@command("rules", "data")
+@common.labels()
+@common.output
+@common.reading()
+def update_command(rules: Program, data: str, **given: Any) -> None:
     """Add rows to a naive Bayes file.
 
     The result is what `learn --learner bayes` gives on the old rows and the new together. To
@@ -184,4 +158,4 @@ def update_command(rules: Program, data: str, output: str | None, **given: Any) 
     """
     from rulekit.learners.bayes.learner import update_from
 
-    emit_rules(update_from(rules, data, **given), output)
+    emit_rules(update_from(rules, data, **given))

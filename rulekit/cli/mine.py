@@ -6,17 +6,9 @@ from typing import Any
 
 import click
 
-from rulekit.cli.colour import emit_report
-from rulekit.cli.command import (
-    Command,
-    json_option,
-    option,
-    options_of,
-    output_option,
-    reading_options,
-    weight_options,
-)
-from rulekit.cli.terminal import UNDECIDED
+from rulekit.cli import common
+from rulekit.cli.command import command, option, options_of
+from rulekit.cli.terminal import UNDECIDED, emit_json, emit_report
 from rulekit.errors import SettingError
 from rulekit.learners.options import LearnOptions
 
@@ -25,16 +17,15 @@ _basket = partial(option, heading="Baskets")
 _search = partial(option, heading="The search")
 
 
-@click.command(cls=Command)
-@click.argument("data")
+@command("data")
 @option("--target", metavar="COL", help="Find the segments in which this stands out.")
 @option("--positive", metavar="CLASS", help="The class to look for; for a number, high or low.")
 @option("--top", default="20", metavar="N|all", help="How many rules to give [20].")
 @option(
     "--by", type=click.Choice(["leverage", "lift", "confidence"]), help="The ranking [leverage]."
 )
-@json_option
-@output_option
+@common.json
+@common.output
 @_filter("--min-support", metavar="SHARE", help="A rule holds in at least this share of rows.")
 @_filter("--min-confidence", metavar="SHARE", help="A rule is right at least this often.")
 @_filter("--include", metavar="TEXT", multiple=True, help="Rules must have this column or item.")
@@ -48,8 +39,8 @@ _search = partial(option, heading="The search")
 @_search("--cuts", type=int, metavar="N", help="Cuts for each number [3; 9 with a target].")
 @_search("--budget", type=float, metavar="N", help="Stop after N billion steps [100].")
 @options_of(LearnOptions, "ignore", "nominal", "special")
-@weight_options()
-@reading_options("types")
+@common.weights()
+@common.reading("types")
 def mine_command(
     data: str, top: str, no_filters: bool, as_json: bool, output: str | None, **given: Any
 ) -> None:
@@ -71,10 +62,9 @@ def mine_command(
         raise SettingError(
             f"--json cannot go into {output}; leave it out, or end the name in .json"
         )
-    if suffix == ".rules":
-        if "target" not in given:
-            raise SettingError("only segments make a rule file; give --target, or write a .csv")
-    elif not is_report:
+    if suffix == ".rules" and "target" not in given:
+        raise SettingError("only segments make a rule file; give --target, or write a .csv")
+    if suffix != ".rules" and not is_report:
         from rulekit.table.writing import result_format
 
         result_format(output)
@@ -82,8 +72,10 @@ def mine_command(
     from rulekit.mining.query import mine
 
     found = mine(data, top=None if top == "all" else int(top), filters=not no_filters, **given)
-    if output is None or is_report:
-        emit_report(found, as_json or suffix == ".json", output)
+    if suffix == ".json":
+        emit_json(found)
+    elif output is None or is_report:
+        emit_report(found)
     else:
         found.save(output)
         click.echo(f"{found!r}\n\nSaved {output}.", err=True)

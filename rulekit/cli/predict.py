@@ -3,15 +3,8 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import click
-
-from rulekit.cli.command import (
-    Command,
-    option,
-    options_of,
-    output_option,
-    reading_options,
-)
+from rulekit.cli import common
+from rulekit.cli.command import command, option, options_of
 from rulekit.errors import SettingError
 from rulekit.language.program import Program
 from rulekit.progress import log
@@ -22,10 +15,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 
-@click.command(cls=Command)
-@click.argument("rules")
-@click.argument("data")
-@output_option
+@command("rules", "data")
+@common.output
 @option("--top", metavar="N|SHARE", help="List only the riskiest rows: 100, or 5%.")
 @option(
     "--positive",
@@ -34,7 +25,7 @@ if TYPE_CHECKING:
     help="The class that --top ranks by [the event].",
 )
 @options_of(OutputOptions)
-@reading_options("types")
+@common.reading("types")
 @option(
     "--into", metavar="TABLE", heading=DATABASES, help="Score in the database, into this new table."
 )

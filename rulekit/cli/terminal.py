@@ -23,6 +23,7 @@ FINDING, BAD_INPUT, UNDECIDED = 1, 2, 3
 
 # The commands whose result may replace their own rule file.
 _REWRITING = ("simplify", "refit", "update")
+_LEARNING = ("learn", "distill")  # and those that write both rules and a report
 _NO_FILES = ("COL", "NAME", "TEXT", "CLASS", "TABLE")  # options whose values are only words
 
 
@@ -30,6 +31,8 @@ def check_output(context: click.Context) -> None:
     """Refuse a bad -o before the command does any work."""
     output = context.params.get("output")
     if output is None or output == "-":
+        if context.params.get("as_json") and context.command.name in _LEARNING:
+            raise SettingError("--json takes standard output, so name a file for the rules with -o")
         return
     skipped = {"output", "rules"} if context.command.name in _REWRITING else {"output"}
     skipped |= {
@@ -44,19 +47,11 @@ def check_output(context: click.Context) -> None:
     check_writable(output)
 
 
-def rule_file_for_json(as_json: bool, output: str | None) -> None:
-    if as_json and output in (None, "-"):
-        raise SettingError("--json takes standard output, so name a file for the rules with -o")
-
-
 def _overlap(path: str, output: Path) -> str | None:
     with suppress(OSError, ValueError, RulekitError):
         read = Path(read_address(path).path if scheme_of(path) else path)
-        if (
-            path
-            and read.is_dir()
-            and (output.suffix in (".parquet", ".pq") or (not output.suffix and output.exists()))
-        ):
+        is_rows = output.suffix in (".parquet", ".pq") or (not output.suffix and output.exists())
+        if path and read.is_dir() and is_rows:
             inside = read.resolve() in output.resolve().parents
             return "that folder, and -o would replace or add to its rows" if inside else None
         status = os.fstat(0) if path == "-" else read.stat()
@@ -72,7 +67,9 @@ class Reportable(Protocol):
 
 
 def emit(text: str | bytes, output: str | None = None) -> None:
+    """Write to this file, or else to that of -o, or else to standard output."""
     content = text.encode() if isinstance(text, str) else text
+    output = click.get_current_context().params.get("output") if output is None else output
     if output is None or output == "-":
         click.echo(content, nl=False)
     else:
@@ -80,17 +77,31 @@ def emit(text: str | bytes, output: str | None = None) -> None:
             stream.write(content)
 
 
-def emit_rules(program: "Program", output: str | None) -> None:
+def emit_rules(program: "Program") -> None:
     from rulekit.export.targets import warn_of_rows
     from rulekit.language.printer import to_text
 
-    emit(to_text(program), output)
+    emit(to_text(program))
     warn_of_rows(program)
 
 
-def emit_finding(finding: Reportable, as_json: bool, output: str | None = None) -> None:
-    text = json.dumps(finding.to_dict(), indent=2, ensure_ascii=False) if as_json else str(finding)
-    emit(text + "\n", output)
+def emit_json(report: Reportable, output: str | None = None) -> None:
+    emit(json.dumps(report.to_dict(), indent=2, ensure_ascii=False) + "\n", output)
+
+
+def emit_report(report: Reportable, status: int = 0, has_headings: bool = True) -> None:
+    """Write it as --json and -o ask, and leave with the exit status, unless that is 0."""
+    from rulekit.cli.colour import echo_report, wants_colour
+
+    asked = click.get_current_context().params
+    if asked["as_json"]:
+        emit_json(report)
+    elif has_headings and wants_colour() and not asked.get("output"):
+        echo_report(str(report))
+    else:
+        emit(f"{report}\n")
+    if status:
+        raise SystemExit(status)
 
 
 @contextmanager
