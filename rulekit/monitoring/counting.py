@@ -27,7 +27,7 @@ from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Frame, Wanted
 from rulekit.table.labels import answer_kind
 from rulekit.table.options import ReadOptions
-from rulekit.table.reading import against_classes, inputs_of, open_batches, row_weights
+from rulekit.table.reading import against_classes, answers_in, inputs_of, open_batches, row_weights
 from rulekit.threads import in_parallel
 
 # Past this many rows, probabilities are ranked by their log odds in steps, to keep memory flat.
@@ -96,7 +96,7 @@ class TableCounts:
         data: Data | Frame,
         options: ReadOptions,
         weighing: Sequence[ColumnData | None],
-        target: str | None = None,
+        target: ColumnData | None = None,
         by: str | None = None,
     ) -> None:
         """`weighing` is the weights and the counts. A column that is absent is passed over."""
@@ -105,7 +105,7 @@ class TableCounts:
         optional += [name for name in weighing if isinstance(name, str)]
         texts = [name for name in program.named_texts if name == by]
         names = [item.name for item in inputs_for(program, texts)]
-        columns = [name for name in (target, by) if name and name not in texts]
+        columns = [name for name in (target, by) if isinstance(name, str) and name not in texts]
         wanted = Wanted(program.inputs, names, columns, optional, only=True)
         for frame in open_batches(data, options, wanted):
             found = [None if isinstance(w, str) and frame.find(w) is None else w for w in weighing]
@@ -114,7 +114,12 @@ class TableCounts:
             self._add(frame, table, np.array(row_weights(frame, *found)), target, by)
 
     def _add(
-        self, frame: Frame, table: Table, weights: np.ndarray, target: str | None, by: str | None
+        self,
+        frame: Frame,
+        table: Table,
+        weights: np.ndarray,
+        target: ColumnData | None,
+        by: str | None,
     ) -> None:
         """`weights` has each row's weight, and under it the observed rows that it stands for."""
         program, profile = self.program, self.profile
@@ -185,13 +190,12 @@ class TableCounts:
         return 1 / (1 + np.exp(-np.rint(np.log(odds) * _STEPS) / _STEPS))
 
 
-def _labels(program: Program, frame: Frame, target: str | None) -> np.ndarray | None:
+def _labels(program: Program, frame: Frame, target: ColumnData | None) -> np.ndarray | None:
     """Each row's class, or -1, if there are two. They are in the output's column unless named."""
-    if program.event is None or (target is None and frame.nameless):
+    output, classes = program.output, program.output.classes or ()
+    is_absent = target is None and (frame.nameless or frame.find(output.name) is None)
+    if program.event is None or is_absent:
         return None
-    at = frame.find(program.output.name) if target is None else frame.position(target)
-    if at is None:
-        return None
-    classes = program.output.classes or ()
-    answers = frame.answers(at, answer_kind(program.output), classes)
+    target = output.name if target is None else target
+    answers = answers_in(frame, target, "y", answer_kind(output), classes)
     return against_classes(frame, answers, classes, False)[1]

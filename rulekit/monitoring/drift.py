@@ -44,7 +44,7 @@ def drift(
     reference: Data | Frame | None = None,
     reference_table: str | None = None,
     by: str | None = None,
-    target: str | None = None,
+    target: ColumnData | None = None,
     weight: ColumnData | None = None,
     count: ColumnData | None = None,
     limit: float = 0.1,

@@ -15,7 +15,7 @@ from rulekit.errors import SettingError
 from rulekit.evaluation import importance
 from rulekit.evaluation.evaluations import Breakdown, breakdown
 from rulekit.evaluation.findings import group_findings
-from rulekit.evaluation.grouping import groups_of, time_order
+from rulekit.evaluation.grouping import MAX_NUMBERS, group_keys, groups_of, time_order
 from rulekit.evaluation.groups import GroupFigures, group_figures
 from rulekit.evaluation.quality import Classification
 from rulekit.evaluation.ranking import Band
@@ -267,20 +267,25 @@ def _drift(
     measure = partial(measure_drift, program, reference=reference, options=options)
     if given is None or rows is None:
         return None if recent is None else measure(recent, by=time)
-    by = time
+    column = beside(rows, time) if time else None
+    is_fine = column and column.kind is Kind.NUMBER and len(group_keys(column)[1]) > MAX_NUMBERS
+    by = None if is_fine else time  # drift would give each number a line
+    target = given.target if evidence.is_labelled and program.event is not None else None
     if recent is None:
-        has_new_class = rows.output.classes != program.output.classes
-        is_idle = evidence.is_training or has_new_class
+        is_idle = evidence.is_training or rows.output.classes != program.output.classes
         if reference is None and (is_idle or not recorded_inputs(program)):
             return None
-        return measure(given.data, by=by, weight=given.weight, count=given.count)
+        return measure(given.data, by=by, target=target, weight=given.weight, count=given.count)
     # The columns are those of --data, and the recent rows may lack them.
-    if time:
+    if by or isinstance(target, str):
         recent = readable_again(program, recent, options)
-        by = time if has_column(program, recent, time, options) else None
+    by, target = (
+        name if isinstance(name, str) and has_column(program, recent, name, options) else None
+        for name in (by, target)
+    )
     named = given.weight, given.count
     weight, count = (IfPresent(name) if isinstance(name, str) else None for name in named)
-    return measure(recent, by=by, weight=weight, count=count)
+    return measure(recent, by=by, target=target, weight=weight, count=count)
 
 
 def _rules_in(band: Band, rules: list[RuleFigures]) -> list[str]:

@@ -145,3 +145,23 @@ def test_rare_values_stay_out_of_the_page():
     rows |= {"risk": ["good", "bad", "good"] * 3, "clerk": ["Common"] * 8 + ["Zebedee"]}
     html = rulekit.parse(LOANS).report(rows, by="clerk")
     assert [text in html for text in ("Common", "Zebedee", "31.4159", "2021-03")] == [1, 0, 0, 0]
+
+
+@pytest.mark.parametrize("how", ["column", "array", "recent"])
+def test_drift_is_judged_on_the_labels_that_the_target_names(learned, loans, how):
+    rows = loans[1].with_columns(y="Status", Status=pl.col("Status").shuffle(0))
+    target = rows["y"].to_list() if how == "array" else "y"
+    page = learned.report(rows, target=target, drift=rows if how == "recent" else None)
+    assert "labelled rows" in page
+    assert "no breach" in page
+
+
+def test_a_time_in_fine_numbers_is_cut_into_periods(learned, loans):
+    page = learned.report(loans[1].with_columns(day=pl.int_range(pl.len())), time="day")
+    assert 'id="time"' in page
+    assert "checked only as a whole" in page
+
+
+def test_groups_of_rows_with_neither_labels_nor_answers():
+    rules = "rulekit 3 input x: number output y: {0, 1} abstain if x > 0\nrules { else 0 }"
+    assert 'id="groups"' in rulekit.parse(rules).report({"x": [1, 2]}, by="x")
