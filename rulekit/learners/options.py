@@ -46,9 +46,7 @@ FORMS = ("tree", "paths", "simple")
 _cutoff = partial(option, heading=CUTOFF, estimators="classifiers")
 _columns = partial(option, heading=COLUMNS, estimators="all")
 _by_column = partial(_columns, None, python="As {name: values}.")
-_weights = partial(
-    option, None, takes="COL", heading=WEIGHTS, python="A column's name, or an array."
-)
+_weights = partial(option, None, heading=WEIGHTS, python="A column's name, or an array.")
 _model = partial(option, None, python="A Model, or the path of a rule file.")
 
 
@@ -134,8 +132,10 @@ class LearnOptions:
     nominal: Iterable[str] | None = _columns(
         (), "Take a column's numbers as categories.", "COL", python="Names, or positions."
     )
-    weight: ColumnData | None = _weights("Each row's share of the population; only ratios matter.")
-    count: ColumnData | None = _weights("How many observed rows each row stands for.")
+    weight: ColumnData | None = _weights(
+        "Each row's share of the population; only ratios matter.", "COL"
+    )
+    count: ColumnData | None = _weights("How many observed rows each row stands for.", "COL")
 
     monotone: Mapping[str, str] | None = option(
         None,

@@ -73,15 +73,13 @@ class Recipe:
                 "the best list of that length, or shorten its result with `rulekit distill`"
             )
         if old and old.provenance.learner == name:
-            own = {
-                k: value for k, value in (old.provenance.settings or {}).items() if k in keys
-            } | own
+            earlier = old.provenance.settings or {}
+            own = {key: value for key, value in earlier.items() if key in keys} | own
         if self_training and policy:
             raise SettingError("self-training cannot run under a policy; leave one of them out")
         chosen: object = resolve(kind, own, name)
-        return cls(
-            name, chosen, asked.form, asked.seed, self_training, goal, policy, asked, strategy
-        )
+        form, seed = asked.form, asked.seed
+        return cls(name, chosen, form, seed, self_training, goal, policy, asked, strategy)
 
     @property
     def has_old_cutoff(self) -> bool:
@@ -152,13 +150,12 @@ class Recipe:
     @property
     def _positive(self) -> Label | None:
         """The event: the class that the user names, or else that of the old model or the policy."""
-        given = self.asked.positive
         for source in filter(None, (self.goal.start, self.policy)):
             is_meant = source is self.goal.start or _directions(source)
             event = source.known_event if is_meant else source.output.event
-            if given is None and source.output.classes and event is not None:
-                given = source.output.classes[event]
-        return given
+            if self.asked.positive is None and source.output.classes and event is not None:
+                return source.output.classes[event]
+        return self.asked.positive
 
     @property
     def provenance(self) -> Provenance:
@@ -260,12 +257,10 @@ class Recipe:
                 )
 
     def fit_unshaped(self, training: Training) -> Program:
-        learner, settings = self.learner, self.settings
+        learner, settings, seed = self.learner, self.settings, self.seed
         is_as_given = training.goal.start or learner.fits_labels(training, settings)
         weighting = "as given" if is_as_given else learner.weighting
-        return fit_weighted(
-            lambda rows: learner.fit(rows, settings, self.seed), training, weighting
-        )
+        return fit_weighted(lambda rows: learner.fit(rows, settings, seed), training, weighting)
 
     def shape(self, program: Program, training: Training) -> Program:
         """Give a learner's own program the form that was asked for."""

@@ -142,8 +142,8 @@ def read_scorecard(program: Program) -> tuple[Statistics, BayesSettings]:
 
 def _recorded_settings(program: Program) -> BayesSettings:
     given = program.provenance.settings or {}
-    for line in () if "alpha" in given else program.header.above:
-        if line.startswith(_OLD_SETTINGS):
+    for line in program.header.above:
+        if "alpha" not in given and line.startswith(_OLD_SETTINGS):
             given = dict(assignments(line.removeprefix(_OLD_SETTINGS).split()))
     own = {name: value for name, value in given.items() if name in declared(BayesSettings)}
     with suppress(SettingError):
@@ -202,9 +202,9 @@ def fit_bayes(training: Training, settings: BayesSettings, seed: int) -> Program
         with Coding.opened(training, ranks_text=False) as coding:
             statistics = statistics_of(coding, settings.discretise)
     statistics = _without_rare(statistics, training, settings)
-    return scorecard(
-        counting.as_filed(statistics) if training.is_weighted else statistics, settings
-    )
+    if training.is_weighted:
+        statistics = counting.as_filed(statistics)
+    return scorecard(statistics, settings)
 
 
 def _without_rare(
@@ -286,10 +286,8 @@ def update(program: Program, training: Training) -> Program:
         both = counting.as_filed(both)
     card = _with_additions(scorecard(both, settings), program, scorecard(old, settings))
     was = replace(program.provenance, learner="bayes", settings=asdict(settings))
-    n_rows, mark = (
-        was.rows and was.rows + training.n_observed,
-        was.fingerprint and fingerprint(card),
-    )
+    n_rows = was.rows and was.rows + training.n_observed
+    mark = was.fingerprint and fingerprint(card)
     provenance = replace(was, rows=n_rows, data=None, fingerprint=mark, held_out=None)
     cutoff = replace(program.cutoff, flag=None) if program.cutoff and len(classes) == 2 else None
     card = without_rare_values(card, table, rows.row_counts, earlier=program.inputs)
@@ -300,9 +298,8 @@ def _with_additions(card: Program, program: Program, plain: Program) -> Program:
     """A new scorecard with what the old file had beyond its own: a cut-off, a policy, claims."""
     n_steps, result = _n_scoring_steps(plain), program.result
     as_filed = replace(plain, steps=program.steps, result=result)
-    is_plain = len(program.steps) == len(plain.steps) and fingerprint(as_filed) == fingerprint(
-        plain
-    )
+    is_plain = len(program.steps) == len(plain.steps)
+    is_plain = is_plain and fingerprint(as_filed) == fingerprint(plain)
     if card.output.classes != program.output.classes and (program.claims or not is_plain):
         raise DataError(
             "the new rows bring a new class, which the file's cut-off, rules or claims do not "

@@ -64,13 +64,11 @@ def grown(settings: TreeSettings, search: ColumnSearch, counter: Counter) -> Tre
             binned = quantile_scorer(counter, settings.intervals, score)
             growth = Growth(binned, score, settings.max_depth)
         case C45Settings(min_samples_leaf=least):
-            how = scoring_for(counter, roots, "entropy", least)._replace(
-                gaps_apart=True, cut_penalty=settings.cut_penalty, least_share=_LEAST_SHARE
-            )
+            how = scoring_for(counter, roots, "entropy", least)._replace(least_share=_LEAST_SHARE)
+            how = how._replace(gaps_apart=True, cut_penalty=settings.cut_penalty)
+            cuts = partial(score_cuts, how)
             score = partial(score_merged if settings.subsets else score_values, how)
-            growth = Growth(
-                partial(score_cuts, how), score, settings.max_depth, 2 * least, by_gain_ratio=True
-            )
+            growth = Growth(cuts, score, settings.max_depth, 2 * least, by_gain_ratio=True)
         case CartSettings(min_samples_leaf=least, min_samples_split=parent):
             # The lowest settings mean no limit, so that rows may weigh less than 1.
             least = least if least > 1 else 0

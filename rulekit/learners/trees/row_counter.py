@@ -111,8 +111,7 @@ class RowCounter:
             return found
 
         sizes = (self._level.stop - self._level.start)[nodes]
-        parts = self._share_out(count_part, sizes + _TALLY_COST, int(sizes.max()))
-        return list(chain.from_iterable(parts))
+        return list(chain(*self._share_out(count_part, sizes + _TALLY_COST, int(sizes.max()))))
 
     def weigh(self, splits: Splits) -> np.ndarray:
         return self._send(splits)[1]
@@ -140,10 +139,8 @@ class RowCounter:
     ) -> tuple[np.ndarray, np.ndarray]:
         start, stop = self._runs
         # A node's other rows lie on either side of those of its raised child.
-        places, first = ranges(
-            np.concatenate([start[nodes], stop[raised]]),
-            np.concatenate([start[raised], stop[nodes]]),
-        )
+        sides = np.append(start[nodes], stop[raised]), np.append(start[raised], stop[nodes])
+        places, first = ranges(*sides)
         rows = self._order[places]
         reached = self._descend(tree, rows, np.tile(raised, 2).repeat(np.diff(first)))
         is_reached = np.bincount(reached) > 0
@@ -159,9 +156,8 @@ class RowCounter:
     def folds(self, k: int, seed: int) -> Sequence[tuple["RowCounter", "RowCounter"]]:
         training, share = self._training, self._share_tried
         weights = self.weights[0] * 1.0 if self.weights.size else np.ones(self._n_rows)
-        parts = fold_weights(
-            self._rows.codes, training.target, weights, k, seed, training.copies is None
-        )
+        are_counts = training.copies is None
+        parts = fold_weights(self._rows.codes, training.target, weights, k, seed, are_counts)
         return [
             (RowCounter(training, (weights - part)[None], share), RowCounter(training, part[None]))
             for part in parts
