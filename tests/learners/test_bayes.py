@@ -217,3 +217,11 @@ def test_a_model_of_uneven_weights_can_be_updated_again_and_again(examples):
     for part in data[1::3], data[2::3]:
         model = rulekit.parse(model.to_text()).update(part, weight="w")
     assert (model.predict(data) == data["species"]).mean() > 0.9
+
+
+@pytest.mark.parametrize("given", [{}, {"threshold": 0.3}])
+def test_an_update_keeps_the_grades(examples, given):
+    data = pd.read_csv(examples / "loans.csv")[:600]
+    old = bayes(data[::2], "Status", grades="A=10%,B=30%,C", **given)
+    new = rulekit.parse(old.update(data[1::2]).to_text())
+    assert new.program.later_steps == old.program.later_steps != ()

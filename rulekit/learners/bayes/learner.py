@@ -300,7 +300,8 @@ def _with_additions(card: Program, program: Program, plain: Program) -> Program:
     as_filed = replace(plain, steps=program.steps, result=result)
     is_plain = len(program.steps) == len(plain.steps)
     is_plain = is_plain and fingerprint(as_filed) == fingerprint(plain)
-    if card.output.classes != program.output.classes and (program.claims or not is_plain):
+    names_classes = program.claims or program.later_steps or not is_plain
+    if card.output.classes != program.output.classes and names_classes:
         raise DataError(
             "the new rows bring a new class, which the file's cut-off, rules or claims do not "
             "cover; learn again from all the rows"
@@ -309,9 +310,8 @@ def _with_additions(card: Program, program: Program, plain: Program) -> Program:
         if isinstance(result, Block) and result.score is not None:
             result = replace(result, counts=result.counts[:, :0])  # they were of the old rows
         card = replace(card, steps=(*card.steps[:n_steps], *program.steps[n_steps:]), result=result)
-    return replace(
-        card, abstentions=program.abstentions, claims=program.claims, reasons=program.reasons
-    )
+    card = replace(card, later_steps=program.later_steps, abstentions=program.abstentions)
+    return replace(card, claims=program.claims, reasons=program.reasons)
 
 
 LEARNER = Learner(
