@@ -147,12 +147,11 @@ def screening_of(program: Program, training: Training) -> Screening:
             return [natural(column.kind, item) for item in stored]
 
         is_category = column.levels is not None and column.kind is not Kind.BOOLEAN
-        gaps = column.gaps()
         return ScreenedColumn(
             column.name,
             str(column.kind),
             len(column.levels or ()) if is_category else None,
-            float(np.average(gaps, weights=weights if column in columns else None)),
+            float(np.average(column.gaps(), weights=weights if column in columns else None)),
             plain(column.missing),
             column.trim,
             plain(column.codes),

@@ -11,7 +11,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from rulekit.evaluation.groups import FALSE_ALARMS, LEAST_ROWS, GroupFigures
+from rulekit.evaluation.groups import FALSE_ALARMS, LEAST_ROWS, Estimate, GroupFigures
 from rulekit.language.spelling import plain
 from rulekit.statistics import Z_95
 from rulekit.wording import decimal, listed, percent
@@ -102,16 +102,18 @@ def _badly_ranked(groups: Sequence[GroupFigures]) -> Iterator[str]:
 
 def _out_of_order(grades: Sequence[GroupFigures]) -> Iterator[str]:
     """The order is that of the predicted risks, or else the file's, from the safer end."""
-    rated = [(g, g.event_rate, g.event_rate_interval) for g in grades]
-    lines = [(g, rate, ends) for g, rate, ends in rated if rate is not None and ends]
-    if len({round(grade.predicted or 0.0, 9) for grade, *_ in lines}) > 1:
+    lines = [(g, r) for g in grades if (r := Estimate.of(g.event_rate, g.event_rate_interval))]
+    if len({round(grade.predicted or 0.0, 9) for grade, _ in lines}) > 1:
         lines.sort(key=lambda line: line[0].predicted or 0.0)
-    elif lines and lines[0][1] > lines[-1][1]:
+    elif lines and lines[0][1].value > lines[-1][1].value:
         lines.reverse()
-    pairs = [(safe, risky) for safe, risky in combinations(lines, 2) if safe[1] > risky[1]]
-    pairs.sort(key=lambda pair: pair[1][2][1] - pair[0][2][0])
-    for (safer, rate, ends), (riskier, lower, its_ends) in pairs:
-        reach = math.hypot(rate - ends[0], its_ends[1] - lower)  # Newcombe's interval
-        doubt = "" if rate - lower > reach else ", which may be chance"
-        rates = f"{percent(rate)} against {percent(lower)}{doubt}"
-        yield f"{plain(safer.name)} is above {plain(riskier.name)} ({rates})"
+    pairs = (
+        (above, below, plain(safer.name), plain(riskier.name))
+        for (safer, above), (riskier, below) in combinations(lines, 2)
+        if above.value > below.value
+    )
+    for above, below, safer, riskier in sorted(pairs, key=lambda pair: pair[1].high - pair[0].low):
+        reach = math.hypot(above.value - above.low, below.high - below.value)  # Newcombe's interval
+        doubt = "" if above.value - below.value > reach else ", which may be chance"
+        rates = f"{percent(above.value)} against {percent(below.value)}{doubt}"
+        yield f"{safer} is above {riskier} ({rates})"

@@ -56,8 +56,7 @@ class Size:
 
 def _set_values(block: Block) -> int:
     tests = block.tests
-    sets = tests.operand[tests.is_set]
-    return sum(len(tests.operands[index]) for index in sets.tolist())
+    return sum(len(tests.operands[index]) for index in tests.operand[tests.is_set].tolist())
 
 
 class Nesting(NamedTuple):

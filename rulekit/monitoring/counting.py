@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -34,6 +34,8 @@ from rulekit.threads import in_parallel
 EXACT_ROWS, _STEPS, _LEAST_RISK = 200_000, 100, 1e-300
 _MAX_UNSEEN = 1_000  # categories that are remembered by name, for each input
 _ZERO = np.zeros(1)
+
+_Amounts = Sequence[np.ndarray | None]
 
 
 @dataclass
@@ -110,14 +112,15 @@ class TableCounts:
         for frame in open_batches(data, options, wanted):
             found = [None if isinstance(w, str) and frame.find(w) is None else w for w in weighing]
             self.weighed_by.update(name for name in found if isinstance(name, str))
-            table = inputs_of(frame, program.inputs, names)
-            self._add(frame, table, np.array(row_weights(frame, *found)), target, by)
+            is_plain = all(given is None for given in found)
+            weights = None if is_plain else np.array(row_weights(frame, *found))
+            self._add(frame, inputs_of(frame, program.inputs, names), weights, target, by)
 
     def _add(
         self,
         frame: Frame,
         table: Table,
-        weights: np.ndarray,
+        weights: np.ndarray | None,
         target: ColumnData | None,
         by: str | None,
     ) -> None:
@@ -129,22 +132,24 @@ class TableCounts:
         if profile.inputs:
             predictions, score = answers_for(self._scorer, table)
             labels = _labels(program, frame, target)
-            risks = None if labels is None else np.where(labels < 0, np.nan, self._risks(score))
-
         for key, rows in self._split(frame, table, by).items():
-            own, copies = weights[:, rows]
-            counts = Counts(int(copies.sum()), own.sum(), squared(own, copies).sum())
-            counts.points = np.array([own @ block[rows, 0] for block in points] or [0.0])
+            part, each, amounts = table.take(rows), None, []
+            counts = Counts(part.n_rows, part.n_rows, part.n_rows)
+            if weights is not None:
+                each, copies = weights[:, rows]
+                amounts = [each, squared(each, copies), copies]
+                counts = Counts(int(copies.sum()), each.sum(), amounts[1].sum())
+            own = (block[rows, 0] if each is None else block[rows, 0] * each for block in points)
+            counts.points = np.array([values.sum() for values in own] or [0.0])
             if profile.inputs:
-                self._count_inputs(counts, table.take(rows), own)
+                self._count_inputs(counts, part, each)
+                answers = replace(score, values=score.values[rows])
                 if profile.score is not None:
-                    part = Column("", score.kind, score.values[rows], score.levels)
-                    counts.score = profile.score.count(part, own)
+                    counts.score = profile.score.count(answers, each)
                 if program.event is not None:
-                    counts.answers = np.bincount(predictions[rows] + 1, own, 3)
-                if labels is not None and risks is not None:
-                    is_event = labels[rows] == program.event
-                    counts.ranking = Ranking.of_rows(risks[rows], is_event, own, copies)
+                    counts.answers = np.bincount(predictions[rows] + 1, each, 3)
+                if labels is not None:
+                    counts.ranking = self._ranking(answers, labels[rows], amounts)
             self.total.add(counts)
             if by is not None and counts.n_rows:
                 self._groups[key].add(counts)
@@ -168,7 +173,7 @@ class TableCounts:
             self._group_kind = column.kind if keys else self._group_kind
         return {keys[c] if c >= 0 else None: rows for c, rows in rows_by_code(codes).items()}
 
-    def _count_inputs(self, counts: Counts, table: Table, weights: np.ndarray) -> None:
+    def _count_inputs(self, counts: Counts, table: Table, weights: np.ndarray | None) -> None:
         bins, bands = self.profile.inputs, self.profile.bands
 
         def count(name: str) -> None:
@@ -179,15 +184,29 @@ class TableCounts:
 
         in_parallel(count, bins)
 
-    def _risks(self, score: Column) -> np.ndarray:
-        """Each row's probability of the event, or NaN."""
-        block, risks = self.program.block, score.values
+    def _ranking(self, score: Column, labels: np.ndarray, amounts: _Amounts) -> Ranking:
+        """`amounts` are the weights, their squares and the real rows, if there are weights."""
+        block, event = self.program.block, self.program.event or 0
         if score.levels is not None and block:
-            return np.append(block.probabilities(2)[:, self.program.event], np.nan)[score.values]
-        if self.sample.n_seen <= EXACT_ROWS:
-            return risks
-        odds = np.maximum(risks, _LEAST_RISK) / np.maximum(1 - risks, _LEAST_RISK)
-        return 1 / (1 + np.exp(-np.rint(np.log(odds) * _STEPS) / _STEPS))
+            risks, keys = block.probabilities(2)[:, event], score.values
+        elif self.sample.n_seen > EXACT_ROWS:
+            risks, keys = _in_steps(score.values)
+        else:
+            risks, keys = np.unique(score.values, return_inverse=True)
+        cells = (keys.astype(np.intp) + 1) * 3 + labels + 1
+        tables = (np.bincount(cells, amount, 3 * len(risks) + 3) for amount in amounts or [None])
+        sums = [t.reshape(-1, 3)[1:, 1 + label] for t in tables for label in (event, 1 - event)]
+        if amounts:
+            sums.append(sums.pop() + sums.pop())  # the real rows, of both classes
+        return Ranking.of_groups(risks, *sums)
+
+
+def _in_steps(risks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The probability of each step; and each row's step, or -1 if it has no answer."""
+    odds = np.maximum(risks, _LEAST_RISK) / np.maximum(1 - risks, _LEAST_RISK)
+    steps = np.rint(np.log(odds) * _STEPS)
+    first, last = np.fmin.reduce(steps, initial=0), np.fmax.reduce(steps, initial=0)
+    return 1 / (1 + np.exp(-np.arange(first, last + 1) / _STEPS)), np.fmax(steps - first, -1)
 
 
 def _labels(program: Program, frame: Frame, target: ColumnData | None) -> np.ndarray | None:

@@ -95,7 +95,7 @@ def drift(
     sample, total, parts = seen.sample, seen.total, seen.groups()
     if not total.n_rows:
         raise DataError("the table has no rows" + (" with any weight" if sample.n_rows else ""))
-    if (sample.weights[0] != 1).any() and sample.weights.any():
+    if sample.weights.any():
         sample.keep(drawn(sample.weights[0], _SAMPLE_ROWS))
     n_tests = 4 * len(profile.inputs) + 2 * len(profile.bands) + 4
     limits = Limits(FALSE_ALARMS / n_tests / (len(parts) + 1), limit)
@@ -144,7 +144,7 @@ def _measured(
     """The profile, the mean points of a card's blocks, and the columns that weighed the rows."""
     seen = TableCounts(program, Profile({}), _REFERENCE_ROWS)
     seen.read(reference, options, weighing)
-    if not seen.sample.weights.any():
+    if not seen.sample.n_rows or (seen.weighed_by and not seen.sample.weights.any()):
         raise DataError("the reference table has no rows")
     points = seen.total.points / seen.total.weight if card_of(program)[1] else None
     weights = seen.sample.weights if seen.weighed_by else None

@@ -12,7 +12,7 @@ from rulekit.language.printer import condition_text
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import Test
 from rulekit.language.values import Kind
-from rulekit.learners.records.histograms import cut_at
+from rulekit.learners.records.histograms import cut_at, rows_in_bins
 from rulekit.passes.regions.axes import Axis, NominalAxis, OrderedAxis, members_of
 from rulekit.passes.regions.bits import each
 from rulekit.table.columns import Column, categories
@@ -54,6 +54,14 @@ class Bands:
 
     def places(self, column: Column) -> np.ndarray:
         """The band of each row."""
+        codes, bands = self._coded(column)
+        return bands.take(codes)
+
+    def count(self, column: Column, weights: np.ndarray | None = None) -> np.ndarray:
+        return rows_in_bins(*self._coded(column), weights, len(self.cells))
+
+    def _coded(self, column: Column) -> tuple[np.ndarray, np.ndarray]:
+        """A code for each row, and the band of each code."""
         axis = self.axis
         band_of = {cell: band for band, own in enumerate(self.cells) for cell in each(own)}
         if column.levels is not None or not isinstance(axis, OrderedAxis):
@@ -63,10 +71,7 @@ class Bands:
         else:
             cells = list(range(1 + len(axis.starts) + len(axis.subject.special)))
             codes = cut_at(column.values, axis.starts[1:], axis.subject.special)
-        return np.array([band_of.get(cell, 0) for cell in cells], np.intp).take(codes)
-
-    def count(self, column: Column, weights: np.ndarray | None = None) -> np.ndarray:
-        return np.bincount(self.places(column), weights, len(self.cells)).astype(np.float64)
+        return codes, np.array([band_of.get(cell, 0) for cell in cells], np.intp)
 
 
 def bands_of(program: Program) -> dict[str, Bands]:

@@ -69,13 +69,15 @@ class Bins:
         """The rows in each bin. Those of each unseen category are also added to `unseen`."""
         n_bins = (len(self.edges) or 1) + len(self.values) + 2
         if self.edges:
-            return np.bincount(self.places(column.values), weights, n_bins).astype(np.float64)
+            return rows_in_bins(*self._coded(column.values), weights, n_bins)
         counts = _value_counts(column, weights)
         places = self.places(np.array(list(counts), object))
         if unseen is not None:
             unseen.update(dict(compress(counts.items(), places == UNSEEN)))
-        n_missing = np.bincount(column.gaps(), weights, 2)[1]
-        return np.bincount([MISSING, *places], [n_missing, *counts.values()], n_bins)
+        gaps = column.gaps()
+        rows = np.bincount(places, list(counts.values()), n_bins).astype(np.float64)
+        rows[MISSING] = np.count_nonzero(gaps) if weights is None else weights[gaps].sum()
+        return rows
 
     @property
     def in_range(self) -> slice:
@@ -85,10 +87,8 @@ class Bins:
     def places(self, cells: np.ndarray) -> np.ndarray:
         """The bin of each of a sample's cells."""
         if self.edges:
-            starts = *self.edges[:-1], math.nextafter(self.edges[-1], math.inf)
-            above, last = len(starts) + 1, len(starts) + 1 + len(self.values)
-            order = [*range(above), last, *range(above, last)]  # the codes come before the top bin
-            return np.take(order, cut_at(cells, starts, self.values))
+            codes, bins = self._coded(cells)
+            return bins.take(codes)
         places, known = {value: 2 + i for i, value in enumerate(self.values)}, self.known
         rare = len(self.values) + 2
         found = (
@@ -98,6 +98,11 @@ class Bins:
             for value in cells.tolist()
         )
         return np.fromiter(found, np.intp)
+
+    def _coded(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        starts = *self.edges[:-1], math.nextafter(self.edges[-1], math.inf)
+        above, last = len(starts) + 1, len(starts) + 1 + len(self.values)
+        return cut_at(numbers, starts, self.values), np.r_[:above, last, above:last]
 
     def names(self) -> list[str]:
         if not self.edges:
@@ -123,6 +128,15 @@ def cut_at(numbers: np.ndarray, starts: Sequence[float], codes: Sequence[Value])
     for place, code in enumerate(codes, len(starts) + 2):
         found[numbers == code] = place
     return found
+
+
+def rows_in_bins(
+    codes: np.ndarray, bins: np.ndarray, weights: np.ndarray | None, n_bins: int
+) -> np.ndarray:
+    """From a code for each row, and the bin of each code."""
+    if weights is None and codes.dtype == np.uint8:  # few codes, and quicker than `bincount`
+        return np.bincount(bins, [np.count_nonzero(codes == c) for c in range(len(bins))], n_bins)
+    return np.bincount(bins, np.bincount(codes, weights, len(bins)), n_bins)
 
 
 def _value_counts(column: Column, weights: np.ndarray | None = None) -> Counter[Value]:
