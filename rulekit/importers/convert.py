@@ -153,10 +153,9 @@ def _event(
         if event is not None:
             return event
     position = None if frame is None else position_of(frame, output.name)
-    if frame is None or position is None:
-        return 1
     totals = np.zeros(2)
-    for value, count in Counter(frame.column(position).stored()).items():
+    labels = [] if frame is None or position is None else frame.column(position).stored()
+    for value, count in Counter(labels).items():
         if value is not None and (index := find_label(value, output.classes)) is not None:
             totals[index] += count
     return rarer(totals) if totals.all() else 1

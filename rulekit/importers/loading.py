@@ -14,7 +14,7 @@ import numpy as np
 from rulekit.errors import UnsupportedError
 from rulekit.files import PathLike
 from rulekit.importers.boosters import catboost
-from rulekit.importers.boosters.booster import Booster, Document, reading
+from rulekit.importers.boosters.booster import Booster, reading
 from rulekit.importers.boosters.lightgbm import LightGBM
 from rulekit.importers.boosters.ubjson import read_ubjson
 from rulekit.importers.boosters.xgboost import XGBoost
@@ -26,9 +26,9 @@ from rulekit.importers.registry import (
     ESTIMATORS,
     applied_steps,
     class_name,
+    converter_of,
     estimate,
     package_of,
-    require_known,
     scikit_learn_version,
     wrapped,
 )
@@ -136,7 +136,7 @@ class Estimator(Original):
 
 def _layers(fitted: object, role: str = "model") -> list[object]:
     """The model and each estimator that it wraps, outermost first. All must be known and fitted."""
-    require_known(ESTIMATORS, role, fitted)
+    converter_of(fitted, ESTIMATORS, role)
     if class_name(fitted) not in ("Pipeline", "FixedThresholdClassifier", "FrozenEstimator"):
         _require_fitted(fitted)
     is_last = class_name(fitted) != "Pipeline" and wrapped(fitted) is None
@@ -154,7 +154,7 @@ def _share_in_training(fitted: Any) -> float | None:
             return float(fitted.init_.class_prior_[1])
         case "scikit.trees.histogram":
             return float(1 + np.tanh(fitted._baseline_prediction.item() / 2)) / 2
-        case "scikit.linear.discriminant":
+        case _ if class_name(fitted) == "LinearDiscriminantAnalysis":
             return float(fitted.priors_[1])
     counts = getattr(fitted, "class_count_", None)
     return None if counts is None else float(counts[1] / counts.sum())
@@ -162,8 +162,8 @@ def _share_in_training(fitted: Any) -> float | None:
 
 def _first_step(fitted: Any) -> Any:
     """The first step of a pipeline, which records the raw columns."""
-    while (inner := wrapped(fitted)) is not None:
-        fitted = applied_steps(fitted)[0] if class_name(fitted) == "Pipeline" else inner
+    while wrapped(fitted) is not None:
+        fitted = applied_steps(fitted)[0]
     if not hasattr(fitted, "n_features_in_"):
         raise UnsupportedError(
             f"cannot import the step {type(fitted).__name__}: it does not record its columns"
@@ -229,7 +229,13 @@ def _saved_booster(content: bytes, missing: float | None) -> Booster:
             "this looks like XGBoost's old binary format, or like its dump, which lacks the "
             'objective and the base score; save the model as JSON: model.save_model("model.json")'
         )
-    document = _document(content)
+    if content.startswith(b"{L"):
+        with reading("XGBoost"):
+            return XGBoost(read_ubjson(BytesIO(content)), missing)
+    try:
+        document = json.loads(content) if content.lstrip().startswith(b"{") else {}
+    except (ValueError, RecursionError) as error:
+        raise UnsupportedError(f"the JSON cannot be read: {error}; save the model again") from None
     if "learner" in document:
         with reading("XGBoost"):
             return XGBoost(document, missing)
@@ -243,18 +249,6 @@ def _saved_booster(content: bytes, missing: float | None) -> Booster:
         "this is not a model that rulekit reads: it takes LightGBM's text or JSON, XGBoost's JSON "
         "or UBJSON, CatBoost's .cbm or JSON, or a pickle"
     )
-
-
-def _document(content: bytes) -> Document:
-    if content.startswith(b"{L"):
-        with reading("XGBoost"):
-            return dict(read_ubjson(BytesIO(content)))
-    if not content.lstrip().startswith(b"{"):
-        return {}
-    try:
-        return dict(json.loads(content))
-    except (ValueError, RecursionError) as error:
-        raise UnsupportedError(f"the JSON cannot be read: {error}; save the model again") from None
 
 
 def _unpickled(path: PathLike, allowed: bool) -> object:

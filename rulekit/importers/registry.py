@@ -46,8 +46,8 @@ ESTIMATORS = _by_class(
         "scikit.linear.regressor": _PLAIN_REGRESSORS,
         "scikit.linear.generalised": "PoissonRegressor GammaRegressor TweedieRegressor",
         "scikit.linear.classifier": _PLAIN_CLASSIFIERS,
-        "scikit.linear.logistic": "LogisticRegression LogisticRegressionCV",
-        "scikit.linear.discriminant": "LinearDiscriminantAnalysis",
+        "scikit.linear.logistic": "LogisticRegression LogisticRegressionCV "
+        "LinearDiscriminantAnalysis",
         "scikit.linear.stochastic": "SGDClassifier",
         "scikit.linear.gaussian": "GaussianNB",
         "scikit.linear.multinomial": "MultinomialNB ComplementNB",
@@ -56,8 +56,7 @@ ESTIMATORS = _by_class(
         "scikit.linear.network": "MLP*",
         "scikit.svm.classifier": "SVC NuSVC",
         "scikit.svm.regressor": "SVR NuSVR",
-        "scikit.pipelines.pipeline": "Pipeline",
-        "scikit.pipelines.wrapper": "GridSearchCV RandomizedSearchCV RANSACRegressor "
+        "scikit.pipelines.wrapper": "Pipeline GridSearchCV RandomizedSearchCV RANSACRegressor "
         "FrozenEstimator",
         "scikit.calibration.calibrated": "CalibratedClassifierCV",
         "scikit.calibration.thresholded": "FixedThresholdClassifier TunedThresholdClassifierCV",
@@ -67,8 +66,7 @@ ESTIMATORS = _by_class(
 # These take (draft, fitted, matrix), and give the matrix that the transformer would.
 TRANSFORMERS = _by_class(
     {
-        "scikit.pipelines.steps": "Pipeline",
-        "scikit.pipelines.frozen": "FrozenEstimator",
+        "scikit.pipelines.steps": "Pipeline FrozenEstimator",
         "scikit.pipelines.by_column": "ColumnTransformer",
         "scikit.pipelines.union": "FeatureUnion",
         "scikit.pipelines.identity": "FunctionTransformer",
@@ -117,7 +115,9 @@ def scikit_learn_version() -> tuple[int, ...]:
 
 
 def applied_steps(pipeline: Any) -> list[object]:
-    """The steps that act on a row. A sampler acts only in training."""
+    """The steps that act on a row; a wrapper has one. A sampler acts only in training."""
+    if class_name(pipeline) != "Pipeline":
+        return [wrapped(pipeline)]
     steps = (step for _, step in pipeline.steps if step not in (None, "passthrough"))
     return [step for step in steps if not hasattr(step, "fit_resample")]
 
@@ -160,16 +160,16 @@ def estimate(part: DraftPart, fitted: object, matrix: Features) -> ModelOutput:
     """Write an estimator's steps, and return its answer."""
     if wrapped(fitted) is None:
         part.draft.reached.update(feature.source for feature in matrix.features)
-    return _converted(ESTIMATORS, "estimator", part, fitted, matrix)
+    return _converted(part, fitted, matrix)
 
 
 def transform(draft: Draft, fitted: object, matrix: Features) -> Features:
     if fitted is None or (isinstance(fitted, str) and fitted == "passthrough"):
         return matrix
-    return _converted(TRANSFORMERS, "step", draft, fitted, matrix)
+    return _converted(draft, fitted, matrix)
 
 
-def require_known(functions: Mapping[str, str], role: str, fitted: object) -> None:
+def converter_of(fitted: object, functions: Mapping[str, str], role: str) -> str:
     if class_name(fitted) not in functions:
         kind = type(fitted)
         name = class_name(fitted) or f"{kind.__module__}.{kind.__qualname__}"
@@ -177,22 +177,19 @@ def require_known(functions: Mapping[str, str], role: str, fitted: object) -> No
             f"cannot import the {role} {name}: rulekit has no exact translation of it. "
             "docs/importing.md lists what it has"
         )
+    return functions[class_name(fitted)]
 
 
-def _converted(
-    functions: Mapping[str, str],
-    role: str,
-    place: Draft | DraftPart,
-    fitted: object,
-    matrix: Features,
-) -> Any:
-    require_known(functions, role, fitted)
-    module, _, function = functions[class_name(fitted)].rpartition(".")
-    convert = getattr(importlib.import_module(f"rulekit.importers.{module}"), function)
+def _converted(place: Draft | DraftPart, fitted: object, matrix: Features) -> Any:
+    if isinstance(place, DraftPart):
+        draft, path = place.draft, converter_of(fitted, ESTIMATORS, "estimator")
+    else:
+        draft, path = place, converter_of(fitted, TRANSFORMERS, "step")
+    module, _, function = f"rulekit.importers.{path}".rpartition(".")
     try:
-        if not functions[class_name(fitted)].startswith(_UNVALIDATED):
-            validate(place.draft if isinstance(place, DraftPart) else place, fitted, matrix)
-        return convert(place, fitted, matrix)
+        if not path.startswith(_UNVALIDATED):
+            validate(draft, fitted, matrix)
+        return getattr(importlib.import_module(module), function)(place, fitted, matrix)
     except AttributeError as error:
         if package_of(error.obj) != "sklearn":
             raise

@@ -1,6 +1,7 @@
 """Convert binary trees in arrays to blocks, and add up boosted trees."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,7 +34,10 @@ def add_trees(
     is_rule = ~is_leaf | np.append(True, is_leaf[:-1])  # a leaf may be its parent's outcome
     splits, leaves = node[~is_leaf], node[is_leaf]
     pairs = np.column_stack([splits, tested.guard[splits]])
-    tests, n_tests = tested.tests[pairs[pairs >= 0]], ~is_leaf * (1 + (tested.guard[node] >= 0))
+    tests, n_tests = tested.tests[pairs[pairs >= 0]], np.zeros(len(node), np.int32)
+    n_tests[~is_leaf] = 1 + (pairs[:, 1] >= 0)
+    if tests.is_cut.all():
+        tests = replace(tests, operands=())  # so that no block need be searched for its own
     values = finite(nodes.values[leaves])[:, None] + 0.0
     counts = finite(nodes.counts.take(leaves, axis=0))
     if (counts < 0).any():  # of negative row weights

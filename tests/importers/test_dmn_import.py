@@ -199,6 +199,7 @@ def test_rules_that_meet_only_on_some_rows_give_no_answer_there(imported):
         (table("FIRST", ["Risk Class"], "High|1"), 'rule 1 of "d": "High" is no input'),
         (table("FIRST", ["Risk Class"], 'contains(?, "a")|1'), r"rule 1 .* contains\(\)"),
         (table("FIRST", ["Risk Class"], '<"b"|1'), "rule 1 .* by its order"),
+        (table("UNIQUE", ["Owns"], ">false|1", "true|2"), "has no order"),
         (table("FIRST", ["Age"], "[1..|1"), "rule 1 .* cannot read"),
         (table("FIRST", ["Age"], "1"), "one entry for each column"),
         ('"Dear " + Risk Class', "cannot join texts"),

@@ -88,7 +88,8 @@ class OneSubject(Lowering):
         self.subject, self.kind, self.tests = subject, kind, list[Test]()
 
     def passing(self, subject: Formula, test: Test, kind: Kind | None) -> Alternatives:
-        if subject != self.subject or (self.kind and kind and kind is not self.kind):
+        is_unlike = kind not in (None, self.kind or kind)
+        if subject != self.subject or is_unlike or (kind is Kind.BOOLEAN and test.op.is_cut):
             return [(self._OTHER,)]
         self.kind = self.kind or kind
         self.tests.append(test)

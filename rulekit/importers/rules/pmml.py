@@ -53,6 +53,7 @@ class _Model:
     def __init__(self, document: Element, model: Element, target: str | None) -> None:
         _refuse_later_changes(model)
         self.model, self.fields = model, Fields(document, model)
+        self.builder = Builder(self.fields.inputs, self.fields.inputs, {})
         declared = self.fields.target
         self.name = target or (declared.get("name") if declared else "y")
         self.is_classifier = model.get("functionName") == "classification"
@@ -83,11 +84,10 @@ class _Model:
         return self._built(whole, refused)
 
     def _built(self, formula: Formula, refused: list[Condition]) -> Program:
-        output, inputs = Named(self.name, formula, self.model.place), self.fields.inputs
+        output = Named(self.name, formula, self.model.place)
         classes = self.classes if self.is_classifier else None
         header = Comments((f" Imported from a PMML {self.model.tag}.",))
-        refused = [*self.fields.refused, *refused]
-        return Builder(inputs, inputs, {}).program([output], classes, header, refused)
+        return self.builder.program([output], classes, header, [*self.fields.refused, *refused])
 
     def _label(self, node: Element, text: str) -> Label:
         is_number = self.label_type in ("float", "double")
@@ -186,10 +186,10 @@ class _Model:
         if not has_reasons:
             return replace(program, scorecard=card)
         is_above = model.get("reasonCodeAlgorithm") == "pointsAbove"
-        blocks = {block.comments: block for block in program.blocks}
+        blocks = {block.name: block for block in program.blocks}
         reasons: list[ReasonText] = []
         for item, part in zip(items, parts):
-            reasons += _reasons(model, item, part, blocks[part.comments])
+            reasons += _reasons(model, item, part, blocks[self.builder.names[part]])
         card = replace(card, baseline=Baseline.ABOVE if is_above else Baseline.BELOW)
         return replace(program, scorecard=card, reasons=tuple(reasons))
 

@@ -50,10 +50,6 @@ def classifier(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     return (by_margin if len(part.slots) == 2 else by_scores)(part, _sum(part, fitted, matrix))
 
 
-def discriminant(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
-    return with_softmax(classifier(part, fitted, matrix))
-
-
 def logistic(part: DraftPart, fitted: Any, matrix: Features) -> ModelOutput:
     output = classifier(part, fitted, matrix)
     scheme = getattr(fitted, "multi_class", None)  # gone since scikit-learn 1.8

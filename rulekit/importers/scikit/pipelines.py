@@ -16,16 +16,8 @@ from rulekit.importers.registry import (
 )
 
 
-def pipeline(part: DraftPart, fitted: object, matrix: Features) -> ModelOutput:
-    return estimate(part, wrapped(fitted), _through(part.draft, applied_steps(fitted)[:-1], matrix))
-
-
 def wrapper(part: DraftPart, fitted: object, matrix: Features) -> ModelOutput:
-    return estimate(part, wrapped(fitted), matrix)
-
-
-def frozen(draft: Draft, fitted: Any, matrix: Features) -> Features:
-    return transform(draft, fitted.estimator, matrix)
+    return estimate(part, wrapped(fitted), _through(part.draft, applied_steps(fitted)[:-1], matrix))
 
 
 def steps(draft: Draft, fitted: object, matrix: Features) -> Features:
