@@ -114,9 +114,6 @@ class DuckDB(Database):
     def cursor(self) -> AbstractContextManager[Cursor]:
         return nullcontext(self.raw)  # its own cursor would see no temporary table
 
-    def streaming_cursor(self) -> AbstractContextManager[Cursor]:
-        return self.raw.cursor()
-
     def load(self, name: str, columns: Mapping[str, Values]) -> None:
         self.create(name, columns)
         lists = ", ".join(["unnest(?)"] * len(columns))

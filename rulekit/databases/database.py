@@ -4,7 +4,7 @@ import importlib
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from functools import cached_property
 from types import ModuleType
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
@@ -119,8 +119,11 @@ class Database(ABC):
         return closing(self.raw.cursor())
 
     def streaming_cursor(self) -> AbstractContextManager[Cursor]:
-        """A cursor that leaves the rows in the engine until they are fetched."""
-        return self.cursor()
+        """A cursor that leaves the rows in the engine until they are fetched.
+
+        It is left open: a reader that stops early may outlive the connection.
+        """
+        return nullcontext(self.raw.cursor())
 
     def driver_types(self, query: str) -> list[tuple[str, str]]:
         """The name of each column of a result, and its type as the driver gives it."""

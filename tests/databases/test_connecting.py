@@ -15,6 +15,7 @@ from rulekit.databases.database import Values
 from rulekit.databases.urls import read_address, without_password
 from rulekit.errors import DatabaseError
 from rulekit.language.values import Kind
+from rulekit.table.remote.relation import Relation, batches_of
 from tests.support.engines import ENGINES, database, engine_url
 
 
@@ -233,6 +234,14 @@ def test_a_file_is_read_only_unless_asked(tmp_path):
             opened.run("CREATE TABLE t (x)")
     with connect(f"sqlite:///{path}", write=True) as opened:
         opened.run("CREATE TABLE t (x)")
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
+def test_a_reader_that_stops_early_may_outlive_its_connection(engine):
+    with connect(engine) as opened:
+        batches = batches_of(Relation(opened, "(SELECT 1 AS x)", "t"), [0])
+        assert next(batches).n_rows == 1
+    batches.close()
 
 
 def test_a_lost_connection_is_a_clear_error():
