@@ -23,13 +23,12 @@ def groups_of(column: Column, weights: np.ndarray | None) -> np.ndarray:
     places = column.places()
     is_real = places == places
     ends = real = places[is_real]
+    steps = np.arange(1, _BINS)
     if weights is None and len(real):
-        ends = np.sort(real)[np.arange(1, _BINS) * len(real) // _BINS]
+        ends = np.sort(real)[steps * len(real) // _BINS]
     elif weights is not None and len(real):
         below = weights[is_real][order := real.argsort()].cumsum()
-        ends = real[
-            order[below[:-1].searchsorted(np.arange(1, _BINS) * below[-1] / _BINS, "right")]
-        ]
+        ends = real[order[below[:-1].searchsorted(steps * below[-1] / _BINS, "right")]]
     # A value that fills more than a tenth gets a group of its own.
     tied = ends[1:][ends[1:] == ends[:-1]]
     tenths = ends.searchsorted(places) + tied.searchsorted(places, "right")

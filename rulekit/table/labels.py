@@ -29,13 +29,11 @@ def classes_of(column: Column) -> tuple[tuple[Label, ...], np.ndarray]:
     column = categories(column)
     name, kind, levels = column.name, column.kind, column.levels or ()
     remedy = "to predict a number, use a regression tree (--learner cart --set task=regression)"
-    if kind is Kind.NUMBER:
-        fraction = next((level for level in levels if float(level) % 1), None)
-        if fraction is not None:
-            raise DataError(
-                f"the target {quoted(name)} is continuous: it holds {fraction}, but a label is "
-                f"text, a whole number or a boolean; convert it to text or, {remedy}"
-            )
+    if kind is Kind.NUMBER and (fraction := next((x for x in levels if float(x) % 1), None)):
+        raise DataError(
+            f"the target {quoted(name)} is continuous: it holds {fraction}, but a label is "
+            f"text, a whole number or a boolean; convert it to text or, {remedy}"
+        )
     if len(levels) > MAX_CLASSES:
         raise DataError(
             f"the target {quoted(name)} has more than {MAX_CLASSES:,} different values, the limit "
@@ -125,8 +123,7 @@ def event_among(output: Output, totals: np.ndarray) -> int | None:
 
 def class_named(label: object, classes: Sequence[Label], by: str = "--positive") -> int:
     """`find_label` for a class that must exist. `by` is what names it, for the message."""
-    index = find_label(label, classes)
-    if index is None:
+    if (index := find_label(label, classes)) is None:
         raise SettingError(f"{by} names {quoted(label)}, {not_a_class(label, classes)}")
     return index
 

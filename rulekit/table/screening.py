@@ -28,9 +28,16 @@ _BALANCED_ROWS = 300
 
 def why_useless(column: Column) -> str | None:
     """Why a column can say nothing of new rows, if it cannot."""
-    if column.order and not column.is_guessed:
-        return None
-    return _why_useless_text(column) if column.kind is Kind.TEXT else _why_useless_number(column)
+    if column.kind is Kind.TEXT:
+        return None if column.order and not column.is_guessed else _why_useless_text(column)
+    # Only its name tells an identifier from a measurement whose values all differ.
+    is_number = column.kind is Kind.NUMBER and column.levels is None
+    if is_number and _IDENTIFIER_NAME.search(column.name):
+        real = column.values[np.isfinite(column.values)]
+        if len(real) >= 5 and not (real % 1).any() and len(np.unique(real)) >= 0.9 * len(real):
+            remedy = "--type COL=number keeps it"
+            return f"an identifier, by its name and its distinct whole numbers ({remedy})"
+    return None
 
 
 def refuse_numbers_as_text(column: Column) -> None:
@@ -61,39 +68,22 @@ def _why_useless_text(column: Column) -> str | None:
             f"{quoted(column.name)} is text, but looks like numbers ({example}); "
             "to test it with cuts, make every value a plain number"
         )
-    if n_levels >= _MANY_LEVELS and n_levels > n_cells / 10:
-        if sum(len(text.split()) for text in texts) >= 6 * len(texts):
-            return f"free text, with {spread} (--nominal keeps it)"
-        if n_levels > n_cells / 2:
-            return f"an identifier, with {spread} (--nominal keeps it)"
-    if n_levels == n_cells >= (5 if _IDENTIFIER_NAME.search(column.name) else 20):
+    has_many = n_levels >= _MANY_LEVELS and n_levels > n_cells / 10
+    if has_many and sum(len(text.split()) for text in texts) >= 6 * len(texts):
+        return f"free text, with {spread} (--nominal keeps it)"
+    all_differ = n_levels == n_cells >= (5 if _IDENTIFIER_NAME.search(column.name) else 20)
+    if all_differ or (has_many and n_levels > n_cells / 2):
         return f"an identifier, with {spread} (--nominal keeps it)"
     return None
 
 
-def _why_useless_number(column: Column) -> str | None:
-    """Only its name tells an identifier from a measurement whose values all differ."""
-    values = column.values
-    if column.kind is not Kind.NUMBER or column.levels is not None:
-        return None
-    if not _IDENTIFIER_NAME.search(column.name):
-        return None
-    values = values[np.isfinite(values)]
-    if len(values) < 5 or (values % 1).any() or len(np.unique(values)) < 0.9 * len(values):
-        return None
-    return "an identifier, by its name and its distinct whole numbers (--type COL=number keeps it)"
-
-
 def describe_rows(training: Training) -> None:
-    columns = training.table.columns
-    classes = training.output.classes
-    answer = (
-        "a number" if classes is None else "one of " + counted(len(classes), "class", "classes")
-    )
-    rows = counted(training.table.n_rows, "sampled row" if training.is_sample else "row")
+    table, output = training.table, training.output
+    rows = counted(table.n_rows, "sampled row" if training.is_sample else "row")
+    classes = counted(output.n_classes, "class", "classes")
     log.info(
-        f"{rows}, {counted(len(columns), 'input')}; "
-        f"the target {quoted(training.output.name)} is {answer}"
+        f"{rows}, {counted(len(table.columns), 'input')}; the target {quoted(output.name)} is "
+        + ("a number" if output.classes is None else f"one of {classes}")
     )
 
 
@@ -156,17 +146,12 @@ def _leaks_target(column: Column, training: Training) -> bool:
     # Nearly every column is cleared by the first, small sample.
     samples = (slice(None, None, max(1, n_rows // size)) for size in (100, 100_000))
     if training.output.classes is None:
-        return column.levels is None and all(
-            _is_linear(column.values[rows], training.target[rows]) for rows in samples
-        )
+        fits = (np.corrcoef(column.values[rows], training.target[rows])[0, 1] for rows in samples)
+        with np.errstate(all="ignore"):
+            return column.levels is None and all(abs(fit) > 0.9999 for fit in fits)
     if not all(_separates(column, training.target, rows) for rows in samples):
         return False
     return column.levels is None or bool(np.count_nonzero(level_counts(column)) <= n_rows / 5)
-
-
-def _is_linear(values: np.ndarray, target: np.ndarray) -> bool:
-    with np.errstate(all="ignore"):
-        return bool(abs(np.corrcoef(values, target)[0, 1]) > 0.9999)
 
 
 def _separates(column: Column, target: np.ndarray, rows: slice) -> bool:

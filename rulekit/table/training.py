@@ -46,9 +46,7 @@ class Training:
     # The columns that could say nothing of new rows, each with the reason.
     left_out: tuple[tuple[Column, str], ...] = ()
     n_left_out: int = 0  # the rows of the source that had no answer
-    copies: np.ndarray | None = (
-        None  # the observed rows behind each weight, unless it is their count
-    )
+    copies: np.ndarray | None = None  # the observed rows behind each weight, if they differ
     # Under --weight: what one row of evidence weighs in each class. The least is 1.
     class_factors: tuple[float, ...] = ()
     weight_column: str | None = None

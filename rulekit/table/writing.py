@@ -26,6 +26,7 @@ from rulekit.table.options import DEFAULT_OPTIONS
 XLSX_ROWS, XLSX_COLUMNS, XLSX_CHARACTERS, XLSX_DIGITS = 1_048_575, 16_384, 32_767, 15
 
 Batches = Iterable[pl.DataFrame]
+Sheets = Callable[[], Mapping[str, pl.DataFrame]]
 
 # The type of a column whose cells are of several types, or nested: each is held as JSON.
 _MIXED = pl.Struct({"as JSON": pl.String})
@@ -51,10 +52,7 @@ def result_format(path: str | None) -> str:
 
 
 def write_batches(
-    batches: Batches,
-    path: str | None,
-    sheets: Callable[[], Mapping[str, pl.DataFrame]] = dict,
-    title: str = "predictions",
+    batches: Batches, path: str | None, sheets: Sheets = dict, title: str = "predictions"
 ) -> None:
     """A file appears whole or not at all. A workbook has the sheet `title`, and then `sheets`."""
     file, write = File(path or "-", DEFAULT_OPTIONS), _WRITERS[result_format(path)]
@@ -86,9 +84,7 @@ def kept_series(cells: Sequence[Any]) -> pl.Series:
         is_held = all(abs(cell) < limit for cell in present if type(cell) is int)
     else:
         is_held = len(types) <= 1 and types.issubset(_HELD)
-    if is_held:
-        return pl.Series(cells, strict=False)
-    return _mixed(cells)
+    return pl.Series(cells, strict=False) if is_held else _mixed(cells)
 
 
 def stacked(batches: Sequence[pl.DataFrame]) -> pl.DataFrame:
@@ -138,9 +134,8 @@ def _csv(batches: Batches, stream: IO[bytes], separator: str = ",") -> None:
 
 def _json_lines(batches: Batches, stream: IO[bytes]) -> None:
     for batch in batches:
-        members = [_json_member(series) for series in batch]
-        lines = pl.select("{" + pl.concat_str(members, separator=",") + "}\n").to_series()
-        stream.write(lines.str.join().item().encode())
+        lines = "{" + pl.concat_str(map(_json_member, batch), separator=",") + "}\n"
+        stream.write(pl.select(lines.str.join()).item().encode())
 
 
 def _json_member(series: pl.Series) -> pl.Series:
@@ -171,16 +166,18 @@ def _parquet(batches: Batches, stream: IO[bytes]) -> None:
         pl.scan_parquet(parts, glob=False).sink_parquet(stream)
 
 
-def _workbook(
-    batches: Batches,
-    stream: IO[bytes],
-    title: str = "",
-    more: Callable[[], Mapping[str, pl.DataFrame]] = dict,
-) -> None:
+def _workbook(batches: Batches, stream: IO[bytes], title: str = "", more: Sheets = dict) -> None:
     import xlsxwriter
 
-    sheets = {title: _fitting_a_sheet(batches)}
-    sheets |= {name: [table.head(XLSX_ROWS)] for name, table in more().items()}
+    held, n_rows = [], 0
+    for batch in batches:
+        held.append(batch)
+        if (n_rows := n_rows + batch.height) > XLSX_ROWS or batch.width > XLSX_COLUMNS:
+            raise DataError(
+                f"a sheet holds {XLSX_ROWS:,} rows of {XLSX_COLUMNS:,} columns, and the result "
+                "has more; write CSV or Parquet"
+            )
+    sheets = {title: held} | {name: [table.head(XLSX_ROWS)] for name, table in more().items()}
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         formats = {t: book.add_format({"num_format": f}) for t, f in _SHEET_FORMATS.items()}
@@ -194,19 +191,6 @@ def _workbook(
                 for row, cell in enumerate(cells):
                     _write_cell(sheet, row, column, cell, formats.get(type(cell)))
     stream.write(content.getbuffer())
-
-
-def _fitting_a_sheet(batches: Batches) -> list[pl.DataFrame]:
-    held, n_rows = [], 0
-    for batch in batches:
-        held.append(batch)
-        n_rows += batch.height
-        if n_rows > XLSX_ROWS or batch.width > XLSX_COLUMNS:
-            raise DataError(
-                f"a sheet holds {XLSX_ROWS:,} rows of {XLSX_COLUMNS:,} columns, and the result "
-                "has more; write CSV or Parquet"
-            )
-    return held
 
 
 def _sheet_cells(series: pl.Series) -> list[object]:

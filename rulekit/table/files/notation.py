@@ -16,32 +16,27 @@ STYLES = {Kind.NUMBER: (".", ","), Kind.DATE: ("dmy", "mdy", "ymd"), Kind.BOOLEA
 # "none" and "-" are often categories, so they are missing only among numbers, dates and booleans.
 TEXT_MARKS = ("", "?", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", "NaN", "nan", "\\N")
 _OTHER_MARKS = ("na", "n.a.", "none", "nil", "nat", "missing", "-", "--", "–", "—", ".")
-MARKS = sorted({mark.lower() for mark in (*TEXT_MARKS, *_OTHER_MARKS, "-nan", "+nan")})
+MARKS = {mark.lower() for mark in (*TEXT_MARKS, *_OTHER_MARKS, "-nan", "+nan")}
 
 CURRENCY = "[$€£¥₹]"
 # Read as numbers, these would lose leading zeros, or digits that a double lacks.
 CODE = r"^0[0-9]+$|^-?[0-9]{17,}$|^-?9[0-9]{15}$"
 LONGEST = 1e15  # no number up to this has such digits
-_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0"), 1.0) | dict.fromkeys(
-    ("false", "f", "no", "n", "off", "0", "0.0"), 0.0
-)
+_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0"), 1.0)
+_BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0"), 0.0)
 _TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}([eE].*)?")
 _OTHER_MARK = {".": ",", ",": "."}
 _GAP = "[ '’\u00a0\u202f\u2009]"
-_MONTH_NAMES = (
-    "january february march april may june july august september october november december"
-)
-_MONTHS = {
-    name[:length]: number
-    for number, name in enumerate(_MONTH_NAMES.split(), 1)
-    for length in (3, 4, 9)
-}
+_YEAR = "january february march april may june july august september october november december"
+_MONTHS = {name[:n]: month for month, name in enumerate(_YEAR.split(), 1) for n in (3, 4, 9)}
 _TIME = r"[T ,]+[0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.,][0-9]+)?)?( ?[AaPp][Mm])?"
 _ZONE = r" ?(Z|UTC|GMT|[-+][0-9]{2}(:?[0-9]{2})?)"
 _NUMERIC = re.compile(r"([0-9]{1,4})([-/.]) ?([0-9]{1,2})\2 ?([0-9]{1,4})\.?")
-_COMPACT = re.compile(r"([0-9]{4})([0-9]{2})([0-9]{2})")
-_DAY_FIRST = re.compile(r"(\d\d?)(?:st|nd|rd|th|\.)?[-/ ]?([a-z]{3,9})\.?[-/, ]*(\d{4}|\d\d)")
-_MONTH_FIRST = re.compile(r"([a-z]{3,9})\.?[-/ ](\d\d?)(?:st|nd|rd|th)?[-/, ]+(\d{4}|\d\d)")
+_IN_ONE_ORDER = (
+    re.compile(r"(?P<y>[0-9]{4})(?P<m>[0-9]{2})(?P<d>[0-9]{2})"),
+    re.compile(r"(?P<d>\d\d?)(st|nd|rd|th|\.)?[-/ ]?(?P<m>[a-z]{3,9})\.?[-/, ]*(?P<y>\d{4}|\d\d)"),
+    re.compile(r"(?P<m>[a-z]{3,9})\.?[-/ ](?P<d>\d\d?)(st|nd|rd|th)?[-/, ]+(?P<y>\d{4}|\d\d)"),
+)
 # These are cheap to test for. The first is true of every date that `day_of` reads but 20240131.
 DATE_LIKE = (
     r"^[0-9]{1,4}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]"
@@ -76,6 +71,12 @@ def parsed(
 def proves_a_point(plain: str) -> bool:
     """Whether a number as programs write it, unlike 1.234, has a point that cannot group digits."""
     return "." in plain and not _TWO_WAYS.fullmatch(plain)
+
+
+def are_bare(numbers: pl.Series) -> bool:
+    """Whether a double would hold each number, and none has a sign or a unit to lose."""
+    is_bare = numbers.str.contains(r"^-?[0-9.,]+([eE]-[0-9]{1,2})?$")
+    return bool((is_bare & ~numbers.str.contains(r"[1-9]([.,]?[0-9]){17}")).all())
 
 
 def has_zone(texts: pl.Series) -> pl.Series:
@@ -121,11 +122,9 @@ def _written_numbers(cells: pl.Series, decimal: str) -> pl.Series:
 def day_of(text: str, order: str, guessed: bool, last_year: int) -> float | None:
     """The day, or None. `order` settles only what the text leaves open."""
     parts = _parts(text.lower(), order, guessed)
-    if parts is None:
+    if parts is None or len(parts[0]) not in (2, 4):
         return None
     year, month, day = parts
-    if len(year) not in (2, 4):
-        return None
     whole = int(year) if len(year) == 4 else last_year - (last_year - int(year)) % 100
     try:
         return day_number(datetime.date(whole, _MONTHS.get(month) or int(month), int(day)))
@@ -142,10 +141,5 @@ def _parts(text: str, order: str, guessed: bool) -> tuple[str, str, str] | None:
         if guessed and (order == "ymd" or (order == "mdy" and separator == ".")):
             return None
         return (third, second, first) if order == "dmy" else (third, first, second)
-    if match := _COMPACT.fullmatch(text):
-        return match[1], match[2], match[3]
-    if match := _DAY_FIRST.fullmatch(text):
-        return match[3], match[2], match[1]
-    if match := _MONTH_FIRST.fullmatch(text):
-        return match[3], match[1], match[2]
-    return None
+    found = (pattern.fullmatch(text) for pattern in _IN_ONE_ORDER)
+    return next(((match["y"], match["m"], match["d"]) for match in found if match), None)

@@ -8,8 +8,9 @@ again may ask for a provisional plan, which never looks ahead and fails if a rea
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping
+from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
+from functools import cache
 from itertools import chain, combinations, count, product
 from typing import Generic, NamedTuple
 
@@ -17,8 +18,8 @@ import numpy as np
 import polars as pl
 
 from rulekit.errors import DataError
-from rulekit.language.values import Kind, calendar_day
-from rulekit.table.columns import Column
+from rulekit.language.values import Kind, Value, calendar_day
+from rulekit.table.columns import Column, level_counts
 from rulekit.table.files import notation
 from rulekit.table.files.notation import STYLES
 from rulekit.table.files.opening import Cells, File, Spool
@@ -99,6 +100,11 @@ class CellColumn:
         parts = () if self.are_integers else (self.texts.head(_HEAD), self.texts)
         return any(texts.str.contains(".", literal=True).any() for texts in parts)
 
+    def proves_the_point(self) -> bool:
+        if self.written.dtype.is_float():  # or the source would have left it as text
+            return True
+        return any(map(notation.proves_a_point, self.texts.head(_HEAD).drop_nulls().to_list()))
+
     @_cached
     def as_text(self) -> Column:
         return polars_column(self.cells.names[self.index], self.written)
@@ -112,12 +118,11 @@ class CellColumn:
     @_cached
     def distinct(self) -> pl.Series:
         """Those categories without padding, and null where one marks a gap."""
-        texts = pl.Series(self.coded.levels, dtype=pl.String)
-        if self.file.options.as_is:
-            return texts
-        texts = texts.str.strip_chars()
-        marked = texts.str.to_lowercase().is_in(notation.MARKS)
-        return texts.set(marked | texts.is_in(self.marks) if self.marks else marked, None)
+        texts: Sequence[Value | None] = self.coded.levels or ()
+        if not self.file.options.as_is:
+            bare, marks = map(str.strip, map(str, texts)), self.marks
+            texts = [None if t.lower() in notation.MARKS or t in marks else t for t in bare]
+        return pl.Series(texts, dtype=pl.String)
 
 
 class Batch(dict[int, CellColumn]):
@@ -138,11 +143,8 @@ class ColumnEvidence:
         given = {Kind.NUMBER: file.options.decimal, Kind.DATE: file.options.date_order}
         self.given = {kind for kind, style in given.items() if style}
         # The styles that are still possible, for each kind that the column may have.
-        self.styles = {
-            kind: (str(given[kind]),) if kind in self.given else styles
-            for kind, styles in STYLES.items()
-            if declared in (None, kind)
-        }
+        self.styles = {kind: STYLES[kind] for kind in STYLES if declared in (None, kind)}
+        self.styles |= {kind: (str(given[kind]),) for kind in self.given & self.styles.keys()}
         self.n_batches = 0
         self.fits: Counter[str] = Counter()  # how many cells each style reads
         self.ambiguities: dict[tuple[str, str], str] = {}  # the first cell that two read apart
@@ -156,12 +158,14 @@ class ColumnEvidence:
 
     def add(self, column: CellColumn) -> None:
         marks = self.styles.get(Kind.NUMBER, ())
-        if marks and (plain := column.plain) is not None:
-            if not column.has_points:
-                return self._add_plain(column, plain, marks)
-            if marks == (".",) or ("." in marks and _settles_the_point(column)):
-                return self._add_plain(column, plain, ["."])
-        return self._add_written(column)
+        if not marks or (plain := column.plain) is None:
+            self._add_written(column)
+        elif not column.has_points or marks == (".",):
+            self._add_plain(column, plain, marks)
+        elif "." in marks and column.proves_the_point():
+            self._add_plain(column, plain, ["."])
+        else:
+            self._add_written(column)
 
     def best(self, kind: Kind) -> tuple[str, ...]:
         """The styles that read the most cells."""
@@ -232,22 +236,20 @@ class ColumnEvidence:
 
     def _add_written(self, column: CellColumn) -> None:
         texts, codes = column.distinct, column.coded.values
-        are_words = not self.declared and not texts.str.contains(notation.VALUE_LIKE).any()
-        if are_words and not texts.has_nulls():
-            counts = np.array([np.count_nonzero(codes >= 0)])
-        else:
-            counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:]
-            counts *= texts.is_not_null().to_numpy()
-
-        def count_of(matches: pl.Series) -> int:
-            return int(counts[matches.fill_null(False).to_numpy()].sum())
-
-        self.n_cells += int(counts.sum())
-        if are_words:
+        is_text = texts.is_not_null().to_numpy()
+        if not (self.declared or texts.str.contains(notation.VALUE_LIKE).any()):
+            is_filled = codes >= 0 if is_text.all() else np.append(is_text, False).take(codes)
+            self.n_cells += int(np.count_nonzero(is_filled))
             words = texts.drop_nulls().head(5 * _FEW).to_list()
             for style in chain(*self.styles.values()):
                 _add_few(self.words[style], words)
             return
+        counts = level_counts(column.coded) * is_text
+        self.n_cells += int(counts.sum())
+
+        def count_of(matches: pl.Series) -> int:
+            return int(counts[matches.fill_null(False).to_numpy()].sum())
+
         for kind in self.styles:
             self._try_styles(column, kind, counts)
         if Kind.NUMBER in self.styles:
@@ -304,12 +306,6 @@ class ColumnEvidence:
                 )
 
 
-def _settles_the_point(column: CellColumn) -> bool:
-    if column.written.dtype.is_float():  # or the source would have left it as text
-        return True
-    return any(map(notation.proves_a_point, column.texts.head(_HEAD).drop_nulls().to_list()))
-
-
 def _add_few(held: set[Item], found: np.ndarray | pl.Series | list[Item]) -> None:
     """Keep enough different items to tell few from many."""
     if len(held) <= _FEW:
@@ -332,7 +328,7 @@ class ReadPlan:
         self._ahead: Spool[Cells] = Spool()  # the batches that were read before their turn,
         self._places: dict[int, int] = {}  # and where it has each of them
         self._n_batches: int | None = None  # known once the last has been read
-        self._evidence: dict[tuple[int, Kind | None], ColumnEvidence] = {}
+        self.evidence = cache(lambda index, declared: ColumnEvidence(file, declared))
         self._together: Mapping[int, Kind | None] = {}
         self._kept: dict[int, type[pl.DataType]] = {}
         self._turn = threading.Lock()  # columns are converted side by side
@@ -377,16 +373,11 @@ class ReadPlan:
         if self._provisional and (is_lost or has_changed):
             raise DataError(f"{self.file.name}: later rows change how a column is read")
 
-    def evidence(self, index: int, declared: Kind | None) -> ColumnEvidence:
-        if (index, declared) not in self._evidence:
-            self._evidence[index, declared] = ColumnEvidence(self.file, declared)
-        return self._evidence[index, declared]
-
     def kept_type(self, batch: Batch, index: int) -> type[pl.DataType]:
         """A column that is copied into a result becomes numbers only if that loses nothing."""
         if index not in self._kept:
             every = chain([batch], self._batches(batch.number + 1))
-            are_bare = all(_are_bare_numbers(each[index].distinct) for each in every)
+            are_bare = all(notation.are_bare(each[index].distinct) for each in every)
             holds_numbers = are_bare and self.reading(batch, index, None, True).kind is Kind.NUMBER
             evidence = self.evidence(index, None)
             dtype = pl.Float64 if evidence.has_fractions else pl.Int64
@@ -438,9 +429,3 @@ class ReadPlan:
                     self._places[number] = len(self._ahead)
                     self._ahead.append(cells)
             yield Batch(self.file, cells, number)
-
-
-def _are_bare_numbers(texts: pl.Series) -> bool:
-    """Whether a double would hold each number, and none has a sign or a unit to lose."""
-    is_bare = texts.str.contains(r"^-?[0-9.,]+([eE]-[0-9]{1,2})?$")
-    return bool((is_bare & ~texts.str.contains(r"[1-9]([.,]?[0-9]){17}")).all())

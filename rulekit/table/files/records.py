@@ -118,7 +118,5 @@ def arff_cells(file: File, wanted: Wanted) -> Cells:
         for index, (_, declared) in enumerate(table["attributes"])
         if declared != "STRING"
     }
-    rows = [
-        [int(c) if type(c) is float and c % 1 == 0 else c for c in row] for row in table["data"]
-    ]
+    rows = [[int(c) if type(c) is float and c % 1 == 0 else c for c in r] for r in table["data"]]
     return _python_cells(names, rows, np.arange(1, len(rows) + 1), "data row")._replace(kinds=kinds)

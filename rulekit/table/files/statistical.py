@@ -165,9 +165,8 @@ class StatisticsFile(PolarsFrame):
             codes = set(cells.filter(cells.is_between(low, high)))
             if high - low < _MOST_CODES:
                 codes.update(map(float, range(math.ceil(low), math.floor(high) + 1)))
-            place = (
-                f"{self.source}: {quoted(self.names[index])} is missing from {low:g} to {high:g}"
-            )
+            name = quoted(self.names[index])
+            place = f"{self.source}: {name} is missing from {low:g} to {high:g}"
             if len(codes) > _MOST_CODES:
                 raise DataError(
                     f"{place}, in more ways than a rule file can list; recode them as one value"
