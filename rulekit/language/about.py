@@ -32,9 +32,8 @@ class Provenance:
 
     def factors(self, n_classes: int) -> Sequence[float]:
         """The class weights, or ones if they are absent or were edited into something else."""
-        found = [
-            x for x in self.class_weights or () if isinstance(x, int | float) and 1 <= x < 1e13
-        ]
+        numbers = (x for x in self.class_weights or () if isinstance(x, int | float))
+        found = [x for x in numbers if 1 <= x < 1e13]
         return found if len(found) == n_classes else [1.0] * n_classes
 
     @property
@@ -87,10 +86,8 @@ _HISTOGRAM = {
 
 def read_about(about: Facts) -> tuple[Provenance, TrainingProfile, Facts]:
     """The provenance, the profile and the rest. A fact of another type than ours is the user's."""
-    rest = dict(about)
-    ours: dict = {
-        key: rest.pop(key) for key, fact in about.items() if type(fact) in _PROVENANCE.get(key, ())
-    }
+    ours: dict = {k: fact for k, fact in about.items() if type(fact) in _PROVENANCE.get(k, ())}
+    rest = {key: fact for key, fact in about.items() if key not in ours}
     inputs, score = {}, None
     with suppress(TypeError):
         if isinstance(histograms := rest.get("profile"), dict):

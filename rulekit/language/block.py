@@ -155,21 +155,13 @@ class Block:
         counted = (self.counts.sum(axis=1) > 0).tolist()
         leaves = zip(outcome_objects(self.values, self.yields), self.counts.tolist(), counted)
         shape = zip(pairwise(self.first_test.tolist()), self.depth.tolist(), self.is_leaf.tolist())
-        rules = []
+        rules, policy_end = [], self.policy_end if self.name is None else 0
         for r, ((start, stop), depth, is_leaf) in enumerate(shape):
             outcome, counts, has_counts = next(leaves) if is_leaf else (None, (), False)
-            rules.append(
-                Rule(
-                    tuple(tests[start:stop]),
-                    outcome,
-                    tuple(counts) if has_counts else (),
-                    depth,
-                    self.rule_names.get(r),
-                    has_counts and r in self.approximate,
-                    self.rule_comments.get(r, NO_COMMENTS),
-                    self.name is None and r < self.policy_end,
-                )
-            )
+            name, comments = self.rule_names.get(r), self.rule_comments.get(r, NO_COMMENTS)
+            is_estimate, is_policy = has_counts and r in self.approximate, r < policy_end
+            own, counts = tuple(tests[start:stop]), tuple(counts) if has_counts else ()
+            rules.append(Rule(own, outcome, counts, depth, name, is_estimate, comments, is_policy))
         return tuple(rules)
 
     @cached_property

@@ -1,6 +1,6 @@
 """Arithmetic. A value is a number, or scores: a number for each class."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -56,20 +56,9 @@ class Signature(NamedTuple):
 
 
 FUNCTIONS = {
-    "-": Signature(1),
-    "abs": Signature(1),
-    "sqrt": Signature(1),
-    "exp": Signature(1),
-    "log": Signature(1),
-    "sigmoid": Signature(1),
-    "tanh": Signature(1),
-    "min": Signature(2),
-    "max": Signature(2),
-    "coalesce": Signature(2),
-    "total": Signature(1, needs_scores=True),
-    "share": Signature(1, needs_scores=True),
-    "softmax": Signature(1, needs_scores=True),
-    "vote": Signature(1, needs_scores=True),
+    **dict.fromkeys(("-", "abs", "sqrt", "exp", "log", "sigmoid", "tanh"), Signature(1)),
+    **dict.fromkeys(("min", "max", "coalesce"), Signature(2)),
+    **dict.fromkeys(("total", "share", "softmax", "vote"), Signature(1, needs_scores=True)),
 }
 
 # `probability("bad")` picks from the probabilities, whose name no file can hold.
@@ -79,7 +68,7 @@ PROBABILITY = "\ud800"
 EXP_LOWEST, EXP_HIGHEST = -700.0, 700.0
 
 
-def sum_of(terms: "list[Expression] | tuple[Expression, ...]") -> Expression:
+def sum_of(terms: Sequence[Expression]) -> Expression:
     return terms[0] if len(terms) == 1 else Chain("+" * (len(terms) - 1), tuple(terms))
 
 

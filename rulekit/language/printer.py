@@ -205,10 +205,8 @@ class _Printer:
                 line = f"{name_text(block.rule_names[r])}: {line}"
             if r < block.policy_end and not depth and block.name is None:
                 line = "policy " + line
-            if r in block.rule_comments:
-                yield _commented(line, block.rule_comments[r], indents[depth])
-            else:
-                yield indents[depth] + line
+            comments = block.rule_comments.get(r)
+            yield _commented(line, comments, indents[depth]) if comments else indents[depth] + line
             for closed in range(depth - 1, next_depth - 1, -1):
                 yield indents[closed] + "}"
 
@@ -332,19 +330,15 @@ def _bracketed(tests: Sequence[str], or_missing: Sequence[bool]) -> list[str]:
 
 
 def _method_text(table: Examples) -> str:
-    axes = (
-        name_text(name) + ("" if scale is None else f" / {number_text(scale)}")
-        for name, scale in zip(table.subjects, table.scales)
-    )
-    return f"{table.method}({number_text(table.parameter)}) by {', '.join(axes)}"
+    scales = ("" if scale is None else f" / {number_text(scale)}" for scale in table.scales)
+    axes = ", ".join(name_text(name) + scale for name, scale in zip(table.subjects, scales))
+    return f"{table.method}({number_text(table.parameter)}) by {axes}"
 
 
 def _entries(output: Output, scores: PerClass) -> list[str]:
     written = [(c, o) for c, o in enumerate(scores.operands) if o != Number(0.0)]
-    return [
-        f"{_label(output, c)}: {expression_text(output, operand)}"
-        for c, operand in written or [(0, Number(0.0))]
-    ]
+    written = written or [(0, Number(0.0))]
+    return [f"{_label(output, c)}: {expression_text(output, operand)}" for c, operand in written]
 
 
 def _filled(arithmetic: str, indent: str) -> str:

@@ -144,10 +144,8 @@ def _hint(text: str, previous: Syntax, token: Syntax, expected: set[str]) -> str
     if token == "=" and "COMPARE" in expected:
         return "write == to compare"
     if previous == "or":
-        return (
-            'an "or" between tests is written as two rules with the same outcome; '
-            'only "or missing" can follow a test'
-        )
+        rewrite = 'an "or" between tests is written as two rules with the same outcome'
+        return f'{rewrite}; only "or missing" can follow a test'
     if previous == "is" or (token == "missing" and "STRING" in expected):
         return 'test for a gap with "is missing" or "is present"'
     if previous == "else" and token == "if":

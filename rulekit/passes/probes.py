@@ -16,7 +16,7 @@ from rulekit.language.examples import Examples
 from rulekit.language.program import Input, Program
 from rulekit.language.values import FIRST_DAY, LAST_DAY, Kind, Value
 from rulekit.passes.probe_values import beside, constants_in, gaps, unseen
-from rulekit.passes.regions.axes import OrderedAxis, read_as
+from rulekit.passes.regions.axes import GAP, Axis, OrderedAxis, read_as
 from rulekit.passes.regions.bits import each, first_run
 from rulekit.passes.regions.space import Box, Space
 
@@ -112,14 +112,7 @@ class RowGenerator:
         for name, cells in box.items():
             axis = space.axes[name]
             if name in self.inputs and not axis.cell_of(row[name]) & cells:
-                cell = 1 << self.random.choice(list(each(cells)))
-                row[name] = axis.example(cell)
-                if isinstance(axis, OrderedAxis) and cell > 1 and not axis.is_date:
-                    low, high = axis.ends(cell)
-                    if math.isfinite(high - low):
-                        drawn = min(self.random.uniform(low, high), high)
-                        short = float(f"{drawn:.4g}")
-                        row[name] = short if low <= short <= high else drawn
+                row[name] = self._value_in(axis, 1 << self.random.choice(list(each(cells))))
         return row
 
     def aimed_at(self, space: Space, box: Box, values_of: Callable[[Row], Values]) -> Iterator[Row]:
@@ -167,6 +160,14 @@ class RowGenerator:
             middle = start | {item.name: value}
             start, stop = (middle, stop) if side_of(middle) == side else (start, middle)
         return start, stop
+
+    def _value_in(self, axis: Axis, cell: int) -> Value | None:
+        if isinstance(axis, OrderedAxis) and cell != GAP and not axis.is_date:
+            low, high = axis.ends(cell)
+            if math.isfinite(high - low):
+                drawn = min(self.random.uniform(low, high), high)
+                return short if low <= (short := float(f"{drawn:.4g}")) <= high else drawn
+        return axis.example(cell)
 
     def _value(self, item: Input, far: bool) -> Value | None:
         """One near a value that is mentioned, or else `far` from any."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rulekit.language.block import Block
-from rulekit.language.expressions import PROBABILITY, Expression, names_in
+from rulekit.language.expressions import PROBABILITY, names_in
 from rulekit.language.program import Let, Predict, Program
 from rulekit.language.rules import Op, Rule, Test, Yields
 from rulekit.language.values import Value
@@ -62,13 +62,12 @@ def simplify(
 
 def probabilities_used(program: Program) -> Iterator[str | None]:
     """The names that arithmetic reads other than as `vote(name)`, which needs only a label."""
-    read: list[Expression | None] = [s.expression for s in program.all_steps if isinstance(s, Let)]
-    if isinstance(program.result, Predict):
-        read += [program.result.scores, program.result.probabilities]
-    elif program.result.score is not None:
-        yield program.result.score
-    for expression in filter(None, read):
-        yield from names_in(expression, but_votes=True)
+    read = [step.expression for step in program.all_steps if isinstance(step, Let)]
+    if isinstance(line := program.result, Predict):
+        read += [line.scores, line.probabilities or line.scores]
+    if program.score is not None:
+        yield program.score
+    yield from (name for expression in read for name in names_in(expression, but_votes=True))
 
 
 class _Simplifier:

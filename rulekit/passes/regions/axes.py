@@ -102,6 +102,10 @@ class Axis(ABC):
         parts = [part for test in self.tests(cells) for part in one_sided(test)]
         return [self.cells_of_all(parts[:p] + parts[p + 1 :]) for p in range(len(parts))]
 
+    def halves(self, cells: int, within: int) -> list[int]:
+        """Ways to split `within` by one question that keep `cells`, a part of it, on one side."""
+        return [cells] if cells != within else []
+
     def example(self, cells: int) -> Value | None:
         """An ordinary value from a set that is not empty."""
         return self._example(cells & self.values) if cells & self.values else None
@@ -125,10 +129,6 @@ class Axis(ABC):
 
     def _ordered(self, test: Test) -> int:
         raise TypeError(f"{test.subject} has no order")
-
-    @abstractmethod
-    def halves(self, cells: int, within: int) -> list[int]:
-        """Ways to split `within` by one question that keep `cells`, a part of it, on one side."""
 
     @abstractmethod
     def _cells_of(self, members: Iterable[Value]) -> int: ...
@@ -173,15 +173,10 @@ class NominalAxis(Axis):
         if coarse and len(named) > _MANY_VALUES and not subject.order:
             sets = [seen, subject.known or (), *map(constants_of, tests)]
             self.members = _alike_in(sets, sorted(named))
-        self.position: dict[Value | None, int] = {
-            m: p for p, members in enumerate(self.members, 1) for m in members
-        }
+        self.position = {m: p for p, members in enumerate(self.members, 1) for m in members}
         self.others = 0 if is_boolean else 1 << len(self.members) + 1
         cells = self._cells_of(seen) | self.others
         super().__init__(subject, closed, cells, self._cells_of(subject.order) or cells)
-
-    def halves(self, cells: int, within: int) -> list[int]:
-        return [cells] if cells != within else []
 
     def _cells_of(self, members: Iterable[Value]) -> int:
         other = len(self.members) + 1
@@ -189,16 +184,15 @@ class NominalAxis(Axis):
 
     def _value_tests(self, wanted: int, unwanted: int) -> list[Test]:
         # Where either would do, saying what a value is reads better than saying what it is not.
-        inside = not wanted & self.others and bool(
-            unwanted & self.others or wanted.bit_count() <= 2 * unwanted.bit_count()
-        )
+        is_short = wanted.bit_count() <= 2 * unwanted.bit_count()
+        inside = not wanted & self.others and (is_short or bool(unwanted & self.others))
         listed = [m for p in each(wanted if inside else unwanted) for m in self.members[p - 1]]
         return [self._membership(listed if self.subject.order else sorted(listed), inside)]
 
     def _example(self, cells: int) -> Value:
         if cells != self.others:
-            default = self.position.get(self.subject.default, 0)
-            return self.members[(default if cells >> default & 1 else lowest(cells)) - 1][0]
+            usual = cells & self.cell_of(self.subject.default) & ~self.others
+            return self.members[lowest(usual or cells) - 1][0]
         is_text = self.subject.kind is Kind.TEXT
         fresh = (f"other{n or ''}" if is_text else float(n) for n in count())
         return next(v for v in fresh if v not in self.position and v not in self.subject.missing)
@@ -264,7 +258,7 @@ class OrderedAxis(Axis):
     def halves(self, cells: int, within: int) -> list[int]:
         gap, values, present = cells & GAP, cells & self.real, within & self.real
         if not values:
-            return [cells] if cells != within else []
+            return super().halves(cells, within)
         # No cut holds on a code, so codes stay on the side that is not asked for.
         codes = without(within & self.values, present)
         kept = gap | codes if cells & codes else gap

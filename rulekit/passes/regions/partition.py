@@ -1,7 +1,7 @@
 """The pieces into which a block cuts the rows: which outcomes can fire, and which tests matter."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, islice
@@ -10,16 +10,9 @@ from operator import or_
 from rulekit.language.block import Block
 from rulekit.language.program import ABSTAIN, Program
 from rulekit.language.rules import Rule, Test, one_sided
+from rulekit.passes.regions import search
 from rulekit.passes.regions.bits import below, each, lowest, set_of, sets_by_key, without
-from rulekit.passes.regions.search import (
-    MAX_RULES,
-    Budget,
-    OutOfBudget,
-    RuleIndex,
-    firings,
-    unmatched,
-    where_each_fires,
-)
+from rulekit.passes.regions.search import MAX_RULES, Budget, OutOfBudget, RuleIndex
 from rulekit.passes.regions.space import Box, Place, Space, overlap
 from rulekit.passes.regions.splitting import SplitNode, Splitter
 
@@ -61,8 +54,7 @@ def pieces_of(space: Space, block: Block, index: RuleIndex | None = None) -> lis
 
     A region that is not exact holds rows of earlier outcomes too.
     """
-    nodes: Iterable[SplitNode] | None = own_tree(space, block)
-    nodes = nodes or Splitter(index or RuleIndex(space, space.boxes(block))).tree()
+    nodes = own_tree(space, block) or Splitter(index or RuleIndex(space, space.boxes(block))).tree()
     return sorted((node for node in nodes if not node.question), key=lambda node: node.rule)
 
 
@@ -97,7 +89,7 @@ class Overlay:
         wanted <<= self.offset
         if wanted & rules:
             view = self.index.view(piece.region, rules)
-            for rule, regions in where_each_fires(self.index, view, wanted, budget):
+            for rule, regions in search.where_each_fires(self.index, view, wanted, budget):
                 yield rule - self.offset, regions
 
 
@@ -126,7 +118,8 @@ class Reach:
         for piece in each(later & self._exact_pieces):
             yield overlap(box, pieces[piece].region) or {}
         if without(later, self._exact_pieces):
-            yield from unmatched(self.index, self.index.view(box, below(place.outcome)), budget)
+            view = self.index.view(box, below(place.outcome))
+            yield from search.unmatched(self.index, view, budget)
 
     def needless_tests(self, place: Place, budget: Budget) -> list[Test]:
         """Tests that can all go together, because every row that is asked them passes."""
@@ -153,7 +146,7 @@ class Reach:
         view = self.index.view(self.index.boxes[outcome], below(outcome))
         if certain := view.certain():
             return [lowest(certain)]
-        takers = firings(self.index, view, view.rules, budget)
+        takers = search.firings(self.index, view, view.rules, budget)
         return [rule for rule, _ in islice(takers, _MOST_SHADOWING)]
 
     @cached_property

@@ -37,6 +37,13 @@ class View(NamedTuple):
     def asking_one(self) -> int:
         return without(self.rules & self.asking[0], reduce(or_, self.asking[1:], 0))
 
+    def shortest(self) -> int:
+        """The rules with the fewest subjects left to ask about."""
+        rules = self.rules
+        for digit in reversed(self.asking):
+            rules = without(rules, digit) or rules
+        return rules
+
     def only(self, rules: int) -> "View":
         return View(self.region, self.rules & rules, self.asking)
 
@@ -217,10 +224,7 @@ def where_each_fires(
     """For each wanted rule that may fire, disjoint boxes that make up the rows on which it does."""
     budget.spend()
     wanted &= view.trimmed().rules
-    if not wanted:
-        return
-    narrowed = _propagated(index, view, below(lowest(wanted)), budget)
-    if narrowed is None:
+    if not wanted or not (narrowed := _propagated(index, view, below(lowest(wanted)), budget)):
         return
     for rule in each(wanted & narrowed.trimmed().rules):
         budget.spend()
@@ -233,14 +237,13 @@ def unmatched(index: RuleIndex, view: View, budget: Budget) -> Iterator[Box]:
     pending = [view]
     while pending:
         budget.spend()
-        rest = _propagated(index, pending.pop(), view.rules, budget)
-        if rest is None:
+        if (rest := _propagated(index, pending.pop(), view.rules, budget)) is None:
             continue
         if not rest.rules:
             yield rest.region
             continue
         # Escape a short rule in the way that escapes most others, and keep the rest for later.
-        rule = highest(rest.rules & _shortest(rest))
+        rule = highest(rest.shortest())
         asked = index.space.unsettled(index.boxes[rule], rest.region)
         budget.spend(len(asked))
         escapes = {name: index.outside(rest, name, cells) for name, cells in asked.items()}
@@ -256,18 +259,9 @@ def _propagated(index: RuleIndex, view: View, barriers: int, budget: Budget) -> 
     while view.rules & barriers:
         if view.certain() & barriers:
             return None
-        single = view.asking_one() & barriers
-        if not single:
+        if not (single := view.asking_one() & barriers):
             break
         budget.spend()
         ((name, cells),) = index.space.unsettled(index.boxes[highest(single)], view.region).items()
         view = index.outside(view, name, cells)
     return view
-
-
-def _shortest(view: View) -> int:
-    """The rules with the fewest subjects left to ask about."""
-    rules = view.rules
-    for digit in reversed(view.asking):
-        rules = rules ^ (rules & digit) or rules
-    return rules
