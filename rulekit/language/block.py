@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise, starmap
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -68,17 +68,16 @@ class TestArrays:
         columns = (self.subject, self.op, self.or_missing, self.cut, self.operand)
         return TestArrays(self.subjects, self.operands, *(column[chosen] for column in columns))
 
-    def fields(self) -> Iterator[tuple[str, Op, object, bool]]:
-        """The tests as plain tuples, which are quicker to make than objects."""
+    def fields(self) -> Iterator[tuple[str, int, object, bool]]:
+        """The tests as plain tuples, which are quicker to make and to keep than objects."""
         subjects = [self.subjects[subject] for subject in self.subject.tolist()]
-        ops, operands = [_OPS[op] for op in self.op.tolist()], self.cut.tolist()
-        others = np.flatnonzero(~self.is_cut)
+        operands, others = self.cut.tolist(), np.flatnonzero(~self.is_cut)
         for test, operand in zip(others.tolist(), self.operand[others].tolist()):
             operands[test] = self.operands[operand]
-        return zip(subjects, ops, operands, self.or_missing.tolist())
+        return zip(subjects, self.op.tolist(), operands, self.or_missing.tolist())
 
     def objects(self) -> list[Test]:
-        return list(starmap(Test, self.fields()))
+        return [Test(name, _OPS[op], operand, gap) for name, op, operand, gap in self.fields()]
 
 
 @dataclass(frozen=True, eq=False)

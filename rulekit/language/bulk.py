@@ -112,7 +112,7 @@ class BulkReader(BodyReader):
     def _read_line(self, line: str, yields: Yields) -> _Line:
         if line.startswith("if "):
             condition, _, ending = line[3:].rpartition(" then ")
-            tests = self._condition(condition)
+            tests = self._tests(condition)
         elif line.startswith("else "):
             tests, ending = (), line[5:]
         elif line == "}":
@@ -124,11 +124,16 @@ class BulkReader(BodyReader):
         given, bracket, counts = ending.partition("  [")
         return tests, self._outcome(given, yields), self._counts(counts, yields) if bracket else ()
 
+    def _tests(self, text: str) -> tuple[Test, ...]:
+        """Most cuts of a forest differ only in their number, so each is read as the cut at 0."""
+        if not (found := _CUT_TEST.fullmatch(text)):
+            return self._condition(text)
+        start, cut, end = found.groups("")
+        (test,) = self._condition(f"{start}0{end}")
+        return (Test(test.subject, test.op, float(cut), test.or_missing),)
+
     def _read_condition(self, text: str) -> tuple[Test, ...]:
-        """A cut is read as the same cut at 0, and a set as each of its members alone."""
-        if (found := _CUT_TEST.fullmatch(text)) and found[2] != "0":
-            (test,) = self._condition(f"{found[1]}0{found[3] or ''}")
-            return (Test(test.subject, test.op, float(found[2]), test.or_missing),)
+        """A set is read as each of its members alone."""
         if (found := _SET_TEST.fullmatch(text)) and len(members := _cells(found[2])) > 1:
             alone = [self._condition(found[1] + member + found[3])[0] for member in members]
             return (alone[0]._replace(operand=tuple(test.operand[0] for test in alone)),)

@@ -140,9 +140,12 @@ class _Printer:
     def __init__(self, program: Program) -> None:
         self.program, self.output = program, program.output
         # The blocks of an ensemble repeat each other, so each distinct piece is written once.
-        spelling_of = cache(partial(_spelling_of, program))
-        self.test = cache(lambda *fields: text_of_test(Test(*fields), *spelling_of(fields[0])))
-        self.counts = cache(partial(_counts_text, self.output))
+        spelling_of, ops = cache(partial(_spelling_of, program)), tuple(Op)
+
+        def test(name: str, op: int, operand: object, or_missing: bool) -> str:
+            return text_of_test(Test(name, ops[op], operand, or_missing), *spelling_of(name))
+
+        self.test, self.counts = cache(test), cache(partial(_counts_text, self.output))
 
     def steps(self, steps: Sequence[Step]) -> Iterator[str]:
         """A section for each step. Those of one line stay together."""
