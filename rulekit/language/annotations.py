@@ -37,7 +37,7 @@ def annotated(program: Program, nodes: list[Syntax], reader: BodyReader) -> Prog
                 what = "about section" if node.data == "about" else f"{node.data} line"
                 raise Fault(node, f"a rule file has one {what}; remove one")
             elif node.data == "about":
-                provenance, profile, facts = read_about(_read_facts(node, 0))
+                provenance, profile, facts = read_about(_read_facts(node, reader, 0))
                 program = replace(program, provenance=provenance, profile=profile, facts=facts)
                 program = replace(program, about_comments=comments)
             elif node.data == "scorecard" and program.output.n_classes != 1:
@@ -137,22 +137,24 @@ def _read_reason(node: Syntax, program: Program, reader: BodyReader) -> claims.R
     return claims.ReasonText(name, texts.get("code"), texts.get("wording"), comments, baseline)
 
 
-def _read_facts(node: Syntax, depth: int) -> dict[str, Datum]:
+def _read_facts(node: Syntax, reader: BodyReader, depth: int) -> dict[str, Datum]:
     found = {}
     for key, datum in (fact.children for fact in node.children[1:]):
         name = read_name(key) if is_name(key) else str(read_value(key, Kind.TEXT, "a key"))
-        found[name] = _read_datum(datum, depth + 1)
+        if name in found and reader.format >= 3:  # earlier formats take the last
+            raise Fault(key, f"{key} is given twice; remove or rename one")
+        found[name] = _read_datum(datum, reader, depth + 1)
     return found
 
 
-def _read_datum(node: Syntax, depth: int) -> Datum:
+def _read_datum(node: Syntax, reader: BodyReader, depth: int) -> Datum:
     if depth > MAX_ABOUT_DEPTH:
         raise Fault(node, f"the about section can nest at most {MAX_ABOUT_DEPTH} deep")
     match symbol_of(node):
         case "record":
-            return _read_facts(node, depth)
+            return _read_facts(node, reader, depth)
         case "series":
-            return [_read_datum(item, depth + 1) for item in node.children[1:]]
+            return [_read_datum(item, reader, depth + 1) for item in node.children[1:]]
         case "MISSING":
             return None
         case "TRUE" | "FALSE":

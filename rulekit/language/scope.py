@@ -116,6 +116,7 @@ _WORDS_FOR_RISK = ("risk", "probability", "chance", "score", "pd", "PD")
 
 class Scope:
     def __init__(self) -> None:
+        self.format = 0  # the number on the first line
         self.comments: dict[int, Comments] = {}  # see `comments_in`
         self.problems: list[Problem] = []
         self.subjects: dict[str, Input] = {}  # what a test sees under each name

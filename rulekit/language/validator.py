@@ -23,6 +23,7 @@ def validate(text: str, reader: BodyReader) -> Program | None:
     tree = syntax_tree(text)
     reader.comments, footer = comments_in(text, tree)
     first, version, *items = tree.children
+    reader.format = int(version)
 
     def nodes(*symbols: str) -> list[Syntax]:
         return [item for item in items if item.data in symbols]
@@ -52,7 +53,7 @@ def validate(text: str, reader: BodyReader) -> Program | None:
     program = annotated(replace(program, later_steps=later), nodes(*ANNOTATIONS), reader)
     if reader.problems:
         return None
-    return upgraded(program) if int(version) < FORMAT_VERSION else program
+    return upgraded(program) if reader.format < FORMAT_VERSION else program
 
 
 def _find_result(nodes: list[Syntax], end: Syntax) -> int:

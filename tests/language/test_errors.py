@@ -81,6 +81,7 @@ BROKEN = [
     (step('examples e = nearest(1) by age { @1, 2 then "bad" }'), "2 values"),
     ("rulekit 1 output y: {1, @true} rules { else 1 }", "all text"),
     ("rulekit 1 output y: {@0.5} rules { else 1 }", "as a number"),
+    ('rulekit 3 output y: {1} rules { else 1 } about { who: "A" @who: "B" }', "given twice"),
     ("@rulekit 1 rules { else 1 }", "one output line"),
     ("rulekit @4 something $ new", "upgrade"),
     ("@age,risk\n1,2", "starts with"),
