@@ -139,9 +139,8 @@ class Procedure(ABC):
                 statements += self._before_first_test(dict.fromkeys(new))
                 tested = tested.union(new)
             precedence = Precedence.AND if len(tests) > 1 else Precedence.OR
-            texts = [
-                self._condition(t, self.variables[t.subject]).within(precedence) for t in tests
-            ]
+            terms = (self._condition(test, self.variables[test.subject]) for test in tests)
+            texts = [term.within(precedence) for term in terms]
             statements.append(If(texts, self.branching(body, returns, tested), negated))
         return [*statements, returns[cases.otherwise]]
 

@@ -1,6 +1,6 @@
 """Score rows where they are, with the exported SQL."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +13,6 @@ from rulekit.language.values import Kind
 from rulekit.passes.lowering import inputs_for
 from rulekit.progress import progress
 from rulekit.table.columns import NEEDS
-from rulekit.table.frames import Frame
 from rulekit.table.options import DEFAULT_OPTIONS, OutputOptions, ReadOptions
 from rulekit.table.reading import is_url
 from rulekit.table.remote.relation import (
@@ -62,7 +61,7 @@ def predict_into(
     with url_opener(url, options, write=True)() as relation, progress(f"Scoring into {table}"):
         places, database = _places(program, relation, emit), relation.database
         _check_cells(relation, places)
-        query = _scoring(program, relation, places, wanted.keep, wanted)
+        query = _scoring(program, relation, places, wanted)
         store(database, table, query, relation.sql, room, replace)
         return database.count(database.dialect.table(table))
 
@@ -78,7 +77,7 @@ def predict_spark(program: Program, frame: Any, wanted: OutputOptions) -> Any:
                     f"the Spark column {quoted(name)} is of type {found}, but the rules take "
                     f"{NEEDS[item.kind]} for it; convert the column"
                 )
-        query = _scoring(program, relation, places, heading(relation).names, wanted)
+        query = _scoring(program, relation, places, replace(wanted, keep=heading(relation).names))
         with relation.database.errors():
             return frame.sparkSession.sql(query)
 
@@ -94,15 +93,9 @@ def scored_rows(
     aliases = {item.name: f"x{i}" for i, item in enumerate(program.used_inputs)}
     selected = {alias: relation.column(columns[name]) for name, alias in aliases.items()}
     listed = ", ".join(f"{sql} AS {alias}" for alias, sql in {**selected, **beside}.items())
-    query = to_sql(
-        program,
-        relation.database.dialect.name,
-        query=f"SELECT {listed} FROM {relation.sql} AS t",
-        keep=beside,
-        explain=True,
-        columns=aliases,
-    )
-    return f"(\n{query.rstrip().removesuffix(';')}\n)"
+    source, dialect = f"SELECT {listed} FROM {relation.sql} AS t", relation.database.dialect.name
+    query = to_sql(program, dialect, query=source, keep=beside, explain=True, columns=aliases)
+    return f"(\n{query.rstrip()}\n)"
 
 
 def _places(program: Program, relation: Relation, emit: Sequence[str]) -> dict[Input, int]:
@@ -113,13 +106,10 @@ def _places(program: Program, relation: Relation, emit: Sequence[str]) -> dict[I
 
 
 def _scoring(
-    program: Program,
-    relation: Relation,
-    places: Mapping[Input, int],
-    keep: Sequence[str],
-    wanted: OutputOptions,
+    program: Program, relation: Relation, places: Mapping[Input, int], wanted: OutputOptions
 ) -> str:
     names, dialect = heading(relation), relation.database.dialect
+    wanted = replace(wanted, keep=[names.names[names.position(name)] for name in wanted.keep])
     columns, selected = {}, ["t.*"]
     for item, index in places.items():
         name, engine_type = relation.types[index]
@@ -128,13 +118,8 @@ def _scoring(
             name = f"rulekit_number_{index}"
         columns[item.name] = name
     marked = replace(program, inputs=tuple(map(relation.options.marked, program.inputs)))
-    query = to_sql(
-        marked,
-        dialect.name,
-        query=f"SELECT {', '.join(selected)} FROM {relation.sql} AS t",
-        columns=columns,
-        **vars(replace(wanted, keep=[names.names[names.position(name)] for name in keep])),
-    )
+    source = f"SELECT {', '.join(selected)} FROM {relation.sql} AS t"
+    query = to_sql(marked, dialect.name, query=source, columns=columns, **vars(wanted))
     if wanted.fingerprint:  # rows carry that of the rule file, whatever marks an option adds
         query = query.replace(fingerprint_of(marked), fingerprint_of(program))
     return query.rstrip()
@@ -143,11 +128,8 @@ def _scoring(
 def _check_cells(relation: Relation, places: Mapping[Input, int]) -> None:
     """Refuse what `predict` refuses, in its words, before any work."""
     chosen = list(places.values())
-    batches: Iterable[Frame]
-    if relation.database.dialect.name == "sqlite":  # where each cell has a type of its own
-        batches = batches_of(relation, chosen)
-    else:
-        batches = [first_rows(relation, chosen)]
+    has_typed_cells = relation.database.dialect.name == "sqlite"
+    batches = batches_of(relation, chosen) if has_typed_cells else [first_rows(relation, chosen)]
     warned: set[str] = set()
     for rows in batches:
         rows.warned, rows.is_whole = warned, False

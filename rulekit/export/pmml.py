@@ -316,10 +316,8 @@ class _Document:
         if is_total and all(b is None or b.source.is_flat for b in blocks):
             return self._scorecard(position, blocks)
         members = [
-            self._tree(block, term.detail)
-            if block
-            else _Segment("leaf", content={"score": term.detail})
-            for term, block in zip(terms, blocks)
+            self._tree(block, t.detail) if block else _Segment("leaf", content={"score": t.detail})
+            for t, block in zip(terms, blocks)
         ]
         model = self._start("sum", self._titles.get(position))
         model.content["members"] = members
@@ -338,10 +336,8 @@ class _Document:
             name, code, bands = "constant", "constant", [(markup.TRUE, term.high)]
             if block:
                 predicates = [markup.condition(t, self._field_of) for t in block.conditions]
-                name, bands = (
-                    str(block.name),
-                    list(zip([*predicates, markup.TRUE], term.detail.tolist())),
-                )
+                name = str(block.name)
+                bands = list(zip([*predicates, markup.TRUE], term.detail.tolist()))
                 subject = block.subjects[0] if len(block.subjects) == 1 else name
                 code = codes.get(name) or codes.get(subject, subject)
             best = term.high if more_is_better else term.low

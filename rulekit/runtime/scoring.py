@@ -80,9 +80,8 @@ class Scorer:
 
     def _nodes_of(self, names: Sequence[str]) -> tuple[int, ...]:
         circuit, label = self._vectorised.circuit, self.program.label_name
-        return tuple(
-            circuit.answer.prediction if n == label else circuit.named[n][0] for n in names
-        )
+        prediction = circuit.answer.prediction
+        return tuple(prediction if name == label else circuit.named[name][0] for name in names)
 
     def text_codes(self, table: Table, name: str) -> np.ndarray:
         """Each row's index into the words of a named text, or -1."""

@@ -14,6 +14,7 @@ from rulekit.passes.circuit import Circuit, Do
 from rulekit.runtime.checks import NO_SET, Lane, Walks
 from rulekit.runtime.compiled.machine import WIDTH, Code
 from rulekit.runtime.compiled.sweeps import Sweep, build_sweeps, search_tree
+from rulekit.runtime.vectorised import Nodes
 
 Rewrite = Callable[[LoweredBlock], LoweredBlock]  # gives the block itself, or a nested form
 
@@ -38,9 +39,12 @@ class Schedule:
     """
 
     def __init__(
-        self, program: Program, circuit: Circuit, order: Sequence[int], rewrite: Rewrite
+        self, program: Program, circuit: Circuit, numbers: Nodes, indices: Nodes, rewrite: Rewrite
     ) -> None:
+        """`numbers` and `indices` are the nodes to store, as floats and as integers."""
         self.program, self.circuit, self.nodes = program, circuit, circuit.nodes
+        order = circuit.needed_by(numbers + indices, stop_at=Do.COLUMN)
+        self.columns = {_name(p): self.nodes[p] for p in order if self.nodes[p].do is Do.COLUMN}
         self.instructions: list[Instruction] = []
         matches = [p for p in order if self.nodes[p].do is Do.MATCH]
         self._block_index = {position: index for index, position in enumerate(matches)}
@@ -66,9 +70,9 @@ class Schedule:
                 self._match(position)
             elif do is not Do.LOOKUP and self._as_term(position)[0] == position:
                 self._registers[position] = self._checked(position, self._operation(position))
-
-    def store(self, code: Code, position: int, place: int) -> None:
-        self._emit(code, [self._register(position)], details=[place], target=0)
+        for code, wanted in ((Code.STORE_NUMBER, numbers), (Code.STORE_INDEX, indices)):
+            for place, position in enumerate(wanted):
+                self._emit(code, [self._register(position)], details=[place], target=0)
 
     def _reserve_loads(self, order: Sequence[int]) -> None:
         wanted = []
@@ -82,8 +86,7 @@ class Schedule:
             else:
                 wanted.append(lane.subject)
         wanted += [self.nodes[p].detail for p in order if self.nodes[p].do is Do.INPUT]
-        wanted += [column_name(p) for p in order if self.nodes[p].do is Do.COLUMN]
-        for name in wanted:
+        for name in (*wanted, *self.columns):
             if name not in self._loaded:
                 self._loaded[name] = next(self._free)
                 self.loads[self._loaded[name]] = Lane(name)
@@ -185,7 +188,7 @@ class Schedule:
         if node.do is Do.SUM:
             return self._add_terms(position, len(node.operands))
         if node.do is Do.COLUMN:
-            return self._loaded[column_name(position)]
+            return self._loaded[_name(position)]
         if node.do is Do.INPUT:
             default = self.program.subject(node.detail).default
             fallback = [] if default is None else [self._constant(float(default))]
@@ -229,7 +232,7 @@ class Schedule:
         return target
 
 
-def column_name(position: int) -> str:
+def _name(position: int) -> str:
     """The name under which a COLUMN node is loaded. No input has it."""
     return f"\0{position}"
 

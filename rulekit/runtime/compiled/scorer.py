@@ -8,11 +8,11 @@ import numpy as np
 from rulekit.language.examples import Examples
 from rulekit.language.program import Input, Program
 from rulekit.passes.blocks import LoweredBlock
-from rulekit.passes.circuit import Circuit, Do
+from rulekit.passes.circuit import Circuit
 from rulekit.runtime.compiled import machine
-from rulekit.runtime.compiled.machine import ADDRESS, FORMAT, REGISTER, STRIDE, Code
+from rulekit.runtime.compiled.machine import ADDRESS, FORMAT, REGISTER, STRIDE
 from rulekit.runtime.compiled.neighbours import Neighbours
-from rulekit.runtime.compiled.schedule import Schedule, column_name, encode
+from rulekit.runtime.compiled.schedule import Schedule, encode
 from rulekit.runtime.compiled.sweeps import ROW_MULTIPLE
 from rulekit.runtime.effort import rows_worth_nesting
 from rulekit.runtime.vectorised import CircuitScorer, Nodes, Rows
@@ -46,13 +46,14 @@ class CompiledScorer(CircuitScorer):
             self._plans = {}
         key = numbers, indices, by_label
         if (plan := self._plans.get(key)) is None:
-            order = self.circuit.needed_by(numbers + indices, stop_at=Do.COLUMN)
-            schedule = Schedule(self.program, self.circuit, order, partial(self._nested, by_label))
-            plan = self._plans[key] = _Plan(schedule, tuple(order), numbers, indices)
-        if not plan.columns:
+            rewrite = partial(self._nested, by_label)
+            schedule = Schedule(self.program, self.circuit, numbers, indices, rewrite)
+            plan = self._plans[key] = _Plan(schedule, len(numbers), len(indices))
+        if not (columns := plan.columns):
             return plan.run(table, {})
-        found = {p: self._nearby(p, table) for p in {p for p, _ in plan.columns.values()}}
-        return plan.run(table, {name: found[p][:, c] for name, (p, c) in plan.columns.items()})
+        found = {p: self._nearby(p, table) for p in {c.operands[0] for c in columns.values()}}
+        cells = {name: found[node.operands[0]][:, node.detail] for name, node in columns.items()}
+        return plan.run(table, cells)
 
     def _nearby(self, position: int, table: Rows) -> np.ndarray:
         """The value of a COMPARE node. The steps among its subjects have a plan of their own."""
@@ -74,14 +75,12 @@ class CompiledScorer(CircuitScorer):
 class _Plan:
     """A schedule as the machine takes it. Columns are read in place, so no large one is copied."""
 
-    def __init__(self, schedule: Schedule, order: Nodes, numbers: Nodes, indices: Nodes) -> None:
-        for code, wanted in ((Code.STORE_NUMBER, numbers), (Code.STORE_INDEX, indices)):
-            for place, position in enumerate(wanted):
-                schedule.store(code, position, place)
+    def __init__(self, schedule: Schedule, n_numbers: int, n_indices: int) -> None:
         encoded, n_registers = encode(schedule.instructions, schedule.n_fixed)
         walks, chunk = schedule.walks, _chunk_size(n_registers, schedule)
         walks.nodes["register"] *= 8 * chunk + machine.REGISTER_PADDING
-        self._lanes, self._widths = schedule.loads, (len(numbers), len(indices))
+        self._lanes, self.columns = schedule.loads, schedule.columns
+        self._n_numbers, self._n_indices = n_numbers, n_indices
         self._names = [lane.subject for lane in schedule.loads.values()]
         self._arrays = (*encoded, walks.nodes, walks.words, *schedule.sweeps[:2])
         sizes = len(schedule.instructions), len(walks.lanes), n_registers, chunk
@@ -89,14 +88,11 @@ class _Plan:
         work = len(encoded[1]) + 10 * len(walks.entries) + len(schedule.loads)
         self._rows_per_thread = max(_WORK_PER_THREAD // work, ROW_MULTIPLE)
         self._layout: tuple[object, np.ndarray] = None, np.empty(0)
-        own = ((p, schedule.nodes[p]) for p in order if schedule.nodes[p].do is Do.COLUMN)
-        # For each COLUMN node's name: its COMPARE node, and which of that node's values it is.
-        self.columns = {column_name(p): (node.operands[0], node.detail) for p, node in own}
 
     def run(self, table: Rows, found: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """`found` has the cells of each of `columns`. A missing index is -1."""
-        numbers = np.empty((table.n_rows, self._widths[0]))
-        indices = np.empty((self._widths[1], table.n_rows), np.int64)
+        numbers = np.empty((table.n_rows, self._n_numbers))
+        indices = np.empty((self._n_indices, table.n_rows), np.int64)
         loads, base, _kept_alive = self._loads(table, found)
 
         def work(rows: slice) -> None:
@@ -107,9 +103,8 @@ class _Plan:
 
     def _loads(self, table: Rows, found: Mapping[str, np.ndarray]) -> _Loads:
         if isinstance(table, Matrix) and not found:
-            return self._of_array(
-                table.cells, (table.positions[name] for name in self._names), True
-            )
+            places = (table.positions[name] for name in self._names)
+            return self._of_array(table.cells, places, True)
         columns = [
             (found[name], None) if name in found else lane.cells(table.by_name[name])
             for lane, name in zip(self._lanes.values(), self._names)
@@ -142,8 +137,8 @@ def _cells(examples: Examples, item: Input, table: Rows) -> np.ndarray:
     """An input in the terms of `Examples.cells`, with its default in the gaps."""
     column, default = table.by_name[item.name], item.default
     if column.levels is None:
-        fallback = np.float64(np.nan if default is None else default)
-        return np.where(column.gaps(), fallback, column.values)
+        cells = column.values
+        return cells if default is None else np.where(column.gaps(), np.float64(default), cells)
     meanings = [*column.levels, default]
     if item.name in examples.words:
         words = {None: np.nan} | {w: code for code, w in enumerate(examples.words[item.name])}
