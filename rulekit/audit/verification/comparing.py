@@ -112,7 +112,7 @@ class Oracle:
             is_right &= not keeps_types or type(prediction) is type(ours.prediction)
         if not is_right:
             faults["prediction"] = prediction
-        if reply.probabilities is not None:
+        if reply.probabilities is not None and list(reply.probabilities) != ours.probabilities:
             shares = list(map(_plain, reply.probabilities))
             wanted = [None] * len(shares) if ours.probabilities is None else ours.probabilities
             same = partial(is_same, is_loose=PROBABILITY in margins.inexact, floor=MARGIN / 100)
@@ -196,7 +196,7 @@ def _plain(value: object) -> str | float | None:
     """A value that a report can hold, whatever a scorer gave."""
     if isinstance(value, Decimal):
         return float(value)
-    return value if isinstance(value, str | int | float | None) else repr(value)
+    return value if value is None or isinstance(value, (str, int, float)) else repr(value)
 
 
 def _is_same(

@@ -12,7 +12,7 @@ import numpy as np
 
 from rulekit.audit.verification.comparing import ScorerRun, rows_of
 from rulekit.audit.verification.report import TableResult
-from rulekit.audit.verification.scorers import SqlScorer, reply
+from rulekit.audit.verification.scorers import SqlScorer, replies_in
 from rulekit.databases.database import Database, Values
 from rulekit.databases.tables import column_types, snapshot
 from rulekit.errors import DatabaseError, DataError, SettingError
@@ -162,8 +162,9 @@ class OwnTable:
             counts.update(text for row in read if (text := row[item.name]) is not None)
         results = zip(*(frame.cells[at] for at in range(len(inputs) + 1, len(frame.names))))
         place = self.relation.shown if is_own else "a witness in its column types"
-        for case, result in zip(self.run.oracle.cases(given, read, is_new=is_first), results):
-            self.run.compare(case._replace(place=place), [reply(query, result)])
+        cases = self.run.oracle.cases(given, read, is_new=is_first)
+        for case, reply in zip(cases, replies_in(query, results)):
+            self.run.compare(case._replace(place=place), [reply])
         return list(frame.cells[0])
 
     def _typed(self, witnesses: Sequence[Row]) -> dict[str, Values]:

@@ -1,6 +1,6 @@
 """Open an exported scorer, fresh or from a file, and run SQL scorers on rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -111,25 +111,27 @@ class SqlScorer:
 
     def _run(self, query: SavedSql, table: str, n_rows: int) -> list[Reply]:
         try:
-            result = self.database.run(query.query(table))
+            rows = self.database.run(query.query(table)).rows
         except DatabaseError as error:
             return [Reply(error=str(error))] * n_rows
-        found: dict[Any, Reply] = {}
-        for key, *cells in result.rows:
-            is_twice = key in found
-            found[key] = Reply(error="the row came back twice") if is_twice else reply(query, cells)
-        return [found.get(key, Reply(error="the row did not come back")) for key in range(n_rows)]
+        found: dict[object, Reply] = {}
+        for row, reply in zip(rows, replies_in(query, (row[1:] for row in rows))):
+            found[row[0]] = Reply(error="the row came back twice") if row[0] in found else reply
+        absent = Reply(error="the row did not come back")
+        return [found.get(key, absent) for key in range(n_rows)]
 
 
-def reply(query: SavedSql, cells: Sequence[Any]) -> Reply:
-    """The answer in a row of a query's result, which starts with the kept columns."""
+def replies_in(query: SavedSql, rows: Iterable[Sequence[Any]]) -> Iterator[Reply]:
+    """The answers in a query's result, whose rows start with the kept columns."""
     options, more = query.options, query.options.more_names()
-    prediction, *rest = cells[len(options.keep) :] or [None]
-    if len(rest) < options.explain + len(more):
-        return Reply(error="the result has fewer columns than its header says")
-    others = {name: rest.pop() for name in reversed(more)}
-    rule = str(rest.pop()) if options.explain else None
-    return Reply(prediction, rest if options.proba else None, rule, more=others)
+    for cells in rows:
+        prediction, *rest = cells[len(options.keep) :] or [None]
+        if len(rest) < options.explain + len(more):
+            yield Reply(error="the result has fewer columns than its header says")
+        else:
+            others = {name: rest.pop() for name in reversed(more)}
+            rule = str(rest.pop()) if options.explain else None
+            yield Reply(prediction, rest if options.proba else None, rule, more=others)
 
 
 def _fresh_sql(program: Program, dialect: str, asked: dict[str, Any]) -> list[SavedSql]:

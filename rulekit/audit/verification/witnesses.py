@@ -125,11 +125,9 @@ class Witnesses:
             self._add(base | {name: value})
         drawn = [draw() for _ in range(min(_RANDOM_ROWS, spare // 4))]
         self._add(*drawn)
-        self.budget = self.trials.share(2)
+        self.budget, has_scores = self.trials.share(2), program.output.classes and not program.block
         with suppress(OutOfBudget):
-            for one, other in pairwise(
-                drawn if program.output.classes and not program.block else ()
-            ):
+            for one, other in pairwise(drawn if has_scores else ()):
                 if self._label(one) != self._label(other):
                     self._add(*self.generator.edge(one, other, self._label, _HALVINGS))
 
