@@ -121,6 +121,11 @@ def test_models_run_and_come_back(schema, folder, kind):
     assert diff(program, back(text, folder)).verdict == "same"
 
 
+def test_a_value_that_the_file_lacks_cannot_be_emitted():
+    with pytest.raises(RulekitError, match='no named number or text "grad"'):
+        rulekit.parse(LIST).export("dmn", emit="grad")
+
+
 def test_verify_finds_a_moved_cut(folder):
     require(find_spec("pyDMNrules"), "pyDMNrules is absent")
     (path := folder / "moved.dmn").write_text(edited(to_dmn(parse(LIST)), "&lt; 21", "&lt;= 21"))

@@ -1,17 +1,22 @@
 """DMN 1.3: a decision table for each block, which modelling tools open and rule engines run."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 
 from rulekit.export.dmn.engine import DmnScorer
 from rulekit.export.dmn.writing import to_dmn
+from rulekit.export.options import ExportOptions
 from rulekit.export.targets import ExportedScorer, Target
 from rulekit.language.program import Program
+from rulekit.passes.lowering import inputs_for
 
 
-@contextmanager
-def _run(program: Program, text: str, file: str | None) -> Iterator[ExportedScorer]:
-    yield DmnScorer(program, text, file or "the export")
+def _write(program: Program, options: ExportOptions) -> str:
+    inputs_for(program, options.emit)  # every step is a decision, but a wrong name is refused
+    return to_dmn(program)
 
 
-TARGET = Target("a DMN model", ("emit",), lambda program, _: to_dmn(program), (".dmn",), _run)
+def _run(program: Program, text: str, file: str | None) -> AbstractContextManager[ExportedScorer]:
+    return nullcontext(DmnScorer(program, text, file or "the export"))
+
+
+TARGET = Target("a DMN model", ("emit",), _write, (".dmn",), _run)
