@@ -149,6 +149,12 @@ def test_what_a_workbook_cannot_hold_is_refused(rules, told):
         export(parse(f"{HEAD} rules {{ {rules} else 0 }}"), "xlsx")
 
 
+def test_a_class_named_as_the_column_of_totals_is_refused():
+    program = parse('rulekit 3 output y: {"(all)", "b"} rules { else "b" ["(all)": 1, "b": 2] }')
+    with pytest.raises(UnsupportedError, match="cannot count a class"):
+        export(program, "xlsx")
+
+
 def test_weighted_sums_are_not_called_rows(tmp_path):
     text = """rulekit 3 input x: number output y: {0, 1}
         rules { if x > 1 then 1 [0: 20, 1: 30] else 0 [0: 900, 1: 5] } about { weighted: true }"""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from rulekit.errors import UnsupportedError
 from rulekit.export.workbook.cells import word_text
 from rulekit.language.block import Block
 from rulekit.language.claims import ReasonText
@@ -114,6 +115,8 @@ def _headings(program: Program, tables: list[DecisionTable], is_card: bool) -> l
     classes = list(map(word_text, program.output.classes or ()))
     widths = {len(row.counts) for row in rows} - {0}
     counts = [(COUNTS, label) for label in classes] if len(classes) in widths else []
+    if ALL_ROWS in counts:
+        raise UnsupportedError(f'a workbook cannot count a class named "{ALL_ROWS[1]}"; rename it')
     figures = [total_heading(program), *[RATE] * (len(classes) == 2)] if counts else []
     counts += [ALL_ROWS] if widths - {len(classes)} else []
     notes = [ESTIMATED] * any(row.approximate for row in rows) + [NOTE]
