@@ -4,6 +4,7 @@ import io
 import re
 import warnings
 import zipfile
+from collections.abc import Iterable
 from itertools import accumulate, pairwise
 
 import openpyxl
@@ -62,10 +63,10 @@ def headings_of(page: Worksheet, first: Heading) -> tuple[int, dict[Heading, int
     rows = list(page.iter_rows(max_row=layout.HEADINGS_ROW + 30, values_only=True))
     for at, (groups, names) in enumerate(pairwise(rows), 2):
         # A blank in the row of groups continues the group to its left.
-        pairs = zip(accumulate(map(text_of, groups), lambda left, own: own or left), names)
+        filled: Iterable[str] = accumulate(map(text_of, groups), lambda left, own: own or left)
         headings = [
             ((group, text_of(name)), column)
-            for column, (group, name) in enumerate(pairs, 1)
+            for column, (group, name) in enumerate(zip(filled, names), 1)
             if name is not None and group != layout.WORKINGS
         ]
         if first in dict(headings):

@@ -179,11 +179,11 @@ class Region:
         for k in range(1, self.n_values[n] + 1):
             after = f'MID({rests[-1]},FIND(";",{rests[-1]}&";")+1,{_REST})'
             rests.append(self.add(f"list{n}_{k}", after))
-        values = []
+        cells = []
         for k, rest in enumerate(rests[:-1], 1):
             value = read(f'LEFT({rest},FIND(";",{rest}&";")-1)')
-            values.append(self.add(f"value{n}_{k}", f'IF({rest}="",{_NO_CUT},{value})'))
-        whole = f'IF({rests[-1]}="",{"+".join(numbers)}+0*MAX({values[0]}:{values[-1]}),NA())'
+            cells.append(self.add(f"value{n}_{k}", f'IF({rest}="",{_NO_CUT},{value})'))
+        whole = f'IF({rests[-1]}="",{"+".join(numbers)}+0*MAX({cells[0]}:{cells[-1]}),NA())'
         return [self.add(f"read{n}", whole)]
 
 

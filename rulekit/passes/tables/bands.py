@@ -22,7 +22,7 @@ def as_bands(table: DecisionTable) -> DecisionTable:
     """The same rows, each with both its ends; or the table as it is, if bands cannot say it."""
     if len(table.columns) != 1:
         return table
-    (axis, asked), bands = _cells(table), []
+    (axis, asked), bands = _cells(table), list[Row]()
     free = axis.possible
     for row, cells in zip(table.rows, asked):
         own, free = cells & free, without(free, cells)
