@@ -13,7 +13,7 @@ from rulekit.evaluation.ranking import Band, Gain, gains
 from rulekit.evaluation.tally import Tally
 from rulekit.language.claims import Scale
 from rulekit.language.program import Output, Program
-from rulekit.language.rules import Op
+from rulekit.language.rules import Op, Test
 from rulekit.language.spelling import number_text
 from rulekit.learners.decisions.cutoff import break_even, by_threshold
 from rulekit.report.charts import Chart, Curve, Dot
@@ -55,18 +55,37 @@ def own_threshold(program: Program) -> float | None:
 
 def flagged_points(program: Program) -> str | None:
     """The totals that a scorecard's cut-off flags, as in `460 or fewer`."""
+    if (card := program.scorecard) is None or (test := _cutting_test(program)) is None:
+        return None
+    subject, op, cut = test[:3]
+    if subject == card.total:
+        return ("fewer than {}" if op is Op.LT else "{} or fewer").format(number_text(cut))
+    if card.scale is None or not 0 < cut < 1:
+        return None
+    return f"about {amount(points_at(card.scale, cut))} or fewer"
+
+
+def _cutting_test(program: Program) -> Test | None:
+    """The last test that flags a card's low totals, or its high risks."""
     card, block = program.scorecard, program.block
     if card is None or block is None:
         return None
+    cuts = {card.total: (Op.LT, Op.LE), block.score: (Op.GT, Op.GE)}
     for rule in reversed(block.rules[block.policy_end :]):
-        if len(rule.tests) != 1 or rule.depth or rule.outcome != program.event:
-            continue
-        subject, op, cut = rule.tests[0][:3]
-        if subject == card.total and op in (Op.LT, Op.LE):
-            return ("fewer than {}" if op is Op.LT else "{} or fewer").format(number_text(cut))
-        if subject == block.score and op in (Op.GT, Op.GE) and card.scale and 0 < cut < 1:
-            return f"about {amount(points_at(card.scale, cut))} or fewer"
+        is_plain = len(rule.tests) == 1 and not rule.depth and rule.outcome == program.event
+        if is_plain and rule.tests[0].op in cuts.get(rule.tests[0].subject, ()):
+            return rule.tests[0]
     return None
+
+
+def _points_from(program: Program, threshold: float, is_whole: bool) -> str | None:
+    """`flagged_points` at another threshold. A total that `is_whole` is cut on its points."""
+    scale = program.scorecard.scale if program.scorecard else None
+    total = points_at(scale, threshold) if scale and 0 < threshold < 1 else 0.0
+    # Adopting a threshold is slow, and the scale settles all but a near tie with a whole total.
+    if is_whole and 0.01 < total % 1 < 0.99:
+        return f"{number_text(total // 1)} or fewer"
+    return flagged_points(by_threshold(program, threshold))
 
 
 def points_at(scale: Scale, risk: float) -> float:
@@ -82,8 +101,11 @@ def gains_chart(program: Program, tally: Tally, quality: Quality) -> Gains | Non
     risks, own = tally.cutoff_risks[tally.sizes > 0], (quality.flagged or 0, quality.caught or 0)
     is_free = (risks >= 0) & (risks <= 1)
     lines = gains(tally, [*_SHARES, own[0]])
-    if not (lines and is_free.any() and _adopted(program, 0.5)):
+    if not (lines and is_free.any() and (halved := _adopted(program, 0.5))):
         return None
+    # A threshold moves the cut on a card's total only if that is whole.
+    points, moved = flagged_points(program), _cutting_test(halved)
+    is_whole = moved is not None and moved.op is Op.LE
     # The model's own threshold stands in place of another that flags the same rows.
     threshold = own_threshold(program)
     threshold = 0.5 if threshold is None else threshold
@@ -93,9 +115,9 @@ def gains_chart(program: Program, tally: Tally, quality: Quality) -> Gains | Non
         if is_own and threshold <= 1 and np.count_nonzero(risks >= line.threshold) == n_above:
             line = replace(line, threshold=threshold)
         figures = _figures(line, quality.event_rate or 0.0, output)
-        if flagged_points(program):
-            adopted = program if is_own else by_threshold(program, line.threshold)
-            figures = {"Threshold": "", "Points": flagged_points(adopted) or ""} | figures
+        if points:
+            totals = points if is_own else _points_from(program, line.threshold, is_whole)
+            figures = {"Threshold": "", "Points": totals or ""} | figures
         place = line.flagged, line.caught or 0.0
         cut_offs.append(CutOff(*place, line.threshold, list(figures.values()), is_own))
     chart = Chart(
