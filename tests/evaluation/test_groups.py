@@ -139,3 +139,13 @@ def test_bands_of_a_number_are_listed_from_low_to_high():
     rows = pl.DataFrame({"age": [a for n, a in enumerate([*ages, None], 1) for _ in range(n)]})
     groups = rulekit.parse(RULES).evaluate(rows.with_columns(x=0.0, y=1), by="age").groups
     assert [(group.name, group.rows) for group in groups[:4]] == list(zip(ages, range(1, 5)))
+
+
+def test_periods_are_listed_in_the_order_of_time_as_drift_lists_them():
+    model = rulekit.parse(
+        "rulekit 3 input x: number output y: {0, 1} rules { if x > 1 then 1 else 0 }"
+    )
+    months = ["2025-9", "2025-10", "2026-1"]
+    rows = {"x": [1, 2, 3], "y": [0, 1, 0], "month": months}
+    for found in model.evaluate(rows, by="month"), model.drift(rows, reference=rows, by="month"):
+        assert [group.name for group in found.groups] == months
