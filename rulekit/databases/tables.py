@@ -11,7 +11,7 @@ from rulekit.wording import listed, quoted
 
 _MYSQL = ("mysql", "mariadb")
 
-SNAPSHOTS = {
+_SNAPSHOTS = {
     "postgres": "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
     **dict.fromkeys(_MYSQL, "START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"),
 }
@@ -95,7 +95,7 @@ def column_types(database: Database, query: str) -> dict[str, str]:
 
 def snapshot(database: Database) -> AbstractContextManager[None]:
     """Statements within this see the same rows, and can change none. A file is opened so."""
-    start = SNAPSHOTS.get(database.dialect.name)
+    start = _SNAPSHOTS.get(database.dialect.name)
     return _transaction(database, start) if start else nullcontext()
 
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     import polars as pl
     import pyarrow as pa
 
-_MANY_CELLS, _CACHED_ROWS = 100_000, 16_384
+_MANY_CELLS = 100_000
 _MAX_ORDERED = 1_000  # a longer list of categories is more likely one of names than a scale
 _HASH_SEED = int.from_bytes(os.urandom(7))  # so that no text can be made to collide
 _EXACT, _LONGEST = 2**53, 2.0**127  # the longest whole numbers of a double, and of any column
@@ -151,11 +151,8 @@ def _mostly_common_text(name: str, series: "pl.Series") -> Column:
     common, keys, table = common.gather(first), keys[first], np.zeros(2**16, np.uint64)
     # A slot holds its key XOR its code, so XOR with an equal hash leaves the code.
     table[keys.astype(np.uint16)] = keys ^ np.arange(len(keys), dtype=np.uint64)
-    codes = np.empty(len(series), np.int32)
-    for rows in (slice(at, at + _CACHED_ROWS) for at in range(0, len(series), _CACHED_ROWS)):
-        found = table.take(hashes[rows].view(np.int64) & 0xFFFF, mode="wrap") ^ hashes[rows]
-        codes[rows] = np.minimum(found, len(keys), out=found)
-    others = np.flatnonzero(codes == len(keys))
+    found = table.take(hashes.view(np.int64) & 0xFFFF, mode="wrap") ^ hashes
+    codes, others = found.astype(np.int32), np.flatnonzero(found >= len(keys))
     rare = _polars_text(name, series.gather(others))
     codes[others] = np.where(rare.values < 0, -1, rare.values + len(keys))
     return Column(name, Kind.TEXT, codes, (*common.to_list(), *(rare.levels or ())))

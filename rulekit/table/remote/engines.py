@@ -2,13 +2,13 @@
 
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import ClassVar
 
 import numpy as np
 
 from rulekit.databases.database import Row, temporary_name
-from rulekit.databases.tables import SNAPSHOTS
+from rulekit.databases.tables import snapshot
 from rulekit.progress import log
 from rulekit.table.remote.relation import Relation
 
@@ -21,6 +21,7 @@ Codes = Mapping[str, tuple[str, int]]
 class Engine:
     """Use one through `counting`, which also tidies up after it."""
 
+    settings = ""  # the statements to start with
     fence = ""  # ends a subquery whose columns must be computed only once
     # Of the numbers in `{items}`, as `{type}`, the one at `{place}`, counting from 0. A string
     # parses far more quickly than thousands of literals.
@@ -33,6 +34,7 @@ class Engine:
         self.relation, self.database = relation, relation.database
         self.dialect = relation.database.dialect
         self._turn = threading.Lock()  # folds are grown side by side, on one connection
+        self.temporaries = ExitStack()
 
     def number(self, column: str) -> str:
         return self.dialect.read_number.format(self.relation.column(column))
@@ -62,7 +64,7 @@ class Engine:
         raise NotImplementedError
 
     def keep(self, query: str) -> str:
-        """What follows FROM to read this query's rows many times, until `tidy`."""
+        """What follows FROM to read this query's rows many times."""
         return f"({query} {self.fence})"
 
     def tally(
@@ -77,12 +79,6 @@ class Engine:
         spread = self.spread.format(keys=keys, carried=carried, rows=f"({based} {self.fence}) AS r")
         return self.arrays(f"SELECT k, {sums} FROM ({spread}) AS s GROUP BY k")
 
-    def start(self) -> None:
-        pass
-
-    def tidy(self) -> None:
-        pass
-
     def _arrays(self, query: str) -> list[np.ndarray]:
         columns, rows = self.database.execute(query)
         return [np.array(cells) for cells in (zip(*rows) if rows else [()] * len(columns))]
@@ -93,14 +89,8 @@ class _Postgres(Engine):
 
     fence = "OFFSET 0"
     spread = "SELECT unnest(ARRAY[{keys}]) AS k, {carried} FROM {rows} WHERE b IS NOT NULL"
-
-    def start(self) -> None:
-        self.rows(SNAPSHOTS["postgres"])  # every pass sees the same rows
-        # The planner cannot know how few the groups are, and would sort every row to find them.
-        self.rows("SET LOCAL enable_sort = off; SET LOCAL work_mem = '128MB'")
-
-    def tidy(self) -> None:
-        self.database.execute("ROLLBACK")
+    # The planner cannot know how few the groups are, and would sort every row to find them.
+    settings = "SET LOCAL enable_sort = off; SET LOCAL work_mem = '128MB'"
 
     def random(self, seed: int, position: str | None = None) -> str:
         self.rows("SET LOCAL max_parallel_workers_per_gather = 0")
@@ -112,9 +102,7 @@ class _Postgres(Engine):
 class _DuckDB(Engine):
     lookup = "CAST('[{items}]' AS {type}[])[{place} + 1]"
     byte_type = "UTINYINT"
-
-    def start(self) -> None:
-        self.rows("SET perfect_ht_threshold = 18")  # count in an array where the keys allow
+    settings = "SET perfect_ht_threshold = 18"  # count in an array where the keys allow
 
     def random(self, seed: int, position: str | None = None) -> str:
         return f"((hash(hash({position or 'row_number() OVER ()'}, {seed})) >> 32) / 4294967296e0)"
@@ -162,13 +150,6 @@ class _Spark(Engine):
         "spark.sql.inMemoryColumnarStorage.compressed": "false",
     }
 
-    def start(self) -> None:
-        self._kept: list[str] = []
-
-    def tidy(self) -> None:
-        for view in self._kept:
-            self.database.drop(view)
-
     def keep_codes(self, codes: Codes, others: Sequence[str], rows: str) -> str:
         """Reading a cached column costs more than counting it, so several share each word."""
         words: list[list[str]] = []
@@ -190,10 +171,10 @@ class _Spark(Engine):
         return f"rand({seed})"
 
     def keep(self, query: str) -> str:
-        self._kept.append(temporary_name())
+        name = self.temporaries.enter_context(self.database.dropping(temporary_name()))
         with self.database.errors(), self._set(self._KEEPING):
-            self.rows(f"CACHE TABLE {self._kept[-1]} AS {query}")
-        return self._kept[-1]
+            self.rows(f"CACHE TABLE {name} AS {query}")
+        return name
 
     def _arrays(self, query: str) -> list[np.ndarray]:
         with self._set(self._COUNTING):
@@ -219,10 +200,7 @@ ENGINES = {"duckdb": _DuckDB, "postgres": _Postgres, "spark": _Spark}
 @contextmanager
 def counting(relation: Relation) -> Iterator[Engine]:
     engine = ENGINES[relation.database.dialect.name](relation)
-    with relation.database.errors():
-        engine.start()
-    try:
+    with snapshot(relation.database), engine.temporaries:  # every pass sees the same rows
+        if engine.settings:
+            engine.rows(engine.settings)
         yield engine
-    finally:
-        with suppress(*relation.database.driver_errors):  # a lost connection leaves nothing behind
-            engine.tidy()
