@@ -28,7 +28,7 @@ def fingerprint(program: Program, values: bool = True) -> str:
     digest = hashlib.sha256()
     for part in _parts(program, program.needed_with_values if values else program.needed):
         if isinstance(part, np.ndarray):
-            data = (part + 0.0).astype("<f8").tobytes()
+            data = (part + 0.0).astype("<f8", copy=False).tobytes() if part.size else b""
         else:
             data = json.dumps(part).encode()
         digest.update(len(data).to_bytes(8) + data)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -47,19 +47,19 @@ class TestArrays:
 
     @property
     def is_cut(self) -> np.ndarray:
-        return self.op <= Op.GE
+        return self.op <= Op.GE.value  # numpy is slow to read an enum
 
     @property
     def is_range(self) -> np.ndarray:
-        return (self.op >= Op.LT_LT) & (self.op <= Op.LE_LE)
+        return (self.op >= Op.LT_LT.value) & (self.op <= Op.LE_LE.value)
 
     @property
     def is_set(self) -> np.ndarray:
-        return (self.op == Op.IN) | (self.op == Op.NOT_IN)
+        return (self.op == Op.IN.value) | (self.op == Op.NOT_IN.value)
 
     @property
     def is_gap(self) -> np.ndarray:
-        return self.op >= Op.MISSING
+        return self.op >= Op.MISSING.value
 
     def __len__(self) -> int:
         return len(self.op)
@@ -131,7 +131,7 @@ class Block:
         return cls(
             yields,
             np.array([rule.depth for rule in rules], np.int32),
-            np.cumsum([0, *(len(rule.tests) for rule in rules)], dtype=np.int32),
+            np.array([0, *accumulate(len(rule.tests) for rule in rules)], np.int32),
             TestArrays.of([test for rule in rules for test in rule.tests]),
             np.array([leaf.outcome for leaf in leaves], np.float64).reshape(len(leaves), -1),
             np.array([leaf.counts or none for leaf in leaves], np.float64),
@@ -184,8 +184,7 @@ class Block:
     @cached_property
     def subjects(self) -> tuple[str, ...]:
         """The names that the rules test."""
-        used = np.flatnonzero(np.bincount(self.tests.subject))
-        return tuple(self.tests.subjects[s] for s in used)
+        return tuple(compress(self.tests.subjects, np.bincount(self.tests.subject).tolist()))
 
     @property
     def labels(self) -> np.ndarray:
@@ -204,13 +203,13 @@ class Block:
 
     @property
     def is_flat(self) -> bool:
-        return not self.depth.any()
+        return not np.count_nonzero(self.depth)
 
     @property
     def n_outcomes(self) -> int:
         return len(self.values)
 
-    @property
+    @cached_property
     def n_conditions(self) -> int:
         return len(self.tests) + int(np.count_nonzero(self.tests.is_range))
 

@@ -87,12 +87,14 @@ def is_scores(expression: Expression, score_steps: Container[str]) -> bool:
 def names_in(expression: Expression, but_votes: bool = False) -> Iterator[str]:
     pending = [expression]
     while pending:
-        match pending.pop():
-            case Name(name):
-                yield name
+        match part := pending.pop():
+            case Name():
+                yield part.name
+            case Number():
+                pass
             case Call("vote", (Name(),)) if but_votes:
                 pass
-            case Pick(operand):
-                pending.append(operand)
-            case Chain(operands=operands) | Call(operands=operands) | PerClass(operands):
-                pending.extend(reversed(operands))
+            case Pick():
+                pending.append(part.operand)
+            case _:
+                pending.extend(reversed(part.operands))

@@ -20,6 +20,7 @@ from rulekit.wording import filled
 
 SYMBOLS = {Op.LT: "<", Op.LE: "<=", Op.GT: ">", Op.GE: ">=", Op.EQ: "==", Op.NE: "!="}
 
+_ZERO = Number(0.0)
 _WIDTH = 100
 _TERM = re.compile(rf"(?: [+-] )?(?:{spelling.QUOTED}|(?! [+-] ).)+")
 # Deeper levels are not indented further, or a chain's text would grow with its depth squared.
@@ -113,14 +114,14 @@ def outcome_text(
 def expression_text(output: Output, expression: Expression, binding: int = 0) -> str:
     """`binding` is how tightly the surrounding operator binds: 1 `+`, 2 `*`, 3 `-x`, 4 `x[]`."""
     match expression:
-        case Number(value, is_date):
-            text = value_text(Kind.DATE if is_date else Kind.NUMBER, value)
+        case Name():
+            return name_text(expression.name)
+        case Number():
+            text = value_text(Kind.DATE if expression.is_date else Kind.NUMBER, expression.value)
             return f"({text})" if binding > 2 else text
-        case Name(name):
-            return name_text(name)
         case Chain(operators, operands):
             own = 1 if operators[0] in "+-" else 2
-            first, *rest = (expression_text(output, operand, own) for operand in operands)
+            first, *rest = [expression_text(output, operand, own) for operand in operands]
             text = first + "".join(map(" {} {}".format, operators, rest))
             return f"({text})" if binding >= own else text
         case Call("-", (operand,)):
@@ -339,8 +340,8 @@ def _method_text(table: Examples) -> str:
 
 
 def _entries(output: Output, scores: PerClass) -> list[str]:
-    written = [(c, o) for c, o in enumerate(scores.operands) if o != Number(0.0)]
-    written = written or [(0, Number(0.0))]
+    written = [(c, o) for c, o in enumerate(scores.operands) if o != _ZERO]
+    written = written or [(0, _ZERO)]
     return [f"{_label(output, c)}: {expression_text(output, operand)}" for c, operand in written]
 
 

@@ -99,6 +99,11 @@ class Let:
     expression: Expression
     comments: Comments = NO_COMMENTS
 
+    @cached_property
+    def subjects(self) -> tuple[str, ...]:
+        """The names that it uses."""
+        return tuple(names_in(self.expression))
+
 
 @dataclass(frozen=True)
 class Predict:
@@ -359,8 +364,6 @@ class Program:
 
 def reads(item: Step | Predict) -> Iterable[str]:
     """The names that an item uses directly."""
-    if isinstance(item, Let):
-        return names_in(item.expression)
     if isinstance(item, Predict):
         return [*names_in(item.scores), *names_in(item.probabilities or item.scores)]
     if isinstance(item, Block) and item.score is not None:

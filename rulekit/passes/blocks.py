@@ -49,7 +49,7 @@ class LoweredBlock:
         self.name, self.subjects, self.n_outcomes = source.name, source.subjects, source.n_outcomes
         self.outcomes = np.arange(source.n_outcomes) if outcomes is None else outcomes
         self.root = 0 if len(source.tests) else ~0
-        self._is_branch = np.diff(source.first_test) > 0
+        self._is_branch = source.first_test[1:] > source.first_test[:-1]
         self._nested: dict[str, LoweredBlock] = {}
 
     @property
@@ -71,7 +71,7 @@ class LoweredBlock:
         Values reach a test trimmed, and with their marks read as missing, as their `Input` says.
         """
         tests, named = self._guarded.tests, self.program.named
-        holds = tests.or_missing | (tests.op == Op.MISSING)
+        holds = tests.or_missing | (tests.op == Op.MISSING.value)
         defaults = [getattr(named.get(name), "default", None) for name in tests.subjects]
         if any(default is not None for default in defaults):
             holds |= _holding(tests, defaults) & ~tests.is_gap

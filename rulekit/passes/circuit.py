@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import reduce
-from itertools import product
-from operator import add
+from operator import add, mul, truediv
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -112,15 +111,16 @@ class Circuit:
 
 
 def node_with_bounds(do: Do, operands: tuple[int, ...], detail: object, nodes: list[Node]) -> Node:
-    known = [nodes[operand] for operand in operands]
+    known, n_gaps = [], 0
+    for operand in operands:
+        known.append(node := nodes[operand])
+        n_gaps += node.may_be_missing
     low, high, undefined = value_range(do, known, detail)
     may_overflow = not (low >= -LARGEST and high <= LARGEST)
     if may_overflow:
         low, high = (low if low > -LARGEST else -LARGEST), (high if high < LARGEST else LARGEST)
-    gaps = [operand.may_be_missing for operand in known]
-    inherited = all(gaps) if do is Do.COALESCE else any(gaps) and do not in _NEVER_MISSING
-    may_be_missing = inherited or undefined or may_overflow
-    return Node(do, operands, detail, low, high, may_be_missing, may_overflow)
+    inherited = n_gaps > (do is Do.COALESCE) and do not in _NEVER_MISSING
+    return Node(do, operands, detail, low, high, inherited or undefined or may_overflow, may_overflow)
 
 
 class Bounded(Protocol):
@@ -136,10 +136,25 @@ def value_range(do: Do, operands: Sequence[Bounded], detail: Any) -> tuple[float
 
     Rounding is monotonic, so working on the bounds in the same order needs no margin.
     """
-    lows, highs = [o.low for o in operands], [o.high for o in operands]
-    match do:
+    lows, highs = [], []
+    for operand in operands:
+        lows.append(operand.low)
+        highs.append(operand.high)
+    match do:  # the commonest come first
         case Do.CONSTANT:
             return detail, detail, False
+        case Do.SUM:
+            return reduce(add, lows, 0.0), reduce(add, highs, 0.0), False
+        case Do.NEGATE:
+            return -highs[0], -lows[0], False
+        case Do.DIVIDE if lows[1] <= 0 <= highs[1]:
+            return -math.inf, math.inf, True
+        case Do.MULTIPLY | Do.DIVIDE:
+            join, (a, c), (b, d) = mul if do is Do.MULTIPLY else truediv, lows, highs
+            corners = join(a, c), join(a, d), join(b, c), join(b, d)
+            return min(corners), max(corners), False
+        case Do.COALESCE | Do.COLUMN:
+            return min(lows), max(highs), False
         case Do.INPUT:
             return -LARGEST, LARGEST, True
         case Do.MATCH:
@@ -150,16 +165,6 @@ def value_range(do: Do, operands: Sequence[Bounded], detail: Any) -> tuple[float
             # Only labels are bounded here, as a mean or a sum of numbers between 0 and 1.
             reach = float(len(detail.values)) if detail.yields == "label" else math.inf
             return -reach, reach, False
-        case Do.SUM:
-            return reduce(add, lows, 0.0), reduce(add, highs, 0.0), False
-        case Do.DIVIDE if lows[1] <= 0 <= highs[1]:
-            return -math.inf, math.inf, True
-        case Do.MULTIPLY | Do.DIVIDE:
-            pairs = product(*zip(lows, highs))
-            corners = [a * b if do is Do.MULTIPLY else a / b for a, b in pairs]
-            return min(corners), max(corners), False
-        case Do.NEGATE:
-            return -highs[0], -lows[0], False
         case Do.ABS:
             return max(lows[0], -highs[0], 0.0), max(-lows[0], highs[0]), False
         case Do.SQRT:
@@ -173,8 +178,6 @@ def value_range(do: Do, operands: Sequence[Bounded], detail: Any) -> tuple[float
             return min(lows), min(highs), False
         case Do.MAX:
             return max(lows), max(highs), False
-        case Do.COALESCE | Do.COLUMN:
-            return min(lows), max(highs), False
         case Do.HIGHEST:
             return 0.0, len(operands) - 1.0, False
         case Do.CHOOSE:
@@ -195,7 +198,7 @@ def operate(node: Node, operands: Iterable[Numbers]) -> Numbers:
         result = (x == node.detail) + (x - x)
     else:
         result = _FUNCTIONS[node.do](*operands)
-    return result + (result - result) if node.may_overflow else result
+    return result + (result - result) if node.may_overflow and np.isinf(result).any() else result
 
 
 def _each(function: Callable[[float], float], x: Numbers) -> np.ndarray:
@@ -204,13 +207,17 @@ def _each(function: Callable[[float], float], x: Numbers) -> np.ndarray:
 
 
 def _exp(x: Numbers) -> np.ndarray:
-    powers = _each(math.exp, np.where(x <= EXP_HIGHEST, x, np.nan))
-    return np.where(x < EXP_LOWEST, 0.0, powers)
+    powers = np.where(x <= EXP_HIGHEST, x == 0, np.nan)  # in a softmax, one score of each row is 0
+    rest = (x >= EXP_LOWEST) & (powers == 0)
+    powers[rest] = _each(math.exp, x[rest])
+    return powers
 
 
 def _highest(*scores: Numbers) -> np.ndarray:
-    stacked = np.array(np.broadcast_arrays(*scores))
-    return np.asarray(stacked.argmax(axis=0) + 0 * stacked.max(axis=0))
+    best, place = scores[0], np.float64(0)
+    for position, score in enumerate(scores[1:], 1):
+        best, place = np.maximum(best, score), np.maximum(place, position * (score > best))
+    return np.asarray(place + 0 * best)
 
 
 _FOLDS: dict[Do, Callable[[Numbers, Numbers], Numbers]] = {

@@ -4,7 +4,6 @@
 Each block in it is a `LoweredBlock`.
 """
 
-from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -60,10 +59,11 @@ class Builder:
         self.n_classes = program.output.n_classes
         self.nodes: list[Node] = []
         self.named: dict[str, Nodes] = {}  # the steps before the result
-        self._in_scope = ChainMap({}, self.named)  # and in front of them, what follows it
+        self._in_scope = self.named  # and then also what follows it
         # For a result of softmax, share or vote: the scores that it is made from, and its class.
         self.links: dict[int, tuple[Nodes, int]] = {}
         self.existing: dict[tuple[Do, Nodes, Hashable], int] = {}
+        self._constants: dict[float, int] = {}
         self.matches: dict[Block, int] = {}
         self.real_values: dict[int, str] = {}  # the nodes of inputs less their special codes
         self.filled: dict[int, int] = {}  # for a block that may give missing: its numbers alone
@@ -92,7 +92,8 @@ class Builder:
 
     def _with_later_steps(self, answer: AnswerNodes) -> dict[str, Nodes]:
         """The outputs of a decision table are blocks of one shape, which are matched only once."""
-        program, scope = self.program, self._in_scope
+        program = self.program
+        scope = self._in_scope = dict(self.named)
         scope[expressions.PROBABILITY] = answer.probabilities
         if program.label_name is not None:
             scope[program.label_name] = (answer.prediction,)
@@ -152,22 +153,29 @@ class Builder:
     def add(self, do: Do, *operands: int, detail: Hashable | np.ndarray = None) -> int:
         """The node that does this, made if there is none yet."""
         key = do, operands, detail.tobytes() if isinstance(detail, np.ndarray) else detail
-        if key not in self.existing:
+        if (position := self.existing.get(key)) is None:
             node = node_with_bounds(do, operands, detail, self.nodes)
-            if do in _FOLDED and node.low == node.high and not node.may_be_missing:
-                return self.constant(node.low)
-            self.existing[key] = len(self.nodes)
-            self.nodes.append(node)
-        return self.existing[key]
+            if node.low == node.high and do in _FOLDED and not node.may_be_missing:
+                position = self.constant(node.low)
+            else:
+                position = len(self.nodes)
+                self.nodes.append(node)
+            self.existing[key] = position
+        return position
 
     def constant(self, value: float) -> int:
-        return self.add(Do.CONSTANT, detail=float(value))
+        if (position := self._constants.get(value)) is None:
+            position = self._constants[value] = len(self.nodes)
+            self.nodes.append(node_with_bounds(Do.CONSTANT, (), float(value), self.nodes))
+        return position
 
     def match(self, block: Block) -> int:
         if block not in self.matches:
             # No back end meets NaN: `with_gaps` has what such a block gives.
-            numbers = np.arange(block.n_outcomes, dtype=float)[:, None]
-            source = replace(block, values=numbers, words=()) if block.has_gaps else block
+            source = block
+            if block.has_gaps:
+                numbers = np.arange(block.n_outcomes, dtype=float)[:, None]
+                source = replace(block, values=numbers, words=())
             self.matches[block] = self.over_subjects(Do.MATCH, LoweredBlock(self.program, source))
         return self.matches[block]
 
@@ -176,7 +184,7 @@ class Builder:
         return self.add(do, *operands, detail=step)
 
     def lookup(self, match: int, table: np.ndarray) -> int:
-        if table.min() == table.max():
+        if len(table) == 1 or table.min() == table.max():
             return self.constant(table[0])
         return self.add(Do.LOOKUP, match, detail=np.ascontiguousarray(table, np.float64))
 
@@ -210,10 +218,10 @@ class Builder:
 
     def expression(self, expression: Expression) -> Nodes:
         match expression:
-            case Number(value):
-                return (self.constant(value),)
-            case Name(name):
-                return self._in_scope.get(name) or (self.input(name),)
+            case Number():
+                return (self.constant(expression.value),)
+            case Name():
+                return self._in_scope.get(expression.name) or (self.input(expression.name),)
             case Chain(operators, operands):
                 join = self.signed_sum if operators[0] in "+-" else self.product
                 return _each(partial(join, operators), map(self.expression, operands))
@@ -252,22 +260,21 @@ class Builder:
         return self.add(Do.NEGATE if function == "-" else Do[function.upper()], *operands)
 
     def sum(self, *terms: int) -> int:
-        zero = self.constant(0)
-        terms = tuple(term for term in terms if term != zero) or (zero,)
+        if (zero := self.constant(0)) in terms:
+            terms = tuple(term for term in terms if term != zero) or (zero,)
         return terms[0] if len(terms) == 1 else self.add(Do.SUM, *terms)
 
     def less(self, position: int, number: float) -> int:
         return self.sum(position, self.constant(-number))
 
     def signed_sum(self, signs: str, terms: Sequence[int]) -> int:
-        rest = (t if sign == "+" else self.add(Do.NEGATE, t) for sign, t in zip(signs, terms[1:]))
+        rest = [t if sign == "+" else self.add(Do.NEGATE, t) for sign, t in zip(signs, terms[1:])]
         return self.sum(terms[0], *rest)
 
     def product(self, operators: str, factors: Sequence[int]) -> int:
         result = factors[0]
         for sign, factor in zip(operators, factors[1:]):
-            join = self.times if sign == "*" else partial(self.add, Do.DIVIDE)
-            result = join(result, factor)
+            result = self.times(result, factor) if sign == "*" else self.add(Do.DIVIDE, result, factor)
         return result
 
     def times(self, left: int, right: int) -> int:
@@ -309,4 +316,4 @@ class Builder:
 def _each(function: Callable[[Nodes], int], operands: Iterable[Nodes]) -> Nodes:
     """Work class by class. A number goes with every class."""
     width = max(map(len, parts := list(operands)))
-    return tuple(map(function, zip(*(part * width if len(part) == 1 else part for part in parts))))
+    return tuple(map(function, zip(*[part * width if len(part) == 1 else part for part in parts])))
