@@ -120,7 +120,9 @@ def node_with_bounds(do: Do, operands: tuple[int, ...], detail: object, nodes: l
     if may_overflow:
         low, high = (low if low > -LARGEST else -LARGEST), (high if high < LARGEST else LARGEST)
     inherited = n_gaps > (do is Do.COALESCE) and do not in _NEVER_MISSING
-    return Node(do, operands, detail, low, high, inherited or undefined or may_overflow, may_overflow)
+    return Node(
+        do, operands, detail, low, high, inherited or undefined or may_overflow, may_overflow
+    )
 
 
 class Bounded(Protocol):

@@ -274,7 +274,9 @@ class Builder:
     def product(self, operators: str, factors: Sequence[int]) -> int:
         result = factors[0]
         for sign, factor in zip(operators, factors[1:]):
-            result = self.times(result, factor) if sign == "*" else self.add(Do.DIVIDE, result, factor)
+            result = (
+                self.times(result, factor) if sign == "*" else self.add(Do.DIVIDE, result, factor)
+            )
         return result
 
     def times(self, left: int, right: int) -> int:

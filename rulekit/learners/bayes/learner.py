@@ -104,8 +104,9 @@ def _table(part: Part, column: LevelCounts | BinCounts, alpha: float) -> Block:
 def _density(combiner: Combiner, name: str, moments: Moments, smoothing: float) -> Name:
     """The log of a normal density, but for a constant. A class with no values looks like all."""
     overall_mean, overall_variance = moments.pooled()
-    means = np.where(moments.weight > 0, moments.mean, overall_mean)
-    variances = np.where(moments.weight > 0, moments.variance, overall_variance)
+    is_seen = moments.weight > 0
+    means = np.where(is_seen, moments.mean, overall_mean)
+    variances = np.where(is_seen, moments.variance, overall_variance)
     is_constant = overall_variance < _LEAST_VARIANCE
     if not variances.all():
         smoothing = max(smoothing, 1e-12)

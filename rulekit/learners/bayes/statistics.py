@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from rulekit.language.examples import FARTHEST
 from rulekit.language.program import Input, Output
 from rulekit.language.values import Kind, Label, Value
 from rulekit.learners.shared.recoding import Part, Recoding
@@ -50,22 +49,26 @@ class Moments(NamedTuple):
     mean: np.ndarray
     variance: np.ndarray  # the mean squared deviation
 
+    @classmethod
+    def of_parts(cls, weights: np.ndarray, means: np.ndarray, variances: np.ndarray) -> Self:
+        """From those of several sets of rows, along the first axis."""
+        weight = weights.sum(axis=0)
+        shares = weights / np.where(weight > 0, weight, 1.0)
+        # Measured from one of the means, so that a constant keeps its value and has no variance.
+        origin = np.take_along_axis(means, weights.argmax(axis=0)[None], 0)[0]
+        mean = origin + (shares * (means - origin)).sum(axis=0)
+        return cls(weight, mean, (shares * (variances + (means - mean) ** 2)).sum(axis=0))
+
     def plus(self, other: Self) -> "Moments":
-        weight = self.weight + other.weight
-        share = other.weight / np.where(weight > 0, weight, 1.0)
-        start = np.where(self.weight > 0, self.mean, other.mean)
-        step = other.mean - start
-        variance = (1 - share) * (self.variance + share * step**2) + share * other.variance
-        return Moments(weight, start + share * step, variance)
+        return Moments.of_parts(*np.stack([self, other], axis=1))
 
     def pooled(self) -> tuple[float, float]:
         """The mean and the variance of all the classes together."""
-        if not self.weight.any():
-            return 0.0, 0.0
-        seen = self.weight > 0
-        share, means = self.weight[seen] / self.weight.sum(), self.mean[seen]
-        mean = means[0] + math.fsum(share * (means - means[0]))
-        return float(mean), math.fsum(share * (self.variance[seen] + (means - mean) ** 2))
+        total = float(self.weight.sum())
+        seen = [(w / total, m, v) for w, m, v in zip(*(part.tolist() for part in self)) if w > 0]
+        origin = seen[0][1] if seen else 0.0
+        mean = origin + math.fsum(share * (m - origin) for share, m, _ in seen)
+        return mean, math.fsum(share * (v + (m - mean) * (m - mean)) for share, m, v in seen)
 
 
 ColumnStatistics = LevelCounts | BinCounts | Moments
@@ -93,31 +96,33 @@ def count_rows(
     """Count rows in memory. A number that `cuts` names is counted in the bins that it gives."""
     inputs = training.declared or tuple(map(_without_default, training.table.columns))
     class_weights, cuts = training.class_totals, cuts or {}
-    target, width = training.target.astype(np.intp), len(class_weights)
+    target, width = training.target, len(class_weights)
 
     def by_code(codes: np.ndarray, n_codes: int) -> np.ndarray:
         cells = codes.astype(np.intp) * width + target
         return np.bincount(cells, training.weights, n_codes * width).reshape(n_codes, width) * 1.0
 
-    def summary(part: Part) -> ColumnStatistics:
-        item = part.item
+    def counts_of(part: Part) -> LevelCounts | BinCounts | np.ndarray:
+        """Or else the numbers themselves, whose moments are found together."""
         column = part.column(filled(training.table.by_name[part.source.name], part.source))
-        if column.levels is not None and is_nominal(item):
+        if column.levels is not None and is_nominal(part.item):
             counts = by_code(column.values + 1, len(column.levels) + 1)
             return LevelCounts(column.levels, counts[1:])
+        if (own := cuts.get(column.name)) is None and not discretise:
+            return as_floats(column)
         values = np.ascontiguousarray(as_floats(column), np.float64)
-        if (own := cuts.get(column.name)) is not None:
+        if own is not None:
             codes = np.where(np.isnan(values), 0, 1 + np.searchsorted(np.array(own), values))
             return BinCounts(own, by_code(codes, len(own) + 2)[1:])
-        if not discretise:
-            return _moments(values, target, training.weights, class_weights)
         distinct, codes = np.unique(values, return_inverse=True)
         counts = by_code(codes, len(distinct))
         kept = ~np.isnan(distinct) & counts.any(axis=1)
         return discretised(distinct[kept], distinct[kept], counts[kept], column.kind)
 
-    run = in_parallel if len(target) > _THREADED_ROWS else map
-    columns = list(run(summary, recoding(inputs).parts))
+    run = in_parallel if discretise and len(target) > _THREADED_ROWS else map
+    found = list(run(counts_of, recoding(inputs).parts))
+    moments = _moments([own for own in found if isinstance(own, np.ndarray)], training)
+    columns = [next(moments) if isinstance(own, np.ndarray) else own for own in found]
     return Statistics(inputs, training.output, class_weights, columns)
 
 
@@ -128,28 +133,11 @@ def _without_default(column: Column) -> Input:
     return replace(declare(column), default=None)
 
 
-def _moments(
-    values: np.ndarray, target: np.ndarray, weights: np.ndarray | None, weight: np.ndarray
-) -> Moments:
-    """`weights` are those of the rows, and `weight` is that of each class."""
-    if not (values.min(initial=0) >= -FARTHEST and values.max(initial=0) <= FARTHEST):
-        usable = np.abs(values) <= FARTHEST
-        values, target = values[usable], target[usable]
-        weights = None if weights is None else weights[usable]
-        weight = np.bincount(target, weights, len(weight)).astype(np.float64)
-    if not len(values):
-        return Moments(weight, weight, weight)
+def _moments(columns: Sequence[np.ndarray], training: Training) -> Iterator[Moments]:
+    from rulekit.learners.bayes.moments import moments_by_block
 
-    def means(amounts: np.ndarray) -> np.ndarray:
-        sums = np.bincount(target, amounts if weights is None else amounts * weights, len(weight))
-        return sums / np.where(weight > 0, weight, 1.0)
-
-    # Measured from one of the values, so that a constant column has no variance at all.
-    origin = values[0 if weights is None else weights.argmax()]
-    values = values - origin
-    mean = means(values)
-    values -= mean.take(target)
-    return Moments(weight, origin + mean, means(np.square(values, out=values)))
+    found = moments_by_block(columns, training.target, training.weights, training.output.n_classes)
+    yield from map(Moments, *Moments.of_parts(*found))
 
 
 def discretised(
