@@ -99,6 +99,7 @@ def with_guesses(column: Column, rows: np.ndarray | slice) -> Column:
 
 def obvious_codes(values: np.ndarray) -> tuple[float, ...]:
     """Repeated values far from the rest, and a few repeated negatives among values that are not."""
+    values = np.ascontiguousarray(values)  # one pass over a large table's memory, and not two
     low, high = (float(end.reduce(values, initial=0)) for end in (np.fmin, np.fmax))
     may_be_high = high >= _LEAST_HIGH_CODE and high.is_integer()
     if may_be_high:

@@ -116,7 +116,8 @@ def warn_of_oddities(training: Training) -> None:
 
 def _balanced_rows(training: Training) -> Training | None:
     """Some rows of each of two classes, unless either has too few."""
-    if training.output.n_classes != 2 or training.observed.class_totals.min() < _FEW_ROWS:
+    observed = training if training.weights is None else training.observed
+    if training.output.n_classes != 2 or observed.class_totals.min() < _FEW_ROWS:
         return None
     classes = [np.flatnonzero(training.target == label) for label in (0, 1)]
     some = np.concatenate([rows[:: 1 + len(rows) // _BALANCED_ROWS] for rows in classes])

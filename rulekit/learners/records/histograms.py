@@ -27,6 +27,7 @@ _MAX_VALUES = 12
 _COMMON_SHARE, _COMMON_ROWS = 0.01, 5  # a category with less is pooled, and is never written down
 _MIN_SHARE = 0.03  # of the rows, in an inner bin
 _SLACK = 0.01  # the share of rows by which a cut may move, to be a round number
+_FINITE_AND_REAL = np.array([-np.finfo(float).max, np.inf, np.nan])  # NaN is sorted last
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +47,7 @@ class Bins:
     def of(cls, column: Column, known: Sequence[Value] | None = None) -> Self:
         """Tenths of a number or date, or the common values of a category."""
         if column.levels is None and not known and column.kind is not Kind.BOOLEAN:
-            return cls(column.kind, _edges(column), column.special).counted(column)
+            return cls._of_numbers(column)
         counts = _value_counts(column)
         seen = frozenset(known or ((0.0, 1.0) if column.kind is Kind.BOOLEAN else counts))
         least = max(_COMMON_ROWS, _COMMON_SHARE * len(column.values))
@@ -55,6 +56,17 @@ class Bins:
         values = *ranked, *[value for value in common if value not in ranked][:_MAX_VALUES]
         once = list(counts.values()).count(1)
         return cls(column.kind, (), values, seen, once=once, order=column.order).counted(column)
+
+    @classmethod
+    def _of_numbers(cls, column: Column) -> Self:
+        cells = np.sort(column.places()).astype(np.float64, copy=False)
+        first, last, n_real = cells.searchsorted(_FINITE_AND_REAL).tolist()
+        edges = _edges(cells[first:last], column.kind)
+        ends = 0, *cells.searchsorted(_starts(edges)).tolist(), n_real
+        *ranges, above = [stop - start for start, stop in pairwise(ends)]
+        codes = [np.count_nonzero(column.values == np.float64(code)) for code in column.special]
+        rows = np.array([len(cells) - n_real - sum(codes), *ranges, *codes, above], np.float64)
+        return cls(column.kind, edges, column.special, rows=rows)
 
     def counted(self, column: Column, weights: np.ndarray | None = None) -> Self:
         """With these rows as the reference."""
@@ -100,7 +112,7 @@ class Bins:
         return np.fromiter(found, np.intp)
 
     def _coded(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        starts = *self.edges[:-1], math.nextafter(self.edges[-1], math.inf)
+        starts = _starts(self.edges)
         above, last = len(starts) + 1, len(starts) + 1 + len(self.values)
         return cut_at(numbers, starts, self.values), np.r_[:above, last, above:last]
 
@@ -146,10 +158,12 @@ def _value_counts(column: Column, weights: np.ndarray | None = None) -> Counter[
     return Counter({value: n for value, n in zip(column.levels or (), sizes) if n})
 
 
-def _edges(column: Column) -> tuple[float, ...]:
-    """Round numbers near the deciles and beyond the ends, so none gives a row's value away."""
-    cells = column.places()
-    values = np.sort(cells[np.isfinite(cells)]).astype(np.float64, copy=False)
+def _starts(edges: Sequence[float]) -> tuple[float, ...]:
+    return *edges[:-1], math.nextafter(edges[-1], math.inf)
+
+
+def _edges(values: np.ndarray, kind: Kind) -> tuple[float, ...]:
+    """Round numbers near sorted values' deciles and past their ends, so none gives a row away."""
     n_rows, cuts, inner, previous = len(values), _cuts(values), [], 0
     for cut, start in zip(cuts, values.searchsorted(cuts).tolist()):
         # A bin of few rows joins the next. Those at the ends may be small, but not tiny.
@@ -160,7 +174,7 @@ def _edges(column: Column) -> tuple[float, ...]:
     least, most = (values.item(0), values.item(-1)) if n_rows else (0.0, 0.0)
     span = most / 2 - least / 2
     low, high = -_rounded_up(-least, span) + 0.0, _rounded_up(most, span)
-    if column.kind is Kind.DATE:
+    if kind is Kind.DATE:
         low, high = max(float(math.floor(low)), FIRST_DAY), min(float(math.ceil(high)), LAST_DAY)
     return low, *inner, high
 
