@@ -17,6 +17,7 @@ from rulekit.language.values import Kind, Value
 from rulekit.table.columns import ZONE_REFUSED, Column, as_floats, is_missing, kind_of, stored_value
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Frame, Heading, default_names
+from rulekit.table.hashing import hashed_text
 from rulekit.wording import quoted
 
 if TYPE_CHECKING:
@@ -24,9 +25,7 @@ if TYPE_CHECKING:
     import polars as pl
     import pyarrow as pa
 
-_MANY_CELLS = 100_000
 _MAX_ORDERED = 1_000  # a longer list of categories is more likely one of names than a scale
-_HASH_SEED = int.from_bytes(os.urandom(7))  # so that no text can be made to collide
 _EXACT, _LONGEST = 2**53, 2.0**127  # the longest whole numbers of a double, and of any column
 
 
@@ -116,17 +115,17 @@ def polars_column(name: str, series: "pl.Series") -> Column:
     import polars as pl
 
     dtype = series.dtype
+    if dtype == pl.String:
+        return hashed_text(name, series)
     if dtype.is_float() or dtype.is_integer():
         wide = dtype.base_type().__name__.endswith("128")
         if dtype.is_integer() and (wide or series.has_nulls()):
             return _exact_if_long(name, series.cast(pl.Float64).to_numpy(), series.to_list)
         return Column(name, Kind.NUMBER, series.to_numpy())
-    if dtype == pl.String and len(series) > _MANY_CELLS:
-        return _mostly_common_text(name, series)
     if isinstance(dtype, pl.Enum):
-        return _in_order(_polars_text(name, series), dtype.categories.to_list())
-    if dtype in (pl.String, pl.Categorical):
-        return _polars_text(name, series)
+        return _in_order(_polars_categories(name, series), dtype.categories.to_list())
+    if dtype == pl.Categorical:
+        return _polars_categories(name, series)
     if dtype == pl.Boolean:
         return Column(name, Kind.BOOLEAN, series.cast(pl.Float32).to_numpy())
     if dtype in (pl.Date, pl.Datetime):
@@ -141,28 +140,9 @@ def polars_column(name: str, series: "pl.Series") -> Column:
     raise _unusable(name, dtype)
 
 
-def _mostly_common_text(name: str, series: "pl.Series") -> Column:
-    """Find a sample's values by their 64-bit hashes, which is twice as quick as a categorical."""
-    common = series.gather_every(len(series) // 1000).drop_nulls().unique().sort()
-    if not 0 < len(common) < 300:
-        return _polars_text(name, series)
-    keys, hashes = (cells.hash(_HASH_SEED).to_numpy() for cells in (common, series))
-    first = np.sort(np.unique(keys.astype(np.uint16), return_index=True)[1])  # one for each slot
-    common, keys, table = common.gather(first), keys[first], np.zeros(2**16, np.uint64)
-    # A slot holds its key XOR its code, so XOR with an equal hash leaves the code.
-    table[keys.astype(np.uint16)] = keys ^ np.arange(len(keys), dtype=np.uint64)
-    found = table.take(hashes.view(np.int64) & 0xFFFF, mode="wrap") ^ hashes
-    codes, others = found.astype(np.int32), np.flatnonzero(found >= len(keys))
-    rare = _polars_text(name, series.gather(others))
-    codes[others] = np.where(rare.values < 0, -1, rare.values + len(keys))
-    return Column(name, Kind.TEXT, codes, (*common.to_list(), *(rare.levels or ())))
-
-
-def _polars_text(name: str, series: "pl.Series") -> Column:
+def _polars_categories(name: str, series: "pl.Series") -> Column:
     import polars as pl
 
-    if series.dtype == pl.String:
-        series = series.cast(pl.Categorical(pl.Categories.random()))
     known = cast("pl.Enum | pl.Categorical", series.dtype).categories
     levels = known if isinstance(known, pl.Series) else known.to_series()
     physical = series.to_physical().cast(pl.Int32)

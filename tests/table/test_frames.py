@@ -192,12 +192,14 @@ def test_the_intervals_of_pandas_cut_are_text():
     assert model.predict(frame).tolist() == list("aabb")
 
 
-def test_a_long_polars_column_keeps_its_rare_values_and_gaps():
-    cells = [f"common {i % 250}" for i in range(120_000)]
-    cells[1::1999] = [None if i % 2 else f"rare {i}" for i in range(len(cells[1::1999]))]
-    (column,) = read_inputs(pl.DataFrame({"x": cells}), [TEXT]).columns
+@pytest.mark.parametrize(("n_rows", "n_common"), [(0, 1), (900, 3), (5_000, 4_000), (120_000, 250)])
+@pytest.mark.parametrize("gap", [None, ""])
+def test_a_polars_column_keeps_its_rare_values_and_gaps(n_rows, n_common, gap):
+    cells = [f"common {i % n_common}" for i in range(n_rows)]
+    cells[1::1999] = [f"rare {i}" if i % 2 else gap for i in range(len(cells[1::1999]))]
+    (column,) = read_inputs(pl.DataFrame({"x": cells}, {"x": pl.String}), [TEXT]).columns
     assert column.stored() == cells
-    assert len(set(column.levels)) == len(column.levels)
+    assert list(column.levels) == [cell for cell in dict.fromkeys(cells) if cell is not None]
 
 
 def test_codes_that_a_double_would_merge_are_refused():

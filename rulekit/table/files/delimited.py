@@ -34,8 +34,8 @@ MAX_CELL_CHARACTERS = 16_000_000
 
 _SEPARATORS = ",;\t|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n?')
-_PLAIN = re.compile(r"-?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-_ZERO_FIRST = re.compile("(^| )0[0-9]")
+_PLAIN_LINES = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]++)?+\n)*+")
+_ZERO_FIRST = re.compile(" 0[0-9]")
 
 # A chunk's rows, the line on which each starts, counted from 0, and the number of its lines.
 _Parsed = tuple[pl.DataFrame, np.ndarray, int]
@@ -82,12 +82,13 @@ class _Reader:
         return (self.text.read(size) + self.text.readline()).encode()
 
     def batches(self, whole: bool) -> Iterator[Cells]:
-        grid, lines = self._grid([]), np.zeros(0, np.int64)
+        grid, lines = pl.DataFrame(), np.zeros(0, np.int64)
         filled_until = 0  # the last line that holds more than separators
         for data, (more, starts, n_lines), is_last in self._chunks(whole):
             first_line, self.line = self.line, self.line + n_lines
             starts += first_line
-            grid, lines = joined([grid, more]), np.append(lines, starts) if len(lines) else starts
+            grid = joined([grid, more]) if len(lines) else more
+            lines = np.append(lines, starts) if len(lines) else starts
             if (n_empty := self._empty_lines_at_end(data)) is not None:
                 filled_until = max(first_line, self.line - n_empty - 1)
             # Empty rows wait for the next batch: at the very end, two or more are padding.
@@ -131,18 +132,18 @@ class _Reader:
         """The columns that polars may parse, because their spelling can tell the plan no more."""
         options, wanted = self.file.options, self.wanted
         found: _Types = {}
-        if options.as_is or options.missing or options.decimal == ",":
+        rows = [record.cells for record in records if len(record.cells) == self.width]
+        if options.as_is or options.missing or options.decimal == "," or not rows:
             return {}
         as_text = heading.positions(wanted.required) | set(map(heading.find, wanted.optional))
-        rows = [record.cells for record in records if len(record.cells) == self.width]
-        kinds = wanted.kinds(heading) if wanted.only else {}
-        if self.learns and not _ZERO_FIRST.search(" ".join(map(" ".join, rows))):
+        columns, kinds = list(zip(*rows)), wanted.kinds(heading) if wanted.only else {}
+        if self.learns and not _ZERO_FIRST.search(" ".join(["", *map(" ".join, rows)])):
             as_text |= heading.positions(options.types)
             kinds = dict.fromkeys(self.chosen, Kind.NUMBER)
         for index, kind in kinds.items():
-            cells = [row[index] for row in rows if row[index]]
-            if kind is Kind.NUMBER and index not in as_text and all(map(_PLAIN.fullmatch, cells)):
-                if "." not in "".join(cells):
+            lines = "\n".join([*(cells := list(filter(None, columns[index]))), ""])
+            if kind is Kind.NUMBER and index not in as_text and _PLAIN_LINES.fullmatch(lines):
+                if "." not in lines:
                     found[index] = pl.Int64
                 elif any(proves_a_point(c) and proves_a_point(repr(float(c))) for c in cells):
                     found[index] = pl.Float64
@@ -213,10 +214,8 @@ class _Reader:
                 f"{self.file.name}, line {self.line + start}: a quote opens a cell and does "
                 f'not close it ({error}); close it, and write a quote inside a cell as ""'
             ) from None
-        return self._grid(rows), np.array(starts, np.int64), start
-
-    def _grid(self, rows: Sequence[Sequence[str]]) -> pl.DataFrame:
-        return text_grid({index: [row[index] for row in rows] for index in self.chosen})
+        grid = text_grid({index: [row[index] for row in rows] for index in self.chosen})
+        return grid, np.array(starts, np.int64), start
 
     def _refuse_swallowed_rows(self, lines: Sequence[str], first: int) -> None:
         """Files of tabs or bars often have no quoting, and a cell may start with a quote."""
@@ -249,7 +248,7 @@ class _Reader:
 def _is_long(series: pl.Series) -> bool:
     """Such numbers may be codes, which only their spelling can show."""
     ends = (series.min(), series.max()) if series.dtype.is_numeric() else ()
-    return bool((np.abs(np.array(ends, np.float64)) > LONGEST).any())
+    return any(abs(cast(float, end or 0)) > LONGEST for end in ends)
 
 
 def _lines(data: bytes) -> list[str]:

@@ -20,11 +20,22 @@ _DATA_LIKE = re.compile(r"\s*[-+]?\d[\d.,/: -]*")
 _UNIT = re.compile(r"(?!\W*(\d|inf))(.*)", re.IGNORECASE)
 
 
-class Record:
-    def __init__(self, line: int, cells: Sequence[str]) -> None:
-        self.line, self.cells = line, cells  # the line where it starts, counted from 1
-        self.texts = list(filter(None, map(str.strip, cells)))  # of the cells that are filled
-        self.extent = next((n for n in range(len(cells), 0, -1) if cells[n - 1].strip()), 0)
+class Record(NamedTuple):
+    line: int  # where it starts, counted from 1
+    cells: Sequence[str]
+
+    @property
+    def is_filled(self) -> bool:
+        return any(map(str.strip, self.cells))
+
+    @property
+    def texts(self) -> list[str]:
+        """Those of the cells that are filled."""
+        return list(filter(None, map(str.strip, self.cells)))
+
+    @property
+    def extent(self) -> int:
+        return next((n for n in range(len(self.cells), 0, -1) if self.cells[n - 1].strip()), 0)
 
     @property
     def n_values(self) -> int:
@@ -49,7 +60,7 @@ class Header(NamedTuple):
 
 def usual_width(records: Sequence[Record]) -> tuple[int, int]:
     """The number of cells that most records have, and how many have it."""
-    widths = Counter(len(record.cells) for record in records if record.texts)
+    widths = Counter(len(record.cells) for record in records if record.is_filled)
     return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
 
 
@@ -68,7 +79,7 @@ def find_header(file: File, records: Sequence[Record], wanted: Wanted) -> Header
         if at < 0 or not records[at].texts:
             raise DataError(f"{file.name} has no header on line {asked}; check --header-line")
     header, data = records[at], records[at + 1 :]
-    extent = min(len(header.cells), max(record.extent for record in (header, *data)))
+    extent = _extent([header, *data], len(header.cells))
     cells = [cell if file.options.as_is else cell.strip() for cell in header.cells[:extent]]
     names = [cell or f"column {number}" for number, cell in enumerate(cells, 1)]
     # Never when scoring, where columns that no rule uses would decide whether a row is scored.
@@ -80,6 +91,12 @@ def find_header(file: File, records: Sequence[Record], wanted: Wanted) -> Header
             "columns (--as-is or --missing reads it as a row)"
         )
     return Header(names, at + 1 + has_units, max(len(header.cells), usual_width(data)[0]))
+
+
+def _extent(records: Sequence[Record], width: int) -> int:
+    """How many of so many columns are left without the empty ones at the end."""
+    is_full = any(record.extent >= width for record in records)
+    return width if is_full else max(record.extent for record in records)
 
 
 def _starts_with_units(records: Sequence[Record], marks: Sequence[object]) -> bool:
@@ -101,8 +118,8 @@ def _starts_with_units(records: Sequence[Record], marks: Sequence[object]) -> bo
 
 def _header_at(file: File, records: Sequence[Record], width: int, wanted: Wanted) -> int:
     """The line that names the most wanted columns or, failing that, the first below any titles."""
-    filled = [record for record in records if record.texts]
-    width, first = min(width, max(record.extent for record in records)), filled[0]
+    filled = [record for record in records if record.is_filled]
+    width, first = _extent(records, width), filled[0]
     header = next((record for record in filled if record.spans(width)), first)
     # Lines above a blank one are titles, however wide they are.
     adjoining = takewhile(lambda record: record.texts, reversed(records[: records.index(header)]))

@@ -22,13 +22,14 @@ CURRENCY = "[$€£¥₹]"
 # Read as numbers, these would lose leading zeros, or digits that a double lacks.
 CODE = r"^0[0-9]+$|^-?[0-9]{17,}$|^-?9[0-9]{15}$"
 LONGEST = 1e15  # no number up to this has such digits
-_BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0"), 1.0)
-_BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0"), 0.0)
+BOOLEANS = dict.fromkeys(("true", "t", "yes", "y", "on", "1", "1.0"), 1.0)
+BOOLEANS |= dict.fromkeys(("false", "f", "no", "n", "off", "0", "0.0"), 0.0)
 _TWO_WAYS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}([eE].*)?")
 _OTHER_MARK = {".": ",", ",": "."}
 _GAP = "[ '’\u00a0\u202f\u2009]"
 _YEAR = "january february march april may june july august september october november december"
 _MONTHS = {name[:n]: month for month, name in enumerate(_YEAR.split(), 1) for n in (3, 4, 9)}
+_SHORT_MONTHS = [name[:3] for name in _YEAR.split()]
 _TIME = r"[T ,]+[0-9]{1,2}:[0-9]{2}(:[0-9]{2}([.,][0-9]+)?)?( ?[AaPp][Mm])?"
 _ZONE = r" ?(Z|UTC|GMT|[-+][0-9]{2}(:?[0-9]{2})?)"
 _NUMERIC = re.compile(r"([0-9]{1,4})([-/.]) ?([0-9]{1,2})\2 ?([0-9]{1,4})\.?")
@@ -40,10 +41,10 @@ _IN_ONE_ORDER = (
 # These are cheap to test for. The first is true of every date that `day_of` reads but 20240131.
 DATE_LIKE = (
     r"^[0-9]{1,4}[-/.] ?[0-9]{1,2}[-/.] ?[0-9]"
-    rf"|^(?:[0-9]{{1,2}}\S{{0,3}} ?)?(?i:{'|'.join(_MONTHS)})\W?.*[0-9]{{2}}"
+    rf"|^(?:[0-9]{{1,2}}\S{{0,3}} ?)?(?i:{'|'.join(_SHORT_MONTHS)})\W?.*[0-9]{{2}}"
 )
 _NUMBER_LIKE = r"^[^A-Za-z]*(?:[eE][-+]?[0-9]+|(?i:inf|infinity))?$"
-VALUE_LIKE = f"{DATE_LIKE}|{_NUMBER_LIKE}|^(?i:{'|'.join(_BOOLEANS)})$"
+VALUE_LIKE = re.compile(f"{DATE_LIKE}|{_NUMBER_LIKE}|^(?i:true|false)$")
 HAS_AN_ORDER = r"^[0-9]{1,2}[-/.] ?[0-9]"  # any other date is the same in every order
 _POSIX_LAST_YEAR = 2068  # that two digits can mean
 _SHORT_ISO = re.compile(r"[0-9]{2}-[0-9]{2}-[0-9]{2}")
@@ -59,8 +60,7 @@ def parsed(
     if kind is Kind.NUMBER:
         return _numbers(texts, style)
     if kind is Kind.BOOLEAN:
-        lower = texts.str.to_lowercase()
-        return lower.replace_strict(_BOOLEANS, default=None, return_dtype=pl.Float64).to_numpy()
+        return np.array([BOOLEANS.get(str(text).lower()) for text in texts.to_list()], np.float64)
     if not texts.count():
         return np.full(len(texts), np.nan)
     days = polars_column("", texts.str.replace(f"{_TIME}$", ""))

@@ -8,17 +8,17 @@ again may ask for a provisional plan, which never looks ahead and fails if a rea
 
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cache
-from itertools import chain, combinations, count, product
+from itertools import chain, combinations, compress, count, islice, product
 from typing import Generic, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from rulekit.errors import DataError
-from rulekit.language.values import Kind, Value, calendar_day
+from rulekit.language.values import Kind, calendar_day
 from rulekit.table.columns import Column, level_counts
 from rulekit.table.files import notation
 from rulekit.table.files.notation import STYLES
@@ -83,14 +83,14 @@ class CellColumn:
     def plain(self) -> np.ndarray | None:
         """The column, if it holds only numbers as programs write them. Most columns do."""
         if self.written.dtype.is_numeric():
-            return self.written.cast(pl.Float64).rechunk().to_numpy()
+            return np.asarray(self.written.to_numpy(), np.float64)
         head = self.texts.head(_HEAD)
         for dtype in (pl.Int64, pl.Float64):
             if head.cast(dtype, strict=False).null_count() == head.null_count():
                 values = self.texts.cast(dtype, strict=False)
                 if values.null_count() == self.texts.null_count():
                     self.are_integers = dtype is pl.Int64
-                    return values.cast(pl.Float64).rechunk().to_numpy()
+                    return np.asarray(values.to_numpy(), np.float64)
         return None
 
     @_cached
@@ -116,13 +116,17 @@ class CellColumn:
         return polars_column("", self.texts) if differs else self.as_text
 
     @_cached
+    def bare(self) -> list[str | None]:
+        """Those categories without padding, and None where one marks a gap."""
+        texts, marks = map(str, self.coded.levels or ()), self.marks
+        if self.file.options.as_is:
+            return list(texts)
+        bare = map(str.strip, texts)
+        return [None if text.lower() in notation.MARKS or text in marks else text for text in bare]
+
+    @_cached
     def distinct(self) -> pl.Series:
-        """Those categories without padding, and null where one marks a gap."""
-        texts: Sequence[Value | None] = self.coded.levels or ()
-        if not self.file.options.as_is:
-            bare, marks = map(str.strip, map(str, texts)), self.marks
-            texts = [None if t.lower() in notation.MARKS or t in marks else t for t in bare]
-        return pl.Series(texts, dtype=pl.String)
+        return pl.Series(self.bare, dtype=pl.String)
 
 
 class Batch(dict[int, CellColumn]):
@@ -235,16 +239,19 @@ class ColumnEvidence:
                 _add_few(self.values[style], (few := np.unique(part))[few == few])
 
     def _add_written(self, column: CellColumn) -> None:
-        texts, codes = column.distinct, column.coded.values
-        is_text = texts.is_not_null().to_numpy()
-        if not (self.declared or texts.str.contains(notation.VALUE_LIKE).any()):
+        words, codes = [text for text in column.bare if text is not None], column.coded.values
+        is_text = np.array([text is not None for text in column.bare], bool)
+        if not (self.declared or any(map(notation.VALUE_LIKE.match, words))):
             is_filled = codes >= 0 if is_text.all() else np.append(is_text, False).take(codes)
             self.n_cells += int(np.count_nonzero(is_filled))
-            words = texts.drop_nulls().head(5 * _FEW).to_list()
-            for style in chain(*self.styles.values()):
-                _add_few(self.words[style], words)
+            for kind, styles in self.styles.items():
+                if kind is Kind.BOOLEAN and notation.BOOLEANS.keys() & map(str.lower, words):
+                    self._try_styles(column, kind, level_counts(column.coded))
+                else:
+                    for style in styles:
+                        _add_few(self.words[style], words)
             return
-        counts = level_counts(column.coded) * is_text
+        texts, counts = column.distinct, level_counts(column.coded) * is_text
         self.n_cells += int(counts.sum())
 
         def count_of(matches: pl.Series) -> int:
@@ -276,7 +283,8 @@ class ColumnEvidence:
             read[style], fit = values, ~np.isnan(values)
             self.fits[style] += int(counts[fit].sum())
             _add_few(self.values[style], np.unique(values[fit]))
-            _add_few(self.words[style], texts.filter(~fit).drop_nulls())
+            unfit = (text for text in compress(column.bare, ~fit) if text is not None)
+            _add_few(self.words[style], unfit)
             self.has_fractions |= bool((values > np.floor(values)).any())
         for (one, first), (other, second) in combinations(read.items(), 2):
             differ = (first < second) | (first > second)
@@ -306,10 +314,10 @@ class ColumnEvidence:
                 )
 
 
-def _add_few(held: set[Item], found: np.ndarray | pl.Series | list[Item]) -> None:
+def _add_few(held: set[Item], found: Iterable[Item]) -> None:
     """Keep enough different items to tell few from many."""
     if len(held) <= _FEW:
-        held.update(found[: 5 * _FEW])
+        held.update(islice(found, 5 * _FEW))
 
 
 class Reading(NamedTuple):

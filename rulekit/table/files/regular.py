@@ -8,7 +8,7 @@ import numpy as np
 
 from rulekit.threads import in_parallel
 
-PIECE_BYTES = 1_000_000  # so that the work stays in the cache
+PIECE_BYTES = 2_000_000  # so that the work stays in the cache
 
 _QUOTE, _RETURN, _NEWLINE, _COMMA, _ZERO, _NINE = b'"\r\n,09'
 
@@ -34,24 +34,27 @@ def regular_rows(
         marks = _bits(text == ord(separator))
         has_zeros = for_zeros and _has_zeros(text, marks)
         has_quotes, has_returns = (data.find(byte, *span) >= 0 for byte in (b'"', b"\r"))
-        returns = _bits(text == _RETURN) if has_returns else 0 * marks
-        if has_returns and (_next(returns) & _bits(text != _NEWLINE)).any():
+        inside = returns = newlines = np.zeros_like(marks)
+        has_empty_quotes = False
+        if has_quotes or has_returns:
+            newlines = _bits(text == _NEWLINE)
+        if has_returns and (_next(returns := _bits(text == _RETURN)) & ~newlines).any():
             return None
-        if not (may_be_short or has_quotes):
-            n_rows, n_spare = divmod(int(np.bitwise_count(marks).sum()), width - 1)
-            return None if n_spare else RegularRows(np.arange(n_rows), n_rows, False, has_zeros)
-        ends, has_empty_quotes = np.flatnonzero(is_end := text == _NEWLINE), False
-        last_lines = np.arange(len(ends))
         if has_quotes:
             inside = _between(quotes := _bits(text == _QUOTE))
-            bare = ~(inside | marks | quotes | returns | _bits(is_end))
-            after, last_lines = _next(quotes), np.flatnonzero(~_from(inside, ends) & 1)
+            bare, after = ~(inside | marks | quotes | returns | newlines), _next(quotes)
             if inside[-1] >> 63 or ((_next(bare) & quotes) | (after & bare)).any():
                 return None
-            if separator not in ",;" and len(last_lines) < len(ends):  # it may have swallowed rows
-                return None
-            marks, ends = marks & ~inside, ends[last_lines]
-            has_empty_quotes = bool((after & quotes).any())
+            marks, has_empty_quotes = marks & ~inside, bool((after & quotes).any())
+        has_breaks = has_quotes and (inside & newlines).any()
+        if has_breaks and separator not in ",;":  # a cell may have swallowed rows
+            return None
+        if not (may_be_short or has_breaks):
+            n_rows, n_spare = divmod(int(np.bitwise_count(marks).sum()), width - 1)
+            rows = RegularRows(np.arange(n_rows), n_rows, has_empty_quotes, has_zeros)
+            return None if n_spare else rows
+        ends = np.flatnonzero(text == _NEWLINE)
+        ends = ends[last_lines := np.flatnonzero(~_from(inside, ends) & 1)]
         totals = np.cumsum(np.bitwise_count(marks), dtype=np.int64)
         n_before = totals.take(ends >> 6) - np.bitwise_count(_from(marks, ends))
         if (np.diff(n_before, prepend=0) != width - 1).any():
