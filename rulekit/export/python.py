@@ -26,10 +26,12 @@ from rulekit.language.spelling import name_text
 from rulekit.language.values import TRIMMED, Kind, Value, calendar_day
 from rulekit.passes.blocks import SHORT_LIST
 from rulekit.passes.circuit import Do
+from rulekit.wording import filled
 
 _LONGEST_INLINE = 40  # of a set or a tuple
+_LONGEST_SHARES = 64  # of a leaf's probabilities, in place; Python then builds the answer only once
 _USUAL_TOP = 3
-_USUAL_TYPES = {Kind.NUMBER: "float", Kind.TEXT: "str", Kind.BOOLEAN: "bool"}
+_USUAL_TYPES = {Kind.NUMBER: "_float", Kind.TEXT: "str", Kind.BOOLEAN: "bool"}
 # Not this interpreter's own list, so that the text is the same everywhere.
 _BUILT_IN = "abs bool float id input int max min range str sum type"
 _IN_TEMPLATES = "row wanted error message rule label l"
@@ -116,9 +118,9 @@ class _Python(Printer):
     def line(self, statement: Statement, indent: int, reassigned: set[str]) -> str:
         match statement:
             case Assign(name, text, arguments):
-                if arguments is not None:
-                    text += f"({self.listed(arguments, indent + len(name + text) + 3)})"
-                return f"{name} = {text}"
+                if arguments is None:
+                    return self._wrapped(f"{name} = ", text, indent)
+                return f"{name} = {text}({self.listed(arguments, indent + len(name + text) + 3)})"
             case If(tests, _, negated):
                 text = " and ".join(tests)
                 line = f"if not ({text}):" if negated else f"if {text}:"
@@ -127,10 +129,15 @@ class _Python(Printer):
                 inside = self.stacked([tests[0], *(f"and {test}" for test in tests[1:])])
                 return f"if {'not ' if negated else ''}({inside}):"
             case Return(text, comment):
-                text += comment and f"  # {comment}"
-                line = f"return {text}"
-                return line if indent + len(line) <= WIDTH else f"return ({self.stacked([text])})"
+                return self._wrapped("return ", text + (comment and f"  # {comment}"), indent)
         return statement.text
+
+    def _wrapped(self, start: str, text: str, indent: int) -> str:
+        """One line if it fits. Otherwise the text may be broken where it has a newline."""
+        if indent + len(start) + len(text) <= WIDTH:
+            return start + text.replace("\n", " ")
+        lines = filled(text.split("\n"), WIDTH - indent - len(self.INDENT))
+        return f"{start}({self.stacked(lines)})"
 
     def define_examples(self, table: Examples, name: str) -> str:
         constant, is_radial = f"_EXAMPLES_{name.upper()}", table.method is Method.RADIAL
@@ -185,18 +192,20 @@ class _Python(Printer):
         items = [f"{items[0]},"] if len(items) == 1 and brackets == "()" else items
         return f"{start}{brackets[0]}{self.listed(items, len(start))}{brackets[1]}"
 
-    def display(self, items: Sequence[str], brackets: str = "()") -> str:
+    def display(
+        self, items: Sequence[str], brackets: str = "()", longest: int = _LONGEST_INLINE
+    ) -> str:
         """A tuple or a set of constants: in place if it is short, and else by name."""
         text = self.bracketed("", items, brackets)
-        if len(text) > _LONGEST_INLINE and text not in self._displays:
+        if len(text) > longest and text not in self._displays:
             name = f"_{'VALUES' if brackets == '()' else 'SET'}_{len(self._displays) + 1}"
             self._displays[text] = name
             self.constants[name] = self.bracketed(f"{name} = ", items, brackets)
         return self._displays.get(text, text)
 
-    def rows(self, table: np.ndarray) -> list[str]:
+    def rows(self, table: np.ndarray, longest: int = _LONGEST_INLINE) -> list[str]:
         """A tuple for each row. The leaves of a forest repeat a few."""
-        spelled = cache(lambda *row: self.display(list(map(literal, row))))
+        spelled = cache(lambda *row: self.display(list(map(literal, row)), "()", longest))
         return [spelled(*row) for row in table.tolist()]
 
 
@@ -236,8 +245,8 @@ class _Decide(Procedure):
         labels = [classes[c] for c in block.labels] if classes else block.values[:, 0].tolist()
         shares = block.probabilities(len(classes)) if classes else np.empty((len(labels), 0))
         names = map(literal, block.outcome_names)
-        parts = zip(names, map(literal, labels), self.printer.rows(shares))
-        return [Return(", ".join(own)) for own in parts]
+        parts = zip(names, map(literal, labels), self.printer.rows(shares, _LONGEST_SHARES))
+        return [Return(f"{name}, {label},\n{own}") for name, label, own in parts]
 
     def _computed_answer(self) -> None:
         printer, answer = self.printer, self.circuit.answer
@@ -278,6 +287,11 @@ class _Decide(Procedure):
         conversion = Assign(name, printer.function(str(kind)), arguments)
         if kind is Kind.DATE or item.trim or item.missing:
             return conversion
+        if kind is Kind.NUMBER:
+            printer.helpers.add("float")
+        if kind is Kind.NUMBER and not self.is_lazy:  # whole numbers are common, and a call is slow
+            call = printer.call("number", *arguments)
+            conversion = Assign(name, f"{name} + 0.0\nif {name}.__class__ is int\nelse {call}")
         gap = f" or math.isnan({name})" if kind is Kind.NUMBER and not may_be_missing else ""
         return If([f"{name}.__class__ is not {_USUAL_TYPES[kind]}{gap}"], [conversion])
 
