@@ -50,6 +50,8 @@ class BracePrinter(Printer):
     SAME_TEXT = ""  # if EQUAL cannot compare text
     AMONG: str  # that a variable is in a set among the `constants`
     PART: str  # the call of a function that holds some of a large model's statements
+    ROOM = 1  # how many times as large as in Java a lone tree may be, and not be tabled
+    READS_IN_PLACE = False  # whether tests should name the row's fields, rather than copies
 
     def __init__(self, request: Request, is_tabled: bool) -> None:
         """In a large model, text is a code and variables need no declaring: see `tabled.py`."""
@@ -156,13 +158,20 @@ class Decide(Procedure):
         self._capitals = Names()
         self._lookups: dict[int, str] = {}  # the constant that holds each MATCH's outcomes
         request, answer = self.request, self.circuit.answer
-        self.body += (own for item in self.circuit.inputs for own in self._reading(item))
+        is_one_block = not printer.is_tabled and self._is_one_block()
+        in_place = printer.READS_IN_PLACE and is_one_block and not request.guard
+        for item in self.circuit.inputs:
+            reading = list(self._reading(item))
+            if in_place and len(reading) == 1 and item.kind is not Kind.TEXT:
+                self.variables[item.name] = Variable(printer.read(item), item.kind, True)
+            else:
+                self.body += reading
         if not printer.is_tabled:  # arithmetic on constants can leave an input unused
             used = {node.detail for node in request.needed if node.do is Do.INPUT}
             used.update(subject for block in request.blocks for subject in block.subjects)
             unused = (own.name for name, own in self.variables.items() if name not in used)
             self.body += printer.discarding(unused)
-        if not printer.is_tabled and self._is_one_block():
+        if is_one_block:
             self._read_in_block()
         else:
             self.body += self.abstaining(printer.NAN)
@@ -173,6 +182,9 @@ class Decide(Procedure):
         outs = (Assign(f"out[{n}]", text, type=None) for n, text in enumerate(texts))
         self.body += [*statements, *outs, Return(prediction)]
         self.n_details = len(texts)
+        # Then these expressions only look up the outcome of one function, and need no `decide`.
+        self.is_plain = is_one_block and request.plain_result is not None
+        self.prediction, self.details = prediction, texts
 
     def _reading(self, item: Input) -> Iterator[Assign]:
         """The statements that put an input in the form that tests expect."""
@@ -203,7 +215,7 @@ class Decide(Procedure):
         _, (fired,) = self.compute([self.circuit.answer.outcome])
         function = self.functions[-1]
         function.parameters[:] = row.values()
-        function.body[:0] = opening or self.printer.discarding(row)
+        function.body[:0] = opening if self.variables else self.printer.discarding(row)
         self.body = [Assign(fired, function.name, list(row), function.type)]
         if self.request.guard:
             self.body.append(If([f"{fired} < 0"], [Return(self.printer.NAN)]))

@@ -59,7 +59,7 @@ def to_c(program: Program, options: ExportOptions) -> str:
 class _C(BracePrinter):
     RESERVED = (
         f"{_KEYWORDS} fabs isnan isfinite size_t int32_t span is among_texts rounded exp_of log_of "
-        f"if_finite smaller larger {OWN_NAMES}"
+        f"if_finite smaller larger either {OWN_NAMES}"
     )
     TYPES = {"number": "double", "integer": "int", "text": "span"}  # noqa: RUF012
     LIBRARY = {  # noqa: RUF012
@@ -75,6 +75,8 @@ class _C(BracePrinter):
     IS_NAN, IS_NULL, IS_NOT_NULL = "isnan({})", "{}.start == NULL", "{}.start != NULL"
     SAME_TEXT, AMONG = "is({name}, {text})", "{function}({name}, {set}, COUNT({set}))"
     PART = "part_{}(row, v, at, out)"
+    SELECTS = READS_IN_PLACE = True
+    ROOM = 20  # more would take over ten seconds to compile
 
     def __init__(self, request: Request, is_tabled: bool) -> None:
         super().__init__(request, is_tabled)

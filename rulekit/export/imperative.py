@@ -9,8 +9,8 @@ from functools import cache
 import numpy as np
 from jinja2 import pass_context
 
-from rulekit.export.branches import Cases, cases_of
-from rulekit.export.printer import WIDTH, Printer
+from rulekit.export.branches import Case, Cases, cases_of, with_selects
+from rulekit.export.printer import WIDTH, Printer, indented
 from rulekit.export.statements import (
     Assign,
     Function,
@@ -134,7 +134,8 @@ class Procedure(ABC):
     ) -> list[Statement]:
         """`returns` has one for each outcome. `tested` are the subjects that this path has met."""
         statements: list[Statement] = []
-        for tests, body, negated in cases.cases:
+        n_jumps = len(cases.cases) - cases.n_selected
+        for tests, body, negated in cases.cases[:n_jumps]:
             if new := [test.subject for test in tests if test.subject not in tested]:
                 statements += self._before_first_test(dict.fromkeys(new))
                 tested = tested.union(new)
@@ -142,7 +143,18 @@ class Procedure(ABC):
             terms = (self._condition(test, self.variables[test.subject]) for test in tests)
             texts = [term.within(precedence) for term in terms]
             statements.append(If(texts, self.branching(body, returns, tested), negated))
-        return [*statements, returns[cases.otherwise]]
+        return [*statements, self._selecting(cases.cases[n_jumps:], cases.otherwise, returns)]
+
+    def _selecting(self, cases: list[Case], otherwise: int, returns: Sequence[Return]) -> Return:
+        """The cases as nested calls of `either`, with a line for each outcome."""
+        result = returns[otherwise]
+        for (test,), body, _ in reversed(cases):
+            condition = self._condition(test, self.variables[test.subject]).text
+            text, comment = self._selecting(body.cases, body.otherwise, returns)
+            sides = f"{text},{comment and f' // {comment}'}\n{result.text}"
+            call = f"{self.printer.function('either')}({condition},"
+            result = Return(f"{call}\n{indented(sides, self.printer.INDENT)})", result.comment)
+        return result
 
     def with_default(self, subject: str) -> str:
         variable, default = self.variables[subject], self.program.subject(subject).default
@@ -269,7 +281,10 @@ class Procedure(ABC):
         returns = list(map(Return, returned, self._comments(block.source, type)))
         tested = {test.subject for tests in block.conditions for test in tests}
         body = printer.discarding(self.variables[s].name for s in block.subjects if s not in tested)
-        body += self.branching(cases_of(block), returns, frozenset(block.subjects))
+        cases, counts = cases_of(block), block.source.counts.sum(axis=1)
+        if printer.SELECTS and type == "integer" and not block.source.is_flat:
+            cases = with_selects(cases, (counts if counts.any() else counts + 1).tolist())
+        body += self.branching(cases, returns, frozenset(block.subjects))
         name = printer.PRIVATE + printer.names.new(self._titles[match], "rules_")
         parameters = [printer.parameter(self.variables[subject]) for subject in block.subjects]
         self.functions.append(Function(name, parameters, type, body))

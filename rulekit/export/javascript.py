@@ -24,8 +24,9 @@ def to_javascript(program: Program, options: ExportOptions) -> str:
     is_big = any(isinstance(label, int) and abs(label) > _LARGEST_EXACT for label in classes)
     labels = [decide.printer.literal(label) + ("n" if is_big else "") for label in classes]
     template = "module.d.ts.j2" if options.declarations else "module.js.j2"
-    shares = [f"details[{c + 1}]" for c in range(len(classes))]
-    return decide.render(template, labels=labels, shares=shares)
+    stored = [f"details[{n}]" for n in range(1 + len(classes))]
+    fired, *shares = decide.details if decide.is_plain else stored
+    return decide.render(template, labels=labels, fired=fired, shares=shares)
 
 
 class _JavaScript(BracePrinter):
@@ -43,6 +44,7 @@ class _JavaScript(BracePrinter):
     IS_NAN, IS_NULL, IS_NOT_NULL = "Number.isNaN({})", "{} === null", "{} !== null"
     DECLARATION, REASSIGNABLE, PARAMETER = "const {name}", "let {name}", "{name}"
     AMONG, PART = "{set}.has({name})", "part{}(row, out)"
+    ROOM = 5  # V8 optimizes no function of over 60 kB of bytecode
 
     def __init__(self, request: Request, is_tabled: bool) -> None:
         super().__init__(request, is_tabled)

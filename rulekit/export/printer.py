@@ -50,6 +50,7 @@ class Printer(ABC):
     LONGEST_INLINE = 48  # a longer expression gets a variable
     AND, OR, NOT, EQUAL, UNEQUAL = "&&", "||", "!", "==", "!="
     CHAINS_COMPARISONS = False  # as in 1 < x <= 2
+    SELECTS = False  # whether choosing between two integers can be quicker without a jump
     NEGATION = "!({})"
     CONDITIONAL = "{condition} ? {new} : {old}"
     IS_NAN: str

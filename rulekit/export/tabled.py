@@ -30,11 +30,11 @@ _MOST_PARTS = 10_000
 
 def decide_in(language: type[BracePrinter], request: Request) -> Decide:
     """`decide`, in the form that suits the model's size."""
-    printer = language(request, _is_large(request))
+    printer = language(request, _is_large(request, language.ROOM))
     return _Tabled(printer) if printer.is_tabled else Decide(printer)
 
 
-def _is_large(request: Request) -> bool:
+def _is_large(request: Request, room: int) -> bool:
     program, inputs = request.program, request.circuit.inputs
     needed, blocks = request.needed, request.blocks
     if any(node.do is Do.COMPARE for node in needed):
@@ -44,12 +44,14 @@ def _is_large(request: Request) -> bool:
     n_constants += sum(len(item.missing) for item in inputs) + sum(len(b.tests) for b in blocks)
     n_constants += sum(len(o) for b in blocks for o in b.tests.operands if isinstance(o, tuple))
     n_operands = sum(len(node.operands) for node in needed) + 3 * len(inputs)
+    n_trees = sum(not block.is_flat for block in blocks)
+    room = room if n_trees == 1 else 1  # a walk is slow with no other tree beside it
     return (
-        n_constants > _MOST_CONSTANTS
+        n_constants > _MOST_CONSTANTS * room
         or n_operands + sum(len(block.subjects) for block in blocks) > _MOST_OPERANDS
-        or sum(not block.is_flat for block in blocks) > _MOST_TREES
+        or n_trees > _MOST_TREES
         or any(len(block.subjects) > _MOST_SUBJECTS for block in blocks)
-        or any(len(b.tests) > (_MOST_IN_LIST if b.is_flat else _MOST_TESTS) for b in blocks)
+        or any(len(b.tests) > (_MOST_IN_LIST if b.is_flat else _MOST_TESTS * room) for b in blocks)
     )
 
 
