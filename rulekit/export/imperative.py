@@ -136,14 +136,16 @@ class Procedure(ABC):
         statements: list[Statement] = []
         n_jumps = len(cases.cases) - cases.n_selected
         for tests, body, negated in cases.cases[:n_jumps]:
-            if new := [test.subject for test in tests if test.subject not in tested]:
-                statements += self._before_first_test(dict.fromkeys(new))
-                tested = tested.union(new)
-            precedence = Precedence.AND if len(tests) > 1 else Precedence.OR
-            terms = (self._condition(test, self.variables[test.subject]) for test in tests)
-            texts = [term.within(precedence) for term in terms]
+            texts = []
+            for test in tests:
+                if test.subject not in tested:
+                    statements += self._before_first_test([test.subject])
+                    tested |= {test.subject}
+                term = self._condition(test, self.variables[test.subject])
+                texts.append(term.within(Precedence.AND) if len(tests) > 1 else term.text)
             statements.append(If(texts, self.branching(body, returns, tested), negated))
-        return [*statements, self._selecting(cases.cases[n_jumps:], cases.otherwise, returns)]
+        statements.append(self._selecting(cases.cases[n_jumps:], cases.otherwise, returns))
+        return statements
 
     def _selecting(self, cases: list[Case], otherwise: int, returns: Sequence[Return]) -> Return:
         """The cases as nested calls of `either`, with a line for each outcome."""

@@ -83,13 +83,18 @@ class Printer(ABC):
 
     def body(self, statements: Sequence[Statement], depth: int = 1) -> str:
         """The statements, indented to a depth."""
-        reassigned = {s.name for s in statements if isinstance(s, Assign) and s.type is None}
-        indent, lines = self.INDENT * depth, []
-        for statement in statements:
-            lines.append(indented(self.line(statement, len(indent), reassigned), indent))
-            if isinstance(statement, If):
-                lines.append(self.body(statement.body, depth + 1))
-                lines += [indent + self.END_IF] if self.END_IF else []
+        lines: list[str] = []
+
+        def add(block: Sequence[Statement], indent: str) -> None:
+            reassigned = {s.name for s in block if isinstance(s, Assign) and s.type is None}
+            for statement in block:
+                lines.append(indented(self.line(statement, len(indent), reassigned), indent))
+                if isinstance(statement, If):
+                    add(statement.body, indent + self.INDENT)
+                    if self.END_IF:
+                        lines.append(indent + self.END_IF)
+
+        add(statements, self.INDENT * depth)
         return "\n".join(lines)
 
     def define_examples(self, table: Examples, name: str) -> str:

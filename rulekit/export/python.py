@@ -116,21 +116,23 @@ class _Python(Printer):
         return "boolean" if variable.kind is Kind.BOOLEAN else super().type_of(variable)
 
     def line(self, statement: Statement, indent: int, reassigned: set[str]) -> str:
-        match statement:
-            case Assign(name, text, arguments):
-                if arguments is None:
-                    return self._wrapped(f"{name} = ", text, indent)
-                return f"{name} = {text}({self.listed(arguments, indent + len(name + text) + 3)})"
-            case If(tests, _, negated):
-                text = " and ".join(tests)
-                line = f"if not ({text}):" if negated else f"if {text}:"
-                if indent + len(line) <= WIDTH:
-                    return line
-                inside = self.stacked([tests[0], *(f"and {test}" for test in tests[1:])])
-                return f"if {'not ' if negated else ''}({inside}):"
-            case Return(text, comment):
-                return self._wrapped("return ", text + (comment and f"  # {comment}"), indent)
-        return statement.text
+        if isinstance(statement, Return):  # `match` would take a tenth of a tree's export
+            text, comment = statement
+            return self._wrapped("return ", f"{text}  # {comment}" if comment else text, indent)
+        if isinstance(statement, If):
+            tests, _, negated = statement
+            text = " and ".join(tests)
+            line = f"if not ({text}):" if negated else f"if {text}:"
+            if indent + len(line) <= WIDTH:
+                return line
+            inside = self.stacked([tests[0], *(f"and {test}" for test in tests[1:])])
+            return f"if {'not ' if negated else ''}({inside}):"
+        if isinstance(statement, Verbatim):
+            return statement.text
+        name, text, arguments, _ = statement
+        if arguments is None:
+            return self._wrapped(f"{name} = ", text, indent)
+        return f"{name} = {text}({self.listed(arguments, indent + len(name + text) + 3)})"
 
     def _wrapped(self, start: str, text: str, indent: int) -> str:
         """One line if it fits. Otherwise the text may be broken where it has a newline."""
@@ -234,7 +236,8 @@ class _Decide(Procedure):
             statements, _ = self.compute(last.operands)
             self._bind(last.block.subjects)
             cases, answers = cases_of(last.block), self._answers(last.block.source)
-            self.body += [*statements, *self.branching(cases, answers, frozenset(guarded))]
+            read = frozenset(guarded if self.is_lazy else last.block.subjects)
+            self.body += [*statements, *self.branching(cases, answers, read)]
         else:
             self._computed_answer()
         if self.is_lazy:
@@ -307,12 +310,14 @@ class _Decide(Procedure):
 
 def literal(value: object) -> str:
     """None, a boolean, a number or text. Nothing in text can end it or hide from a reader."""
+    if isinstance(value, float):
+        return repr(float(value) + 0.0).replace("inf", "math.inf")
     if isinstance(value, str):
+        if value.isascii() and value.isalnum():  # such as a rule's number
+            return f'"{value}"'
         if '"' in value:
             return repr(str(value))
         return '"' + repr(value + '"')[1:-2].replace("\\'", "'") + '"'
-    if isinstance(value, float):
-        return repr(float(value) + 0.0).replace("inf", "math.inf")
     return f"[{', '.join(map(literal, value))}]" if isinstance(value, list) else repr(value)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from enum import IntEnum, StrEnum
+from functools import cached_property
 from operator import eq, ge, gt, le, lt, ne
 from typing import Any, NamedTuple
 
@@ -29,28 +30,28 @@ class Op(IntEnum):
     MISSING = 12
     PRESENT = 13
 
-    @property
+    @cached_property
     def is_cut(self) -> bool:
         return self <= Op.GE
 
-    @property
+    @cached_property
     def is_range(self) -> bool:
         return Op.LT_LT <= self <= Op.LE_LE
 
-    @property
+    @cached_property
     def is_ordered(self) -> bool:
         """A cut or a range."""
         return self <= Op.LE_LE
 
-    @property
+    @cached_property
     def is_set(self) -> bool:
         return self in (Op.IN, Op.NOT_IN)
 
-    @property
+    @cached_property
     def is_gap(self) -> bool:
         return self >= Op.MISSING
 
-    @property
+    @cached_property
     def is_negated(self) -> bool:
         return self in (Op.NE, Op.NOT_IN)
 

@@ -116,12 +116,16 @@ class LoweredBlock:
         nodes |= {~leaf: Leaf(outcome) for leaf, outcome in enumerate(self.outcomes.tolist())}
         for branch, (failed, passed) in reversed(list(enumerate(self.links.tolist()))):
             yes, no = nodes.pop(passed), nodes.pop(failed)
-            match yes, no:
-                case Leaf(one), Leaf(other) if labels and labels[one] == labels[other]:
-                    nodes[branch] = yes
-                case _:
-                    nesting = max(yes.nesting, no.nesting) + (yes.nesting == no.nesting)
-                    nodes[branch] = Branch(self.conditions[branch], yes, no, nesting)
+            if (
+                labels
+                and isinstance(yes, Leaf)
+                and isinstance(no, Leaf)
+                and labels[yes.outcome] == labels[no.outcome]
+            ):
+                nodes[branch] = yes
+            else:
+                nesting = max(yes.nesting, no.nesting) + (yes.nesting == no.nesting)
+                nodes[branch] = Branch(self.conditions[branch], yes, no, nesting)
         return nodes[self.root]
 
     def outcome_for(self, values: Mapping[str, Value | None]) -> int:
