@@ -30,9 +30,27 @@ def fit_weighted(
         def fit_by_class(rows: Training) -> Program:
             return in_population(fit(_with_costs_of_population(rows)), rows)
 
-        return _with_fitted_prior(fit_by_class(training), fit_by_class, training)
+        program = fit_by_class(training)
+        if (block := program.direct_block) and not block.prior:
+            return with_cheapest_labels(
+                replace(program, result=_smoothed(block, training)), training
+            )
+        return _with_fitted_prior(program, fit_by_class, training)
     program = fit(_in_effective_rows(training) if weighting == "overall" else training)
     return program.with_blocks(replace(b, counts=rounded(b.counts)) for b in program.blocks)
+
+
+def _smoothed(tree: Block, training: Training) -> Block:
+    """Add to each leaf the rows of a heavy class that one sampled row stands for, beside itself.
+
+    A small leaf lacks such rows by chance, and odds over a count are too high on average unless 1
+    is added to it. All the leaves together get no more of a class than the table has.
+    """
+    unsampled = np.array(training.class_factors) - 1
+    prior = rounded(np.minimum(unsampled, tree.counts.sum(axis=0) / tree.n_outcomes))
+    return (
+        replace(tree, prior=tuple(prior.tolist())) if tree.n_outcomes > 1 and prior.any() else tree
+    )
 
 
 def _with_fitted_prior(
@@ -44,7 +62,7 @@ def _with_fitted_prior(
     finds rules that lack such rows by chance. Only held-out rows show the sum of the two effects.
     """
     block, event = program.direct_block, training.event
-    if block is None or not block.prior or event is None or block.n_outcomes == 1:
+    if block is None or event is None or block.n_outcomes == 1:
         return program
     heavy, rows = int(np.argmax(training.class_factors)), np.flatnonzero(training.row_weights)
     n_rows = training.evidence.class_totals

@@ -82,7 +82,7 @@ def test_every_learner_takes_both(learner):
     assert rulekit.parse(text) == model
     assert not re.search(r'\[[^\]\n]*"(bad|good)": \d+\.\d{7}', text)
     assert (model.predict(WHOLE) == "bad").mean() < 0.1
-    if learner not in ("perceptron", "svm", "adaboost"):  # these give no risks
+    if learner not in ("perceptron", "svm"):  # these give no risks
         assert risks(model).mean() == pytest.approx(RATE, rel=0.5)
     counted = few.head(60).with_columns(w=np.arange(60) % 4)
     repeated = counted[np.repeat(np.arange(60), counted["w"])].drop("w")
@@ -100,6 +100,14 @@ def test_a_list_from_few_good_rows_is_calibrated_on_new_rows(monkeypatch):
     fitted = error()
     monkeypatch.setattr("rulekit.learners.weighting._FEW_ROWS", 0)
     assert fitted < min(error(), 0.1)
+
+
+@pytest.mark.parametrize(
+    "learner, given", [("id3", {}), ("c45", {"prune": False}), ("knn", {"n_neighbors": 3})]
+)
+def test_a_few_rows_that_lack_the_heavy_class_are_not_certain(learner, given):
+    model = learn(learner=learner, weight="w", **given)
+    assert risks(model, population(3000, 1)).mean() == pytest.approx(RATE, rel=0.35)
 
 
 def test_a_grouped_table(cli):

@@ -1,6 +1,7 @@
 """Nearest neighbours. The file holds the training rows as a table of examples."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from rulekit.language.block import Block
 from rulekit.language.examples import Examples, Method
-from rulekit.language.expressions import Name
+from rulekit.language.expressions import Call, Chain, Expression, Name, Number, PerClass
 from rulekit.language.program import Output, Program
 from rulekit.language.rules import Comments, Op, Rule, Test, Yields
 from rulekit.language.values import Kind
@@ -26,6 +27,7 @@ from rulekit.table.weights import drawn
 CANDIDATES = (1, 3, 5, 7, 11, 15, 21, 31)
 _VALIDATION_ROWS = 3000  # enough to choose among them
 _MOST_DRAWN = 1_000_000
+_PRIOR_ROWS = (0.0, *(2 ** (step / 2) for step in range(-16, 3)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +59,12 @@ def fit_knn(training: Training, settings: KnnSettings, seed: int) -> Program:
     rows = _condensed(table, output, random, k) if settings.condense else slice(None)
     note = Comments((" These are rows of the training table: guard this file as you guard them.",))
     votes = combiner.add(replace(_part(table, rows, k), comments=note))
-    return combiner.program(combiner.predict(votes, votes, fallback))
+    shares: Expression = votes
+    factors = training.goal.whole.class_factors if training.goal.whole else ()
+    if factors and (prior := _prior(table, output, random, k, np.array(factors))).any():
+        added = PerClass(tuple(Number(float(f"{share:.3g}")) for share in prior))
+        shares = Call("share", (Chain("+", (votes, added)),))
+    return combiner.program(combiner.predict(votes, shares, fallback))
 
 
 def _named(column: Column, part: Part, combiner: Combiner) -> Column:
@@ -110,23 +117,46 @@ def _votes(table: Examples, output: Output, cells: np.ndarray) -> np.ndarray:
     return Neighbours(table, output.n_classes).values(cells.T)
 
 
-def _best_k(table: Examples, output: Output, random: np.random.Generator) -> int:
-    """The candidate whose held-out errors cost the least; of equals, the smallest."""
+def _held_out_votes(
+    table: Examples, output: Output, random: np.random.Generator, ks: Sequence[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Some examples' labels and, for each k, the votes that they get from the other folds."""
     labels = table.values[:, 0].astype(np.intp)
     order = stratified(np.arange(len(labels)), labels, random)
     n_folds = min(len(order), max(10, len(order) // _VALIDATION_ROWS))
-    candidates = [k for k in CANDIDATES if k < len(order)]
-    losses, costs, n_held = np.zeros(len(candidates)), output.cost_matrix(), 0
+    held, votes = np.zeros(0, np.intp), []
     for fold in range(n_folds):
-        held, others = order[fold::n_folds], np.delete(order, slice(fold, None, n_folds))
-        for place, k in enumerate(candidates):
-            votes = _votes(_part(table, others, k), output, table.cells[held])
-            losses[place] += costs[labels[held], cheapest(output, votes)].sum()
-        if (n_held := n_held + len(held)) >= _VALIDATION_ROWS:
+        rows, others = order[fold::n_folds], np.delete(order, slice(fold, None, n_folds))
+        votes.append([_votes(_part(table, others, k), output, table.cells[rows]) for k in ks])
+        if len(held := np.append(held, rows)) >= _VALIDATION_ROWS:
             break
-    best = candidates[losses.argmin()]
+    return labels[held], np.concatenate(votes, axis=1)
+
+
+def _best_k(table: Examples, output: Output, random: np.random.Generator) -> int:
+    """The candidate whose held-out errors cost the least; of equals, the smallest."""
+    candidates = [k for k in CANDIDATES if k < len(table.values)]
+    labels, votes = _held_out_votes(table, output, random, candidates)
+    best = candidates[output.cost_matrix()[labels, cheapest(output, votes)].sum(axis=1).argmin()]
     log.info(f"Cross-validation chose n_neighbors={best}.")
     return best
+
+
+def _prior(
+    table: Examples, output: Output, random: np.random.Generator, k: int, factors: np.ndarray
+) -> np.ndarray:
+    """Votes for the heavy classes, so that held-out probabilities average the population's shares.
+
+    A few neighbours often lack such a class by chance, and no weight can make up for no vote.
+    """
+    labels, (votes,) = _held_out_votes(table, output, random, [k])
+    truth = np.bincount(labels, factors[labels], output.n_classes)
+
+    def error(prior: np.ndarray) -> float:
+        scores = (votes + prior) * factors
+        return float(abs(factors[labels] @ (scores / scores.sum(axis=1)[:, None]) - truth).sum())
+
+    return min((rows * (1 - 1 / factors) / k for rows in _PRIOR_ROWS), key=error)
 
 
 def _condensed(table: Examples, output: Output, random: np.random.Generator, k: int) -> np.ndarray:
