@@ -36,9 +36,30 @@ def test_no_learner_writes_a_rare_value_that_it_does_not_test(learner):
     model = rulekit.learn(TABLE, "y", learner=learner, **settings)
     tests = str(model.program.tests_on(["job", "pay"]))
     assert set(leaks(model.to_text() + model.to_python())) <= set(leaks(tests))
+    assert not leaks(tests, NAMES)
     if learner in ("rules", "scorecard", "bayes", "logistic", "lda", "mlp", "perceptron"):
         assert not leaks(tests)
     assert rulekit.parse(model.to_text()).program == model.program
+
+
+@pytest.mark.parametrize("learner", ["id3", "1r", "cart"])
+@pytest.mark.parametrize("way", ["plain", "gaps", "ordered", "engine"])
+def test_a_tree_counts_rare_values_in_its_else(learner, way, tmp_path, caplog):
+    caplog.set_level("INFO", "rulekit")
+    job, row = pl.col("job"), pl.int_range(pl.len())
+    table = TABLE.select(
+        job=pl.when(row % 9 < 8).then(job) if way == "gaps" else job,
+        y=pl.when(job.is_in([*NAMES, "driver"])).then(pl.lit("bad")).otherwise("y"),
+    )
+    table.write_parquet(path := tmp_path / "t.parquet")
+    given = {
+        "ordered": {"ordered": {"job": ["clerk", "driver", "nurse"]}},
+        "engine": {"options": rulekit.ReadOptions(engine="duckdb", sample=300)},
+    }.get(way, {})
+    model = rulekit.learn(path, "y", learner=learner, **given)
+    assert not leaks(model.to_text() + caplog.text, NAMES)
+    assert model.predict(table[:5]).tolist() == ["bad"] * 5 or way == "ordered"  # there, as gaps
+    assert model.refit(table).program.result == model.program.result
 
 
 def test_no_command_writes_the_names(cli):

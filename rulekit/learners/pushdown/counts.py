@@ -20,6 +20,7 @@ from rulekit.learners.bayes.statistics import (
 from rulekit.learners.pushdown.coding import BinRanges, Coding, Scale
 from rulekit.learners.trees.counter import GroupCounter, GroupedRows
 from rulekit.learners.trees.row_counter import RowCounter
+from rulekit.learners.trees.sorting import rare_codes
 from rulekit.learners.trees.tree import Schema, Tree
 from rulekit.progress import log
 from rulekit.table.training import Training
@@ -73,13 +74,30 @@ class EngineCounts:
         scales, training, recoding = self.coding.scales, self.coding.training, self.coding.recoding
         inputs = tuple(map(_declared, training.inputs, scales, self._root_rows() if scales else ()))
         levels = [None if isinstance(scale, BinRanges) else scale for scale in scales]
-        return Schema(inputs, training.output, levels, scales.__getitem__, recoding)  # type: ignore[arg-type]
+        pooled = {c: int(rare[-1]) for c, rare in self._rare.items()}
+        return Schema(inputs, training.output, levels, scales.__getitem__, recoding, pooled)  # type: ignore[arg-type]
+
+    @cached_property
+    def _rare(self) -> dict[int, np.ndarray]:
+        """The rare codes of each column that has some."""
+        found, coding = {}, self.coding
+        for c, (part, scale) in enumerate(zip(coding.recoding.parts, coding.scales)):
+            if not isinstance(scale, BinRanges):
+                keys, observed = self.root[0], self.root[2 if coding.remote.count else 1]
+                rows = np.bincount(keys % self.offsets[-1], observed, self.offsets[-1])
+                own = rows[self.offsets[c] : self.offsets[c + 1]]
+                found[c] = rare_codes(part, own[1:], own.sum())
+        return {c: rare for c, rare in found.items() if len(rare)}
 
     def by_value(self, tree: Tree, nodes: np.ndarray) -> GroupedRows | None:
         if self._is_too_large(tree, nodes):
             return None
         self.level = self.root if nodes.tolist() == [0] else self._next_level(tree, nodes)
-        return self.by_code(self.level)
+        found = self.by_code(self.level)
+        assert found.code is not None
+        for c, rare in (self.whole or self)._rare.items():
+            found.code[(found.column == c) & np.isin(found.code, rare)] = rare[-1]
+        return found
 
     def by_code(self, groups: Groups) -> GroupedRows:
         cell, place = np.divmod(groups[0], self.offsets[-1])

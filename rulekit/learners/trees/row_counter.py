@@ -50,7 +50,9 @@ class RowCounter:
         sorting = sorting_of(training)
         levels = [column.levels for column in sorting.columns]
         recoding = Recoding(training.inputs)
-        self.schema = Schema(recoding.inputs, training.output, levels, sorting.bins, recoding)
+        self.schema = Schema(
+            recoding.inputs, training.output, levels, sorting.bins, recoding, sorting.pooled
+        )
         if weights is None:
             weights = np.empty((1, 0)) if training.weights is None else training.weights[None]
         self.is_whole = weights.dtype.kind != "f" or bool((weights == np.rint(weights)).all())

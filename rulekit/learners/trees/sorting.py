@@ -7,9 +7,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from rulekit.language.program import Input
-from rulekit.learners.shared.recoding import Recoding
+from rulekit.language.values import Kind
+from rulekit.learners.shared.recoding import Part, Recoding
 from rulekit.learners.trees.splits import GAP
 from rulekit.table.columns import Column, Table
+from rulekit.table.privacy import rows_by_level, too_few
 from rulekit.table.training import Training
 from rulekit.threads import in_parallel
 
@@ -23,6 +25,7 @@ class Sorting:
     n_codes: np.ndarray  # int64 per column, GAP included
     columns: tuple[Column, ...]  # of the table that was sorted, which may have had more rows
     column_codes: np.ndarray  # their codes
+    pooled: dict[int, int]  # see Schema
 
     def bins(self, column: int) -> tuple[np.ndarray, np.ndarray]:
         """An ordered column's distinct values, twice: each is a bin. Too large to keep."""
@@ -79,11 +82,25 @@ def _sort(training: Training) -> Sorting:
     columns = training.table.columns
     if training.declared:
         columns = tuple(map(filled, columns, training.declared))
-    columns = Recoding(training.inputs).columns(columns)
+    recoding, pooled = Recoding(training.inputs), {}
+    columns = recoding.columns(columns)
     codes = np.empty((len(columns), training.table.n_rows), np.uint32)
     run = in_parallel if codes.size > PARALLEL_CELLS else map
     n_codes = list(run(lambda c: _encode(columns[c], codes[c]), range(len(columns))))
-    return Sorting(codes, np.array(n_codes, np.int64), columns, codes)
+    for c, part in enumerate(recoding.parts):
+        rows = rows_by_level(columns[c], training.row_counts) if columns[c].levels else np.zeros(0)
+        if len(rare := rare_codes(part, rows, training.n_observed)):
+            codes[c, np.isin(codes[c], rare)] = pooled[c] = int(rare[-1])
+    return Sorting(codes, np.array(n_codes, np.int64), columns, codes, pooled)
+
+
+def rare_codes(part: Part, rows: np.ndarray, total: float) -> np.ndarray:
+    """The codes that no test may name, given the rows of each level. They act as the last one."""
+    is_declared = part.holds == "codes" and not part.source.order
+    is_rare = too_few(rows, total) & (part.item.kind is not Kind.BOOLEAN and not is_declared)
+    if part.holds == "codes" and is_rare.any():
+        is_rare[-1] = True  # a test of "all other values" would list the rest
+    return is_rare.nonzero()[0] + 1
 
 
 def filled(column: Column, declared: Input) -> Column:

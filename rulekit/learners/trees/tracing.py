@@ -5,6 +5,7 @@ Nodes are numbered from 1, level by level.
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from rulekit.language.block import spans
 from rulekit.language.printer import text_of_test
 from rulekit.language.spelling import label_text, name_text
+from rulekit.language.values import Kind
 from rulekit.learners.trees.blocks import branch_tests
 from rulekit.learners.trees.counter import Counter
 from rulekit.learners.trees.splits import TIE, Splits, entropy_of, offsets
@@ -112,7 +114,13 @@ def _first_branches(schema: Schema, splits: Splits) -> list[list[str]]:
 def _conditions(schema: Schema, splits: Splits, cut: np.ndarray, n_listed: np.ndarray) -> list[str]:
     """The text of the first few branches of each split."""
     branch, split = spans(np.zeros_like(n_listed), n_listed)
-    tests = branch_tests(schema, splits, cut, split, branch)
+    levels = list(schema.levels)
+    for c, code in schema.pooled.items():
+        if schema.inputs[c].kind is Kind.TEXT:
+            levels[c] = [
+                "(rare values)" if n == code else v for n, v in enumerate(levels[c] or (), 1)
+            ]
+    tests = branch_tests(replace(schema, levels=levels), splits, cut, split, branch)
     kinds = {item.name: item.kind for item in schema.declared}
     return [shortened(text_of_test(test, kinds[test.subject]), _WIDTH) for test in tests.objects()]
 

@@ -1,7 +1,7 @@
 """A grown tree, or several side by side, in arrays."""
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -34,6 +34,8 @@ class Schema:
     # order. Where each value has a bin of its own, the two arrays are the same.
     bins: Callable[[int], tuple[np.ndarray, np.ndarray]]
     recoding: Recoding  # `inputs` are its parts
+    # For a column with rare values, the one code that they share. It always takes the `else`.
+    pooled: Mapping[int, int] = field(default_factory=dict)
 
     @property
     def declared(self) -> tuple[Input, ...]:
@@ -116,6 +118,10 @@ class Tree:
         split = np.full(len(all_totals), LEAF, np.int32)
         split[splits.node] = np.arange(len(splits.node))
         _follow_largest(splits, first_child, schema.weights(all_totals))
+        if schema.pooled:
+            pooled = np.array([schema.pooled.get(c, -1) for c in range(len(schema.inputs))])
+            keys = (splits.key == pooled[splits.column[splits.split_of_key]]).nonzero()[0]
+            splits.branch[splits.first_key[splits.split_of_key[keys] + 1] - 1] = splits.branch[keys]
         splits, cut = place_cuts(splits, schema)
         return cls(schema, first_node, all_totals, split, splits, first_child, cut)
 
