@@ -134,8 +134,21 @@ def test_adaboost_follows_the_textbook(member):
         votes[np.arange(300), said] -= math.log(error / (1 - error))
         weights[said == training.target] *= error / (1 - error)
         weights /= weights.sum()
-    shares = votes / votes.sum(axis=1, keepdims=True)
-    np.testing.assert_allclose(scores(program, training).probabilities, shares, atol=1e-9)
+    found, lead = scores(program, training), votes[:, 1] - votes[:, 0]
+    assert found.predictions.tolist() == votes.argmax(axis=1).tolist()
+    slopes = np.log(found.probabilities[:, 1] / found.probabilities[:, 0]) / lead
+    np.testing.assert_allclose(slopes, abs(slopes[0]))
+
+
+@pytest.mark.parametrize("member", ["stump", "c45"])
+def test_adaboost_is_calibrated_on_new_rows(member):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(6000, 4))
+    y = random.random(6000) < 1 / (1 + np.exp(2.5 - X[:, 0]))
+    model = rulekit.learn(X[:2000], y[:2000], learner="adaboost", member=member, n_estimators=10)
+    risks = model.predict_proba(X[2000:])[:, 1]
+    for half in np.array_split(risks.argsort(), 2):
+        assert risks[half].mean() == pytest.approx(y[2000:][half].mean(), abs=0.06)
 
 
 def test_adaboost_agrees_with_scikit_learn_on_two_classes():
@@ -143,8 +156,10 @@ def test_adaboost_agrees_with_scikit_learn_on_two_classes():
     X = X.astype(np.float32)
     stump = DecisionTreeClassifier(max_depth=1, criterion="entropy")
     theirs = AdaBoostClassifier(stump, n_estimators=12, random_state=0).fit(X, y)
-    done = rounds(for_members(read_training(X, y)), Recipe.of("stump"), list(range(12)))
-    np.testing.assert_allclose([np.log((1 - e) / e) for _, e in done], theirs.estimator_weights_)
+    done = rounds(
+        for_members(read_training(X, y)), Recipe.of("stump"), list(range(12)), np.arange(9)
+    )
+    np.testing.assert_allclose([np.log(1 / e - 1) for _, e, _ in done], theirs.estimator_weights_)
     ours = rulekit.learn(X, y, learner="adaboost", member="stump", n_estimators=12)
     assert ours.predict(X).tolist() == theirs.predict(X).tolist()
 
