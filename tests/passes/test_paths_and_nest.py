@@ -123,3 +123,24 @@ def test_a_list_too_long_to_index_is_split_by_a_sample(monkeypatch):
         again, origin = nested(program)
         rows = every_row(program)
         assert origin[outcomes(again, rows)].tolist() == outcomes(program, rows)
+
+
+def test_the_leaves_of_a_branch_keep_its_name_comment_and_reason():
+    program = parse("""rulekit 3 input x: number input vip_2: number output y: {"good", "bad"}
+    rules {
+      # by hand
+      vip: if x > 5 then {
+        if x > 9 then "good"
+        own: if x > 7 then "bad"
+        else "good"
+      }
+      full: if x > 1 then { a: if x > 2 then "bad"  b: else "good" }
+      else "bad"
+    }
+    reason vip code "V"
+    reason full code "F"
+    """)
+    flat = parse(text := to_text(to_paths(program)))
+    assert flat.result.outcome_names == ("vip", "own", "vip_3", "a", "b", "6")
+    assert [(line.name, line.code) for line in flat.reasons] == [("vip", "V"), ("vip_3", "V")]
+    assert "# by hand" in text and "full" in text
