@@ -19,7 +19,7 @@ from rulekit.files import PathLike
 from rulekit.language.parser import read_source
 from rulekit.language.program import Program
 from rulekit.language.values import Value
-from rulekit.passes.reasons import METHOD
+from rulekit.passes.reasons import METHOD, basis
 from rulekit.progress import progress
 from rulekit.table.data import Data
 from rulekit.table.frames import Wanted
@@ -80,8 +80,8 @@ def verify(
         for run in runs:
             run.result.stale = run.scorer.fingerprint != ours
             run.result.edited = fresh not in (None, run.scorer.text)
-            if file and _has_earlier_reasons(file, run.scorer):
-                run.excuse_reasons()
+            if file and "reason_1" in run.scorer.gives:
+                _check_reasons(read_source(file), program, run)
         if fresh is not None:
             strange = found.with_constants(_strange_constants(scorers[0].text, fresh))
             witnesses += islice(strange, found.most_rows)
@@ -124,12 +124,13 @@ def _data_cases(
     return frame.n_rows, oracle.batches(rows_of(given), rows_of(read))
 
 
-def _has_earlier_reasons(file: str, scorer: ExportedScorer) -> bool:
-    """An export records its method of reasons. Those of 0.2.0, the first, recorded none."""
-    if "reason_1" not in scorer.gives:
-        return False
-    recorded = re.search(r"reason_method\W+(\d+)", read_source(file))
-    return recorded is None or int(recorded[1]) < METHOD
+def _check_reasons(text: str, program: Program, run: ScorerRun) -> None:
+    """An export records its reasons' method and basis. Those of 0.2.0, the first, record none."""
+    recorded = re.search(r"reason_method\W+(\d+)", text)
+    if recorded is None or int(recorded[1]) < METHOD:
+        run.excuse_reasons()
+    elif not re.search(rf"reason_basis\W+{basis(program)}", text):
+        run.result.stale = True
 
 
 def _fresh_text(scorer: ExportedScorer) -> str:

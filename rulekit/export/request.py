@@ -74,6 +74,7 @@ class Request:
         own = self.options
         options = {"lazy": own.lazy, "emit": self.emit, "reasons": own.reasons, "name": own.name}
         options["reason_method"] = self.top and reasons.METHOD
+        options["reason_basis"] = self.top and reasons.basis(self.program)
         return {key: value for key, value in options.items() if value}
 
     def refusal(self, table: Examples) -> UnsupportedError:

@@ -1,5 +1,6 @@
 """Lower the reasons for a row's answer: share out its score, and rank the shares."""
 
+import hashlib
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -54,6 +55,19 @@ class ReasonNodes(NamedTuple):
 def reason_text(line: ReasonText) -> str:
     """What a column of reasons holds: the code and the wording, or else the name."""
     return ": ".join(filter(None, (line.code, line.wording))) or line.name
+
+
+def basis(program: Program) -> str:
+    """A digest, for exports to record, of what reasons rest on and the fingerprint leaves out.
+
+    That is the policy's extent, the order of names, which settles ties, and the counts.
+    """
+    names = [name for name in program.named if name in program.needed]
+    digest = hashlib.sha256(repr((int(program.policy_end), names)).encode())
+    for block in program.blocks:
+        if (block.name is None or block.name in program.needed) and block.counts.any():
+            digest.update(block.counts.astype("<f8").tobytes())
+    return digest.hexdigest()[:16]
 
 
 def check_top(top: int, most: float = MAX_REASONS) -> None:

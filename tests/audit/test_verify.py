@@ -6,7 +6,7 @@ from random import Random
 import pytest
 from hypothesis import given, settings
 
-from rulekit import RulekitError
+from rulekit import Model, RulekitError
 from rulekit.audit.verify import verify
 from rulekit.databases.connecting import connect
 from rulekit.errors import DatabaseError
@@ -211,3 +211,14 @@ def test_a_password_is_never_printed(cli, loans):
     assert "hunter2" in url
     for arguments in [], ["--json"]:
         assert "hunter2" not in cli("verify", "loans.rules", "--on", url, *arguments).output
+
+
+@pytest.mark.parametrize("target", ["python", "sql"])
+@pytest.mark.parametrize("edit", [("minor:", "policy minor:"), ('1, "bad": 3', '2, "bad": 6')])
+def test_reasons_are_stale_after_an_edit_that_keeps_the_fingerprint(target, edit, tmp_path):
+    text = LOANS.replace("rulekit 1", "rulekit 3")
+    old, new = Model(parse(text)), Model(parse(text.replace(*edit)))
+    path = tmp_path / f"scorer.{'py' if target == 'python' else target}"
+    for model, reasons, is_stale in (old, 1, True), (old, 0, False), (new, 1, False):
+        path.write_text(model.export(target, reasons=reasons))
+        assert new.verify(scorer=path, rows=20).engines[0].stale == is_stale

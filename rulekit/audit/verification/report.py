@@ -93,7 +93,10 @@ class EngineResult:
                 f"{counted(self.n_skipped, 'row')} left out for values that it cannot store"
             )
         if self.stale:
-            lines.append("STALE: its fingerprint is not that of these rules; export them again")
+            lines.append(
+                "STALE: its fingerprint, or the basis of its reasons, is not that of these rules; "
+                "export them again"
+            )
         elif self.edited:
             lines.append("note: its text was edited, or written by another version of rulekit")
         if self.n_other_reasons is not None:

@@ -16,7 +16,7 @@ from rulekit.export.sql.steps import ResultColumn, Steps
 from rulekit.export.targets import templates_for
 from rulekit.language.program import ABSTAIN, Program
 from rulekit.passes.lowering import lower
-from rulekit.passes.reasons import METHOD, SMALLEST, lower_with_reasons
+from rulekit.passes.reasons import METHOD, SMALLEST, basis, lower_with_reasons
 from rulekit.table.results import result_names
 
 # What becomes a node of an engine's syntax tree: a string, a name or a number, or an operator.
@@ -57,6 +57,7 @@ class _Statement:
             options=options.header_text(),
             shape=options.shape,
             reason_method=options.reasons and METHOD,
+            reason_basis=options.reasons and basis(self.program),
         )
         text = dbt_escaped(text) if options.shape == "dbt" else text
         # The source is filled in last: it is the one part of a dbt model that is Jinja.
