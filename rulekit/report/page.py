@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import html
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
@@ -100,6 +101,16 @@ class StepText(NamedTuple):
     parts: tuple["StepText", ...] = ()  # of a long run of like steps, such as a forest's trees
 
 
+class Page(str):
+    """HTML, which a notebook shows in a frame, apart from its own styles and scripts."""
+
+    def _repr_mimebundle_(self, **unused: object) -> dict[str, str]:
+        size = 'style="width: 100%; height: 50em; border: 0"'
+        page = self.replace("<head>", '<head><base href="about:srcdoc">', 1)  # for its own links
+        frame = f'<iframe sandbox="allow-scripts" {size} srcdoc="{html.escape(page)}"></iframe>'
+        return {"text/html": frame, "text/plain": f"<an HTML page of {len(self):,} characters>"}
+
+
 def page_for(
     program: Program,
     data: Data | None = None,
@@ -152,7 +163,7 @@ def page_for(
     digests = (hashlib.sha256(script.encode()).digest() for script in scripts)
     hashes = [base64.b64encode(digest).decode() for digest in digests]
     parts |= {"sections": _sections(evidence, parts), "scripts": scripts, "script_hashes": hashes}
-    return render("page.html.j2", **parts)
+    return Page(render("page.html.j2", **parts))
 
 
 def _model_parts(program: Program, evidence: Evidence) -> dict[str, object]:
@@ -272,8 +283,7 @@ def _drift(
     by = None if is_fine else time  # drift would give each number a line
     target = given.target if evidence.is_labelled and program.event is not None else None
     if recent is None:
-        is_idle = evidence.is_training or rows.output.classes != program.output.classes
-        if reference is None and (is_idle or not recorded_inputs(program)):
+        if reference is None and (evidence.is_training or not recorded_inputs(program)):
             return None
         return measure(given.data, by=by, target=target, weight=given.weight, count=given.count)
     # The columns are those of --data, and the recent rows may lack them.

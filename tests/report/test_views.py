@@ -171,3 +171,9 @@ def test_colour_knows_the_words_that_are_keywords_only_in_their_place():
     text = coloured_rules(FORMAT_2)
     for word in ("event", "abstain", "prior", "monotone"):
         assert text.count(click.style(word, fg="magenta")) == 1
+
+
+def test_a_notebook_shows_a_report_as_a_page(learned, visit):
+    frame = visit(learned.report()._repr_mimebundle_()["text/html"]).frames[1]
+    frame.click('a[href="#record"]')
+    assert frame.url == "about:srcdoc#record" and frame.is_visible("#record")
