@@ -66,6 +66,7 @@ class Histogram:
 class TrainingProfile:
     inputs: Mapping[str, Histogram] = field(default_factory=dict)
     score: Histogram | None = None
+    texts: Mapping[str, Histogram] = field(default_factory=dict)  # by the words of each named text
 
 
 # The types that a fact needs to be read as the field of its name.
@@ -88,21 +89,24 @@ def read_about(about: Facts) -> tuple[Provenance, TrainingProfile, Facts]:
     """The provenance, the profile and the rest. A fact of another type than ours is the user's."""
     ours: dict = {k: fact for k, fact in about.items() if type(fact) in _PROVENANCE.get(k, ())}
     rest = {key: fact for key, fact in about.items() if key not in ours}
-    inputs, score = {}, None
+    found: dict[str, dict[str, Histogram]] = {"profile": {}, "text_profile": {}}
+    score = None
     with suppress(TypeError):
-        if isinstance(histograms := rest.get("profile"), dict):
-            inputs = {name: _histogram(facts) for name, facts in histograms.items()}
-            del rest["profile"]
+        for key in found:
+            if isinstance(histograms := rest.get(key), dict):
+                found[key] = {name: _histogram(facts) for name, facts in histograms.items()}
+                del rest[key]
         score = _histogram(rest.get("score_profile"))
         del rest["score_profile"]
-    return Provenance(**ours), TrainingProfile(inputs, score), rest
+    return Provenance(**ours), TrainingProfile(found["profile"], score, found["text_profile"]), rest
 
 
 def about_section(provenance: Provenance, profile: TrainingProfile, own: Facts) -> Facts:
     """All that the section holds, with the user's facts first."""
     about = {**own, **written(provenance)}
-    if profile.inputs:
-        about["profile"] = {name: written(item) for name, item in profile.inputs.items()}
+    for key, histograms in ("profile", profile.inputs), ("text_profile", profile.texts):
+        if histograms:
+            about[key] = {name: written(item) for name, item in histograms.items()}
     if profile.score:
         about["score_profile"] = written(profile.score)
     return about

@@ -82,6 +82,7 @@ class TableCounts:
         self.sample = Sample(program.used_inputs, sample_rows)
         self.mended: Counter[str] = Counter()  # look-alikes read as known values, by input
         self.weighed_by: set[str] = set()  # the columns of weights and counts that were found
+        self.n_other_labels = 0  # rows of a class that the model lacks
         self._groups: dict[Value | None, Counts] = defaultdict(Counts)
         self._group_kind = Kind.TEXT
         self._group_order: Sequence[Value] = ()  # if one is declared
@@ -131,7 +132,9 @@ class TableCounts:
         points = self._scorer.values(table, self._card) if self._card else []
         if profile.inputs:
             predictions, score = answers_for(self._scorer, table)
-            labels = _labels(program, frame, target)
+            if (labels := _labels(program, frame, target)) is not None:
+                self.n_other_labels += int(np.count_nonzero(labels > 1))
+                labels[labels > 1] = -1
         for key, rows in self._split(frame, table, by).items():
             part, each, amounts = table.take(rows), None, []
             counts = Counts(part.n_rows, part.n_rows, part.n_rows)
@@ -217,4 +220,4 @@ def _labels(program: Program, frame: Frame, target: ColumnData | None) -> np.nda
         return None
     target = output.name if target is None else target
     answers = answers_in(frame, target, "y", answer_kind(output), classes)
-    return against_classes(frame, answers, classes, False)[1]
+    return against_classes(frame, answers, classes, True)[1]

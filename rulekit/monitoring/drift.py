@@ -7,10 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from rulekit.errors import DataError, SettingError
+from rulekit.evaluation.grouping import group_name
 from rulekit.language.program import Program
 from rulekit.language.spelling import plain
+from rulekit.language.values import Kind
 from rulekit.learners.records.histograms import MISSING, Bins
-from rulekit.learners.records.profile import Profile, scale_of
+from rulekit.learners.records.profile import Profile, recorded_shares, scale_of
 from rulekit.learners.records.provenance import is_edited
 from rulekit.monitoring.cause import cause_of
 from rulekit.monitoring.counting import Counts, TableCounts
@@ -24,7 +26,7 @@ from rulekit.table.frames import Frame
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.reading import is_url
 from rulekit.table.weights import drawn
-from rulekit.wording import listed, quoted
+from rulekit.wording import counted, listed, quoted
 
 FALSE_ALARMS = 0.02  # the chance of any breach in rows that are like the reference
 _FALSE_OUTCOME_ALARMS = 0.01  # and of one in their outcomes
@@ -70,6 +72,7 @@ def drift(
         weight = IfPresent(recorded)
     names = [given if isinstance(given, str) else None for given in (weight, count)]
     weighed: dict[str, set[str]] = {}  # for each table, which of those columns it has
+    grade = by if by in program.named_texts else None
     if reference is None and reference_table is None:
         profile, source = Profile.recorded(program, with_score=not is_stale), "the training rows"
         if not profile.inputs:
@@ -78,6 +81,8 @@ def drift(
                 "--reference a table to compare with, such as the training table"
             )
         usual_points = None if is_stale else counted_points(program)
+        found = recorded_shares(program, grade) if grade else {}
+        shares = {group_name(Kind.TEXT, word): share for word, share in found.items()}
     else:
         reference = data if reference is None else reference
         if is_url(reference) != (reference_table is not None):
@@ -87,11 +92,18 @@ def drift(
             )
         own = replace(options, table=reference_table, query=None)
         source = "the reference table"
-        profile, usual_points, weighed[source] = _measured(program, reference, own, names)
+        profile, usual_points, usual = _measured(program, reference, own, names, grade)
+        shares = {name: float(part.weight / usual.total.weight) for name, part in usual.groups()}
+        weighed[source] = usual.weighed_by
     seen = TableCounts(program, profile, _SAMPLE_ROWS)
     seen.read(data, options, (weight, count), target, by)
     weighed["the new table"] = seen.weighed_by
     notes = [note for name in names if name for note in _weighing_notes(name, weighed)]
+    if grade and not shares:
+        notes.append(f"The file has no profile of {quoted(grade)}; refit it, or use --reference.")
+    if seen.n_other_labels:
+        others = counted(seen.n_other_labels, "row")
+        notes.append(f"The outcomes leave out {others} whose label is no class of the model.")
     sample, total, parts = seen.sample, seen.total, seen.groups()
     if not total.n_rows:
         raise DataError("the table has no rows" + (" with any weight" if sample.n_rows else ""))
@@ -121,7 +133,9 @@ def drift(
                 points = points_of(program, usual_points, counts.points / counts.weight)
         breach = any(part.breach for part in (score, flagged, *inputs) if part)
         breach |= bool(outcomes and outcomes.findings(None))
-        return Period(name, counts.n_rows, breach, score, flagged, inputs, outcomes, points, share)
+        expected = shares.get(name, 0.0) if is_grade and shares else None
+        figures = score, flagged, inputs, outcomes, points, share, expected
+        return Period(name, counts.n_rows, breach, *figures)
 
     chosen_by = by if by in profile.inputs or by in program.named_texts else None
     whole, groups = period("all", total), [period(*part, chosen_by) for part in parts]
@@ -139,16 +153,20 @@ def drift(
 
 
 def _measured(
-    program: Program, reference: Data | Frame, options: ReadOptions, weighing: Sequence[str | None]
-) -> tuple[Profile, np.ndarray | None, set[str]]:
-    """The profile, the mean points of a card's blocks, and the columns that weighed the rows."""
+    program: Program,
+    reference: Data | Frame,
+    options: ReadOptions,
+    weighing: Sequence[str | None],
+    by: str | None,
+) -> tuple[Profile, np.ndarray | None, TableCounts]:
+    """The profile, the mean points of a card's blocks, and the rows in each group."""
     seen = TableCounts(program, Profile({}), _REFERENCE_ROWS)
-    seen.read(reference, options, weighing)
+    seen.read(reference, options, weighing, by=by)
     if not seen.sample.n_rows or (seen.weighed_by and not seen.sample.weights.any()):
         raise DataError("the reference table has no rows")
     points = seen.total.points / seen.total.weight if card_of(program)[1] else None
     weights = seen.sample.weights if seen.weighed_by else None
-    return Profile.of(program, seen.sample.table(), weights), points, seen.weighed_by
+    return Profile.of(program, seen.sample.table(), weights), points, seen
 
 
 def _weighing_notes(name: str, weighed: dict[str, set[str]]) -> list[str]:

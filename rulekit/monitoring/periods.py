@@ -47,6 +47,7 @@ class Period:
     outcomes: Outcomes | None
     points: Points | None  # of a scorecard
     share: float  # of all the rows, by weight
+    expected_share: float | None  # the reference's, for a value of a named text
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ class Drift(Period, Printed):
         columns = {
             "Rows": [f"{g.rows:,}" for g in groups],
             "Share": [percent(g.share) for g in groups],
+            "(expected)": [percent(g.expected_share) for g in groups],
             "PSI": [decimal(g.score.psi if g.score else None) for g in groups],
             "Flagged": [percent(g.flagged.observed if g.flagged else None) for g in groups],
             "Points moved": [shift_text(g.points.shift) if g.points else UNDEFINED for g in groups],

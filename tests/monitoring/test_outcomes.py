@@ -94,3 +94,24 @@ def test_a_named_text_may_read_an_input_that_the_model_does_not(card, rows, tmp_
     rows(300, 1).with_columns(shop=np.resize(["a", "b", "c"], 300)).write_csv(tmp_path / "t.csv")
     found = model.drift(tmp_path / "t.csv", by="desk")
     assert [(g.name, g.rows) for g in found.groups] == [("north", 100), ("(missing)", 200)]
+
+
+def test_a_grade_has_the_share_that_the_reference_gave_it(card, rows):
+    def shares(found, name):
+        return {group.name: getattr(group, name) for group in found.groups}
+
+    usual, new = shares(card.drift(rows(4000, 0), by="grade"), "share"), rows(900, 1)
+    found, regraded = card.drift(new, by="grade"), card.refit(grades="low=5%,fair=40%,high")
+    assert shares(found, "expected_share") == pytest.approx(usual) != shares(found, "share")
+    assert "(expected)" in str(found).split("By grade")[1]
+    stale = regraded.drift(new, by="grade")
+    assert set(shares(stale, "expected_share").values()) == {None} and "refit it" in str(stale)
+    found = regraded.drift(new, by="grade", reference=new)
+    assert shares(found, "expected_share") == shares(found, "share")
+
+
+def test_rows_of_a_new_class_are_left_out_of_the_outcomes(card, rows):
+    table = relabelled(rows(900, 1), 0.1, pl.lit("pending"))
+    n_new, found = len(table.filter(y="pending")), card.drift(table)
+    assert (found.rows, found.outcomes.rows) == (900, 900 - n_new)
+    assert f"leave out {n_new} rows" in card.report(table, reference=rows(900, 2))

@@ -9,12 +9,14 @@ from typing import Literal, Self
 import numpy as np
 
 from rulekit.errors import DataError
+from rulekit.export.fingerprint import fingerprint
 from rulekit.language.about import Histogram, TrainingProfile
 from rulekit.language.examples import Examples
 from rulekit.language.program import Input, Program
 from rulekit.language.values import Kind, Value, calendar_day, day_number
 from rulekit.learners.records.bands import Bands, bands_of
 from rulekit.learners.records.histograms import ABOVE, BELOW, INNER, MISSING, RARE, Bins
+from rulekit.passes.lowering import inputs_for
 from rulekit.runtime.scoring import Scorer
 from rulekit.statistics import squared
 from rulekit.table.columns import Column, Table
@@ -144,7 +146,36 @@ def with_profile(program: Program, training: Training) -> Program:
         return replace(program, profile=TrainingProfile(inputs))
     n_flagged = None if flagged is None else round(flagged)
     answers = replace(_written(score), type=None, values=None, flagged=n_flagged)
-    return replace(program, profile=TrainingProfile(inputs, answers))
+    return replace(program, profile=TrainingProfile(inputs, answers, _texts(program, training)))
+
+
+def _texts(program: Program, training: Training) -> dict[str, Histogram]:
+    """The rows with each value of each named text, if the table has the inputs for it."""
+    found = {}
+    for name in program.named_texts:
+        if all(item.name in training.table.by_name for item in inputs_for(program, [name])):
+            codes = Scorer(program).text_codes(training.table, name)
+            rows = np.bincount(codes + 1, training.weights, len(program.words(name)) + 1)
+            gaps, *others = np.rint(rows).astype(np.int64).tolist()
+            found[name] = Histogram(rows=others, missing=gaps, of_bands=_checksum(program, name))
+    return found
+
+
+def _checksum(program: Program, text: str) -> str:
+    """Of the model, and of the later steps that this named text needs."""
+    needed = program.needed_by([text])
+    steps = tuple(step for step in program.later_steps if step.name in needed)
+    return fingerprint(replace(program, later_steps=steps))[:8]
+
+
+def recorded_shares(program: Program, text: str) -> dict[Value | None, float]:
+    """The training rows' share with each value of a named text, unless the rules have changed."""
+    own, words = program.profile.texts.get(text), (None, *program.words(text))
+    if own is None or own.of_bands != _checksum(program, text):
+        return {}
+    with _reading():
+        rows = _read_rows([own.missing, *own.rows], len(words))
+    return dict(zip(words, (rows / rows.sum()).tolist()))
 
 
 def scale_of(program: Program) -> Scale:
