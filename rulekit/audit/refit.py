@@ -15,7 +15,7 @@ from rulekit.export.fingerprint import fingerprint
 from rulekit.language.about import Facts, Provenance
 from rulekit.language.program import Cost, Program
 from rulekit.language.values import Label
-from rulekit.learners.decisions import cutoff, odds, policy
+from rulekit.learners.decisions import cutoff, odds, policy, retraining
 from rulekit.learners.decisions.strategy import read_grades, with_grades
 from rulekit.learners.options import Grades
 from rulekit.learners.records.profile import scale_of, with_profile
@@ -228,7 +228,7 @@ def _refitted(program: Program, training: Training, but: Collection[str | None] 
     from rulekit.learners.pushdown.recounting import recount_whole
 
     fresh = recount_whole(program, training, but)
-    after = fresh.with_blocks(map(policy.with_old_estimates, program.blocks, fresh.blocks))
+    after = fresh.with_blocks(map(retraining.with_old_estimates, program.blocks, fresh.blocks))
     after = _with_same_event(program, after)
     goal = training.goal
     if rate := goal.event_rate or (program.calibration and program.calibration.rate):
@@ -253,7 +253,7 @@ def _refitted(program: Program, training: Training, but: Collection[str | None] 
     elif after.cutoff and after.result != program.result:
         after = replace(after, cutoff=replace(after.cutoff, flag=None))  # a share of other rows
     if after.block and program.block and (after.block.values != program.block.values).any():
-        policy.check_first_rule(program)
+        retraining.check_first_rule(program)
     return _restamped(program, policy.with_policy_in_order(after), training)
 
 

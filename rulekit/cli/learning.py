@@ -89,7 +89,7 @@ def _changes(program: Program, recipe: Recipe, training: Training) -> str | None
     import numpy as np
 
     from rulekit.audit.diff import diff
-    from rulekit.learners.decisions.policy import old_labels
+    from rulekit.learners.decisions.retraining import old_labels
     from rulekit.runtime.scoring import Scorer
 
     is_moved = old_labels(old, training) != Scorer(program).score(training.table).predictions

@@ -7,7 +7,7 @@ import numpy as np
 
 from rulekit.language.program import Program
 from rulekit.language.values import Kind, natural
-from rulekit.learners.decisions.policy import with_codes_of, with_marks_of
+from rulekit.learners.decisions.declarations import table_as_declared
 from rulekit.table.columns import Column
 from rulekit.table.data import Cell, ColumnData, Data
 from rulekit.table.information import NEAR_LEAK, evidence, groups_of
@@ -111,7 +111,7 @@ def screen(
     training = read_training(
         data, target, weight=weight, count=count, regression=is_number, options=options
     )
-    columns = with_codes_of(None, program, with_marks_of(program, training.table))
+    columns = table_as_declared(None, program, training.table)
     return screening_of(program, replace(training, table=columns))
 
 

@@ -11,7 +11,9 @@ from rulekit.language.claims import Monotone, Requirement
 from rulekit.language.program import Program
 from rulekit.language.values import Kind, Label
 from rulekit.learners.decisions import policy as policies
+from rulekit.learners.decisions import retraining
 from rulekit.learners.decisions.cutoff import follows_cutoff, with_cheapest_labels, with_cutoff
+from rulekit.learners.decisions.declarations import read_as, table_as_declared
 from rulekit.learners.decisions.odds import calibrated, shift_to, shifted
 from rulekit.learners.decisions.strategy import Strategy, read_grades
 from rulekit.learners.ensembles.self_training import SelfTraining, self_labelled, split_settings
@@ -176,9 +178,7 @@ class Recipe:
                 table = Table(tuple(c for c in table.columns if c.name in names), table.n_rows)
         if old and old.provenance.weighted and training.weights is None:
             log.warning("the old model was learned with row weights, and these rows have none")
-        for source in filter(None, (self.policy, old)):
-            table = policies.with_marks_of(source, table)
-        table = policies.with_codes_of(self.policy, old, table)
+        table = table_as_declared(self.policy, old, table)
         output = training.output
         if old and old.output.classes == output.classes:
             output = replace(output, costs=output.costs or old.output.costs)
@@ -190,11 +190,11 @@ class Recipe:
         self._check_event(training)
         goal, old, costs = self.goal, self.goal.start, training.output.costs
         if old:
-            policies.check_first_rule(old)
+            retraining.check_first_rule(old)
         if old and self.has_old_cutoff and costs not in ((), old.output.costs):
             goal = replace(goal, threshold=None, flag=None)
         if old and self.has_old_cutoff and not (old.cutoff or costs):
-            goal = replace(goal, flag=policies.implied_flag(old, training))
+            goal = replace(goal, flag=retraining.implied_flag(old, training))
         if training.goal != goal:
             training = replace(training, goal=goal)
         if goal.event_rate is None:
@@ -226,7 +226,7 @@ class Recipe:
         if goal.start is None:
             program = with_cheapest_labels(replace(fitted(goal), cutoff=None), training)
             return _cut(program, training)
-        start, rows = goal.start, policies.read_as(goal.start, training, "old model")
+        start, rows = goal.start, read_as(goal.start, training, "old model")
         own = float(training.class_totals[training.event] / training.class_totals.sum())
         is_uncounted = start.direct_block and not start.direct_block.counts.any()
         old = calibrated(recount(start, rows) if is_uncounted else start, rows, own)
@@ -234,11 +234,13 @@ class Recipe:
         if goal.threshold is not None and 0 < goal.threshold < 1:
             goal = replace(goal, threshold=shifted(goal.threshold, -shift_to(rate, old, rows)))
         program = _cut(fitted(replace(goal, start=old)), training)
-        if goal.max_moved is not None:  # the two models' odds move by slightly different amounts
-            from rulekit.learners.rules.retraining import moved_share, too_many_moved
-
-            if (moved := moved_share(start, program, rows)) > goal.max_moved:
-                raise too_many_moved(moved, goal.max_moved)
+        # The two models' odds move by slightly different amounts.
+        allowed = goal.max_moved
+        if (
+            allowed is not None
+            and (moved := retraining.moved_share(start, program, rows)) > allowed
+        ):
+            raise retraining.too_many_moved(moved, allowed)
         return program
 
     def _check_event(self, training: Training) -> None:
@@ -307,7 +309,7 @@ class Recipe:
         may_fall = getattr(self.settings, "order", "free") != "free" and program.blocks[-1].prior
         if not (training.is_sample and (self.goal.monotone or may_fall)) or program.score:
             return counted(program)
-        from rulekit.learners.rules.finishing import falls, with_order_kept
+        from rulekit.learners.rules.constraints import falls, with_order_kept
 
         is_falling = bool(may_fall) and falls(program)
         return with_order_kept(program, self.goal.monotone, counted, is_falling)

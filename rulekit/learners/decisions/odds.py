@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from rulekit.table.training import Training
 from rulekit.wording import percent
 
 _MOST_LOG_ODDS = 40.0  # by which a calibration moves them
+Risks = TypeVar("Risks", float, np.ndarray)
 
 
 def in_population(program: Program, training: Training) -> Program:
@@ -114,12 +116,8 @@ def calibrated(program: Program, training: Training, rate: float) -> Program:
     return replace(moved.with_event(event), cutoff=cutoff, calibration=line)
 
 
-def shifted(risk: float, log_odds: float) -> float:
-    return float(_shifted(np.array(risk), log_odds))
-
-
-def _shifted(risks: np.ndarray, log_odds: float) -> np.ndarray:
-    events: np.ndarray = risks * math.exp(log_odds)
+def shifted(risks: Risks, log_odds: float) -> Risks:
+    events = risks * math.exp(log_odds)
     return events / (events + (1 - risks))
 
 
@@ -134,7 +132,7 @@ def shift_to(rate: float, program: Program, training: Training) -> float:
         raise SettingError("the model answers for no row, so --event-rate has no risks to move")
 
     def mean(log_odds: float) -> float:
-        return float(np.average(_shifted(risks, log_odds), weights=weights))
+        return float(np.average(shifted(risks, log_odds), weights=weights))
 
     low, high = -_MOST_LOG_ODDS, _MOST_LOG_ODDS
     if not mean(low) < rate < mean(high):

@@ -1,8 +1,9 @@
 """Which training rows each rule of a flat list covers, and the list as a program."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
+from itertools import accumulate
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from rulekit.language.program import Program
 from rulekit.language.rules import Op, Rule, Test
 from rulekit.language.values import Kind
 from rulekit.learners.shared.bitsets import members, packed, set_sizes
-from rulekit.learners.shared.sampling import weights_and_copies
 from rulekit.passes.regions.space import Space
 from rulekit.runtime.vectorised import holds
 from rulekit.table.columns import Column
@@ -32,8 +32,8 @@ class Coverage:
 
     def __init__(self, training: Training, shares: np.ndarray | None = None) -> None:
         self.training, self.shares = training, shares
-        self.labels = training.target
-        self.weights, self.copies = weights_and_copies(training)
+        self.labels, self.weights = training.target, training.row_weights
+        self.copies = training.row_counts
         self.n_rows = float(self.copies.sum())
         self.rows_per_weight = self.n_rows / self.weights.sum()
         self.costs = training.output.cost_matrix()
@@ -81,13 +81,6 @@ class Coverage:
         before[:-2] &= after[2:] & ~passing[1:-1]
         return before[:-1]
 
-    def reaching(self, rules: Iterable[Rule]) -> Iterator[np.ndarray]:
-        """For each rule, the rows that no earlier one matches."""
-        left = self.everyone
-        for rule in rules:
-            yield left
-            left = left & ~self.cover(rule.tests)
-
     def caught(self, rules: Sequence[Rule]) -> Iterator[np.ndarray]:
         """For each rule, the rows that it is the first to match."""
         left = self.everyone
@@ -132,15 +125,15 @@ class Coverage:
             present = counts.nonzero()[0]
             loss = counts[present] @ self.costs[present]
             label = rule.outcome if loss[rule.outcome] == loss.min() else int(loss.argmin())
-            counted.append(
-                rule._replace(outcome=label, counts=tuple(counts.tolist()), approximate=False)
-            )
+            own = tuple(counts.tolist())
+            counted.append(rule._replace(outcome=label, counts=own, approximate=False))
         return counted
 
     def revised(self, rules: Sequence[Rule], revise: Revise) -> list[Rule]:
         """Put each rule through `revise`, from the last up, so that each sees what follows it."""
         kept, answers = [rules[-1]], np.full(len(self.labels), rules[-1].outcome, np.int16)
-        for old, reaching in reversed(list(zip(rules[:-1], self.reaching(rules)))):
+        reached = accumulate(self.caught(rules), np.bitwise_xor, initial=self.everyone)
+        for old, reaching in reversed(list(zip(rules[:-1], reached))):
             rule = revise(old, reaching, answers)
             if rule is not None:
                 if not rule.tests:
@@ -149,13 +142,9 @@ class Coverage:
                 answers[members(self.cover(rule.tests))] = rule.outcome
         return kept[::-1]
 
-    def program(
-        self, rules: Sequence[Rule], as_written: Collection[tuple[Test, ...]] = ()
-    ) -> Program:
-        """The list with each rule's tests folded and in the inputs' order.
-
-        Conditions that are `as_written` stay so.
-        """
+    def program(self, rules: Sequence[Rule], old: Sequence[Rule] = ()) -> Program:
+        """The list with each rule's tests folded and in the inputs' order, but for old rules'."""
+        as_written = {rule.tests for rule in old}
         position = {name: at for at, name in enumerate(self.inputs)}
         program = Program(self.training.inputs, self.training.output, Block.of(rules))
         space = Space(program, program.blocks)

@@ -7,24 +7,20 @@ from dataclasses import replace
 import numpy as np
 
 from rulekit.errors import SettingError
-from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.rules import Rule, Test
 from rulekit.learners.decisions.cutoff import break_even
+from rulekit.learners.decisions.retraining import moved_share, too_many_moved
+from rulekit.learners.rules import finishing
 from rulekit.learners.rules.chain import MAX_RULES, MAX_TESTS, RowSets
+from rulekit.learners.rules.constraints import Constraints, directions_of, falls
 from rulekit.learners.rules.coverage import Coverage
-from rulekit.learners.rules.finishing import (
-    Constraints,
-    directions_of,
-    falls,
-    trimmed,
-    with_exact_cuts,
-)
+from rulekit.learners.rules.cuts import with_exact_cuts
 from rulekit.learners.rules.learner import RulesSettings
 from rulekit.learners.rules.losses import AugmentedSample, RowLosses
 from rulekit.learners.rules.plainness import plainest, steering_columns
-from rulekit.learners.rules.retraining import OldList, moved_share, too_many_moved
-from rulekit.learners.rules.search import BinnedList, FixedTest, Objective, arrange, refine, search
+from rulekit.learners.rules.retraining import OldList
+from rulekit.learners.rules.search import BinnedList, FixedTest, Objective, Search, arrange
 from rulekit.learners.shared.binning import Feature, as_ordered, features_of
 from rulekit.learners.shared.sampling import affordable_rows, search_sample
 from rulekit.learners.teaching.teacher import Source
@@ -83,25 +79,24 @@ def fit_rules(
     with progress("Learning rules", 1.25) as advance:
         fit = _Fit(constraints, is_risk, source, asked, seed)
         advance(0.25)
-        if old is not None:
+        if old is None:
+            rules = fit.searched(advance)
+            if fit.has_budget and len(rules) == 1:
+                # No alert fits the budget. A list of risks at least shows which budgets would do.
+                fit = _Fit(replace(constraints, budget=np.inf), is_risk, source, asked, seed)
+                rules = fit.searched(lambda _: None)
+            return fit.program(fit.finished(rules))
+        (program, moved), allowed = _retrained(fit, old), training.goal.max_moved or 0.0
+        if moved > allowed and is_falling and not settings.order:
+            log.warning(
+                "falling risks would move more rows than --max-moved allows, "
+                "so the new list's risks need not fall"
+            )
+            fit = _Fit(replace(constraints, is_falling=False), is_risk, source, asked, seed)
             program, moved = _retrained(fit, old)
-            allowed = training.goal.max_moved
-            if allowed is not None and moved > allowed and is_falling and not settings.order:
-                log.warning(
-                    "falling risks would move more rows than --max-moved allows, "
-                    "so the new list's risks need not fall"
-                )
-                fit = _Fit(replace(constraints, is_falling=False), is_risk, source, asked, seed)
-                program, moved = _retrained(fit, old)
-            if allowed is not None and moved > allowed:
-                raise too_many_moved(moved, allowed)
-            return program
-        rules = fit.searched(advance)
-        if fit.has_budget and len(rules) == 1:
-            # No alert fits the budget. A list of risks at least shows which budgets would do.
-            fit = _Fit(replace(constraints, budget=np.inf), is_risk, source, asked, seed)
-            rules = fit.searched(lambda _: None)
-    return fit.program(fit.finished(rules))
+    if moved > allowed:
+        raise too_many_moved(moved, allowed)
+    return program
 
 
 def _must_fall(order: str | None, can_fall: bool, start: Program | None) -> bool:
@@ -190,42 +185,17 @@ class _Fit:
             parameters["alert_cost"] = min(rates[constraints.event], risk / 2)
             price = _ALERTS_PRICE * math.sqrt(n_events + 1e-3)
         elif self.is_risk:
-            parameters["is_risk"], price = True, _RISK_PRICE * losses.scale / bits**2
-            doubt = _CHANCE_SAVING / (losses.explained + _CHANCE_SAVING)
-            if constraints.is_falling:
-                price = _FALLING_PRICE * losses.scale**_FALLING_EXPONENT * (1 + 1.5 * doubt**2)
-            output = self.coverage.training.output
-            has_costs = len(rates) == 2 and output.costs
-            if has_costs and 0 < (risk := break_even(output, constraints.event)) < 1:
-                weight = _COST_WEIGHT / math.sqrt(4 * risk * (1 - risk))
-                parameters |= {"threshold": risk, "cost_weight": weight}
-                price += (_COST_PRICE - 1) * _RISK_PRICE * losses.scale
-            if constraints.is_falling:
-                parameters |= {"is_falling": True, "is_ordered": True}
-                parameters["inversion"] = _FALLING_INVERSION * asked.penalty * price
-                parameters["label_share"] = losses.label_share
-                parameters["label_weight"] = losses.label_share / losses.counts[:, 0].mean(
-                    dtype=float
-                )
-                parameters["pair_cost"] = (1 - doubt) * _PAIR_COST / float(losses.weight.sum())
-            elif len(rates) == 2 and not constraints.fixed and "threshold" not in parameters:
-                unit = asked.penalty * price
-                parameters["is_ordered"] = True
-                parameters["inversion"], parameters["zigzag"] = _INVERSION * unit, _ZIGZAG * unit
+            price, of_risk = _risk_objective(losses, constraints, bits, asked.penalty)
+            parameters |= of_risk
         else:
             price = _LABELS_PRICE * losses.scale / bits**0.75
-        return replace(
-            asked,
-            penalty=asked.penalty * price,
-            work=_WORK * min(bits, 4),
-            is_linear=self.is_risk or self.has_budget,
-            parameters=parameters,
-        )
+        scaled = replace(asked, penalty=asked.penalty * price, work=_WORK * min(bits, 4))
+        return replace(scaled, is_linear=self.is_risk or self.has_budget, parameters=parameters)
 
     def searched(self, advance: Advance) -> list[Rule]:
         if self.rows is None:
             return [Rule((), 0)]
-        found = search(self.rows, self.objective, self.random, advance)
+        found = Search(self.rows, self.objective, advance).best(self.random)
         return self.within_budget(found, self.objective)
 
     def within_budget(
@@ -242,7 +212,7 @@ class _Fit:
             budget = min(objective.parameters["budget"], seen * self.constraints.budget / alerts)
             budget *= 1 - 0.01 * 2**attempt
             objective = replace(objective, parameters={**objective.parameters, "budget": budget})
-            found = refine(self.rows, objective, found, self.random, reheat=not old)
+            found = Search(self.rows, objective).refined(found, self.random, reheat=not old)
         return self.written(found, old)
 
     def written(self, found: BinnedList, old: Sequence[Rule] = ()) -> list[Rule]:
@@ -256,39 +226,36 @@ class _Fit:
             rule = old[slot.origin] if slot.origin >= 0 else Rule((), int(slot.label))
             if {t.subject for t in rule.tests}.isdisjoint(t.subject for t in tests):
                 rule = Rule((), int(slot.label))
-            rules.append(
-                rule._replace(tests=rule.tests if set(rule.tests) == set(tests) else tests)
-            )
+            rules.append(rule if set(rule.tests) == set(tests) else rule._replace(tests=tests))
         if old and self.objective.is_falling:
             return [*rules, old[-1]]  # that search knows no labels
         return [*rules, (old[-1] if old else Rule((), 0))._replace(outcome=found.fallback)]
 
     def finished(self, rules: list[Rule]) -> list[Rule]:
-        constraints = self.constraints
+        constraints, coverage = self.constraints, self.coverage
         if not self.keeps_sums:
-            return trimmed(self.coverage, with_exact_cuts(self.coverage, rules, self.marks))
+            return finishing.trimmed(coverage, with_exact_cuts(coverage, rules, self.marks))
         rules = self.refined(rules)
-        if self.is_risk and self.coverage.training.event is not None and not constraints.is_falling:
-            rules = constraints.riskiest_first(rules)
+        if self.is_risk and coverage.training.event is not None and not constraints.is_falling:
+            rules = finishing.riskiest_first(constraints, rules)
         return constraints.labelled(rules)
 
     def refined(self, rules: list[Rule]) -> list[Rule]:
-        rules = self.constraints.refined(rules, self.marks)
-        if self.is_risk and self.coverage.training.event is not None:
-            if self.steering and not self.has_budget:
-                rules = self.constraints.without_steering(rules, self.steering)
-            if self.constraints.prior.any() and not self.has_budget:
-                rules = self.constraints.pruned(rules)
-            if self.constraints.is_falling and self.rows is not None:
-                rules = plainest(rules, self.constraints, self.sample, self.features, self.bins)
-            return self.constraints.refined(self.constraints.with_safe_gaps(rules), {})
-        return rules
+        constraints = self.constraints
+        rules = finishing.refined(constraints, rules, self.marks)
+        if not self.is_risk or self.coverage.training.event is None:
+            return rules
+        if self.steering and not self.has_budget:
+            rules = finishing.without_steering(constraints, rules, self.steering)
+        if constraints.prior.any() and not self.has_budget:
+            rules = finishing.pruned(constraints, rules)
+        if constraints.is_falling and self.rows is not None:
+            rules = plainest(rules, constraints, self.sample, self.features, self.bins)
+        return finishing.refined(constraints, finishing.with_safe_gaps(constraints, rules), {})
 
     def program(self, rules: Sequence[Rule], old: Sequence[Rule] = ()) -> Program:
-        program = self.coverage.program(rules, {rule.tests for rule in old})
-        prior = self.constraints.prior
-        assert isinstance(program.result, Block)
-        block = replace(program.result, prior=tuple(prior.tolist()) if prior.any() else ())
+        program, prior = self.coverage.program(rules, old), self.constraints.prior
+        block = replace(program.blocks[0], prior=tuple(prior.tolist()) if prior.any() else ())
         return replace(program, result=block)
 
 
@@ -308,11 +275,9 @@ def _retrained(fit: _Fit, old: OldList) -> tuple[Program, float]:
         if fit.rows is None or factor == math.inf:
             rules = constraints.repaired(old.rules)
         else:
-            penalty = factor * fit.objective.penalty
-            objective = replace(
-                fit.objective, penalty=penalty, change_penalty=_CHANGE_LENGTH * (factor > 1)
-            )
-            found = refine(fit.rows, objective, start, fit.random, reheat=factor == 1)
+            penalty, change = factor * fit.objective.penalty, _CHANGE_LENGTH * (factor > 1)
+            objective = replace(fit.objective, penalty=penalty, change_penalty=change)
+            found = Search(fit.rows, objective).refined(start, fit.random, reheat=factor == 1)
             rules = fit.refined(fit.within_budget(found, objective, old.rules))
         rules = old.labelled(constraints, rules, _LABEL_MARGIN * factor)
         program = old.continued(fit.program(rules, old.rules))
@@ -337,6 +302,31 @@ def _constraints(
     return Constraints(coverage, smoothing, min_rows or max(usual, 1), directions, budget)
 
 
+def _risk_objective(
+    losses: RowLosses, constraints: Constraints, bits: float, penalty: float
+) -> tuple[float, dict[str, float]]:
+    """The price of length at a penalty of 1, and the fields of `Run` for fitting risk."""
+    output, price = constraints.coverage.training.output, _RISK_PRICE * losses.scale / bits**2
+    parameters: dict[str, float] = {"is_risk": True}
+    doubt = _CHANCE_SAVING / (losses.explained + _CHANCE_SAVING)
+    if constraints.is_falling:
+        price = _FALLING_PRICE * losses.scale**_FALLING_EXPONENT * (1 + 1.5 * doubt**2)
+    has_costs = output.n_classes == 2 and output.costs
+    if has_costs and 0 < (risk := break_even(output, constraints.event)) < 1:
+        weight = _COST_WEIGHT / math.sqrt(4 * risk * (1 - risk))
+        parameters |= {"threshold": risk, "cost_weight": weight}
+        price += (_COST_PRICE - 1) * _RISK_PRICE * losses.scale
+    unit = penalty * price
+    if constraints.is_falling:
+        parameters.update(is_falling=True, is_ordered=True, inversion=_FALLING_INVERSION * unit)
+        parameters["label_share"] = losses.label_share
+        parameters["label_weight"] = losses.label_share / losses.counts[:, 0].mean(dtype=float)
+        parameters["pair_cost"] = (1 - doubt) * _PAIR_COST / float(losses.weight.sum())
+    elif output.n_classes == 2 and not constraints.fixed and "threshold" not in parameters:
+        parameters.update(is_ordered=True, inversion=_INVERSION * unit, zigzag=_ZIGZAG * unit)
+    return price, parameters
+
+
 def _budget_threshold(losses: RowLosses, constraints: Constraints) -> tuple[float, float]:
     """The lowest risk, and the number of events, among the riskiest rows that fit the budget."""
     events = losses.loss[1 - constraints.event]
@@ -355,13 +345,9 @@ def _test(feature: Feature, cut: int, mask: int, negated: int) -> Test:
 
 def _with_booleans_ordered(sample: Training) -> Training:
     """A boolean that has a direction is searched as a number."""
-    columns = tuple(
-        as_ordered(column)
-        if not column.is_ordered and column.name in sample.goal.monotone
-        else column
-        for column in sample.table.columns
-    )
-    return replace(sample, table=replace(sample.table, columns=columns))
+    table, names = sample.table, sample.goal.monotone
+    columns = (as_ordered(c) if c.name in names and not c.is_ordered else c for c in table.columns)
+    return replace(sample, table=replace(table, columns=tuple(columns)))
 
 
 def _n_synthetic(sample: Training, is_risk: bool, effort: float) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from rulekit.language.rules import Op, Rule, Test, constants_of
 from rulekit.learners.rules.chain import RISKIER
-from rulekit.learners.rules.finishing import Constraints
+from rulekit.learners.rules.constraints import Constraints
 from rulekit.learners.shared.binning import GAP_BIN, OTHER_BIN, Feature
 from rulekit.runtime.vectorised import holds
 from rulekit.table.training import Training

@@ -10,15 +10,12 @@ import numpy as np
 from rulekit.errors import SettingError
 from rulekit.language.program import Program
 from rulekit.language.rules import Rule, Test
-from rulekit.learners.decisions.cutoff import with_cutoff
-from rulekit.learners.decisions.policy import classes_in, read_as, with_numbers
+from rulekit.learners.decisions.declarations import classes_in, read_as, with_numbers
 from rulekit.learners.rules.chain import LOW, MAX_TESTS
-from rulekit.learners.rules.finishing import Constraints
+from rulekit.learners.rules.constraints import Constraints
 from rulekit.learners.rules.search import BinnedList
 from rulekit.passes.paths import to_paths
-from rulekit.runtime.scoring import Scorer
 from rulekit.table.training import Training
-from rulekit.wording import percent
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,24 +103,6 @@ class OldList:
             footer=old.footer,
             abstentions=old.abstentions,
         )
-
-
-def moved_share(old: Program, new: Program, training: Training) -> float:
-    """The share of the rows whose label changes, once the goal's cut-off is applied."""
-    if training.goal.threshold is not None or training.goal.flag is not None:
-        new = with_cutoff(new, training)
-    classes = np.array([*classes_in(old, training, "old model"), -1])  # -1: no answer
-    before = classes[Scorer(old).score(training.table).predictions]
-    after = Scorer(new).score(training.table).predictions
-    return float(np.average(before != after, weights=training.weights))
-
-
-def too_many_moved(least: float, allowed: float) -> SettingError:
-    return SettingError(
-        f"--max-moved allows {percent(allowed)} of the rows a new label, but the cut-off, the "
-        f"directions, the order of the risks or the caps move {percent(least)} even under the old "
-        "rules; allow that many"
-    )
 
 
 def _with_classes(rule: Rule, classes: Sequence[int], n_classes: int) -> Rule:

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from rulekit.learners.rules.annealing import FEW_TESTS, RULE_LENGTH, SURPLUS_LENGTH, anneal
 from rulekit.learners.rules.chain import (
@@ -91,9 +91,8 @@ class Objective:
 
     def value(self, found: BinnedList) -> float:
         length = self.length(found)
-        return found.loss + self.penalty * (
-            length if self.is_linear else 2 * math.sqrt(length + _FREE_LENGTH)
-        )
+        priced = length if self.is_linear else 2 * math.sqrt(length + _FREE_LENGTH)
+        return found.loss + self.penalty * priced
 
     def price(self, found: BinnedList) -> float:
         """What one more unit of length adds to the value."""
@@ -116,7 +115,7 @@ class FixedTest(NamedTuple):
 def arrange(
     features: Sequence[Feature],
     losses: RowLosses,
-    random: np.random.Generator,
+    random: Generator,
     digit_length: float = 0.0,
     directions: Mapping[str, int] | None = None,
     fixed: Sequence[FixedTest] = (),
@@ -177,116 +176,87 @@ def _feature_records(
     return records
 
 
-def search(
-    rows: RowSets, objective: Objective, random: np.random.Generator, advance: Advance
-) -> BinnedList:
-    """Anneal from an empty list. Report 1 in all to `advance`."""
-    # The label of the `else` shapes the whole list, so the chains start from different ones.
-    fallbacks = np.argsort(rows.loss.sum(axis=1, dtype=np.float64), kind="stable")
-    if "budget" in objective.parameters:
-        fallbacks = np.array([1 - int(objective.parameters["event"])])
-    elif objective.is_falling:
-        fallbacks = np.array([int(objective.parameters["event"])])
-    stages = objective.stages
-    lists = [BinnedList.blank(label) for label in np.resize(fallbacks, stages[0].chains).tolist()]
-    for stage in stages:
-        lists = _run_stage(rows, objective, stage, lists, random, advance)
-    return lists[0]
+@dataclass(frozen=True, eq=False)
+class Search:
+    rows: RowSets
+    objective: Objective
+    advance: Advance = lambda _: None  # gets 1 in all from a search
 
+    def best(self, random: Generator) -> BinnedList:
+        """Anneal from an empty list."""
+        # The label of the `else` shapes the whole list, so the chains start from different ones.
+        fallbacks = np.argsort(self.rows.loss.sum(axis=1, dtype=np.float64), kind="stable")
+        stages, parameters = self.objective.stages, self.objective.parameters
+        if "budget" in parameters:
+            fallbacks = np.array([1 - int(parameters["event"])])
+        elif self.objective.is_falling:
+            fallbacks = np.array([int(parameters["event"])])
+        lists = list(map(BinnedList.blank, np.resize(fallbacks, stages[0].chains).tolist()))
+        for stage in stages:
+            lists = self._run_stage(stage, lists, random)
+        return lists[0]
 
-def refine(
-    rows: RowSets,
-    objective: Objective,
-    start: BinnedList,
-    random: np.random.Generator,
-    reheat: bool = False,
-) -> BinnedList:
-    """Improve a given list greedily or, with `reheat`, by annealing it again."""
-    starts = [replace(start, loss=np.inf)] * _GREEDY.chains
-    stage = objective.stages[-1] if reheat else _GREEDY
-    return _run_stage(rows, objective, stage, starts, random, lambda _: None)[0]
+    def refined(self, start: BinnedList, random: Generator, reheat: bool) -> BinnedList:
+        """Improve a given list greedily or, with `reheat`, by annealing it again."""
+        stage = self.objective.stages[-1] if reheat else _GREEDY
+        return self._run_stage(stage, [replace(start, loss=np.inf)] * stage.chains, random)[0]
 
+    def _run_stage(
+        self, stage: _Stage, lists: list[BinnedList], random: Generator
+    ) -> list[BinnedList]:
+        jobs = zip(lists, random.spawn(stage.chains))
+        cooled = in_parallel(lambda job: self._cooled(stage, *job), jobs)
+        return sorted(cooled, key=self.objective.value)
 
-def _run_stage(
-    rows: RowSets,
-    objective: Objective,
-    stage: _Stage,
-    lists: Sequence[BinnedList],
-    random: np.random.Generator,
-    advance: Advance,
-) -> list[BinnedList]:
-    cool = partial(_cool, rows, objective, stage, advance)
-    return sorted(in_parallel(cool, zip(lists, random.spawn(stage.chains))), key=objective.value)
-
-
-def _cool(
-    rows: RowSets,
-    objective: Objective,
-    stage: _Stage,
-    advance: Advance,
-    job: tuple[BinnedList, np.random.Generator],
-) -> BinnedList:
-    found, random = job
-    best, factor, growth = found, 1.0, 1.3 if objective.is_linear else 2.2
-    share = stage.share / stage.chains / stage.rounds
-    temperatures = [*np.geomspace(stage.hottest, stage.coolest, stage.rounds - 1).tolist(), _FROZEN]
-    for k, temperature in enumerate(temperatures):
-        # A list at its cap is stuck until a higher price makes its weakest parts give way.
-        factor = factor * growth if objective.is_full(found) else max(1.0, factor / 1.3)
-        is_late = k >= stage.rounds - 2 or stage is _GREEDY
-        price = objective.price(found) * (1.0 if is_late else factor)
-        parameters = {
-            "price": price,
-            "temperature": temperature * price,
-            "change_penalty": objective.change_penalty * price,
-            "sweeps": objective.effort * stage.sweeps / stage.rounds,
-            "work": math.ceil(objective.effort * share * objective.work),
-            "overrun_cost": FORBIDDEN / 1e4,
-        }
-        if "budget" in objective.parameters and not is_late:
-            # Alerts cost more at first, or the first broad rule would use the budget up. Early
-            # rounds may overrun the budget on the way to a better list.
-            threshold, least = objective.parameters["threshold"], objective.parameters["alert_cost"]
-            markup = 0.8 * (1 - k / (stage.rounds - 2))
-            parameters |= {
-                "alert_cost": least + markup * (threshold - least),
-                "overrun_cost": threshold,
+    def _cooled(self, stage: _Stage, found: BinnedList, random: Generator) -> BinnedList:
+        objective, share = self.objective, stage.share / stage.chains / stage.rounds
+        best, factor, growth = found, 1.0, 1.3 if objective.is_linear else 2.2
+        temperatures = np.geomspace(stage.hottest, stage.coolest, stage.rounds - 1).tolist()
+        for k, temperature in enumerate([*temperatures, _FROZEN]):
+            # A list at its cap is stuck until a higher price makes its weakest parts give way.
+            factor = factor * growth if objective.is_full(found) else max(1.0, factor / 1.3)
+            is_late = k >= stage.rounds - 2 or stage is _GREEDY
+            price = objective.price(found) * (1.0 if is_late else factor)
+            parameters = {
+                "price": price,
+                "temperature": temperature * price,
+                "change_penalty": objective.change_penalty * price,
+                "sweeps": objective.effort * stage.sweeps / stage.rounds,
+                "work": math.ceil(objective.effort * share * objective.work),
+                "overrun_cost": FORBIDDEN / 1e4,
             }
-        found = improve(rows, objective, found, parameters, random)
-        best = min(found, best, key=objective.value)
-        advance(share)
-    return best
+            if "budget" in objective.parameters and not is_late:
+                # Alerts cost more at first, or the first broad rule would use the budget up. Early
+                # rounds may overrun the budget on the way to a better list.
+                most, least = objective.parameters["threshold"], objective.parameters["alert_cost"]
+                markup = 0.8 * (1 - k / (stage.rounds - 2))
+                parameters |= {"alert_cost": least + markup * (most - least), "overrun_cost": most}
+            found = self.improved(found, parameters, random)
+            best = min(found, best, key=objective.value)
+            self.advance(share)
+        return best
 
-
-def improve(
-    rows: RowSets,
-    objective: Objective,
-    start: BinnedList,
-    parameters: Mapping[str, float],
-    random: np.random.Generator,
-) -> BinnedList:
-    """Run the kernel once, at one temperature. `parameters` are fields of Run."""
-    # The slots hold the `else`, the rules with room to grow in one round, and the draft.
-    max_rules = min(objective.max_rules, 4 * len(start.rules) + 100)
-    runs = seeded(Run, random)
-    caps = {"max_rules": max_rules, "max_conditions": objective.max_conditions, "budget": np.inf}
-    for name, value in {**caps, **objective.parameters, **parameters}.items():
-        runs[name] = value
-    chain = _chain(rows, start, max_rules + 2, runs["min_rows"][0])
-    anneal(rows, chain, _scratch(rows, len(chain.rules)), runs, len(start.rules))
-    run = runs[0]
-    slots = chain.order[: run.n_rules + 1]
-    alerts = chain.rules[slots][chain.rules["label"][slots] == run.event]
-    loss = run.cost if run.keeps_sums else chain.current.sum(dtype=np.float64)
-    loss -= (run.alert_cost - objective.parameters.get("alert_cost", 0)) * alerts["weight"].sum()
-    # A rule that has lost all its tests is the new `else`.
-    end = int(np.argmin(chain.rules["n_tests"][slots]))
-    return BinnedList(
-        chain.rules[slots[:end]],
-        chain.tests[slots[:end]],
-        int(chain.rules["label"][slots[end]]),
-        float(loss + FORBIDDEN * (alerts["n_rows"].sum() > run.budget)),
-    )
+    def improved(
+        self, start: BinnedList, parameters: Mapping[str, float], random: Generator
+    ) -> BinnedList:
+        """Run the kernel once, at one temperature. `parameters` are fields of Run."""
+        rows, objective, runs = self.rows, self.objective, seeded(Run, random)
+        # The slots hold the `else`, the rules with room to grow in one round, and the draft.
+        max_rules = min(objective.max_rules, 4 * len(start.rules) + 100)
+        runs["max_rules"], runs["max_conditions"] = max_rules, objective.max_conditions
+        for name, value in {"budget": np.inf, **objective.parameters, **parameters}.items():
+            runs[name] = value
+        chain, run = _chain(rows, start, max_rules + 2, runs["min_rows"][0]), runs[0]
+        anneal(rows, chain, _scratch(rows, len(chain.rules)), runs, len(start.rules))
+        slots = chain.order[: run.n_rules + 1]
+        rules, tests = chain.rules[slots], chain.tests[slots]
+        alerts = rules[rules["label"] == run.event]
+        loss = run.cost if run.keeps_sums else chain.current.sum(dtype=np.float64)
+        markup = run.alert_cost - objective.parameters.get("alert_cost", 0)
+        loss -= markup * alerts["weight"].sum()
+        loss += FORBIDDEN * (alerts["n_rows"].sum() > run.budget)
+        end = int(np.argmin(rules["n_tests"]))  # a rule that has lost all its tests is the `else`
+        return BinnedList(rules[:end], tests[:end], int(rules["label"][end]), float(loss))
 
 
 def _chain(rows: RowSets, start: BinnedList, n_slots: int, min_rows: float) -> AnnealingChain:
@@ -300,9 +270,8 @@ def _chain(rows: RowSets, start: BinnedList, n_slots: int, min_rows: float) -> A
     last.weight, last.loss, last.n_rows, last.events = sums
     covers = np.zeros((len(rows.everyone), n_slots), np.int64)
     covers[:, 0] = rows.everyone
-    return AnnealingChain(
-        rules, tests, np.arange(n_slots), covers, np.zeros(len(current), np.uint16), current
-    )
+    owner = np.zeros(len(current), np.uint16)
+    return AnnealingChain(rules, tests, np.arange(n_slots), covers, owner, current)
 
 
 def _scratch(rows: RowSets, n_slots: int) -> Scratch:

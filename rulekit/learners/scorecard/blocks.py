@@ -116,9 +116,8 @@ class BlockConverter:
                 f = self.numbers[block.subjects[0]]
                 return steps(self.rows, f, self._points_by_bin(block))
             if len(rules) == 2:
-                term = tuple(
-                    sorted(self._condition(name, rules[0].tests) for name in block.subjects)
-                )
+                sides = (self._condition(name, rules[0].tests) for name in block.subjects)
+                term = tuple(sorted(sides))
                 return {(): rules[1].outcome, term: rules[0].outcome - rules[1].outcome}
         raise SettingError(
             f"the old card's block {name_text(str(block.name))} is neither the bands of one input "
@@ -152,11 +151,8 @@ class BlockConverter:
                 effects[f] = self._in_same_bands(block, f, effects.get(f))
         for f in effects.keys() - old.keys():
             # Gaps, a code or new categories that no row has get the points nearest the average.
-            effect, feature, sizes = (
-                effects[f],
-                self.rows.features[f],
-                self.shapes.tally(f)[:, WEIGHT],
-            )
+            effect, feature = effects[f], self.rows.features[f]
+            sizes = self.shapes.tally(f)[:, WEIGHT]
             if len(real := effect[real_bins(feature) & (sizes > 0)]):
                 is_spare = np.arange(len(effect)) < feature.first_real + feature.nominal
                 typical = real[abs(real - sizes @ effect / sizes.sum()).argmin()]

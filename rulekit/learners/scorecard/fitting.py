@@ -13,7 +13,7 @@ interaction.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -30,16 +30,9 @@ from rulekit.learners.scorecard.card import ScorecardSettings
 from rulekit.learners.scorecard.scaling import with_scale
 from rulekit.learners.scorecard.search import Penalty, search
 from rulekit.learners.scorecard.shapes import FEWEST_ROWS, Outcomes, Shapes
-from rulekit.learners.scorecard.terms import (
-    Design,
-    Term,
-    Weights,
-    gram,
-    ridges,
-    rounded_together,
-)
+from rulekit.learners.scorecard.terms import Design, Term, Weights
 from rulekit.learners.shared.binning import BinnedRows, Feature, as_ordered, binned
-from rulekit.learners.shared.sampling import search_sample, weights_and_copies
+from rulekit.learners.shared.sampling import search_sample
 from rulekit.learners.teaching.additive import fit_additive
 from rulekit.learners.teaching.boosting import boost
 from rulekit.learners.teaching.teacher import Source, label_share
@@ -71,8 +64,12 @@ def fit_card(
                 f"the table has too few rows for two bands of {FEWEST_ROWS}; "
                 "--set min_band=0 allows smaller ones"
             )
-        program = with_points(_blank(training, settings), base, blocks)
-        return recount(labelled(program), training)
+        combiner = Combiner(training.inputs, training.output)
+        total = combiner.let("points", Number(0.0))
+        line = Scorecard(total.name, baseline=Baseline.AVERAGE)
+        blank = replace(combiner.program(Predict(total, None, 0.0)), scorecard=line)
+        blank = with_scale(blank, settings.scale, training.output, training.event or 0)
+        return recount(labelled(with_points(blank, base, blocks)), training)
 
 
 def checked(training: Training) -> Training:
@@ -107,12 +104,11 @@ class Fit:
         unfilled.update(item.name for item in training.inputs if item.default is None)
         bare = tuple(replace(i, default=None) if i.name in unfilled else i for i in training.inputs)
         sample = search_sample(replace(training, declared=bare), random)
-        assert sample.weights is not None
         table, features = card_features(sample.table, old)
         n_cuts = 2 + sum(len(feature.marks) for feature in features) / _ALIKE_CUTS
         bins = binned(features, table)
         targets = _risks(sample, source)
-        outcomes = Outcomes.of(targets, sample.weights, np.ones(table.n_rows))
+        outcomes = Outcomes.of(targets, sample.row_weights, np.ones(table.n_rows))
         weights = outcomes.weights
         if source is None or len(features) > _MOST_FEATURES:
             model = fit_additive(BinnedRows(features, bins, targets, weights))
@@ -137,7 +133,7 @@ class Fit:
         # The search goes by the sample. The card's shapes must hold on all the rows that it counts.
         self._sampled = self.shapes = Shapes(features, bins.__getitem__, outcomes, settings)
         whole = replace(training.goal.whole or training, output=training.output)
-        if training.goal.whole or weights_and_copies(whole)[1].sum() != table.n_rows:
+        if training.goal.whole or whole.row_counts.sum() != table.n_rows:
             self.shapes = _shapes_on(replace(whole, declared=bare), features, settings, source)
         self.converter = BlockConverter(self.rows, self.shapes, training.inputs, unfilled)
         noise = math.sqrt(max(explained, 0) + min(len(targets), 100))
@@ -183,10 +179,15 @@ class Fit:
         signs: dict[Term, int] = {}
         settled: set[int] = set()  # blocks with a named band keep their bands, so are mended once
         while True:
-            points = self._rounded(weights, held, scale, signs)
-            mended = {f: ranks for f, ranks in self._mended(points, old) if f not in settled}
+            points = self.rows.whole_points(weights, held, scale, signs)
+            mended = {}
+            for f, effect in self.converter.effects(points, old).items():
+                apart = self.converter.has_gaps_apart(f)
+                if f not in settled and not self.shapes.is_plain(f, effect, apart):
+                    mended[f] = self.shapes.ranks(f, effect, apart, self.rows.directions[f])
             settled.update(f for f in mended if f in old and old[f].rule_names)
-            dropped = set(self._broken_interactions(points))
+            joint = (term for term in points if len(term) > 1 and points[term])
+            dropped = {term for term in joint if not self.shapes.sign(term) * points[term] <= 0}
             dropped.update(t for t in points if len(t) == 1 and t[0].feature in mended)
             if not dropped:
                 return points
@@ -200,31 +201,6 @@ class Fit:
             weights = {term: weight for term, weight in weights.items() if term not in dropped}
             fixed = {term: scale.unit * p for term, p in held.items()}
             weights = self.rows.fitted(weights | dict.fromkeys(steps, 0.0), fixed, signs)
-
-    def _broken_interactions(self, points: Weights) -> list[Term]:
-        joint = ((term, p) for term, p in points.items() if len(term) > 1 and p)
-        return [term for term, p in joint if not self.shapes.sign(term) * p <= 0]
-
-    def _mended(
-        self, points: Weights, old: Mapping[Term | int, Block]
-    ) -> Iterator[tuple[int, np.ndarray]]:
-        """Each feature that breaks a rule, with the ranks of its bins."""
-        for f, effect in self.converter.effects(points, old).items():
-            apart = self.converter.has_gaps_apart(f)
-            if not self.shapes.is_plain(f, effect, apart):
-                yield f, self.shapes.ranks(f, effect, apart, self.rows.directions[f])
-
-    def _rounded(
-        self, weights: Weights, held: Weights, scale: Scale, signs: Mapping[Term, int]
-    ) -> Weights:
-        """Whole points for the fitted terms, beside the held ones, whose weights are in points."""
-        terms, rows = list(weights), self.rows
-        _, by_row = rows.derivatives(weights | {term: scale.unit * p for term, p in held.items()})
-        curvature = gram(rows.sets(terms), by_row) + np.diag(ridges(terms))
-        exact = np.array([*weights.values()]) / scale.unit
-        exact[0] += scale.offset
-        points = rounded_together(exact, curvature, -rows.sign_of(terms, signs))
-        return dict(zip(terms, points.tolist())) | held
 
 
 def _risks(training: Training, source: Source | None) -> np.ndarray:
@@ -245,7 +221,7 @@ def _shapes_on(
         column = as_ordered(column) if column.kind is Kind.BOOLEAN else column
         return features[f].bins(column.values).astype(np.uint8)
 
-    outcomes = Outcomes.of(_risks(whole, source), *weights_and_copies(whole))
+    outcomes = Outcomes.of(_risks(whole, source), whole.row_weights, whole.row_counts)
     return Shapes(features, bins, outcomes, settings)
 
 
@@ -253,15 +229,6 @@ def _entropy(risks: np.ndarray, weights: np.ndarray) -> float:
     """The log loss that is left when these are the true risks."""
     shares = np.stack([risks, 1 - risks])
     return -float(np.sum(weights * shares * np.log(shares.clip(1e-12))))
-
-
-def _blank(training: Training, settings: ScorecardSettings) -> Program:
-    """A card with no blocks yet."""
-    combiner = Combiner(training.inputs, training.output)
-    points = combiner.let("points", Number(0.0))
-    card = Scorecard(points.name, baseline=Baseline.AVERAGE)
-    bare = replace(combiner.program(Predict(points, None, 0.0)), scorecard=card)
-    return with_scale(bare, settings.scale, training.output, training.event or 0)
 
 
 def labelled(program: Program) -> Program:

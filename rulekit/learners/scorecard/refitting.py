@@ -2,7 +2,6 @@
 
 import logging
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby, pairwise, product
 
@@ -21,7 +20,6 @@ from rulekit.learners.scorecard.shapes import FEWEST_ROWS, Bands, Fault, Outcome
 from rulekit.learners.scorecard.terms import Logistic, totals
 from rulekit.learners.settings import resolve
 from rulekit.learners.shared.bitsets import packed, sets_by_code
-from rulekit.learners.shared.sampling import weights_and_copies
 from rulekit.passes.probe_values import beside, unseen
 from rulekit.progress import log
 from rulekit.runtime.recount import fired
@@ -83,9 +81,8 @@ def with_new_points(program: Program, training: Training) -> Program:
         errors -= np.average(errors, axis=1, weights=size)[:, None]
         points = ways[(errors**2 @ size).argmin()]
         # The worst band keeps its points or, in an interaction, the `else` does.
-        points += round(
-            was.min() - points.min() if len(block.subjects) == 1 else was[-1] - points[-1]
-        )
+        shift = was.min() - points.min() if len(block.subjects) == 1 else was[-1] - points[-1]
+        points += round(shift)
         base += np.average(exact - points, weights=size)
         new.append(replace(block, values=points[:, None] + 0.0))
         for order in orders[orders[:, start:stop].any(axis=1) & (orders @ log_odds < _LEVEL)]:
@@ -168,7 +165,8 @@ def _settings_of(program: Program) -> ScorecardSettings:
 
 
 def _outcomes(program: Program, training: Training) -> Outcomes:
-    return Outcomes.of((training.target == program.event) * 1.0, *weights_and_copies(training))
+    events = (training.target == program.event) * 1.0
+    return Outcomes.of(events, training.row_weights, training.row_counts)
 
 
 def _bands(program: Program, block: Block, reached: np.ndarray, outcomes: Outcomes) -> Bands:
@@ -207,21 +205,20 @@ def _directed_pairs(program: Program, block: Block) -> list[tuple[int, int]]:
             f"the block {name_text(str(block.name))} is too intricate for its points to be held "
             "to a direction; split it into flat blocks, or take the claim out of the file"
         )
+
+    def all_values(name: str) -> list[Value | None]:
+        item = program.subject(name)
+        values = [*item.codes, *probes[name]]
+        return [None, *values, unseen(item.kind, values)] if item.order else [None, *values]
+
     pairs: set[tuple[int, int]] = set()
     for claim in claims:
         others = [name for name in probes if name != claim.subject]
         ladder = probes[claim.subject][:: 1 if claim.rising else -1]
-        for values in product(*(_all_values(program, block, name) for name in others)):
+        for values in product(*(all_values(name) for name in others)):
             rows = (dict(zip(others, values)) | {claim.subject: value} for value in ladder)
             pairs.update(pairwise(outcome_of(program, block, row) for row in rows))
     return sorted((safer, riskier) for safer, riskier in pairs if safer != riskier)
-
-
-def _all_values(program: Program, block: Block, name: str) -> Iterator[Value | None]:
-    item, real = program.subject(name), _real_values(program, block, name)
-    yield from (None, *item.codes, *real)
-    if item.order:
-        yield unseen(item.kind, [*item.codes, *real])
 
 
 def _real_values(program: Program, block: Block, name: str) -> list[Value]:

@@ -39,7 +39,7 @@ def with_scale(program: Program, scale: Scale, output: Output, event: int) -> Pr
     )
 
 
-def scaled(program: Program, scale: Scale, output: Output) -> Program:
+def _scaled(program: Program, scale: Scale, output: Output) -> Program:
     """A file that gives only a card's points, as one that flags a risk of one half."""
     return by_threshold(with_scale(program, scale, output, output.event or 0), 0.5)
 
@@ -65,20 +65,15 @@ def stated_card(
         raise SettingError("a scorecard has two classes, as in --class good --class bad")
     output = Output(target, tuple(classes))
     event = output.usual_event if positive is None else class_named(positive, classes)
-    return scaled(program, Scale(*scale), replace(output, event=1 if event is None else event))
+    return _scaled(program, Scale(*scale), replace(output, event=1 if event is None else event))
 
 
 def fitted_card(program: Program, training: Training) -> Program:
-    if training.output.n_classes != 2:
-        raise DataError(f"a scorecard needs two classes in {quoted(training.output.name)}")
-    output = replace(training.output, event=training.event)
-    return scaled(program, _fitted_scale(program, training), output)
-
-
-def _fitted_scale(program: Program, training: Training) -> Scale:
-    """The scale on which the program's points best predict the event, stated at their mean."""
+    """With the scale on which the points best predict the event, stated at their mean."""
     from sklearn.linear_model import LogisticRegression
 
+    if training.output.n_classes != 2:
+        raise DataError(f"a scorecard needs two classes in {quoted(training.output.name)}")
     points = Scorer(program).score(training.table).predictions
     kept = ~np.isnan(points)
     points, events = points[kept], training.target[kept] == training.event
@@ -95,4 +90,5 @@ def _fitted_scale(program: Program, training: Training) -> Scale:
             "name the other class with --positive, or change the signs of the points"
         )
     odds, pdo = math.exp(-line.intercept_[0]), -math.log(2) / slope
-    return Scale(centre, float(f"{odds:.4g}"), float(f"{pdo:.4g}"))
+    scale = Scale(centre, float(f"{odds:.4g}"), float(f"{pdo:.4g}"))
+    return _scaled(program, scale, replace(training.output, event=training.event))

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rulekit.kernels import kernel
+from rulekit.kernels import helper, kernel
+from rulekit.language.claims import Scale
 from rulekit.learners.shared.binning import BinnedRows
 from rulekit.learners.shared.bitsets import lowest_bit, packed
 from rulekit.learners.shared.logistic import derivatives, log_loss
@@ -104,6 +105,9 @@ class Design:
         """Each row's residual and curvature under a card."""
         return derivatives(self.scores(weights), self.targets, self.weights)
 
+    def hessian(self, terms: Sequence[Term], curvature: np.ndarray) -> np.ndarray:
+        return gram(self.sets(terms), curvature) + np.diag(ridges(terms))
+
     def loss(self, weights: Weights) -> float:
         penalty = RIDGE / 2 * sum(weight**2 for term, weight in weights.items() if term)
         return log_loss(self.scores(weights), self.targets, self.weights) + penalty
@@ -125,6 +129,17 @@ class Design:
                 return dict(zip(terms, weights.tolist()))
             del terms[agreement.argmin()]
             weights = np.delete(weights, agreement.argmin())
+
+    def whole_points(
+        self, weights: Weights, held: Weights, scale: Scale, signs: Mapping[Term, int]
+    ) -> Weights:
+        """Whole points for the fitted terms, beside the held ones, whose weights are in points."""
+        terms = list(weights)
+        _, by_row = self.derivatives(weights | {term: scale.unit * p for term, p in held.items()})
+        exact = np.array([*weights.values()]) / scale.unit
+        exact[0] += scale.offset
+        points = rounded_together(exact, self.hessian(terms, by_row), -self.sign_of(terms, signs))
+        return dict(zip(terms, points.tolist())) | held
 
 
 class Logistic(NamedTuple):
@@ -215,35 +230,31 @@ def ridges(terms: Sequence[Term]) -> np.ndarray:
     return np.array([RIDGE if term else 1e-6 for term in terms])
 
 
+@helper
+def _shared_total(one: np.ndarray, other: np.ndarray, values: np.ndarray) -> float:
+    total = 0.0
+    for w in range(len(one)):
+        word = one[w] & other[w]
+        while word:
+            total += values[np.uint64(64 * w + lowest_bit(word))]
+            word &= word - 1
+    return total
+
+
 @kernel
 def gram(sets: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The sum of the values over the rows that each pair of sets shares."""
     sums = np.empty((len(sets), len(sets)))
     for a in range(len(sets)):
         for b in range(a + 1):
-            total = 0.0
-            for w in range(sets.shape[1]):
-                word = sets[a, w] & sets[b, w]
-                while word:
-                    total += values[np.uint64(64 * w + lowest_bit(word))]
-                    word &= word - 1
-            sums[a, b] = sums[b, a] = total
+            sums[a, b] = sums[b, a] = _shared_total(sets[a], sets[b], values)
     return sums
 
 
 @kernel
 def totals(sets: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The sum of the values over each set's rows."""
-    sums = np.empty(len(sets))
-    for k in range(len(sets)):
-        total = 0.0
-        for w in range(sets.shape[1]):
-            word = sets[k, w]
-            while word:
-                total += values[np.uint64(64 * w + lowest_bit(word))]
-                word &= word - 1
-        sums[k] = total
-    return sums
+    return np.array([_shared_total(rows, rows, values) for rows in sets])
 
 
 @kernel

@@ -8,8 +8,8 @@ from rulekit.language.block import Block
 from rulekit.language.program import Program
 from rulekit.language.rules import Rule
 from rulekit.language.spelling import name_text
-from rulekit.learners.decisions.policy import classes_in, read_as, with_numbers
-from rulekit.learners.rules.retraining import moved_share, too_many_moved
+from rulekit.learners.decisions.declarations import classes_in, read_as, with_numbers
+from rulekit.learners.decisions.retraining import moved_share, too_many_moved
 from rulekit.learners.scorecard.card import Card, ScorecardSettings
 from rulekit.learners.scorecard.fitting import Fit, checked, labelled, with_points
 from rulekit.learners.scorecard.refitting import warn_of_shapes
@@ -40,13 +40,16 @@ def retrained(old: Program, training: Training, settings: ScorecardSettings, see
     frame = replace(old, inputs=training.inputs, output=output, claims=(), reasons=())
     frame = replace(frame.without_about(), cutoff=None)
     allowed = training.goal.max_moved
-    for base, revised in _candidates(rows, settings, seed, card, blocks):
-        program = with_points(frame, base, revised, blocks)
-        program = labelled(program) if output.costs != old.output.costs else program
-        if allowed is None or (moved := moved_share(old, program, training)) <= allowed:
-            _check_named_bands(old, program)
-            warn_of_shapes(program, whole or training, settings)  # of blocks that were kept
-            return recount(program, training)
+    # If every plain card moves too many rows, the old card stays in its own shapes.
+    free = replace(settings, shape="free", min_band=0.0)
+    for own, factors in (settings, _CHANGE_PENALTIES), (free, _CHANGE_PENALTIES[-1:]):
+        for base, revised in _revisions(Fit(rows, own, seed, old=blocks), card, blocks, factors):
+            program = with_points(frame, base, revised, blocks)
+            program = labelled(program) if output.costs != old.output.costs else program
+            if allowed is None or (moved := moved_share(old, program, training)) <= allowed:
+                _check_named_bands(old, program)
+                warn_of_shapes(program, whole or training, settings)  # of blocks that were kept
+                return recount(program, training)
     raise too_many_moved(moved, allowed or 0.0)
 
 
@@ -79,15 +82,6 @@ def _old_card(old: Program, training: Training, settings: ScorecardSettings) -> 
     return card
 
 
-def _candidates(
-    rows: Training, settings: ScorecardSettings, seed: int, card: Card, old: Sequence[Block]
-) -> Iterator[tuple[float, list[Block]]]:
-    """Plain cards and, if they all move too many rows, the old card in its own shapes."""
-    yield from _revisions(Fit(rows, settings, seed, old=old), card, old, _CHANGE_PENALTIES)
-    free = replace(settings, shape="free", min_band=0.0)
-    yield from _revisions(Fit(rows, free, seed, old=old), card, old, _CHANGE_PENALTIES[-1:])
-
-
 def _revisions(
     fit: Fit, card: Card, old: Sequence[Block], factors: Sequence[float]
 ) -> Iterator[tuple[float, list[Block]]]:
@@ -107,9 +101,8 @@ def _revisions(
     start = {term: scale.unit * points for term, points in was.items()}
     residual, curvature = rows.derivatives(start | {(): (base - scale.offset) * scale.unit})
     for factor in factors:
-        penalty = replace(
-            fit.penalty, old=frozenset(start), change_penalty=factor * fit.penalty.price
-        )
+        change_penalty = factor * fit.penalty.price
+        penalty = replace(fit.penalty, old=frozenset(start), change_penalty=change_penalty)
         points, constant, blocks = fit.card(penalty, scale, was, by_key)
         is_unchanged = points == was | {(): points[()]}
         if is_unchanged and residual.sum() ** 2 / curvature.sum() / 2 <= penalty.change_penalty:

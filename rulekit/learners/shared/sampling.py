@@ -14,11 +14,6 @@ _FEWEST_ROWS = 1000  # however wide the table is
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio
 
 
-def weights_and_copies(training: Training) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's weight, and how many rows it stands for."""
-    return training.row_weights, training.row_counts
-
-
 def affordable_rows(training: Training) -> int:
     width = len(training.table.columns) + 2 * training.output.n_classes
     return max(_FEWEST_ROWS, min(_SEARCHED_ROWS, _CELLS // width))
@@ -29,7 +24,7 @@ def search_sample(training: Training, random: np.random.Generator) -> Training:
 
     The sample's weights add up to the number of rows in the whole table.
     """
-    weights, copies = weights_and_copies(training)
+    weights, copies = training.row_weights, training.row_counts
     rows, n_rows, size = np.flatnonzero(weights), copies.sum(), affordable_rows(training)
     copies, weights = copies[rows], weights[rows]
     expected = whole = copies

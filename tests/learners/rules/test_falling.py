@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 import rulekit
 from rulekit.errors import SettingError
 from rulekit.language.rules import Op
-from rulekit.learners.rules.finishing import with_order_kept
+from rulekit.learners.rules.constraints import with_order_kept
 from rulekit.learners.shared import sampling
 from rulekit.runtime.recount import fired
 from rulekit.runtime.scoring import Scorer

@@ -13,7 +13,7 @@ import rulekit
 from rulekit.audit.claims import prove
 from rulekit.errors import SettingError
 from rulekit.language.claims import Monotone
-from rulekit.learners.rules.finishing import with_order_kept
+from rulekit.learners.rules.constraints import with_order_kept
 from rulekit.learners.shared import sampling
 from rulekit.statistics import auc
 from tests.support.rule_lists import body

@@ -12,7 +12,7 @@ from rulekit.learners.rules import fitting
 from rulekit.learners.rules.annealing import VALUE_LENGTH, best_cut, best_set, or_gaps_alone
 from rulekit.learners.rules.chain import FEATURE, TEST
 from rulekit.learners.rules.losses import RowLosses
-from rulekit.learners.rules.search import BinnedList, Objective, arrange, improve
+from rulekit.learners.rules.search import BinnedList, Objective, Search, arrange
 from rulekit.learners.shared.binning import binned, features_of
 from rulekit.learners.teaching.forest import Forest
 from tests.support.trees import mixed_table, rows_of
@@ -69,7 +69,8 @@ def test_the_loss_kept_through_every_move_is_that_of_the_written_list(seed, is_r
     parameters = {"is_risk": is_risk, "keeps_sums": is_risk, "min_rows": 5 * is_risk}
     for _ in range(3):
         cooling = {"price": 1, "temperature": 1, "sweeps": 40, "work": 10**9}
-        found = improve(rows, Objective(1, 12, 30, parameters=parameters), found, cooling, random)
+        search = Search(rows, Objective(1, 12, 30, parameters=parameters))
+        found = search.improved(found, cooling, random)
         assert 0 < len(found.rules) <= 12
         assert found.n_conditions <= 30
         conditions = [
