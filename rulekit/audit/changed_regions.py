@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice, product
 
-from rulekit.audit.messages import OUT_OF_STEPS, TOO_LONG
+from rulekit.audit.messages import CUT_SHORT, OUT_OF_STEPS, TOO_LONG
 from rulekit.language.block import Block
 from rulekit.passes.regions.bits import sets_by_key
 from rulekit.passes.regions.partition import Overlay
@@ -60,7 +60,7 @@ def changed_regions(
                         found.relabels |= by_label
                         room -= 1
                     if next(boxes, None) is not None:
-                        found.limit = found.limit or "the list is cut short"
+                        found.limit = found.limit or CUT_SHORT
                         if not room:
                             return found
             except OutOfBudget:

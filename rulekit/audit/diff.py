@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 from rulekit.audit.changed_regions import SHARES, Answers, ChangedRegions, changed_regions
 from rulekit.audit.difference import Change, Difference, StepChange, ValueChange
-from rulekit.audit.messages import OUT_OF_STEPS, Prediction, answer_of, natural_row
+from rulekit.audit.messages import CUT_SHORT, OUT_OF_STEPS, Prediction, answer_of, natural_row
 from rulekit.audit.movement import ScoredTable
 from rulekit.audit.prover import NeverFires, RequirementProver, Verdict, asking, is_searchable
 from rulekit.audit.subjects import SharedSubjects
@@ -41,6 +41,8 @@ BUDGET = 2_000_000  # the steps of search for a pair of files
 _PLAINER_STEPS = 50_000  # a budget of its own, for giving examples ordinary values
 # Where arithmetic differs: how many rows are tried at random, and how many examples are kept.
 _TRIALS, _EXAMPLES = 2_000, 5
+# A region of a sum needs a search for its row. Past so many, each pair of rules gets only one.
+_MOST_SEARCHED = 25
 _FEW_REGIONS = 2  # a pair of rules with more is outlined as one
 # Changes to named blocks are listed where there are at most this many, as in an edited scorecard.
 _FEW_STEP_CHANGES = 200
@@ -118,9 +120,13 @@ class _Differ:
         changes: list[Change] = []
         outline: list[Change] = []
         for pair, boxes in found.boxes.items():
-            own = [
-                c for b in found.conditions(pair) if (c := self._change_in(found.space, b, pair))
-            ]
+            own: list[Change] = []
+            for box in found.conditions(pair):
+                is_searched = not box.keys() <= self.common.inputs.keys()
+                if is_searched and own and len(changes) + len(own) >= _MOST_SEARCHED:
+                    self.limit = self.limit or CUT_SHORT
+                elif change := self._change_in(found.space, box, pair):
+                    own.append(change)
             changes += own
             if len(own) > _FEW_REGIONS:
                 around = self._condition(found.space, found.space.hull(boxes))

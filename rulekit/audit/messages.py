@@ -14,6 +14,7 @@ from rulekit.wording import Printed
 
 # How many items of one kind a report prints. Its JSON has them all.
 SHOWN = 20
+CUT_SHORT = "the list is cut short"
 OUT_OF_STEPS = "the search ran out of steps; a larger --budget gives it more"
 TOO_LONG = f"a block of over {MAX_RULES:,} rules is too long to search"
 

@@ -278,3 +278,14 @@ def test_an_example_that_a_search_found_has_plausible_values(examples):
         numbers = [value for value in change.example.values() if isinstance(value, int | float)]
         assert all(-1 <= x < 20_000 and x == round(x) for x in numbers), change.example
         assert card.predict_one(change.example) == change.new
+
+
+def test_a_list_against_a_card_shows_each_pair_of_rules_and_not_every_region(examples):
+    old, new = (
+        rulekit.learn(examples / "loans.csv", "Status", learner=name)
+        for name in ("rules", "scorecard")
+    )
+    found = old.diff(new)
+    pairs = {(change.old_rule, change.new_rule) for change in found.changes}
+    assert {rule for rule, _ in pairs} == set(old.explain(examples / "loans.csv"))
+    assert len(found.changes) <= 25 + len(pairs) and "There may be more" in str(found)
