@@ -1,6 +1,7 @@
 """From a recipe and its rows to a program that is fit to keep."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from rulekit.errors import ClaimError
@@ -11,9 +12,12 @@ from rulekit.learners.records.profile import with_profile
 from rulekit.learners.records.provenance import with_held_out, with_provenance
 from rulekit.table.privacy import without_rare_values
 from rulekit.table.training import Training
+from rulekit.threads import in_parallel
 
 if TYPE_CHECKING:
     from rulekit.evaluation.summary import Summary
+
+_THREADED_ROWS = 30_000
 
 
 def fitted(recipe: Recipe, training: Training) -> Program:
@@ -33,7 +37,11 @@ def fitted(recipe: Recipe, training: Training) -> Program:
     program = recipe.strategy.added_to(program)
     if program.claims:
         _prove_claims(program)
-    return with_profile(with_provenance(program, training, recipe.provenance), training)
+    # The digest reads every cell in one kernel, and meanwhile the profile has the interpreter.
+    jobs = partial(with_provenance, made=recipe.provenance), with_profile
+    run = in_parallel if training.table.n_rows > _THREADED_ROWS else map
+    stamped, profiled = run(lambda record: record(program, training), jobs)
+    return replace(stamped, profile=profiled.profile)
 
 
 def summarised(

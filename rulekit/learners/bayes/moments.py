@@ -6,10 +6,10 @@ import numpy as np
 
 from rulekit.kernels import inlined, kernel
 from rulekit.language.examples import FARTHEST
-from rulekit.runtime.compiled.pointers import pointer
+from rulekit.learners.shared.in_place import BLOCK, Place, number_at, places_of
 from rulekit.threads import in_slices
 
-_BLOCK, _ROWS_FOR_A_CLASS = 512, 64  # the columns of a matrix are then read from the cache
+_ROWS_FOR_A_CLASS = 64  # in a block
 _THREADED_CELLS = 200_000
 
 
@@ -17,17 +17,13 @@ def moments_by_block(
     columns: Sequence[np.ndarray], target: np.ndarray, weights: np.ndarray | None, n_classes: int
 ) -> np.ndarray:
     """Of columns of float32 or float64, as (3, blocks of rows, columns, classes)."""
-    columns = [np.require(cells, requirements="A") for cells in columns]
-    layout = np.array([(cells.ctypes.data, cells.strides[0], cells.itemsize) for cells in columns])
-    target, weights = (
-        np.require(target, np.int32, "CW"),
-        np.require(() if weights is None else weights, np.float64, "CW"),
-    )
-    size = max(_BLOCK, _ROWS_FOR_A_CLASS * n_classes)
+    places, target = places_of(columns), np.require(target, np.int32, "CW")
+    weights = np.empty(0) if weights is None else np.require(weights, np.float64, "CW")
+    size = max(BLOCK, _ROWS_FOR_A_CLASS * n_classes)
     found = np.zeros((3, len(target) // size + 1, len(columns), n_classes))
 
     def work(blocks: slice) -> None:
-        _measure(layout, target, weights, size, blocks.start, blocks.stop, found)
+        _measure(places, target, weights, size, blocks.start, blocks.stop, found)
 
     in_slices(work, found.shape[1], 1 + _THREADED_CELLS // (size * len(columns)))
     return found
@@ -35,7 +31,7 @@ def moments_by_block(
 
 @kernel
 def _measure(
-    layout: np.ndarray,
+    places: np.ndarray,
     target: np.ndarray,
     weights: np.ndarray,
     size: int,
@@ -58,8 +54,8 @@ def _measure(
             place = ends[target[row]]
             rows[place], shares[place] = row, weights[row] if len(weights) else 1.0
             ends[target[row]] = place + 1
-        for column in range(len(layout)):
-            cells = layout[column, 0], layout[column, 1], layout[column, 2]
+        for column in range(len(places)):
+            cells = places[column, 0], places[column, 1], places[column, 2]
             for label in range(n_classes):
                 low, high = ends[label - 1] if label else 0, ends[label]
                 weight, mean, variance = _moments(cells, rows, shares, low, high)
@@ -70,12 +66,12 @@ def _measure(
 
 @inlined
 def _moments(
-    cells: tuple[int, int, int], rows: np.ndarray, shares: np.ndarray, low: int, high: int
+    cells: Place, rows: np.ndarray, shares: np.ndarray, low: int, high: int
 ) -> tuple[float, float, float]:
     # Measured from one of the values, so that a constant has no variance at all.
     weight, mean, variance = 0.0, 0.0, 0.0
     for first in range(low, high):
-        mean = _cell(cells, rows[first])
+        mean = number_at(cells, rows[first])
         if shares[first] > 0 and abs(mean) <= FARTHEST:
             break
     else:
@@ -83,7 +79,7 @@ def _moments(
     for _ in range(2):
         weight = total = squares = 0.0
         for place in range(np.uint64(low), np.uint64(high)):
-            value = _cell(cells, rows[place])
+            value = number_at(cells, rows[place])
             if abs(value) <= FARTHEST:
                 part = shares[place] * (value - mean)
                 weight += shares[place]
@@ -94,11 +90,3 @@ def _moments(
         if step * step <= 16 * variance:  # or else that value lay far out, and digits were lost
             break
     return weight, mean, max(variance, 0.0)
-
-
-@inlined
-def _cell(cells: tuple[int, int, int], row: int) -> float:
-    address, stride, n_bytes = cells
-    if n_bytes == 4:
-        return np.float64(pointer(address + row * stride, np.float32)[0])
-    return np.float64(pointer(address + row * stride, np.float64)[0])
