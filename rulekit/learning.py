@@ -30,7 +30,7 @@ def fitted(recipe: Recipe, training: Training) -> Program:
     program = without_rare_values(
         replace(program, inputs=inputs),
         training.table,
-        training.row_counts,
+        None if training.weights is None else training.row_counts,
         policy.inputs if policy and recipe.asked.under is not None else (),
         old.inputs if old else (),
     )

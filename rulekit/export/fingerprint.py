@@ -106,11 +106,13 @@ def _by_rank(items: Sequence[object], chosen: np.ndarray) -> Iterator[object]:
     if not len(chosen):
         yield from ([], chosen)
         return
-    used, position = np.unique(chosen, return_inverse=True)
-    texts = [json.dumps(items[index]) for index in used.tolist()]
-    rank = {text: number for number, text in enumerate(sorted(set(texts)))}
+    used = np.flatnonzero(np.bincount(chosen)).tolist()
+    texts = {index: json.dumps(items[index]) for index in used}
+    rank = {text: number for number, text in enumerate(sorted(set(texts.values())))}
+    ranks = np.zeros(len(items))
+    ranks[used] = [rank[text] for text in texts.values()]
     yield list(rank)
-    yield np.array([rank[text] for text in texts])[position]
+    yield ranks.take(chosen)
 
 
 def _plain(value: tuple | float | str | None) -> list | float | str | None:

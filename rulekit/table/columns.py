@@ -146,14 +146,22 @@ def relevelled(column: Column, new: Sequence[Value | None]) -> Column:
     return replace(column, values=codes.take(column.values), levels=levels)
 
 
-def level_counts(column: Column) -> np.ndarray:
-    return np.bincount(column.values + 1, minlength=len(column.levels or ()) + 1)[1:]
+def tally(codes: np.ndarray, n_codes: int, weights: np.ndarray | None = None) -> np.ndarray:
+    """The rows with each code from 0, or their weight. The code -1 is not counted."""
+    if weights is None and 0 < n_codes <= min(32 // codes.itemsize + 4, len(codes) // 500):
+        # A pass for each of a few codes is several times quicker than `bincount`.
+        return np.array([np.count_nonzero(codes == code) for code in range(n_codes)])
+    return np.bincount(codes + 1, weights, n_codes + 1)[1:]
+
+
+def level_counts(column: Column, weights: np.ndarray | None = None) -> np.ndarray:
+    return tally(column.values, len(column.levels or ()), weights)
 
 
 def categories(column: Column) -> Column:
     """The column as nominal, with the sorted values that occur. Integers stay exact."""
     if column.levels is not None:
-        if level_counts(replace(column, values=column.values[:1000])).all():  # as is usual
+        if tally(column.values[:1000], len(column.levels)).all():  # as is usual
             return relevelled(column, column.levels)
         counts = level_counts(column).tolist()
         return relevelled(column, [v if n else None for v, n in zip(column.levels, counts)])
@@ -224,9 +232,9 @@ def declare(column: Column) -> Input:
     """A column without gaps defaults to its median or mode, so rules need not mention gaps."""
     default, known = None, None
     if column.levels is not None:
-        missing, *counts = np.bincount(column.values + 1, minlength=len(column.levels) + 1).tolist()
+        counts = level_counts(column).tolist()
         known = tuple(level for level, count in zip(column.levels, counts) if count) or None
-        if known and not missing:
+        if known and sum(counts) == len(column.values):
             default = column.levels[counts.index(max(counts))]
     elif not column.gaps().any():
         real = column.values[column.code_numbers() < 0] if column.special else column.values

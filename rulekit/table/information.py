@@ -38,19 +38,19 @@ def groups_of(column: Column, weights: np.ndarray | None) -> np.ndarray:
 
 def evidence(
     groups: np.ndarray, is_event: np.ndarray, weights: np.ndarray, copies: np.ndarray
-) -> tuple[np.ndarray, float]:
+) -> tuple[np.ndarray, np.ndarray]:
     """Each group's weight of evidence, and the information value of them all.
 
-    `copies` are the observed rows that each row stands for.
+    `groups` are those of one column, or of several, as (columns, rows). `copies` are the observed
+    rows that each row stands for.
     """
-    size, cells = 2 * (int(groups.max(initial=0)) + 1), 2 * groups + is_event
-    totals = np.bincount(cells, weights, size).reshape(-1, 2)
-    if not totals.any(axis=0).all():
-        return np.zeros(len(totals)), 0.0
-    is_seen = totals.sum(axis=1) > 0
+    size, cells = 2 * (int(groups.max(initial=0)) + 1), np.atleast_2d(2 * groups + is_event)
+    totals = np.reshape([np.bincount(c, weights, size) for c in cells], (*groups.shape[:-1], -1, 2))
+    if not totals.any(axis=-2).all():
+        return np.zeros(totals.shape[:-1]), np.zeros(groups.shape[:-1])
+    is_seen = totals.any(axis=-1, keepdims=True)
     prior = _PRIOR_ROWS / np.bincount(is_event, copies)
-    shares = totals / totals.sum(axis=0) + prior * is_seen[:, None]
-    others, events = (shares / shares.sum(axis=0))[is_seen].T
-    woe = np.zeros(len(totals))
-    woe[is_seen] = np.log(events / others)
-    return woe, float((events - others) @ woe[is_seen])
+    shares = totals / totals.sum(axis=-2, keepdims=True) + prior * is_seen
+    others, events = np.where(is_seen, shares / shares.sum(axis=-2, keepdims=True), 1.0).T
+    woe = np.log(events / others)
+    return woe.T, ((events - others) * woe).sum(axis=0)

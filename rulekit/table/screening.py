@@ -1,6 +1,7 @@
 """Look over a table before learning: leave out what cannot generalise, and say what is odd."""
 
 import re
+from collections.abc import Sequence
 from unicodedata import normalize
 
 import numpy as np
@@ -95,17 +96,19 @@ def warn_of_oddities(training: Training) -> None:
             f"each of the {output.n_classes:,} numbers in {quoted(output.name)} is a class of its "
             "own; if it is a quantity, use --learner cart --set task=regression"
         )
-    values, balanced = {}, _balanced_rows(training)
-    for column in training.table.columns:
+    # Nearly every column is cleared by a few rows of each class.
+    columns, values = training.table.columns, {}
+    balanced = _balanced_rows(training) if columns else None
+    hints = _information(balanced.table.columns, balanced) if balanced else np.zeros(len(columns))
+    for column, hint in zip(columns, hints):
         point_out_twins(column.name, column.levels or ())
         if _leaks_target(column, training):
             log.warning(
                 f"{quoted(column.name)} alone gives {quoted(output.name)} away; if it is not "
                 "known at the time of predicting, leave it out with --ignore"
             )
-        # Nearly every column is cleared by a few rows of each class.
-        elif balanced and _information(column.name, balanced) > NEAR_LEAK / 2:
-            values[column.name] = _information(column.name, training)
+        elif hint > NEAR_LEAK / 2:
+            (values[column.name],) = _information([column], training)
     if suspects := [f"{quoted(name)} ({v:.1f})" for name, v in values.items() if v > NEAR_LEAK]:
         log.warning(
             f"possible leak: by its information value, {'each of ' * (len(suspects) > 1)}"
@@ -124,8 +127,8 @@ def _balanced_rows(training: Training) -> Training | None:
     return training.take(some)
 
 
-def _information(name: str, training: Training) -> float:
-    groups = groups_of(training.table.by_name[name], training.weights)
+def _information(columns: Sequence[Column], training: Training) -> np.ndarray:
+    groups = np.array([groups_of(column, training.weights) for column in columns])
     return evidence(groups, training.target == 1, training.row_weights, training.row_counts)[1]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from rulekit.errors import SettingError
 from rulekit.language.program import Input, Output, Program, rarer
-from rulekit.table.columns import Column, Table, declare
+from rulekit.table.columns import Column, Table, declare, tally
 from rulekit.table.frames import Remote
 from rulekit.table.labels import class_named
 from rulekit.threads import in_parallel
@@ -90,7 +90,7 @@ class Training:
     @cached_property
     def class_totals(self) -> np.ndarray:
         """The weight of each class."""
-        return np.bincount(self.target, self.weights, self.output.n_classes).astype(np.float64)
+        return tally(self.target, self.output.n_classes, self.weights).astype(np.float64)
 
     @property
     def event(self) -> int | None:

@@ -12,7 +12,7 @@ import numpy as np
 from rulekit.language.spelling import value_text
 from rulekit.language.values import FIRST_DAY, LAST_DAY, Kind, Value
 from rulekit.rounding import round_between
-from rulekit.table.columns import Column, categories
+from rulekit.table.columns import Column, categories, level_counts, tally
 from rulekit.wording import quoted
 
 # Every histogram has the missing rows first. Then come those below the range, the range itself,
@@ -146,15 +146,13 @@ def rows_in_bins(
     codes: np.ndarray, bins: np.ndarray, weights: np.ndarray | None, n_bins: int
 ) -> np.ndarray:
     """From a code for each row, and the bin of each code."""
-    if weights is None and codes.dtype == np.uint8:  # few codes, and quicker than `bincount`
-        return np.bincount(bins, [np.count_nonzero(codes == c) for c in range(len(bins))], n_bins)
-    return np.bincount(bins, np.bincount(codes, weights, len(bins)), n_bins)
+    return np.bincount(bins, tally(codes, len(bins), weights), n_bins)
 
 
 def _value_counts(column: Column, weights: np.ndarray | None = None) -> Counter[Value]:
     """The rows of each value that occurs, or else their weight."""
     column = column if column.levels is not None else categories(column)
-    sizes = np.bincount(column.values + 1, weights).tolist()[1:]
+    sizes = level_counts(column, weights).tolist()
     return Counter({value: n for value, n in zip(column.levels or (), sizes) if n})
 
 
