@@ -120,9 +120,8 @@ def node_with_bounds(do: Do, operands: tuple[int, ...], detail: object, nodes: l
     if may_overflow:
         low, high = (low if low > -LARGEST else -LARGEST), (high if high < LARGEST else LARGEST)
     inherited = n_gaps > (do is Do.COALESCE) and do not in _NEVER_MISSING
-    return Node(
-        do, operands, detail, low, high, inherited or undefined or may_overflow, may_overflow
-    )
+    may_be_missing = inherited or undefined or may_overflow
+    return Node(do, operands, detail, low, high, may_be_missing, may_overflow)
 
 
 class Bounded(Protocol):
@@ -235,7 +234,7 @@ _FUNCTIONS: dict[Do, Callable[..., Any]] = {
     Do.SQRT: np.sqrt,
     Do.EXP: _exp,
     Do.LOG: lambda x: _each(math.log, np.where(x > 0, x, np.nan)),
-    Do.COALESCE: lambda a, b: np.where(np.isnan(a), b, a),
+    Do.COALESCE: lambda a, b: np.where(gaps, b, a) if (gaps := np.isnan(a)).any() else a,
     Do.HIGHEST: _highest,
     Do.GAP: lambda *parts: reduce(np.logical_or, map(np.isnan, parts)) + 0.0,
     Do.CHOOSE: np.where,

@@ -22,9 +22,10 @@ from rulekit.learners.settings import assignments, declared, resolve, setting
 from rulekit.learners.shared.recoding import Part
 from rulekit.passes.combining import Combiner, cheapest
 from rulekit.progress import log
+from rulekit.table.columns import level_counts
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.options import ReadOptions
-from rulekit.table.privacy import FEW_ROWS, rows_by_level, too_few, without_rare_values
+from rulekit.table.privacy import FEW_ROWS, too_few, without_rare_values
 from rulekit.table.training import Training
 from rulekit.wording import counted, quoted
 
@@ -103,18 +104,17 @@ def _table(part: Part, column: LevelCounts | BinCounts, alpha: float) -> Block:
 
 def _density(combiner: Combiner, name: str, moments: Moments, smoothing: float) -> Name:
     """The log of a normal density, but for a constant. A class with no values looks like all."""
-    overall_mean, overall_variance = moments.pooled()
-    is_seen = moments.weight > 0
-    means = np.where(is_seen, moments.mean, overall_mean)
-    variances = np.where(is_seen, moments.variance, overall_variance)
+    _, overall_variance = overall = moments.pooled()
+    classes = zip(*(part.tolist() for part in moments))
+    means, variances = zip(*((m, v) if w > 0 else overall for w, m, v in classes))
     is_constant = overall_variance < _LEAST_VARIANCE
-    if not variances.all():
+    if not all(variances):
         smoothing = max(smoothing, 1e-12)
     added = 1.0 if is_constant else float(f"{smoothing * overall_variance:.6g}")
-    peaks = (-0.5 * np.log(variances + added)).round(_DECIMALS)
+    peaks = (-0.5 * np.log(np.add(variances, added))).round(_DECIMALS)
     peak = combiner.add(_constant(f"{name}_peak", peaks, moments.weight))
-    mean = combiner.let(f"{name}_mean", PerClass(tuple(map(Number, means.tolist()))))
-    variance = combiner.let(f"{name}_variance", PerClass(tuple(map(Number, variances.tolist()))))
+    mean = combiner.let(f"{name}_mean", PerClass(tuple(map(Number, means))))
+    variance = combiner.let(f"{name}_variance", PerClass(tuple(map(Number, variances))))
     apart, spread = Chain("-", (Name(name), mean)), Chain("+", (variance, Number(added)))
     # A constant input says nothing, and its huge squares would round the other points away.
     fall = Chain("/**", (Number(0.0 if is_constant else 0.5), spread, apart, apart))
@@ -223,7 +223,7 @@ def _without_rare(
         rows, total = column.counts.sum(axis=1), float(statistics.class_weights.sum())
         if training.is_weighted:
             own = training.table.by_name[item.name]
-            real = dict(zip(own.levels or (), rows_by_level(own, training.row_counts)))
+            real = dict(zip(own.levels or (), level_counts(own, training.row_counts)))
             rows = np.array([real.get(level) or 1 for level in column.levels]) * (rows > 0)
             total = training.n_observed
         is_rare, before = too_few(rows, total), old and old.columns[place]
