@@ -14,7 +14,6 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier, RandomForestClassifier
-from sklearn.naive_bayes import GaussianNB
 from sklearn.tree import DecisionTreeClassifier
 
 import rulekit
@@ -99,7 +98,6 @@ def others() -> None:
     tree = DecisionTreeClassifier(criterion="entropy", min_samples_leaf=2)
     peer = BaggingClassifier(tree, oob_score=True, n_jobs=thread_count())
     fit_race("bagging, 10 trees", synthetic(20_000), peer, learner="bagging")
-    fit_race("bayes", synthetic(200_000), GaussianNB(), learner="bayes")
 
 
 if __name__ == "__main__":

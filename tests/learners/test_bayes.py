@@ -1,5 +1,6 @@
 import datetime
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,10 @@ from rulekit.language.parser import parse
 from rulekit.language.printer import to_text
 from rulekit.language.program import Cost
 from rulekit.learners.bayes.learner import read_scorecard, update
+from rulekit.learners.bayes.moments import moments_by_block
+from rulekit.learners.bayes.statistics import Moments
 from rulekit.learners.recipe import Recipe
+from rulekit.learners.records import provenance
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.reading import AS_IS
 from tests.support.exported import assert_python_agrees
@@ -228,3 +232,43 @@ def test_an_update_keeps_the_grades(examples, given):
     old = bayes(data[::2], "Status", grades="A=10%,B=30%,C", **given)
     new = rulekit.parse(old.update(data[1::2]).to_text())
     assert new.program.later_steps == old.program.later_steps != ()
+
+
+@pytest.mark.parametrize("is_weighted", [False, True])
+def test_moments_over_many_blocks_of_rows_are_those_of_the_whole(is_weighted, monkeypatch):
+    random = np.random.default_rng(0)
+    X, y = random.normal(size=(90_001, 5)), random.integers(3, size=90_001)
+    weights = random.integers(3, size=len(y)) / 2 if is_weighted else np.ones(len(y))
+    X[:, 1] += 1e6
+    X[:, 0], X[::3, 2], X[1::7, 2], X[:50_000, 3] = 0.1, np.nan, np.inf, np.nan
+    X[0, 4], weights[0] = 1e7, 1e-12 if is_weighted else 1  # a far first value loses no digits
+    columns = [*X.T, X[::-1, 2].astype(np.float32)]
+    found = moments_by_block(columns, y, weights if is_weighted else None, 3)
+    whole = Moments.of_parts(*found)
+    assert (whole.mean[0] == 0.1).all() and not whole.variance[0].any()
+    for column, label in product(range(1, len(columns)), range(3)):
+        rows = (y == label) & np.isfinite(columns[column])
+        values, own = columns[column][rows].astype(float), weights[rows]
+        mean = np.average(values, weights=own)
+        expected = own.sum(), mean, np.average((values - mean) ** 2, weights=own)
+        assert [part[column, label] for part in whole] == pytest.approx(expected, rel=1e-10)
+    monkeypatch.setenv("RULEKIT_THREADS", "1")
+    assert (moments_by_block(columns, y, weights, 3) == found).all()
+
+
+def test_the_digest_of_a_table_is_the_same_compiled_or_not(monkeypatch):
+    random = np.random.default_rng(0)
+    numbers = random.choice([0.0, -0.0, np.nan, -np.nan, np.inf, 0.1, 7], (1_300, 2))
+    words = random.choice(np.array(["a", "b", None]), 1_300)
+    table = {
+        "x": numbers[:, 0],
+        "y": numbers[:, 1].astype(np.float32),
+        "w": words,
+        "b": words == "a",
+    }
+    labels, digests = random.integers(2, size=1_300), set()
+    for many_cells in (0, np.inf):
+        monkeypatch.setattr(provenance, "_MANY_CELLS", many_cells)
+        digests.add(bayes(table, labels).program.provenance.data)
+    assert len(digests) == 1
+    assert bayes(table, labels[::-1]).program.provenance.data not in digests
