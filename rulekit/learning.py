@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from operator import call
 from typing import TYPE_CHECKING
 
 from rulekit.errors import ClaimError
@@ -38,9 +39,9 @@ def fitted(recipe: Recipe, training: Training) -> Program:
     if program.claims:
         _prove_claims(program)
     # The digest reads every cell in one kernel, and meanwhile the profile has the interpreter.
-    jobs = partial(with_provenance, made=recipe.provenance), with_profile
+    stamp = partial(with_provenance, program, training, recipe.provenance)
     run = in_parallel if training.table.n_rows > _THREADED_ROWS else map
-    stamped, profiled = run(lambda record: record(program, training), jobs)
+    stamped, profiled = run(call, [stamp, partial(with_profile, program, training)])
     return replace(stamped, profile=profiled.profile)
 
 

@@ -210,7 +210,7 @@ def _each(function: Callable[[float], float], x: Numbers) -> np.ndarray:
 def _exp(x: Numbers) -> np.ndarray:
     powers = np.where(x <= EXP_HIGHEST, x == 0, np.nan)  # in a softmax, one score of each row is 0
     rest = (x >= EXP_LOWEST) & (powers == 0)
-    powers[rest] = _each(math.exp, x[rest])
+    powers[rest] = _each(math.exp, np.asarray(x)[rest])
     return powers
 
 

@@ -167,10 +167,10 @@ def categories(column: Column) -> Column:
         return relevelled(column, [v if n else None for v, n in zip(column.levels, counts)])
     values = column.values
     is_small = values.dtype != object and len(values) and values.min() >= 0 and values.max() < 4096
-    if is_small and ((codes := values.astype(np.int32)) == values).all():
+    if is_small and ((whole := values.astype(np.int32)) == values).all():
         # Counting these is quicker than sorting.
         small = map(float if values.dtype.kind == "f" else int, range(int(values.max()) + 1))
-        return categories(replace(column, values=codes, levels=tuple(small)))
+        return categories(replace(column, values=whole, levels=tuple(small)))
     if values.dtype == object:  # whole numbers too long for a double, with gaps
         rows = np.arange(len(values), dtype=np.int32)
         return relevelled(replace(column, values=rows), column.stored())

@@ -17,8 +17,8 @@ def moments_by_block(
     columns: Sequence[np.ndarray], target: np.ndarray, weights: np.ndarray | None, n_classes: int
 ) -> np.ndarray:
     """Of columns of float32 or float64, as (3, blocks of rows, columns, classes)."""
-    places, target = places_of(columns), np.require(target, np.int32, "CW")
-    weights = np.empty(0) if weights is None else np.require(weights, np.float64, "CW")
+    places, target = places_of(columns), np.ascontiguousarray(target, np.int32)
+    weights = np.empty(0) if weights is None else np.ascontiguousarray(weights, np.float64)
     size = max(BLOCK, _ROWS_FOR_A_CLASS * n_classes)
     found = np.zeros((3, len(target) // size + 1, len(columns), n_classes))
 
