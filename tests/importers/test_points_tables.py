@@ -191,3 +191,17 @@ def test_cards_of_optbinning_and_scorecardpy_keep_their_points(examples, tmp_pat
         np.testing.assert_allclose(model.predict(rows), theirs[name.split("-")[0]], rtol=1e-12)
     with pytest.raises(RulekitError, match="rows had special values"):
         rulekit.from_model(tmp_path / "optbinning-detailed.csv")
+
+
+def test_cuts_that_optbinning_may_have_rounded_are_not_taken_on_trust(imported):
+    text = 'Variable,Bin,Points\nx,"(-inf, {0})",1\nx,"[{0}, inf)",2\nx,Special,0\nx,Missing,0\n'
+    for cut, check in (("0.13", None), ("0.00", None), ("0.50", {"x": [0.1, 0.503]})):
+        with pytest.raises(RulekitError, match=r"line 2: optbinning .* show_digits"):
+            imported(text.format(cut), check=check)
+    for cut, options in (
+        ("0.13", {"options": ReadOptions(as_is=True)}),
+        ("0.15", {"check": {"x": [0.1, 0.2]}}),
+        ("0.12650000", {}),
+        ("0.50", {}),
+    ):
+        assert imported(text.format(cut), **options).predict({"x": [0, 1]}).tolist() == [1, 2]

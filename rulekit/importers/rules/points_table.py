@@ -7,6 +7,8 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
+import numpy as np
+
 from rulekit.errors import UnsupportedError
 from rulekit.importers.features import membership
 from rulekit.importers.rules.bands import (
@@ -46,6 +48,8 @@ _HEADINGS = {
 _BASE = re.compile(r"(?i)\W*(base(line)?[ _]?(points?|score)?|intercept|constant|offset)\W*")
 # Among an input's bands, a word such as "base" or "constant" may be one of its values.
 _BASE_AMONG_BANDS = re.compile(r"(?i)\W*(base(line)?[ _]?(points?|score)|intercept)\W*")
+# optbinning's spelling of a band, whose ends it rounds to two decimals.
+_ROUNDED = re.compile(r"(\(-inf|\[-?\d+\.\d\d), (-?\d+\.\d\d|inf)\)")
 _LARGEST_TABLE = 100_000
 
 
@@ -162,6 +166,8 @@ class _Characteristic:
             with placed(band.place):
                 self._add(band)
         self.input = self._typed()
+        if any(band.cells["band"] == "Special" for band in bands) and not source.options.as_is:
+            self._refuse_rounded_cuts()
         self.uncovered = list(self._between_intervals()) if self.intervals else []
         if not (self.intervals or "other" in self.gaps or self.input.kind is Kind.BOOLEAN):
             self.uncovered.append((Test(name, Op.NOT_IN, tuple(self.values)),))
@@ -263,6 +269,22 @@ class _Characteristic:
             v for v in map(float, self.values) if any(own.holds(v) for own, _ in self.intervals)
         )
         return Input(name, Kind.NUMBER, special=tuple(sorted(codes)))
+
+    def _refuse_rounded_cuts(self) -> None:
+        """optbinning cuts midway between two values, so only cuts of coarse ones print exactly."""
+        if not all(_ROUNDED.fullmatch(band.cells["band"]) for _, band in self.intervals):
+            return
+        is_seen = self.source.kinds.get(self.name) is Kind.NUMBER
+        values = self.source.sample[self.name].places() if is_seen else np.empty(0)
+        is_fine = (~np.isclose(values, values.round(1), 0, 1e-9, equal_nan=True)).any()
+        for cut, band in ((own.high, band) for own, band in self.intervals if own.high < math.inf):
+            if is_fine if is_seen else (cut == 0 or cut % 0.5):
+                raise UnsupportedError(
+                    f"{band.place}: optbinning prints cuts to two decimals, so a row with "
+                    f"{self.name} near {number_text(cut)} could get another band's points; save "
+                    "the table after fit(..., show_digits=8), or add --as-is to take the cuts as "
+                    "they are printed"
+                )
 
     def _between_intervals(self) -> Iterator[tuple[Test, ...]]:
         """Put them in order, refuse an overlap, and give the conditions that no band takes."""
