@@ -29,7 +29,7 @@ column, cut = st.sampled_from("xy"), st.sampled_from(["-1", "0", "0.1", "2", "5"
 word = st.sampled_from(["'a'", "'b'", "'it''s'"])
 sign = st.sampled_from(["<", "<=", ">", ">=", "=", "<>"])
 number = column | written(
-    *("COALESCE({a}, {c})", "COALESCE(x, y)", "NULLIF({a}, {c})", "(x - y)", "({a} * 2 + {c})"),
+    *("COALESCE({a}, {c})", "COALESCE(x, y)", "NULLIF({a}, {c})", "(x - y)", "({a} * 2e0 + {c})"),
     *("LEAST({a}, {c})", "GREATEST(x, y)", "(1.0 * x / NULLIF(y, 0))", "ABS({a})"),
     "CASE WHEN x > {c} THEN y WHEN y < 2 THEN 5 END",
     a=column,
@@ -107,6 +107,8 @@ def assert_agrees(model, engine, text):
 def test_generated_cases_give_the_engines_answers(imported, engine, text):
     if engine == "sqlite":
         text = text.replace("LEAST", "MIN").replace("GREATEST", "MAX")
+    if engine == "mariadb":
+        text = text.replace("1.0 *", "1e0 *")
     assert_agrees(imported(text, engine, False, options=AS_IS), engine, text)
 
 
@@ -196,6 +198,13 @@ def test_a_table_settles_types_and_spelling(imported):
     assert kinds == {"Amount": "number", "Price": "number", "Note": "text"}
 
 
+def test_a_table_settles_whether_a_product_is_exact(imported):
+    rows = {"x": [3, 4]}
+    assert imported("0.1 * x > 0.3", check=rows).predict(rows).tolist() == [False, True]
+    assert imported("0.1 * CAST(x AS DOUBLE) > 0.3").predict(rows).tolist() == [True, True]
+    assert imported("0.1 * x").predict(rows) == pytest.approx([0.3, 0.4])
+
+
 def test_a_saved_tables_marks_are_null(imported, tmp_path):
     (tmp_path / "rows.csv").write_text("t,k\n" + "a,1\nb,2\nNA,3\n" * 5)
     model = imported("CASE WHEN t <> 'a' THEN 1 ELSE 0 END", check=tmp_path / "rows.csv")
@@ -244,6 +253,9 @@ def test_what_cannot_be_kept_is_refused_with_its_cause(imported, dialect, text, 
 @pytest.mark.parametrize(
     ("dialect", "text", "message"),
     [
+        ("mysql", "CASE WHEN x / y > 0.3333 THEN 1 END", "rounds a quotient"),
+        ("duckdb", "SELECT s > 0.3 FROM (SELECT ABS(0.1 * x) AS s FROM t)", "--check DATA"),
+        ("postgres", "x IN (1, y + 0.1)", "--check DATA"),
         ("postgres", "(DATE '2024-06-30' - opened) / 30", "drops the remainder"),
         ("sqlserver", "DATEDIFF(day, opened, '2024-06-30') / 365", "drops the remainder"),
         ("mariadb", "COALESCE(closed, '2024-06-30') - opened", "does not count days"),

@@ -43,6 +43,14 @@ class Named:
         return has_inexact_decimal(self.formula)
 
     @cached_property
+    def may_be_exact(self) -> bool:
+        return may_be_exact(self.formula)
+
+    @cached_property
+    def hangs_on_types(self) -> bool:
+        return hangs_on_types(self.formula)
+
+    @cached_property
     def whole(self) -> "Named":
         """This value without its decimal point."""
         formula = shifted(self.formula, self.decimal_places or 0)
@@ -218,6 +226,32 @@ def has_inexact_decimal(formula: Formula) -> bool:
         case Arithmetic(operands=operands) | Function(operands=operands):
             return any(map(has_inexact_decimal, operands))
     return isinstance(formula, Decimal) and Decimal(float(formula)) != formula
+
+
+def may_be_exact(formula: Formula) -> bool:
+    """Whether its source would not round it, were the inputs integers or decimals."""
+    match formula:
+        case Named():
+            return formula.may_be_exact
+        case Case():
+            return all(map(may_be_exact, choices(formula)))
+        case Arithmetic(how, operands) | Function(how, operands):
+            return how != "exp" and "/" not in how and all(map(may_be_exact, operands))
+    return isinstance(formula, Field | int | Decimal | None)
+
+
+def hangs_on_types(formula: Formula) -> bool:
+    """Whether, like 0.1 * x, it is one number for an integer input and another for a double."""
+    match formula:
+        case Named():
+            return formula.hangs_on_types
+        case Case():
+            return any(map(hangs_on_types, choices(formula)))
+        case Function(name, operands):
+            return name != "exp" and any(map(hangs_on_types, operands))
+        case Arithmetic() if has_inexact_decimal(formula):
+            return may_be_exact(formula) and decimal_places(formula) is None
+    return False
 
 
 def shifted(formula: Formula, places: int) -> Formula:

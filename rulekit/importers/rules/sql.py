@@ -29,7 +29,8 @@ from rulekit.importers.rules.formulas import (
     When,
     choices,
     constants_among,
-    decimal_places,
+    hangs_on_types,
+    may_be_exact,
 )
 from rulekit.importers.rules.sql_statement import Statement, place_of, unread_parts
 from rulekit.language.rules import NO_COMMENTS, Op, Test
@@ -273,7 +274,7 @@ class Reader:
         if self.dialect.divides_integers and self._may_be_integer(both):
             cause = f"{title} drops the remainder if both sides are integers"
             raise _refusal(node, f"{cause}; if they are not, write 1.0 * before the dividend")
-        if self.dialect.rounds_quotients and decimal_places(both) is not None:
+        if self.dialect.rounds_quotients and may_be_exact(both):
             cause = f"{title} rounds a quotient of exact numbers to a few places"
             raise _refusal(node, f"{cause}; to divide doubles, write 1e0 * before the dividend")
 
@@ -392,6 +393,13 @@ class Reader:
         for text, subject in ((one, other), (other, one)):
             if isinstance(text, datetime.date) and isinstance(subject, Arithmetic):
                 self.dates |= _fields_among(subject.operands[0])  # as in opened + 30
+            if not self.sample and hangs_on_types(subject):
+                raise _refusal(
+                    sides[0].parent or sides[0],
+                    f"{self.dialect.title} works this out exactly for integers and rounds it for "
+                    "doubles, which decides a tie; show the columns with --check DATA, or cast "
+                    "them to doubles",
+                )
             if isinstance(text, str) and not is_exact and not _is_spelled_alike(subject, text):
                 raise _refusal(
                     sides[0].parent or sides[0],
