@@ -138,12 +138,6 @@ def test_verify_finds_a_moved_cut(folder):
     ("old", "new", "was", "now"),
     [
         ("&lt; 21", "&lt;= 25", "age < 21", "age <= 25"),
-        (
-            "&lt; 21",
-            "[18..21), 5",
-            "if age < 21",
-            'if age == 5 then "bad" ["good": 10, "bad": 30]\n policy if 18 <= age < 21',
-        ),
         ("20200201", "20210315", "2020-02-01", "2021-03-15"),
         ("&lt; 0.05", "&lt; 0.2", "< 0.05", "< 0.2"),
         ("&quot;A&quot;", '"A+"', '"A"', '"A+"'),
@@ -155,6 +149,23 @@ def test_an_edit_comes_back_with_policy_and_claims(folder, old, new, was, now):
     assert diff(parse(LIST.replace(was, now)), found).verdict == "same"
     assert found.block.rules[0].is_policy
     assert found.claims == parse(LIST).claims
+
+
+def test_the_parts_of_a_split_rule_share_its_counts_and_keep_its_risk(folder):
+    found = back(edited(to_dmn(parse(LIST)), "&lt; 21", "[18..21), 5"), folder)
+    split = 'if age == 5 then "bad" ["good": 10, "bad": 30]\n policy if 18 <= age < 21'
+    expected = parse(LIST.replace("if age < 21", split))
+    assert [rule.tests for rule in found.block.rules[:2]] == [
+        rule.tests for rule in expected.block.rules[:2]
+    ]
+    assert found.block.probabilities(2) == pytest.approx(expected.block.probabilities(2), 1e-14)
+    assert found.block.counts[:2].sum() == pytest.approx(40)
+    assert found.block.approximate == {0, 1, 3, 4} and found.policy_end == 2
+
+
+def test_a_moved_abstention_outdates_the_counts(folder):
+    found = back(edited(to_dmn(parse(LIST)), "&gt; 120", "&gt; 99"), folder)
+    assert found.block.approximate == {0, 2, 3}
 
 
 def test_rules_may_be_removed_and_reordered(folder):

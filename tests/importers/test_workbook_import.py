@@ -75,6 +75,21 @@ def test_new_points_change_nothing_else():
     assert fingerprint(back) != fingerprint(STRATEGY)
 
 
+def test_counts_that_an_edit_outdates_become_estimates():
+    counted = parse(to_text(STRATEGY).replace('else "good"', 'else "good" ["good": 9]'))
+
+    def estimates(*changes):
+        book = edited(counted, lambda book: [retype(book["Card"], *own) for own in changes])
+        back = program_in(book)
+        return back.named["months_points"].approximate, back.block.approximate
+
+    cut = ("<= 6 or missing", "<= 9 or missing"), ("> 6 and <= 24", "> 9 and <= 24")
+    assert estimates(*cut) == ({1, 2}, {2})
+    assert estimates(*cut, (60, 55)) == ({1}, {2})  # a count that was typed is taken at its word
+    assert estimates((500, 495)) == (set(), {2})
+    assert estimates(("R1", "R9")) == (set(), set())
+
+
 def test_a_typed_event_rate_is_said_to_be_ignored(caplog):
     assert program_in(edited(STRATEGY, lambda book: book["Card"].cell(7, 5, 0.9))) == STRATEGY
     assert "cell E7 is worked out from the rows by class" in caplog.text

@@ -22,7 +22,7 @@ from rulekit.language.rules import Yields
 from rulekit.language.values import Label
 from rulekit.passes.tables.entries import Entry, entry_of
 from rulekit.passes.tables.form import DecisionTable, Row, column_of
-from rulekit.passes.tables.restoring import with_tables
+from rulekit.passes.tables.restoring import with_estimates, with_tables
 from rulekit.wording import quoted
 
 _COUNT = r"\d+(?:\.\d+)?"
@@ -53,7 +53,7 @@ def restored(document: Element, record: Element) -> Program:
             tables += _changed(model, decision, node)
     for name, node in nodes.items():
         raise node.refusal(f"the decision {quoted(name)} is new; {_REMEDY}")
-    return with_tables(program, tables) if tables else program
+    return with_estimates(program, with_tables(program, tables)) if tables else program
 
 
 def _changed(model: Decisions, old: Decision, node: Element) -> list[DecisionTable]:
@@ -117,8 +117,9 @@ class _Table:
         rows = []
         for line, place in zip(lines, places):
             with placed(place):
-                row = self._outcome(line)._replace(place=place)
-                for n, entries in enumerate(self._entries(line.cells)):
+                parts = list(self._entries(line.cells))
+                row = self._outcome(line, len(parts))._replace(place=place)
+                for n, entries in enumerate(parts):
                     rows.append(row._replace(entries=entries, name=None if n else row.name))
         return replace(self.table, columns=self.columns, rows=tuple(rows))
 
@@ -135,11 +136,14 @@ class _Table:
             raise UnsupportedError("it would become more than 1,000 rules, the limit; split it")
         return product(*found)
 
-    def _outcome(self, line: Line) -> Row:
+    def _outcome(self, line: Line, n_parts: int) -> Row:
+        """That of each of the rules that a line becomes, which share its counts equally."""
         policy, name, rough, sizes, note = next(_NOTE.finditer(line.note)).groups()
         counts = tuple(map(float, re.findall(_COUNT, sizes or "")))
         name = name and str(_constant(name))
-        row = Row((), None, counts, bool(rough), name, bool(policy), note.strip())
+        whole = Row((), None, counts, bool(rough), name, bool(policy), note.strip())
+        is_rough = bool(rough or (counts and n_parts > 1))
+        row = whole._replace(counts=tuple(n / n_parts for n in counts), approximate=is_rough)
         values = [_constant(text) for text in line.values]
         numbers = [float(value) for value in values if isinstance(value, Decimal)]
         first, classes = values[0], self.model.classes

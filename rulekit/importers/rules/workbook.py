@@ -23,7 +23,7 @@ from rulekit.language.rules import Yields
 from rulekit.language.values import Kind, Label, typed_value
 from rulekit.passes.tables.entries import ANY, Entry
 from rulekit.passes.tables.form import MAX_RULES, DecisionTable, Row, column_of
-from rulekit.passes.tables.restoring import with_tables
+from rulekit.passes.tables.restoring import with_estimates, with_tables
 from rulekit.progress import log
 from rulekit.wording import listed, quoted
 
@@ -54,7 +54,7 @@ def program_in(content: bytes) -> Program:
             "the tables were edited: `rulekit diff` shows whose answer that changes, and "
             "`rulekit check` whether the claims still hold"
         )
-    return program
+    return with_estimates(original, program)
 
 
 class _Reader:

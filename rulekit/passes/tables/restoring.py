@@ -4,8 +4,11 @@ A file of tables also holds the rule file that it was made from, for all that is
 tables are written into that text, so the one validator judges them.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+
+import numpy as np
 
 from rulekit.errors import RuleFileError, UnsupportedError
 from rulekit.language.block import Block
@@ -16,9 +19,14 @@ from rulekit.language.program import Program
 from rulekit.language.scope import read_name
 from rulekit.language.spelling import label_text, name_text, number_text
 from rulekit.language.syntax import syntax_tree
+from rulekit.passes.regions.space import Space
+from rulekit.passes.shortening.lists import Entry
+from rulekit.passes.simplify import takers_of
 from rulekit.passes.tables.bands import as_bands, as_list
 from rulekit.passes.tables.entries import ANY
 from rulekit.passes.tables.form import DecisionTable, Row, note_of, tables_of
+from rulekit.progress import log
+from rulekit.wording import counted
 
 Line = tuple[str, str]  # its text, and the place in the tables that it came from
 
@@ -53,6 +61,43 @@ def with_tables(program: Program, tables: Iterable[DecisionTable]) -> Program:
         found = ((*lines[problem.line - 1], problem.message) for problem in error.problems)
         told = (f"{place or 'the line ' + text.strip()}: {why}" for text, place, why in found)
         raise UnsupportedError("\n".join(told)) from None
+
+
+def with_estimates(original: Program, edited: Program) -> Program:
+    """The edited program, with `~` on each old count of a rule that other rows now reach."""
+
+    def meaning(step: object) -> object:
+        return repr([(r.tests, r.outcome) for r in step.rules]) if isinstance(step, Block) else step
+
+    moved = {n for n, step in edited.named.items() if meaning(step) != meaning(original.named[n])}
+    blocks, n_stale = [], 0
+    for old, new in zip(original.blocks, edited.blocks):
+        were = {rule.counts for rule in old.rules if rule.counts}
+        stale = {r for r, rule in enumerate(new.rules) if rule.counts in were} - new.approximate
+        guards = [*filter(None, [edited.guard])] if new.name is None else []
+        asked = edited.needed_by(name for block in (new, *guards) for name in block.subjects)
+        is_guarded_anew = new.name is None and meaning(edited.guard) != meaning(original.guard)
+        if stale and moved.isdisjoint(asked) and not is_guarded_anew:
+            stale -= _still_counted(edited, old, new)
+        blocks.append(replace(new, approximate=new.approximate | stale))
+        n_stale += len(stale)
+    if n_stale:
+        told = "other rows now reach %s, whose counts are marked ~; `rulekit refit` counts again"
+        log.info(told, counted(n_stale, "rule"))
+    return edited.with_blocks(blocks)
+
+
+def _still_counted(program: Program, old: Block, new: Block) -> set[int]:
+    """The positions of the new rules that have all the rows of one old rule, and no others."""
+    if [rule.tests for rule in old.rules] == [rule.tests for rule in new.rules]:
+        return set(range(len(new.rules)))
+    space, positions = Space(program, [old, new]), np.flatnonzero(new.is_leaf).tolist()
+    entries = [Entry(box, (), 0, new.rules[r]) for box, r in zip(space.boxes(new), positions)]
+    everyone = replace(old, counts=np.ones((old.n_outcomes, 1)))
+    takers = takers_of(space, everyone, [0] * old.n_outcomes, entries)
+    n_givers = Counter(n for own in takers for n in own)
+    sole = ((min(own), counts) for own, counts in zip(takers, old.counts) if len(own) == 1)
+    return {positions[n] for n, c in sole if n_givers[n] == 1 and np.array_equal(c, new.counts[n])}
 
 
 def _spliced(
