@@ -198,6 +198,12 @@ _MYSQL_OPTIONS: dict[str, Callable[[str], str | int]] = {
 }
 
 
+_TLS_REMEDY = (
+    "; give the server's authority as in ?ssl_ca=FILE or, on a network that you trust, add "
+    "?ssl_verify_cert=false to skip the check or ?ssl=false to go without TLS"
+)
+
+
 def mysql_settings(address: Address) -> dict[str, object]:
     texts = {"port": str(address.port)} if address.port else {}
     settings = _given(
@@ -213,6 +219,8 @@ def mysql_settings(address: Address) -> dict[str, object]:
             raise DatabaseError(f"{address.shown}: the option {key} has a bad value") from None
     tls = {key: settings.pop(key) for key in list(settings) if key.startswith("ssl")}
     is_disabled = tls.pop("ssl_disabled", False) or tls.get("ssl") is False
+    if not (is_disabled or _is_local(settings)):
+        tls["ssl"] = True
     if any(value is not False for value in tls.values()):
         if is_disabled:
             raise DatabaseError(f"{address.shown}: the options both ask for TLS and turn it off")
@@ -222,6 +230,11 @@ def mysql_settings(address: Address) -> dict[str, object]:
         settings["password"] = str(settings["password"]).encode(errors="surrogateescape")
     # The server converts each column to this, which holds every character.
     return settings | {"charset": "utf8mb4"}
+
+
+def _is_local(settings: Mapping[str, object]) -> bool:
+    host = str(settings.get("host") or "localhost").lower()
+    return bool(settings.get("unix_socket") or re.fullmatch(r"localhost|127[.\d]+|::1", host))
 
 
 def _tls_context(address: Address, asked: Mapping[str, object]) -> ssl.SSLContext:
@@ -276,7 +289,8 @@ class MySQL(Database):
         return not isinstance(cell, float) or math.isfinite(cell)
 
     def describe(self, error: Exception) -> str:
-        return str(error.args[-1]) if error.args else ""
+        told = str(error.args[-1]) if error.args else ""
+        return told + _TLS_REMEDY * bool(re.search("SSL is required|CERTIFICATE_VERIFY", told))
 
     def streaming_cursor(self) -> AbstractContextManager[Cursor]:
         # It is left open, because closing it would fetch all the remaining rows.

@@ -187,6 +187,31 @@ def test_tls_that_is_asked_for_is_enforced(asked, authority, monkeypatch):
     assert "upgrade" in failure(plain)
 
 
+@pytest.mark.parametrize(
+    ("rest", "is_checked"),
+    [
+        ("db.example/shop", True),
+        ("127.example/shop", True),
+        ("localhost/shop?host=db.example", True),
+        ("db.example/shop?ssl_verify_identity=false", True),
+        ("db.example/shop?ssl_verify_cert=false", False),
+        ("db.example/shop?ssl=false", None),
+        ("db.example/shop?unix_socket=a.sock", None),
+        ("LOCALHOST/shop", None),
+        ("[::1]/shop", None),
+    ],
+)
+def test_a_server_elsewhere_must_prove_itself_unless_told_otherwise(rest, is_checked):
+    context = mysql_settings(read_address(f"mysql://{rest}")).get("ssl")
+    assert (context and bool(context.verify_mode)) == is_checked
+
+
+@pytest.mark.parametrize("engine", ["mariadb", "mysql"])
+def test_a_server_that_cannot_prove_itself_is_refused_with_the_remedy(engine, monkeypatch):
+    monkeypatch.setattr("rulekit.databases.connecting._is_local", lambda settings: False)
+    assert "?ssl_ca=FILE" in failure(engine_url(engine))
+
+
 def test_each_check_of_tls_can_be_turned_off(authority):
     url = engine_url("mysql")
     assert "certificate verify failed" in failure(f"{url}?ssl=true&ssl_verify_identity=false")
