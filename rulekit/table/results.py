@@ -6,6 +6,10 @@ from rulekit.errors import SettingError
 from rulekit.language.program import Output
 from rulekit.table.options import OutputOptions
 
+# Text that a spreadsheet would run: a formula, or a sign before a call or a link to another file.
+# Keys and labels such as -5, +, +44 (0)20 and @ann call nothing there, and must still join.
+FORMULA = r"(?s)^\s*(=.|[-+@][\W\d_]*[^\W\d_].*[(|!\[])"
+
 
 def result_names(output: Output, wanted: OutputOptions) -> list[str]:
     """The names of the columns that follow the kept ones."""

@@ -19,9 +19,11 @@ import polars as pl
 
 from rulekit.errors import DataError, SettingError
 from rulekit.files import is_stream, replacing
+from rulekit.progress import log
 from rulekit.table.data import Cell
 from rulekit.table.files.opening import COMPRESSORS, File
 from rulekit.table.options import DEFAULT_OPTIONS
+from rulekit.table.results import FORMULA
 
 XLSX_ROWS, XLSX_COLUMNS, XLSX_CHARACTERS, XLSX_DIGITS = 1_048_575, 16_384, 32_767, 15
 
@@ -124,12 +126,28 @@ def _flat(series: pl.Series) -> pl.Series:
 
 
 def _csv(batches: Batches, stream: IO[bytes], separator: str = ",") -> None:
+    is_changed = False
     for number, batch in enumerate(batches):
         content = io.BytesIO()
         gap = '""' if batch.width == 1 else ""  # readers skip a blank line
         flat = pl.DataFrame(map(_flat, batch))
-        flat.write_csv(content, include_header=not number, separator=separator, null_value=gap)
+        safe = pl.DataFrame(map(_inert, flat, _inert(pl.Series(flat.columns))))
+        safe.write_csv(content, include_header=not number, separator=separator, null_value=gap)
         stream.write(content.getbuffer())
+        is_changed = is_changed or not safe.equals(flat)
+    if is_changed:
+        log.warning(
+            "text that a spreadsheet would run as a formula now starts with '; "
+            "xlsx, Parquet and JSON lines keep it as it is"
+        )
+
+
+def _inert(series: pl.Series, name: str = "") -> pl.Series:
+    if series.dtype in (pl.String, pl.Categorical, pl.Enum):
+        texts = series.cast(pl.String)
+        if (runs := texts.str.contains(FORMULA)).any():
+            series = pl.select(pl.when(runs).then("'" + texts).otherwise(texts)).to_series()
+    return series.alias(name)
 
 
 def _json_lines(batches: Batches, stream: IO[bytes]) -> None:

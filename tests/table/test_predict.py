@@ -109,6 +109,16 @@ def test_what_one_batch_settles_holds_for_the_next(cli, monkeypatch):
     )
 
 
+def test_a_csv_cell_is_changed_only_if_a_spreadsheet_would_run_it(cli, tmp_path):
+    run = ["=1+1", " =A1", "\t=A1", "@SUM(A1)", "-2+3+cmd|' /C x'!A0", "+\nNOW()"]
+    left = ["-5", "+", "=", "-1e+5", "A-", "+/-", "@ann", "+44 (0)20", "+aB3/x==", "f(x)"]
+    data = pl.DataFrame({"=note": run + left, "age": 30, "job": "temp"}).write_csv()
+    result = cli("predict", "r.rules", "-", "--keep", "=note", input=data)
+    written = pl.read_csv(io.StringIO(result.stdout))["'=note"].to_list()
+    assert written == [f"'{text}" for text in run] + left
+    assert "now starts with '" in result.stderr
+
+
 def test_text_in_a_workbook_is_never_a_formula(cli):
     texts = ["=1+1", "{=A1}", "+1", "@x", "http://example.org", "007", "<r><t>x</t></r>"]
     data = pl.DataFrame({"=note": texts, "age": 30, "job": "temp"}).write_csv()
