@@ -90,6 +90,11 @@ def test_counts_that_an_edit_outdates_become_estimates():
     assert estimates(("R1", "R9")) == (set(), set())
 
 
+def test_a_risk_may_be_typed_as_a_percentage():
+    back = program_in(edited(STRATEGY, lambda book: retype(book["grade"], "< 0.05", "< 1.1 %")))
+    assert to_text(back) == to_text(STRATEGY).replace("< 0.05", "< 0.011")
+
+
 def test_a_typed_event_rate_is_said_to_be_ignored(caplog):
     assert program_in(edited(STRATEGY, lambda book: book["Card"].cell(7, 5, 0.9))) == STRATEGY
     assert "cell E7 is worked out from the rows by class" in caplog.text
@@ -110,6 +115,7 @@ def test_a_column_for_another_input_can_be_added():
         ("Card", "> 24", "> 20", "cell B10: .* overlaps .* cell B9: a row where months = 21"),
         ("Card", "<= 6 or missing", "<= 6", "gap: a row where months is missing"),
         ("Card", "> 24", "over 24", 'cell B10: cannot read "over 24"'),
+        ("Card", "> 24", "> 24%", "cell B10: .* could be 5 or 0.05"),
         ("Card", 25, "=20+5", "cell C9: it has a formula"),
         ("Card", 25, None, "cell C9: this rule gives nothing"),
         ("Card", "home", "hmoe", 'cell A11: .* did you mean "home"'),

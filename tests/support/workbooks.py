@@ -102,7 +102,7 @@ def committee_edits(book):
     card.insert_rows(11)
     card["A11"], card["B11"], card["C11"] = "home", "Own;boat", 18
     grades.delete_rows(7)
-    grades.append([None, "< 0.1", "A-"])
+    grades.append([None, "< 10%", "A-"])
     swap_rows(book["limit"], 6, 7)
 
 

@@ -127,6 +127,7 @@ def _number(subject: Input, text: str) -> float:
         return float(["false", "true"].index(text))
     if subject.kind is Kind.DATE:
         return day_number(datetime.date.fromisoformat(text))
+    text = re.sub("%$", "e-2", text)
     if not re.fullmatch(r"[-+]?(inf|(\d+\.?\d*|\.\d+)(e[-+]?\d+)?)", text):
         raise ValueError(text)
     return float(text)

@@ -203,7 +203,7 @@ def _is_one_of(text: str, words: Iterable[str]) -> str:
 
 
 _IN_LISTS = [("; ", ";"), (" ;", ";"), ('"', "")]
-_IN_NUMBERS = [(" ", ""), ("≤", "<="), ("≥", ">="), ("and", "|"), ("inf", "3e307")]
+_IN_NUMBERS = [(" ", ""), ("≤", "<="), ("≥", ">="), ("and", "|"), ("inf", "3e307"), ("%", "e-2")]
 # None of these depends on the user's locale.
 _READERS: dict[Kind, Callable[[str], str]] = {
     Kind.NUMBER: lambda text: f'_xlfn.NUMBERVALUE({text},".","|")',

@@ -19,7 +19,7 @@ from rulekit.importers.rules.source import RuleSource
 from rulekit.language.expressions import Number
 from rulekit.language.parser import parse
 from rulekit.language.program import Input, Program
-from rulekit.language.rules import Yields
+from rulekit.language.rules import Yields, constants_of
 from rulekit.language.values import Kind, Label, typed_value
 from rulekit.passes.tables.entries import ANY, Entry
 from rulekit.passes.tables.form import MAX_RULES, DecisionTable, Row, column_of
@@ -178,6 +178,11 @@ class _Reader:
 
     def entry(self, at: int, heading: Heading, subject: Input) -> Entry:
         text = self.text(at, heading)
+        if "%" in text and subject.kind is Kind.NUMBER:
+            tests = (test for test in self.program.tests_on([subject.name]) if test.op.is_ordered)
+            if any(abs(float(cut)) > 1 for test in tests for cut in constants_of(test)):
+                told = f"{quoted(subject.name)} has cuts beyond 1, so 5% could be 5 or 0.05"
+                raise self.fault(at, heading, f"{told}; write the number without %")
         try:
             return read_entry(subject, text)
         except ValueError:
