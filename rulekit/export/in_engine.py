@@ -68,7 +68,7 @@ def predict_into(
 
 def predict_spark(program: Program, frame: Any, wanted: OutputOptions) -> Any:
     """The frame with the predictions added. Nothing runs until Spark is asked for its rows."""
-    with spark_relation(frame, DEFAULT_OPTIONS) as relation:
+    with spark_relation(frame, DEFAULT_OPTIONS, padded=True) as relation:
         places = _places(program, relation, wanted.emit)
         for item, index in places.items():
             name, found = relation.types[index]
@@ -128,7 +128,7 @@ def _scoring(
 def _check_cells(relation: Relation, places: Mapping[Input, int]) -> None:
     """Refuse what `predict` refuses, in its words, before any work."""
     chosen = list(places.values())
-    has_typed_cells = relation.database.dialect.name == "sqlite"
+    has_typed_cells = relation.database.dialect.has_typed_cells
     batches = batches_of(relation, chosen) if has_typed_cells else [first_rows(relation, chosen)]
     warned: set[str] = set()
     for rows in batches:

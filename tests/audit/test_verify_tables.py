@@ -13,9 +13,12 @@ from hypothesis import given, settings
 from rulekit.audit.verify import verify
 from rulekit.databases.connecting import connect
 from rulekit.databases.database import temporary_name
+from rulekit.databases.dialects import dialect_named
 from rulekit.export.sql import to_sql
 from rulekit.export.targets import export
 from rulekit.language.parser import parse
+from rulekit.language.program import Input
+from rulekit.language.values import Kind
 from rulekit.table.options import ReadOptions
 from tests.support.engines import engine_url
 from tests.support.programs import combined_programs, programs
@@ -111,10 +114,13 @@ def test_a_column_that_does_not_fit_is_reported(cli, rules, engine, columns, row
     assert (result.exit_code, told in result.stdout) == (1, True), result.output
 
 
+SQLITE_OWNER = dialect_named("sqlite").read(Input("owner", Kind.TEXT), "t.`owner`")
+
+
 @pytest.mark.parametrize(
     ("engine", "owner", "edit"),
     [
-        ("sqlite", "TEXT COLLATE NOCASE", (" COLLATE BINARY", "")),
+        ("sqlite", "TEXT COLLATE NOCASE", (SQLITE_OWNER, "owner")),
         ("duckdb", "TEXT COLLATE NOCASE", ('CAST(t."owner" AS TEXT) COLLATE "binary"', "owner")),
         ("postgres", "TEXT", ('CAST(t."opened" AS DATE)', "opened")),
     ],

@@ -207,6 +207,20 @@ def test_into_finds_a_late_bad_cell_in_sqlite(cli, small_file):
     assert "1,200.50" in result.stderr
 
 
+@pytest.mark.parametrize("into", [[], ["--into", "never_made"]])
+def test_a_timestamp_in_the_sessions_zone_is_refused(cli, tmp_path, into):
+    rules = "rulekit 3 input x: date output y: {0, 1} rules { if x < 2024-03-02 then 1 else 0 }"
+    (tmp_path / "r.rules").write_text(rules)
+    url, name = engine_url("mariadb"), temporary_name()
+    run(url, f"CREATE TABLE {name} (x TIMESTAMP) SELECT '2024-03-01 23:30:00' AS x")
+    try:
+        assert "time zone" in cli("predict", "r.rules", url, "--table", name, *into).stderr
+        query = f"SELECT DATE(x) AS x FROM {name}"
+        assert cli("predict", "r.rules", url, "--query", query).stdout == "prediction\n1\n"
+    finally:
+        run(url, f"DROP TABLE {name}")
+
+
 def test_mariadb_reads_bits_and_keeps_a_view(cli, one_input):
     url, name, view = engine_url("mariadb"), temporary_name(), temporary_name()
     run(url, f"CREATE TABLE {name} (x BIT(1)) SELECT 1 AS x UNION ALL SELECT 0")

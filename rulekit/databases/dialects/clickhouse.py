@@ -46,7 +46,8 @@ DIALECT = Dialect(
         "NOT match(toTypeName({0}), '^((LowCardinality|Nullable).)*(TYPES)')",
         number="Float|Decimal|U?Int[0-9]|Bool",
         text="String|FixedString|Enum|UUID",
-        date="Date",
+        # A timestamp whose type names no zone would take its day from the session's.
+        date="Date($|[^T])|DateTime.*''",
         not_a_bit="toFloat64({0}) NOT IN (0, 1)",
         as_text="toString({0})",
     ),

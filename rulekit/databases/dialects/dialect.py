@@ -141,12 +141,14 @@ class Dialect:
     read_boolean: str = "CAST({0} AS INTEGER)"
     read_date: str = "CAST({0} AS DATE)"
     trim: str = "TRIM({0})"
+    unpadded: str = ""  # a column of text without the padding of CHAR(n), if it is one of `{words}`
     text_end: str = ""  # added to text where `=` would ignore trailing spaces
     days: str  # from what `read_date` gives to the days since 1970
     # A cheaper reading, in which a missing number may be above infinity, and a cut for it.
     read_loosely: str | None = None
     loose_cut: str = "{}"
 
+    has_typed_cells: bool = False  # and not columns, so each reading raises `{message}` itself
     # For each kind of input, the condition that the column `{0}` cannot stand for it
     misfits: Mapping[Kind, str] = field(default_factory=dict)
     refusal: str = ""  # raises `{message}` if `{misfit}` holds, and else is true
@@ -261,15 +263,21 @@ class Dialect:
             x = f"{x} + {self.number(0.0)}"  # turns -0.0 into 0.0
         return f"{x} {operator} ({', '.join(self.value(kind, value) for value in values)})"
 
-    def read(self, item: Input, column: str) -> str:
-        """An input's cleaned value, from the SQL for its column. The default is not applied."""
+    def read(self, item: Input, column: str, words: Iterable[Value] = ()) -> str:
+        """An input's cleaned value, from the SQL for its column. The default is not applied.
+
+        `words` are the texts that it will be compared with.
+        """
+        if self.unpadded and not item.trim:
+            bare = [self.string(w) for w in words if isinstance(w, str) and not w.endswith(" ")]
+            column = self.unpadded.format(column, words=", ".join(bare)) if bare else column
         readers = {
             Kind.NUMBER: self.read_number,
             Kind.TEXT: self.read_text,
             Kind.BOOLEAN: self.read_boolean,
             Kind.DATE: self.read_date,
         }
-        x = readers[item.kind].format(column)
+        x = readers[item.kind].format(column, message=self._must_hold(item.kind, column))
         if item.trim:
             x = self.trim.format(x)
         if item.kind is Kind.TEXT and self.text_end:
@@ -290,8 +298,11 @@ class Dialect:
         """A condition that is true if a column fits its input, and else raises an error."""
         if kind not in self.misfits:
             return None
-        message = self.string(f"the column {name} must hold {_MUST_HOLD[kind]}")
+        message = self._must_hold(kind, name)
         return self.refusal.format(misfit=self.misfits[kind].format(column), message=message)
+
+    def _must_hold(self, kind: Kind, name: str) -> str:
+        return self.string(f"the column {name} must hold {_MUST_HOLD[kind]}")
 
 
 def name_parts(name: str | Sequence[str]) -> list[str]:

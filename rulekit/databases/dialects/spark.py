@@ -24,6 +24,8 @@ DIALECT = Dialect(
     text_type="STRING",
     read_number="nanvl(CAST({0} AS DOUBLE), NULL)",
     read_text="CAST({0} AS STRING) COLLATE UTF8_BINARY",
+    # No function tells a CHAR(n) from a string, but a literal is padded to compare with one.
+    unpadded="IF({0} IN ({words}), RTRIM({0}), {0})",
     misfits=misfits_by_type_name(
         "typeof({0}) NOT RLIKE '^(TYPES)'",
         number="double|float|decimal|(tiny|small|big)?int(?!erval)|boolean",

@@ -11,7 +11,6 @@ from rulekit.databases.dialects.dialect import (
     backticked,
     joining,
 )
-from rulekit.language.values import Kind
 
 _EXACT = Context(prec=400)
 _DIGITS = 15
@@ -54,11 +53,12 @@ def _double(number: float) -> str:
     return f"({operator.join(factors)})"
 
 
-def _none_fits(fits: str) -> str:
-    """Some cell is more than a mark for missing, and no cell fits."""
-    marks = "('', 'na', 'n/a', 'nan', 'null', 'none', '?', '.', '-')"
-    return f"max(CASE WHEN {fits} THEN 1 WHEN lower(trim({{0}})) NOT IN {marks} THEN 0 END) < 1"
-
+# A query cannot raise an error, but that of a bad JSON path quotes the path.
+_REFUSE = "json_extract('0', {message})"
+_UNLESS_A_MARK = (
+    "WHEN lower(trim({0})) NOT IN ('', 'na', 'n/a', 'nan', 'null', 'none', '?', '.', '-') "
+    f"THEN {_REFUSE} END"
+)
 
 DIALECT = Dialect(
     name="sqlite",
@@ -73,23 +73,20 @@ DIALECT = Dialect(
     date="'{iso}'",
     double_type="REAL",
     # Any column may hold text, such as '' or 'NA' from a CSV file, which a bare cast makes 0.
-    read_number="CASE WHEN {0} = CAST({0} AS NUMERIC) THEN CAST({0} AS REAL) END",
-    read_text="CAST({0} AS TEXT) COLLATE BINARY",
+    read_number="CASE WHEN {0} = CAST({0} AS NUMERIC) THEN CAST({0} AS REAL) " + _UNLESS_A_MARK,
+    read_text=(
+        f"CASE WHEN typeof({{0}}) IN ('integer', 'real') THEN {_REFUSE} "
+        "ELSE CAST({0} AS TEXT) END COLLATE BINARY"
+    ),
     read_boolean=(
         "CASE WHEN {0} = 1 THEN 1 WHEN {0} = 0 THEN 0 "
-        "WHEN lower({0}) = 'true' THEN 1 WHEN lower({0}) = 'false' THEN 0 END"
+        "WHEN lower({0}) = 'true' THEN 1 WHEN lower({0}) = 'false' THEN 0 " + _UNLESS_A_MARK
     ),
-    read_date="date(substr({0}, 1, 10))",
-    # Only cells have types here, so a column is judged by its first rows.
-    misfits={
-        Kind.NUMBER: _none_fits("{0} = CAST({0} AS NUMERIC)"),
-        Kind.TEXT: "typeof(max({0})) IN ('integer', 'real')",
-        Kind.BOOLEAN: _none_fits("{0} = 0 OR {0} = 1 OR lower({0}) IN ('true', 'false')"),
-        Kind.DATE: _none_fits(f"{{0}} LIKE {ISO_DAY}"),
-    },
-    # A query cannot raise an error, but that of a bad JSON path quotes the path.
-    refusal="CASE WHEN {misfit} THEN json_extract('0', {message}) ELSE 1 END",
-    refusals="(SELECT {all} FROM (SELECT * FROM {source} AS t LIMIT 100) AS t)",
+    read_date=(
+        f"CASE WHEN {{0}} LIKE {ISO_DAY} AND date(substr({{0}}, 1, 10)) IS NOT NULL "
+        "THEN date(substr({0}, 1, 10)) " + _UNLESS_A_MARK
+    ),
+    has_typed_cells=True,
     days="(julianday({0}) - 2440587.5)",
     # Against a cast, text that spells a number is that number, and other text is above them all.
     read_loosely="{0}",

@@ -1,7 +1,7 @@
 """Inputs and tests in SQL. No condition uses NOT, under which a NULL would change sides."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from rulekit.export.sql.arithmetic import Arithmetic
@@ -35,11 +35,13 @@ class Conditions:
         self.written: dict[tuple[Test, bool, bool], tuple[str, Sql]] = {}
         self.read: dict[str, Sql] = {}  # the values that conditions have used; callers reset it
 
-    def add_input(self, item: Input, column: str, loosely: bool) -> None:
+    def add_input(self, item: Input, column: str, words: Iterable[Value], loosely: bool) -> None:
         dialect, source, loose = self.dialect, self.arithmetic.stages.source, None
-        value = source(dialect.read(item, column), f"x_{item.name}")
+        value = source(dialect.read(item, column, words), f"x_{item.name}")
         if loosely and item.kind is Kind.NUMBER and dialect.read_loosely and not item.missing:
             loose = source(dialect.read_loosely.format(column), f"raw_{item.name}")
+            if dialect.has_typed_cells:
+                loose = loose._replace(uses=loose.uses | value.uses)
         self.subjects[item.name] = Subject(item, value, loose)
 
     def number(self, name: str) -> Sql:
@@ -79,20 +81,26 @@ class Conditions:
         sides = one_sided(test)
         asked = [(OPPOSITE[side.op] if negated else side.op, side.operand) for side in sides]
         if loose and not needs_null and test.op.is_cut and _suits_integers(operand):
-            return self._loose_cut(loose.text, *asked[0], is_present), loose
+            return self._loose_cut(loose.text, x, *asked[0], is_present), loose
         parts = [self._comparison(x, kind, *side) for side in asked]
         choices = parts if negated else [" AND ".join(parts)]
         if needs_null:
             choices.append(f"{x} IS NULL")
         return (choices[0] if len(choices) == 1 else f"({' OR '.join(choices)})"), value
 
-    def _loose_cut(self, x: str, op: Op, cut: float, is_present: bool) -> str:
+    def _loose_cut(self, x: str, cleaned: str, op: Op, cut: float, is_present: bool) -> str:
         dialect = self.dialect
         number = dialect.loose_cut.format(self.cut.format(dialect.number(cut)))
         text = f"{x} {_SYMBOLS[op]} {number}"
-        if is_present or op in (Op.LT, Op.LE):
+        top, is_below = dialect.loose_cut.format(dialect.infinity), op in (Op.LT, Op.LE)
+        if is_present:
             return text
-        return f"{text} AND {x} <= {dialect.loose_cut.format(dialect.infinity)}"
+        if not dialect.has_typed_cells:
+            return text if is_below else f"{text} AND {x} <= {top}"
+        # Only a cell above infinity is cleaned, which refuses it or gives NULL.
+        if is_below:
+            return f"({text} OR {x} > {top} AND {cleaned})"
+        return f"{text} AND ({x} <= {top} OR {cleaned})"
 
     def _comparison(self, x: str, kind: Kind, op: Op, operand: Value | tuple[Value, ...]) -> str:
         dialect = self.dialect

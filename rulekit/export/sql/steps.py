@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,10 @@ from rulekit.export.sql.blocks import BlockWriter, searched
 from rulekit.export.sql.conditions import Conditions, Subject
 from rulekit.export.sql.examples import ExampleTable
 from rulekit.export.sql.stages import OneExpression, Sql, Stages, case, filled, made_of
-from rulekit.language.program import Program
+from rulekit.language.examples import Examples
+from rulekit.language.program import Input, Program
+from rulekit.language.rules import constants_of
+from rulekit.language.values import Kind, Value
 from rulekit.passes.blocks import SHORT_LIST
 from rulekit.passes.circuit import LARGEST, Circuit, Do, Node
 
@@ -46,7 +49,8 @@ class Steps:
         self.conditions = Conditions(self.arithmetic, self.cut)
         for item in circuit.inputs:
             # One tree reads few of its inputs for a row, so cleaning them all first would not pay.
-            self.conditions.add_input(item, columns[item.name], loosely=not (is_short or steps))
+            loosely = not (is_short or steps)
+            self.conditions.add_input(item, columns[item.name], _words_for(item, program), loosely)
         is_tight = n_rules * _BYTES_A_RULE > self.dialect.max_bytes
         one_line = is_tight or (n_rules > _TOO_MANY_TO_READ and bool(steps))
         room = stages.max_nesting - (circuit.answer.abstains is not None)
@@ -184,3 +188,12 @@ class Steps:
             case Do.COLUMN:
                 return self.tables[node.operands[0]][node.detail]
         return self.arithmetic.apply(node, [self.values[operand] for operand in node.operands])
+
+
+def _words_for(item: Input, program: Program) -> Iterator[Value]:
+    """What an input of text is compared with. Few dialects ask, so it is found only on demand."""
+    if item.kind is Kind.TEXT:
+        tested = (c for test in program.tests_on([item.name]) for c in constants_of(test))
+        tables = (step.words for step in program.steps if isinstance(step, Examples))
+        listed = (word for words in tables for word in words.get(item.name, ()))
+        yield from dict.fromkeys([*item.missing, *tested, *listed])

@@ -32,6 +32,7 @@ BATCH_CELLS = 1_000_000
 _CHECKED_ROWS = 1000
 
 _ZONED = "TIMESTAMP WITH TIME ZONE"  # DuckDB's driver cannot fetch one without pytz
+_MYSQL_TIMESTAMP = "7"  # which arrives in the session's zone
 _NANOSECONDS = "TIMESTAMP_NS"  # and would cut this to microseconds
 # DuckDB's types whose values are the same in Arrow as they are in Python.
 _COLUMNAR = re.compile(
@@ -106,10 +107,16 @@ def relation_in(database: Database, options: ReadOptions) -> Relation:
 
 
 @contextmanager
-def spark_relation(frame: Any, options: ReadOptions = DEFAULT_OPTIONS) -> Iterator[Relation]:
+def spark_relation(frame: Any, options: ReadOptions, padded: bool = False) -> Iterator[Relation]:
+    """Unless `padded`, a CHAR(n) is read without its padding, as in the other engines."""
+    from pyspark.sql.functions import rtrim
+
     _refuse_another_engine("Spark", options)
     database, name = of_session(frame.sparkSession), temporary_name()
     with database.errors():
+        for own in () if padded else frame.schema:
+            if own.metadata.get("__CHAR_VARCHAR_TYPE_STRING", "").startswith("char"):
+                frame = frame.withColumn(own.name, rtrim(database.dialect.quote(own.name)))
         # Dropping a view of the frame itself would also drop the user's cached copy of it.
         frame.where("true").createTempView(name)
     with database.dropping(name):
@@ -130,7 +137,7 @@ class _Fetched(Frame):
         found = super().column(index)
         if done := self.relation.cleaning.get(found.name):
             return replace(found, trim=done.trim, missing=done.missing)
-        is_untyped = self.relation.database.dialect.name == "sqlite"
+        is_untyped = self.relation.database.dialect.has_typed_cells
         if is_untyped and found.levels and all(_is_date(str(v)) for v in found.levels):
             return self.column_as(index, Input(found.name, Kind.DATE))
         return found
@@ -148,7 +155,7 @@ class _Fetched(Frame):
 
     def fetch(self, index: int) -> Column:
         name, engine_type = self.types[index]
-        if engine_type == _ZONED:
+        if engine_type in (_ZONED, _MYSQL_TIMESTAMP):
             raise DataError(f"the column {quoted(name)}: {ZONE_REFUSED}")
         if not isinstance(self.cells[index], tuple):
             return any_column(name, self.cells[index])

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import rulekit
 from rulekit.databases.database import Values, temporary_name
 from rulekit.databases.dialects import dialect_named
 from rulekit.errors import DatabaseError
@@ -49,7 +50,7 @@ TYPES = {
     "date": "|DATE|date|DATE|DATE|Date32|DATE",
     "timestamp": "|TIMESTAMP|timestamp|DATETIME(6)|TIMESTAMP_NTZ|DateTime64(6, 'UTC')|DATETIME",
     "nanoseconds": "TEXT|TIMESTAMP_NS||||DateTime64(9, 'UTC')|",
-    "zoned": "|TIMESTAMPTZ|timestamptz|TIMESTAMP|TIMESTAMP_LTZ|DateTime('Asia/Tokyo')|TIMESTAMP",
+    "zoned": "|TIMESTAMPTZ|timestamptz|TIMESTAMP|TIMESTAMP_LTZ|DateTime|TIMESTAMP",
 }
 CENTS = {f"{n / 100:.2f}": n / 100 for n in (7, 29, 57, 114, 116, 435, 820, 1999, 4245, -114)}
 YES_NO = {"yes": "yes", "no": "no"}
@@ -110,13 +111,13 @@ def loaded(engine, column_type, cells):
             opened.run(f"DROP TABLE {stored}")
 
 
-def outcome(engine, kind, name, meanings, trim=False, **options):
+def outcome(engine, kind, name, meanings, **options):
     """Each value has a rule of its own, so a value that is off by one double misses it."""
     if not spelling(name, engine):
         return ""
     tests = [RuleTest(COLUMN, Op.EQ, value) for value in meanings.values()]
     rules = [*(Rule((test,), float(n)) for n, test in enumerate(tests)), Rule((), -1.0)]
-    inputs = (Input(COLUMN, kind, trim=trim),)
+    inputs = (Input(COLUMN, kind),)
     program = Program(inputs, Output("y", None), Block.of(rules, Yields.NUMBER))
     with loaded(engine, spelling(name, engine), list(meanings)) as table:
         if options:
@@ -131,10 +132,7 @@ def outcome(engine, kind, name, meanings, trim=False, **options):
             return "error" if COLUMN in str(error) else f"nameless: {error}"
     if found == list(range(len(meanings))):
         return "own zone" if name == "zoned" else "exact"
-    is_padded = not trim and name == "padded text"
-    return (
-        "trim" if is_padded and outcome(engine, kind, name, meanings, True) == "exact" else "WRONG"
-    )
+    return "WRONG"
 
 
 def outcomes(engine):
@@ -156,11 +154,63 @@ def documented(engine):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_column_is_read_exactly_or_refused_by_name_as_the_docs_say(engine):
     found = outcomes(engine)
-    assert set(found.values()) <= {"exact", "error", "own zone", "trim", "no cast", ""}
+    assert set(found.values()) <= {"exact", "error", "own zone", "no cast", ""}
     assert found == documented(engine)
 
 
-@pytest.mark.parametrize("engine", ["duckdb", "postgres", "mariadb"])
+@pytest.mark.parametrize("shape", [{}, {"shape": "expression"}])
+@pytest.mark.parametrize(
+    ("kind", "name", "good", "bad"),
+    [
+        (Kind.NUMBER, "double", 1.0, "1,200"),
+        (Kind.BOOLEAN, "boolean", 1.0, 2),
+        (Kind.DATE, "text", "2024-03-01", "2024-13-01"),
+        (Kind.TEXT, "integer", "a", 7),
+    ],
+)
+def test_sqlite_refuses_one_late_cell_of_another_type(kind, name, good, bad, shape):
+    rules = [Rule((RuleTest(COLUMN, Op.MISSING),), 1.0), Rule((), 0.0)]
+    program = Program((Input(COLUMN, kind),), Output("y", None), Block.of(rules, Yields.NUMBER))
+
+    def run(last):
+        with loaded("sqlite", spelling(name, "sqlite"), [good] * 200 + [last]) as table:
+            sql = to_sql(program, "sqlite", table=table, **shape)
+            return database("sqlite").run(f"SELECT {sql} FROM {table}" if shape else sql).rows
+
+    assert run(None if kind is Kind.TEXT else "NA") == [(0.0,)] * 200 + [(1.0,)]
+    with pytest.raises(DatabaseError, match=f"{COLUMN}` must hold"):
+        run(bad)
+
+
+@pytest.mark.parametrize("test", ["<=", ">"])
+def test_a_long_list_on_sqlite_refuses_text_on_either_side_of_a_cut(test):
+    cuts = range(40) if test == "<=" else range(40, 0, -1)
+    rules = " ".join(f"if {COLUMN} {test} {cut} then {cut}" for cut in cuts)
+    model = rulekit.parse(
+        f"rulekit 3 input {COLUMN}: number output y: number rules {{ {rules} else -1 }}"
+    )
+    with loaded("sqlite", "REAL", [7.5, "NA"]) as table:
+        found = database("sqlite").run(sql := model.to_sql("sqlite", table=table)).rows
+        assert found == list(zip(model.predict({COLUMN: [7.5, None]})))
+        database("sqlite").run(f"INSERT INTO {table} VALUES (2, '1,200')")
+        with pytest.raises(DatabaseError, match="must hold numbers"):
+            database("sqlite").run(sql)
+
+
+def test_a_spark_frame_of_padded_text_is_read_and_scored_without_the_padding():
+    with loaded("spark", "CHAR(8)", ["yes", "no", "no"]) as table:
+        frame = database("spark").raw.table(table)
+        model = rulekit.parse(
+            f"rulekit 3 input {COLUMN}: text output y: {{0, 1}} "
+            f'rules {{ if {COLUMN} == "no" then 1 else 0 }}'
+        )
+        scored = sorted((row[COLUMN], row.prediction) for row in model.predict(frame).collect())
+        assert scored == [("no      ", 1), ("no      ", 1), ("yes     ", 0)]
+        counted = model.refit(frame.selectExpr("*", f"INT(`{KEY}` > 0) AS y"))
+        assert counted.program.block.counts.tolist() == [[0, 2], [1, 0]]
+
+
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgres", "mariadb"])
 def test_an_expression_refuses_a_wrong_type_too(engine):
     meanings = {True: "yes", False: "no"}
     assert outcome(engine, Kind.TEXT, "boolean", meanings, shape="expression") == "error"
