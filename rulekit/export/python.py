@@ -26,6 +26,7 @@ from rulekit.language.spelling import name_text
 from rulekit.language.values import TRIMMED, Kind, Value, calendar_day
 from rulekit.passes.blocks import SHORT_LIST
 from rulekit.passes.circuit import Do
+from rulekit.table.results import FORMULA
 from rulekit.wording import filled
 
 _LONGEST_INLINE = 40  # of a set or a tuple
@@ -54,6 +55,7 @@ def _module_text(program: Program, options: ExportOptions) -> str:
         label_type=type(output.classes[0]).__name__ if output.classes else "float",
         public_constants=list(printer.public_constants()),
         TRIMMED=literal(TRIMMED),
+        formula=FORMULA,
     )
 
 

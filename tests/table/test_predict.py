@@ -117,6 +117,9 @@ def test_a_csv_cell_is_changed_only_if_a_spreadsheet_would_run_it(cli, tmp_path)
     written = pl.read_csv(io.StringIO(result.stdout))["'=note"].to_list()
     assert written == [f"'{text}" for text in run] + left
     assert "now starts with '" in result.stderr
+    (tmp_path / "s.py").write_text(rulekit.load("r.rules").export("python"))
+    script = [sys.executable, "s.py", "--keep", "=note"]
+    assert subprocess.check_output(script, input=data, text=True) == result.stdout
 
 
 def test_text_in_a_workbook_is_never_a_formula(cli):
