@@ -152,7 +152,6 @@ class Dialect:
     # For each kind of input, the condition that the column `{0}` cannot stand for it
     misfits: Mapping[Kind, str] = field(default_factory=dict)
     refusal: str = ""  # raises `{message}` if `{misfit}` holds, and else is true
-    refusals: str = "{all}"  # all of those as one condition; it may read `{source}` itself
 
     # Arithmetic
     overflow_raises: bool = False

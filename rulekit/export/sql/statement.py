@@ -74,7 +74,7 @@ class _Statement:
         qualifier = "" if table is None else dialect.table(table) + "."
         [prediction] = self._results(qualifier, stages)
         text, checks = stages.fitting(prediction).text, self._type_checks(qualifier)
-        if checks and "{source}" not in dialect.refusals:
+        if checks:
             text = case([f"WHEN {joined(checks, f'{BREAK}  AND ')}{BREAK}THEN {text}"], None)
         return {"expression": text}
 
@@ -99,7 +99,7 @@ class _Statement:
             "stages": layout,
             "nests": dialect.nests_stages,
             "source": BREAK,
-            "checks": checks and dialect.refusals.format(all=checks, source=BREAK),
+            "checks": checks,
             "results": [f"{sql.text} AS {quote(name)}" for sql, name in zip(results, names)],
         }
 
