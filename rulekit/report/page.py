@@ -50,12 +50,12 @@ from rulekit.report.evidence import (
 from rulekit.report.form import Form, fits_in_a_page, form_for
 from rulekit.report.rendering import render
 from rulekit.report.tree import tree_of
-from rulekit.table.columns import Column, categories
+from rulekit.table.columns import Column, categories, level_counts
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Frame
 from rulekit.table.labels import Costs
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
-from rulekit.table.privacy import is_common, rows_by_level
+from rulekit.table.privacy import is_common
 from rulekit.wording import amount, as_list, counted, span
 
 MAX_RULES = 2_000
@@ -253,7 +253,7 @@ def _without_rare_values(column: Column, counts: np.ndarray) -> Column:
         return column
     column = categories(column)
     levels = column.levels or ()
-    is_named = np.array([is_common(n, counts.sum()) for n in rows_by_level(column, counts)], bool)
+    is_named = np.array([is_common(n, counts.sum()) for n in level_counts(column, counts)], bool)
     codes = np.where(is_named, is_named.cumsum() - 1, is_named.sum())
     names = (*compress(levels, is_named), "(rare values)")
     return replace(column, values=np.append(codes, -1)[column.values], levels=names)

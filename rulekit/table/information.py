@@ -31,9 +31,10 @@ def groups_of(column: Column, weights: np.ndarray | None) -> np.ndarray:
         ends = real[order[below[:-1].searchsorted(steps * below[-1] / _BINS, "right")]]
     # A value that fills more than a tenth gets a group of its own.
     tied = ends[1:][ends[1:] == ends[:-1]]
-    tenths = ends.searchsorted(places) + tied.searchsorted(places, "right")
+    passed = np.concatenate([places > ends[:, None], places >= tied[:, None]])
+    tenths = passed.view(np.uint8).sum(axis=0, dtype=np.uint8)  # quicker than a search for each
     others = column.code_numbers() + 1 if column.special else 0
-    return np.where(is_real, tenths + 1 + len(column.special), others)
+    return np.where(is_real, tenths + np.intp(1 + len(column.special)), others)
 
 
 def evidence(

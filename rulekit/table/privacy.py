@@ -12,7 +12,7 @@ from rulekit.language.examples import Examples
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import constants_of
 from rulekit.language.values import FIRST_DAY, LAST_DAY, Kind, Value
-from rulekit.table.columns import Column, Table, categories, look_alikes
+from rulekit.table.columns import Column, Table, categories, level_counts, look_alikes
 
 FEW_ROWS = 5
 _SMALL_TABLE = 200  # rows, of which no value can be spared
@@ -27,10 +27,6 @@ def is_common(rows: float, total: float) -> bool:
 def too_few(rows: np.ndarray, total: float) -> np.ndarray:
     """Which values have too few rows for a rule or a table's line to name them."""
     return (rows > 0) & (rows < FEW_ROWS) & (total >= _SMALL_TABLE)
-
-
-def rows_by_level(column: Column, counts: np.ndarray | None) -> np.ndarray:
-    return np.bincount(column.values + 1, counts, len(column.levels or ()) + 1)[1:]
 
 
 def without_rare_values(
@@ -91,7 +87,7 @@ def _tested_values(program: Program) -> Mapping[str, set[Value]]:
 
 def _rows_by_value(column: Column, counts: np.ndarray | None) -> dict[Value, float]:
     column = categories(column)
-    return dict(zip(column.levels or (), rows_by_level(column, counts).tolist()))
+    return dict(zip(column.levels or (), level_counts(column, counts).tolist()))
 
 
 def _listing(item: Input, kept: Collection[Value | None]) -> Input:

@@ -34,8 +34,8 @@ from rulekit.learners.trees.sorting import filled
 from rulekit.passes.combining import cheapest
 from rulekit.progress import log, progress
 from rulekit.runtime.recount import recount
-from rulekit.table.columns import Column
-from rulekit.table.privacy import rows_by_level, too_few
+from rulekit.table.columns import Column, level_counts
+from rulekit.table.privacy import too_few
 from rulekit.table.training import Training
 from rulekit.wording import quoted
 
@@ -203,7 +203,7 @@ def _one_hot(column: Column, item: Input, training: Training, most: int) -> Enco
     if item.default is not None and item.default in levels:
         codes = np.where(codes < 0, levels.index(item.default), codes)
     counts = np.bincount(codes + 1, training.weights, len(levels) + 1)[1:]
-    counts[too_few(rows_by_level(column, training.row_counts), training.n_observed)] = 0
+    counts[too_few(level_counts(column, training.row_counts), training.n_observed)] = 0
     found = np.flatnonzero(counts)
     if len(found) > most:
         log.info(

@@ -10,8 +10,8 @@ from rulekit.language.program import Input
 from rulekit.language.values import Kind
 from rulekit.learners.shared.recoding import Part, Recoding
 from rulekit.learners.trees.splits import GAP
-from rulekit.table.columns import Column, Table
-from rulekit.table.privacy import rows_by_level, too_few
+from rulekit.table.columns import Column, Table, level_counts
+from rulekit.table.privacy import too_few
 from rulekit.table.training import Training
 from rulekit.threads import in_parallel
 
@@ -88,7 +88,7 @@ def _sort(training: Training) -> Sorting:
     run = in_parallel if codes.size > PARALLEL_CELLS else map
     n_codes = list(run(lambda c: _encode(columns[c], codes[c]), range(len(columns))))
     for c, part in enumerate(recoding.parts):
-        rows = rows_by_level(columns[c], training.row_counts) if columns[c].levels else np.zeros(0)
+        rows = level_counts(columns[c], training.row_counts) if columns[c].levels else np.zeros(0)
         if len(rare := rare_codes(part, rows, training.n_observed)):
             codes[c, np.isin(codes[c], rare)] = pooled[c] = int(rare[-1])
     return Sorting(codes, np.array(n_codes, np.int64), columns, codes, pooled)
