@@ -18,8 +18,17 @@ import pandas as pd
 import polars as pl
 
 from benchmarks.datasets import DATA
-from benchmarks.harness import best_time, duration, print_header, print_row, race, start_race
+from benchmarks.harness import (
+    best_time,
+    duration,
+    geometric_mean,
+    print_header,
+    print_row,
+    race,
+    start_race,
+)
 from rulekit.mining.query import mine
+from rulekit.mining.results import MinedRules
 
 PYSUBGROUP = """
 import json, sys, time, pandas as pd, pysubgroup as ps
@@ -39,49 +48,72 @@ print(json.dumps(found))
 """
 
 
-def listing_cases():
-    """A name, our data and settings, the same as baskets, and the limits."""
-    mushroom = pl.read_csv(DATA / "mushroom.csv", infer_schema=False)
-    rows = mushroom.iter_rows(named=True)
-    baskets = [[f"{name}={cell}" for name, cell in row.items() if cell] for row in rows]
-    yield "mushroom", mushroom, {"exclude": "stalk-root is missing"}, baskets, (0.05, 0.5, 5)
-    with (DATA / "raw" / "groceries.csv").open() as lines:
-        baskets = list(csv.reader(lines))
-    yield "groceries", baskets, {"baskets": True}, baskets, (0.0003, 0.25, 5)
+# The data, how many baskets of it, the least support and confidence, and the most items in a rule.
+LISTINGS = [
+    ("groceries", 300, (0.01, 0.5, 4)),
+    ("groceries", 1000, (0.005, 0.3, 4)),
+    ("groceries", 3000, (0.001, 0.5, 5)),
+    ("groceries", 9835, (0.01, 0.2, 4)),
+    ("groceries", 9835, (0.0003, 0.25, 5)),
+    ("shop", 1000, (0.002, 0.5, 4)),
+    ("shop", 13_000, (0.002, 0.2, 4)),
+    ("vote", 300, (0.35, 0.8, 4)),
+    ("vote", 300, (0.1, 0.8, 5)),
+    ("credit-g", 1000, (0.05, 0.8, 4)),
+    ("kr-vs-kp", 3000, (0.8, 0.9, 6)),
+    ("mushroom", 8124, (0.05, 0.5, 5)),
+    ("adult", 13_000, (0.1, 0.6, 4)),
+    ("adult", 13_000, (0.002, 0.8, 6)),
+]
 
 
-def list_all(data, settings, limits):
+def baskets_of(name: str, n_baskets: int) -> list[list[str]]:
+    """Lists of text: a shop's baskets, or a table's rows, by its columns of few values."""
+    if name == "shop":
+        return [line.split(",") for line in shop(n_baskets, 2000).to_series()]
+    if name == "groceries":
+        with (DATA / "raw" / "groceries.csv").open() as lines:
+            return list(csv.reader(lines))[:n_baskets]
+    table = pl.read_csv(DATA / f"{name}.csv", infer_schema=False)
+    table = table.select(column for column in table if column.n_unique() <= 60).head(n_baskets)
+    rows = table.iter_rows(named=True)
+    return [[f"{name}={cell}" for name, cell in row.items() if cell] for row in rows]
+
+
+def list_all(baskets, limits, then=len):
     support, confidence, n_items = limits
     asked = {"min_support": support, "min_confidence": confidence, "max_tests": n_items - 1}
-    return mine(data, top=None, filters=False, **asked, **settings)
+    return then(mine(baskets, baskets=True, top=None, filters=False, **asked))
 
 
 def pyfim() -> None:
     import fim
 
-    start_race()
-    for name, data, settings, baskets, limits in listing_cases():
-        support, confidence, n_items = limits
+    uses = {"Found": len, "As a frame": MinedRules.to_frame, "As dictionaries": list}
+    print_header("Data", "Baskets", "Rules", "pyfim", *uses)
+    ratios = []
+    for name, n_baskets, limits in LISTINGS:
+        baskets, (support, confidence, n_items) = baskets_of(name, n_baskets), limits
         asked = {"supp": 100 * support, "conf": 100 * confidence, "zmin": 2, "zmax": n_items}
-        ours = partial(list_all, data, settings, limits)
-        peers = {
-            f"pyfim {search.__name__}": partial(
-                search, baskets, "r", mode="o", report="scl", **asked
-            )
-            for search in (fim.fpgrowth, fim.eclat)
-        }
-        n_rules = len(ours())
-        assert all(len(peer()) == n_rules for peer in peers.values())
-        seconds, peer = min((best_time(peer, 3), title) for title, peer in peers.items())
-        race(f"All {n_rules:,} rules of {name}", best_time(ours), peer, seconds)
-        race("and as a frame of text", best_time(lambda run=ours: run().to_frame()), peer, seconds)
+        searches = fim.fpgrowth, fim.eclat
+        peers = [partial(each, baskets, "r", mode="o", report="scl", **asked) for each in searches]
+        n_rules = len(list_all(baskets, limits, MinedRules.to_frame))
+        assert all(len(peer()) == n_rules for peer in peers)
+        ours = [partial(list_all, baskets, limits, use) for use in uses.values()]
+        rounds = [[best_time(work, 10, 0.05) for work in (*peers, *ours)] for _ in range(3)]
+        times = np.min(rounds, axis=0)
+        ratios.append(min(times[:2]) / times[2:])
+        sizes = f"{n_baskets:,}", f"{n_rules:,}", duration(min(times[:2]))
+        print_row([name, *sizes, *(f"{ratio:.2f}x" for ratio in ratios[-1])])
+    for title, summary in (("Geometric mean", geometric_mean), ("Worst", min)):
+        print_row([title, "", "", "", *(f"{summary(column):.2f}x" for column in zip(*ratios))])
 
 
 def mlxtend() -> None:
     from mlxtend.frequent_patterns import association_rules, fpgrowth
     from mlxtend.preprocessing import TransactionEncoder
 
-    name, data, settings, baskets, limits = next(listing_cases())
+    baskets, limits = baskets_of("mushroom", 8124), (0.05, 0.5, 5)
     encoder = TransactionEncoder().fit(baskets)
     flags = pd.DataFrame(encoder.transform(baskets), columns=encoder.columns_)
 
@@ -90,9 +122,9 @@ def mlxtend() -> None:
         itemsets = fpgrowth(flags, limits[0], use_colnames=True, max_len=limits[2])
         return association_rules(itemsets, len(flags), min_threshold=limits[1])
 
-    ours = best_time(lambda: list_all(data, settings, limits).to_frame())
+    ours = best_time(partial(list_all, baskets, limits, MinedRules.to_frame))
     start_race()
-    race(f"All rules of {name}, as a frame", ours, "mlxtend", best_time(theirs, 1))
+    race("All rules of mushroom, as a frame", ours, "mlxtend", best_time(theirs, 1))
 
 
 def pysubgroup() -> None:
@@ -112,8 +144,8 @@ def pysubgroup() -> None:
         print_row([name, *(f"{value:.4f}" for value in (found[0], np.mean(found), found[-1]))])
 
 
-def write_baskets(path: Path, n_baskets: int, n_items: int) -> None:
-    """Items of Zipf's popularity, and fifty pairs that go together."""
+def shop(n_baskets: int, n_items: int) -> pl.DataFrame:
+    """A line for each basket: items of Zipf's popularity, and fifty pairs that go together."""
     random = np.random.default_rng(0)
     basket = np.repeat(np.arange(n_baskets), 1 + random.poisson(6, n_baskets))
     shares = 1 / np.arange(5, n_items + 5)
@@ -121,7 +153,7 @@ def write_baskets(path: Path, n_baskets: int, n_items: int) -> None:
     brings = (item < 100) & (item % 2 == 0) & (random.random(len(item)) < 0.3)
     pairs = {"basket": np.r_[basket, basket[brings]], "item": np.r_[item, item[brings] + 51]}
     lines = pl.DataFrame(pairs).group_by("basket").agg(pl.format("item{}", "item").str.join(","))
-    lines.sort("basket")[:, 1:].write_csv(path, include_header=False, quote_style="never")
+    return lines.sort("basket")[:, 1:]
 
 
 def growth() -> None:
@@ -131,7 +163,7 @@ def growth() -> None:
         for n_items in (200, 20_000):
             times = []
             for n_baskets in (100_000, 1_000_000):
-                write_baskets(path, n_baskets, n_items)
+                shop(n_baskets, n_items).write_csv(path, include_header=False, quote_style="never")
                 assert mine(path, baskets=True).incomplete is None
                 times.append(best_time(partial(mine, path, baskets=True), 3, 1))
             ratio = times[1] / times[0]

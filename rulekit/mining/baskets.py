@@ -3,12 +3,12 @@
 import csv
 import os
 import re
-from array import array
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, compress, count, islice
+from itertools import chain, compress, count, islice, repeat
+from operator import is_
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -20,9 +20,18 @@ from rulekit.language.program import Input, Output
 from rulekit.language.rules import Op, Test
 from rulekit.language.spelling import value_text
 from rulekit.language.values import Kind
+from rulekit.mining.coding import count_cells, count_holders, fill_sets, number_cells
 from rulekit.mining.items import Items, most_left_out
 from rulekit.progress import log
-from rulekit.table.columns import Column, Table, as_floats, by_level, categories, is_missing
+from rulekit.table.columns import (
+    Column,
+    Table,
+    as_floats,
+    by_level,
+    categories,
+    is_missing,
+    likeness,
+)
 from rulekit.table.data import Data
 from rulekit.table.files import notation
 from rulekit.table.files.formats import file_frames
@@ -35,7 +44,7 @@ from rulekit.table.training import Training
 from rulekit.wording import counted, quoted
 
 _SEPARATORS = {"": ",", "csv": ",", "txt": ",", "basket": ",", "tsv": "\t", "tab": "\t", "dat": " "}
-_CHUNK = 50_000  # pairs at a time, to stay in the processor's cache
+_CHUNK = 16_384  # baskets at a time, to stay in the processor's cache
 _FLAGS = ("0", "1", "0.0", "1.0", "true", "false", "t", "f", "yes", "no", "y", "n", "x")
 _FEWEST_ZEROS = 0.05  # of a column of quantities; an id or a price has fewer
 _LIST_OF_LISTS = 'give each basket as a list of items, as in [["tea", "milk"], ["tea"]]'
@@ -79,15 +88,11 @@ def _as_laid_out(data: Data, options: ReadOptions) -> Transactions:
         held = File(data, replace(options, format=None)).content() if data == "-" else None
         return _from_text(File(data, options, held))
     if isinstance(data, list | tuple) or type(data).__name__ == "Series":
-        baskets = cast(Sequence[Sequence[str]], data)
-        if str in set(map(type, baskets)):
-            raise DataError(_LIST_OF_LISTS)
         try:
-            found = _listed(baskets)
+            found = _listed(cast(Sequence[Sequence[str]], data))
         except TypeError:
             raise DataError(_LIST_OF_LISTS) from None
-        names = ["" if is_missing(cell) else str(cell) for cell in found.names]
-        return _cleaned(found._replace(names=names), options)
+        return _cleaned(found, options)
     return _from_table(open_frame(data, options))
 
 
@@ -154,6 +159,8 @@ def _baskets_of(frame: Frame, places: Collection[int]) -> tuple[np.ndarray, int]
 
 def _unpacked(found: Transactions, options: ReadOptions) -> Transactions:
     """Split cells such as "tea,milk", if no basket has two cells or the parts also occur alone."""
+    if not any(map("".join(found.names).__contains__, ",;|")):
+        return found
     names = list(compress(found.names, np.bincount(found.item + 1)[1:]))
     separator = max(",;|", key="".join(names).count)
     lists = [name for name in names if separator in name]
@@ -176,43 +183,44 @@ def _unpacked(found: Transactions, options: ReadOptions) -> Transactions:
     return found._replace(basket=found.basket[owner], item=split.item[chosen], names=split.names)
 
 
-def basket_items(transactions: Transactions, target: str | None) -> Items:
-    """The items in the order of their names, but for the target, which comes first."""
+def basket_items(transactions: Transactions, target: str | None, support: float = 0) -> Items:
+    """The items that reach `support`, in the order of their names, but for the target, first."""
     basket, item, names, n_rows = transactions
-    pairs = basket.astype(np.int64)  # the largest arrays here, so they are changed in place
-    pairs <<= 32
-    pairs |= item
-    pairs.sort(kind="stable")
-    pairs = pairs[(pairs >= 0) & np.r_[True, pairs[1:] != pairs[:-1]]]
-    item = pairs.astype(np.int32)
-    basket = np.right_shift(pairs, 32, out=pairs).astype(np.int32)
-    if not (basket[1:] == basket[:-1]).any():
+    if np.count_nonzero(basket[1:] < basket[:-1]):
+        order = basket.argsort(kind="stable")
+        basket, item = basket[order], item[order]
+    basket, item = np.ascontiguousarray(basket, np.int32), np.ascontiguousarray(item, np.int32)
+    counts = np.zeros(len(names), np.int64)
+    if not count_holders(basket, item, counts, counts - 1):
         raise DataError("no basket holds two items; if a line has several, give --separator")
-    counts = np.bincount(item, minlength=len(names))
-    point_out_twins("item", tuple(name for name, n in zip(names, counts) if n))
+    # All at once, for speed. Twins are alike in this form too.
+    forms = likeness("\0".join(names)).replace(".", "").split("\0")
+    if len(set(map(str.strip, forms))) < len(forms):
+        point_out_twins("item", tuple(compress(names, counts)))
     left_out = most_left_out(counts, n_rows)
-    kept = sorted(np.flatnonzero(counts > left_out).tolist(), key=names.__getitem__)
+    is_kept = counts > max(left_out, support * n_rows - 1)
+    kept = sorted(is_kept.nonzero()[0].tolist(), key=names.__getitem__)
     training = None
     if target is not None:
         if target not in names:
             raise SettingError(f"no basket holds {quoted(target)}{suggestion(target, names)}")
         kept = list(dict.fromkeys([names.index(target), *kept]))
-        labels = np.bincount(basket[item == kept[0]], minlength=n_rows).astype(np.int32)
+        labels = (
+            np.bincount(basket[item == kept[0]], minlength=n_rows).astype(bool).astype(np.int32)
+        )
         flags = tuple(Input(names[code], Kind.BOOLEAN) for code in kept[1:])
         output = Output(target, (False, True), event=1)
         training = Training(Table((), n_rows), output, labels, declared=flags)
-    places = np.full(len(names), -1, np.int32)
-    places[kept] = np.arange(len(kept))
-    item = places[item]
-    basket, item = basket[item >= 0], item[item >= 0]
-    sets = np.zeros((len(kept), (n_rows + 63) // 64), np.int64)
-    for start in range(0, len(item), _CHUNK):
-        rows, codes = (a[start : start + _CHUNK].astype(np.int64) for a in (basket, item))
-        np.add.at(sets.reshape(-1), codes * sets.shape[1] + (rows >> 6), 1 << (rows & 63))
-    tests = [Test(names[code], Op.EQ, True) for code in kept]
-    kinds, n_outcomes = {test.subject: Kind.BOOLEAN for test in tests}, int(target is not None)
-    starts = basket.searchsorted(np.arange(n_rows + 1, dtype=np.int32))
-    return Items(tests, kinds, sets, n_rows, n_outcomes, None, training, left_out, starts, item)
+    places = np.full(len(names) + 1, len(kept), np.uint32)
+    places[1:][kept] = np.arange(len(kept))
+    sets = np.zeros((len(kept) + 1, (n_rows + 63) // 64), np.int64)
+    starts, contents = np.zeros(n_rows + 1, np.int64), np.empty(len(item), np.uint32)
+    contents = contents[: fill_sets(basket, item, places, sets, starts[1:], contents)]
+    kinds = dict.fromkeys(map(names.__getitem__, kept), Kind.BOOLEAN)
+    fields = zip(map(names.__getitem__, kept), repeat(Op.EQ), repeat(True), repeat(False))
+    tests = list(map(partial(tuple.__new__, Test), fields))
+    held = sets[:-1], n_rows, int(target is not None)
+    return Items(tests, kinds, *held, None, training, left_out, starts, contents)
 
 
 def _from_text(file: File) -> Transactions:
@@ -293,21 +301,33 @@ def _from_pairs(found: Transactions, file: File) -> Transactions:
 
 
 def _listed(baskets: Iterable[Sequence[str]]) -> Transactions:
-    code_of = defaultdict[str, int](count().__next__)
-    codes, widths = array("i"), array("i")
-    for cells in baskets:
-        codes.extend(map(code_of.__getitem__, cells))
-        widths.append(len(cells))
-    basket = np.repeat(np.arange(len(widths), dtype=np.int32), np.array(widths, np.intp))
-    return Transactions(basket, np.asarray(codes, np.int32), list(code_of), len(widths))
+    """A basket that is text, or no collection of things that can be hashed, is a TypeError."""
+    code_of, source = defaultdict[str, int](count().__next__), iter(baskets)
+    parts, n_baskets = [], 0
+    while chunk := list(islice(source, _CHUNK)):
+        while (n_cells := count_cells(id(chunk), id(list))) < 0:
+            if str in set(map(type, chunk)):
+                raise TypeError
+            chunk = list(map(list, chunk))
+        parts.append(np.empty((2, n_cells), np.int32))
+        memo = np.zeros((2 + min(n_cells // 2, 8192), 6), np.int64)
+        if number_cells(id(chunk), id(code_of), n_baskets, parts[-1], memo) < n_cells:
+            raise TypeError
+        n_baskets += len(chunk)
+    pairs = parts[0] if len(parts) == 1 else np.hstack([np.zeros((2, 0), np.int32), *parts])
+    return Transactions(pairs[0], pairs[1], list(code_of), n_baskets)
 
 
 def _cleaned(found: Transactions, options: ReadOptions) -> Transactions:
     """Trim the names, and drop the items that are blank or marked as missing."""
-    names = [name if options.as_is else name.strip() for name in found.names]
-    gaps = {"", *map(str, options.missing)}
+    names, gaps = found.names, {"", *map(str, options.missing)}
+    if set(map(type, names)) != {str}:
+        names = ["" if is_missing(cell) else str(cell) for cell in names]
+    names = names if options.as_is else list(map(str.strip, names))
+    if all(map(is_, names, found.names)) and gaps.isdisjoint(names):
+        return found
     code_of = {name: code for code, name in enumerate(dict.fromkeys(names))}
-    item = np.array([-1 if n in gaps else code_of[n] for n in names], np.int32)[found.item]
+    item = np.array([-1 if n in gaps else code_of[n] for n in names], np.int32).take(found.item)
     return found._replace(item=item, names=list(code_of))
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from rulekit.errors import SettingError, suggestion
 from rulekit.language.printer import text_of_test
 from rulekit.language.rules import Op, Test
+from rulekit.language.spelling import name_text
 from rulekit.language.values import Kind
 from rulekit.learners.shared.binning import quantile_cuts
 from rulekit.learners.shared.bitsets import members, packed, set_sizes, sets_by_code
@@ -44,7 +45,7 @@ class Items:
     left_out: int = 0  # the rows of the commonest item for which there was no room
     # Of baskets: where each one starts in `contents`, which lists their items.
     starts: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    contents: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int32))
+    contents: np.ndarray = field(default_factory=lambda: np.zeros(0, np.uint32))
     weights: np.ndarray | None = None  # these two as in `Training`
     copies: np.ndarray | None = None
 
@@ -73,11 +74,15 @@ class Items:
 
     @cached_property
     def columns(self) -> np.ndarray:
+        if len(self.starts):
+            return np.arange(len(self.tests))
         return _numbered([test.subject for test in self.tests])
 
     @cached_property
     def families(self) -> np.ndarray:
         """A condition has at most one of a family: a column's values, or its cuts on one side."""
+        if len(self.starts):
+            return self.columns
         return _numbered([(t.subject, t.op if t.op.is_cut else None) for t in self.tests])
 
     @cached_property
@@ -100,6 +105,8 @@ class Items:
     @cached_property
     def texts(self) -> list[str]:
         """Each test in the rule language."""
+        if len(self.starts):
+            return [f"{name_text(test.subject)} == true" for test in self.tests]
         return [text_of_test(test, self.kinds[test.subject]) for test in self.tests]
 
     def rows_with(self, chosen: np.ndarray) -> np.ndarray:

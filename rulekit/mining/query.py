@@ -111,7 +111,9 @@ def mine(
         columns = list(map(str, _names("basket", basket)))
         item = None if item is None else str(item)
         transactions = read_baskets(data, columns, item, ignore, options)
-        items = basket_items(transactions, None if target is None else str(target))
+        # Rare items are in no rule, but the test's level counts them, and they may be named.
+        least = 0 if filters or include or exclude else support
+        items = basket_items(transactions, None if target is None else str(target), least)
     else:
         reader = read_table if target is None else read_training
         read = partial(reader, weight=weight, count=count)
@@ -130,8 +132,8 @@ def mine(
             if "--ragged" not in str(error):
                 raise
             raise DataError(f"{error}; if each line is a basket, give --baskets") from None
-    if len(set(items.columns.tolist())) < 2:
-        raise DataError("a rule needs two columns; if each line is a basket, give --baskets")
+        if len(set(items.columns.tolist())) < 2:
+            raise DataError("a rule needs two columns; if each line is a basket, give --baskets")
 
     is_allowed = np.ones(len(items.tests), np.bool_)
     for name in exclude:
@@ -152,7 +154,7 @@ def mine(
         measure = CONFIDENCE if measure == LIFT else measure  # the distance from the overall mean
         if positive is not None:
             is_allowed[1 - _SIDES[str(positive)]] = False
-    allowed = np.flatnonzero(is_allowed)
+    allowed = is_allowed.nonzero()[0]
     query = Query(
         conditions=allowed[allowed >= items.n_outcomes],
         outcomes=allowed[allowed < (items.n_outcomes or len(is_allowed))],
@@ -203,8 +205,10 @@ def _segment_items(rows: Training, positive: Label | None, n_cuts: int) -> Items
 
 def _names(keyword: str, given: str | Iterable[str] | None) -> list[str]:
     """One name or several. A whole number may stand for one."""
+    if given is None or (isinstance(given, tuple) and not given):
+        return []
     is_one = isinstance(given, str) or not isinstance(given, Iterable)
-    names = [] if given is None else as_list(cast(Iterable[str], [given] if is_one else given))
+    names = as_list(cast(Iterable[str], [given] if is_one else given))
     if not all(isinstance(name, str | int | np.integer) for name in names):
         raise SettingError(f"{keyword} cannot be {quoted(given)}; give a name, or a list of names")
     return names

@@ -9,7 +9,8 @@ import numpy as np
 
 from rulekit.mining import search
 from rulekit.mining.items import Items
-from rulekit.mining.search import CONDITION, SCORE, TIE, SearchSpace, Stack, Thresholds
+from rulekit.mining.listing import add_p_values, best_first
+from rulekit.mining.search import SCORE, TIE, SearchSpace, Stack, Thresholds
 from rulekit.progress import progress
 
 MAX_RULES = 5_000_000
@@ -17,6 +18,7 @@ NEAR_COPY = 0.8  # the share that two rules have in common, of the rows that eit
 
 _STEPS_PER_CALL = 200_000_000  # steps between looks at the budget and the keyboard
 _BATCH = 20_000  # rules
+_TRIAL = 0.1  # the share of the budget for finding the rules of all lengths in one pass
 _POOL_GROWTH = 8  # how much larger a pool is tried, when too many of its rules were folded
 
 
@@ -41,71 +43,95 @@ class Ranked(NamedTuple):
     def take(self, chosen: np.ndarray) -> "Ranked":
         return Ranked(self.rules.take(chosen, axis=0), self.figures.take(chosen, axis=0))
 
+    def head(self, n_rules: int) -> "Ranked":
+        return Ranked(self.rules[:n_rules], self.figures[:n_rules])
+
+    def within(self, room: int) -> "Ranked":
+        """A copy at the start of larger arrays."""
+        wider = Ranked(*(np.empty_like(each, shape=(room, each.shape[1])) for each in self))
+        wider.rules[: len(self.rules)], wider.figures[: len(self.rules)] = self
+        return wider
+
 
 @dataclass
 class RuleRanker:
     items: Items
     query: Query
+    share: float = 1  # of the budget
     work: float = 0
     stopped: str | None = None  # why the list may be incomplete
-    to_beat: tuple[float, float] = (-np.inf, -np.inf)  # the last score and tie of a full pool
+
+    @property
+    def work_left(self) -> float:
+        return self.share * self.query.budget - self.work
 
     def best(self) -> Ranked:
         space = SearchSpace.of(self.items, self.query.required)
-        top, folds = self.query.top, self.query.alpha is not None
+        query, top, folds = self.query, self.query.top, self.query.alpha is not None
         # A small pool fills soon, and only a full one prunes. Most rules have one mirror image.
         size = top * (_POOL_GROWTH if self.items.n_outcomes else 2) + 2 if top and folds else top
-        while True:
-            pool = self._pool(space, size)
+        by_length = [(length, length) for length in range(1, query.max_tests + 1)]
+        found = None
+        if not (top or folds):
+            # Nothing is pruned by rank, so short rules need come first only if the search stops.
+            trial = RuleRanker(self.items, query, _TRIAL)
+            found = trial._pool(space, None, [(1, query.max_tests)])
+            found = None if trial.stopped else found
+        while found is None:
+            pool = self._pool(space, size, by_length)
             found = self._folded(pool) if folds else pool
-            if not size or len(found.rules) == top or len(pool.rules) < size or self.stopped:
-                break
-            size *= _POOL_GROWTH
+            if size and len(found.rules) != top and len(pool.rules) >= size and not self.stopped:
+                found, size = None, size * _POOL_GROWTH
+        if not folds and self.items.values is None:
+            add_p_values(*found, space.totals, space.logs)
         self._check_left_out(found)
         return found
 
-    def _pool(self, space: SearchSpace, size: int | None) -> Ranked:
-        """The best `size` rules. Of rules that tie, the first found wins, so the shortest."""
-        self.to_beat = -np.inf, -np.inf
-        batches, n_held, n_sorted = [], 0, 0
-        for batch in self._batches(space, min(size or _BATCH, _BATCH)):
-            batches.append(batch)
-            n_held += len(batch.rules)
+    def _pool(self, space: SearchSpace, size: int | None, passes: list[tuple[int, int]]) -> Ranked:
+        """The best `size` rules. Of rules that tie, the shortest wins, and then the first found."""
+        to_beat, n_held, n_sorted, n_before = (-np.inf, -np.inf), 0, 0, 0
+        room = min(size or _BATCH, _BATCH) + len(space.totals)
+        held = Ranked(np.empty((room, self.query.max_tests + 1), np.int32), np.empty((room, 6)))
+        for stack, limits, max_steps in self._turns(space, passes):
+            if n_held + room > len(held.rules):
+                held = held.head(n_held).within(min(8 * n_held, MAX_RULES) + room)
+            rules, figures = (each[n_held : n_held + room] for each in held)
+            n_found, work = search.search(
+                space, Thresholds(*limits, *to_beat), stack, max_steps, n_before, rules, figures
+            )
+            self.work, n_held, n_before = self.work + work, n_held + n_found, n_before + n_found
             if size and n_held >= max(size, 1.25 * n_sorted):
-                batches = [self._merged(batches, size)]
-                n_held = n_sorted = len(batches[0].rules)
+                best = self._merged(held.head(n_held), size)
+                n_held = n_sorted = len(best.rules)
+                held.rules[:n_held], held.figures[:n_held] = best
                 if n_held == size:
-                    self.to_beat = tuple(batches[0].figures[-1, [SCORE, TIE]].tolist())
+                    to_beat = tuple(best.figures[-1, [SCORE, TIE]].tolist())
             if n_held > MAX_RULES:
                 self.stopped = f"it found over {MAX_RULES:,} rules; raise --min-support"
                 break
-        return self._merged(batches, size)
+        return self._merged(held.head(n_held), size)
 
-    def _batches(self, space: SearchSpace, batch_size: int) -> Iterator[Ranked]:
-        """Short rules first: they fill the pool cheaply, and matter most if time runs out."""
-        query, room = self.query, batch_size + len(space.totals)
+    def _turns(
+        self, space: SearchSpace, passes: list[tuple[int, int]]
+    ) -> Iterator[tuple[Stack, tuple[int, int, int, int, float, int, float], int]]:
+        """What to give each call of the kernel, in a pass for each range of lengths.
+
+        Short rules go first: they fill the pool cheaply, and matter most if time runs out.
+        """
+        query = self.query
         # Common items first, as they make the rules of highest leverage.
-        candidates = query.conditions[np.argsort(-space.totals[query.conditions], kind="stable")]
-        required = (1 << len(query.required)) - 1
-        rules, figures = np.full((room, query.max_tests + 1), -1, np.int32), np.empty((room, 6))
-        n_before = 0
-        for length in range(1, query.max_tests + 1):
-            stack, depth, done = Stack.start(space, length, candidates, query.outcomes), 0, 0.0
-            fixed = length, query.measure, query.support, query.confidence, required
-            critical = self._critical(length)
-            with progress(f"Searching the rules of length {length}", 1) as advance:
-                while depth >= 0:
-                    limits = Thresholds(*fixed, critical, *self.to_beat)
-                    max_steps = int(min(_STEPS_PER_CALL, max(1, query.budget - self.work)))
-                    depth, n_found, work = search.search(
-                        space, limits, stack, depth, max_steps, rules, figures
-                    )
-                    figures[:n_found, CONDITION] += n_before
-                    n_before += n_found
-                    yield Ranked(rules[:n_found].copy(), figures[:n_found].copy())
+        candidates = query.conditions[(-space.totals[query.conditions]).argsort(kind="stable")]
+        fixed = query.measure, query.support, query.confidence, (1 << len(query.required)) - 1
+        for shortest, longest in passes:
+            stack, done = Stack.start(space, longest, candidates, query.outcomes), 0.0
+            limits = shortest, longest, *fixed, self._critical(longest)
+            lengths = f"rules of length {longest}" if shortest == longest else "rules"
+            with progress(f"Searching the {lengths}", 1) as advance:
+                while not stack.is_done:
+                    yield stack, limits, int(min(_STEPS_PER_CALL, max(1, self.work_left)))
                     advance(stack.share_done - done)
                     done = stack.share_done
-                    if self._is_spent(work, f"among the rules of length {length}", depth >= 0):
+                    if self._is_spent(0, f"among the {lengths}", not stack.is_done):
                         return
 
     def _critical(self, length: int) -> float:
@@ -123,16 +149,15 @@ class RuleRanker:
     def _is_spent(self, work: float, place: str, has_more: bool) -> bool:
         """Count some work, and say whether to stop."""
         self.work += work
-        if not has_more or self.work <= self.query.budget:
+        if not has_more or self.work_left >= 0:
             return False
         remedy = "raise --budget or --min-support, or lower --max-tests"
         self.stopped = self.stopped or f"its budget ran out {place}; {remedy}"
         return True
 
-    def _merged(self, batches: list[Ranked], size: int | None) -> Ranked:
+    def _merged(self, found: Ranked, size: int | None) -> Ranked:
         """The best first. If folding, of rules that differ only in their cuts the best stays."""
-        found = Ranked(*map(np.concatenate, zip(*batches)))
-        order = np.lexsort((-found.figures[:, TIE], -found.figures[:, SCORE]))
+        order = best_first(*found)
         if self.query.alpha is not None:
             shapes = self.items.shapes(found.rules[order])
             order = order[np.sort(np.unique(shapes, axis=0, return_index=True)[1])]

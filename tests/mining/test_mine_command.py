@@ -12,6 +12,7 @@ import pytest
 
 import rulekit
 from rulekit.errors import DataError, RulekitError, SettingError
+from rulekit.language.spelling import name_text
 from rulekit.mining.query import mine
 
 BASKETS = [["tea", "milk, whole"], ["tea", "milk, whole", "jam"], ["jam"], ["jam", "bread"]] * 20
@@ -101,6 +102,23 @@ def test_an_argument_of_the_wrong_type_gets_our_error(wrong, more):
     for name in inspect.signature(mine).parameters:
         with pytest.raises(RulekitError):
             mine(**{"data": FLAGS, **more, name: wrong})
+
+
+@pytest.mark.parametrize("holder", [list, tuple, set])
+def test_items_are_told_apart_whatever_they_are(holder, monkeypatch):
+    monkeypatch.setattr("rulekit.mining.baskets._CHUNK", 7)
+    alike = ["x" * at + "y" + "x" * (size - at) for size in (6, 7, 8, 32) for at in range(size + 1)]
+    names = [*alike, "x", "x\0", "é", "茶", "a\t\nb", "\ud800", 7, 2.5]
+    baskets = [holder(["tea", name, None]) for n, name in enumerate(names) for _ in range(n + 1)]
+    rows = {rule["condition"]: rule["rows"] for rule in every_rule([[], *baskets], max_tests=1)}
+    expected = {f"{name_text(str(name))} == true": n + 1 for n, name in enumerate(names)}
+    assert rows == expected | {"tea == true": len(baskets)}
+
+
+@pytest.mark.parametrize("wrong", ["tea", None, 3, ["tea", ["milk"]], [{}]], ids=str)
+def test_a_basket_must_be_a_list_of_items(wrong):
+    with pytest.raises(DataError, match="give each basket as a list of items"):
+        every_rule([*BASKETS, wrong, ["tea"]])
 
 
 def test_baskets_in_frames():

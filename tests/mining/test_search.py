@@ -16,7 +16,9 @@ from scipy.stats import hypergeom
 from rulekit.language.spelling import name_text
 from rulekit.mining import items as items_module
 from rulekit.mining import ranking
+from rulekit.mining.listing import best_first
 from rulekit.mining.query import mine
+from rulekit.mining.search import SCORE, TIE
 from tests.support.needs import require
 
 EVERY = {"top": None, "filters": False}
@@ -295,6 +297,25 @@ def test_a_search_that_stops_early_says_so(examples, caplog, monkeypatch):
     assert "over 1,000 rules" in mine(path, **EVERY).incomplete
 
 
+def test_a_listing_that_stops_early_has_the_short_rules(monkeypatch):
+    table = linked_table(3)
+    pairs = mine(table, max_tests=1, **EVERY).to_frame().rows()
+    monkeypatch.setattr(ranking, "_BATCH", 1)
+    monkeypatch.setattr(ranking, "MAX_RULES", len(pairs))
+    stopped = mine(table, **EVERY)
+    assert stopped.incomplete
+    assert set(pairs) < set(stopped.to_frame().rows())
+
+
+@given(st.integers(0, 10_000), st.integers(0, 2000))
+def test_rules_are_ordered_by_score_tie_length_and_place(seed, n_rules):
+    random = np.random.default_rng(seed)
+    figures = random.choice([-2.5, -1e-300, -0.0, 0.0, 0.1, 0.1 + 1e-16, 0.1 + 1e-9], (n_rules, 6))
+    rules = random.integers(-1, 1, (n_rules, 4), np.int32)
+    keys = (rules[:, 1:] >= 0).sum(axis=1), -figures[:, TIE], -figures[:, SCORE]
+    np.testing.assert_array_equal(best_first(rules, figures), np.lexsort(keys))
+
+
 def test_rare_items_are_left_out_only_with_a_word_or_a_proof(monkeypatch):
     baskets = [["tea", "milk"]] * 200 + [["jam"]] * 200 + [[f"x{k}", f"y{k}"] for k in range(30)]
     monkeypatch.setattr(items_module, "MAX_SET_BYTES", 1000)
@@ -304,7 +325,7 @@ def test_rare_items_are_left_out_only_with_a_word_or_a_proof(monkeypatch):
 
 
 @pytest.mark.parametrize("asked", [{}, {"by": "lift"}, {"top": None, "filters": False}])
-def test_lists_of_rows_give_what_sets_of_rows_give(asked):
+def test_projected_sets_give_what_whole_sets_give(asked):
     """Baskets take a route of their own beneath a rare item. The same flags as a table do not."""
     random = np.random.default_rng(3)
     flags = random.random((4000, 30)) < np.geomspace(0.2, 0.004, 30)
