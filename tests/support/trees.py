@@ -13,6 +13,7 @@ from rulekit.learners.shared.recoding import Recoding
 from rulekit.learners.trees.building import build_tree
 from rulekit.learners.trees.counter import GroupedRows
 from rulekit.learners.trees.row_counter import RowCounter
+from rulekit.learners.trees.sorting import sorting_of
 from rulekit.learners.trees.splits import GAP
 from rulekit.learners.trees.tree import LEAF, Schema
 from rulekit.table.columns import Column, Table
@@ -150,6 +151,7 @@ class NumpyCounts:
 
     def __init__(self, training, n_bins=None):
         self._training, self._n_bins, self._bins, codes = training, n_bins, {}, []
+        pooled = sorting_of(training).pooled
         for index, column in enumerate(training.table.columns):
             if column.levels is None:
                 values = np.unique(column.values[~column.gaps()]).astype(np.float64)
@@ -160,11 +162,11 @@ class NumpyCounts:
                     np.where(column.gaps(), GAP, ends[:, 1].searchsorted(column.values) + 1)
                 )
             else:
-                codes.append(column.values + 1)
+                codes.append(sorting_of(training).codes[index].astype(np.intp))
         self._codes = np.array(codes)
         levels = [column.levels for column in training.table.columns]
         inputs, bins = training.inputs, self._bins.__getitem__
-        self.schema = Schema(inputs, training.output, levels, bins, Recoding(inputs))
+        self.schema = Schema(inputs, training.output, levels, bins, Recoding(inputs), pooled)
 
     def by_value(self, tree, nodes):
         n_columns, n_rows = self._codes.shape
