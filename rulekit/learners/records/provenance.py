@@ -15,7 +15,7 @@ from rulekit.table.columns import Column, as_floats
 from rulekit.table.training import Training
 from rulekit.threads import in_parallel
 
-_MANY_RULES, _MANY_CELLS = 5_000, 200_000
+_MANY_RULES, _MANY_CELLS = 5_000, 500_000
 _BLOCK = 1 << 15  # rows; a matrix's columns are then read from the cache
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
