@@ -1,6 +1,7 @@
 """Code polars's text by its 64-bit hashes, which is twice as quick as casting it to categories."""
 
 import os
+from itertools import compress
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,27 +12,28 @@ from rulekit.table.columns import Column
 if TYPE_CHECKING:
     import polars as pl
 
-_SEED = int.from_bytes(os.urandom(7))  # so that no text can be made to collide
+SEED = int.from_bytes(os.urandom(7))  # so that no text can be made to collide
 _MIXER = 0x9E3779B97F4A7C15  # odd, so that its multiples of two hashes still differ
 _HEAD = 1_000  # cells, which hold nearly all the values of most columns
 _SLICE = 100_000  # cells, so that the work stays in the cache
 _FEW_LEVELS = 100  # are quicker to fetch one by one
 
 
-def hashed_text(name: str, series: "pl.Series") -> Column:
-    """The levels are in the order in which they first occur."""
-    codes, rows = _coded(series.to_frame().hash_rows(_SEED).to_numpy(), _HEAD)
+def hashed_text(name: str, series: "pl.Series", hashes: "pl.Series | None" = None) -> Column:
+    """The levels are in the order in which they first occur. `hashes` may have been made early."""
+    if hashes is None or hashes.has_nulls():
+        hashes = series.hash(SEED)
+    codes, rows = _coded(hashes.to_numpy(), _HEAD)
     order = rows.argsort()
     rows = rows[order]
     are_few = len(rows) < _FEW_LEVELS
     levels = list(map(series.item, rows.tolist())) if are_few else series[rows].to_list()
     if series.has_nulls() or (order[1:] < order[:-1]).any():
-        ranks = np.full(len(order), -1, np.int32)
-        if series.has_nulls():
-            levels.pop(gap := levels.index(None))
-            order = np.delete(order, gap)
-        ranks[order] = np.arange(len(order))
-        codes = ranks.take(codes, mode="wrap")
+        is_text = np.array([level is not None for level in levels])
+        ranks, levels = np.empty(len(order), np.int32), list(compress(levels, is_text))
+        ranks[order] = np.where(is_text, is_text.cumsum() - 1, -1)
+        for part in _slices(len(codes)):
+            codes[part] = ranks.take(codes[part], mode="wrap")
     return Column(name, Kind.TEXT, codes, tuple(levels))
 
 
@@ -48,8 +50,7 @@ def _coded(hashes: np.ndarray, n_head: int) -> tuple[np.ndarray, np.ndarray]:
     # A slot holds its hash XOR its code, so XOR with an equal hash leaves the code.
     table[slots[rows]] = hashes[rows] ^ np.arange(len(rows), dtype=np.uint64)
     codes, is_other = np.empty(len(hashes), np.int32), np.empty(len(hashes), bool)
-    for start in range(0, len(hashes), _SLICE):
-        part = slice(start, start + _SLICE)
+    for part in _slices(len(hashes)):
         found = table.take((hashes[part] >> (64 - n_bits)).view(np.int64), mode="wrap")
         found ^= hashes[part]
         codes[part], is_other[part] = found, found >= len(rows)
@@ -57,3 +58,7 @@ def _coded(hashes: np.ndarray, n_head: int) -> tuple[np.ndarray, np.ndarray]:
         later, more = _coded(hashes[others] * _MIXER, len(others))
         codes[others], rows = later + len(rows), np.append(rows, others[more])
     return codes, rows
+
+
+def _slices(n_cells: int) -> list[slice]:
+    return [slice(start, start + _SLICE) for start in range(0, n_cells, _SLICE)]

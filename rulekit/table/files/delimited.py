@@ -8,7 +8,7 @@ import codecs
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -24,9 +24,10 @@ from rulekit.language.values import Kind
 from rulekit.progress import log
 from rulekit.table.files.header import SAMPLE_ROWS, Record, find_header, usual_width
 from rulekit.table.files.notation import LONGEST, proves_a_point
-from rulekit.table.files.opening import Cells, File, joined, text_grid
+from rulekit.table.files.opening import HASHED, Cells, File, joined, text_grid
 from rulekit.table.files.regular import regular_rows
 from rulekit.table.frames import Heading, Wanted
+from rulekit.table.hashing import SEED
 from rulekit.wording import counted
 
 BATCH_CHARACTERS = 4_000_000
@@ -36,6 +37,7 @@ _SEPARATORS = ",;\t|"
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t]*\r?\n?')
 _PLAIN_LINES = re.compile(r"(?:-?[0-9]++(?:\.[0-9]++)?+(?:[eE][-+]?[0-9]++)?+\n)*+")
 _ZERO_FIRST = re.compile(" 0[0-9]")
+_CHECKERS = ThreadPoolExecutor(2)  # they look at the bytes while polars parses them
 
 # A chunk's rows, the line on which each starts, counted from 0, and the number of its lines.
 _Parsed = tuple[pl.DataFrame, np.ndarray, int]
@@ -69,7 +71,10 @@ class _Reader:
         self.chosen = sorted({0, *wanted.positions(heading), self.width - 1})
         rest = records[self.header.n_records :]
         self.learns = bool(wanted.target) and not wanted.only
-        self.numbers = self._plain_columns(heading, rest)
+        kinds = wanted.kinds(heading) if wanted.only else dict.fromkeys(self.chosen)
+        self.texts = [index for index, kind in kinds.items() if kind in (None, Kind.TEXT)]
+        self.numbers = self._plain_columns(heading, kinds, rest)
+        self.may_be_short = not all(any(record.cells[-1:]) for record in rest)  # so far
         self.line = rest[0].line if rest else len(head) + 1  # the next one to be read
         self.waiting = "".join(lines[self.line - 1 :]).encode()
         self.n_ragged = self.first_ragged = 0
@@ -77,7 +82,7 @@ class _Reader:
     def read(self, size: int = 0) -> bytes:
         """So much text and the rest of its last line, as UTF-8."""
         if self.is_utf8:
-            raw = cast(IO[bytes], self.text.buffer)
+            raw = cast("IO[bytes]", self.text.buffer)
             return raw.read(size) + raw.readline()
         return (self.text.read(size) + self.text.readline()).encode()
 
@@ -103,11 +108,12 @@ class _Reader:
 
     def _chunks(self, whole: bool) -> Iterator[tuple[bytes | mmap, _Parsed, bool]]:
         """Each chunk, its rows, and whether it is the last. The next is parsed meanwhile."""
-        # polars is quickest on a file that it can map, so first try that as one chunk.
+        # polars is quickest on a whole file, so first try that as one chunk.
         if whole and self.line == 2 and self.is_utf8 and self.file.is_on_disk:
             mapped = mmap(self.text.fileno(), 0, access=ACCESS_READ)
-            if parsed := self._regular(mapped, n_skipped=1):
-                yield mapped, parsed, True
+            content = mapped if len(mapped) > 4 * BATCH_CHARACTERS else self.file.content()
+            if parsed := self._regular(content, n_skipped=1):
+                yield content, parsed, True
                 return
         if self.learns and not self.wanted.provisional:  # a later chunk may make any column text
             self.numbers = {}
@@ -128,7 +134,9 @@ class _Reader:
                     return
                 data, parsing = following, ahead
 
-    def _plain_columns(self, heading: Heading, records: Sequence[Record]) -> _Types:
+    def _plain_columns(
+        self, heading: Heading, kinds: Mapping[int, Kind | None], records: Sequence[Record]
+    ) -> _Types:
         """The columns that polars may parse, because their spelling can tell the plan no more."""
         options, wanted = self.file.options, self.wanted
         found: _Types = {}
@@ -136,8 +144,11 @@ class _Reader:
         if options.as_is or options.missing or options.decimal == "," or not rows:
             return {}
         as_text = heading.positions(wanted.required) | set(map(heading.find, wanted.optional))
-        columns, kinds = list(zip(*rows)), wanted.kinds(heading) if wanted.only else {}
+        columns = list(zip(*rows))
         if self.learns and not _ZERO_FIRST.search(" ".join(["", *map(" ".join, rows)])):
+            target = heading.position(wanted.target)
+            if not wanted.provisional and "." not in "".join(columns[target]):
+                as_text.remove(target)  # labels such as 1.50 need their spelling
             as_text |= heading.positions(options.types)
             kinds = dict.fromkeys(self.chosen, Kind.NUMBER)
         for index, kind in kinds.items():
@@ -176,17 +187,23 @@ class _Reader:
             return None
         if (self.waiting if n_skipped else data)[:3] == codecs.BOM_UTF8:  # polars would drop it
             return None
-        source = Path(self.file.path).absolute() if n_skipped else bytes(data)
+        source = data if isinstance(data, bytes) else Path(self.file.path).absolute()
         numbers, for_codes = self.numbers, bool(self.numbers) and self.learns
         schema = {str(index): numbers.get(index, pl.String) for index in range(self.width)}
-        read = partial(pl.read_csv, has_header=False, separator=self.separator, glob=False)
+        texts = [str(index) for index in self.texts if index not in numbers]
+        hashes = pl.col(texts).hash(SEED).name.suffix(HASHED)  # while the cells are in the cache
+        check = partial(regular_rows, data, self.separator, self.width, for_zeros=for_codes)
         with suppress(pl.exceptions.PolarsError):
-            grid = read(source, schema=schema, columns=self.chosen, skip_lines=n_skipped)
-            may_be_short = grid[:, -1].has_nulls()
-            rows = regular_rows(data, self.separator, self.width, may_be_short, for_codes)
+            checking = _CHECKERS.submit(check, may_be_short := self.may_be_short)
+            scan = partial(pl.scan_csv, has_header=False, separator=self.separator, glob=False)
+            cells = scan(source, schema=schema, skip_lines=n_skipped)
+            grid = cells.select(pl.col(list(map(str, self.chosen))), hashes).collect()
+            has_gaps = grid.get_column(str(self.width - 1)).has_nulls()
+            if (rows := checking.result()) and has_gaps and not may_be_short:
+                self.may_be_short, rows = True, check(True)
             if rows is None or grid.height + n_skipped != len(rows.starts):
                 return None
-            if not (for_codes and (rows.has_zeros or any(map(_is_long, grid)))):
+            if not (for_codes and (rows.has_zeros or any(_is_long(grid[str(i)]) for i in numbers))):
                 if rows.has_empty_quotes:
                     grid = grid.with_columns(pl.col(pl.String).replace("", None))
                 return grid, rows.starts[n_skipped:] - n_skipped, rows.n_lines - n_skipped
@@ -247,8 +264,7 @@ class _Reader:
 
 def _is_long(series: pl.Series) -> bool:
     """Such numbers may be codes, which only their spelling can show."""
-    ends = (series.min(), series.max()) if series.dtype.is_numeric() else ()
-    return any(abs(cast(float, end or 0)) > LONGEST for end in ends)
+    return any(abs(cast(float, end or 0)) > LONGEST for end in (series.min(), series.max()))
 
 
 def _lines(data: bytes) -> list[str]:

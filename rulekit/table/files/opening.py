@@ -12,6 +12,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, Generic, NamedTuple
 
@@ -25,13 +26,16 @@ from rulekit.threads import Item
 
 COMPRESSORS: dict[str, Any] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
 
+HASHED = " hashed"
+
 
 class Cells(NamedTuple):
     """Some rows of a file, as it spells them."""
 
     names: Sequence[str]
     # The columns that were read, named by position, and null where a cell is empty. They are text,
-    # but for plain numbers whose spelling could tell the plan no more.
+    # but for plain numbers whose spelling could tell the plan no more. After them may come the
+    # hashes of some texts, named by position and HASHED.
     grid: pl.DataFrame
     lines: np.ndarray  # where each row is in the file
     unit: str = "line"  # what `lines` counts
@@ -52,7 +56,12 @@ def text_grid(columns: Mapping[int, Sequence[str | None]]) -> pl.DataFrame:
 
 def joined(grids: Sequence[pl.DataFrame]) -> pl.DataFrame:
     """One below the other. A column that is text in any of them becomes text in all."""
-    return pl.concat([grid for grid in grids if grid.height] or grids[:1], how="vertical_relaxed")
+    return pl.concat([grid for grid in grids if grid.height] or grids[:1], how="diagonal_relaxed")
+
+
+@lru_cache(1)
+def _suffixes(path: str, given: str | None) -> list[str]:
+    return ["", *(given or Path(path).name.partition(".")[2]).lower().split(".")]
 
 
 class File(NamedTuple):
@@ -66,16 +75,12 @@ class File(NamedTuple):
 
     @property
     def compression(self) -> str | None:
-        return self._suffixes[-1] if self._suffixes[-1] in (*COMPRESSORS, "zip") else None
+        last = _suffixes(self.path, self.options.format)[-1]
+        return last if last in (*COMPRESSORS, "zip") else None
 
     @property
     def format(self) -> str:
-        return self._suffixes[-2 if self.compression else -1]
-
-    @property
-    def _suffixes(self) -> list[str]:
-        given = self.options.format or Path(self.path).name.partition(".")[2]
-        return ["", *given.lower().split(".")]
+        return _suffixes(self.path, self.options.format)[-2 if self.compression else -1]
 
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:

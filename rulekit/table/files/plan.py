@@ -7,11 +7,11 @@ again may ask for a provisional plan, which never looks ahead and fails if a rea
 """
 
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Mapping
 from contextlib import closing
 from functools import cache
-from itertools import chain, combinations, compress, count, islice, product
+from itertools import chain, combinations, compress, count, islice
 from typing import Generic, NamedTuple
 
 import numpy as np
@@ -22,14 +22,14 @@ from rulekit.language.values import Kind, calendar_day
 from rulekit.table.columns import Column, level_counts
 from rulekit.table.files import notation
 from rulekit.table.files.notation import STYLES
-from rulekit.table.files.opening import Cells, File, Spool
-from rulekit.table.libraries import polars_column
+from rulekit.table.files.opening import HASHED, Cells, File, Spool
+from rulekit.table.hashing import hashed_text
 from rulekit.threads import Item, Result, in_parallel
 from rulekit.wording import quoted
 
 _HEAD = 100  # so many cells usually say all that there is to know
 _FEW = 20  # so few labels such as 1.3 and 1.7 are classes, not a quantity
-_THREADED_ROWS = 10_000
+_THREADED_TEXTS, _THREADED_NUMBERS = 30_000, 200_000  # rows
 
 
 class _cached(Generic[Result]):
@@ -107,13 +107,14 @@ class CellColumn:
 
     @_cached
     def as_text(self) -> Column:
-        return polars_column(self.cells.names[self.index], self.written)
+        hashes = self.cells.grid.get_column(f"{self.index}{HASHED}", default=None)
+        return hashed_text(self.cells.names[self.index], self.written, hashes)
 
     @_cached
     def coded(self) -> Column:
         """`texts` as categories, so that each is worked on once."""
         differs = self.written.dtype != pl.String or self.cells.numbers or self.marks
-        return polars_column("", self.texts) if differs else self.as_text
+        return hashed_text("", self.texts) if differs else self.as_text
 
     @_cached
     def bare(self) -> list[str | None]:
@@ -150,7 +151,7 @@ class ColumnEvidence:
         self.styles = {kind: STYLES[kind] for kind in STYLES if declared in (None, kind)}
         self.styles |= {kind: (str(given[kind]),) for kind in self.given & self.styles.keys()}
         self.n_batches = 0
-        self.fits: Counter[str] = Counter()  # how many cells each style reads
+        self.fits: dict[str, int] = defaultdict(int)  # how many cells each style reads
         self.ambiguities: dict[tuple[str, str], str] = {}  # the first cell that two read apart
         self.currency, self.second_currency, self.has_commas = "", "", False
         self.sign_leads = False  # as in $67,349
@@ -187,7 +188,7 @@ class ColumnEvidence:
         """The kind of most cells, unless the others are categories, as in 1, 2, 3, "more"."""
         if self.declared or not self.n_cells:
             return self.declared or Kind.NUMBER
-        fits = {kind: self.fits[self.best(kind)[0]] for kind in STYLES}
+        fits = {kind: max(map(self.fits.__getitem__, self.styles[kind])) for kind in STYLES}
         if 2 * self.n_truths >= self.n_cells:
             kind = Kind.BOOLEAN
         elif 2 * (fits[Kind.DATE] + self.n_zoned) > self.n_cells:
@@ -222,7 +223,8 @@ class ColumnEvidence:
         n_cells = column.written.count()
         if not (self.declared or column.written.dtype.is_integer()):  # "nan" is a gap
             n_cells = int(np.count_nonzero(values == values))
-        self.fits.update(dict.fromkeys(styles, n_cells))
+        for style in styles:
+            self.fits[style] += n_cells
         self.n_cells, self.n_plain = self.n_cells + n_cells, self.n_plain + n_cells
         if self.declared or column.written.dtype.is_numeric():
             return
@@ -234,9 +236,11 @@ class ColumnEvidence:
         if not np.fmax.reduce(np.abs(values), initial=0) > notation.LONGEST:
             texts = texts.filter(texts.str.starts_with("0"))
         self.has_codes |= bool(len(texts) and texts.str.contains(notation.CODE).any())
-        for style, part in product(styles, (values[:_HEAD], values)):
-            if len(self.values[style]) <= _FEW:
-                _add_few(self.values[style], (few := np.unique(part))[few == few])
+        for part in (values[:_HEAD], values):
+            if lacking := [style for style in styles if len(self.values[style]) <= _FEW]:
+                few = np.unique(part)
+                for style in lacking:
+                    _add_few(self.values[style], few[few == few])
 
     def _add_written(self, column: CellColumn) -> None:
         words, codes = [text for text in column.bare if text is not None], column.coded.values
@@ -356,7 +360,8 @@ class ReadPlan:
             return Reading(declared)
         with self._turn:
             evidence = self.evidence(index, declared)
-            self._gather(batch, {index: declared}, lambda: True)
+            if evidence.n_batches <= batch.number:
+                self._gather(batch, {index: declared}, lambda: True)
 
             def is_settled() -> bool:
                 return bool(declared and not evidence.ambiguity(declared))
@@ -417,7 +422,9 @@ class ReadPlan:
         n_seen = min((found.n_batches for found in evidence.values()), default=0)
         for each in chain([batch], self._batches(max(n_seen, batch.number + 1))):
             behind = [(e, each[i]) for i, e in evidence.items() if e.n_batches <= each.number]
-            run = in_parallel if len(each.cells.lines) > _THREADED_ROWS else map
+            are_numbers = all(column.written.dtype.is_numeric() for _, column in behind)
+            fewest = _THREADED_NUMBERS if are_numbers else _THREADED_TEXTS
+            run = in_parallel if len(each.cells.lines) > fewest else map
             list(run(lambda pair: pair[0].add(pair[1]), behind))
             for found, _ in behind:
                 found.n_batches = each.number + 1
