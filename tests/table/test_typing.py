@@ -182,6 +182,24 @@ def test_what_is_called_regular_has_the_rows_of_the_standard_library(parts):
         assert (set(widths), [*found.starts, found.n_lines]) == ({2}, [0, *ends])
 
 
+@pytest.mark.parametrize("row", ["1,a,b", '1,"a,a","b"'])
+def test_a_late_short_row_is_found_though_a_long_one_makes_up_for_it(tmp_path, row):
+    rows = ["n,t,y", *[row] * 150, "1,a", "1,a,b,c", row, ""]
+    (tmp_path / "t.csv").write_text("\n".join(rows))
+    with pytest.raises(DataError, match="line 152: 2 cells"):
+        read_inputs(tmp_path / "t.csv", [Input("n", Kind.NUMBER)])
+
+
+@pytest.mark.parametrize("kinds", [["number"], ["text"], ["text", "number"]])
+def test_polars_parses_a_regular_file_for_inputs_of_either_kind(tmp_path, monkeypatch, kinds):
+    monkeypatch.delattr(delimited._Reader, "_irregular")
+    (tmp_path / "t.csv").write_text('x,y\n1.50,a\n"",b\n,c\n2.5,d\n')
+    inputs = [Input(kind, Kind(kind)) for kind in kinds]
+    table = read_inputs(tmp_path / "t.csv", inputs, ReadOptions(columns=dict.fromkeys(kinds, "x")))
+    expected = {"number": [1.5, None, None, 2.5], "text": ["1.50", None, None, "2.5"]}
+    assert [column.stored() for column in table.columns] == [expected[kind] for kind in kinds]
+
+
 @pytest.mark.parametrize(("n_classes", "is_told"), [(30, False), (31, True)])
 def test_a_target_of_many_whole_numbers_is_pointed_out(caplog, n_classes, is_told):
     rulekit.learn({"x": [1.0] * n_classes, "y": list(range(n_classes))}, "y", learner="stump")

@@ -7,6 +7,7 @@ and names no lines, stands in for it on each chunk that is shown to be regular.
 import codecs
 import csv
 import io
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -110,8 +111,8 @@ class _Reader:
         """Each chunk, its rows, and whether it is the last. The next is parsed meanwhile."""
         # polars is quickest on a whole file, so first try that as one chunk.
         if whole and self.line == 2 and self.is_utf8 and self.file.is_on_disk:
-            mapped = mmap(self.text.fileno(), 0, access=ACCESS_READ)
-            content = mapped if len(mapped) > 4 * BATCH_CHARACTERS else self.file.content()
+            is_large = os.fstat(number := self.text.fileno()).st_size > 4 * BATCH_CHARACTERS
+            content = mmap(number, 0, access=ACCESS_READ) if is_large else self.file.content()
             if parsed := self._regular(content, n_skipped=1):
                 yield content, parsed, True
                 return
@@ -142,6 +143,8 @@ class _Reader:
         found: _Types = {}
         rows = [record.cells for record in records if len(record.cells) == self.width]
         if options.as_is or options.missing or options.decimal == "," or not rows:
+            return {}
+        if wanted.only and len(kinds) < len(wanted.used):  # a column of two inputs may be text too
             return {}
         as_text = heading.positions(wanted.required) | set(map(heading.find, wanted.optional))
         columns = list(zip(*rows))
@@ -196,7 +199,7 @@ class _Reader:
         with suppress(pl.exceptions.PolarsError):
             checking = _CHECKERS.submit(check, may_be_short := self.may_be_short)
             scan = partial(pl.scan_csv, has_header=False, separator=self.separator, glob=False)
-            cells = scan(source, schema=schema, skip_lines=n_skipped)
+            cells = scan(source, schema=schema, skip_lines=n_skipped, infer_schema_length=0)
             grid = cells.select(pl.col(list(map(str, self.chosen))), hashes).collect()
             has_gaps = grid.get_column(str(self.width - 1)).has_nulls()
             if (rows := checking.result()) and has_gaps and not may_be_short:
