@@ -41,20 +41,26 @@ def table(n_rows: int, n_floats: int, n_integers: int, n_texts: int) -> pl.DataF
     )
 
 
-def speed(folder: Path, n_rows: int) -> None:
-    print_header("Table", "MB", "polars.read_csv", "All inputs", "3 inputs", "To learn from")
-    for name, shape in (SHAPES | {QUOTED: SHAPES["mixed"]}).items():
-        frame, path = table(n_rows, *shape), folder / "speed.csv"
-        frame.write_csv(path, quote_style="non_numeric" if name == QUOTED else "necessary")
-        inputs = [Input(s.name, Kind.NUMBER if s.dtype.is_numeric() else Kind.TEXT) for s in frame]
-        works = (
-            partial(read_inputs, path, inputs),
-            partial(read_inputs, path, inputs, used=["f0", "i0", "y"]),
-            partial(read_training, path, "y"),
-        )
-        theirs = best_time(partial(pl.read_csv, path), 3)
-        ratios = [f"{best_time(work, 3) / theirs:.2f}x" for work in works]
-        print_row([name, round(path.stat().st_size / 1e6), duration(theirs), *ratios])
+def speed(folder: Path, sizes: list[int]) -> None:
+    print_header("Table", "Rows", "polars.read_csv", "All inputs", "3 inputs", "To learn from")
+    for n_rows in sizes:
+        every = []
+        for name, shape in (SHAPES | {QUOTED: SHAPES["mixed"]}).items():
+            frame, path = table(n_rows, *shape), folder / "speed.csv"
+            frame.write_csv(path, quote_style="non_numeric" if name == QUOTED else "necessary")
+            kinds = (Kind.NUMBER if dtype.is_numeric() else Kind.TEXT for dtype in frame.dtypes)
+            inputs = list(map(Input, frame.columns, kinds))
+            works = (
+                partial(pl.read_csv, path),
+                partial(read_inputs, path, inputs),
+                partial(read_inputs, path, inputs, used=["f0", "i0", "y"]),
+                partial(read_training, path, "y"),
+            )
+            turns = range(min(25, 3 + 400_000 // n_rows))
+            theirs, *ours = np.min([[best_time(work, 1) for work in works] for _ in turns], axis=0)
+            every.append(ratios := np.divide(ours, theirs))
+            print_row([name, f"{n_rows:,}", duration(theirs), *map("{:.2f}x".format, ratios)])
+        print_row(["mean", f"{n_rows:,}", "", *map("{:.2f}x".format, np.mean(every, axis=0))])
 
 
 def memory(folder: Path, n_rows: int) -> None:
@@ -72,7 +78,7 @@ def memory(folder: Path, n_rows: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=500_000)
+    parser.add_argument("--rows", type=int, nargs="+", default=[2_000, 10_000, 50_000, 500_000])
     parser.add_argument("--only", choices=("speed", "memory"))
     arguments = parser.parse_args()
     logging.disable(logging.WARNING)
@@ -80,7 +86,7 @@ def main() -> None:
         if arguments.only != "memory":
             speed(Path(folder), arguments.rows)
         if arguments.only != "speed":
-            memory(Path(folder), 4 * arguments.rows)
+            memory(Path(folder), 4 * max(arguments.rows))
 
 
 if __name__ == "__main__":
