@@ -8,6 +8,7 @@ so their keys are neither side's own strings.
 """
 
 import json
+import math
 from operator import itemgetter
 
 import m2cgen
@@ -16,9 +17,19 @@ from sklearn.tree import DecisionTreeClassifier
 
 import rulekit
 from benchmarks import datasets
-from benchmarks.harness import best_time, race, start_race
+from benchmarks.harness import best_time, geometric_mean, print_header, print_row, race, start_race
 
-ROWS = 2000
+ROWS, TURNS = 2000, 15
+# Leaves, columns and classes.
+TREES = [
+    (8, 5, 2),
+    (30, 12, 3),
+    (60, 30, 2),
+    (200, 10, 3),
+    (200, 20, 2),
+    (200, 50, 5),
+    (800, 20, 2),
+]
 
 
 def executed(source: str) -> dict:
@@ -27,12 +38,9 @@ def executed(source: str) -> dict:
     return names
 
 
-def time_a_row(score, rows) -> float:
-    return best_time(lambda: list(map(score, rows)), repeats=15, budget=1) / len(rows)
-
-
-def compare(work: str, peer, columns: int) -> None:
-    X, y = datasets.synthetic(10_000 + ROWS, columns)
+def compare(work: str, peer, columns: int, n_classes: int) -> dict[str, float]:
+    """Print each race, and return its ratio."""
+    X, y = datasets.synthetic(10_000 + ROWS, columns, n_classes)
     model = rulekit.from_model(peer.fit(X[ROWS:], y[ROWS:]))
     score = executed(m2cgen.export_to_python(peer))["score"]
     names, classes = [item.name for item in model.program.inputs], model.classes
@@ -43,20 +51,44 @@ def compare(work: str, peer, columns: int) -> None:
         shares = score(as_list(row))
         return classes[shares.index(max(shares))]
 
-    theirs = time_a_row(from_mapping, mappings)
-    for lazy in (False,) if model.program.steps else (False, True):
-        predict = executed(model.to_python(lazy=lazy))["predict"]
+    ours = {"default": executed(model.to_python())["predict"]}
+    if not model.program.steps:
+        ours["lazy"] = executed(model.to_python(lazy=True))["predict"]
+    best = dict.fromkeys([from_mapping, *ours.values()], math.inf)
+    for predict in [*best] * TURNS:
+        seconds = best_time(lambda predict=predict: list(map(predict, mappings)), repeats=1)
+        best[predict] = min(best[predict], seconds / ROWS)
+    for form, predict in ours.items():
         assert list(map(predict, mappings)) == peer.predict(X[:ROWS]).tolist()
-        title = f"{work}, {columns} columns{', lazy' if lazy else ''}"
-        race(title, time_a_row(predict, mappings), "m2cgen", theirs)
+        race(f"{work}, {form}", best[predict], "m2cgen", best[from_mapping])
+    return {form: best[from_mapping] / best[predict] for form, predict in ours.items()}
+
+
+def trees():
+    """A title, an unfitted tree, and its numbers of columns and of classes."""
+    for leaves, columns, n_classes in TREES:
+        title = f"{leaves} leaves, {columns} columns, {n_classes} classes"
+        yield (
+            title,
+            DecisionTreeClassifier(max_leaf_nodes=leaves, random_state=0),
+            columns,
+            n_classes,
+        )
+
+
+def print_means(ratios: list[dict[str, float]]) -> None:
+    print_header("Over the trees", "Geometric mean", "Worst")
+    for name in ratios[0]:
+        own = [found[name] for found in ratios]
+        print_row([name, f"{geometric_mean(own):.2f}x", f"{min(own):.2f}x"])
 
 
 def main() -> None:
     start_race()
-    for columns in (10, 20):
-        compare("200 leaves", DecisionTreeClassifier(max_leaf_nodes=200, random_state=0), columns)
+    ratios = [compare(*case) for case in trees()]
     forest = RandomForestClassifier(50, max_depth=6, max_samples=0.3, random_state=0)
-    compare("50 trees of depth 6", forest, 20)
+    compare("50 trees of depth 6", forest, 20, 3)
+    print_means(ratios)
 
 
 if __name__ == "__main__":

@@ -39,15 +39,16 @@ def _is_large(request: Request, room: int) -> bool:
     needed, blocks = request.needed, request.blocks
     if any(node.do is Do.COMPARE for node in needed):
         return False
-    n_constants = len(program.outcome_names) + program.output.n_classes + 4 * len(inputs)
-    n_constants += sum(len(node.detail) for node in needed if node.do is Do.LOOKUP)
-    n_constants += sum(len(item.missing) for item in inputs) + sum(len(b.tests) for b in blocks)
-    n_constants += sum(len(o) for b in blocks for o in b.tests.operands if isinstance(o, tuple))
-    n_operands = sum(len(node.operands) for node in needed) + 3 * len(inputs)
     n_trees = sum(not block.is_flat for block in blocks)
     room = room if n_trees == 1 else 1  # a walk is slow with no other tree beside it
+    n_in_rules = len(program.outcome_names) + sum(len(block.tests) for block in blocks)
+    n_in_rules += sum(len(node.detail) for node in needed if node.do is Do.LOOKUP)
+    n_constants = n_in_rules // room + program.output.n_classes
+    n_constants += sum(4 + len(item.missing) for item in inputs)
+    n_constants += sum(len(o) for b in blocks for o in b.tests.operands if isinstance(o, tuple))
+    n_operands = sum(len(node.operands) for node in needed) + 3 * len(inputs)
     return (
-        n_constants > _MOST_CONSTANTS * room
+        n_constants > _MOST_CONSTANTS
         or n_operands + sum(len(block.subjects) for block in blocks) > _MOST_OPERANDS
         or n_trees > _MOST_TREES
         or any(len(block.subjects) > _MOST_SUBJECTS for block in blocks)

@@ -120,6 +120,16 @@ def test_a_wrong_value_is_named_even_if_no_rule_reaches_it(scorer, name, value, 
         scorer.predict({**ROW, "age": 0, name: value})
 
 
+def test_a_whole_number_counts_as_the_nearest_float():
+    scorer = python_scorer(
+        parse("""rulekit 1 input a: number input b: number output y: number
+        rules { if a > 9007199254740992 then 1  if b > 0 then 2  else 3 }""")
+    )
+    assert [scorer.predict({"a": 2**53 + n, "b": 0}) for n in (1, 2)] == [3, 1]
+    with pytest.raises(ValueError, match="input 'b' is too large"):
+        scorer.predict({"a": 1, "b": -(10**400)})
+
+
 def test_an_absent_key_is_named(scorer):
     with pytest.raises(KeyError, match="no 'has car'; pass None"):
         scorer.predict({"age": 0, "job": None, "opened": None})

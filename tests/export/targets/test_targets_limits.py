@@ -15,6 +15,8 @@ from tests.support.large_programs import (
     classes,
     forest,
     numeric_inputs,
+    random_tree,
+    tree,
     uniform_rows,
 )
 from tests.support.programs import edge_rows
@@ -65,6 +67,17 @@ def large():
 @pytest.mark.parametrize("target", ["javascript", "java", "c", "pmml"], indirect=True)
 def test_deep_wide_and_large_models(target, large):
     target.assert_agrees([(p, target.write(p, n), rows) for n, (p, rows) in enumerate(large)])
+
+
+@pytest.mark.parametrize("target", ["javascript", "c"], indirect=True)
+def test_a_lone_tree_stays_as_statements(target):
+    uncounted = random_tree(np.random.default_rng(0), 30, 4, Yields.NUMBER, 1, balanced=True)
+    programs = [tree(620), Program(numeric_inputs(4), Output("y", None), uncounted)]
+    cases = [(p, target.write(p, n), uniform_rows(p, 300)) for n, p in enumerate(programs)]
+    for _, text, _ in cases:
+        assert "LEAVES" not in text
+        assert ("return either(" in text) == (target.name == "c")
+    target.assert_agrees(cases)
 
 
 def test_many_small_trees_in_c(target_for):
