@@ -132,6 +132,7 @@ class Recipe:
             options=options,
             beside=beside,
             old=self.goal.start,
+            admitted=self._admitted,
         )
         return self.prepared(training)
 
@@ -164,12 +165,17 @@ class Recipe:
         settings = changed_settings(self.settings)
         return Provenance(self.name, settings, self.form, self.goal.max_moved, self.seed)
 
+    @property
+    def _admitted(self) -> set[str]:
+        """An old file declares every column that its learner was given, and the rest stay out."""
+        old, policy = self.goal.start, self.policy.named if self.policy else ()
+        return {*old.named, *self.goal.monotone, *policy} if old else set()
+
     def prepared(self, training: Training) -> Training:
         """The rows as the policy and the old model read them, for the fit and for its figures."""
         old, table = self.goal.start, training.table
         if old:
-            # A file declares every column that its learner was given; the rest were kept from it.
-            names = {*old.named, *self.goal.monotone, *(self.policy.named if self.policy else ())}
+            names = self._admitted
             if others := [quoted(name) for name in table.by_name if name not in names]:
                 log.warning(
                     f"left out {listed(others)}, which the old model does not have "

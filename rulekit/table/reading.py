@@ -51,13 +51,15 @@ def read_training(
     positive: Label | None = None,
     beside: Sequence[str] = (),
     old: Program | None = None,
+    admitted: Collection[str] = (),
 ) -> Training:
     """Type each column and set the answers apart. They, weights and counts are names or arrays.
 
     Rows with no answer are left out or, with `unlabelled`, are kept in `Training.unlabelled`.
     Where an engine holds the rows, they are `Training.remote`, and memory has a seeded sample.
     The columns `beside` go into `Training.beside`, whether or not they are inputs.
-    The column that weighed the rows of an `old` model weighs these too.
+    The column that weighed the rows of an `old` model weighs these too, and only the columns
+    that it has `admitted` draw warnings.
     """
     options, kind = options or DEFAULT_OPTIONS, Kind.NUMBER if regression else None
     if isinstance(target, int | np.integer):
@@ -85,7 +87,8 @@ def read_training(
     training = _completed(frame, training, options, weight, count, unlabelled)
     screening.describe_rows(training)
     if not (options.as_is or frame.nameless):
-        screening.warn_of_oddities(training)
+        own = tuple(c for c in training.table.columns if old is None or c.name in admitted)
+        screening.warn_of_oddities(replace(training, table=replace(training.table, columns=own)))
     return training.with_event(positive)
 
 

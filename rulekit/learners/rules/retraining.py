@@ -37,9 +37,11 @@ class OldList:
         classes = classes_in(old, training, "old model")
         training = read_as(old, training, "old model")
         widened = with_numbers(old, training)
+        flat = old if result.is_flat else to_paths(old)
+        old = replace(old, reasons=flat.reasons)
         *rules, last = (
             _with_classes(rule, classes, training.output.n_classes)
-            for rule in (old if result.is_flat else to_paths(old)).blocks[-1].rules
+            for rule in flat.blocks[-1].rules
         )
         if any(len(rule.tests) > MAX_TESTS for rule in rules):
             raise SettingError(
@@ -102,6 +104,7 @@ class OldList:
             header=old.header,
             footer=old.footer,
             abstentions=old.abstentions,
+            reasons=old.reasons,
         )
 
 

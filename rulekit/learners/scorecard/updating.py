@@ -9,6 +9,7 @@ from rulekit.language.program import Program
 from rulekit.language.rules import Rule
 from rulekit.language.spelling import name_text
 from rulekit.learners.decisions.declarations import classes_in, read_as, with_numbers
+from rulekit.learners.decisions.odds import with_points_moved
 from rulekit.learners.decisions.retraining import moved_share, too_many_moved
 from rulekit.learners.scorecard.card import Card, ScorecardSettings
 from rulekit.learners.scorecard.fitting import Fit, checked, labelled, with_points
@@ -16,9 +17,11 @@ from rulekit.learners.scorecard.refitting import warn_of_shapes
 from rulekit.learners.scorecard.terms import Term, Weights
 from rulekit.runtime.recount import recount
 from rulekit.table.training import Training
+from rulekit.wording import percent
 
 # Prices for a change to an old card, as multiples of a condition's. They rise until few rows move.
 _CHANGE_PENALTIES = (4.5, 9, 18, 36, 144, 1e12)
+_CLEAR_GAIN, _SMALL_DRIFT = 4.5, 0.1  # three standard errors, and about a tenth of the odds
 
 
 def retrained(old: Program, training: Training, settings: ScorecardSettings, seed: int) -> Program:
@@ -43,13 +46,21 @@ def retrained(old: Program, training: Training, settings: ScorecardSettings, see
     # If every plain card moves too many rows, the old card stays in its own shapes.
     free = replace(settings, shape="free", min_band=0.0)
     for own, factors in (settings, _CHANGE_PENALTIES), (free, _CHANGE_PENALTIES[-1:]):
-        for base, revised in _revisions(Fit(rows, own, seed, old=blocks), card, blocks, factors):
+        fit = Fit(rows, own, seed, old=blocks)
+        for base, revised, drift in _revisions(fit, card, blocks, factors):
             program = with_points(frame, base, revised, blocks)
+            program = with_points_moved(program, drift, with_cuts=allowed is not None)
             program = labelled(program) if output.costs != old.output.costs else program
             if allowed is None or (moved := moved_share(old, program, training)) <= allowed:
                 _check_named_bands(old, program)
                 warn_of_shapes(program, whole or training, settings)  # of blocks that were kept
                 return recount(program, training)
+    if drift and goal.threshold is not None:
+        raise SettingError(
+            f"the old card's risks are too {'low' if drift > 0 else 'high'} on these rows, and at "
+            f"the right ones its cut-off gives {percent(moved)} of them a new label; allow that "
+            "many with --max-moved, or give --flag or another --threshold"
+        )
     raise too_many_moved(moved, allowed or 0.0)
 
 
@@ -84,8 +95,11 @@ def _old_card(old: Program, training: Training, settings: ScorecardSettings) -> 
 
 def _revisions(
     fit: Fit, card: Card, old: Sequence[Block], factors: Sequence[float]
-) -> Iterator[tuple[float, list[Block]]]:
-    """Base points and blocks, ever closer to the old card's."""
+) -> Iterator[tuple[float, list[Block], float]]:
+    """Base points and blocks, ever closer to the old card's.
+
+    With them come the log odds by which the old base points are clearly off, if they were kept.
+    """
     rows, scale = fit.rows, card.scale
     was: Weights = {(): card.base}
     by_key: dict[Term | int, Block] = {}
@@ -100,11 +114,13 @@ def _revisions(
     base = was.pop(())
     start = {term: scale.unit * points for term, points in was.items()}
     residual, curvature = rows.derivatives(start | {(): (base - scale.offset) * scale.unit})
+    gain = float(residual.sum() ** 2 / curvature.sum() / 2)  # from a new constant
     for factor in factors:
         change_penalty = factor * fit.penalty.price
         penalty = replace(fit.penalty, old=frozenset(start), change_penalty=change_penalty)
         points, constant, blocks = fit.card(penalty, scale, was, by_key)
         is_unchanged = points == was | {(): points[()]}
-        if is_unchanged and residual.sum() ** 2 / curvature.sum() / 2 <= penalty.change_penalty:
-            constant += base - points[()]
-        yield round(constant, 9), blocks
+        withheld = points[()] - base if is_unchanged and gain <= change_penalty else 0.0
+        drift = withheld * scale.unit
+        is_clear = gain > _CLEAR_GAIN and abs(drift) > _SMALL_DRIFT
+        yield round(constant - withheld, 9), blocks, drift * is_clear

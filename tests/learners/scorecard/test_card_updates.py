@@ -123,6 +123,37 @@ def test_only_the_block_that_the_rows_speak_against_changes():
     assert moved(new) > 0.02 >= moved(learn_card(table, start=old, max_moved="2%"))
 
 
+def test_a_cap_on_moves_leaves_no_card_miscalibrated():
+    old, table = rulekit.parse(WRITTEN), applicants(6000, seed=1)
+    table = table.filter((pl.col("bad") == 1) | (pl.int_range(pl.len()) % 3 == 0))
+    new = learn_card(table, start=old, max_moved=0)
+    assert new.predict(table).tolist() == old.predict(table).tolist()
+    assert new.predict_proba(table)[:, 1].mean() == pytest.approx(table["bad"].mean(), rel=0.02)
+    with pytest.raises(SettingError, match=r"risks are too low.*--flag"):
+        learn_card(table, start=old.refit(threshold="30%"), max_moved=0)
+
+
+def test_a_column_that_stays_out_is_no_leak(caplog):
+    table = applicants(600).with_columns(recovered="bad")
+    learn_card(table, start=rulekit.parse(WRITTEN))
+    assert '"recovered", which' in caplog.text and "away" not in caplog.text
+    learn_card(table, start=rulekit.parse(WRITTEN), monotone={"recovered": "up"})
+    assert "away" in caplog.text
+
+
+def test_a_list_that_is_learned_from_a_tree_keeps_a_branchs_name_and_reason():
+    old = rulekit.parse("""rulekit 3 input debt: number input job: text output bad: {0, 1} event 1
+    rules { indebted: if debt > 40 then { if job in {"a", "b"} then 1 else 0 } else 0 }
+    reason indebted code "R1"
+    """)
+    new = rulekit.learn(applicants(1500), "bad", start=old, effort=0.1, objective="risk")
+    assert {"indebted", "indebted_2"} <= set(new.program.result.outcome_names)
+    assert {(r.name, r.code) for r in new.program.reasons} == {
+        ("indebted", "R1"),
+        ("indebted_2", "R1"),
+    }
+
+
 def test_a_cap_shortens_an_old_card():
     new = learn_card(applicants(), start=rulekit.parse(WRITTEN), max_conditions=5)
     assert new.n_conditions <= 5 and "low: if debt < 41" in new.to_text()

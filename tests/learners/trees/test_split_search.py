@@ -10,6 +10,7 @@ from rulekit.learners.recipe import Recipe
 from rulekit.learners.trees.building import grown
 from rulekit.learners.trees.growing import ColumnSearch
 from rulekit.learners.trees.row_counter import RowCounter
+from rulekit.learners.trees.sorting import sorting_of
 from rulekit.learners.trees.tree import LEAF
 from tests.support.trees import mixed_table, path_of, rows_of, weights_of
 
@@ -157,7 +158,8 @@ def test_the_gain_of_a_grouping_is_that_of_its_branches_less_the_cost_of_naming_
         column = training.table.columns[audit.chosen(node) or 0]
         if column.levels:
             parts = [part[~column.gaps()[part]] for part in audit.children(node)]
-            n_values = len(np.unique(column.values[np.concatenate(parts)]))
+            codes = sorting_of(training).codes[audit.chosen(node) or 0]  # rare values are one
+            n_values = len(np.unique(codes[np.concatenate(parts)]))
             naming = math.log2(stirling2(n_values, len(parts), exact=True))
             expected = (audit.gain(parts, "entropy") - naming) / len(rows)
             assert gains[audit.chosen(node)] == pytest.approx(expected, rel=1e-3)
