@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
@@ -43,12 +44,27 @@ def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[R
 def in_slices(work: Callable[[slice], object], n_items: int, fewest: int) -> None:
     """Share out a range of items, in slices of at least `fewest`, a few for each thread."""
     n_slices = n_items // fewest
-    if n_slices < 2:
+    if n_slices < 2 or (threads := thread_count()) == 1:
         work(slice(0, n_items))
         return
-    n_slices = min(n_slices, _SLICES_PER_THREAD * thread_count())
+    n_slices = min(n_slices, _SLICES_PER_THREAD * threads)
     ends = [n_items * part // n_slices for part in range(n_slices + 1)]
-    in_parallel(work, map(slice, ends, ends[1:]))
+    slices = iter(list(map(slice, ends, ends[1:])))
+
+    def take_slices() -> None:
+        for own in slices:
+            work(own)
+
+    # The caller works too, so a job never waits for a thread to wake.
+    pool = _pool(threads, os.getpid())
+    others = [pool.submit(take_slices) for _ in range(min(threads, n_slices) - 1)]
+    try:
+        take_slices()
+    finally:
+        deque(slices, 0)  # after an error or an interrupt, the others start no more
+        for other in others:
+            if not other.cancel():
+                other.result()
 
 
 @cache

@@ -20,7 +20,7 @@ MISSING_CODE = 0
 
 # `next` is for outside and for inside. A negative one is the complement of a leaf.
 NODE = np.dtype(
-    [("low", "f8"), ("high", "f8"), ("register", "i4"), ("first_word", "i4"), ("next", "i4", 2)]
+    [("low", "f8"), ("high", "f8"), ("lane", "i4"), ("first_word", "i4"), ("next", "i4", 2)]
 )
 
 
@@ -61,10 +61,7 @@ _Check = tuple[int, float, float, int, bool]  # one of `Checks`, without its bra
 
 
 class Walks:
-    """What some blocks read, the checks that they make of it, and a node for each check.
-
-    A node's `register` is its lane: scale it by the size of a register before use.
-    """
+    """What some blocks read, the checks that they make of it, and a node for each check."""
 
     def __init__(self, blocks: Sequence[LoweredBlock]) -> None:
         self.blocks, self.lanes = blocks, list[Lane]()
@@ -85,7 +82,7 @@ class Walks:
         for block, own, start in zip(blocks, self.checks, self.first_nodes):
             part = self.nodes[start : start + len(own.branch)]
             on_fail, on_pass = _links(block, own.branch, start)
-            part["low"], part["high"], part["register"] = own.low, own.high, own.lane
+            part["low"], part["high"], part["lane"] = own.low, own.high, own.lane
             part["first_word"] = first_words[own.code_set]
             part["next"][:, 0] = np.where(own.passes_inside, on_fail, on_pass)
             part["next"][:, 1] = np.where(own.passes_inside, on_pass, on_fail)

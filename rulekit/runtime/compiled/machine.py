@@ -8,10 +8,19 @@ from enum import IntEnum, auto
 
 import numpy as np
 
-from rulekit.kernels import helper, inlined, kernel
+from rulekit.kernels import helper, kernel
 from rulekit.language.expressions import EXP_HIGHEST, EXP_LOWEST
-from rulekit.runtime.compiled.pointers import address_of, pointer, prefetch
+from rulekit.runtime.compiled.pointers import address_of, pointer
 from rulekit.runtime.compiled.sweeps import descend, find_bins, sweep
+from rulekit.runtime.compiled.walking import (
+    FLOAT32,
+    FLOAT64,
+    FORMAT,
+    NODE_BYTES,
+    NODES,
+    STRIDE,
+    walk,
+)
 
 
 class Code(IntEnum):
@@ -36,6 +45,7 @@ class Code(IntEnum):
     POSITION = auto()  # of the first later source that equals the first source
     EQUALS = auto()  # 1 where the source is numbers[0], else 0
     CHOOSE = auto()  # the second source where the first is 1, and else the third
+    # These two store their source or, if they have numbers, the one at the source's outcome.
     STORE_NUMBER = auto()  # in column details[0] of the table of numbers
     STORE_INDEX = auto()  # in row details[0] of the table of indices, with -1 for missing
 
@@ -43,64 +53,57 @@ class Code(IntEnum):
 # The fields of an encoded instruction.
 CODE, TARGET, FIRST_SOURCE, N_SOURCES, FIRST_NUMBER, N_NUMBERS, DETAILS = range(7)
 WIDTH = DETAILS + 5
-# The fields of a load: a column's memory, and the register that it fills. `FORMAT` is one of the
-# two below, or else the address of a table that turns its int32 codes into numbers.
-ADDRESS, STRIDE, FORMAT, REGISTER = range(4)
-FLOAT32, FLOAT64 = 4, 8
-# The fields of `tables`: addresses, and then sizes. CHUNK is a multiple of ROW_MULTIPLE.
-INSTRUCTIONS, SOURCES, NUMBERS, NODES, WORDS, MOVES, PLACES = range(7)
-N_INSTRUCTIONS, N_LANES, N_REGISTERS, CHUNK = range(7, 11)
+# The fields of a load, after STRIDE and FORMAT: a column's memory, and the register that it fills.
+# Its format is that of a float, or else the address of a table that turns int32 codes into numbers.
+ADDRESS, REGISTER = 2, 3
+# The fields of `tables`, after those of a route: addresses, and then sizes. CHUNK is a multiple of
+# ROW_MULTIPLE. If IN_PLACE, the walks read the columns where they lie.
+INSTRUCTIONS, SOURCES, NUMBERS, MOVES, PLACES, LOADS = range(6, 12)
+N_INSTRUCTIONS, N_LANES, N_REGISTERS, N_LOADS, CHUNK, IN_PLACE = range(12, 18)
 
 REGISTER_PADDING = 64  # bytes; off a power of two, registers do not share cache sets
 
 _FEWEST_TO_SWEEP = 12
 _ROWS_PER_LOAD = 64
-_WIDEST_FETCHED_ROW = 512  # bytes
-_FETCHED_PER_STEP = 16  # bytes
 
 
 @kernel
 def run(
-    tables: np.ndarray,
-    loads: np.ndarray,
-    base: int,
-    start: int,
-    stop: int,
-    numbers: np.ndarray,
-    indices: np.ndarray,
+    tables: np.ndarray, base: int, start: int, stop: int, numbers: np.ndarray, indices: np.ndarray
 ) -> None:
     """Fill rows `start` to `stop` of `numbers` (rows, n) and `indices` (n, rows).
 
-    Lane k is register k, and its bins follow the lanes.
+    Lane k is register k, and its bins follow the lanes. Columns' addresses count from `base`.
     """
-    chunk = tables[CHUNK]
+    chunk, width = tables[CHUNK], numbers.shape[1]
     size = 8 * chunk + REGISTER_PADDING
-    memory = np.empty((tables[N_REGISTERS] + 2) * size + 64, np.uint8)
+    memory = np.empty((tables[N_REGISTERS] + 1) * size + 64, np.uint8)
     registers = (address_of(memory) + 63) & -64
-    coming = pointer(registers + (tables[N_REGISTERS] + 1) * size, np.int64)
-    coming[0] = coming[1] = registers
     for first in range(start, stop, chunk):
         n = min(chunk, stop - first)
-        _load(address_of(loads), len(loads), base, first, n, registers, size)
-        if len(loads) and 0 < loads[0, STRIDE] <= _WIDEST_FETCHED_ROW:
-            # The next rows of the first column, and so of all the columns of a matrix.
-            coming[0] = base + loads[0, ADDRESS] + (first + n) * loads[0, STRIDE]
-            coming[1] = coming[0] + n * loads[0, STRIDE]
+        _load(tables[LOADS], tables[N_LOADS], base, first, n, registers, size)
+        cells = base + first * tables[STRIDE] if tables[IN_PLACE] else registers
         for step in range(tables[N_INSTRUCTIONS]):
             address = tables[INSTRUCTIONS] + 8 * WIDTH * step
             own = pointer(address, np.int64)
             if own[CODE] < Code.STORE_NUMBER:
-                _execute(address, address_of(tables), registers, size, n)
+                _execute(address, address_of(tables), cells, registers, size, n)
                 continue
-            source = pointer(tables[SOURCES], np.int64)[own[FIRST_SOURCE]]
-            values = pointer(registers + source * size, np.float64)
+            source = registers + pointer(tables[SOURCES], np.int64)[own[FIRST_SOURCE]] * size
+            values, outcomes = pointer(source, np.float64), pointer(source, np.uint32)
+            table = pointer(tables[NUMBERS] + 8 * own[FIRST_NUMBER], np.float64)
+            is_lookup = own[N_NUMBERS] > 0
             if own[CODE] == Code.STORE_NUMBER:
-                out = pointer(address_of(numbers) + 8 * own[DETAILS], np.float64)
+                out = pointer(address_of(numbers) + 8 * (first * width + own[DETAILS]), np.float64)
                 for i in range(n):
-                    out[(first + i) * numbers.shape[1]] = values[i]
+                    out[i * width] = table[outcomes[i]] if is_lookup else values[i]
             else:
                 row = address_of(indices) + 8 * (own[DETAILS] * indices.shape[1] + first)
                 found = pointer(row, np.int64)
+                if is_lookup:
+                    for i in range(n):
+                        found[i] = table[outcomes[i]]
+                    continue
                 for i in range(n):
                     found[i] = np.int32(values[i] if values[i] >= 0 else -1.0)
     memory[0] = 0  # numba frees an array after its last use, whatever points into it
@@ -138,7 +141,9 @@ def _load(
 
 
 @helper
-def _execute(instruction: int, all_tables: int, registers: int, size: int, n: int) -> None:
+def _execute(
+    instruction: int, all_tables: int, cells: int, registers: int, size: int, n: int
+) -> None:
     own, tables = pointer(instruction, np.int64), pointer(all_tables, np.int64)
     code, target = own[CODE], registers + own[TARGET] * size
     sources, n_sources = tables[SOURCES] + 8 * own[FIRST_SOURCE], own[N_SOURCES]
@@ -148,11 +153,19 @@ def _execute(instruction: int, all_tables: int, registers: int, size: int, n: in
         spare = registers + tables[N_REGISTERS] * size
         moves, bins = tables[MOVES] + 12 * own[DETAILS + 2], registers + tables[N_LANES] * size
         n_moves = own[DETAILS + 3] if n >= _FEWEST_TO_SWEEP else 0
-        sweep(moves, n_moves, bins, size, n, target, spare)
-        if not n_moves or own[DETAILS + 4] >= 0:
-            starts = tables[PLACES] + 4 * own[DETAILS + 4] if n_moves else instruction + 8 * DETAILS
-            words = tables[WORDS] * own[DETAILS + 1]
-            walk(starts, tables[NODES], words, registers, n, target, spare, spare + size)
+        states, places = pointer(target, np.int32), pointer(spare, np.int64)
+        if n_moves:
+            sweep(moves, n_moves, bins, size, n, target, spare)
+            if own[DETAILS + 4] < 0:
+                return
+            starts = pointer(tables[PLACES] + 4 * own[DETAILS + 4], np.int32)
+            for i in range(n):
+                places[i] = tables[NODES] + NODE_BYTES * starts[states[i]]
+        else:
+            start = tables[NODES] + NODE_BYTES * own[DETAILS]
+            for i in range(n):
+                places[i] = start
+        walk(all_tables, own[DETAILS + 1], cells, n, target, spare)
     elif code == Code.ADD_LOOKUPS:
         add_lookups(sources, n_sources - 1, numbers, registers, size, n)
     elif code == Code.ADD_SPARSE:
@@ -182,54 +195,6 @@ def _encode(tree: int, leaves: int, n_members: int, source: int, n: int, target:
             is_member |= pointer(tree, np.float64)[place] == x
             place = descend(tree, place, x)
         codes[i] = place - leaves if is_member | (x != x) else n_members + 1
-
-
-@helper
-def walk(
-    starts: int, nodes: int, words: int, registers: int, n: int, target: int, spare: int, ahead: int
-) -> None:
-    """Replace each row's state in `target` by its outcome, walking from `starts[state]`.
-
-    All the rows take one step at a time, without a branch, so the processor overlaps them.
-    `words` is 0 if no node has a set, and `spare` is a free register. `ahead` points to the two
-    ends of the memory that will be loaded next, which is fetched meanwhile.
-    """
-    outcomes, coming = pointer(target, np.int32), pointer(ahead, np.int64)
-    rows, places = pointer(spare, np.uint32), pointer(spare + 4 * n, np.int32)
-    active = 0
-    for row in range(n):
-        place = pointer(starts, np.int32)[outcomes[row]]
-        outcomes[row] = ~place
-        rows[active], places[active] = row, place
-        active += place >= 0
-    while active:
-        fetched, pace = coming[0], _FETCHED_PER_STEP if coming[0] < coming[1] else 0
-        coming[0] += pace * active
-        if words:
-            for i in range(active):
-                places[i] = _step(nodes + 32 * places[i], words, registers + 8 * rows[i])
-        else:
-            for i in range(active):
-                prefetch(fetched + pace * i)
-                places[i] = _step(nodes + 32 * places[i], 0, registers + 8 * rows[i])
-        kept = 0
-        for i in range(active):
-            row, place = rows[i], places[i]
-            outcomes[row] = ~place
-            rows[kept], places[kept] = row, place
-            kept += place >= 0
-        active = kept
-
-
-@inlined
-def _step(node: int, words: int, row: int) -> int:
-    ends, fields = pointer(node, np.float64), pointer(node + 16, np.int32)
-    x = pointer(row + fields[0], np.float64)[0]
-    inside = np.int64((ends[0] <= x) & (x <= ends[1]))
-    if words:
-        code = np.int64(x) if fields[1] else np.int64(0)
-        inside |= (pointer(words, np.uint32)[fields[1] + (code >> 5)] >> (code & 31)) & 1
-    return fields[2 + inside]
 
 
 @helper

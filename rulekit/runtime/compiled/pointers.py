@@ -48,5 +48,23 @@ def _prefetch(typing_context: Context, address: types.Type) -> Intrinsic:
     return types.void(types.int64), generate
 
 
+def _reached(typing_context: Context, address: types.Type, x: types.Float) -> Intrinsic:
+    """A bit for each of the two doubles at an address: whether it is at or below `x`."""
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, _: Signature, arguments: list
+    ) -> ir.Value:
+        (place, number), pair = arguments, ir.VectorType(ir.DoubleType(), 2)
+        twice = ir.VectorType(number.type, 2)(None)
+        for half in map(ir.IntType(32), range(2)):
+            twice = builder.insert_element(twice, number, half)
+        ends = builder.load(builder.inttoptr(place, pair.as_pointer()), align=8)
+        passed = builder.fcmp_ordered("<=", ends, builder.fpext(twice, pair))
+        return builder.zext(builder.bitcast(passed, ir.IntType(2)), ir.IntType(64))
+
+    return types.int64(types.int64, x), generate
+
+
 pointer: Any = intrinsic(_pointer)
 prefetch: Any = intrinsic(_prefetch)
+reached: Any = intrinsic(_reached)

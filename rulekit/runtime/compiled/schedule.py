@@ -72,7 +72,15 @@ class Schedule:
                 self._registers[position] = self._checked(position, self._operation(position))
         for code, wanted in ((Code.STORE_NUMBER, numbers), (Code.STORE_INDEX, indices)):
             for place, position in enumerate(wanted):
-                self._emit(code, [self._register(position)], details=[place], target=0)
+                self._emit(code, *self._stored(position), details=[place], target=0)
+
+    def _stored(self, position: int) -> tuple[list[int], Floats]:
+        node = self.nodes[position]
+        if node.do is not Do.LOOKUP:
+            return [self._register(position)], ()
+        (match,) = node.operands
+        outcomes = self.walks.blocks[self._block_index[match]].outcomes
+        return [self._registers[match]], node.detail[outcomes]
 
     def _reserve_loads(self, order: Sequence[int]) -> None:
         wanted = []

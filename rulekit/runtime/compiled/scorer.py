@@ -10,10 +10,11 @@ from rulekit.language.program import Input, Program
 from rulekit.passes.blocks import LoweredBlock
 from rulekit.passes.circuit import Circuit
 from rulekit.runtime.compiled import machine
-from rulekit.runtime.compiled.machine import ADDRESS, FORMAT, REGISTER, STRIDE
+from rulekit.runtime.compiled.machine import ADDRESS, REGISTER
 from rulekit.runtime.compiled.neighbours import Neighbours
 from rulekit.runtime.compiled.schedule import Schedule, encode
 from rulekit.runtime.compiled.sweeps import ROW_MULTIPLE
+from rulekit.runtime.compiled.walking import FLOAT64, FORMAT, STRIDE, WalkNodes
 from rulekit.runtime.effort import rows_worth_nesting
 from rulekit.runtime.vectorised import CircuitScorer, Nodes, Rows
 from rulekit.table.columns import Matrix
@@ -23,9 +24,10 @@ _FEW_CELLS = 4_000
 _REGISTER_BYTES = 300_000  # to fit a core's own cache
 _CACHED_NODES = 20_000
 _WORK_PER_THREAD = 300_000
+_CHUNK_IN_PLACE, _WIDEST_FETCHED_ROW, _CACHE_LINE = 192, 512, 64
 
-# The machine's loads, a number to add to their addresses, and the memory that those point into.
-_Loads = tuple[np.ndarray, int, object]
+# The machine's tables, a number to add to columns' addresses, and the memory that they point into.
+_Job = tuple[np.ndarray, int, object]
 
 
 class CompiledScorer(CircuitScorer):
@@ -77,31 +79,38 @@ class _Plan:
 
     def __init__(self, schedule: Schedule, n_numbers: int, n_indices: int) -> None:
         encoded, n_registers = encode(schedule.instructions, schedule.n_fixed)
-        walks, chunk = schedule.walks, _chunk_size(n_registers, schedule)
-        walks.nodes["register"] *= 8 * chunk + machine.REGISTER_PADDING
+        walks, self._chunk = schedule.walks, _chunk_size(n_registers, schedule)
         self._lanes, self.columns = schedule.loads, schedule.columns
         self._n_numbers, self._n_indices = n_numbers, n_indices
         self._names = [lane.subject for lane in schedule.loads.values()]
-        self._arrays = (*encoded, walks.nodes, walks.words, *schedule.sweeps[:2])
-        sizes = len(schedule.instructions), len(walks.lanes), n_registers, chunk
-        self._tables = np.array([*(array.ctypes.data for array in self._arrays), *sizes], np.int64)
-        work = len(encoded[1]) + 10 * len(walks.entries) + len(schedule.loads)
+        self._nodes, self._words = WalkNodes(walks), walks.words
+        registers = np.arange(len(walks.lanes) + 1) * (8 * self._chunk + machine.REGISTER_PADDING)
+        self._in_registers = self._nodes.reading(registers)
+        # Columns that only walks read need no loading. Lane k is then load k.
+        sources = {register for own in schedule.instructions for register in own.sources}
+        is_walked = [r for r in self._lanes if r not in sources] == [*range(len(walks.lanes))]
+        is_walked &= len(self._lanes) == len(walks.lanes) and 0 < len(walks.nodes) <= _CACHED_NODES
+        self._is_walked = is_walked
+        self._arrays = (*encoded, *schedule.sweeps[:2])
+        self._addresses = [array.ctypes.data for array in self._arrays]
+        self._sizes = len(schedule.instructions), len(walks.lanes), n_registers
+        work = len(encoded[1]) + 10 * len(walks.entries) + len(schedule.loads) * (not is_walked)
         self._rows_per_thread = max(_WORK_PER_THREAD // work, ROW_MULTIPLE)
-        self._layout: tuple[object, np.ndarray] = None, np.empty(0)
+        self._layout: tuple[object, np.ndarray, object] = None, np.empty(0), None
 
     def run(self, table: Rows, found: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """`found` has the cells of each of `columns`. A missing index is -1."""
         numbers = np.empty((table.n_rows, self._n_numbers))
         indices = np.empty((self._n_indices, table.n_rows), np.int64)
-        loads, base, _kept_alive = self._loads(table, found)
+        tables, base, _kept_alive = self._job(table, found)
 
         def work(rows: slice) -> None:
-            machine.run(self._tables, loads, base, rows.start, rows.stop, numbers, indices)
+            machine.run(tables, base, rows.start, rows.stop, numbers, indices)
 
         in_slices(work, table.n_rows, self._rows_per_thread)
         return numbers, indices
 
-    def _loads(self, table: Rows, found: Mapping[str, np.ndarray]) -> _Loads:
+    def _job(self, table: Rows, found: Mapping[str, np.ndarray]) -> _Job:
         if isinstance(table, Matrix) and not found:
             places = (table.positions[name] for name in self._names)
             return self._of_array(table.cells, places, True)
@@ -113,24 +122,48 @@ class _Plan:
             # Copying a few cells costs less than asking for each column's address.
             copies = [cells if means is None else means[cells + 1] for cells, means in columns]
             return self._of_array(np.array(copies, np.float64).T, range(len(columns)), False)
-        loads = np.empty((len(columns), 4), np.int64)
-        columns = [(np.require(cells, requirements="A"), meanings) for cells, meanings in columns]
-        for load, register, (cells, meanings) in zip(loads, self._lanes, columns):
-            form = cells.itemsize if meanings is None else meanings.ctypes.data
-            load[:] = cells.ctypes.data, cells.strides[0], form, register
-        return loads, 0, columns
+        columns = [(c if c.flags.aligned else c.copy(), meanings) for c, meanings in columns]
+        loads = [
+            (c.strides[0], c.itemsize if means is None else means.ctypes.data, c.ctypes.data, at)
+            for at, (c, means) in zip(self._lanes, columns)
+        ]
+        tables, kept = self._tables(np.array(loads, np.int64).reshape(-1, 4))
+        return tables, 0, (kept, columns)
 
-    def _of_array(self, cells: np.ndarray, places: Iterable[int], is_matrix: bool) -> _Loads:
+    def _of_array(self, cells: np.ndarray, places: Iterable[int], is_matrix: bool) -> _Job:
         """Columns of one array. The next array is likely to have the same layout, so keep it."""
         cells = cells if cells.flags.aligned else cells.copy()
-        layout, (known, loads) = (is_matrix, cells.strides, cells.itemsize), self._layout
+        layout, (known, tables, kept) = (is_matrix, cells.strides, cells.itemsize), self._layout
         if layout != known:
             loads = np.empty((len(self._lanes), 4), np.int64)
             loads[:, ADDRESS] = cells.strides[1] * np.fromiter(places, np.int64)
             loads[:, STRIDE], loads[:, FORMAT] = cells.strides[0], cells.itemsize
             loads[:, REGISTER] = list(self._lanes)
-            self._layout = layout, loads
-        return loads, cells.ctypes.data, cells
+            tables, kept = self._tables(loads)
+            self._layout = layout, tables, kept
+        return tables, cells.ctypes.data, (kept, cells)
+
+    def _tables(self, loads: np.ndarray) -> tuple[np.ndarray, object]:
+        """What the machine needs to read these columns, and the memory that it points into."""
+        (nodes, first), lines = self._in_registers, loads[:0]
+        chunk, stride, form = self._chunk, FLOAT64, FLOAT64
+        is_alike = self._is_walked and (loads[:, :ADDRESS] == loads[0, :ADDRESS]).all()
+        if in_place := is_alike and loads[0, FORMAT] <= FLOAT64:
+            (stride, form), chunk = loads[0, :ADDRESS].tolist(), _CHUNK_IN_PLACE
+            nodes, first = self._nodes.reading(loads[:, ADDRESS])
+            lines = _cache_lines(loads[:, ADDRESS], stride, chunk)
+        route = stride, form, first, self._words.ctypes.data
+        fetching = lines.ctypes.data, len(lines)
+        sizes = *self._sizes, 0 if in_place else len(loads), chunk, in_place
+        fields = *route, *fetching, *self._addresses, loads.ctypes.data, *sizes
+        return np.array(fields, np.int64), (nodes, lines, loads)
+
+
+def _cache_lines(columns: np.ndarray, stride: int, n_rows: int) -> np.ndarray:
+    """Where the first rows of some columns lie, which may be those of one matrix."""
+    starts = columns.min(keepdims=True) if np.ptp(columns) < stride else columns
+    n_bytes = n_rows * stride if stride * len(starts) <= _WIDEST_FETCHED_ROW else 0
+    return np.add.outer(starts, np.arange(0, n_bytes, _CACHE_LINE)).ravel()
 
 
 def _cells(examples: Examples, item: Input, table: Rows) -> np.ndarray:

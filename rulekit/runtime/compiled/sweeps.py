@@ -24,7 +24,7 @@ _MOST_BINS = 2**15 - 1
 _HIGHEST_COUNTED = 4  # the height of a search tree
 
 # Nanoseconds for one row, roughly.
-_MOVE_COST, _STEP_COST, _RESUME_COST, _HALVING_COST = 0.055, 2.0, 2.0, 0.5
+_MOVE_COST, _STEP_COST, _RESUME_COST, _HALVING_COST = 0.055, 1.3, 2.0, 0.5
 
 
 class Sweep(NamedTuple):
@@ -58,6 +58,7 @@ def build_sweeps(walks: Walks) -> Sweeps:
     sizes = np.array([len(starts) for starts in edges.values()])
     heights = np.floor(np.log2(sizes)) + 1
     halvings = np.where(heights <= _HIGHEST_COUNTED, 2**heights / 12, heights + 1).sum()
+    halvings += len(walks.lanes)  # to load a lane costs as much, and a walk alone needs no loads
     if sizes.max() > _MOST_BINS or _HALVING_COST * halvings > sum(gain for _, gain in busy):
         return nothing
     moves = _moves(every, first_bin, last_bin)
