@@ -14,7 +14,8 @@ from rulekit.errors import SettingError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_SLICES_PER_THREAD = 4  # evens out the work when one core is slow
+_SLICES_PER_THREAD = 8  # evens out the work when one core is slow
+_LONG_SLICE = 4  # times the cost of waking a thread
 _state = threading.local()
 
 
@@ -31,40 +32,53 @@ def thread_count() -> int:
     return int(asked)
 
 
-def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    """`list(map(work, items))` on all threads. A call from inside `work` runs serially."""
+def in_parallel(
+    work: Callable[[Item], Result], items: Iterable[Item], helping: bool = False
+) -> list[Result]:
+    """`list(map(work, items))` on all threads. A call from inside `work` runs serially.
+
+    With `helping` the caller is one of the threads, so a short job never waits for one to wake.
+    """
     items = list(items)
     threads = thread_count() if len(items) > 1 else 1
     if threads == 1:
         return [work(item) for item in items]
-    context = copy_context()
-    return list(_pool(threads, os.getpid()).map(lambda item: context.copy().run(work, item), items))
+    context, pending, pool = copy_context(), enumerate(items), _pool(threads, os.getpid())
+    results: dict[int, Result] = {}
+    errors: dict[int, BaseException] = {}
+
+    def take_items() -> None:
+        for index, item in pending:
+            try:
+                results[index] = context.copy().run(work, item)
+            except BaseException as error:
+                errors[index] = error
+                deque(pending, 0)
+
+    others = [pool.submit(take_items) for _ in range(min(threads, len(items)) - helping)]
+    try:
+        if helping:
+            take_items()
+        for other in others:
+            if not (helping and other.cancel()):
+                other.result()
+    finally:
+        deque(pending, 0)  # after an interrupt, no more are started
+    if errors:
+        raise errors[min(errors)]
+    return [results[index] for index in range(len(items))]
 
 
 def in_slices(work: Callable[[slice], object], n_items: int, fewest: int) -> None:
-    """Share out a range of items, in slices of at least `fewest`, a few for each thread."""
-    n_slices = n_items // fewest
-    if n_slices < 2 or (threads := thread_count()) == 1:
+    """Share out a range of items. It takes as long to wake a thread as to do `fewest` of them."""
+    shared = n_items - fewest  # the caller has a head start
+    if shared < fewest:
         work(slice(0, n_items))
         return
-    n_slices = min(n_slices, _SLICES_PER_THREAD * threads)
-    ends = [n_items * part // n_slices for part in range(n_slices + 1)]
-    slices = iter(list(map(slice, ends, ends[1:])))
-
-    def take_slices() -> None:
-        for own in slices:
-            work(own)
-
-    # The caller works too, so a job never waits for a thread to wake.
-    pool = _pool(threads, os.getpid())
-    others = [pool.submit(take_slices) for _ in range(min(threads, n_slices) - 1)]
-    try:
-        take_slices()
-    finally:
-        deque(slices, 0)  # after an error or an interrupt, the others start no more
-        for other in others:
-            if not other.cancel():
-                other.result()
+    threads = min(thread_count(), shared // fewest + 1)
+    n_slices = threads * min(shared // (_LONG_SLICE * fewest * threads) + 1, _SLICES_PER_THREAD)
+    ends = [fewest + shared * part // n_slices for part in range(1, n_slices + 1)]
+    in_parallel(work, map(slice, [0, *ends], ends), helping=True)
 
 
 @cache

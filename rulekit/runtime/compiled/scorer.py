@@ -94,7 +94,7 @@ class _Plan:
         self._arrays = (*encoded, *schedule.sweeps[:2])
         self._addresses = [array.ctypes.data for array in self._arrays]
         self._sizes = len(schedule.instructions), len(walks.lanes), n_registers
-        work = len(encoded[1]) + 10 * len(walks.entries) + len(schedule.loads) * (not is_walked)
+        work = 30 + len(encoded[1]) + 10 * len(walks.entries) + len(self._lanes) * (not is_walked)
         self._rows_per_thread = max(_WORK_PER_THREAD // work, ROW_MULTIPLE)
         self._layout: tuple[object, np.ndarray, object] = None, np.empty(0), None
 
