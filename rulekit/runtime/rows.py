@@ -2,14 +2,16 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
-from math import inf, nextafter
+from functools import partial
+from math import inf, isfinite, nextafter
 from typing import Any, NamedTuple
 
 from rulekit.language.block import Block
-from rulekit.language.program import Program
-from rulekit.language.rules import Rule, Test, constants_of
+from rulekit.language.expressions import Chain, Expression, Name, Number
+from rulekit.language.program import Let, Program, Step
+from rulekit.language.rules import Rule, Test, Yields, constants_of
 from rulekit.language.values import Kind, Value
 from rulekit.passes.blocks import LoweredBlock
 from rulekit.runtime.effort import is_indexed
@@ -79,6 +81,25 @@ class RowInterpreter(Interpreter):
         has_scores = any(block.name in program.score_steps for block in lists)
         is_plain = len(lists) == len(steps) and not (has_scores or program.abstentions)
         self._tables = self._as_tables(lists) if is_plain and names else None
+        self._shortcuts = {step.name: self._shortcut(step) for step in steps if step.name}
+        deciding = program.needed_by(program.block.subjects if program.block else ())
+        self._deciding_steps = [step for step in self.steps if step.name in deciding]
+
+    def prediction(self, row: dict[str, Any]) -> Any:
+        """`run(row).prediction`, without the rest of the answer. The row may get more keys."""
+        block = self.program.block
+        if self.program.abstentions or block is None:
+            return self.run(row).prediction
+        if self._deciding_steps:
+            self.work_out(self._deciding_steps, row)
+        return self.first_match(block, row)[0].outcome
+
+    def work_out(self, steps: Iterable[Step], values: dict[str, Any]) -> None:
+        for step in steps:
+            if shortcut := self._shortcuts[step.name]:
+                values[step.name or ""] = shortcut(values)
+            else:
+                super().work_out([step], values)
 
     def first_match(self, block: Block, values: Row) -> tuple[Rule, int]:
         if (index := self._indexes.get(id(block))) is None:
@@ -100,6 +121,20 @@ class RowInterpreter(Interpreter):
             found.update(given[outcome])
         return found
 
+    def _shortcut(self, step: Step) -> Callable[[Row], float | None] | None:
+        """A quicker way to the value of a list of numbers or a sum of them, as in a scorecard."""
+        match step:
+            case Block(yields=Yields.NUMBER) if id(step) in self._indexes:
+                outcome = self._indexes[id(step)].outcome
+                numbers = [x if x == x else None for x in step.values[:, 0].tolist()]
+                return lambda values: numbers[outcome(values)]
+            case Let(expression=Chain(operators, operands)) if set(operators) == {"+"}:
+                known = self.program.named.keys() - self.program.score_steps
+                known -= {item.name for item in self.program.inputs}
+                terms = [_term(operand, known) for operand in operands]
+                return None if None in terms else partial(_sum_of, terms)
+        return None
+
     def _as_tables(self, blocks: list[Block]) -> list[_Table]:
         tables: dict[ListIndex, _Table] = {}
         for block in blocks:
@@ -113,6 +148,21 @@ class RowInterpreter(Interpreter):
                 if name in self._unanswered:
                     given[name] = self.program.natural(name, value)
         return list(tables.values())
+
+
+def _term(operand: Expression, steps: Set[str]) -> str | float | None:
+    if isinstance(operand, Name) and operand.name in steps:
+        return operand.name
+    return operand.value if isinstance(operand, Number) else None
+
+
+def _sum_of(terms: Sequence[str | float | None], values: Mapping[Any, Any]) -> float | None:
+    total = -0.0
+    for term in terms:
+        if (number := values.get(term, term)) is None:
+            return None
+        total += number
+    return total if isfinite(total) else None
 
 
 def _with_hashed_sets(block: Block) -> Block:
