@@ -139,9 +139,9 @@ class Model:
         if library_of(data) == "pyspark":
             return self._predict_spark(data, OutputOptions(prefix=prefix))
         predictions = self._score(data, options).predictions
-        if self.program.abstentions and self.classes:
-            return np.array([*self.classes, None], object)[predictions]
-        return predictions if self._labels is None else self._labels.take(predictions)
+        if isinstance(labels := self._labels, np.ndarray):
+            return labels.take(predictions)
+        return np.add(predictions, labels, out=predictions) if labels else predictions
 
     def predict_proba(
         self, data: Data, options: ReadOptions | None = None, *, prefix: str = ""
@@ -307,11 +307,19 @@ class Model:
         return Reasons(self.program)
 
     @cached_property
-    def _labels(self) -> np.ndarray | None:
-        """The label of each class, or None where a prediction is its own label."""
-        classes = self.program.output.classes
-        if not classes or (type(classes[0]) is int and classes == tuple(range(len(classes)))):
-            return None
+    def _labels(self) -> np.ndarray | int:
+        """The label of each class, or else what to add to a prediction to get its label."""
+        if not (classes := self.program.output.classes):
+            return 0
+        if self.program.abstentions:
+            return np.array([*classes, None], object)
+        first = classes[0]
+        if (
+            type(first) is int
+            and abs(first) < 2**62
+            and classes == (*range(first, first + len(classes)),)
+        ):
+            return first
         labels = np.array(classes)
         return labels if labels.dtype.kind in "bi" else np.array(classes, object)
 
@@ -339,13 +347,19 @@ class Model:
         if getattr(data, "shape", ())[1:] != (len(inputs),) or self._positions is None:
             return None
         if type(data) is np.ndarray:
-            return Matrix(data, self._positions) if data.dtype in _FLOATS else None
-        # pandas takes longer to hand over each column than to copy a small frame.
-        is_small = library_of(data) == "pandas" and data.size < _FEW_CELLS
-        if is_small and data.columns.tolist() == [item.name for item in inputs]:
-            kinds = {isinstance(dtype, np.dtype) and dtype.kind for dtype in data.dtypes.tolist()}
-            if kinds <= {"f", "i", "u"}:
-                return Matrix(data.to_numpy(np.float64), self._positions)
+            is_float = data.dtype in _FLOATS
+            if is_float or (data.dtype.kind in "iu" and data.size < _FEW_CELLS):
+                return Matrix(data if is_float else data.astype(np.float64), self._positions)
+        if library_of(data) != "pandas":
+            return None
+        # pandas may hold the frame as one array. A small one is quicker to copy than to take apart.
+        is_cheap = getattr(getattr(data, "_mgr", None), "is_single_block", False)
+        if not is_cheap and len(data) * len(inputs) < _FEW_CELLS:
+            is_cheap = all(
+                isinstance(t, np.dtype) and t.kind in "fiu" for t in data.dtypes.tolist()
+            )
+        if is_cheap and data.columns.tolist() == [item.name for item in inputs]:
+            return self._matrix(data.to_numpy())
         return None
 
     def _predict_spark(self, frame: Data, wanted: OutputOptions) -> Any:

@@ -92,13 +92,6 @@ class Interpreter:
         shares = self.certain(rule.outcome) if _has_gap(shares) else shares
         return Answer(rule.outcome, shares, outcome, values)
 
-    def prediction(self, row: Row) -> Any:
-        """`run(row).prediction`, without the rest of the answer where that saves time."""
-        block = self.program.block
-        if self.steps or self.program.abstentions or block is None:
-            return self.run(row).prediction
-        return self.first_match(block, row)[0].outcome
-
     def first_match(self, block: Block, values: Row) -> tuple[Rule, int]:
         """The rule that fires, and the index of its outcome."""
         rules, subjects = block.rules, self.subjects

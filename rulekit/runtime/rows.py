@@ -85,13 +85,13 @@ class RowInterpreter(Interpreter):
         deciding = program.needed_by(program.block.subjects if program.block else ())
         self._deciding_steps = [step for step in self.steps if step.name in deciding]
 
-    def prediction(self, row: dict[str, Any]) -> Any:
-        """`run(row).prediction`, without the rest of the answer. The row may get more keys."""
+    def prediction(self, row: Row) -> Any:
+        """`run(row).prediction`, without the rest of the answer where that saves time."""
         block = self.program.block
         if self.program.abstentions or block is None:
             return self.run(row).prediction
         if self._deciding_steps:
-            self.work_out(self._deciding_steps, row)
+            self.work_out(self._deciding_steps, row := dict(row))
         return self.first_match(block, row)[0].outcome
 
     def work_out(self, steps: Iterable[Step], values: dict[str, Any]) -> None:

@@ -178,7 +178,8 @@ class Frame(Heading):
         if Kind.TEXT not in (kind, found.kind):
             values = as_floats(found)
             if _can_stand_for(found.kind, kind, values):
-                return Column(found.name, kind, values)
+                is_ready = values is found.values and kind is found.kind
+                return found if is_ready else Column(found.name, kind, values)
         if found.kind is Kind.TEXT and kind is Kind.DATE:
             days = [columns.stored_value(Input(found.name, kind), t) for t in found.levels or ()]
             return Column(found.name, kind, columns.by_level(found, days))

@@ -83,18 +83,17 @@ class _Plan:
         self._lanes, self.columns = schedule.loads, schedule.columns
         self._n_numbers, self._n_indices = n_numbers, n_indices
         self._names = [lane.subject for lane in schedule.loads.values()]
-        self._nodes, self._words = WalkNodes(walks), walks.words
-        registers = np.arange(len(walks.lanes) + 1) * (8 * self._chunk + machine.REGISTER_PADDING)
-        self._in_registers = self._nodes.reading(registers)
-        # Columns that only walks read need no loading. Lane k is then load k.
+        nodes, self._words, n_lanes = WalkNodes(walks), walks.words, len(walks.lanes)
+        size = 8 * self._chunk + machine.REGISTER_PADDING
+        self._in_registers = nodes.reading(np.arange(n_lanes + 1) * size)
+        # Columns that only walks read need no loading, if they lie alike. Lane k is then load k.
         sources = {register for own in schedule.instructions for register in own.sources}
-        is_walked = [r for r in self._lanes if r not in sources] == [*range(len(walks.lanes))]
-        is_walked &= len(self._lanes) == len(walks.lanes) and 0 < len(walks.nodes) <= _CACHED_NODES
-        self._is_walked = is_walked
+        is_walked = [*self._lanes] == [*range(n_lanes)] and sources.isdisjoint(self._lanes)
+        self._nodes = nodes if is_walked and 0 < len(walks.nodes) <= _CACHED_NODES else None
         self._arrays = (*encoded, *schedule.sweeps[:2])
         self._addresses = [array.ctypes.data for array in self._arrays]
-        self._sizes = len(schedule.instructions), len(walks.lanes), n_registers
-        work = 30 + len(encoded[1]) + 10 * len(walks.entries) + len(self._lanes) * (not is_walked)
+        self._sizes = len(schedule.instructions), n_lanes, n_registers
+        work = 30 + len(encoded[1]) + 10 * len(walks.entries) + (0 if self._nodes else len(self._lanes))
         self._rows_per_thread = max(_WORK_PER_THREAD // work, ROW_MULTIPLE)
         self._layout: tuple[object, np.ndarray, object] = None, np.empty(0), None
 
@@ -146,10 +145,10 @@ class _Plan:
     def _tables(self, loads: np.ndarray) -> tuple[np.ndarray, object]:
         """What the machine needs to read these columns, and the memory that it points into."""
         (nodes, first), lines = self._in_registers, loads[:0]
-        chunk, stride, form = self._chunk, FLOAT64, FLOAT64
-        is_alike = self._is_walked and (loads[:, :ADDRESS] == loads[0, :ADDRESS]).all()
-        if in_place := is_alike and loads[0, FORMAT] <= FLOAT64:
-            (stride, form), chunk = loads[0, :ADDRESS].tolist(), _CHUNK_IN_PLACE
+        chunk, stride, form, in_place = self._chunk, FLOAT64, FLOAT64, False
+        kinds = loads[:, [STRIDE, FORMAT]]
+        if self._nodes and loads[0, FORMAT] <= FLOAT64 and (kinds == kinds[0]).all():
+            (stride, form), chunk, in_place = kinds[0].tolist(), _CHUNK_IN_PLACE, True
             nodes, first = self._nodes.reading(loads[:, ADDRESS])
             lines = _cache_lines(loads[:, ADDRESS], stride, chunk)
         route = stride, form, first, self._words.ctypes.data
