@@ -1,12 +1,13 @@
 """Batch and single-row scoring beside scikit-learn, onnxruntime, LightGBM, XGBoost and YDF.
 
-python -m benchmarks.scoring [tree] [starting] [boosting] [shapes] [learners]
+python -m benchmarks.scoring [trees] [tree] [starting] [boosting] [shapes] [learners]
 
-Without a name, the first three run.
+Without a name, the first four run.
 """
 
 import sys
 import warnings
+from collections import defaultdict
 from functools import partial
 
 import numpy as np
@@ -14,7 +15,15 @@ import pandas as pd
 
 import rulekit
 from benchmarks import datasets
-from benchmarks.harness import best_time, duration, print_header, print_row, race, start_race
+from benchmarks.harness import (
+    best_time,
+    duration,
+    geometric_mean,
+    print_header,
+    print_row,
+    race,
+    start_race,
+)
 from rulekit.passes.paths import to_paths
 from rulekit.threads import thread_count
 
@@ -24,19 +33,60 @@ WIDTHS = (np.float32, np.float64)
 def timed(score, rows) -> float:
     """The time of one call, after the calls that let either side prepare itself."""
     first = best_time(lambda: score(rows), repeats=2, budget=1)
-    calls = int(np.clip(0.02 / first, 1, 2000))
-    return best_time(lambda: [score(rows) for _ in range(calls)], 7, budget=1.5) / calls
+    calls = int(np.clip(0.003 / first, 1, 2000))
+    return best_time(lambda: [score(rows) for _ in range(calls)], 7, budget=0.3) / calls
 
 
-def onnx_scorer(graph):
+def onnx_time(graph, table, output: int = 0) -> float:
+    """onnxruntime at its defaults. Its threads spin, so the session must not outlive its turn."""
     import onnxruntime
 
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = thread_count(), 3
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    session = onnxruntime.InferenceSession(graph.SerializeToString(), options)
-    name, label = session.get_inputs()[0].name, session.get_outputs()[0].name
-    return lambda rows: session.run([label], {name: rows.astype(np.float32, copy=False)})
+    onnxruntime.set_default_logger_severity(3)
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    name, wanted = session.get_inputs()[0].name, [session.get_outputs()[output].name]
+
+    def score(rows):
+        cells = rows if isinstance(rows, np.ndarray) else rows.to_numpy()
+        return session.run(wanted, {name: np.ascontiguousarray(cells, np.float32)})
+
+    return timed(score, table)
+
+
+def trees() -> None:
+    """Trees of 255 leaves. onnxruntime takes float32 rows, and its time includes making those."""
+    import polars as pl
+    from skl2onnx import to_onnx
+    from sklearn.tree import DecisionTreeClassifier
+
+    ratios, sizes = defaultdict(list), (2_000, 10_000, 50_000, 1_000_000)
+    # Columns, labels, and the share of the rows outside the first class if that is to be small.
+    shapes = [(10, [0, 1], None), (20, [1, 2, 3], None), (30, ["good", "bad"], None)]
+    for n_columns, labels, rare in [*shapes, (15, [0, 1], 0.07), (50, [0, 1], 0.07)]:
+        random = np.random.default_rng(n_columns)
+        X = random.standard_normal((sizes[-1], n_columns), np.float32)
+        train, slopes = (
+            X[-20_000:],
+            random.normal(size=n_columns) / np.arange(1, n_columns + 1) ** 0.5,
+        )
+        score = train @ slopes + train[:, 0] * train[:, 1] + random.normal(size=len(train))
+        cuts = np.quantile(score, [1 - rare] if rare else np.arange(1, len(labels)) / len(labels))
+        y = np.array(labels)[np.searchsorted(cuts, score)]
+        peer = DecisionTreeClassifier(max_leaf_nodes=255, random_state=0).fit(train, y)
+        model, graph = rulekit.from_model(peer), to_onnx(peer, X[:1], options={"zipmap": False})
+        for _ in range(2):
+            assert (model.predict(X)[:50_000] == peer.predict(X[:50_000])).all()
+        for n_rows in sizes:
+            rows = X[:n_rows]
+            frame = pd.DataFrame(rows, dtype=float).add_prefix("x")
+            tables = {"float32": rows, "float64": rows.astype(float), "pandas": frame}
+            for kind, table in (tables | {"polars": pl.from_pandas(frame)}).items():
+                ratios[kind, n_rows].append(onnx_time(graph, table) / timed(model.predict, table))
+            ours = timed(model.predict_proba, rows)
+            ratios["float32, probabilities", n_rows].append(onnx_time(graph, rows, 1) / ours)
+    print_header("Against onnxruntime: mean (worst)", *(f"{n_rows:,} rows" for n_rows in sizes))
+    for kind in dict.fromkeys(kind for kind, _ in ratios):
+        found = (ratios[kind, n_rows] for n_rows in sizes)
+        print_row([kind, *(f"{geometric_mean(own):.1f}x ({min(own):.1f}x)" for own in found)])
 
 
 def tree() -> None:
@@ -53,11 +103,11 @@ def tree() -> None:
         ours = timed(model.predict, rows)
         race(work, ours, "scikit-learn", timed(peer.predict, rows))
         graph = to_onnx(peer, rows[:1].astype(np.float32), options={"zipmap": False})
-        race(work, ours, "onnxruntime", timed(onnx_scorer(graph), rows))
+        race(work, ours, "onnxruntime", onnx_time(graph, rows))
     paths = to_paths(model.program)
     listed, rows = rulekit.parse(rulekit.Model(paths).to_text()), X.astype(np.float32)
     work = f"its {listed.n_rules} paths, saved and loaded, float32"
-    race(work, timed(listed.predict, rows), "onnxruntime", timed(onnx_scorer(graph), rows))
+    race(work, timed(listed.predict, rows), "onnxruntime", onnx_time(graph, rows))
     row = {item.name: value for item, value in zip(model.program.inputs, X[0].tolist())}
     race("predict_one", timed(model.predict_one, row), "scikit-learn", timed(peer.predict, X[:1]))
     mixed_frames(X, y)
@@ -157,10 +207,10 @@ def boosting() -> None:
     for model, name, score in (
         ("LightGBM", "LightGBM", native(peers["LightGBM"])),
         ("XGBoost", "XGBoost", native(peers["XGBoost"])),
-        ("LightGBM", "onnxruntime", onnx_scorer(graph)),
         ("LightGBM", "YDF", lambda r: forest.predict({"X": r}, num_threads=thread_count())),
     ):
         race(work, ours[model], name, timed(score, rows))
+    race(work, ours["LightGBM"], "onnxruntime", onnx_time(graph, rows))
     for n_rows in (1, 1000):
         rows = X[:n_rows].astype(np.float32)
         for name, peer in peers.items():
@@ -222,6 +272,6 @@ def learners() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    for part in (tree, starting, boosting, shapes, learners):
+    for part in (trees, tree, starting, boosting, shapes, learners):
         if part.__name__ in sys.argv or (len(sys.argv) == 1 and part not in (shapes, learners)):
             part()

@@ -42,7 +42,8 @@ def costs_of(program: Program) -> Costs:
             compared += step.cells.size
         else:
             terms = sum(1 for _ in names_in(step.expression)) if isinstance(step, Let) else 1
-            steps, calls = steps + 4 * terms * width, calls + 3 * terms * width
+            steps, calls = steps + 4 * terms * width, calls + terms * width
+            starting += 2e-5 * terms * width
     return Costs(
         (steps + compared) * _INTERPRETED_STEP,
         (steps + compared - saved) * _INTERPRETED_STEP,

@@ -81,7 +81,7 @@ class RowInterpreter(Interpreter):
         has_scores = any(block.name in program.score_steps for block in lists)
         is_plain = len(lists) == len(steps) and not (has_scores or program.abstentions)
         self._tables = self._as_tables(lists) if is_plain and names else None
-        self._shortcuts = {step.name: self._shortcut(step) for step in steps if step.name}
+        self._shortcuts = {s.name: self._shortcut(s) for s in (*self.steps, *self.later_steps)}
         deciding = program.needed_by(program.block.subjects if program.block else ())
         self._deciding_steps = [step for step in self.steps if step.name in deciding]
 

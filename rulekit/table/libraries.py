@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
@@ -31,7 +31,12 @@ _EXACT, _LONGEST = 2**53, 2.0**127  # the longest whole numbers of a double, and
 
 def library_of(data: object) -> str:
     """The package that defines an object's class or a base of it, found without importing any."""
-    packages = (base.__module__.partition(".")[0] for base in type(data).__mro__)
+    return _library_of_class(cast(Hashable, type(data)))
+
+
+@lru_cache
+def _library_of_class(own: type) -> str:
+    packages = (base.__module__.partition(".")[0] for base in own.__mro__)
     return next((name for name in packages if name in (*_COLUMN_READERS, "pyspark")), "")
 
 
@@ -183,7 +188,13 @@ def _pandas_frame(data: "pd.DataFrame") -> Frame:
     labels = data.columns.tolist()
     names = [str(label) for label in labels]
 
+    # Making a Series takes longer than scoring thousands of rows. The way round it is private.
+    stored = getattr(data, "_get_column_array", lambda _: None)
+
     def fetch(index: int) -> Column:
+        if type(cells := stored(index)) is np.ndarray and cells.dtype.kind in "fiub":
+            (cells := cells.view()).flags.writeable = False
+            return _array_column(names[index], cells)
         by_label = data.columns.is_unique  # several times quicker than by position
         return pandas_column(names[index], data[labels[index]] if by_label else data.iloc[:, index])
 

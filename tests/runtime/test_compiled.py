@@ -4,10 +4,13 @@ from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import rulekit
 from rulekit.language.examples import Examples, Method
 from rulekit.language.expressions import Name
 from rulekit.language.parser import parse
@@ -17,6 +20,7 @@ from rulekit.language.values import Kind
 from rulekit.runtime.compiled import schedule, scorer, sweeps
 from rulekit.runtime.compiled.scorer import CompiledScorer
 from rulekit.runtime.reference import Interpreter
+from rulekit.runtime.rows import RowInterpreter
 from rulekit.runtime.scoring import Scorer
 from rulekit.runtime.vectorised import CircuitScorer
 from rulekit.table.columns import Column, Matrix, Table
@@ -31,7 +35,12 @@ WAYS = {
 
 
 def assert_same_answers(program, table, rtol=0.0):
-    expected = reference_scores(Interpreter(program), table)
+    reference = Interpreter(program)
+    expected = reference_scores(reference, table)
+    first = {name: column.stored()[:8] for name, column in table.by_name.items()}
+    one_row = RowInterpreter(program)
+    for row in (dict(zip(first, cells)) for cells in zip(*first.values())):
+        assert one_row.prediction(row) == reference.run(row).prediction
     for runner in (CompiledScorer(program), CircuitScorer(program)):
         found = runner.score(table, proba=True, rule=True)
         np.testing.assert_array_equal(found.outcomes, expected.outcomes)
@@ -103,6 +112,36 @@ def test_many_rows_in_any_memory_layout(layout, threads, monkeypatch):
             found = runner.score(Matrix(matrix[rows], {"a": 0, "b": 1}), False, False)
             np.testing.assert_array_equal(found.predictions, expected[rows])
     assert matrix.flags.writeable
+
+
+@pytest.mark.parametrize("labels", [(0, 1, 2), (-1, 0, 1), (3, 2, 7)])
+def test_a_lopsided_tree_reads_any_table_where_it_lies(labels):
+    random, cuts = np.random.default_rng(0), [-1.0, 0.1, 0.5, 3.0]
+
+    def grown(n_leaves):
+        if n_leaves == 1:
+            return str(random.choice(labels))
+        test = (
+            f"x{random.integers(5)} {random.choice(['<', '<=', '>', '>='])} {random.choice(cuts)}"
+        )
+        left = random.integers(1, n_leaves)
+        return f"{{ if {test} then {grown(left)} else {grown(n_leaves - left)} }}"
+
+    inputs = " ".join(f"input x{n}: number" + " default 0.2" * (n % 2) for n in range(6))
+    model = rulekit.parse(f"rulekit 1 {inputs} output y: {{{str(labels)[1:-1]}}} rules {grown(60)}")
+    values = [*cuts, *np.nextafter(cuts, 9), np.inf, -np.inf, np.nan, -np.nan]
+    doubles, names = random.choice(values, (500, 6)), [f"x{n}" for n in range(6)]
+    model._scorer._compiled = CompiledScorer(model.program)
+    for cells in (doubles, doubles.astype(np.float32)):
+        expected = [model.predict_one(dict(zip(names, row))) for row in cells.tolist()]
+        cells, expected = np.tile(cells, (40, 1)), np.tile(expected, 40)
+        frame = pd.DataFrame(cells, columns=names)
+        mixed, backwards = frame.astype({"x2": float}), frame[names[::-1]]
+        tables = cells, np.asfortranarray(cells), frame, mixed, backwards, pl.from_pandas(frame)
+        with patch.object(sweeps, "_STEP_COST", 0):
+            for table in tables:
+                np.testing.assert_array_equal(model.predict(table), expected)
+                np.testing.assert_array_equal(model.predict(table[::-3]), expected[::-3])
 
 
 @pytest.mark.parametrize("method", list(Method))

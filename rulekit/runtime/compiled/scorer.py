@@ -23,7 +23,7 @@ from rulekit.threads import in_slices
 _FEW_CELLS = 4_000
 _REGISTER_BYTES = 300_000  # to fit a core's own cache
 _CACHED_NODES = 20_000
-_WORK_PER_THREAD = 300_000
+_WORK_PER_THREAD, _WORK_PER_ROW = 300_000, 30
 _CHUNK_IN_PLACE, _WIDEST_FETCHED_ROW, _CACHE_LINE = 192, 512, 64
 
 # The machine's tables, a number to add to columns' addresses, and the memory that they point into.
@@ -93,7 +93,8 @@ class _Plan:
         self._arrays = (*encoded, *schedule.sweeps[:2])
         self._addresses = [array.ctypes.data for array in self._arrays]
         self._sizes = len(schedule.instructions), n_lanes, n_registers
-        work = 30 + len(encoded[1]) + 10 * len(walks.entries) + (0 if self._nodes else len(self._lanes))
+        n_loads = 0 if self._nodes else len(self._lanes)
+        work = _WORK_PER_ROW + len(encoded[1]) + 10 * len(walks.entries) + n_loads
         self._rows_per_thread = max(_WORK_PER_THREAD // work, ROW_MULTIPLE)
         self._layout: tuple[object, np.ndarray, object] = None, np.empty(0), None
 
