@@ -19,9 +19,9 @@ from rulekit.language.values import Kind, Label, Value
 from rulekit.monitoring.watch import Watch
 from rulekit.options import with_keywords
 from rulekit.progress import once_each
-from rulekit.runtime.scoring import Scorer, Scores
+from rulekit.runtime.scoring import Scorer
 from rulekit.table.columns import Matrix, Table, stored_value
-from rulekit.table.libraries import library_of
+from rulekit.table.libraries import float_array, library_of
 from rulekit.table.options import AS_IS, DEFAULT_OPTIONS, OutputOptions, ReadOptions
 from rulekit.wording import as_list
 
@@ -43,9 +43,6 @@ Result = TypeVar("Result")
 
 # Each input's name, the type of a value that needs no reading, and its declaration.
 _Readings = list[tuple[str, type | None, Input]]
-
-_FEW_CELLS = 200_000
-_FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
 class _Method(Generic[Result]):
@@ -115,7 +112,7 @@ class Model:
         self.program = program
         self.import_report = import_report
         self.distill_report: Distillation | None = None
-        self._scorer = Scorer(program)
+        self._scorer, self._names = Scorer(program), [item.name for item in program.inputs]
         self._row_plans: dict[tuple[str, ...], tuple[_Readings, Callable[..., dict[str, Any]]]] = {}
         self._watch = Watch(program) if program.profile.inputs else None
         self._said: set[str] = set()  # of the tables that it has scored
@@ -138,7 +135,7 @@ class Model:
         """A label or a number for each row; None or NaN where the model abstains."""
         if library_of(data) == "pyspark":
             return self._predict_spark(data, OutputOptions(prefix=prefix))
-        predictions = self._score(data, options).predictions
+        predictions = self._scorer.score(self._rows(data, options)).predictions
         if isinstance(labels := self._labels, np.ndarray):
             return labels.take(predictions)
         return np.add(predictions, labels, out=predictions) if labels else predictions
@@ -151,13 +148,13 @@ class Model:
             raise SettingError("this model predicts a number, so it has no probabilities")
         if library_of(data) == "pyspark":
             return self._predict_spark(data, OutputOptions(prefix=prefix, proba=True))
-        return self._score(data, options, proba=True).probabilities
+        return self._scorer.probabilities(self._rows(data, options))
 
     def explain(self, data: Data, options: ReadOptions | None = None, *, prefix: str = "") -> Any:
         """The name, or else the number, of the rule that fires for each row, as text."""
         if library_of(data) == "pyspark":
             return self._predict_spark(data, OutputOptions(prefix=prefix, explain=True))
-        outcomes = np.asarray(self._score(data, options, rule=True).outcomes)
+        outcomes = np.asarray(self._scorer.score(self._rows(data, options), rule=True).outcomes)
         return np.array(self.program.outcome_names, object).take(outcomes)
 
     def predict_one(self, row: Row) -> Any:
@@ -334,33 +331,19 @@ class Model:
         places = {item.name: i for i, item in enumerate(self.program.inputs) if item.name in used}
         return places if all(used.values()) else None
 
-    def _score(self, data: Data, options: ReadOptions | None, **wanted: bool) -> Scores:
+    def _rows(self, data: Data, options: ReadOptions | None) -> Table | Matrix:
+        """The rows to score, which the drift warning has seen."""
         matrix = self._matrix(data) if options is None or options is AS_IS else None
         table: Table | Matrix = matrix or self._read(data, options)
         if self._watch:
             self._watch.check(table)
-        return self._scorer.score(table, **wanted)
+        return table
 
-    def _matrix(self, data: Any) -> Matrix | None:
+    def _matrix(self, data: Data) -> Matrix | None:
         """The data as it stands, if it is a number for each input and nothing else."""
-        inputs = self.program.inputs
-        if getattr(data, "shape", ())[1:] != (len(inputs),) or self._positions is None:
+        if self._positions is None or (cells := float_array(data, self._names)) is None:
             return None
-        if type(data) is np.ndarray:
-            is_float = data.dtype in _FLOATS
-            if is_float or (data.dtype.kind in "iu" and data.size < _FEW_CELLS):
-                return Matrix(data if is_float else data.astype(np.float64), self._positions)
-        if library_of(data) != "pandas":
-            return None
-        # pandas may hold the frame as one array. A small one is quicker to copy than to take apart.
-        is_cheap = getattr(getattr(data, "_mgr", None), "is_single_block", False)
-        if not is_cheap and len(data) * len(inputs) < _FEW_CELLS:
-            is_cheap = all(
-                isinstance(t, np.dtype) and t.kind in "fiu" for t in data.dtypes.tolist()
-            )
-        if is_cheap and data.columns.tolist() == [item.name for item in inputs]:
-            return self._matrix(data.to_numpy())
-        return None
+        return Matrix(cells, self._positions)
 
     def _predict_spark(self, frame: Data, wanted: OutputOptions) -> Any:
         from rulekit.export.in_engine import predict_spark

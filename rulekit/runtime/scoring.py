@@ -68,6 +68,9 @@ class Scorer:
     def score(self, table: Rows, *, proba: bool = False, rule: bool = False) -> Scores:
         return self._runner(table).score(table, proba, rule)
 
+    def probabilities(self, table: Rows) -> np.ndarray:
+        return self.numbers(table, self._vectorised.circuit.answer.probabilities)
+
     def values(self, table: Table, names: Sequence[str]) -> list[np.ndarray]:
         """Each named step's value: (rows, 1) for a number, (rows, classes) for scores."""
         nodes = [self._vectorised.circuit.named[name] for name in names]
@@ -92,7 +95,8 @@ class Scorer:
         runner = self._runner(table)
         abstains = runner.circuit.answer.abstains
         numbers, flags = runner.run(table, tuple(nodes), () if abstains is None else (abstains,))
-        numbers[flags.any(axis=0)] = np.nan
+        if abstains is not None:
+            numbers[flags[0] > 0] = np.nan
         return numbers
 
     def outcomes(self, table: Table, block: Block) -> np.ndarray:

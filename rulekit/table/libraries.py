@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import polars as pl
     import pyarrow as pa
 
+_FEW_CELLS, _FLOATS = 200_000, (np.dtype(np.float32), np.dtype(np.float64))
 _MAX_ORDERED = 1_000  # a longer list of categories is more likely one of names than a scale
 _EXACT, _LONGEST = 2**53, 2.0**127  # the longest whole numbers of a double, and of any column
 
@@ -38,6 +39,33 @@ def library_of(data: object) -> str:
 def _library_of_class(own: type) -> str:
     packages = (base.__module__.partition(".")[0] for base in own.__mro__)
     return next((name for name in packages if name in (*_COLUMN_READERS, "pyspark")), "")
+
+
+def float_array(data: Any, names: list[str]) -> np.ndarray | None:
+    """A table of just these columns as one array, if they are numbers and that costs little."""
+    shape, cells = getattr(data, "shape", ()), data
+    if shape[1:] != (len(names),):
+        return None
+    # A small frame is quicker to copy than to take apart, and pandas may hold one as an array.
+    library = library_of(data)
+    is_small = bool(library or type(data) is np.ndarray) and len(names) * shape[0] < _FEW_CELLS
+    if library == "pandas" and data.columns.tolist() == names:
+        is_array = getattr(getattr(data, "_mgr", None), "is_single_block", False)
+        if is_array or (is_small and all(map(_is_numpy_number, data.dtypes.tolist()))):
+            cells = data.to_numpy()
+    elif library == "polars" and is_small and data.columns == names:
+        refuse_a_forked_polars()
+        kinds = {type(dtype).__name__ for dtype in data.dtypes}
+        cells = data.to_numpy() if kinds <= {"Float64", "Float32", "Int64", "Int32"} else data
+    if type(cells) is not np.ndarray:
+        return None
+    if cells.dtype in _FLOATS:
+        return cells
+    return cells.astype(np.float64) if is_small and cells.dtype.kind in "iu" else None
+
+
+def _is_numpy_number(dtype: object) -> bool:
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
 
 
 def memory_frame(data: Data) -> Frame:

@@ -58,8 +58,8 @@ WIDTH = DETAILS + 5
 ADDRESS, REGISTER = 2, 3
 # The fields of `tables`, after those of a route: addresses, and then sizes. CHUNK is a multiple of
 # ROW_MULTIPLE. If IN_PLACE, the walks read the columns where they lie.
-INSTRUCTIONS, SOURCES, NUMBERS, MOVES, PLACES, LOADS = range(6, 12)
-N_INSTRUCTIONS, N_LANES, N_REGISTERS, N_LOADS, CHUNK, IN_PLACE = range(12, 18)
+INSTRUCTIONS, SOURCES, NUMBERS, MOVES, PLACES, LOADS = range(7, 13)
+N_INSTRUCTIONS, N_LANES, N_REGISTERS, N_LOADS, CHUNK, IN_PLACE = range(13, 19)
 
 REGISTER_PADDING = 64  # bytes; off a power of two, registers do not share cache sets
 

@@ -14,7 +14,7 @@ from rulekit.runtime.compiled.machine import ADDRESS, REGISTER
 from rulekit.runtime.compiled.neighbours import Neighbours
 from rulekit.runtime.compiled.schedule import Schedule, encode
 from rulekit.runtime.compiled.sweeps import ROW_MULTIPLE
-from rulekit.runtime.compiled.walking import FLOAT64, FORMAT, STRIDE, WalkNodes
+from rulekit.runtime.compiled.walking import FLOAT64, FORMAT, STEPS_PER_FETCH, STRIDE, WalkNodes
 from rulekit.runtime.effort import rows_worth_nesting
 from rulekit.runtime.vectorised import CircuitScorer, Nodes, Rows
 from rulekit.table.columns import Matrix
@@ -24,7 +24,8 @@ _FEW_CELLS = 4_000
 _REGISTER_BYTES = 300_000  # to fit a core's own cache
 _CACHED_NODES = 20_000
 _WORK_PER_THREAD, _WORK_PER_ROW = 300_000, 30
-_CHUNK_IN_PLACE, _WIDEST_FETCHED_ROW, _CACHE_LINE = 192, 512, 64
+_CHUNK_IN_PLACE, _STEPS_PER_ROW = 256, 10
+_WIDEST_FETCHED_ROW, _CACHE_LINE = 512, 64  # bytes
 
 # The machine's tables, a number to add to columns' addresses, and the memory that they point into.
 _Job = tuple[np.ndarray, int, object]
@@ -153,7 +154,8 @@ class _Plan:
             nodes, first = self._nodes.reading(loads[:, ADDRESS])
             lines = _cache_lines(loads[:, ADDRESS], stride, chunk)
         route = stride, form, first, self._words.ctypes.data
-        fetching = lines.ctypes.data, len(lines)
+        pace = STEPS_PER_FETCH * len(lines) // (_STEPS_PER_ROW * chunk) + 1
+        fetching = lines.ctypes.data, len(lines), pace
         sizes = *self._sizes, 0 if in_place else len(loads), chunk, in_place
         fields = *route, *fetching, *self._addresses, loads.ctypes.data, *sizes
         return np.array(fields, np.int64), (nodes, lines, loads)

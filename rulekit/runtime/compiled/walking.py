@@ -15,12 +15,12 @@ from rulekit.runtime.compiled.pointers import pointer, prefetch, reached
 BELOW, INSIDE, CELL, ABOVE = range(2, 6)
 NODE_BYTES = 48
 # The fields of a route: how the rows lie in memory, and the addresses of what the walk reads.
-# LINES has the distance from a chunk's first row to each of the chunk's cache lines.
-STRIDE, FORMAT, NODES, WORDS, LINES, N_LINES = range(6)
+# LINES has the distance from a chunk's first row to each of its cache lines. PACE of the next
+# chunk's are fetched before every few steps.
+STRIDE, FORMAT, NODES, WORDS, LINES, N_LINES, PACE = range(7)
 FLOAT32, FLOAT64 = 4, 8
 
-_STEPS_TO_FETCH = 7  # for each row; the next chunk is fetched over these, a little at a time
-_ROWS_PER_FETCH = 32
+STEPS_PER_FETCH = 32
 _FEWEST_WALKING = 0.65  # a share of the rows; below it, those at a leaf are put aside
 
 
@@ -62,15 +62,15 @@ def walk(route: int, has_sets: int, cells: int, n: int, target: int, spare: int)
     )
     first, stride, lines = own[NODES], own[STRIDE], pointer(own[LINES], np.int64)
     is_single, words = own[FORMAT] == FLOAT32, own[WORDS]
-    active, fetched, pace = n, 0, own[N_LINES] * _ROWS_PER_FETCH // (_STEPS_TO_FETCH * n) + 1
+    active, fetched, pace = n, 0, own[PACE]
     for i in range(n):
         rows[i] = i
     while active:
-        for start in range(0, active, _ROWS_PER_FETCH):
+        for start in range(0, active, STEPS_PER_FETCH):
             for line in range(fetched, min(fetched + pace, own[N_LINES])):
                 prefetch(cells + n * stride + lines[line])
             fetched += pace
-            group = range(start, min(start + _ROWS_PER_FETCH, active))
+            group = range(start, min(start + STEPS_PER_FETCH, active))
             if has_sets:
                 for i in group:
                     places[rows[i]] = _step_with_sets(places[rows[i]], cells + 8 * rows[i], words)
@@ -99,6 +99,8 @@ def walk(route: int, has_sets: int, cells: int, n: int, target: int, spare: int)
             rows[left] = row = rows[i]
             left += places[row] >= first
         active = left
+    for line in range(fetched, own[N_LINES]):
+        prefetch(cells + n * stride + lines[line])
     for i in range(n):
         rows[i] = np.uint32(first - 1 - places[i]) // np.uint32(NODE_BYTES)
 
