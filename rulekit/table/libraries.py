@@ -43,12 +43,11 @@ def _library_of_class(own: type) -> str:
 
 def float_array(data: Any, names: list[str]) -> np.ndarray | None:
     """A table of just these columns as one array, if they are numbers and that costs little."""
-    shape, cells = getattr(data, "shape", ()), data
-    if shape[1:] != (len(names),):
+    if getattr(data, "shape", ())[1:] != (len(names),):
         return None
     # A small frame is quicker to copy than to take apart, and pandas may hold one as an array.
-    library = library_of(data)
-    is_small = bool(library or type(data) is np.ndarray) and len(names) * shape[0] < _FEW_CELLS
+    library, cells = library_of(data), data
+    is_small = bool(library or type(data) is np.ndarray) and len(names) * len(data) < _FEW_CELLS
     if library == "pandas" and data.columns.tolist() == names:
         is_array = getattr(getattr(data, "_mgr", None), "is_single_block", False)
         if is_array or (is_small and all(map(_is_numpy_number, data.dtypes.tolist()))):

@@ -24,7 +24,7 @@ _FEW_CELLS = 4_000
 _REGISTER_BYTES = 300_000  # to fit a core's own cache
 _CACHED_NODES = 20_000
 _WORK_PER_THREAD, _WORK_PER_ROW = 300_000, 30
-_CHUNK_IN_PLACE, _STEPS_PER_ROW = 256, 10
+_CHUNK_IN_PLACE, _STEPS_PER_ROW = 192, 9
 _WIDEST_FETCHED_ROW, _CACHE_LINE = 512, 64  # bytes
 
 # The machine's tables, a number to add to columns' addresses, and the memory that they point into.
