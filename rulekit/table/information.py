@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rulekit.table.columns import Column
+from rulekit.table.columns import Column, tally
 
 # Honest inputs seldom pass 2. From here on, a column alone nearly gives the target away.
 NEAR_LEAK = 3.0
@@ -38,7 +38,7 @@ def groups_of(column: Column, weights: np.ndarray | None) -> np.ndarray:
 
 
 def evidence(
-    groups: np.ndarray, is_event: np.ndarray, weights: np.ndarray, copies: np.ndarray
+    groups: np.ndarray, is_event: np.ndarray, weights: np.ndarray | None, copies: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each group's weight of evidence, and the information value of them all.
 
@@ -50,7 +50,7 @@ def evidence(
     if not totals.any(axis=-2).all():
         return np.zeros(totals.shape[:-1]), np.zeros(groups.shape[:-1])
     is_seen = totals.any(axis=-1, keepdims=True)
-    prior = _PRIOR_ROWS / np.bincount(is_event, copies)
+    prior = _PRIOR_ROWS / tally(is_event.view(np.int8), 2, copies)
     shares = totals / totals.sum(axis=-2, keepdims=True) + prior * is_seen
     others, events = np.where(is_seen, shares / shares.sum(axis=-2, keepdims=True), 1.0).T
     woe = np.log(events / others)

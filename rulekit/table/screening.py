@@ -129,7 +129,8 @@ def _balanced_rows(training: Training) -> Training | None:
 
 def _information(columns: Sequence[Column], training: Training) -> np.ndarray:
     groups = np.array([groups_of(column, training.weights) for column in columns])
-    return evidence(groups, training.target == 1, training.row_weights, training.row_counts)[1]
+    copies = None if training.weights is None else training.row_counts
+    return evidence(groups, training.target == 1, training.weights, copies)[1]
 
 
 def point_out_twins(name: str, values: tuple[object, ...]) -> None:
