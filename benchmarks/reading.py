@@ -56,7 +56,7 @@ def speed(folder: Path, sizes: list[int]) -> None:
                 partial(read_inputs, path, inputs, used=["f0", "i0", "y"]),
                 partial(read_training, path, "y"),
             )
-            turns = range(min(25, 3 + 400_000 // n_rows))
+            turns = range(min(25, 5 + 400_000 // n_rows))
             theirs, *ours = np.min([[best_time(work, 1) for work in works] for _ in turns], axis=0)
             every.append(ratios := np.divide(ours, theirs))
             print_row([name, f"{n_rows:,}", duration(theirs), *map("{:.2f}x".format, ratios)])

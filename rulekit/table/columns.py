@@ -143,7 +143,7 @@ def relevelled(column: Column, new: Sequence[Value | None]) -> Column:
         return replace(column, levels=levels)
     code_of: dict[Value | None, int] = {level: code for code, level in enumerate(levels)}
     codes = np.array([*(code_of.get(level, -1) for level in new), -1], np.int32)
-    return replace(column, values=codes.take(column.values), levels=levels)
+    return replace(column, values=codes[column.values], levels=levels)
 
 
 def tally(codes: np.ndarray, n_codes: int, weights: np.ndarray | None = None) -> np.ndarray:

@@ -32,8 +32,7 @@ def hashed_text(name: str, series: "pl.Series", hashes: "pl.Series | None" = Non
         is_text = np.array([level is not None for level in levels])
         ranks, levels = np.empty(len(order), np.int32), list(compress(levels, is_text))
         ranks[order] = np.where(is_text, is_text.cumsum() - 1, -1)
-        for part in _slices(len(codes)):
-            codes[part] = ranks.take(codes[part], mode="wrap")
+        codes = ranks[codes]
     return Column(name, Kind.TEXT, codes, tuple(levels))
 
 
@@ -50,7 +49,8 @@ def _coded(hashes: np.ndarray, n_head: int) -> tuple[np.ndarray, np.ndarray]:
     # A slot holds its hash XOR its code, so XOR with an equal hash leaves the code.
     table[slots[rows]] = hashes[rows] ^ np.arange(len(rows), dtype=np.uint64)
     codes, is_other = np.empty(len(hashes), np.int32), np.empty(len(hashes), bool)
-    for part in _slices(len(hashes)):
+    for start in range(0, len(hashes), _SLICE):
+        part = slice(start, start + _SLICE)
         found = table.take((hashes[part] >> (64 - n_bits)).view(np.int64), mode="wrap")
         found ^= hashes[part]
         codes[part], is_other[part] = found, found >= len(rows)
@@ -58,7 +58,3 @@ def _coded(hashes: np.ndarray, n_head: int) -> tuple[np.ndarray, np.ndarray]:
         later, more = _coded(hashes[others] * _MIXER, len(others))
         codes[others], rows = later + len(rows), np.append(rows, others[more])
     return codes, rows
-
-
-def _slices(n_cells: int) -> list[slice]:
-    return [slice(start, start + _SLICE) for start in range(0, n_cells, _SLICE)]

@@ -131,11 +131,12 @@ def _n_far(distinct: np.ndarray, counts: np.ndarray, n_last: int = 0) -> int:
     n_real = len(distinct) - n_last
     last = distinct.item(n_real - 1)
     for n in range(min(_MOST_FOUND, n_real - 2), 0, -1):
-        far, near, rows = distinct[:n], distinct.item(n), counts[:n].max()
-        if (far % 1).any() or not far.all():
-            continue
+        far, near = distinct[:n], distinct.item(n)
         distance = abs(far.item(-1) - near) / abs(near - last)
-        if distance > _FAR and rows >= _FEW_ROWS and _look_like_codes(far) and abs(far).min() > 9:
+        if not distance > _FAR or (far % 1).any() or not far.all():
+            continue
+        rows = counts[:n].max()
+        if rows >= _FEW_ROWS and _look_like_codes(far) and abs(far).min() > 9:
             return n
         is_alone = n == 1 and rows >= max(_MANY_ROWS, counts.sum() / 100)
         if distance > _VERY_FAR and is_alone and n_real > _MANY_VALUES:
