@@ -7,6 +7,7 @@ from rulekit.mining.search import CONDITION, HITS, LOG_P, ROWS, SCORE, TIE
 from rulekit.mining.significance import fisher
 
 _AND, _NEWLINE = " and ", ord("\n")
+_BLOCK = 16  # bytes are copied so many at a time, and so past the end of a text
 _PLACE_BITS, _LENGTH_BITS = 24, 4
 _PLACE, _SCORE_SHIFT = (1 << _PLACE_BITS) - 1, _PLACE_BITS + _LENGTH_BITS
 
@@ -81,7 +82,7 @@ def condition_lines(
 
     The header keeps a reader from taking the first name for the mark of a compressed file.
     """
-    pieces = np.frombuffer(f"{_AND}\n".join(["", *texts, ""]).encode(), np.uint8)
+    pieces = np.frombuffer(f"{_AND}\n".join(["", *texts, " " * _BLOCK]).encode(), np.uint8)
     return _write_conditions(rules, figures[:, CONDITION].astype(np.uint32), pieces)
 
 
@@ -103,7 +104,7 @@ def _write_conditions(
                 size += starts[item + 1] - starts[item] if item >= 0 else 0
             line_of[serial] = n_lines = n_lines + 1
         serials[at] = line_of[serial] - 1
-    text = np.empty(size, np.uint8)
+    text = np.empty(size + _BLOCK, np.uint8)
     size = _put(text, 0, pieces, 0, starts[0])
     for line in range(n_lines):
         for item in chosen[line]:
@@ -116,6 +117,6 @@ def _write_conditions(
 
 @inlined
 def _put(text: np.ndarray, size: int, source: np.ndarray, start: int, end: int) -> int:
-    for at in range(end - start):
+    for at in range((end - start + _BLOCK - 1) & -_BLOCK):
         text[np.uint64(size + at)] = source[np.uint64(start + at)]
     return size + end - start

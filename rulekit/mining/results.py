@@ -149,12 +149,13 @@ class MinedRules:
             observed = np.array([items.copies[items.members(r[1:])].sum() for r in rules])
         if items.values is None:
             totals = (items.totals if items.weights is None else items.shares * n).take(outcomes)
-            found, expected = hits * n, rows * totals
+            # In place where possible: fresh memory costs more than the arithmetic.
+            found, expected = hits * n, np.multiply(rows, totals, out=totals)
             measures = {
                 "support": hits / n,
-                "confidence": hits / rows,
+                "confidence": np.divide(hits, rows, out=hits),
                 "lift": found / expected,
-                "leverage": (found - expected) / (n * n),
+                "leverage": np.divide(np.subtract(found, expected, out=found), n * n, out=found),
             }
         else:
             usual, excess = items.moments[0], hits * (1 - 2 * outcomes) * items.moments[1]
