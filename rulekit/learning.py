@@ -40,8 +40,8 @@ def fitted(recipe: Recipe, training: Training) -> Program:
         _prove_claims(program)
     # The digest reads every cell in one kernel, and meanwhile the profile has the interpreter.
     stamp = partial(with_provenance, program, training, recipe.provenance)
-    run = in_parallel if training.table.n_rows > _THREADED_ROWS else map
-    stamped, profiled = run(call, [stamp, partial(with_profile, program, training)])
+    run = partial(in_parallel, helping=True) if training.table.n_rows > _THREADED_ROWS else map
+    profiled, stamped = run(call, [partial(with_profile, program, training), stamp])
     return replace(stamped, profile=profiled.profile)
 
 
