@@ -3,12 +3,13 @@
 import csv
 import os
 import re
+import struct
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from itertools import chain, compress, count, islice, repeat
-from operator import is_
+from operator import is_, itemgetter
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -20,7 +21,7 @@ from rulekit.language.program import Input, Output
 from rulekit.language.rules import Op, Test
 from rulekit.language.spelling import value_text
 from rulekit.language.values import Kind
-from rulekit.mining.coding import count_cells, count_holders, fill_sets, number_cells
+from rulekit.mining.item_sets import count_holders, fill_sets
 from rulekit.mining.items import Items, most_left_out
 from rulekit.progress import log
 from rulekit.table.columns import (
@@ -303,19 +304,18 @@ def _from_pairs(found: Transactions, file: File) -> Transactions:
 def _listed(baskets: Iterable[Sequence[str]]) -> Transactions:
     """A basket that is text, or no collection of things that can be hashed, is a TypeError."""
     code_of, source = defaultdict[str, int](count().__next__), iter(baskets)
-    parts, n_baskets = [], 0
+    sizes: list[int] = []
+    packed = bytearray()
     while chunk := list(islice(source, _CHUNK)):
-        while (n_cells := count_cells(id(chunk), id(list))) < 0:
-            if str in set(map(type, chunk)):
-                raise TypeError
-            chunk = list(map(list, chunk))
-        parts.append(np.empty((2, n_cells), np.int32))
-        memo = np.zeros((2 + min(n_cells // 2, 8192), 6), np.int64)
-        if number_cells(id(chunk), id(code_of), n_baskets, parts[-1], memo) < n_cells:
+        if str in set(map(type, chunk)):
             raise TypeError
-        n_baskets += len(chunk)
-    pairs = parts[0] if len(parts) == 1 else np.hstack([np.zeros((2, 0), np.int32), *parts])
-    return Transactions(pairs[0], pairs[1], list(code_of), n_baskets)
+        sizes += map(len, chunk)
+        # Each step is one call into C. The last is twice as quick as numpy's conversion.
+        if cells := reduce(list.__iadd__, chunk, []):
+            codes = itemgetter(*cells)(code_of) if len(cells) > 1 else [code_of[cells[0]]]
+            packed += struct.pack(f"{len(cells)}i", *codes)
+    basket = np.arange(len(sizes), dtype=np.int32).repeat(np.array(sizes, np.int64))
+    return Transactions(basket, np.frombuffer(packed, np.int32), list(code_of), len(sizes))
 
 
 def _cleaned(found: Transactions, options: ReadOptions) -> Transactions:
