@@ -23,7 +23,7 @@ def hashed_text(name: str, series: "pl.Series", hashes: "pl.Series | None" = Non
     """The levels are in the order in which they first occur. `hashes` may have been made early."""
     if hashes is None or hashes.has_nulls():
         hashes = series.hash(SEED)
-    codes, rows = _coded(hashes.to_numpy(), _HEAD)
+    codes, rows = _coded(hashes if len(hashes) > _SLICE else hashes.to_numpy(), _HEAD)
     order = rows.argsort()
     rows = rows[order]
     are_few = len(rows) < _FEW_LEVELS
@@ -36,25 +36,26 @@ def hashed_text(name: str, series: "pl.Series", hashes: "pl.Series | None" = Non
     return Column(name, Kind.TEXT, codes, tuple(levels))
 
 
-def _coded(hashes: np.ndarray, n_head: int) -> tuple[np.ndarray, np.ndarray]:
+def _coded(hashes: "pl.Series | np.ndarray", n_head: int) -> tuple[np.ndarray, np.ndarray]:
     """Each hash's code, and each code's first row.
 
     A table holds the hashes of the first rows. Those that it lacks go on to another table.
     """
-    rows = np.arange(min(n_head, len(hashes)))
+    rows = np.arange(len(head := np.asarray(hashes[:n_head])))
     n_bits = len(rows).bit_length() + 2
-    slots, table = (hashes[:n_head] >> (64 - n_bits)).view(np.int64), np.zeros(2**n_bits, np.uint64)
+    slots, table = (head >> (64 - n_bits)).view(np.int64), np.zeros(2**n_bits, np.uint64)
     table.view(np.int64)[slots[::-1]] = rows[::-1]  # the last to be written stays
     rows = rows[table.view(np.int64)[slots] == rows]
     # A slot holds its hash XOR its code, so XOR with an equal hash leaves the code.
-    table[slots[rows]] = hashes[rows] ^ np.arange(len(rows), dtype=np.uint64)
+    table[slots[rows]] = head[rows] ^ np.arange(len(rows), dtype=np.uint64)
     codes, is_other = np.empty(len(hashes), np.int32), np.empty(len(hashes), bool)
     for start in range(0, len(hashes), _SLICE):
         part = slice(start, start + _SLICE)
-        found = table.take((hashes[part] >> (64 - n_bits)).view(np.int64), mode="wrap")
-        found ^= hashes[part]
+        some = np.asarray(hashes[part])
+        found = table.take((some >> (64 - n_bits)).view(np.int64), mode="wrap")
+        found ^= some
         codes[part], is_other[part] = found, found >= len(rows)
     if len(others := is_other.nonzero()[0]):
-        later, more = _coded(hashes[others] * _MIXER, len(others))
+        later, more = _coded(np.asarray(hashes[others]) * _MIXER, len(others))
         codes[others], rows = later + len(rows), np.append(rows, others[more])
     return codes, rows

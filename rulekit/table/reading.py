@@ -265,7 +265,8 @@ def _file_frames(path: str, options: ReadOptions, wanted: Wanted, whole: bool) -
 def _read_columns(
     frame: Frame, read: Callable[[Item], Column], items: Sequence[Item]
 ) -> list[Column]:
-    if frame.n_rows < _THREADED_ROWS or frame.nameless:
+    # The plan for a file of text has already done most of the work.
+    if frame.n_rows < _THREADED_ROWS * (4 if frame.is_written else 1) or frame.nameless:
         return [read(item) for item in items]
     return in_parallel(read, items)
 
