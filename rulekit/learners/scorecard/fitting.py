@@ -44,7 +44,7 @@ from rulekit.table.training import Training
 from rulekit.wording import counted, quoted
 
 _PRICE = 0.031  # of a condition, per unit of noise and at a penalty of 1
-_PLAIN_PRICE = 0.0185  # for plain shapes and no interactions, which leave less room for chance
+_PLAIN_PRICE = 0.017  # for plain shapes and no interactions, which leave less room for chance
 _LABEL_SHARE = 0.25
 _ALIKE_CUTS = 4  # neighbouring cuts that count as one try
 _MOST_FEATURES = 200  # of a wider table, the strongest are searched

@@ -42,16 +42,11 @@ class Runs:
                 self._is_apart[span][:first] = True
                 self._lengths[span][first:-1] += _DIGIT_PRICE * self.digits[f]
 
-    def arrange(
-        self,
-        weights: Weights,
-        held: Weights,
-        old: frozenset[Term],
-        residual: np.ndarray,
-        curvature: np.ndarray,
-    ) -> Weights:
+    def arrange(self, weights: Weights, held: Weights, old: frozenset[Term]) -> Weights:
         """Move categories, gaps and codes to the bands that suit them, but not out of old terms."""
         rows, kept, effects = self.rows, dict(weights), effects_of(weights | held)
+        by_row = rows.derivatives(weights | held)
+        residual, curvature = (rows.histograms([()], values)[0] for values in by_row)
         own_terms: list[list[Term]] = [[] for _ in rows.features]
         for term in weights | held:
             if len(term) == 1:

@@ -7,7 +7,7 @@ input's shape plain.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
@@ -16,20 +16,10 @@ import numpy as np
 from rulekit.kernels import kernel
 from rulekit.learners.scorecard.runs import Runs
 from rulekit.learners.scorecard.shapes import Shapes
-from rulekit.learners.scorecard.terms import (
-    RIDGE,
-    Design,
-    Term,
-    Weights,
-    gram,
-    ridges,
-    totals,
-)
+from rulekit.learners.scorecard.terms import RIDGE, Design, Term, Weights, ridges, totals
 from rulekit.learners.shared.logistic import base_rate, logit
 
-_ROUNDS = 12  # the most, once the card has grown
-_FIRST_GROWTH = 6  # conditions in the first round; the card may then double in each
-_GROWTH_PRICE = 0.5  # of the price while the card grows, since two cuts may pay where one does not
+_ROUNDS = 12  # the most
 _MIN_GAIN = 0.03  # of the price: the least that a move must save
 _COLLINEAR = 0.3 * RIDGE  # a copy of a term in the card has less curvature of its own than this
 _SCREENED = 60  # interactions that are judged exactly in a round
@@ -58,75 +48,37 @@ def search(
     held = {t: w for t, w in held.items() if all(sign * w >= 0 for sign in rows.signs(t))}
     intercept = logit(base_rate(rows.targets, rows.weights))
     intercept -= np.average(rows.scores(held), weights=rows.weights) if held else 0.0
-    runs = Runs(rows, shapes, penalty.per_level / penalty.price)
-    state = _Search(runs, {(): float(intercept)}, dict(held))
+    weights = rows.fitted({(): float(intercept)}, held)
     if not rows.features:
-        return state.weights, held
-    state.release(penalty)
-    additive = replace(penalty, max_interactions=0)
-    for stage in (additive, penalty)[: 1 + bool(penalty.max_interactions)]:
-        state.grow(replace(stage, price=_GROWTH_PRICE * stage.price))
-    return state.converge(penalty)
+        return weights, held
+    while held and (term := _worth_changing(rows, weights, held, penalty)):
+        weights = rows.fitted(weights | {term: held.pop(term)}, held)
+    runs, best, least = Runs(rows, shapes, penalty.per_level / penalty.price), weights, np.inf
+    for _ in range(_ROUNDS):
+        regrouped = runs.arrange(weights, held, penalty.old)
+        if regrouped.keys() != weights.keys():
+            weights = rows.fitted(regrouped, held)
+        weights, prices = _Quadratic(runs, penalty, weights, held).improved()
+        weights = rows.fitted(weights, held)
+        cost = rows.loss(weights | held) + sum(prices[term] for term in weights)
+        is_done = cost > least - 10 * _MIN_GAIN * penalty.price
+        if cost < least:
+            best, least = weights, cost
+        if is_done:
+            break
+    return best, held
 
 
-class _Search:
-    def __init__(self, runs: Runs, start: Weights, held: Weights) -> None:
-        self.runs, self.rows, self.held = runs, runs.rows, held
-        self.weights = self.rows.fitted(start, held)
-
-    def release(self, penalty: Penalty) -> None:
-        """Refit each held weight whose change would save more than it costs, the best first."""
-        while self.held:
-            terms, n_free = [*self.weights, *self.held], len(self.weights)
-            residual, curvature = self.rows.derivatives(self.weights | self.held)
-            sets = self.rows.sets(terms)
-            shared = gram(sets, curvature) + np.diag(ridges(terms))
-            cross = shared[:n_free, n_free:]
-            explained = np.sum(cross * np.linalg.solve(shared[:n_free, :n_free], cross), axis=0)
-            unexplained = shared.diagonal()[n_free:] - explained
-            gains = totals(sets[n_free:], residual) ** 2 / unexplained / 2
-            # Past the cap, any term may have to go.
-            is_within_cap = n_conditions(terms) <= penalty.max_conditions
-            if is_within_cap and gains.max() <= penalty.change_penalty:
-                return
-            term = terms[n_free + gains.argmax()]
-            self.weights = self.rows.fitted(self.weights | {term: self.held.pop(term)}, self.held)
-
-    def grow(self, penalty: Penalty) -> None:
-        for _ in range(_ROUNDS):
-            size = n_conditions(self.weights) + n_conditions(self.held)
-            room = min(max(2 * size, _FIRST_GROWTH), penalty.max_conditions)
-            self._round(replace(penalty, max_conditions=room))
-            grown = n_conditions(self.weights) + n_conditions(self.held)
-            if grown <= size + 1 or (grown < room and not penalty.max_interactions):
-                return
-
-    def converge(self, penalty: Penalty) -> tuple[Weights, Weights]:
-        """Repeat rounds until the exact loss plus the prices stops falling."""
-        best, least = self.weights, np.inf
-        for _ in range(_ROUNDS):
-            prices = self._round(penalty)
-            cost = self.rows.loss(self.weights | self.held) + sum(prices[t] for t in self.weights)
-            is_done = cost > least - 10 * _MIN_GAIN * penalty.price
-            if cost < least:
-                best, least = self.weights, cost
-            if is_done:
-                break
-        return best, self.held
-
-    def _round(self, penalty: Penalty) -> dict[Term, float]:
-        """Improve the terms and fit them. Returns their prices."""
-        rows = self.rows
-        residual, curvature = rows.derivatives(self.weights | self.held)
-        by_bin = rows.histograms([()], residual)[0], rows.histograms([()], curvature)[0]
-        regrouped = self.runs.arrange(self.weights, self.held, penalty.old, *by_bin)
-        if regrouped.keys() != self.weights.keys():
-            self.weights = rows.fitted(regrouped, self.held)
-            residual, curvature = rows.derivatives(self.weights | self.held)
-        model = _Quadratic(self.runs, penalty, self.weights, self.held, residual, curvature)
-        weights, prices = model.improved()
-        self.weights = rows.fitted(weights, self.held)
-        return prices
+def _worth_changing(rows: Design, weights: Weights, held: Weights, penalty: Penalty) -> Term | None:
+    """The held term whose refitting saves most, if that pays or the card is past its cap."""
+    terms, n_free = [*weights, *held], len(weights)
+    residual, curvature = rows.derivatives(weights | held)
+    sets, shared = rows.sets(terms), rows.hessian(terms, curvature)
+    cross = shared[:n_free, n_free:]
+    explained = np.sum(cross * np.linalg.solve(shared[:n_free, :n_free], cross), axis=0)
+    gains = totals(sets[n_free:], residual) ** 2 / (shared.diagonal()[n_free:] - explained) / 2
+    pays = gains.max() > penalty.change_penalty or n_conditions(terms) > penalty.max_conditions
+    return terms[n_free + gains.argmax()] if pays else None
 
 
 class _Quadratic:
@@ -135,17 +87,10 @@ class _Quadratic:
     The candidates are the listed terms, which begin with the card's own, and then the runs.
     """
 
-    def __init__(
-        self,
-        runs: Runs,
-        penalty: Penalty,
-        weights: Weights,
-        held: Weights,
-        residual: np.ndarray,
-        curvature: np.ndarray,
-    ) -> None:
-        self.runs, self.rows, self.curvature = runs, runs.rows, curvature
+    def __init__(self, runs: Runs, penalty: Penalty, weights: Weights, held: Weights) -> None:
         rows, self.listed = runs.rows, list(weights)
+        residual, curvature = rows.derivatives(weights | held)
+        self.runs, self.rows, self.curvature = runs, rows, curvature
         self.room = penalty.max_conditions - n_conditions(held)
         self.joint_room = penalty.max_interactions - sum(len(term) > 1 for term in held)
         self.joint_room = max(self.joint_room, sum(len(term) > 1 for term in weights))
