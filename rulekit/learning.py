@@ -1,8 +1,6 @@
 """From a recipe and its rows to a program that is fit to keep."""
 
 from dataclasses import replace
-from functools import partial
-from operator import call
 from typing import TYPE_CHECKING
 
 from rulekit.errors import ClaimError
@@ -13,12 +11,9 @@ from rulekit.learners.records.profile import with_profile
 from rulekit.learners.records.provenance import with_held_out, with_provenance
 from rulekit.table.privacy import without_rare_values
 from rulekit.table.training import Training
-from rulekit.threads import in_parallel
 
 if TYPE_CHECKING:
     from rulekit.evaluation.summary import Summary
-
-_THREADED_ROWS = 30_000
 
 
 def fitted(recipe: Recipe, training: Training) -> Program:
@@ -38,11 +33,7 @@ def fitted(recipe: Recipe, training: Training) -> Program:
     program = recipe.strategy.added_to(program)
     if program.claims:
         _prove_claims(program)
-    # The digest reads every cell in one kernel, and meanwhile the profile has the interpreter.
-    stamp = partial(with_provenance, program, training, recipe.provenance)
-    run = partial(in_parallel, helping=True) if training.table.n_rows > _THREADED_ROWS else map
-    profiled, stamped = run(call, [partial(with_profile, program, training), stamp])
-    return replace(stamped, profile=profiled.profile)
+    return with_profile(with_provenance(program, training, recipe.provenance), training)
 
 
 def summarised(

@@ -18,7 +18,6 @@ from rulekit.learners.bayes.learner import read_scorecard, update
 from rulekit.learners.bayes.moments import moments_by_block
 from rulekit.learners.bayes.statistics import Moments
 from rulekit.learners.recipe import Recipe
-from rulekit.learners.records import provenance
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.reading import AS_IS
 from tests.support.exported import assert_python_agrees
@@ -254,21 +253,3 @@ def test_moments_over_many_blocks_of_rows_are_those_of_the_whole(is_weighted, mo
         assert [part[column, label] for part in whole] == pytest.approx(expected, rel=1e-10)
     monkeypatch.setenv("RULEKIT_THREADS", "1")
     assert (moments_by_block(columns, y, weights, 3) == found).all()
-
-
-def test_the_digest_of_a_table_is_the_same_compiled_or_not(monkeypatch):
-    random = np.random.default_rng(0)
-    numbers = random.choice([0.0, -0.0, np.nan, -np.nan, np.inf, 0.1, 7], (1_300, 2))
-    words = random.choice(np.array(["a", "b", None]), 1_300)
-    table = {
-        "x": numbers[:, 0],
-        "y": numbers[:, 1].astype(np.float32),
-        "w": words,
-        "b": words == "a",
-    }
-    labels, digests = random.integers(2, size=1_300), set()
-    for many_cells in (0, np.inf):
-        monkeypatch.setattr(provenance, "_MANY_CELLS", many_cells)
-        digests.add(bayes(table, labels).program.provenance.data)
-    assert len(digests) == 1
-    assert bayes(table, labels[::-1]).program.provenance.data not in digests

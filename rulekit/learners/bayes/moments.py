@@ -6,20 +6,24 @@ import numpy as np
 
 from rulekit.kernels import inlined, kernel
 from rulekit.language.examples import FARTHEST
-from rulekit.learners.shared.in_place import BLOCK, Place, number_at, places_of
+from rulekit.runtime.compiled.pointers import pointer, prefetch
 from rulekit.threads import in_slices
 
+_BLOCK = 512  # rows to take column by column; those of a matrix are then read from the cache
 _ROWS_FOR_A_CLASS = 64  # in a block
 _THREADED_CELLS = 200_000
+
+_Place = tuple[int, int, int]  # a column's address, its stride and the size of a cell
 
 
 def moments_by_block(
     columns: Sequence[np.ndarray], target: np.ndarray, weights: np.ndarray | None, n_classes: int
 ) -> np.ndarray:
     """Of columns of float32 or float64, as (3, blocks of rows, columns, classes)."""
-    places, target = places_of(columns), np.ascontiguousarray(target, np.int32)
+    places = np.array([(c.ctypes.data, c.strides[0], c.itemsize) for c in columns], np.int64)
+    target = np.ascontiguousarray(target, np.int32)
     weights = np.empty(0) if weights is None else np.ascontiguousarray(weights, np.float64)
-    size = max(BLOCK, _ROWS_FOR_A_CLASS * n_classes)
+    size = max(_BLOCK, _ROWS_FOR_A_CLASS * n_classes)
     found = np.zeros((3, len(target) // size + 1, len(columns), n_classes))
 
     def work(blocks: slice) -> None:
@@ -66,12 +70,12 @@ def _measure(
 
 @inlined
 def _moments(
-    cells: Place, rows: np.ndarray, shares: np.ndarray, low: int, high: int
+    cells: _Place, rows: np.ndarray, shares: np.ndarray, low: int, high: int
 ) -> tuple[float, float, float]:
     # Measured from one of the values, so that a constant has no variance at all.
     weight, mean, variance = 0.0, 0.0, 0.0
     for first in range(low, high):
-        mean = number_at(cells, rows[first])
+        mean = _number_at(cells, rows[first])
         if shares[first] > 0 and abs(mean) <= FARTHEST:
             break
     else:
@@ -79,7 +83,7 @@ def _moments(
     for _ in range(2):
         weight = total = squares = 0.0
         for place in range(np.uint64(low), np.uint64(high)):
-            value = number_at(cells, rows[place])
+            value = _number_at(cells, rows[place])
             if abs(value) <= FARTHEST:
                 part = shares[place] * (value - mean)
                 weight += shares[place]
@@ -90,3 +94,13 @@ def _moments(
         if step * step <= 16 * variance:  # or else that value lay far out, and digits were lost
             break
     return weight, mean, max(variance, 0.0)
+
+
+@inlined
+def _number_at(place: _Place, row: int) -> float:
+    """A cell of float32 or float64. That of the next block of rows starts on its way."""
+    address, stride, size = place
+    prefetch(address + (row + _BLOCK) * stride)
+    if size == 4:
+        return np.float64(pointer(address + row * stride, np.float32)[0])
+    return np.float64(pointer(address + row * stride, np.float64)[0])

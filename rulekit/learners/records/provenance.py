@@ -1,7 +1,6 @@
 """Record how a model was made, and tell whether that record still holds."""
 
 import hashlib
-import sys
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -11,11 +10,11 @@ from rulekit.export.fingerprint import fingerprint
 from rulekit.language.about import Facts, Provenance, written
 from rulekit.language.program import Program
 from rulekit.language.values import Kind
-from rulekit.table.columns import Column, as_floats
+from rulekit.table.columns import Column
 from rulekit.table.training import Training
 from rulekit.threads import in_parallel
 
-_MANY_RULES, _MANY_CELLS = 5_000, 500_000
+_MANY_RULES = 5_000
 _BLOCK = 1 << 15  # rows; a matrix's columns are then read from the cache
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
@@ -27,7 +26,6 @@ def with_provenance(program: Program, training: Training, made: Provenance) -> P
     """
     own = program.provenance
     names = (item.name for item in program.used_inputs)
-    digest = None if training.is_sample else table_digest(training, names)
     # It would slow the fit of a forest by a quarter, so there it only guards recorded figures.
     is_stamped = program.n_rules <= _MANY_RULES or own.held_out
     stamp = fingerprint(program, values=False) if is_stamped else None
@@ -39,7 +37,7 @@ def with_provenance(program: Program, training: Training, made: Provenance) -> P
         weight_column=training.weight_column,
         class_weights=[float(f"{factor:.6g}") for factor in training.class_factors] or None,
         rows=training.remote.n_rows if training.remote else training.n_observed,
-        data=digest,
+        data=None if training.is_sample else table_digest(training, names),
         fingerprint=stamp,
         held_out=own.held_out if is_same else None,
     )
@@ -88,38 +86,27 @@ def table_digest(training: Training, names: Iterable[str]) -> str:
     columns = [Column("", Kind.TEXT, training.target, labels)]
     columns += (training.table.by_name[name] for name in sorted(names))
     coded = [(column.values, _level_codes(column)) for column in columns]
-    n_rows = training.table.n_rows
-    # Loading numba takes longer than any digest, and commands such as `evaluate` do without it.
-    if n_rows * len(coded) > _MANY_CELLS and "rulekit.kernels" in sys.modules:
-        from rulekit.learners.records.checksum import checksum
-        from rulekit.learners.shared.in_place import places_of
-
-        cells = [
-            as_floats(c) if c.levels is None else np.asarray(c.values, np.int32) for c in columns
-        ]
-        tables = np.array([0 if codes is None else codes[1:].ctypes.data for _, codes in coded])
-        return f"{checksum(places_of(cells), tables, n_rows, _MIX):016x}"
 
     def part(start: int) -> int:
-        rows = np.zeros(min(_BLOCK, n_rows - start), np.uint64)
+        rows = np.zeros(min(_BLOCK, training.table.n_rows - start), np.uint64)
         for values, codes in coded:
             cells = values[start : start + _BLOCK]
-            rows += _number_codes(cells) if codes is None else codes.take(cells + 1)
+            rows += _number_codes(cells) if codes is None else codes.take(cells)
             rows *= _MIX
             rows ^= rows >> np.uint64(32)
         return int(rows.sum())
 
-    return f"{sum(in_parallel(part, range(0, n_rows, _BLOCK))) % 2**64:016x}"
+    return f"{sum(in_parallel(part, range(0, training.table.n_rows, _BLOCK))) % 2**64:016x}"
 
 
 def _level_codes(column: Column) -> np.ndarray | None:
-    """64 bits for a gap and then for each level, which depend on its value alone."""
+    """64 bits for each level and then for a gap, which depend on its value alone."""
     if column.levels is None:
         return None
     if column.kind is not Kind.TEXT:
-        return _number_codes(np.array([np.nan, *column.levels], np.float64))
+        return _number_codes(np.array([*column.levels, np.nan], np.float64))
     digests = (hashlib.blake2b(str(level).encode(), digest_size=8) for level in column.levels)
-    return np.frombuffer(bytes(8) + b"".join(digest.digest() for digest in digests), "<u8")
+    return np.frombuffer(b"".join(digest.digest() for digest in digests) + bytes(8), "<u8")
 
 
 def _number_codes(values: np.ndarray) -> np.ndarray:
