@@ -220,7 +220,7 @@ def test_duckdbs_columns_are_read_as_its_tuples_are(
     models, messy, has_arrow, tmp_path, monkeypatch
 ):
     monkeypatch.setattr(relation, "find_spec", lambda name: has_arrow)
-    monkeypatch.setattr(relation, "batches_of" if has_arrow else "_duckdb_batches", None)
+    monkeypatch.setattr(relation, "_cursor_batches" if has_arrow else "_duckdb_batches", None)
     messy.write_parquet(tmp_path / "t.parquet")
     duckdb.connect(tmp_path / "t.db").execute(
         f"CREATE TABLE t AS FROM '{tmp_path}/t.parquet'"
