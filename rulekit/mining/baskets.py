@@ -311,7 +311,7 @@ def _listed(baskets: Iterable[Sequence[str]]) -> Transactions:
             raise TypeError
         sizes += map(len, chunk)
         # Each step is one call into C. The last is twice as quick as numpy's conversion.
-        if cells := reduce(list.__iadd__, chunk, []):
+        if cells := reduce(list.__iadd__, chunk, list[str]()):
             codes = itemgetter(*cells)(code_of) if len(cells) > 1 else [code_of[cells[0]]]
             packed += struct.pack(f"{len(cells)}i", *codes)
     basket = np.arange(len(sizes), dtype=np.int32).repeat(np.array(sizes, np.int64))
