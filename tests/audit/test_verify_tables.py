@@ -70,6 +70,8 @@ def stored(engine, columns=COLUMNS, rows=ROWS):
     if engine in ("sqlite", "duckdb"):
         (sqlite3 if engine == "sqlite" else duckdb).connect("own.db").close()
         url = f"{engine}:///own.db"
+    if engine in ("mariadb", "mysql"):  # where a TIMESTAMP has a zone
+        columns = columns.replace("TIMESTAMP", "DATETIME")
     with connect(url, write=True) as database:
         database.run(f"CREATE TABLE {name} ({columns})")
         database.run(f"INSERT INTO {name} VALUES {rows}")
@@ -106,6 +108,7 @@ def test_yes_and_no_that_duckdb_read_as_booleans_are_reported(cli, rules):
         ("mariadb", COLUMNS, ROWS.replace("'no'", "'No'"), 'has "No" for "no", in 1 row'),
         ("duckdb", COLUMNS, ROWS.replace("no", "N").replace("yes", "Y"), "none of the values"),
         ("postgres", COLUMNS.replace("TIMESTAMP", "timestamptz"), ROWS, "time zone"),
+        ("mariadb", COLUMNS.replace("TIMESTAMP", "timestamp"), ROWS, "time zone"),
     ],
 )
 def test_a_column_that_does_not_fit_is_reported(cli, rules, engine, columns, rows, told):
