@@ -4,13 +4,13 @@ import math
 import sys
 
 LARGEST = sys.float_info.max / 4  # so that sums and differences stay finite
+NEARLY_ALL = 0.99  # a margin, which keeps a cut off a decimal that float32 stores as `high`
 
 
-def round_cut(low: float, high: float, first: float = 0.0, last: float = 0.99) -> float:
+def round_cut(low: float, high: float, first: float = 0.0, last: float = NEARLY_ALL) -> float:
     """The roundest number with `low <= cut < high`. Of equally round ones, the most central.
 
-    It lies between the shares `first` and `last` of the way up. By default that leaves a margin,
-    which keeps it off a decimal that float32 stores as `high`. numba compiles this too.
+    It lies between the shares `first` and `last` of the way up. numba compiles this too.
     """
     start, stop = min(max(low, -LARGEST), LARGEST), min(max(high, -LARGEST), LARGEST)
     if math.isinf(low) and math.isfinite(high):

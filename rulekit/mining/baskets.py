@@ -45,7 +45,7 @@ from rulekit.table.training import Training
 from rulekit.wording import counted, quoted
 
 _SEPARATORS = {"": ",", "csv": ",", "txt": ",", "basket": ",", "tsv": "\t", "tab": "\t", "dat": " "}
-_CHUNK = 16_384  # baskets at a time, to stay in the processor's cache
+_CHUNK = 512  # baskets at a time, to stay in the processor's cache
 _FLAGS = ("0", "1", "0.0", "1.0", "true", "false", "t", "f", "yes", "no", "y", "n", "x")
 _FEWEST_ZEROS = 0.05  # of a column of quantities; an id or a price has fewer
 _LIST_OF_LISTS = 'give each basket as a list of items, as in [["tea", "milk"], ["tea"]]'

@@ -12,7 +12,7 @@ import numpy as np
 
 from rulekit.language.rules import Op, Test
 from rulekit.language.values import Kind, Value
-from rulekit.rounding import LARGEST, round_cut
+from rulekit.rounding import LARGEST, NEARLY_ALL
 from rulekit.table.columns import Column, Table, as_floats, level_counts
 from rulekit.table.privacy import too_few
 
@@ -49,7 +49,9 @@ def round_cuts(low: np.ndarray, high: np.ndarray, dates: bool = False) -> np.nda
             end = _period_end(high - 1, unit)
             cuts = np.where(low <= end, end, cuts)
         return cuts
-    return np.maximum(list(map(round_cut, low.tolist(), high.tolist())), -sys.float_info.max)
+    from rulekit.learners.shared.cuts import roundest_cuts
+
+    return np.maximum(roundest_cuts(low, high, 0.0, NEARLY_ALL), -sys.float_info.max)
 
 
 def _period_end(days: np.ndarray, unit: str) -> np.ndarray:
