@@ -158,6 +158,13 @@ def level_counts(column: Column, weights: np.ndarray | None = None) -> np.ndarra
     return tally(column.values, len(column.levels or ()), weights)
 
 
+def value_counts(column: Column, weights: np.ndarray | None = None) -> Counter[Value]:
+    """The rows of each value that occurs, or else their weight."""
+    column = column if column.levels is not None else categories(column)
+    sizes = level_counts(column, weights).tolist()
+    return Counter({value: n for value, n in zip(column.levels or (), sizes) if n})
+
+
 def categories(column: Column) -> Column:
     """The column as nominal, with the sorted values that occur. Integers stay exact."""
     if column.levels is not None:

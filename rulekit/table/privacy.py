@@ -12,7 +12,7 @@ from rulekit.language.examples import Examples
 from rulekit.language.program import Input, Program
 from rulekit.language.rules import constants_of
 from rulekit.language.values import FIRST_DAY, LAST_DAY, Kind, Value
-from rulekit.table.columns import Column, Table, categories, level_counts, look_alikes
+from rulekit.table.columns import Column, Table, look_alikes, value_counts
 
 FEW_ROWS = 5
 _SMALL_TABLE = 200  # rows, of which no value can be spared
@@ -51,7 +51,7 @@ def without_rare_values(
         column, nothing = columns.get(item.name), Input(item.name, item.kind)
         mine, was = own.get(item.name, nothing), old.get(item.name, nothing)
         if item.known:
-            rows = {} if column is None else _rows_by_value(column, counts)
+            rows = {} if column is None else value_counts(column, counts)
             kept = {*tested[item.name], *(mine.known or ()), mine.default}
             kept.update(value for value in was.known or () if not rows.get(value))
             kept.update(value for value, n in rows.items() if is_common(n, total))
@@ -83,11 +83,6 @@ def _tested_values(program: Program) -> Mapping[str, set[Value]]:
     for test in (test for claim in claims for test in claim.tests):
         found[test.subject].update(constants_of(test))
     return found
-
-
-def _rows_by_value(column: Column, counts: np.ndarray | None) -> dict[Value, float]:
-    column = categories(column)
-    return dict(zip(column.levels or (), level_counts(column, counts).tolist()))
 
 
 def _listing(item: Input, kept: Collection[Value | None]) -> Input:

@@ -22,7 +22,7 @@ from rulekit.learners.settings import assignments, declared, resolve, setting
 from rulekit.learners.shared.recoding import Part
 from rulekit.passes.combining import Combiner, cheapest
 from rulekit.progress import log
-from rulekit.table.columns import level_counts
+from rulekit.table.columns import value_counts
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.options import ReadOptions
 from rulekit.table.privacy import FEW_ROWS, too_few, without_rare_values
@@ -222,8 +222,7 @@ def _without_rare(
             continue
         rows, total = column.counts.sum(axis=1), float(statistics.class_weights.sum())
         if training.is_weighted:
-            own = training.table.by_name[item.name]
-            real = dict(zip(own.levels or (), level_counts(own, training.row_counts)))
+            real = value_counts(training.table.by_name[item.name], training.row_counts)
             rows = np.array([real.get(level) or 1 for level in column.levels]) * (rows > 0)
             total = training.n_observed
         is_rare, before = too_few(rows, total), old and old.columns[place]

@@ -99,7 +99,8 @@ def count_rows(
     target, width = training.target, len(class_weights)
 
     def by_code(codes: np.ndarray, n_codes: int) -> np.ndarray:
-        cells = codes.astype(np.intp) * width + target
+        cells = np.multiply(codes, width, dtype=np.intp)
+        cells += target
         return np.bincount(cells, training.weights, n_codes * width).reshape(n_codes, width) * 1.0
 
     def counts_of(part: Part) -> LevelCounts | BinCounts | np.ndarray:

@@ -12,7 +12,7 @@ import numpy as np
 from rulekit.language.spelling import value_text
 from rulekit.language.values import FIRST_DAY, LAST_DAY, Kind, Value
 from rulekit.rounding import round_between
-from rulekit.table.columns import Column, categories, level_counts, tally
+from rulekit.table.columns import Column, tally, value_counts
 from rulekit.wording import quoted
 
 # Every histogram has the missing rows first. Then come those below the range, the range itself,
@@ -48,7 +48,7 @@ class Bins:
         """Tenths of a number or date, or the common values of a category."""
         if column.levels is None and not known and column.kind is not Kind.BOOLEAN:
             return cls._of_numbers(column)
-        counts = _value_counts(column)
+        counts = value_counts(column)
         seen = frozenset(known or ((0.0, 1.0) if column.kind is Kind.BOOLEAN else counts))
         least = max(_COMMON_ROWS, _COMMON_SHARE * len(column.values))
         common = [v for v, n in counts.most_common() if n >= least and v in seen]
@@ -82,7 +82,7 @@ class Bins:
         n_bins = (len(self.edges) or 1) + len(self.values) + 2
         if self.edges:
             return rows_in_bins(*self._coded(column.values), weights, n_bins)
-        counts = _value_counts(column, weights)
+        counts = value_counts(column, weights)
         places = self.places(np.array(list(counts), object))
         if unseen is not None:
             unseen.update(dict(compress(counts.items(), places == UNSEEN)))
@@ -147,13 +147,6 @@ def rows_in_bins(
 ) -> np.ndarray:
     """From a code for each row, and the bin of each code."""
     return np.bincount(bins, tally(codes, len(bins), weights), n_bins)
-
-
-def _value_counts(column: Column, weights: np.ndarray | None = None) -> Counter[Value]:
-    """The rows of each value that occurs, or else their weight."""
-    column = column if column.levels is not None else categories(column)
-    sizes = level_counts(column, weights).tolist()
-    return Counter({value: n for value, n in zip(column.levels or (), sizes) if n})
 
 
 def _starts(edges: Sequence[float]) -> tuple[float, ...]:

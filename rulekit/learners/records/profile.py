@@ -133,7 +133,7 @@ def with_profile(program: Program, training: Training) -> Program:
         remembers or program.n_conditions * _ROWS_FOR_A_CONDITION > training.n_observed
     )
     if table.n_rows > (most := _MAX_ROWS if weighing is None else _MAX_WEIGHTED_ROWS):
-        rows = np.random.default_rng(0).choice(table.n_rows, most, replace=False)
+        rows = np.sort(np.random.default_rng(0).choice(table.n_rows, most, replace=False))
         table, weighing = table.take(rows), None if weighing is None else weighing[:, rows]
     grades = _counted_grades(program, training) if weighing is None else None
     found = Profile.of(program, table, weighing, with_score=not (is_overfitted or grades))

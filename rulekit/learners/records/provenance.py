@@ -88,12 +88,12 @@ def table_digest(training: Training, names: Iterable[str]) -> str:
     coded = [(column.values, _level_codes(column)) for column in columns]
 
     def part(start: int) -> int:
-        rows = np.zeros(min(_BLOCK, training.table.n_rows - start), np.uint64)
+        rows, spare = np.zeros((2, min(_BLOCK, training.table.n_rows - start)), np.uint64)
         for values, codes in coded:
             cells = values[start : start + _BLOCK]
-            rows += _number_codes(cells) if codes is None else codes.take(cells)
+            rows += _number_codes(cells, spare.view(float)) if codes is None else codes.take(cells)
             rows *= _MIX
-            rows ^= rows >> np.uint64(32)
+            rows ^= np.right_shift(rows, np.uint64(32), out=spare)
         return int(rows.sum())
 
     return f"{sum(in_parallel(part, range(0, training.table.n_rows, _BLOCK))) % 2**64:016x}"
@@ -109,7 +109,7 @@ def _level_codes(column: Column) -> np.ndarray | None:
     return np.frombuffer(b"".join(digest.digest() for digest in digests) + bytes(8), "<u8")
 
 
-def _number_codes(values: np.ndarray) -> np.ndarray:
-    numbers = np.add(values, 0.0, dtype=np.float64)
+def _number_codes(values: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    numbers = np.add(values, 0.0, out=out, dtype=np.float64)
     numbers[np.isnan(numbers)] = np.nan  # a NaN may have any sign and payload
     return numbers.view(np.uint64)
