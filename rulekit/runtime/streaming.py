@@ -185,8 +185,8 @@ class BatchScorer:
                 order.append(np.stack([numbers[chosen], -risk[chosen]]))
         if n_tied > n_places:
             log.warning(
-                f"{n_tied:,} rows share the lowest risk on the list, {least:.4g}, and only the "
-                f"first {n_places:,} of them are on it"
+                f"{n_tied:,} rows share the lowest risk on the list, {least:.4g}, and it has "
+                f"room only for the first {n_places:,} of them"
             )
         keys = np.concatenate(order, axis=1)
         ranks = np.lexsort(keys)

@@ -97,6 +97,7 @@ def read_table(
     *,
     ignore: Names | None = (),
     nominal: Names | None = (),
+    only: Names | None = (),
     weight: ColumnData | None = None,
     count: ColumnData | None = None,
     special: ValuesByColumn | None = None,
@@ -108,8 +109,8 @@ def read_table(
     frame = open_frame(data, options, wanted)
     if not frame.n_rows:
         raise DataError(f"{frame.source} has no rows")
-    table, _ = _learnable_table(frame, wanted, options, None, weight, count, special=special)
-    return without_answers(frame, table, weight, count)
+    table, left_out = _learnable_table(frame, wanted, options, None, weight, count, only, special)
+    return replace(without_answers(frame, table, weight, count), left_out=left_out)
 
 
 def without_answers(

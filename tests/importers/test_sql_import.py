@@ -205,6 +205,14 @@ def test_a_table_settles_whether_a_product_is_exact(imported):
     assert imported("0.1 * x").predict(rows) == pytest.approx([0.3, 0.4])
 
 
+def test_only_the_columns_in_use_are_read_and_an_identifier_is_one(imported, tmp_path, caplog):
+    lines = (f'{n},{n + 90},2026-01-01T10:00:00+02:00,"1,234"' for n in range(30))
+    (path := tmp_path / "rows.csv").write_text("\n".join(["Branch_No,id,at,amount", *lines]))
+    model = imported("0.1 * branch_no > 0.3", check=path)
+    assert model.predict(path)[3:5].tolist() == [False, True]
+    assert "left out" not in caplog.text
+
+
 def test_a_saved_tables_marks_are_null(imported, tmp_path):
     (tmp_path / "rows.csv").write_text("t,k\n" + "a,1\nb,2\nNA,3\n" * 5)
     model = imported("CASE WHEN t <> 'a' THEN 1 ELSE 0 END", check=tmp_path / "rows.csv")

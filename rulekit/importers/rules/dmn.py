@@ -84,7 +84,7 @@ class _Model:
         outputs = without_dates(outputs)
         declared = {name: item for name, item in self.fields.items() if item}
         header, refused = Comments((" Imported from DMN.",)), map(outside, self.possible.values())
-        builder = Builder(self.fields, declared, source.kinds)
+        builder = Builder(self.fields, declared, source.kinds(self.fields))
         program = builder.program(outputs, classes_of(outputs[0]), header, refused)
         if last[1:] and program.abstentions:
             log.warning(

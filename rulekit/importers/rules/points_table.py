@@ -31,6 +31,7 @@ from rulekit.language.spelling import number_text
 from rulekit.language.values import Kind, Value
 from rulekit.passes.combining import Combiner
 from rulekit.progress import log
+from rulekit.table.columns import Column
 from rulekit.table.frames import Frame
 from rulekit.table.reading import open_frame
 from rulekit.wording import listed, quoted
@@ -73,7 +74,8 @@ def read(source: RuleSource) -> tuple[Program, None]:
             inputs.setdefault(name, []).append(band)
     if not inputs:
         raise UnsupportedError("the table has no bands")
-    items = [_Characteristic(name, own, source, separator) for name, own in inputs.items()]
+    seen = source.sample(inputs)
+    items = [_Characteristic(n, own, source, separator, seen.get(n)) for n, own in inputs.items()]
     combiner = Combiner([item.input for item in items], Output(source.target or "points", None))
     terms: list[Expression] = [Number(base)] if base else []
     for item in items:
@@ -155,10 +157,12 @@ def _texts(frame: Frame, position: int) -> list[str]:
 class _Characteristic:
     """The bands of one input."""
 
-    def __init__(self, name: str, bands: list[Band], source: RuleSource, separator: str) -> None:
-        self.name, self.source, self.separator = name, source, separator
+    def __init__(
+        self, name: str, bands: list[Band], source: RuleSource, separator: str, seen: Column | None
+    ) -> None:
+        self.name, self.source, self.separator, self.seen = name, source, separator, seen
         # The user may say that it is text, or the table may, though its bands look like numbers.
-        self.is_text = source.options.types.get(name, source.kinds.get(name)) == Kind.TEXT
+        self.is_text = source.options.types.get(name, seen and seen.kind) == Kind.TEXT
         self.intervals: list[tuple[Interval, Band]] = []
         self.values: dict[Value, Band] = {}
         self.gaps: dict[str, Band] = {}  # "missing" and "other"
@@ -274,11 +278,11 @@ class _Characteristic:
         """optbinning cuts midway between two values, so only cuts of coarse ones print exactly."""
         if not all(_ROUNDED.fullmatch(band.cells["band"]) for _, band in self.intervals):
             return
-        is_seen = self.source.kinds.get(self.name) is Kind.NUMBER
-        values = self.source.sample[self.name].places() if is_seen else np.empty(0)
+        seen = self.seen if self.seen and self.seen.kind is Kind.NUMBER else None
+        values = seen.places() if seen else np.empty(0)
         is_fine = (~np.isclose(values, values.round(1), 0, 1e-9, equal_nan=True)).any()
         for cut, band in ((own.high, band) for own, band in self.intervals if own.high < math.inf):
-            if is_fine if is_seen else (cut == 0 or cut % 0.5):
+            if is_fine if seen else (cut == 0 or cut % 0.5):
                 raise UnsupportedError(
                     f"{band.place}: optbinning prints cuts to two decimals, so a row with "
                     f"{self.name} near {number_text(cut)} could get another band's points; save "

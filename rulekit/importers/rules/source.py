@@ -1,9 +1,9 @@
 """A file of rules to import, with what the user said about it."""
 
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TypeGuard
@@ -18,14 +18,14 @@ from rulekit.language.program import Input, Program
 from rulekit.language.values import Kind, Label, Value, natural
 from rulekit.passes.probe_values import beside, constants_in
 from rulekit.passes.probes import RowGenerator
-from rulekit.progress import log
+from rulekit.progress import held_notices, log
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.columns import Column, Table
 from rulekit.table.frames import Frame
 from rulekit.table.labels import class_named
 from rulekit.table.options import AS_IS, ReadOptions
 from rulekit.table.reading import inputs_of, open_frame, read_table
-from rulekit.wording import listed, quoted
+from rulekit.wording import counted, listed, quoted
 
 # By suffix, the module whose `read(source)` gives the program, and a report if it was checked.
 READERS = {
@@ -53,10 +53,16 @@ class RuleSource:
     on: str | None = None
     special: Mapping[str, Sequence[float | str]] = field(default_factory=dict)
 
-    @cached_property
-    def sample(self) -> Mapping[str, Column]:
-        """The columns of the rows to check on, typed as for learning."""
-        return read_table(self.frame, options=self.options).table.by_name if self.frame else {}
+    def sample(self, names: Iterable[str]) -> dict[str, Column]:
+        """Those of these columns, in any case, that the rows to check on have, typed to learn."""
+        present = (*self.frame.names, *self.options.columns) if self.frame else ()
+        wanted = set(map(str.lower, names))
+        only = [name for name in present if name.lower() in wanted]
+        if self.frame is None or not only:
+            return {}
+        with held_notices():  # rules may use what a learner would leave out
+            rows = read_table(self.frame, only=only, options=self.options)
+        return rows.table.by_name | {column.name: column for column, _ in rows.left_out}
 
     def imported(self) -> tuple[Program, ImportReport | None]:
         reader = import_module(f"{__package__}.{READERS[self.path.suffix.lower()]}")
@@ -75,16 +81,18 @@ class RuleSource:
         if report is None and self.frame is not None:
             answers = Scorer(program).score(self.rows_for(program)[0]).predictions
             lacks = answers < 0 if program.output.classes else np.isnan(answers)
-            first = f"; the first is {self.frame.place(int(lacks.argmax()))}" if lacks.any() else ""
+            first = (
+                lacks.any()
+                and f" The first of the rest is {self.frame.place(int(lacks.argmax()))}."
+            )
             log.info(
-                f"The original was not run. Of {len(lacks):,} rows, the rules give no answer for "
-                f"{lacks.sum():,}{first}."
+                f"The original was not run. The rules give an answer for {(~lacks).sum():,} of "
+                f"{counted(len(lacks), 'row')}.{first or ''}"
             )
         return program, report
 
-    @cached_property
-    def kinds(self) -> dict[str, Kind]:
-        return {name: column.kind for name, column in self.sample.items()}
+    def kinds(self, names: Iterable[str]) -> dict[str, Kind]:
+        return {name: column.kind for name, column in self.sample(names).items()}
 
     def with_target_first(
         self, outputs: Sequence[Named], others: Sequence[str] = ()
@@ -110,7 +118,8 @@ class RuleSource:
 
     def settled(self, program: Program) -> Program:
         """With the user's marks for missing, and the event."""
-        inputs = (_with_marks(item, program, self.sample.get(item.name)) for item in program.inputs)
+        sample = self.sample(item.name for item in program.inputs if item.kind is Kind.TEXT)
+        inputs = (_with_marks(item, program, sample.get(item.name)) for item in program.inputs)
         program = replace(program, inputs=tuple(map(self.options.marked, inputs)))
         classes = program.output.classes or ()
         if self.positive is not None and len(classes) != 2:

@@ -36,12 +36,13 @@ def read(source: RuleSource) -> tuple[Program, ImportReport | None]:
         statement = Statement(source.path.read_text(encoding="utf-8-sig"), dialect.name)
     except UnicodeDecodeError:
         raise UnsupportedError("it is not UTF-8 text; save it as UTF-8") from None
-    reader = Reader(statement, dialect, source.sample, source.options.as_is)
+    sample = source.sample(column.name for column in statement.query.find_all(exp.Column))
+    reader = Reader(statement, dialect, sample, source.options.as_is)
     if not reader.outputs:
         raise UnsupportedError("the SQL computes no column; give it a CASE expression")
     outputs = without_dates(source.with_target_first(reader.outputs))
     fields = [field.name for field in reader.fields.values()]
-    builder = Builder(fields, {}, source.kinds | dict.fromkeys(reader.dates, Kind.DATE))
+    builder = Builder(fields, {}, source.kinds(fields) | dict.fromkeys(reader.dates, Kind.DATE))
     header = Comments(tuple(statement.header))
     program = source.settled(builder.program(outputs, classes_of(outputs[0]), header, ()))
     _check_kinds(program, reader)
