@@ -24,7 +24,6 @@ from rulekit.learners.trees.learners import C45Settings
 from rulekit.learners.weighting import fit_weighted
 from rulekit.progress import log
 from rulekit.runtime.recount import recount
-from rulekit.table.columns import Table
 from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Frame
 from rulekit.table.options import BINS, DEFAULT_OPTIONS, ReadOptions
@@ -173,18 +172,10 @@ class Recipe:
 
     def prepared(self, training: Training) -> Training:
         """The rows as the policy and the old model read them, for the fit and for its figures."""
-        old, table = self.goal.start, training.table
-        if old:
-            names = self._admitted
-            if others := [quoted(name) for name in table.by_name if name not in names]:
-                log.warning(
-                    f"left out {listed(others)}, which the old model does not have "
-                    "(an `input` line in the old file lets a column in)"
-                )
-                table = Table(tuple(c for c in table.columns if c.name in names), table.n_rows)
+        old = self.goal.start
         if old and old.provenance.weighted and training.weights is None:
             log.warning("the old model was learned with row weights, and these rows have none")
-        table = table_as_declared(self.policy, old, table)
+        table = table_as_declared(self.policy, old, training.table)
         output = training.output
         if old and old.output.classes == output.classes:
             output = replace(output, costs=output.costs or old.output.costs)

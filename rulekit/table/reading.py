@@ -58,8 +58,8 @@ def read_training(
     Rows with no answer are left out or, with `unlabelled`, are kept in `Training.unlabelled`.
     Where an engine holds the rows, they are `Training.remote`, and memory has a seeded sample.
     The columns `beside` go into `Training.beside`, whether or not they are inputs.
-    The column that weighed the rows of an `old` model weighs these too, and only the columns
-    that it has `admitted` draw warnings.
+    The column that weighed the rows of an `old` model weighs these too, and only the inputs
+    that it has `admitted` are read.
     """
     options, kind = options or DEFAULT_OPTIONS, Kind.NUMBER if regression else None
     if isinstance(target, int | np.integer):
@@ -72,6 +72,10 @@ def read_training(
     frame, weight = _sample(data, options, wanted, target, weight, count, size, old)
     if len(frame.names) > MAX_INPUTS:
         raise DataError(f"{frame.source} has more than {MAX_INPUTS:,} columns, which is the limit")
+    if old is not None:
+        roles = [name for name in (target, weight, count) if isinstance(name, str)]
+        others = _unadmitted(frame, admitted, [*roles, *wanted.ignore], quietly=bool(_names(only)))
+        wanted = replace(wanted, ignore=[*wanted.ignore, *others])
     table, left_out = _learnable_table(
         frame, wanted, options, target, weight, count, only, special, ordered
     )
@@ -87,8 +91,7 @@ def read_training(
     training = _completed(frame, training, options, weight, count, unlabelled)
     screening.describe_rows(training)
     if not (options.as_is or frame.nameless):
-        own = tuple(c for c in training.table.columns if old is None or c.name in admitted)
-        screening.warn_of_oddities(replace(training, table=replace(training.table, columns=own)))
+        screening.warn_of_oddities(training)
     return training.with_event(positive)
 
 
@@ -305,6 +308,19 @@ def recorded_weight(program: Program, frame: Frame, count: ColumnData | None) ->
         return None
     log.info(f"the rows are weighted by {quoted(name)}, as the model's were")
     return name
+
+
+def _unadmitted(frame: Frame, admitted: Collection[str], taken: Names, quietly: bool) -> list[int]:
+    """The positions of the columns that an old model was not given."""
+    renamed = [column for name, column in frame.options.columns.items() if name in admitted]
+    known = frame.positions([*taken, *renamed])
+    others = {i: n for i, n in enumerate(frame.names) if not (i in known or n in admitted)}
+    if others and not quietly:
+        log.warning(
+            f"left out {listed(map(quoted, others.values()))}, which the old model does not have "
+            "(an `input` line in the old file lets a column in)"
+        )
+    return list(others)
 
 
 def _learnable_table(

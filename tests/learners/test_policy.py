@@ -70,9 +70,12 @@ def test_retraining_keeps_the_learner_its_settings_and_the_policy(learner):
 
 @LEARNERS
 def test_retraining_leaves_out_what_the_old_model_was_not_given(learner, caplog):
-    new = rulekit.learn(NEW.assign(sex=NEW.y == "bad"), "y", start=learned(learner))
+    unreadable = pd.Timestamp("2026-01-01", tz="UTC")
+    rows = NEW.assign(sex=NEW.y == "bad", stamp=unreadable).rename(columns={"debt": "Owed"})
+    options = rulekit.ReadOptions(columns={"debt": "owed"})
+    new = rulekit.learn(rows, "y", start=learned(learner), options=options)
     assert "sex" not in new.to_text()
-    assert 'left out "sex"' in caplog.text
+    assert 'left out "sex" and "stamp",' in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -448,4 +448,5 @@ def _kept_from_zero(condition: Condition, is_true: bool) -> list[Formula]:
 
 
 def _refusal(node: exp.Expr, why: str) -> UnsupportedError:
-    return UnsupportedError(f"{place_of(node)}: `{shortened(node.sql(comments=False), 50)}`: {why}")
+    text = shortened(node.sql(comments=False).strip(), 50)
+    return UnsupportedError(f"{place_of(node)}: {text and f'`{text}`: '}{why}")
