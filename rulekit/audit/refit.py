@@ -161,7 +161,8 @@ def _with_risk(program: Program, given: _Source, positive: Label | None) -> Prog
         raise SettingError(
             "this card gives only points; --target names the outcomes to scale it on"
         )
-    output = read_training(positive=positive, **vars(given)).output
+    names = [item.name for item in program.used_inputs]
+    output = read_training(positive=positive, only=names, **vars(given)).output
     return fitted_card(program, replace(given.read(replace(program, output=output)), output=output))
 
 

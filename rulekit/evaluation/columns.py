@@ -109,7 +109,7 @@ def screen(
     target = program.output.name if target is None else target
     is_number = not program.output.classes
     training = read_training(
-        data, target, weight=weight, count=count, regression=is_number, options=options
+        data, target, weight=weight, count=count, regression=is_number, options=options, old=program
     )
     columns = table_as_declared(None, program, training.table)
     return screening_of(program, replace(training, table=columns))

@@ -165,10 +165,10 @@ class Recipe:
         return Provenance(self.name, settings, self.form, self.goal.max_moved, self.seed)
 
     @property
-    def _admitted(self) -> set[str]:
+    def _admitted(self) -> set[str] | None:
         """An old file declares every column that its learner was given, and the rest stay out."""
         old, policy = self.goal.start, self.policy.named if self.policy else ()
-        return {*old.named, *self.goal.monotone, *policy} if old else set()
+        return {*old.named, *self.goal.monotone, *policy} if old else None
 
     def prepared(self, training: Training) -> Training:
         """The rows as the policy and the old model read them, for the fit and for its figures."""

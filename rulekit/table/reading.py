@@ -51,15 +51,15 @@ def read_training(
     positive: Label | None = None,
     beside: Sequence[str] = (),
     old: Program | None = None,
-    admitted: Collection[str] = (),
+    admitted: Collection[str] | None = None,
 ) -> Training:
     """Type each column and set the answers apart. They, weights and counts are names or arrays.
 
     Rows with no answer are left out or, with `unlabelled`, are kept in `Training.unlabelled`.
     Where an engine holds the rows, they are `Training.remote`, and memory has a seeded sample.
     The columns `beside` go into `Training.beside`, whether or not they are inputs.
-    The column that weighed the rows of an `old` model weighs these too, and only the inputs
-    that it has `admitted` are read.
+    The column that weighed the rows of an `old` model weighs these too. If it has `admitted`
+    only some inputs, no others are read.
     """
     options, kind = options or DEFAULT_OPTIONS, Kind.NUMBER if regression else None
     if isinstance(target, int | np.integer):
@@ -72,7 +72,7 @@ def read_training(
     frame, weight = _sample(data, options, wanted, target, weight, count, size, old)
     if len(frame.names) > MAX_INPUTS:
         raise DataError(f"{frame.source} has more than {MAX_INPUTS:,} columns, which is the limit")
-    if old is not None:
+    if admitted is not None:
         roles = [name for name in (target, weight, count) if isinstance(name, str)]
         others = _unadmitted(frame, admitted, [*roles, *wanted.ignore], quietly=bool(_names(only)))
         wanted = replace(wanted, ignore=[*wanted.ignore, *others])

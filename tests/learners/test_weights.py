@@ -352,6 +352,10 @@ def test_the_column_that_weighed_a_model_weighs_any_table_that_has_it(examples, 
         ),
         lambda **given: model.diff(strict, data=path, **given).to_dict(),
         lambda **given: rulekit.learn(path, "Status", start=model, **given),
+        lambda **given: model.screen(path, **given).to_dict(),
+        lambda **given: model.distill(path, **given),
+        lambda **given: model.simplify(data=path, **given),
+        lambda **given: model.check(data=path, **given).to_dict(),
     ):
         assert command() == command(weight="w")
     assert not model.evaluate(rows.drop(columns="w")).quality.weighted

@@ -30,7 +30,7 @@ from rulekit.table.data import ColumnData, Data
 from rulekit.table.frames import Wanted
 from rulekit.table.options import DEFAULT_OPTIONS, ReadOptions
 from rulekit.table.privacy import without_rare_values
-from rulekit.table.reading import inputs_of, open_frame, without_answers
+from rulekit.table.reading import inputs_of, open_frame, recorded_weight, without_answers
 from rulekit.table.training import Training
 from rulekit.table.weights import drawn
 from rulekit.wording import counted, listed, quoted
@@ -228,7 +228,9 @@ def _learnable(
     """
     used = source.used_inputs
     wanted = Wanted.by(source, columns=[name for name in (weight, count) if isinstance(name, str)])
+    wanted = replace(wanted, optional=list(filter(None, [source.provenance.weight_column])))
     frame = open_frame(data, options or DEFAULT_OPTIONS, wanted)
+    weight = recorded_weight(source, frame, count) if weight is None else weight
     rows = without_answers(frame, inputs_of(frame, source.inputs, wanted.used), weight, count)
     table = rows.table
     if rows.weights is not None:
