@@ -93,7 +93,7 @@ class Evidence:
         """What the tally is of, as in "the training rows"."""
         if self.rows is None:
             return "the training rows" if self.is_training else "the rows that the rule file counts"
-        weights = ", by their weights" if self.rows.is_weighted else ""
+        weights = " (by their weights)" if self.rows.is_weighted else ""
         return f"{rows_text(*rows_of(self.rows))} of {self.name}{weights}"
 
     @cached_property

@@ -1,6 +1,7 @@
 """The one reader: any source of rows, as typed columns for learning or for scoring."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -24,7 +25,7 @@ from rulekit.table.options import AS_IS, DEFAULT_OPTIONS, FILES, SAMPLE_ROWS, Re
 from rulekit.table.orders import ValuesByColumn
 from rulekit.table.training import Training
 from rulekit.threads import Item, in_parallel
-from rulekit.wording import counted, listed, quoted
+from rulekit.wording import counted, folded, listed, quoted
 
 __all__ = ["AS_IS", "ReadOptions", "inputs_of", "read_inputs", "read_labelled", "read_training"]
 
@@ -72,9 +73,10 @@ def read_training(
     frame, weight = _sample(data, options, wanted, target, weight, count, size, old)
     if len(frame.names) > MAX_INPUTS:
         raise DataError(f"{frame.source} has more than {MAX_INPUTS:,} columns, which is the limit")
+    options = _as_before(frame, options, old) if old else options
     if admitted is not None:
         roles = [name for name in (target, weight, count) if isinstance(name, str)]
-        others = _unadmitted(frame, admitted, [*roles, *wanted.ignore], quietly=bool(_names(only)))
+        others = _unadmitted(frame, options, admitted, [*roles, *wanted.ignore], bool(_names(only)))
         wanted = replace(wanted, ignore=[*wanted.ignore, *others])
     table, left_out = _learnable_table(
         frame, wanted, options, target, weight, count, only, special, ordered
@@ -86,7 +88,9 @@ def read_training(
         classes, values = labels.classes_of(frame.all_labels or answers)
         if frame.all_labels:
             classes, values = against_classes(frame, answers, classes, False)
-    output = Output(answers.name, classes, () if classes == () else labels.costs_of(costs, classes))
+    was = old.output.name if old else answers.name
+    name = was if folded(was) == folded(answers.name) else answers.name
+    output = Output(name, classes, () if classes == () else labels.costs_of(costs, classes))
     training = Training(table, output, values, beside=_beside(frame, beside), left_out=left_out)
     training = _completed(frame, training, options, weight, count, unlabelled)
     screening.describe_rows(training)
@@ -310,9 +314,22 @@ def recorded_weight(program: Program, frame: Frame, count: ColumnData | None) ->
     return name
 
 
-def _unadmitted(frame: Frame, admitted: Collection[str], taken: Names, quietly: bool) -> list[int]:
+def _as_before(frame: Frame, options: ReadOptions, old: Program) -> ReadOptions:
+    """Read an old model's inputs from the columns that scoring would, however they are spelt."""
+    names = [item.name for item in old.inputs]
+    claims, taken = Counter(map(folded, names)), {*frame.names, *options.columns}
+    unique = (name for name in names if name not in taken and claims[folded(name)] == 1)
+    free = {*frame.names}.difference(options.columns.values())
+    places = ((name, frame.find(name)) for name in unique)
+    spelt = {n: frame.names[at] for n, at in places if at is not None and frame.names[at] in free}
+    return replace(options, columns={**spelt, **options.columns})
+
+
+def _unadmitted(
+    frame: Frame, options: ReadOptions, admitted: Collection[str], taken: Names, quietly: bool
+) -> list[int]:
     """The positions of the columns that an old model was not given."""
-    renamed = [column for name, column in frame.options.columns.items() if name in admitted]
+    renamed = [column for name, column in options.columns.items() if name in admitted]
     known = frame.positions([*taken, *renamed])
     others = {i: n for i, n in enumerate(frame.names) if not (i in known or n in admitted)}
     if others and not quietly:

@@ -78,6 +78,13 @@ def test_retraining_leaves_out_what_the_old_model_was_not_given(learner, caplog)
     assert 'left out "sex" and "stamp",' in caplog.text
 
 
+@LEARNERS
+def test_retraining_matches_columns_as_scoring_does(learner):
+    old = learned(learner, monotone={"debt": "up"})
+    shouted = rulekit.learn(NEW.rename(columns=str.upper), "Y", start=old)
+    assert shouted == rulekit.learn(NEW, "y", start=old)
+
+
 @pytest.mark.parametrize(
     ("was", "now"),
     [("age < 20", "age < 22"), ("policy minor:", 'policy if age < 22 then "bad" policy minor:')],
