@@ -21,7 +21,7 @@ from rulekit.options import with_keywords
 from rulekit.progress import once_each
 from rulekit.runtime.scoring import Scorer
 from rulekit.table.columns import Matrix, Table, stored_value
-from rulekit.table.libraries import float_array, library_of
+from rulekit.table.libraries import float_array, float_columns, library_of
 from rulekit.table.options import AS_IS, DEFAULT_OPTIONS, OutputOptions, ReadOptions
 from rulekit.wording import as_list
 
@@ -325,11 +325,11 @@ class Model:
         return _readings(self.program.used_inputs)
 
     @cached_property
-    def _positions(self) -> dict[str, int] | None:
-        """Where an array has each input in use, if they are all numbers without marks."""
+    def _positions(self) -> tuple[dict[str, int], dict[str, int]] | None:
+        """Each used input's place among all and among those, if they are numbers without marks."""
         used = {name: ready is float for name, ready, _ in self._row_inputs}
         places = {item.name: i for i, item in enumerate(self.program.inputs) if item.name in used}
-        return places if all(used.values()) else None
+        return (places, dict(zip(places, range(len(places))))) if all(used.values()) else None
 
     def _rows(self, data: Data, options: ReadOptions | None) -> Table | Matrix:
         """The rows to score, which the drift warning has seen."""
@@ -340,10 +340,14 @@ class Model:
         return table
 
     def _matrix(self, data: Data) -> Matrix | None:
-        """The data as it stands, if it is a number for each input and nothing else."""
-        if self._positions is None or (cells := float_array(data, self._names)) is None:
+        """The data as one array, if the inputs are numbers that need no cleaning."""
+        if self._positions is None:
             return None
-        return Matrix(cells, self._positions)
+        among_all, among_used = self._positions
+        if (cells := float_array(data, self._names)) is not None:
+            return Matrix(cells, among_all)
+        cells = float_columns(data, among_used)
+        return None if cells is None else Matrix(cells, among_used)
 
     def _predict_spark(self, frame: Data, wanted: OutputOptions) -> Any:
         from rulekit.export.in_engine import predict_spark

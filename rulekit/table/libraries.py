@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import polars as pl
     import pyarrow as pa
 
-_FEW_CELLS, _FLOATS = 200_000, (np.dtype(np.float32), np.dtype(np.float64))
+_FEW_CELLS, _FLOATS = 1_000_000, (np.dtype(np.float32), np.dtype(np.float64))
 _MAX_ORDERED = 1_000  # a longer list of categories is more likely one of names than a scale
 _EXACT, _LONGEST = 2**53, 2.0**127  # the longest whole numbers of a double, and of any column
 
@@ -42,29 +42,42 @@ def _library_of_class(own: type) -> str:
 
 
 def float_array(data: Any, names: list[str]) -> np.ndarray | None:
-    """A table of just these columns as one array, if they are numbers and that costs little."""
+    """A table of just these columns, if it is one array of numbers."""
     if getattr(data, "shape", ())[1:] != (len(names),):
         return None
-    # A small frame is quicker to copy than to take apart, and pandas may hold one as an array.
-    library, cells = library_of(data), data
-    is_small = bool(library or type(data) is np.ndarray) and len(names) * len(data) < _FEW_CELLS
-    if library == "pandas" and data.columns.tolist() == names:
-        is_array = getattr(getattr(data, "_mgr", None), "is_single_block", False)
-        if is_array or (is_small and all(map(_is_numpy_number, data.dtypes.tolist()))):
-            cells = data.to_numpy()
-    elif library == "polars" and is_small and data.columns == names:
-        refuse_a_forked_polars()
-        kinds = {type(dtype).__name__ for dtype in data.dtypes}
-        cells = data.to_numpy() if kinds <= {"Float64", "Float32", "Int64", "Int32"} else data
-    if type(cells) is not np.ndarray:
+    if getattr(getattr(data, "_mgr", None), "is_single_block", False):  # pandas holds it so
+        data = data.to_numpy() if data.columns.tolist() == names else None
+    if type(data) is not np.ndarray:
         return None
-    if cells.dtype in _FLOATS:
-        return cells
-    return cells.astype(np.float64) if is_small and cells.dtype.kind in "iu" else None
+    if data.dtype in _FLOATS:
+        return data
+    return data.astype(np.float64) if data.size < _FEW_CELLS and data.dtype.kind in "iu" else None
 
 
-def _is_numpy_number(dtype: object) -> bool:
-    return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+def float_columns(data: Any, names: Collection[str]) -> np.ndarray | None:
+    """These columns of a small frame, if they are numbers. Copying is quicker than reading each."""
+    library = library_of(data)
+    if len(getattr(data, "shape", ())) != 2 or not 0 < len(data) * len(names) < _FEW_CELLS:
+        return None
+    if library == "polars" and set(data.columns).issuperset(names):
+        refuse_a_forked_polars()
+        chosen = data if data.columns == [*names] else data[[*names]]
+        kinds = {type(dtype).__name__ for dtype in chosen.dtypes}
+        if kinds <= {"Float64", "Float32", "Int64", "Int32"}:
+            return float_array(chosen.to_numpy(), [*names])
+    if library == "pandas":
+        places = {label: index for index, label in enumerate(data.columns.tolist())}
+        if len(places) == len(data.columns) and all(name in places for name in names):
+            found = [_stored_array(data, places[name]) for name in names]
+            if all(cells is not None and cells.dtype.kind in "fiu" for cells in found):
+                return np.array(found, np.float64).T
+    return None
+
+
+def _stored_array(data: "pd.DataFrame", index: int) -> np.ndarray | None:
+    """Making a Series takes longer than scoring thousands of rows. The way round it is private."""
+    cells = data._get_column_array(index) if hasattr(data, "_get_column_array") else None
+    return cells if type(cells) is np.ndarray else None
 
 
 def memory_frame(data: Data) -> Frame:
@@ -215,11 +228,8 @@ def _pandas_frame(data: "pd.DataFrame") -> Frame:
     labels = data.columns.tolist()
     names = [str(label) for label in labels]
 
-    # Making a Series takes longer than scoring thousands of rows. The way round it is private.
-    stored = getattr(data, "_get_column_array", lambda _: None)
-
     def fetch(index: int) -> Column:
-        if type(cells := stored(index)) is np.ndarray and cells.dtype.kind in "fiub":
+        if (cells := _stored_array(data, index)) is not None and cells.dtype.kind in "fiub":
             (cells := cells.view()).flags.writeable = False
             return _array_column(names[index], cells)
         by_label = data.columns.is_unique  # several times quicker than by position

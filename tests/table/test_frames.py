@@ -15,6 +15,7 @@ import rulekit
 from rulekit.errors import DataError, SettingError
 from rulekit.language.program import Cost, Input
 from rulekit.language.values import Kind
+from rulekit.runtime.compiled.scorer import CompiledScorer
 from rulekit.table.columns import stored_value
 from rulekit.table.reading import read_inputs, read_labelled, read_training
 
@@ -128,6 +129,31 @@ def test_a_table_goes_by_name_and_needs_only_what_is_used():
     assert [column.stored() for column in table.columns] == [[2], [1]]
     with pytest.raises(DataError, match='no column "tenure"; did you mean "tenur"'):
         read_inputs({"tenur": [1]}, inputs, used=["tenure"])
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+@pytest.mark.parametrize("is_compiled", [False, True])
+def test_one_model_finds_its_numbers_wherever_each_frame_has_them(library, is_compiled):
+    model = rulekit.parse(
+        "rulekit 1 input unused: number input a: number input b: number output y: {0, 1} "
+        "rules { if a > 0.1 and b < 2 then 1 else 0 }"
+    )
+    if is_compiled:
+        model._scorer._compiled = CompiledScorer(model.program)
+    a, b = np.float32([0.1, 0.1, 0, np.nan]), np.array([1, 2, 1, 1])  # float32's 0.1 is over 0.1
+    every = {"unused": np.zeros(4), "a": a, "b": b}
+    tables = [
+        np.array(list(every.values())).T,  # laid out as a copy of the columns is
+        library.DataFrame(every),
+        library.DataFrame({"b": b, "id": list("wxyz"), "a": a}),
+        library.DataFrame({"A": a, "b": b, "unused": b}),
+    ]
+    for table in tables * 2:
+        assert model.predict(table).tolist() == [1, 0, 0, 0]
+    with pytest.raises(DataError, match='"b" is of type text'):
+        model.predict(library.DataFrame({"a": a, "b": list("1211")}))
+    with pytest.raises(DataError, match='both go by the name "a"'):
+        model.predict(pd.DataFrame(np.ones((4, 3)), columns=list("aba")))
 
 
 @pytest.mark.parametrize("classes", [("no", "yes"), (3, 2**60 + 1), (False, True)])

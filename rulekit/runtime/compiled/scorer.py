@@ -114,7 +114,7 @@ class _Plan:
     def _job(self, table: Rows, found: Mapping[str, np.ndarray]) -> _Job:
         if isinstance(table, Matrix) and not found:
             places = (table.positions[name] for name in self._names)
-            return self._of_array(table.cells, places, True)
+            return self._of_array(table.cells, places, table.positions)
         columns = [
             (found[name], None) if name in found else lane.cells(table.by_name[name])
             for lane, name in zip(self._lanes.values(), self._names)
@@ -122,7 +122,7 @@ class _Plan:
         if columns and table.n_rows * len(columns) < _FEW_CELLS:
             # Copying a few cells costs less than asking for each column's address.
             copies = [cells if means is None else means[cells + 1] for cells, means in columns]
-            return self._of_array(np.array(copies, np.float64).T, range(len(columns)), False)
+            return self._of_array(np.array(copies, np.float64).T, range(len(columns)), None)
         columns = [(c if c.flags.aligned else c.copy(), meanings) for c, meanings in columns]
         loads = [
             (c.strides[0], c.itemsize if means is None else means.ctypes.data, c.ctypes.data, at)
@@ -131,10 +131,10 @@ class _Plan:
         tables, kept = self._tables(np.array(loads, np.int64).reshape(-1, 4))
         return tables, 0, (kept, columns)
 
-    def _of_array(self, cells: np.ndarray, places: Iterable[int], is_matrix: bool) -> _Job:
-        """Columns of one array. The next array is likely to have the same layout, so keep it."""
+    def _of_array(self, cells: np.ndarray, places: Iterable[int], order: object) -> _Job:
+        """Columns of one array. The next is likely to have its layout and `order`, so keep them."""
         cells = cells if cells.flags.aligned else cells.copy()
-        layout, (known, tables, kept) = (is_matrix, cells.strides, cells.itemsize), self._layout
+        layout, (known, tables, kept) = (order, cells.strides, cells.itemsize), self._layout
         if layout != known:
             loads = np.empty((len(self._lanes), 4), np.int64)
             loads[:, ADDRESS] = cells.strides[1] * np.fromiter(places, np.int64)
