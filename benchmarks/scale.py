@@ -111,13 +111,13 @@ def beside_mllib(path: Path, n_rows: int, folder: Path) -> None:
     spark = SparkSession.builder.master("local[*]").config(map=settings).getOrCreate()
     assembler = VectorAssembler(inputCols=[f"x{i}" for i in range(COLUMNS)], outputCol="features")
     peer = DecisionTreeClassifier(labelCol="y", maxDepth=DEPTH, maxBins=MLLIB_BINS)
-    options = ReadOptions(engine="duckdb", bins=MLLIB_BINS)
+    options, in_duckdb = (ReadOptions(engine=e, bins=MLLIB_BINS) for e in (None, "duckdb"))
     part(0).write_parquet(folder / "unseen.parquet")
     unseen, frame = (spark.read.parquet(str(p)) for p in (folder / "unseen.parquet", path))
     for rows in (unseen, frame):  # the first round warms the JVM for both
         theirs, fitted = timed(lambda rows=rows: peer.fit(assembler.transform(rows)))
         on_spark, model = timed(lambda rows=rows: rulekit.learn(rows, "y", options=options, **TREE))
-    on_duckdb, _ = timed(lambda: rulekit.learn(path, "y", options=options, **TREE))
+    on_duckdb, _ = timed(lambda: rulekit.learn(path, "y", options=in_duckdb, **TREE))
     start_race()
     work = f"Learn {n_rows:,} rows, {MLLIB_BINS} bins"
     race(f"{work}, on DuckDB", on_duckdb, "Spark MLlib", theirs)
