@@ -181,6 +181,14 @@ def test_the_check_finds_text_that_the_engine_reads_otherwise(imported):
     assert [found.row for found in caught.value.report.differences] == [1]
 
 
+@pytest.mark.parametrize("name", ["sqlite", "duckdb", "postgres"])
+@pytest.mark.parametrize("far", [float("inf"), -float("inf"), 2.0**63, -1e300])
+def test_the_check_takes_whole_numbers_that_fit_no_integer(imported, name, far):
+    text, table = "CASE WHEN x > 2 THEN 1 ELSE 0 END", {"x": [1.0, 3.0, None, far]}
+    model = imported(text, name, table, on=engine_url(name))
+    assert model.predict(table).tolist() == [0, 1, 0, far > 0]
+
+
 def test_the_check_never_reads_the_real_table(imported, tmp_path):
     import sqlite3
 

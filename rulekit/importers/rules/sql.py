@@ -140,13 +140,17 @@ class Reader:
             raise _refusal(node, "the SELECT beneath this one has no such column; add it there")
         if key not in self.fields:
             seen = self.sample.get(key)
-            is_whole = bool(seen and seen.kind is Kind.NUMBER and not self._has_fractions(key))
+            is_whole = bool(seen and seen.kind is Kind.NUMBER and not self._needs_doubles(key))
             self.fields[key] = Field(seen.name if seen else node.name, is_whole)
         return self.fields[key]
 
-    def _has_fractions(self, name: str) -> bool:
+    def _needs_doubles(self, name: str) -> bool:
+        """Whether the sample has a number that no column of integers could hold."""
         seen = self.sample.get(name.lower())
-        return bool(seen and seen.kind is Kind.NUMBER and (seen.places() % 1 > 0).any())
+        if not seen or seen.kind is not Kind.NUMBER:
+            return False
+        sizes = abs(seen.places())
+        return bool((sizes >= 2.0**63).any() or (sizes % 1 > 0).any())
 
     def _value(self, node: exp.Expr) -> Formula:
         node = node.unnest() if isinstance(node, exp.Paren) else node
@@ -281,7 +285,7 @@ class Reader:
     def _may_be_integer(self, value: Formula) -> bool:
         match value:
             case Field(name):
-                return not self._has_fractions(name)
+                return not self._needs_doubles(name)
             case Named():
                 if value not in self._integers:
                     self._integers[value] = self._may_be_integer(value.formula)
