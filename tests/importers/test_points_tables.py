@@ -59,7 +59,13 @@ def test_serial_numbers_and_a_last_row_of_base_points_are_not_bands(imported, te
     assert imported(text).predict({"x": [3, 30, None]}).tolist() == [10, 20, 5]
 
 
-@pytest.mark.parametrize("band", ["<30%", "$0 - $9,999", "1-2 years"])
+@pytest.mark.parametrize(
+    "band",
+    [
+        *("<30%", "$0 - $9,999", "1-2 years", "<10k", "10k to 20k", "over 80 kg"),
+        *(">= 2021-01-01", "[2020-01-01, 2021-01-01)", "01/02/2020 - 31/12/2020"),
+    ],
+)
 def test_a_band_with_a_unit_is_text_only_if_the_user_says_so(imported, band):
     text = f'Input,Band,Points\nx,"{band}",10\nx,otherwise,0\n'
     with pytest.raises(RulekitError, match=r"line 2: .* has a unit"):
@@ -67,6 +73,27 @@ def test_a_band_with_a_unit_is_text_only_if_the_user_says_so(imported, band):
     assert imported(text, options=ReadOptions(types={"x": "text"})).predict(
         {"x": [band, "z"]}
     ).tolist() == [10, 0]
+
+
+def test_the_type_that_is_stated_or_seen_holds(imported):
+    text = "Input,Band,Points\nx,{},20\nx,{},5\n"
+    with pytest.raises(RulekitError, match='"low" cannot be read as a band of the number'):
+        imported(text.format("low", "high"), check={"x": [1.5, 7]})
+    for words in ("0", "1"), ("No", "Yes"):
+        model = imported(text.format(*words), options=ReadOptions(types={"x": "boolean"}))
+        assert "input x: boolean" in model.to_text()
+        assert model.predict({"x": [False, True]}).tolist() == [20, 5]
+
+
+@pytest.mark.parametrize("check", [None, {"x": ["a", None]}])
+def test_a_cell_gets_the_band_that_is_spelled_as_it_is(imported, check):
+    model = imported("Input,Band,Points\nx,a,5\nx,NA,20\nx,All other,0\n", check=check)
+    assert model.predict({"x": ["a", "NA", None, "b"]}).tolist() == [5, 20, 20, 0]
+
+
+def test_the_example_of_a_gap_is_no_listed_value(imported, caplog):
+    model = imported("Input,Band,Points\nx,<0,5\nx,0,30\nx,0.5,9\nx,1+,20\n")
+    assert "x = 0.75 gets no answer" in caplog.text and np.isnan(model.predict({"x": [0.75]})[0])
 
 
 def test_special_codes_may_be_given_in_several_options(tmp_path):

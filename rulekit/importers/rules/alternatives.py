@@ -74,7 +74,10 @@ class Lowering(ABC):
                     subject, right = Arithmetic("-", (subject, right)), 0
                 test, kind = Test("", op, stored(right)), kind_of(right)
                 if kind is Kind.TEXT and op.is_cut:
-                    raise UnsupportedError("text is compared by its order; list the values instead")
+                    raise UnsupportedError(
+                        "text is compared by its order; list the values instead or, if it is a "
+                        "date, write it as in '2024-01-31', with no time of day"
+                    )
         test = test._replace(op=test.op if truth else OPPOSITE[test.op], or_missing=or_unknown)
         return self.passing(subject, test, kind)
 

@@ -30,9 +30,11 @@ _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 # A list as Python prints it, perhaps between the lines that pandas adds.
 _PRINTED_LIST = re.compile(r"(?:<\w+>\s*)?[\[{(](.*?)[]})](?:\s+(?:Length|Categories)\b.*)?", re.S)
 
-_UNITS = re.compile(r"(?i)[%$€£]|\b(?:year|yr|month|day)s?\b")
+_UNITS = re.compile(r"(?i)[%$€£]|\b(?:year|yr|month|day)s?\b|(?<=\d) ?(?!(?:to|or|and)\b)[a-z]+\b")
+_DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}")
 
-MISSING_WORDS = ("missing", "nan", "null", "blank", "(blank)", "na", "n/a")
+MISSING_MARKS = ("nan", "null", "na", "n/a")
+MISSING_WORDS = ("missing", "blank", "(blank)", *MISSING_MARKS)
 OTHER_WORDS = ("else", "otherwise", "all other", "all others", "all other values", "any other")
 
 
@@ -87,7 +89,9 @@ def interval_in(text: str, name: str, decimal: str | None) -> Interval | None:
 
 
 def is_interval_with_unit(text: str, name: str) -> bool:
-    return bool(_UNITS.search(text) and interval_in(_UNITS.sub("", text), name, "."))
+    """Or with dates for its ends."""
+    plain = _UNITS.sub("", _DATE.sub("1", text))
+    return plain != text and interval_in(plain, name, ".") is not None
 
 
 def number_in(text: str, decimal: str | None) -> float | None:

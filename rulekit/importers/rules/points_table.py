@@ -12,6 +12,7 @@ import numpy as np
 from rulekit.errors import UnsupportedError
 from rulekit.importers.features import membership
 from rulekit.importers.rules.bands import (
+    MISSING_MARKS,
     MISSING_WORDS,
     OTHER_WORDS,
     Interval,
@@ -51,6 +52,7 @@ _BASE = re.compile(r"(?i)\W*(base(line)?[ _]?(points?|score)?|intercept|constant
 _BASE_AMONG_BANDS = re.compile(r"(?i)\W*(base(line)?[ _]?(points?|score)|intercept)\W*")
 # optbinning's spelling of a band, whose ends it rounds to two decimals.
 _ROUNDED = re.compile(r"(\(-inf|\[-?\d+\.\d\d), (-?\d+\.\d\d|inf)\)")
+_FLAGS = [["false", "true"], ["0", "1"], ["no", "yes"], ["n", "y"]]
 _LARGEST_TABLE = 100_000
 
 
@@ -162,7 +164,9 @@ class _Characteristic:
     ) -> None:
         self.name, self.source, self.separator, self.seen = name, source, separator, seen
         # The user may say that it is text, or the table may, though its bands look like numbers.
-        self.is_text = source.options.types.get(name, seen and seen.kind) == Kind.TEXT
+        self.kind = source.options.types.get(name, seen and seen.kind)
+        self.is_text = self.kind == Kind.TEXT
+        self.marks: set[str] = set()  # a cell may say what the band of missing values does
         self.intervals: list[tuple[Interval, Band]] = []
         self.values: dict[Value, Band] = {}
         self.gaps: dict[str, Band] = {}  # "missing" and "other"
@@ -235,6 +239,8 @@ class _Characteristic:
     def _add_value(self, text: str, band: Band) -> None:
         word = text.lower()
         key = "missing" if word in MISSING_WORDS else "other" if word in OTHER_WORDS else None
+        if word in MISSING_MARKS:
+            self.marks.add(text)
         first = self.gaps.setdefault(key, band) if key else self.values.setdefault(text, band)
         if first is not band:
             raise UnsupportedError(
@@ -251,22 +257,23 @@ class _Characteristic:
         # 30% may be 30 or 0.3 in the data, or that very text.
         if texts and all(is_interval_with_unit(text, name) for text in texts) and not self.is_text:
             raise UnsupportedError(
-                f"{bands[0].place}: the band {quoted(texts[0])} has a unit; write its numbers as "
-                f"they are in the data, {remedy}"
+                f"{bands[0].place}: the band {quoted(texts[0])} has a unit or a date; write "
+                f"plain numbers, as they are in the data, {remedy}"
             )
         words = [text.lower() for text in texts]
-        if sorted(words) == ["false", "true"] and not (self.intervals or self.is_text):
-            self.values = {float(word == "true"): band for word, band in zip(words, bands)}
+        flags = _FLAGS if self.kind == Kind.BOOLEAN else _FLAGS[:1]
+        if (pair := sorted(words)) in flags and not (self.intervals or self.is_text):
+            self.values = {float(word == pair[1]): band for word, band in zip(words, bands)}
             return Input(name, Kind.BOOLEAN)
         numbers = [number_in(text, ".") for text in texts]
-        if None in numbers and self.intervals:
+        if None in numbers and (self.intervals or self.kind == Kind.NUMBER):
             at = numbers.index(None)
             raise UnsupportedError(
                 f"{bands[at].place}: {quoted(texts[at])} cannot be read as a band of the number "
                 f"{quoted(name)}; write it as in [18, 25) or <= 25, {remedy}"
             )
         if None in numbers or (self.is_text and not self.intervals):
-            return Input(name, Kind.TEXT)
+            return Input(name, Kind.TEXT, missing=tuple(sorted(self.marks)))
         self.values = {float(number or 0): band for number, band in zip(numbers, bands)}
         # A listed value that a band of real values would take too is a special code.
         codes = (
@@ -323,7 +330,10 @@ class _Characteristic:
         inside = tuple(value for value in self.values if gap.holds(value))
         yield (*gap.tests(self.name), *([Test(self.name, Op.NOT_IN, inside)] if inside else []))
         if above:
+            example = gap.example
+            for _ in inside:
+                example = (example + gap.high) / 2 if example in inside else example
             log.warning(
                 f"{above.place}: there is a gap below this band, so a row with {self.name} = "
-                f"{number_text(gap.example)} gets no answer"
+                f"{number_text(example)} gets no answer"
             )

@@ -152,7 +152,8 @@ def _with_marks(item: Input, program: Program, seen: Column | None) -> Input:
     if seen is None or not (item.kind is seen.kind is Kind.TEXT):
         return item
     tested = constants_in(program.all_blocks)[item.name]
-    return replace(item, missing=tuple(mark for mark in seen.missing if mark not in tested))
+    marks = {*item.missing, *(mark for mark in seen.missing if mark not in tested)}
+    return replace(item, missing=tuple(sorted(marks)))
 
 
 def _is_ordinary(value: Value | None) -> TypeGuard[Value]:
