@@ -75,7 +75,7 @@ def refit(
     given = _Source(data, target, weight, count, options) if data is not None else None
     if given and program.scorecard and program.output.classes is None:
         program = _with_risk(program, given, positive)
-    goal, output = cutoff_goal(threshold, flag, event_rate, program), program.output
+    goal, output = cutoff_goal(threshold, flag, event_rate, None), program.output
     bounds = None if grades is None else read_grades(grades)
     if output.classes is None and (costs or threshold is not None or flag is not None):
         raise SettingError("this file predicts a number, so it has no labels to choose")
@@ -233,8 +233,13 @@ def _refitted(program: Program, training: Training, but: Collection[str | None] 
     after = _with_same_event(program, after)
     goal = training.goal
     if rate := goal.event_rate or (program.calibration and program.calibration.rate):
+        if goal.event_rate and not program.cutoff and program.event is not None:
+            # The labels stay as the risks move, so the file must now say where they change.
+            implied = cutoff.with_implied_cutoff(program)
+            if cutoff.follows_cutoff(implied):
+                after = replace(after, cutoff=implied.cutoff)
         after = odds.calibrated(policy.with_policy_in_order(after), training, rate)
-        if after.calibration == program.calibration:
+        if goal.event_rate is None:
             after = replace(after, cutoff=program.cutoff)  # the risks mean what they did
         fresh = after.with_blocks(
             replace(block, counts=counted.counts, approximate=counted.approximate)

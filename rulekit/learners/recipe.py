@@ -12,7 +12,13 @@ from rulekit.language.program import Program
 from rulekit.language.values import Kind, Label
 from rulekit.learners.decisions import policy as policies
 from rulekit.learners.decisions import retraining
-from rulekit.learners.decisions.cutoff import follows_cutoff, with_cheapest_labels, with_cutoff
+from rulekit.learners.decisions.cutoff import (
+    break_even,
+    follows_cutoff,
+    with_cheapest_labels,
+    with_cutoff,
+    with_implied_cutoff,
+)
 from rulekit.learners.decisions.declarations import read_as, table_as_declared
 from rulekit.learners.decisions.odds import calibrated, shift_to, shifted
 from rulekit.learners.decisions.strategy import Strategy, read_grades
@@ -220,24 +226,29 @@ class Recipe:
             program = _with_claims(self._fit_under_policy(replace(training, goal=goal)), self.goal)
             return calibrated(policies.with_policy_in_order(program), training, rate)
 
+        def cheapest(program: Program) -> Program:
+            return with_cheapest_labels(replace(program, cutoff=None), training)
+
         if goal.start is None:
-            program = with_cheapest_labels(replace(fitted(goal), cutoff=None), training)
-            return _cut(program, training)
+            return _cut(cheapest(fitted(goal)), training)
         start, rows = goal.start, read_as(goal.start, training, "old model")
         own = float(training.class_totals[training.event] / training.class_totals.sum())
         is_uncounted = start.direct_block and not start.direct_block.counts.any()
         old = calibrated(recount(start, rows) if is_uncounted else start, rows, own)
         old = replace(old, calibration=None)
+        if by_costs := _goes_by_costs(start, training):
+            goal = replace(goal, threshold=break_even(training.output, training.event or 0))
         if goal.threshold is not None and 0 < goal.threshold < 1:
             goal = replace(goal, threshold=shifted(goal.threshold, -shift_to(rate, old, rows)))
-        program = _cut(fitted(replace(goal, start=old)), training)
+        program = fitted(replace(goal, start=old))
+        program = cheapest(program) if by_costs else _cut(program, training)
         # The two models' odds move by slightly different amounts.
         allowed = goal.max_moved
         if (
             allowed is not None
             and (moved := retraining.moved_share(start, program, rows)) > allowed
         ):
-            raise retraining.too_many_moved(moved, allowed)
+            raise retraining.too_many_moved(moved, training)
         return program
 
     def _check_event(self, training: Training) -> None:
@@ -329,6 +340,14 @@ def _goal_of(asked: LearnOptions, old: Program | None, policy: Program | None) -
         start=old,
         max_moved=None if max_moved is None else read_share(max_moved, "--max-moved"),
     )
+
+
+def _goes_by_costs(old: Program, training: Training) -> bool:
+    """With no cut-off, costs choose the labels. A card's cut that was moved by hand stays."""
+    if training.goal.threshold is not None or training.goal.flag is not None:
+        return False
+    has_new_costs = training.output.costs != old.output.costs
+    return has_new_costs or not old.score or follows_cutoff(with_implied_cutoff(old))
 
 
 def _check_learner(name: str, asked: LearnOptions, goal: Goal) -> None:

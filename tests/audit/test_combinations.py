@@ -15,6 +15,7 @@ from rulekit.errors import ClaimError
 from tests.support.exported import python_scorer
 
 BANDS = ["low", "fair", "good", "top"]
+COSTS = {("bad", "good"): 3}
 POLICY = """rulekit 3
 input age: number
 output y: {"bad", "good"} event "bad"
@@ -36,7 +37,7 @@ require if y == "bad" then decision == "decline"
 class Mix:
     learner: str
     rows_are: str | None
-    cutoff: tuple[str, float] | None
+    cutoff: tuple[str, object] | None
     policy: bool
     gaps: bool
     directions: bool
@@ -93,7 +94,7 @@ MIXES = st.builds(
     Mix,
     learner=st.sampled_from(["rules", "scorecard"]),
     rows_are=st.sampled_from([None, "weight", "count"]),
-    cutoff=st.sampled_from([None, ("threshold", 0.25), ("flag", 0.3)]),
+    cutoff=st.sampled_from([None, ("threshold", 0.25), ("flag", 0.3), ("costs", COSTS)]),
     policy=st.booleans(),
     gaps=st.booleans(),
     directions=st.booleans(),
@@ -142,6 +143,15 @@ def assert_in_force(mix, model, rows):
             assert (np.diff(risks, axis=0) <= 0).all(), name
 
 
+def assert_labels_were_chosen_again(mix, model, rows):
+    flagged, risk = model.predict(rows) == "bad", model.predict_proba(rows)[:, 0]
+    if (cutoff := model.program.cutoff) and cutoff.flag:
+        assert np.average(flagged, weights=rows.get("w")) <= cutoff.flag + 1e-9
+    if mix.event_rate and mix.n_classes == 2 and not cutoff and not model.program.scorecard:
+        even = 0.25 if model.program.output.costs else 0.5
+        assert (flagged == (risk >= even))[rows.age <= (69 if mix.policy else 99)].all()
+
+
 def assert_exports_agree(model, rows):
     names = ["decision", "limit"]
     values = model.values(rows, "y", *names).rows()
@@ -166,6 +176,7 @@ def assert_exports_agree(model, rows):
 
 @settings(max_examples=24)
 @given(MIXES)
+@example(Mix("rules", "weight", ("costs", COSTS), True, True, False, True, 0.12, 2, 1))
 @example(Mix("rules", "count", ("threshold", 0.25), True, True, True, True, 0.12, 2, 60))
 def test_what_was_written_stays_in_force(mix):
     old, new = mix.table(0), mix.table(1)
@@ -183,6 +194,8 @@ def test_what_was_written_stays_in_force(mix):
             assert mix.directions and not points and rows is old
             continue
         assert_in_force(mix, model, counted := rows)
+        if rows is new:
+            assert_labels_were_chosen_again(mix, model, rows)
     model = rulekit.parse(model.simplify().to_text())
     assert_in_force(mix, model, counted)
     assert_exports_agree(model, new[:200])

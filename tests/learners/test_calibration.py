@@ -64,6 +64,32 @@ def test_it_lasts_through_edits_refits_and_retraining(learner):
         model.refit(TABLE, positive="good")
 
 
+@pytest.mark.parametrize("costs, even", [({("bad", "good"): 9}, 0.1), (None, 0.5)])
+def test_retraining_labels_by_the_calibrated_risk(learner, costs, even):
+    for start in learn(TABLE, learner, event_rate=0.05, costs=costs), learn(TABLE, learner):
+        model = learn(LATER, learner, start=start, event_rate=0.05, costs=costs)
+        assert ((model.predict(LATER) == "bad") == (risks(model, LATER) >= even)).all()
+        assert model.program.cutoff is None
+
+
+def test_labels_that_a_refit_kept_last_through_retraining(learner):
+    model = learn(TABLE, learner, costs={("bad", "good"): 2})
+    moved = model.refit(TABLE, event_rate=0.033)
+    flagged = model.predict(TABLE) == "bad"
+    assert (flagged == (risks(moved, TABLE) >= moved.program.cutoff.threshold)).all()
+    retrained = learn(TABLE, learner, start=moved)
+    assert ((retrained.predict(TABLE) == "bad") != flagged).mean() < 0.05 < flagged.mean()
+
+
+def test_the_files_own_rate_restates_the_cutoff_too(learner):
+    model = learn(TABLE, learner, event_rate=0.05, threshold=0.1)
+    rows = TABLE.sort("x")[len(TABLE) // 2 :]
+    moved = model.refit(rows, event_rate=0.05)
+    flagged = model.predict(rows) == "bad"
+    assert (flagged == (moved.predict(rows) == "bad")).all()
+    assert (flagged == (risks(moved, rows) >= moved.program.cutoff.threshold)).all()
+
+
 def test_the_average_is_by_weight(learner):
     model = learn(SAMPLE, learner, weight="w", event_rate="2%", flag="10%")
     assert np.average(risks(model, SAMPLE), weights=SAMPLE["w"]) == near(0.02)

@@ -1,5 +1,7 @@
 """A policy outlives a refit and a retraining, and the rows are read as it declares them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -112,6 +114,30 @@ def test_the_rows_that_a_new_policy_moves_count_towards_the_cap():
         rulekit.learn(NEW, "y", start=old, under=policy, max_moved="10%")
     new = rulekit.learn(NEW, "y", start=old, under=policy, max_moved="25%")
     assert (new.predict(NEW) != old.predict(NEW)).mean() <= 0.25
+
+
+@LEARNERS
+def test_a_cap_that_is_too_low_is_answered_in_shares_of_all_the_rows(learner):
+    old = learned(learner, threshold=0.5)
+    with pytest.raises(SettingError, match=r"allows 2\.0% of the rows") as caught:
+        rulekit.learn(NEW, "y", start=old, threshold=0.1, max_moved="2%")
+    least = float(re.findall(r"([\d.]+)%", str(caught.value))[1]) / 100
+    new = rulekit.learn(NEW, "y", start=old, threshold=0.1, max_moved=least + 0.001)
+    models = new, old.refit(NEW, threshold=0.1)
+    moved, by_old_rules = ((own.predict(NEW) != old.predict(NEW)).mean() for own in models)
+    assert moved <= least + 0.001 and least == pytest.approx(by_old_rules, abs=0.02)
+
+
+def test_the_old_counts_of_a_rule_that_no_row_reaches_take_no_part_of_the_budget():
+    old = rulekit.parse(
+        'rulekit 3 input x: number output y: {"bad", "good"} event "bad" rules { '
+        'if x > 10 then "good" ["bad": 10, "good": 990] if x <= 1 then "bad" ["bad": 6, "good": 4] '
+        'if x <= 2 then "good" ["bad": 3, "good": 7] else "good" ["bad": 1, "good": 19] }'
+    )
+    rows = {"x": [1] * 50 + [2] * 100 + [3] * 150}
+    rows["y"] = np.repeat(["bad", "good"] * 3, [30, 20, 30, 70, 8, 142])
+    new = rulekit.learn(rows, "y", start=old, flag="20%")
+    assert "~[" in new.to_text() and (new.predict(rows) == "bad").sum() == 50
 
 
 def test_retraining_without_the_old_weights_is_pointed_out(caplog):

@@ -73,6 +73,11 @@ def follows_cutoff(program: Program) -> bool:
         return False
 
 
+def with_implied_cutoff(program: Program) -> Program:
+    """With the line that its costs stand for, which is one half if it has none."""
+    return replace(program, cutoff=Cutoff(break_even(program.output, program.event or 0)))
+
+
 def _recounted(program: Program, training: Training) -> Program:
     """Moving a cut on a score moves rows between the result's rules."""
     if program.score is None or not program.blocks[-1].counts.any():
@@ -168,7 +173,7 @@ def threshold_between(low: float, high: float) -> float:
 def _risks(program: Program, training: Training) -> tuple[np.ndarray, np.ndarray]:
     """The probabilities that the cut-off meets, and the weight of rows at each."""
     block = program.direct_block
-    if block and block.counts.any():
+    if block and block.counts.any() and not block.approximate:  # estimates stand for no row
         return cutoff_risks(program), block.counts.sum(axis=1)
     risks = cutoff_risks(program, training.table)
     return risks[~np.isnan(risks)], training.row_weights[~np.isnan(risks)]

@@ -54,7 +54,15 @@ def moved_share(old: Program, new: Program, training: Training) -> float:
     return float(np.average(before != after, weights=training.weights))
 
 
-def too_many_moved(least: float, allowed: float) -> SettingError:
+def of_all_rows(moved: float, training: Training) -> float:
+    """A share that moves of the rows that a policy leaves, with those that the policy moves."""
+    whole = training.goal.whole or training
+    part = training.row_weights.sum() / whole.row_weights.sum()
+    return float((whole.goal.max_moved or 0.0) + (moved - (training.goal.max_moved or 0.0)) * part)
+
+
+def too_many_moved(moved: float, training: Training) -> SettingError:
+    allowed, least = (of_all_rows(own, training) for own in (training.goal.max_moved or 0.0, moved))
     return SettingError(
         f"--max-moved allows {percent(allowed)} of the rows a new label, but the cut-off, the "
         f"directions, the order of the risks or the caps move {percent(least)} even under the old "

@@ -95,7 +95,7 @@ def fit_rules(
             fit = _Fit(replace(constraints, is_falling=False), is_risk, source, asked, seed)
             program, moved = _retrained(fit, old)
     if moved > allowed:
-        raise too_many_moved(moved, allowed)
+        raise too_many_moved(moved, training)
     return program
 
 

@@ -10,7 +10,7 @@ from rulekit.language.rules import Rule
 from rulekit.language.spelling import name_text
 from rulekit.learners.decisions.declarations import classes_in, read_as, with_numbers
 from rulekit.learners.decisions.odds import with_points_moved
-from rulekit.learners.decisions.retraining import moved_share, too_many_moved
+from rulekit.learners.decisions.retraining import moved_share, of_all_rows, too_many_moved
 from rulekit.learners.scorecard.card import Card, ScorecardSettings
 from rulekit.learners.scorecard.fitting import Fit, checked, labelled, with_points
 from rulekit.learners.scorecard.refitting import warn_of_shapes
@@ -58,10 +58,10 @@ def retrained(old: Program, training: Training, settings: ScorecardSettings, see
     if drift and goal.threshold is not None:
         raise SettingError(
             f"the old card's risks are too {'low' if drift > 0 else 'high'} on these rows, and at "
-            f"the right ones its cut-off gives {percent(moved)} of them a new label; allow that "
-            "many with --max-moved, or give --flag or another --threshold"
+            f"the right ones its cut-off gives {percent(of_all_rows(moved, training))} of them a "
+            "new label; allow that many with --max-moved, or give --flag or another --threshold"
         )
-    raise too_many_moved(moved, allowed or 0.0)
+    raise too_many_moved(moved, training)
 
 
 def _check_named_bands(old: Program, new: Program) -> None:
