@@ -75,6 +75,33 @@ def test_a_band_with_a_unit_is_text_only_if_the_user_says_so(imported, band):
     ).tolist() == [10, 0]
 
 
+@pytest.mark.parametrize(
+    "bands",
+    [
+        ("0%", "1-30%", ">30%"),
+        ("0", "1-10k"),
+        ("<60 kg", "80+ kg", "Unknown", "Other", "Refused"),
+        ("< USD 100", "between 100 and 200"),
+        ("before 2020-01", "since 2020-01"),
+    ],
+)
+def test_ranges_that_cannot_be_read_are_refused_among_other_bands_too(imported, bands):
+    with pytest.raises(RulekitError, match="--type x=text"):
+        imported("Input,Band,Points\n" + "".join(f"x,{band},1\n" for band in bands))
+
+
+def test_categories_with_digits_and_a_literal_na_are_values(imported):
+    values = ["A11", "2 wheels", "3-door", "B2B", "4x4", "36 months", "NA", "Missing"]
+    text = "Input,Band,Points\n" + "".join(f"x,{v},{n}\n" for n, v in enumerate(values))
+    with pytest.raises(RulekitError, match="--as-is if NA is a value"):
+        imported(text)
+    printed = text.replace(",NA,", ",['NA'],")
+    for model in imported(text, options=ReadOptions(as_is=True)), imported(printed):
+        assert model.predict({"x": [*values[:-1], None]}).tolist() == list(range(8))
+    with pytest.raises(RulekitError, match="is a date"):
+        imported(printed, options=ReadOptions(types={"x": "date"}))
+
+
 def test_the_type_that_is_stated_or_seen_holds(imported):
     text = "Input,Band,Points\nx,{},20\nx,{},5\n"
     with pytest.raises(RulekitError, match='"low" cannot be read as a band of the number'):

@@ -31,6 +31,11 @@ _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 _PRINTED_LIST = re.compile(r"(?:<\w+>\s*)?[\[{(](.*?)[]})](?:\s+(?:Length|Categories)\b.*)?", re.S)
 
 _UNITS = re.compile(r"(?i)[%$€£]|\b(?:year|yr|month|day)s?\b|(?<=\d) ?(?!(?:to|or|and)\b)[a-z]+\b")
+# What people write for a range, whether or not it can be read as one.
+_LIKE_A_RANGE = re.compile(
+    r"(?i)(?:[<>]|(?:under|below|less|up to|over|above|more|before|after|between|from|since)\b).*\d"
+    r"|\W?\d.*(?:(?:-|~|\bto) ?\W?\d|\+)"
+)
 _DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}")
 
 MISSING_MARKS = ("nan", "null", "na", "n/a")
@@ -92,6 +97,10 @@ def is_interval_with_unit(text: str, name: str) -> bool:
     """Or with dates for its ends."""
     plain = _UNITS.sub("", _DATE.sub("1", text))
     return plain != text and interval_in(plain, name, ".") is not None
+
+
+def looks_like_a_range(text: str, name: str) -> bool:
+    return bool(_LIKE_A_RANGE.match(text.translate(_SIGNS))) or is_interval_with_unit(text, name)
 
 
 def number_in(text: str, decimal: str | None) -> float | None:

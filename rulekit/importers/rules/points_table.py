@@ -19,6 +19,7 @@ from rulekit.importers.rules.bands import (
     interval_in,
     is_interval_with_unit,
     items_in,
+    looks_like_a_range,
     number_in,
 )
 from rulekit.importers.rules.building import placed
@@ -237,7 +238,8 @@ class _Characteristic:
             )
 
     def _add_value(self, text: str, band: Band) -> None:
-        word = text.lower()
+        is_literal = self.source.options.as_is and text.lower() in ("na", "n/a", "null")
+        word = "" if is_literal or f"'{text}'" in band.cells["band"] else text.lower()
         key = "missing" if word in MISSING_WORDS else "other" if word in OTHER_WORDS else None
         if word in MISSING_MARKS:
             self.marks.add(text)
@@ -245,20 +247,28 @@ class _Characteristic:
         if first is not band:
             raise UnsupportedError(
                 f"{self.name} = {quoted(text)} is in this band and in that of {first.place}; "
-                "take it out of one"
+                "take it out of one" + ", or give --as-is if NA is a value" * bool(self.marks)
             )
+
+    def _is_printed(self, text: str, band: Band) -> bool:
+        """Whether a tool wrote it as a category."""
+        return self.separator == "%,%" or f"'{text}'" in band.cells["band"]
 
     def _typed(self) -> Input:
         """Listed values become numbers or booleans, if they all look so."""
         name, texts, bands = self.name, list(map(str, self.values)), list(self.values.values())
         if not (self.intervals or texts):
             raise UnsupportedError(f"{quoted(name)} has no band for its values; add them")
+        if self.kind == Kind.DATE:
+            raise UnsupportedError(f"{quoted(name)} is a date; give bands of a number of days")
         remedy = f"or if the input is text, give --type {name}=text"
         # 30% may be 30 or 0.3 in the data, or that very text.
-        if texts and all(is_interval_with_unit(text, name) for text in texts) and not self.is_text:
+        typed = (text for text, band in zip(texts, bands) if not self._is_printed(text, band))
+        ranges = [text for text in typed if looks_like_a_range(text, name)]
+        if ranges and len(ranges) >= min(2, len(texts) / 2) and not self.is_text:
             raise UnsupportedError(
-                f"{bands[0].place}: the band {quoted(texts[0])} has a unit or a date; write "
-                f"plain numbers, as they are in the data, {remedy}"
+                f"{self.values[ranges[0]].place}: the band {quoted(ranges[0])} has a unit, a "
+                f"date or other words; write plain numbers, as they are in the data, {remedy}"
             )
         words = [text.lower() for text in texts]
         flags = _FLAGS if self.kind == Kind.BOOLEAN else _FLAGS[:1]
