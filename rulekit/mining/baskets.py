@@ -278,7 +278,11 @@ def _is_wide(found: Transactions, may_have_header: bool) -> bool:
         return False
     header, body = np.split(found.item.reshape(found.n_baskets, -1), [1])
     is_blank = found.is_blank
-    has_header = not np.isin(header[~is_blank[header]], body).any() and is_blank[header].sum() < 2
+    # Items may be numbered, and so may the baskets in the first column.
+    is_number = np.array([name.strip().isdecimal() for name in found.names])
+    has_ids = not is_number[header[0, 0]] and is_number[body[:, 0]].all()
+    is_repeated = np.isin(header[~is_blank[header]], body[:, int(has_ids) :]).any()
+    has_header = not is_repeated and is_blank[header].sum() < 2
     return bool(has_header and (header.size > 2 or (is_flag | is_blank)[body].all()))
 
 

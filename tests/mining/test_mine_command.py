@@ -90,6 +90,12 @@ def test_an_id_with_gaps_is_no_item(caplog):
     assert "left out 5 rows with no basket" in caplog.text
 
 
+def test_items_may_have_the_numbers_of_baskets(tmp_path):
+    wide = QUANTITIES.set_axis(range(21, 25), axis=1)
+    wide.mask(wide == 0).astype("Int64").to_csv(path := tmp_path / "t.csv", index_label="receipt")
+    assert list(every_rule(path)) == list(every_rule(wide.rename(columns=str))) != []
+
+
 def test_a_long_table_of_numbers_is_not_taken_for_quantities():
     long = {"order": np.arange(90) // 3, "product": np.arange(90) % 40, "discount": [0, 0, 5] * 30}
     with pytest.raises(DataError, match="--basket COL --item COL"):
