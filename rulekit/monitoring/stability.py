@@ -107,7 +107,11 @@ def stability_of(
             was, now = expected[MISSING], observed[MISSING]
             gaps = "empty: missing in every row" if now == 1 else f"missing in {percent(now)}"
             findings.append(f"{gaps}, against {percent(was)} expected")
-        findings = findings or [_shift_finding(bins, expected, observed)]
+        # What has been named may be a small part of a wider move.
+        named = 2 * (novel + abs(observed[MISSING] - expected[MISSING]))
+        is_wider = is_shifted and code is None and abs(observed - expected).sum() / 2 > named
+        if not findings or (is_wider and not _unit_factor(bins, cells)):
+            findings.append(_shift_finding(bins, expected, observed))
     elif (at := _most_changed(bins.rows, rows, limits, [MISSING, *outside])) is not None:
         findings = [_share_finding(bins.names()[at], expected[at], observed[at])]
     return Stability(

@@ -66,6 +66,16 @@ def test_the_test_of_chance_is_scipys(n_bins):
     assert statistics.homogeneity(*table) == pytest.approx(expected)
 
 
+def test_a_few_rows_outside_the_range_do_not_hide_a_shift(model, rows):
+    top = model.program.about["profile"]["income"]["edges"][-1]
+    richer = rows(3000, 1).with_columns(income + 0.6 * income.median())
+    richer = richer.with_columns(
+        pl.when(age % 40 == 0).then(top + age).otherwise(income).alias("income")
+    )
+    findings = " ".join(named(model.drift(richer), "income").findings)
+    assert "outside the range" in findings and "shifted" in findings
+
+
 def test_like_samples_seldom_breach(model, rows):
     population, random = rows(100_000, 2).drop("y"), np.random.default_rng(0)
     sizes = np.geomspace(100, 10_000, 200).astype(int)
