@@ -1,8 +1,8 @@
 """A learner with its settings, form and goal: all that it takes to turn rows into a program."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, Self
 
 from rulekit.errors import SettingError, suggestion
@@ -14,6 +14,7 @@ from rulekit.learners.decisions import policy as policies
 from rulekit.learners.decisions import retraining
 from rulekit.learners.decisions.cutoff import (
     break_even,
+    flag_in_sample,
     follows_cutoff,
     with_cheapest_labels,
     with_cutoff,
@@ -69,6 +70,8 @@ class Recipe:
         grades = None if asked.grades is None else read_grades(asked.grades)
         strategy = Strategy(tuple(filter(None, (under, old))), grades)
         old, under = (p and p.without_later_steps() for p in (old, under))
+        if old and asked.costs:  # they choose the labels again, even if they are the file's own
+            old = replace(old, output=replace(old.output, costs=()))
         name, policy = asked.learner or _learner_of(old), under or (old and policies.policy_of(old))
         goal = _goal_of(asked, old, policy)
         _check_learner(name, asked, goal)
@@ -204,6 +207,11 @@ class Recipe:
             program = self._fit_under_policy(training)
         else:
             program = self._fit_calibrated(training, goal.event_rate)
+        if old and goal.max_moved is not None and (goal.event_rate or training.is_sample):
+            # Calibrating, or counting all the rows, moves some more after the learner's own check.
+            moved = retraining.moved_share(old, program, read_as(old, training, "old model"))
+            if moved > goal.max_moved:
+                raise retraining.too_many_moved(moved, training)
         for source in filter(None, (self.policy, old)):
             facts = {**source.facts, **program.facts}
             program = replace(program, facts=facts, about_comments=source.about_comments)
@@ -215,7 +223,17 @@ class Recipe:
         program = policies.fit_under(self.policy, self._fit_with_cutoff, training)
         if not training.is_sample:
             return program
+        if self.learner.in_engine == "counts":
+            self._warn_of_sample("cannot learn from counts beneath a policy", training)
         return _cut(self._on_all_rows(program, training), training)
+
+    def _warn_of_sample(self, reason: str, training: Training) -> None:
+        assert training.remote is not None
+        log.warning(
+            f"{self.name} {reason}, so it saw only the sample: "
+            f"{training.table.n_rows:,} of {training.remote.n_rows:,} rows "
+            "(--sample takes more, and --engine memory takes all)"
+        )
 
     def _fit_calibrated(self, training: Training, rate: float) -> Program:
         """Fit at the table's own odds, and then move them. A cut-off is on the risks as moved."""
@@ -236,20 +254,13 @@ class Recipe:
         is_uncounted = start.direct_block and not start.direct_block.counts.any()
         old = calibrated(recount(start, rows) if is_uncounted else start, rows, own)
         old = replace(old, calibration=None)
-        if by_costs := _goes_by_costs(start, training):
-            goal = replace(goal, threshold=break_even(training.output, training.event or 0))
-        if goal.threshold is not None and 0 < goal.threshold < 1:
-            goal = replace(goal, threshold=shifted(goal.threshold, -shift_to(rate, old, rows)))
-        program = fitted(replace(goal, start=old))
-        program = cheapest(program) if by_costs else _cut(program, training)
-        # The two models' odds move by slightly different amounts.
-        allowed = goal.max_moved
-        if (
-            allowed is not None
-            and (moved := retraining.moved_share(start, program, rows)) > allowed
-        ):
-            raise retraining.too_many_moved(moved, training)
-        return program
+        shift, threshold = shift_to(rate, old, rows), goal.threshold
+        if by_costs := _is_cut_by_costs(start, training):
+            threshold = break_even(training.output, training.event or 0)
+        if threshold is not None and 0 < threshold < 1:
+            threshold = shifted(threshold, -shift)
+        program = fitted(replace(goal, start=old, threshold=threshold, odds=math.exp(shift)))
+        return cheapest(program) if by_costs else _cut(program, training)
 
     def _check_event(self, training: Training) -> None:
         """A direction or a cut-off that a file states would mean its opposite for another event."""
@@ -298,22 +309,26 @@ class Recipe:
             program = self.shape(self.fit_unshaped(training), rows)
             is_rewritten = learner.is_tree and (self.form == "simple" or self.settings.generalise)
             return _cut(_recounted(program, training) if is_rewritten else program, training)
+        if training.goal.start is None:
+            rows = replace(rows, goal=replace(rows.goal, flag=flag_in_sample(training)))
         if self.self_training:
             rows = self_labelled(self.fit_unshaped, rows, self.self_training)
         program = self.shape(self.fit_unshaped(rows), rows)
         if remote and learner.in_engine == "recounts":
             program = self._on_all_rows(program, training)
-        elif remote and training.is_sample:
-            log.warning(
-                f"{self.name} cannot learn from counts, so it saw only the sample: "
-                f"{training.table.n_rows:,} of {remote.n_rows:,} rows "
-                "(--sample takes more, and --engine memory takes all)"
-            )
+        elif training.is_sample:
+            self._warn_of_sample("cannot learn from counts", training)
         return _cut(program, training)
 
     def _on_all_rows(self, program: Program, training: Training) -> Program:
         """Recount in the engine. New counts can put a list's grades out of order."""
-        counted = partial(_recounted, training=training, but=policies.voters(program))
+        voters, is_fresh = policies.voters(program), training.is_sample and not self.goal.start
+
+        def counted(program: Program) -> Program:
+            program = _recounted(program, training, voters)
+            is_stale = is_fresh and program.direct_block and program.output.classes
+            return with_cheapest_labels(program, training) if is_stale else program
+
         may_fall = getattr(self.settings, "order", "free") != "free" and program.blocks[-1].prior
         if not (training.is_sample and (self.goal.monotone or may_fall)) or program.score:
             return counted(program)
@@ -342,12 +357,11 @@ def _goal_of(asked: LearnOptions, old: Program | None, policy: Program | None) -
     )
 
 
-def _goes_by_costs(old: Program, training: Training) -> bool:
-    """With no cut-off, costs choose the labels. A card's cut that was moved by hand stays."""
-    if training.goal.threshold is not None or training.goal.flag is not None:
+def _is_cut_by_costs(old: Program, training: Training) -> bool:
+    """Whether costs are to place a card's cut. One that was moved by hand stays."""
+    if not old.score or training.goal.threshold is not None or training.goal.flag is not None:
         return False
-    has_new_costs = training.output.costs != old.output.costs
-    return has_new_costs or not old.score or follows_cutoff(with_implied_cutoff(old))
+    return training.output.costs != old.output.costs or follows_cutoff(with_implied_cutoff(old))
 
 
 def _check_learner(name: str, asked: LearnOptions, goal: Goal) -> None:

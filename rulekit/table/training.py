@@ -25,6 +25,7 @@ class Goal:
     flag: float | None = None  # or flag at most this share of the rows
     monotone: Mapping[str, bool] = field(default_factory=dict)  # whether risk rises with an input
     event_rate: float | None = None  # what the risks are to average
+    odds: float = 1.0  # what that will multiply the event's odds by, when retraining
     start: Program | None = None  # stay close to this model,
     max_moved: float | None = None  # changing the label of at most this share of the rows
     # All the rows as the file will count them, if the learner gets fewer, or other weights.

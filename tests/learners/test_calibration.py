@@ -1,5 +1,7 @@
 """`--event-rate` moves the odds, and nothing else."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -68,7 +70,8 @@ def test_it_lasts_through_edits_refits_and_retraining(learner):
 def test_retraining_labels_by_the_calibrated_risk(learner, costs, even):
     for start in learn(TABLE, learner, event_rate=0.05, costs=costs), learn(TABLE, learner):
         model = learn(LATER, learner, start=start, event_rate=0.05, costs=costs)
-        assert ((model.predict(LATER) == "bad") == (risks(model, LATER) >= even)).all()
+        flagged, risk = model.predict(LATER) == "bad", risks(model, LATER)
+        assert flagged[risk > 1.3 * even].all() and not flagged[risk < even / 1.3].any()
         assert model.program.cutoff is None
 
 
@@ -88,6 +91,36 @@ def test_the_files_own_rate_restates_the_cutoff_too(learner):
     flagged = model.predict(rows) == "bad"
     assert (flagged == (moved.predict(rows) == "bad")).all()
     assert (flagged == (risks(moved, rows) >= moved.program.cutoff.threshold)).all()
+
+
+def test_retraining_keeps_a_label_that_may_still_be_right():
+    text = learn(TABLE, "rules", event_rate=0.05).to_text()
+    model = rulekit.parse(text)
+    first = float(risks(model, TABLE).max())
+    even = 1.02 * first  # the first rule now falls just short
+    costs = f'costs {{"bad" as "good": {(1 - even) / even}}}'
+    text = re.sub(r"(?m)^output .*", lambda line: f"{line[0]} {costs}", text)
+    old = rulekit.parse(text.replace('then "good"', 'then "bad"', 1))
+    assert (old.predict(TABLE) == "bad").any() and first < 0.5
+    new = learn(TABLE, "rules", start=old, max_moved=0)
+    assert (new.predict(TABLE) == old.predict(TABLE)).all()
+
+
+def test_costs_that_are_given_again_replace_the_cutoff(learner):
+    costs = {("bad", "good"): 2}
+    moved = learn(TABLE, learner, costs=costs).refit(TABLE, event_rate=0.033)
+    model = learn(TABLE, learner, start=moved, costs=costs)
+    assert model.program.cutoff is None
+    assert (model.predict(TABLE) == "bad").sum() < (moved.predict(TABLE) == "bad").sum() / 2
+
+
+@pytest.mark.parametrize("rate", [None, 0.05])
+def test_a_distilled_model_is_retrained_near_its_source(learner, rate):
+    rows = population(4000, 6)
+    source = learn(rows, "scorecard", event_rate=rate, flag="40%")
+    model = learn(rows, learner, start=source.distill(rows, learner=learner))
+    assert (model.predict(rows) == "bad").mean() == pytest.approx(0.4, abs=0.12)
+    assert risks(model, rows).mean() == pytest.approx(risks(source, rows).mean(), rel=0.05)
 
 
 def test_the_average_is_by_weight(learner):

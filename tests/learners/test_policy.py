@@ -1,6 +1,7 @@
 """A policy outlives a refit and a retraining, and the rows are read as it declares them."""
 
 import re
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -181,6 +182,45 @@ def test_directions_and_the_budget_hold_on_all_the_rows_of_an_engine(under, seed
     )
     assert [proof.verdict for proof in model.check().proofs] == ["proved"] * 2
     assert 0 < model.evaluate(OLD).quality.flagged <= 0.3
+
+
+@pytest.fixture(scope="module")
+def in_engine(tmp_path_factory):
+    """Many rows, and a way to learn from them with a small sample."""
+    rows, path = applications(2, 30_000), tmp_path_factory.mktemp("engine") / "rows.csv"
+    rows.to_csv(path, index=False)
+    options = rulekit.ReadOptions(engine="duckdb", sample=1500, missing=["-999"])
+    return rows, partial(rulekit.learn, path, "y", options=options)
+
+
+@LEARNERS
+@pytest.mark.parametrize("seed", range(5))
+def test_a_budget_that_is_set_on_a_sample_is_used_and_kept(in_engine, learner, seed):
+    rows, learn = in_engine
+    assert (
+        0.02 < (learn(learner=learner, flag="10%", seed=seed).predict(rows) == "bad").mean() <= 0.1
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_cap_holds_after_an_engine_has_counted(in_engine, seed):
+    rows, learn = in_engine
+    old = rulekit.learn(OLD, "y", threshold=0.2, options=rulekit.ReadOptions(missing=["-999"]))
+    share = (old.predict(rows) == "bad").mean()
+    try:
+        new = learn(start=old, flag=share - 0.001, max_moved="1%", seed=seed)
+    except SettingError as error:
+        assert "--max-moved allows 1.0%" in str(error)
+    else:
+        assert (new.predict(rows) != old.predict(rows)).mean() < 0.02
+
+
+def test_a_tree_under_a_policy_is_labelled_by_the_engines_counts(in_engine, caplog):
+    rows, learn = in_engine
+    model = learn(learner="c45", under=rulekit.parse(POLICY), costs={("bad", "good"): 4})
+    rows = rows[(rows.age >= 20) & rows.pay.notna()]
+    assert ((model.predict(rows) == "bad") == (model.predict_proba(rows)[:, 0] >= 0.2)).all()
+    assert "saw only the sample" in caplog.text
 
 
 def test_an_old_rule_that_no_new_row_reaches_keeps_its_risk():

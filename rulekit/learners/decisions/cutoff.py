@@ -23,6 +23,7 @@ from rulekit.table.training import Goal, Training
 from rulekit.wording import percent
 
 _MOST_POINTS = 2**40
+_STANDARD_ERRORS = 3
 
 
 def with_cutoff(program: Program, training: Training) -> Program:
@@ -54,7 +55,7 @@ def with_labels(
         program = program.with_event(event)
     threshold = goal.threshold or 0.0
     if goal.flag is not None and training:
-        threshold = _threshold_within(goal.flag, *_risks(program, training))
+        threshold = _threshold_within(*_budget(program, replace(training, goal=goal)))
     line = replace(line, threshold=threshold, flag=goal.flag)
     return replace(by_threshold(program, threshold), cutoff=line)
 
@@ -170,13 +171,23 @@ def threshold_between(low: float, high: float) -> float:
     return round_between(low, high - min((high - low) / 4, 1e-9)) if high else 0.0
 
 
-def _risks(program: Program, training: Training) -> tuple[np.ndarray, np.ndarray]:
-    """The probabilities that the cut-off meets, and the weight of rows at each."""
+def flag_in_sample(training: Training) -> float | None:
+    """The share of a sample to flag, so that all of an engine's rows stay within the budget."""
+    flag = training.goal.flag
+    if flag is None or training.remote is None or not training.is_sample:
+        return flag
+    variance = flag * (1 - flag) * (1 / training.table.n_rows - 1 / training.remote.n_rows)
+    return max(flag - _STANDARD_ERRORS * math.sqrt(variance), flag / 2)
+
+
+def _budget(program: Program, training: Training) -> tuple[float, np.ndarray, np.ndarray]:
+    """The share to flag, the probabilities that the cut-off meets, and the weight at each."""
     block = program.direct_block
     if block and block.counts.any() and not block.approximate:  # estimates stand for no row
-        return cutoff_risks(program), block.counts.sum(axis=1)
+        return training.goal.flag or 0.0, cutoff_risks(program), block.counts.sum(axis=1)
     risks = cutoff_risks(program, training.table)
-    return risks[~np.isnan(risks)], training.row_weights[~np.isnan(risks)]
+    answered = ~np.isnan(risks)
+    return flag_in_sample(training) or 0.0, risks[answered], training.row_weights[answered]
 
 
 def _threshold_within(share: float, risks: np.ndarray, weights: np.ndarray) -> float:

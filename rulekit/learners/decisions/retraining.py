@@ -26,15 +26,18 @@ def old_labels(old: Program, training: Training) -> np.ndarray:
 
 
 def implied_flag(old: Program, training: Training) -> float | None:
-    """The share that a list written elsewhere flags, if most of those rows are not events.
+    """The share that a typed or distilled list flags, if most of those rows are not events.
 
     Its labels then stand for a cut-off under one half, at which it would flag next to nobody.
     """
-    if old.provenance.learner or not old.direct_block or training.event is None:
+    is_own = old.provenance.learner and not old.provenance.distilled
+    if is_own or not old.direct_block or training.event is None:
         return None
     weights, labels = training.row_weights, old_labels(old, training)
     flagged = weights * (labels == training.event)
-    if 2 * flagged[training.target == training.event].sum() >= flagged.sum():
+    # A calibrated list's risks are not those of the table.
+    events = 0 if old.calibration else flagged[training.target == training.event].sum()
+    if 2 * events >= flagged.sum():
         return None
     share = math.ceil(1e4 * flagged.sum() / weights[labels >= 0].sum()) / 1e4
     log.info(

@@ -204,7 +204,7 @@ class Constraints:
         loss = -np.sum(counts * np.log(smoothed / smoothed.sum(axis=1, keepdims=True)))
         return float(loss * self.coverage.rows_per_weight)
 
-    def labelled(self, rules: Sequence[Rule]) -> list[Rule]:
+    def labelled(self, rules: Sequence[Rule], odds: np.ndarray | float = 1.0) -> list[Rule]:
         """Each rule with its true counts, and the label that is cheapest for its probabilities."""
-        labels = cheapest(self.coverage.training.output, self.probabilities(rules)).tolist()
+        labels = cheapest(self.coverage.training.output, odds * self.probabilities(rules)).tolist()
         return [r._replace(outcome=label) for r, label in zip(self.coverage.counted(rules), labels)]

@@ -74,10 +74,13 @@ class OldList:
         self, constraints: Constraints, rules: Sequence[Rule], margin: float
     ) -> list[Rule]:
         """An old rule keeps its label unless another saves more than `margin` standard errors."""
-        coverage, fresh, kept = constraints.coverage, constraints.labelled(rules), []
+        coverage, kept = constraints.coverage, []
+        odds = np.ones(len(coverage.costs))
+        odds[constraints.event] = self.training.goal.odds
+        fresh = constraints.labelled(rules, odds)
         for was, now in zip(rules, fresh):
             counts = np.array(now.counts) * coverage.rows_per_weight
-            saving = coverage.costs[:, was.outcome] - coverage.costs[:, now.outcome]
+            saving = odds * (coverage.costs[:, was.outcome] - coverage.costs[:, now.outcome])
             is_old = not was.tests or any(test in self.tests for test in was.tests)
             if not counts.any():
                 # No new row says anything about it, so its old counts give its probability.

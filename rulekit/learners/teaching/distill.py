@@ -133,7 +133,7 @@ def distill(
     output = Output(source.output.name, source.output.classes, event=source.event)
     training = Training(table, output, answers).take(fitted)
     program = fits[learner](training, scorer, recipe.settings, seed)
-    program = without_rare_values(program, table)
+    program = replace(without_rare_values(program, table), calibration=source.calibration)
     made = replace(recipe.provenance, distilled=True)
     program = with_profile(with_provenance(program, training, made), training)
     program = with_values_of(source, program)
