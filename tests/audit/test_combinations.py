@@ -179,6 +179,7 @@ def assert_exports_agree(model, rows):
 @settings(max_examples=24)
 @given(MIXES)
 @example(Mix("rules", "weight", ("costs", COSTS), True, True, False, True, 0.12, 2, 1))
+@example(Mix("rules", "count", None, True, False, False, False, None, 3, 51))
 @example(Mix("rules", "count", ("threshold", 0.25), True, True, True, True, 0.12, 2, 60))
 def test_what_was_written_stays_in_force(mix):
     old, new = mix.table(0), mix.table(1)

@@ -31,11 +31,14 @@ def test_refit_changes_the_counts_and_nothing_else(cli):
     Path("m.rules").write_text(RULES)
     Path("t.csv").write_text(CSV)
     result = cli("refit", "m.rules", "t.csv", "--weight", "w")
-    expected = RULES.replace('~["A": 99]', '["B": 2.5]').replace('  ["B": 3]', "")
+    expected = RULES.replace('~["A": 99]', '["B": 2.5]').replace('["B": 3]', '~["B": 3]')
     # The new counts would make "A" the event, so the old one is written down.
     expected = expected.replace("rulekit 1", "rulekit 2").replace('"B"}', '"B"} event "B"')
     assert result.stdout == expected.replace('else "B"', 'else "B"  ["A": 1, "B": 1]')
-    assert result.stderr == "recounted 3 rules; no row reaches 1 of them\n"
+    assert result.stderr.splitlines() == [
+        "recounted 3 rules; no row reaches 1 of them",
+        "the old counts stay, marked ~, on 1 such rule",
+    ]
 
 
 def test_a_regressor_counts_rows():

@@ -87,11 +87,10 @@ def check_first_rule(old: Program) -> None:
 
 
 def with_old_estimates(old: Block, new: Block) -> Block:
-    """A rule that no row reaches keeps its counts as an estimate, rather than become certain."""
+    """A rule that no row reaches keeps its counts as an estimate. Without any it looks typed."""
     if old.yields is not Yields.LABEL or old.score is not None or not old.counts.any():
         return new
-    own_share = old.probabilities(old.counts.shape[1])[np.arange(old.n_outcomes), old.labels]
-    kept = ~new.counts.any(axis=1) & (own_share < 1)
+    kept = ~new.counts.any(axis=1) & old.counts.any(axis=1)
     approximate = new.approximate.union(np.flatnonzero(new.is_leaf)[kept].tolist())
     counts = np.where(kept[:, None], old.counts, new.counts)
     return replace(new, counts=counts, approximate=approximate)
