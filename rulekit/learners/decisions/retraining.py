@@ -90,7 +90,7 @@ def with_old_estimates(old: Block, new: Block) -> Block:
     """A rule that no row reaches keeps its counts as an estimate. Without any it looks typed."""
     if old.yields is not Yields.LABEL or old.score is not None or not old.counts.any():
         return new
-    kept = ~new.counts.any(axis=1) & old.counts.any(axis=1)
+    kept = (new.counts.sum(axis=1) == 0) & (old.counts.sum(axis=1) > 0)
     approximate = new.approximate.union(np.flatnonzero(new.is_leaf)[kept].tolist())
     counts = np.where(kept[:, None], old.counts, new.counts)
     return replace(new, counts=counts, approximate=approximate)
