@@ -57,7 +57,8 @@ def float_array(data: Any, names: list[str]) -> np.ndarray | None:
 def float_columns(data: Any, names: Collection[str]) -> np.ndarray | None:
     """These columns of a small frame, if they are numbers. Copying is quicker than reading each."""
     library = library_of(data)
-    if len(getattr(data, "shape", ())) != 2 or not 0 < len(data) * len(names) < _FEW_CELLS:
+    is_frame = library in ("polars", "pandas") and len(getattr(data, "shape", ())) == 2
+    if not (is_frame and 0 < len(data) * len(names) < _FEW_CELLS):
         return None
     if library == "polars" and set(data.columns).issuperset(names):
         refuse_a_forked_polars()

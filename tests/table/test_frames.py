@@ -10,6 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 import rulekit
 from rulekit.errors import DataError, SettingError
@@ -154,6 +155,16 @@ def test_one_model_finds_its_numbers_wherever_each_frame_has_them(library, is_co
         model.predict(library.DataFrame({"a": a, "b": list("1211")}))
     with pytest.raises(DataError, match='both go by the name "a"'):
         model.predict(pd.DataFrame(np.ones((4, 3)), columns=list("aba")))
+
+
+@pytest.mark.parametrize("make", [sparse.csr_matrix, sparse.coo_array, pd.Series, pl.Series])
+def test_what_is_no_table_is_refused_by_a_model_of_numbers(make):
+    model = rulekit.parse(
+        "rulekit 1 input a: number input b: number output y: {0, 1} "
+        "rules { if a > 0 then 1 else 0 }"
+    )
+    with pytest.raises(DataError, match="dense 2-D array"):
+        model.predict(make([1.0, 2.0] if make in (pd.Series, pl.Series) else [[1.0, 2.0]]))
 
 
 @pytest.mark.parametrize("classes", [("no", "yes"), (3, 2**60 + 1), (False, True)])
