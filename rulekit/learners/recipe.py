@@ -309,8 +309,8 @@ class Recipe:
             program = self.shape(self.fit_unshaped(training), rows)
             is_rewritten = learner.is_tree and (self.form == "simple" or self.settings.generalise)
             return _cut(_recounted(program, training) if is_rewritten else program, training)
-        if training.goal.start is None:
-            rows = replace(rows, goal=replace(rows.goal, flag=flag_in_sample(training)))
+        if (goal := training.goal).flag is not None and goal.start is None:
+            rows = replace(rows, goal=replace(goal, flag=flag_in_sample(goal.flag, training)))
         if self.self_training:
             rows = self_labelled(self.fit_unshaped, rows, self.self_training)
         program = self.shape(self.fit_unshaped(rows), rows)

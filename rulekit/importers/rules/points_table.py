@@ -62,6 +62,10 @@ class Band(NamedTuple):
     points: float
     cells: dict[str, str]  # by the keys of _HEADINGS
 
+    def quotes(self, value: str) -> bool:
+        """As a printed list of categories does."""
+        return f"'{value}'" in self.cells["band"]
+
 
 def read(source: RuleSource) -> tuple[Program, None]:
     options = replace(source.options, as_is=False, types={}, missing=())
@@ -238,21 +242,18 @@ class _Characteristic:
             )
 
     def _add_value(self, text: str, band: Band) -> None:
-        is_literal = self.source.options.as_is and text.lower() in ("na", "n/a", "null")
-        word = "" if is_literal or f"'{text}'" in band.cells["band"] else text.lower()
+        is_as_is = self.source.options.as_is and text.lower() in ("na", "n/a", "null")
+        word = "" if is_as_is or band.quotes(text) else text.lower()
         key = "missing" if word in MISSING_WORDS else "other" if word in OTHER_WORDS else None
         if word in MISSING_MARKS:
             self.marks.add(text)
         first = self.gaps.setdefault(key, band) if key else self.values.setdefault(text, band)
         if first is not band:
+            or_else = ", or give --as-is if NA is a value" if self.marks else ""
             raise UnsupportedError(
                 f"{self.name} = {quoted(text)} is in this band and in that of {first.place}; "
-                "take it out of one" + ", or give --as-is if NA is a value" * bool(self.marks)
+                f"take it out of one{or_else}"
             )
-
-    def _is_printed(self, text: str, band: Band) -> bool:
-        """Whether a tool wrote it as a category."""
-        return self.separator == "%,%" or f"'{text}'" in band.cells["band"]
 
     def _typed(self) -> Input:
         """Listed values become numbers or booleans, if they all look so."""
@@ -263,9 +264,10 @@ class _Characteristic:
             raise UnsupportedError(f"{quoted(name)} is a date; give bands of a number of days")
         remedy = f"or if the input is text, give --type {name}=text"
         # 30% may be 30 or 0.3 in the data, or that very text.
-        typed = (text for text, band in zip(texts, bands) if not self._is_printed(text, band))
-        ranges = [text for text in typed if looks_like_a_range(text, name)]
-        if ranges and len(ranges) >= min(2, len(texts) / 2) and not self.is_text:
+        unquoted = (text for text, band in zip(texts, bands) if not band.quotes(text))
+        ranges = [text for text in unquoted if looks_like_a_range(text, name)]
+        are_categories = self.is_text or self.separator == "%,%"
+        if ranges and len(ranges) >= min(2, len(texts) / 2) and not are_categories:
             raise UnsupportedError(
                 f"{self.values[ranges[0]].place}: the band {quoted(ranges[0])} has a unit, a "
                 f"date or other words; write plain numbers, as they are in the data, {remedy}"

@@ -55,7 +55,7 @@ def with_labels(
         program = program.with_event(event)
     threshold = goal.threshold or 0.0
     if goal.flag is not None and training:
-        threshold = _threshold_within(*_budget(program, replace(training, goal=goal)))
+        threshold = _threshold_to_flag(goal.flag, program, training)
     line = replace(line, threshold=threshold, flag=goal.flag)
     return replace(by_threshold(program, threshold), cutoff=line)
 
@@ -171,23 +171,22 @@ def threshold_between(low: float, high: float) -> float:
     return round_between(low, high - min((high - low) / 4, 1e-9)) if high else 0.0
 
 
-def flag_in_sample(training: Training) -> float | None:
+def flag_in_sample(flag: float, training: Training) -> float:
     """The share of a sample to flag, so that all of an engine's rows stay within the budget."""
-    flag = training.goal.flag
-    if flag is None or training.remote is None or not training.is_sample:
+    if training.remote is None or not training.is_sample:
         return flag
     variance = flag * (1 - flag) * (1 / training.table.n_rows - 1 / training.remote.n_rows)
     return max(flag - _STANDARD_ERRORS * math.sqrt(variance), flag / 2)
 
 
-def _budget(program: Program, training: Training) -> tuple[float, np.ndarray, np.ndarray]:
-    """The share to flag, the probabilities that the cut-off meets, and the weight at each."""
+def _threshold_to_flag(flag: float, program: Program, training: Training) -> float:
+    """By the rules' own counts if they are of these rows, and else by scoring the rows."""
     block = program.direct_block
     if block and block.counts.any() and not block.approximate:  # estimates stand for no row
-        return training.goal.flag or 0.0, cutoff_risks(program), block.counts.sum(axis=1)
+        return _threshold_within(flag, cutoff_risks(program), block.counts.sum(axis=1))
     risks = cutoff_risks(program, training.table)
-    answered = ~np.isnan(risks)
-    return flag_in_sample(training) or 0.0, risks[answered], training.row_weights[answered]
+    answered, share = ~np.isnan(risks), flag_in_sample(flag, training)
+    return _threshold_within(share, risks[answered], training.row_weights[answered])
 
 
 def _threshold_within(share: float, risks: np.ndarray, weights: np.ndarray) -> float:
